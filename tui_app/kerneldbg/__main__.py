@@ -1,0 +1,3 @@
+from kerneldbg.cli.main import main
+
+main()

@@ -1,0 +1,1 @@
+"""Decides whether a stage computes what its reference does."""

@@ -1,0 +1,160 @@
+"""Edge inputs: every code of a narrow format, and both sides of every rounding boundary.
+
+One input is probed at a time. In a reduction the rest of it is zero, so each code is one term.
+"""
+
+import math
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from kerneldbg.check.arrays import decode, encode
+from kerneldbg.check.inputs import Inputs, Kind, generate, integers
+from kerneldbg.check.reference import coordinates, locate, position
+from kerneldbg.ir.indexes import scoped
+from kerneldbg.ir.nodes import CONVERSIONS, Op, Read, Reduce, variables
+from kerneldbg.ir.numbers import Format
+from kerneldbg.ir.program import Compute, Program, Tensor
+from kerneldbg.native.shared import Array, SharedArray, storage_dtype
+
+MOST_CALLS = 1 << 16
+MOST_ELEMENTS = 1 << 22
+# How many codes or boundaries of a format are tried when not all can be.
+SOME, MOST = 256, 1 << 16
+TAME = 2.0**24
+
+
+def narrowings(program: Program) -> list[Format]:
+    """The formats that the kernel rounds to."""
+    converted = (n for n in program.nodes() if isinstance(n, Op) and n.name in CONVERSIONS)
+    return list(dict.fromkeys(n.type for n in converted if not n.type.holds(n.args[0].type)))
+
+
+def _magnitudes(element: Format, most: int) -> Array:
+    """Codes without a sign: all, or those at either end, round the first normal, and a spread."""
+    count = element.sign_mask
+    if count <= most:
+        return np.arange(count, dtype=np.uint64)
+    landmarks = (0, 1 << element.mantissa, element.encode(1), element.largest_code, count - 1)
+    near = {code + step for code in landmarks for step in range(-3, 4) if 0 <= code + step < count}
+    spread = (number * (count - 1) // most for number in range(most))
+    return np.array(sorted({*near, *spread}), np.uint64)
+
+
+def edge_bits(element: Format, targets: Sequence[Format], most: int) -> Array:
+    unsigned = np.dtype(f"u{element.size}")
+    if element.kind == "bool":
+        return np.array([False, True])
+    codes = [_magnitudes(element, most if element.bits <= 16 else SOME // 2).astype(unsigned)]
+    for target in targets if element.bits > 16 else ():
+        exact = encode(_boundaries(target, most), element).view(unsigned)
+        codes += [exact - 1, exact, exact + 1]
+    magnitudes = np.unique(np.concatenate(codes) % unsigned.type(element.sign_mask))
+    negatives = magnitudes | element.sign_mask if element.is_float else ~magnitudes
+    return np.stack([magnitudes, negatives], axis=1).reshape(-1).view(storage_dtype(element))
+
+
+def _boundaries(target: Format, most: int) -> Array:
+    """Each value of `target`, and each point halfway to the next, overflow's included."""
+    if not target.is_float:
+        return np.array([0.5, 1, 1.5, 2.5, target.largest, target.largest + 1], np.float64)
+    codes = _magnitudes(target, most).astype(f"u{target.size}")
+    values = decode(codes[codes <= target.largest_code].view(storage_dtype(target)), target)
+    values = values.astype(np.float64)
+    exponents = np.frexp(np.maximum(values, target.smallest_normal))[1] - 1
+    return np.concatenate([values, values + np.ldexp(0.5, exponents - target.mantissa)])
+
+
+def edge_inputs(
+    tensors: Sequence[Tensor], program: Program | None, targets: Sequence[Format], seed: int
+) -> Iterator[Inputs]:
+    """Without `program` the kernel is taken to be elementwise."""
+    reduces = program is not None and any(isinstance(node, Reduce) for node in program.nodes())
+    affordable = max(1, min(MOST_CALLS, MOST_ELEMENTS // max(1, *(each.size for each in tensors))))
+    for probed in tensors:
+        if probed.size == 0 or (reduces and not probed.type.is_narrow and not targets):
+            continue
+        bits = edge_bits(probed.type, targets, SOME // 2 if reduces else MOST)
+        sites, seen_at = _sites(probed, program, len(bits), affordable, seed)
+        with np.errstate(all="ignore"):
+            size = abs(decode(bits, probed.type).astype(np.float64))
+        tame = (size == 0) | ((size <= TAME) & (size >= 1 / TAME)) | (not probed.type.is_float)
+        groups: dict[Kind, Array] = {"edge": bits[tame], "extreme": bits[~tame]}
+        for kind, group in groups.items():
+            if not (len(group) and len(sites)):
+                continue
+            calls = min(affordable, -(-len(group) // len(sites)))
+            group = group[:: -(-len(group) // (calls * len(sites)))]
+            call, site = np.divmod(np.arange(len(group)), len(sites))
+            arrays = {
+                each.name: generate(each, calls, [integers(1)], [seed, number])
+                for number, each in enumerate(tensors)
+                if each is not probed
+            }
+            arrays[probed.name] = SharedArray(probed.type, probed.shape, calls)
+            arrays[probed.name].array.reshape(calls, -1)[call, sites[site]] = group
+            focus = {name: call * size + at[site] for name, (size, at) in seen_at.items()}
+            yield Inputs(kind, arrays, calls, focus)
+
+
+def _sites(
+    probed: Tensor, program: Program | None, wanted: int, calls: int, seed: int
+) -> tuple[Array, dict[str, tuple[int, Array]]]:
+    """Elements of `probed` to put values in, and for one output the position that sees each."""
+    for output in program.results if program else ():
+        assert program
+        strides = [math.prod(output.shape[n + 1 :]) for n in range(len(output.shape))]
+        lines = [np.arange(min(n, wanted)) * s for n, s in zip(output.shape, strides, strict=True)]
+        viewers = np.unique(np.concatenate([np.arange(min(output.size, 4 * wanted)), *lines]))
+        if traced := _follow(program, output, probed, viewers, np.random.default_rng(seed)):
+            viewers, elements, rows = traced
+            _, first = np.unique(rows, return_index=True)
+            if len(first) * calls < wanted:
+                _, first = np.unique(elements, return_index=True)
+            return elements[first], {output.name: (output.size, viewers[first])}
+    return np.arange(min(probed.size, wanted)), {}
+
+
+def _follow(
+    program: Program, tensor: Tensor, probed: Tensor, viewers: Array, random: np.random.Generator
+) -> tuple[Array, Array, Array] | None:
+    """Follows one random term of each viewer down to an element of `probed`.
+
+    Also gives each element's row: its position on the axes that no reduction runs along.
+    """
+    leads_there = {probed.name}
+    for each in program.definitions:
+        leads_there |= {each.name} if leads_there & set(each.operands) else set()
+    if tensor.name not in leads_there:
+        return None
+    _, *offsets = coordinates(viewers, tensor.shape)
+    summed, alive = [False] * len(offsets), np.ones(len(viewers), bool)
+    while tensor.name != probed.name:
+        formula = tensor.spelled()
+        if not isinstance(formula, Compute):
+            return None
+        read, ranges = next(
+            (node, ranges)
+            for node, ranges in scoped(formula.body, {})
+            if isinstance(node, Read) and node.tensor in leads_there
+        )
+        scope = {axis.name: at + axis.start for axis, at in zip(formula.axes, offsets, strict=True)}
+        scope |= {
+            name: random.integers(low, max(low, high) + 1, len(viewers))
+            for name, (low, high) in ranges.items()
+        }
+        tainted = {
+            *ranges,
+            *(axis.name for axis, flag in zip(formula.axes, summed, strict=True) if flag),
+        }
+        summed, tensor = (
+            [bool(variables(each) & tainted) for each in read.indexes],
+            program[read.tensor],
+        )
+        offsets, inside = locate(read, tensor, scope)
+        alive &= inside
+    zero = np.zeros(len(viewers), np.int64)
+    rows = position(
+        zero, [0 if flag else at for at, flag in zip(offsets, summed, strict=True)], probed.shape
+    )
+    return viewers[alive], position(zero, offsets, probed.shape)[alive], rows[alive]

@@ -1,0 +1,78 @@
+"""The sets of inputs that a stage is tried on."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Literal
+
+import numpy as np
+
+from kerneldbg.check.arrays import encode
+from kerneldbg.check.exactness import input_bound
+from kerneldbg.ir.numbers import Format
+from kerneldbg.ir.program import Tensor
+from kerneldbg.native.shared import Array, SharedArray
+
+# Large inputs repeat a block. A prime length lines up with no stride.
+PERIOD = 1_000_003
+
+Kind = Literal["given", "exact", "edge", "extreme", "realistic"]
+Draw = Callable[[np.random.Generator, Format, int], Array]
+LABELS: dict[Kind, str] = {
+    "given": "your inputs",
+    "exact": "exact inputs",
+    "edge": "edge inputs",
+    "extreme": "extreme inputs",
+    "realistic": "realistic inputs",
+}
+
+
+@dataclass(eq=False)
+class Inputs:
+    kind: Kind
+    arrays: dict[str, SharedArray]
+    calls: int = 1
+    # The output positions that see the values of interest, where only a few do.
+    focus: Mapping[str, Array] = field(default_factory=dict)
+
+    @property
+    def bits(self) -> dict[str, Array]:
+        return {name: shared.array for name, shared in self.arrays.items()}
+
+
+def integers(limit: int) -> Draw:
+    """Never zero, so that every term counts."""
+
+    def draw(random: np.random.Generator, element: Format, count: int) -> Array:
+        if element.kind == "bool":
+            return random.integers(0, 2, count)
+        values = random.integers(1, input_bound(element, limit), count, endpoint=True)
+        return values if element.kind == "unsigned" else values * random.choice((-1, 1), count)
+
+    return draw
+
+
+def normal(sign: int = 0) -> Draw:
+    """Full mantissas, of one sign if `sign` says so. Integers take their whole range."""
+
+    def draw(random: np.random.Generator, element: Format, count: int) -> Array:
+        if element.is_float:
+            values = random.standard_normal(count)
+            return sign * abs(values) if sign else values
+        low, high = int(element.lowest), int(element.largest)
+        low, high = (low, -1) if sign < 0 and low else (0, high) if sign > 0 else (low, high)
+        return random.integers(low, high, count, np.int64 if low else np.uint64, endpoint=True)
+
+    return draw
+
+
+def generate(tensor: Tensor, calls: int, draws: list[Draw], seed: list[int]) -> SharedArray:
+    """Each of `draws` fills an equal share, in memory order."""
+    random = np.random.default_rng(seed)
+    shared = SharedArray(tensor.type, tensor.shape, calls)
+    for share, draw in zip(
+        np.array_split(shared.array.reshape(-1), len(draws)), draws, strict=True
+    ):
+        block = encode(draw(random, tensor.type, min(len(share), PERIOD)), tensor.type)
+        for start in range(0, len(share), PERIOD):
+            share[start : start + PERIOD] = block[: len(share) - start]
+    return shared

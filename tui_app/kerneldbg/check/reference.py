@@ -1,0 +1,187 @@
+"""The reference: a NumPy evaluator of expressions that shares no code with the lowering.
+
+It evaluates only what the chosen positions need, so its cost does not grow with the tensors.
+"""
+
+import math
+import threading
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from kerneldbg.check.arithmetic import Declared, Value
+from kerneldbg.check.arrays import decode, rounded, value_dtype
+from kerneldbg.errors import CancelledError
+from kerneldbg.ir import indexes
+from kerneldbg.ir.nodes import Const, Node, Op, Read, Reduce, Var
+from kerneldbg.ir.program import Compute, Input, Layout, Program, Tensor
+from kerneldbg.native.shared import Array
+
+CHUNK = 1 << 18
+# The variable that counts calls of the kernel. No axis can have this name.
+CALL = "#"
+
+Scope = Mapping[str, Array]
+
+
+class Reference:
+    """`inputs` are stored bits, with a first axis that counts calls."""
+
+    def __init__(
+        self,
+        program: Program,
+        inputs: Mapping[str, Array],
+        arithmetic: Declared | None = None,
+        cancel: threading.Event | None = None,
+    ) -> None:
+        self.program, self._inputs, self._cancel = program, inputs, cancel
+        self._arithmetic = arithmetic or Declared()
+        self._known: dict[str, tuple[Array, Value]] = {}
+
+    def at(self, name: str, positions: Array) -> Value:
+        """`positions` count elements in row-major order, through all calls."""
+        with np.errstate(all="ignore"):
+            return _spread(self._elements(self.program[name], positions), positions.shape)
+
+    def whole(self, name: str, calls: int = 1) -> Array:
+        tensor = self.program[name]
+        return self.at(name, np.arange(calls * tensor.size))[0].reshape(calls, *tensor.shape)
+
+    def _elements(self, tensor: Tensor, positions: Array) -> Value:
+        if isinstance(tensor, Input):
+            bits = self._inputs[tensor.name].reshape(-1)[positions]
+            return self._arithmetic.exact(decode(bits, tensor.type), tensor.type)
+        if isinstance(tensor, Compute) and not isinstance(tensor.body, Read):
+            return self._remembered(tensor, positions)
+        return self._compute(tensor, positions)
+
+    def _remembered(self, tensor: Tensor, positions: Array) -> Value:
+        """Computes each element once, or a chain of stencils would cost exponential time."""
+        known, values = self._known.get(tensor.name, (np.zeros(0, np.int64), ()))
+        wanted, inverse = np.unique(positions, return_inverse=True)
+        missing = wanted[~np.isin(wanted, known, assume_unique=True)]
+        if len(missing) or not values:
+            fresh = _spread(self._compute(tensor, missing), missing.shape)
+            known = np.concatenate([known, missing])
+            order = known.argsort(kind="stable")
+            joined = map(np.concatenate, zip(values, fresh, strict=True)) if values else fresh
+            known, values = self._known[tensor.name] = known[order], tuple(p[order] for p in joined)
+        where = np.searchsorted(known, wanted)[inverse].reshape(np.shape(positions))
+        return tuple(part[where] for part in values)
+
+    def _compute(self, tensor: Tensor, positions: Array) -> Value:
+        call, *offsets = coordinates(positions, tensor.shape)
+        if isinstance(tensor, Layout):
+            remainder, quotient = np.divmod(offsets[tensor.axis], tensor.block)
+            offsets[tensor.axis] = quotient * tensor.factor + remainder
+            return self._elements(
+                self.program[tensor.source], position(call, offsets, tensor.shape)
+            )
+        assert isinstance(tensor, Compute)
+        scope = {axis.name: at + axis.start for axis, at in zip(tensor.axes, offsets, strict=True)}
+        return self._value(tensor.body, scope | {CALL: call})
+
+    def value(self, node: Node, scope: Scope) -> Value:
+        with np.errstate(all="ignore"):
+            return self._value(node, scope)
+
+    def _value(self, node: Node, scope: Scope) -> Value:
+        match node:
+            case Const():
+                number = np.array(
+                    node.value, np.float64 if node.type.is_float else value_dtype(node.type)
+                )
+                return self._arithmetic.exact(rounded(number, node.type), node.type)
+            case Var():
+                return self._arithmetic.exact(np.asarray(scope[node.name]), node.type)
+            case Read():
+                return self._read(node, scope)
+            case Reduce():
+                return self._reduce(node, scope)
+        assert isinstance(node, Op)
+        return self._arithmetic.operate(node, [self._value(arg, scope) for arg in node.args])
+
+    def _read(self, read: Read, scope: Scope) -> Value:
+        """Whatever lies outside is zero. Whether that is allowed is for `ir.bounds` to say."""
+        tensor = self.program[read.tensor]
+        offsets, inside = locate(read, tensor, scope)
+        if tensor.size == 0:
+            return self._arithmetic.exact(np.zeros((), value_dtype(read.type)), read.type)
+        value = self._elements(tensor, position(scope[CALL], offsets, tensor.shape))
+        if np.all(inside):
+            return value
+        return tuple(np.where(inside, part, part.dtype.type(0)) for part in value)
+
+    def _reduce(self, node: Reduce, scope: Scope) -> Value:
+        shape = np.broadcast_shapes(*map(np.shape, scope.values()))
+        flat = {
+            name: np.broadcast_to(values, shape).reshape(-1, 1) for name, values in scope.items()
+        }
+        count, columns = math.prod(shape), max(min(node.terms, CHUNK), 1)
+        rows, results = CHUNK // columns, []
+        for row in range(0, max(count, 1), rows):
+            outer = {name: values[row : row + rows] for name, values in flat.items()}
+            height = len(outer[CALL])
+            total = _spread(self._value(node.identity, {}), (height,))
+            for column in range(0, node.terms, columns):
+                if self._cancel and self._cancel.is_set():
+                    raise CancelledError("cancelled")
+                numbers = np.arange(column, min(column + columns, node.terms))
+                _, *offsets = coordinates(numbers, [axis.extent for axis in node.axes])
+                inner = {
+                    axis.name: at + axis.start for axis, at in zip(node.axes, offsets, strict=True)
+                }
+                terms = _spread(self._value(node.body, outer | inner), (height, len(numbers)))
+                total = self._arithmetic.accumulate(node, total, terms)
+            results.append(total)
+        return tuple(np.concatenate(parts).reshape(shape) for parts in zip(*results, strict=True))
+
+
+def locate(read: Read, tensor: Tensor, scope: Scope) -> tuple[list[Array], Array]:
+    """The offsets of the nearest element to each one read, and whether it is that one."""
+    offsets, inside = [], np.ones((), bool)
+    for index, axis in zip(read.indexes, tensor.axes, strict=True):
+        offset = np.asarray(indexes.evaluate(index, scope) - axis.start)
+        if offset.size and (offset.min() < 0 or offset.max() >= axis.extent):
+            inside = inside & (offset >= 0) & (offset < axis.extent)
+            offset = offset.clip(0, axis.extent - 1)
+        offsets.append(offset)
+    return offsets, inside
+
+
+def coordinates(positions: Array, shape: Sequence[int]) -> list[Array]:
+    """The call, then the offset on each axis."""
+    offsets = []
+    for extent in reversed(shape):
+        positions, offset = np.divmod(positions, max(extent, 1))
+        offsets.append(offset)
+    return [positions, *reversed(offsets)]
+
+
+def position(call: Array | int, offsets: Sequence[Array | int], shape: Sequence[int]) -> Array:
+    total = call
+    for offset, extent in zip(offsets, shape, strict=True):
+        total = total * extent + offset
+    return np.asarray(total)
+
+
+def _spread(value: Value, shape: tuple[int, ...]) -> Value:
+    return tuple(np.broadcast_to(part, shape) for part in value)
+
+
+def work(program: Program, elements: int | None = None) -> int:
+    """At most how many terms it takes to evaluate so many elements of each output, or all."""
+    demand = {
+        tensor.name: tensor.size if elements is None else elements for tensor in program.results
+    }
+    total = 0
+    for tensor in reversed(program.definitions):
+        count = demand.get(tensor.name, 0)
+        if isinstance(tensor, Compute):
+            count = (
+                count if isinstance(tensor.body, Read) else min(count, tensor.size) * tensor.terms
+            )
+        total += count
+        for name in tensor.operands:
+            demand[name] = demand.get(name, 0) + count
+    return total

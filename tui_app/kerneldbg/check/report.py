@@ -1,0 +1,99 @@
+"""A report as text for people, and as JSON for programs."""
+
+import itertools
+import math
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from kerneldbg.check.result import Result
+from kerneldbg.check.verdict import Report
+from kerneldbg.trace.stage import Stage
+
+SCHEMA = 1
+MARKS = {
+    "reference": "●", "match": "✓", "differs": "✗", "invalid": "!", "crashed": "‼", "not_run": "–",
+    "pass": "✓", "fail": "✗", "unknown": "?",
+}  # fmt: skip
+# A longer run of stages with nothing to say takes one line.
+LONGEST_RUN = 30
+
+
+def exit_status(reports: Sequence[Report]) -> int:
+    verdicts = {report.verdict for report in reports}
+    return 1 if "fail" in verdicts else 3 if "unknown" in verdicts else 0
+
+
+def as_json(reports: Sequence[Report]) -> dict[str, Any]:
+    return {"schema": SCHEMA, "traces": [_trace(report) for report in reports]}
+
+
+def _trace(report: Report) -> dict[str, Any]:
+    trace, first_bad = report.trace, report.first_bad
+    return {
+        "name": trace.name,
+        "verdict": report.verdict,
+        "first_bad": trace.position(first_bad) if first_bad else None,
+        "findings": report.findings + [f"Unknown: {report.doubt}."] * (report.verdict == "unknown"),
+        "stages": [
+            _stage(number, stage, report[stage]) for number, stage in enumerate(trace.stages)
+        ],
+    }
+
+
+def _stage(number: int, stage: Stage, result: Result) -> dict[str, Any]:
+    witness = result.witness
+    return {
+        "index": number,
+        "name": stage.name,
+        "level": stage.level,
+        "status": result.status,
+        "reason": result.reason,
+        "checked": result.checked,
+        "total": result.total,
+        "mismatches": result.mismatches,
+        "proved": result.proved,
+        "witness": witness
+        and {
+            "index": list(witness.index),
+            "expected": strict(witness.expected),
+            "actual": strict(witness.actual),
+            "output": witness.output,
+            "inputs": witness.inputs.kind,
+        },
+        "error": result.error
+        and dict(zip(("stage", "reference"), map(strict, result.error), strict=True)),
+    }
+
+
+def strict(number: float) -> float | str:
+    return number if math.isfinite(number) else str(number)
+
+
+def summary(result: Result) -> str:
+    parts = [result.reason]
+    if result.status == "differs" and result.checked:
+        parts.append(f"{result.mismatches:,} wrong in {result.coverage}")
+    if result.error:
+        parts.append("error {:.2g} (reference {:.2g})".format(*result.error))
+    return "; ".join(filter(None, parts))
+
+
+def as_lines(report: Report) -> Iterator[tuple[str, str]]:
+    """Each line, with the status or verdict that colours it."""
+    trace = report.trace
+    yield (
+        f"{MARKS[report.verdict]} {trace.name}: {report.verdict}, {report.headline.removeprefix('unknown: ')}",
+        report.verdict,
+    )
+    width = min(max((len(stage.name) for stage in trace.stages), default=0), 32)
+    for status, group in itertools.groupby(trace.stages, lambda stage: report[stage].status):
+        stages = list(group)
+        hidden = stages[LONGEST_RUN // 2 : -1] if len(stages) > LONGEST_RUN else []
+        for stage in stages:
+            if stage not in hidden:
+                row = f"{trace.position(stage):3} {stage.name:{width}} {stage.level:5} {status:9}"
+                yield f"  {MARKS[status]} {row} {summary(report[stage])}".rstrip(), status
+            elif stage is hidden[0]:
+                yield f"  {MARKS[status]}     ... {len(hidden)} more, all {status}", status
+    for finding in report.findings:
+        yield f"  * {finding}", ""

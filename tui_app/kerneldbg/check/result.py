@@ -1,0 +1,120 @@
+"""What a check found."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal
+
+import numpy as np
+
+from kerneldbg.check.inputs import Inputs
+from kerneldbg.errors import InvalidError, KerneldbgError, NotRunnableError
+from kerneldbg.ir.numbers import Format
+from kerneldbg.native.shared import Array
+
+Status = Literal["reference", "match", "differs", "invalid", "crashed", "not_run"]
+FAILING = ("differs", "invalid", "crashed")
+UNSEEN, RIGHT, WRONG = range(3)
+_COLUMNS = ("positions", "expected", "actual", "wrong")
+
+
+@dataclass(frozen=True)
+class Witness:
+    output: str
+    index: tuple[int, ...]
+    expected: float
+    actual: float
+    type: Format
+    # Which call of the kernel, on which inputs.
+    inputs: Inputs = field(compare=False, repr=False)
+    call: int = 0
+
+    def __str__(self) -> str:
+        where = f"{self.output}[{', '.join(map(str, self.index))}]"
+        return f"{where}: expected {number(self.expected, self.type)}, got {number(self.actual, self.type)}"
+
+
+def number(value: float, element: Format) -> str:
+    """Enough digits to tell a value from its neighbours, and no more."""
+    if not element.is_float:
+        return str(int(value))
+    if element.bits == 32:
+        return next(
+            (t for n in range(6, 10) if element.round(float(t := f"{value:.{n}g}")) == value),
+            f"{value:.9g}",
+        )
+    return repr(float(value)).removesuffix(".0")
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """One output, on one set of inputs. Positions run through all calls, in row-major order."""
+
+    output: str
+    type: Format
+    axes: tuple[str, ...]
+    shape: tuple[int, ...]
+    positions: Array
+    expected: Array
+    actual: Array
+    wrong: Array
+    # Where every element was compared: UNSEEN, RIGHT or WRONG for each.
+    everywhere: Array | None = None
+
+    def where(self, chosen: Array) -> Evidence:
+        return replace(self, **{name: getattr(self, name)[chosen] for name in _COLUMNS})
+
+    def joined(self, other: Evidence) -> Evidence:
+        other = other.where(~np.isin(other.positions, self.positions))
+        columns: dict[str, Any] = {
+            name: np.concatenate([getattr(self, name), getattr(other, name)]) for name in _COLUMNS
+        }
+        return replace(self, **columns)
+
+    @property
+    def counts(self) -> tuple[int, int]:
+        """How many distinct elements were compared, and how many of them are wrong."""
+        if self.everywhere is not None:
+            return int(np.count_nonzero(self.everywhere)), int(
+                np.count_nonzero(self.everywhere == WRONG)
+            )
+        elements = self.positions % max(math.prod(self.shape), 1)
+        return len(np.unique(elements)), len(np.unique(elements[self.wrong]))
+
+
+@dataclass(frozen=True)
+class Result:
+    """`checked` counts distinct output elements, and `mismatches` those of them that are wrong."""
+
+    status: Status
+    reason: str = ""
+    checked: int = 0
+    total: int = 0
+    mismatches: int = 0
+    proved: bool = False
+    witness: Witness | None = None
+    evidence: Evidence | None = field(default=None, compare=False, repr=False)
+    # The largest errors against f64 on realistic inputs: the stage's and the reference's.
+    error: tuple[float, float] | None = None
+    # Of a run of the whole kernel.
+    seconds: float | None = None
+    # The lines of the stage's text that are at fault.
+    lines: tuple[int, ...] = ()
+    findings: tuple[str, ...] = ()
+
+    @staticmethod
+    def of(error: KerneldbgError) -> Result:
+        if isinstance(error, InvalidError):
+            return Result("invalid", str(error), lines=error.lines)
+        return Result("not_run" if isinstance(error, NotRunnableError) else "crashed", str(error))
+
+    @property
+    def fails(self) -> bool:
+        return self.status in FAILING
+
+    @property
+    def coverage(self) -> str:
+        if self.checked == self.total:
+            return f"all {self.total:,} elements"
+        return f"{self.checked:,} of {self.total:,} elements"

@@ -1,0 +1,20 @@
+"""The choices that a user makes about a check."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from kerneldbg.check.compare import Tolerance
+from kerneldbg.lower.pipeline import Pipeline
+from kerneldbg.native.runner import Resources
+from kerneldbg.native.shared import Array
+
+
+@dataclass(frozen=True)
+class Settings:
+    seed: int = 0
+    full: bool = False
+    # The user's own inputs, as they were loaded.
+    inputs: Mapping[str, Array] = field(default_factory=dict)
+    tolerance: Tolerance = field(default_factory=Tolerance)
+    pipeline: Pipeline = field(default_factory=Pipeline)
+    resources: Resources = field(default_factory=Resources)

@@ -1,0 +1,241 @@
+"""One run of one module on one set of inputs, compared with the oracle."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from kerneldbg.check import compare
+from kerneldbg.check.arithmetic import Value
+from kerneldbg.check.arrays import decode, same
+from kerneldbg.check.compare import Tolerance
+from kerneldbg.check.inputs import LABELS, Inputs
+from kerneldbg.check.oracle import Oracle, only_converts
+from kerneldbg.check.reference import coordinates
+from kerneldbg.check.result import RIGHT, WRONG, Evidence, Result, Witness
+from kerneldbg.ir.module import Launch, Module
+from kerneldbg.ir.program import Tensor
+from kerneldbg.native import tasks
+from kerneldbg.native.protocol import POISON, Box
+from kerneldbg.native.runner import Runner
+from kerneldbg.native.shared import Array, SharedArray
+
+PARTIAL_SECONDS = 0.04
+FEWEST_POSITIONS = 16
+# How many of the elements on which two compiled stages differ are put to the reference.
+SUSPECTS = 256
+
+# Told the share of the run that is done, and what has been compared so far.
+Observer = Callable[[float, Evidence | None], None]
+
+
+@dataclass(frozen=True)
+class Executable:
+    """A module, whether O3 is to be applied, and the oracle's name for each of its buffers."""
+
+    module: Module
+    optimised: bool
+    names: Mapping[str, str]
+
+
+@dataclass
+class Trial:
+    oracle: Oracle
+    runner: Runner
+    tolerance: Tolerance
+    inputs: Inputs
+    # Whether only equality will do.
+    exact: bool
+    # Where the run puts each of the oracle's outputs.
+    outputs: Mapping[str, SharedArray]
+
+    def run_part(self, executable: Executable) -> Result:
+        """Runs only the boxes that the oracle's positions need, for as many as time allows."""
+        positions = {
+            each.name: self.oracle.positions(self.inputs, each) for each in self.oracle.outputs
+        }
+        plan = self._plan(executable, positions)
+        while plan.seconds * self.inputs.calls > PARTIAL_SECONDS and not self.inputs.focus:
+            fewer = {
+                name: at[: max(len(at) // 2, FEWEST_POSITIONS)] for name, at in positions.items()
+            }
+            cheaper = self._plan(executable, fewer)
+            if cheaper.seconds > 0.9 * plan.seconds:
+                break
+            positions, plan = fewer, cheaper
+        for name, at in positions.items():
+            flat = self.outputs[name].array.reshape(-1)
+            flat[at] = _poison(flat)
+        self.runner.run(
+            executable.module, self._arrays(executable), plan, optimised=executable.optimised
+        )
+        return self._result(
+            [self._sampled(each, len(positions[each.name])) for each in self.oracle.outputs]
+        )
+
+    def run_whole(
+        self,
+        executable: Executable,
+        baseline: Mapping[str, SharedArray] | None,
+        observer: Observer | None,
+    ) -> Result:
+        """`baseline` is the compiled reference's output, with which every element is compared."""
+        for shared in self.outputs.values():
+            shared.array[...] = _poison(shared.array)
+        first = self.oracle.outputs[0]
+        live = self._sampled(first, 0)
+        if observer and baseline and self.exact:
+            live = replace(live, everywhere=np.zeros(first.shape, np.uint8))
+
+        def watch(launch: Launch, box: Box, done: float) -> None:
+            nonlocal live
+            assert observer
+            if executable.names.get(launch.tensor) == first.name and launch.shape == first.shape:
+                live = self._compare_box(live, box, baseline)
+            observer(done, live)
+
+        timing = self.runner.run(
+            executable.module,
+            self._arrays(executable),
+            optimised=executable.optimised,
+            watcher=observer and watch,
+        )
+        evidence = [self._sampled(each) for each in self.oracle.outputs]
+        if baseline:
+            evidence = [self._everywhere(each, baseline[each.output]) for each in evidence]
+        return replace(self._result(evidence), seconds=timing.kernel_seconds / self.inputs.calls)
+
+    def _arrays(self, executable: Executable) -> dict[str, SharedArray]:
+        module, names = executable.module, executable.names
+        arrays = {each.name: self.inputs.arrays[names[each.name]] for each in module.inputs}
+        return arrays | {each.name: self.outputs[names[each.name]] for each in module.outputs}
+
+    def _plan(self, executable: Executable, positions: Mapping[str, Array]) -> tasks.Plan:
+        wanted = {}
+        for buffer in executable.module.outputs:
+            at = positions[executable.names[buffer.name]]
+            points = np.array(coordinates(at, buffer.shape)[1:], np.int64).reshape(-1, len(at)).T
+            wanted[buffer.name] = np.stack([points, points], axis=-1)
+        return tasks.needed(executable.module, wanted)
+
+    def _actual(self, output: str, positions: Array) -> Array:
+        shared = self.outputs[output]
+        return decode(shared.array.reshape(-1)[positions], shared.type)
+
+    def wrong(self, actual: Array, expected: Value, output: Tensor) -> Array:
+        signed_zeros = self.inputs.kind != "exact" and only_converts(self.oracle.program)
+        return compare.wrong(actual, expected, output.type, self.tolerance, signed_zeros)
+
+    def _evidence(self, output: Tensor, positions: Array, expected: Value) -> Evidence:
+        actual = self._actual(output.name, positions)
+        axes = tuple(axis.name for axis in output.axes)
+        wrong = self.wrong(actual, expected, output)
+        return Evidence(
+            output.name, output.type, axes, output.shape, positions, expected[0], actual, wrong
+        )
+
+    def _sampled(self, output: Tensor, count: int | None = None) -> Evidence:
+        expected = self.oracle.expected(self.inputs, output, self.exact)
+        positions = self.oracle.positions(self.inputs, output)[:count]
+        return self._evidence(output, positions, tuple(part[:count] for part in expected))
+
+    def _compare_box(
+        self, live: Evidence, box: Box, baseline: Mapping[str, SharedArray] | None
+    ) -> Evidence:
+        """Adds a finished box to what the observer sees."""
+        output = self.oracle.program[live.output]
+        sample = self._sampled(output)
+        done = np.isin(sample.positions, live.positions)
+        inside = np.ones(len(done), bool)
+        for number, offset in enumerate(coordinates(sample.positions, output.shape)[1:]):
+            inside &= (box[2 * number] <= offset) & (offset < box[2 * number + 1])
+        if baseline and live.everywhere is not None:
+            window = (0, *map(slice, box[::2], box[1::2]))
+            pair = (
+                decode(each[output.name].array[window], each[output.name].type)
+                for each in (self.outputs, baseline)
+            )
+            live.everywhere[window[1:]] = np.where(same(*pair), RIGHT, WRONG)
+        return replace(sample.where(done | inside), everywhere=live.everywhere)
+
+    def _everywhere(self, sampled: Evidence, baseline: SharedArray) -> Evidence:
+        """Compiled code names the suspects, and the reference judges them."""
+        output, shared = self.oracle.program[sampled.output], self.outputs[sampled.output]
+        actual, theirs = (decode(each.array, each.type).reshape(-1) for each in (shared, baseline))
+        apart = ~same(actual, theirs)
+        suspects = np.flatnonzero(apart)
+        if self.exact and not self.tolerance:
+            suspects = suspects[:: max(1, len(suspects) // SUSPECTS)]
+        else:
+            with np.errstate(all="ignore"):
+                distance = np.nan_to_num(
+                    abs(actual[suspects].astype(np.float64) - theirs[suspects]), nan=np.inf
+                )
+            worst = (
+                np.argpartition(-distance, min(SUSPECTS, len(suspects) - 1))[:SUSPECTS]
+                if len(suspects)
+                else suspects
+            )
+            apart[suspects], suspects, others = False, suspects[worst], suspects
+        judged = self._evidence(
+            output, suspects, self.oracle.expected(self.inputs, output, self.exact, suspects)
+        )
+        evidence = sampled.joined(judged)
+        if (self.tolerance or not self.exact) and evidence.wrong.any():
+            # Elements count as wrong beyond the largest gap that the reference let pass.
+            passed = evidence.where(~evidence.wrong).positions
+            apart[others] = distance > 2 * distance[np.isin(others, passed)].max(initial=0)
+        apart[evidence.positions] = evidence.wrong
+        if not evidence.wrong.any():
+            apart[...] = False
+        mask = apart.reshape(self.inputs.calls, *output.shape).any(axis=0)
+        return replace(evidence, everywhere=np.asarray(mask.view(np.uint8) + np.uint8(RIGHT)))
+
+    def _result(self, evidence: list[Evidence]) -> Result:
+        checked, mismatches = (
+            sum(counts) for counts in zip(*(each.counts for each in evidence), strict=True)
+        )
+        result = Result(
+            "match",
+            "",
+            checked,
+            self.oracle.total,
+            mismatches,
+            evidence=evidence[0],
+            error=self._error(evidence),
+        )
+        guilty = next((each for each in evidence if each.wrong.any()), None)
+        if guilty is None:
+            return result
+        first = np.flatnonzero(guilty.wrong)[guilty.positions[guilty.wrong].argmin()]
+        call, *index = map(int, coordinates(guilty.positions[first], guilty.shape))
+        values = guilty.expected[first].item(), guilty.actual[first].item()
+        witness = Witness(guilty.output, tuple(index), *values, guilty.type, self.inputs, call)
+        stored = self.outputs[guilty.output].array
+        unwritten = (
+            stored.itemsize > 1 and stored[call, *index].tobytes() == _poison(stored).tobytes()
+        )
+        reason = (
+            f"{witness}{' (never written)' if unwritten else ''}, on {LABELS[self.inputs.kind]}"
+        )
+        return replace(result, status="differs", reason=reason, witness=witness, evidence=guilty)
+
+    def _error(self, evidence: list[Evidence]) -> tuple[float, float] | None:
+        if self.inputs.kind not in ("realistic", "given"):
+            return None
+        errors = []
+        for each in evidence:
+            output = self.oracle.program[each.output]
+            declared, ideal, _ = self.oracle.expected(self.inputs, output, exact=False)
+            actual = each.actual[: len(ideal)]
+            errors.append(
+                (
+                    compare.largest_error(actual, ideal[: len(actual)]),
+                    compare.largest_error(declared, ideal),
+                )
+            )
+        return max(errors)
+
+
+def _poison(like: Array) -> Array:
+    return np.frombuffer(bytes([POISON]) * like.itemsize, like.dtype).reshape(())

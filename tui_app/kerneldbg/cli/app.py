@@ -1,0 +1,3 @@
+import click
+
+open_app = click.Command("open")

@@ -1,0 +1,33 @@
+"""The failures that a user is meant to read. Any other exception is a fault of ours."""
+
+
+class KerneldbgError(Exception):
+    """Its text is a complete message."""
+
+
+class InputError(KerneldbgError):
+    """A file or a call that cannot be used."""
+
+    def at(self, place: object) -> "InputError":
+        """The same error, with an enclosing place in front: a node, a line, a file."""
+        return InputError(f"{place}: {self}")
+
+
+class InvalidError(KerneldbgError):
+    """A stage that is ill-typed or reads out of bounds. `lines` count from 0 in its text."""
+
+    def __init__(self, reason: str, lines: tuple[int, ...] = ()) -> None:
+        super().__init__(reason)
+        self.lines = lines
+
+
+class NotRunnableError(KerneldbgError):
+    """A stage that may well be right, but that we cannot run."""
+
+
+class CrashError(KerneldbgError):
+    """Native code or a pass died, or ran out of time."""
+
+
+class CancelledError(KerneldbgError):
+    """The user stopped the work."""

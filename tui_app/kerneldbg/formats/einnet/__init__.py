@@ -1,0 +1,1 @@
+"""EinNet derivations: one JSON file for each stage."""

@@ -1,0 +1,220 @@
+"""Reads the statements of a `.kd` file: inputs, definitions and stages."""
+
+import ast
+import contextlib
+import re
+import textwrap
+import warnings
+from collections.abc import Iterator
+
+import networkx as nx
+
+from kerneldbg.errors import InputError
+from kerneldbg.formats.einnet.schema import ROUTINES
+from kerneldbg.formats.kd import syntax
+from kerneldbg.formats.kd.formulas import FormulaReader
+from kerneldbg.formats.kd.syntax import LineError, error, quote
+from kerneldbg.formats.source import ReadOptions, Source
+from kerneldbg.ir.admission import admit_axes, admit_size
+from kerneldbg.ir.nodes import Axis
+from kerneldbg.ir.program import Compute, Input, Layout, Program, Routine, Tensor, axes_of
+from kerneldbg.trace.stage import Stage
+from kerneldbg.trace.trace import Trace
+
+Definition = ast.Assign | ast.AnnAssign
+_DECLARATION = re.compile(
+    r"^\s*\w+ *: *(?:b?f|i|u|bool)\w*\[[\d, ()]*\] *(?:#.*)?$|^\s*with stage\(", re.M
+)
+
+
+def recognises(head: str) -> bool:
+    return bool(_DECLARATION.search(head))
+
+
+def read(source: Source, options: ReadOptions) -> list[Trace]:
+    text = source.text()
+    try:
+        return [parse(text, source.stem, source.name)]
+    except InputError as cause:
+        raise cause.at(source.name) from None
+
+
+def parse(text: str, name: str = "kernel", path: str = "") -> Trace:
+    trace = Trace(name, path)
+    shared: list[ast.stmt] = []
+    blocks: list[tuple[ast.With, ast.Call]] = []
+    for statement in _syntax_tree(text).body:
+        match statement:
+            case ast.With(
+                items=[ast.withitem(context_expr=ast.Call(func=ast.Name(id="stage")) as call)]
+            ):
+                blocks.append((statement, call))
+            case ast.Expr(value=ast.Call(func=ast.Name(id="assume")) as call):
+                trace.guess(syntax.string(*syntax.arguments(call, "text")))
+            case _:
+                shared.append(statement)
+    stages = []
+    for block, call in blocks:
+        title, note = map(syntax.string, syntax.arguments(call, "name", note=""))
+        stages.append(Stage.of(title, _program(shared, block.body, block), note))
+    trace.extend(stages or [Stage.of("kernel", _program([], shared, ast.Pass()))])
+    return trace
+
+
+def _syntax_tree(text: str) -> ast.Module:
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            return ast.parse(textwrap.dedent(text))
+    except SyntaxError as cause:
+        raise InputError(f"line {cause.lineno or 1}: {cause.msg}") from None
+    except (ValueError, RecursionError, MemoryError):
+        raise InputError("line 1: the text holds a NUL, or is nested too deeply") from None
+
+
+@contextlib.contextmanager
+def _on_line(statement: ast.AST) -> Iterator[None]:
+    try:
+        yield
+    except LineError:
+        raise
+    except InputError as cause:
+        raise error(statement, cause) from None
+
+
+def _program(shared: list[ast.stmt], own: list[ast.stmt], place: ast.AST) -> Program:
+    """Definitions outside the stages serve every stage that uses them."""
+    tensors: dict[str, Tensor] = {}
+    definitions: dict[str, Definition] = {}
+    returned: list[ast.expr] = []
+    size = 0
+    for statement in [*shared, *own]:
+        with _on_line(statement):
+            size += sum(isinstance(each, ast.expr) for each in ast.walk(statement))
+            admit_size(nodes=size, tensors=len(tensors) + len(definitions))
+            match statement:
+                case ast.Return(value=ast.expr() as value):
+                    returned = syntax.items(value)
+                    continue
+                case ast.Expr(value=ast.Constant(value=str())):
+                    continue
+                case ast.Assign(targets=[target]) | ast.AnnAssign(target=target):
+                    name = syntax.name(
+                        target.value if isinstance(target, ast.Subscript) else target
+                    )
+                case _:
+                    raise InputError(f"{quote(statement)} is not an input, a definition or a stage")
+            if name in tensors or name in definitions:
+                raise InputError(f"{name} is defined twice")
+            if isinstance(statement, ast.AnnAssign) and statement.value is None:
+                tensors[name] = _input(name, statement.annotation)
+            else:
+                definitions[name] = statement
+    if not returned and not any(each in own for each in definitions.values()):
+        raise error(place, "no tensor is defined; a definition looks like C[i:4] = A[i] + 1")
+    for name in _in_order(definitions):
+        with _on_line(definitions[name]):
+            tensors[name] = _definition(name, definitions[name], tensors)
+    for each in returned:
+        if syntax.name(each) not in tensors:
+            raise error(each, f"no tensor {quote(each)} is declared or defined")
+    outputs = tuple(map(syntax.name, returned)) or (list(definitions)[-1],)
+    kept = (*outputs, *(name for name, each in definitions.items() if each in own))
+    return Program(Program(tuple(tensors.values()), kept).pruned().tensors, outputs)
+
+
+def _in_order(definitions: dict[str, Definition]) -> list[str]:
+    graph: nx.DiGraph[str] = nx.DiGraph()
+    graph.add_nodes_from(definitions)
+    for name, statement in definitions.items():
+        assert statement.value
+        axes = {
+            each.target.id
+            for each in ast.walk(statement)
+            if isinstance(each, ast.comprehension) and isinstance(each.target, ast.Name)
+        }
+        axes |= {
+            each.lower.id
+            for each in ast.walk(statement)
+            if isinstance(each, ast.Slice) and isinstance(each.lower, ast.Name)
+        }
+        trees = list(ast.walk(statement.value))
+        called = {each.func for each in trees if isinstance(each, ast.Call)}
+        holders = {each.value for each in trees if isinstance(each, ast.Subscript | ast.Attribute)}
+        for each in trees:
+            if isinstance(each, ast.Name) and each.id in definitions and each not in called:
+                if each in holders or each.id not in axes:
+                    graph.add_edge(each.id, name)
+    try:
+        return list(
+            nx.lexicographical_topological_sort(graph, key=lambda name: definitions[name].lineno)
+        )
+    except nx.NetworkXUnfeasible:
+        cycle = [edge[0] for edge in nx.find_cycle(graph)]
+        path = " -> ".join([*cycle, cycle[0]])
+        raise error(
+            definitions[cycle[0]], f"{cycle[0]} depends on itself, in the cycle {path}"
+        ) from None
+
+
+def _input(name: str, annotation: ast.expr) -> Input:
+    if not isinstance(annotation, ast.Subscript):
+        return Input(name, syntax.number_format(annotation), ())
+    axes = axes_of(syntax.integers(annotation.slice))
+    admit_axes(axes)
+    return Input(name, syntax.number_format(annotation.value), axes)
+
+
+def _definition(name: str, statement: Definition, tensors: dict[str, Tensor]) -> Tensor:
+    target = statement.targets[0] if isinstance(statement, ast.Assign) else statement.target
+    assert statement.value
+    match target, statement.value:
+        case ast.Name(), ast.Call(func=ast.Name(id="layout")) as call:
+            return _layout(name, call, tensors)
+    axes = (
+        tuple(map(_axis, syntax.items(target.slice))) if isinstance(target, ast.Subscript) else ()
+    )
+    admit_axes(axes)
+    if len({axis.name for axis in axes}) < len(axes):
+        raise InputError(f"two axes of {name} have one name")
+    body = FormulaReader(tensors, axes).typed(statement.value)
+    routine = _routine(statement.annotation) if isinstance(statement, ast.AnnAssign) else None
+    return Compute(name, body.type, axes, body, routine)
+
+
+def _axis(tree: ast.expr) -> Axis:
+    match tree:
+        case ast.Slice(lower=ast.Name(id=name), upper=ast.expr() as stop, step=None):
+            return Axis(name, 0, syntax.integer(stop))
+        case ast.Slice(lower=ast.Name(id=name), upper=ast.expr() as start, step=ast.expr() as stop):
+            return Axis(name, syntax.integer(start), syntax.integer(stop))
+    raise error(tree, f"an axis is NAME:STOP or NAME:START:STOP, not {quote(tree)}")
+
+
+def _routine(tree: ast.expr) -> Routine:
+    kind, args = (tree.func, tree.args) if isinstance(tree, ast.Call) else (tree, [])
+    if syntax.name(kind) not in ROUTINES.values():
+        raise error(
+            tree, f"{quote(kind)} is not a routine; there are {', '.join(ROUTINES.values())}"
+        )
+    return Routine(syntax.name(kind), tuple(map(syntax.integer, args)))
+
+
+def _operand(tree: ast.expr, tensors: dict[str, Tensor]) -> Tensor:
+    tensor = tensors.get(syntax.name(tree))
+    if tensor is None or any(axis.start for axis in tensor.axes):
+        raise error(tree, f"{quote(tree)} should be a tensor whose axes start at 0")
+    return tensor
+
+
+def _layout(name: str, call: ast.Call, tensors: dict[str, Tensor]) -> Layout:
+    operand, *numbers = syntax.arguments(call, "source", "axis", "factor")
+    source, (axis, factor) = _operand(operand, tensors), map(syntax.integer, numbers)
+    if not (
+        0 <= axis < len(source.axes)
+        and 0 < factor <= source.shape[axis]
+        and source.shape[axis] % factor == 0
+    ):
+        raise InputError(
+            f"the factor must divide an axis of {source.name}, which is {list(source.shape)}"
+        )
+    return Layout(name, source.type, axes_of(source.shape), source.name, axis, factor)

@@ -1,0 +1,91 @@
+"""Finds the traces in a file or a folder. The content decides the format."""
+
+import sys
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+from kerneldbg import samples
+from kerneldbg.errors import InputError
+from kerneldbg.formats.einnet import derivation
+from kerneldbg.formats.kd import reader as kd
+from kerneldbg.formats.source import ReadOptions, Source
+from kerneldbg.trace.trace import Trace
+
+MOST_FILES = 10_000
+
+
+@dataclass(frozen=True)
+class Reader:
+    """A file that no reader recognises goes to the one with its suffix, for a precise error."""
+
+    description: str
+    suffixes: tuple[str, ...]
+    recognises: Callable[[str], bool]
+    read: Callable[[Source, ReadOptions], list[Trace]]
+
+
+EINNET = Reader("EinNet .expr", (".expr",), derivation.recognises, derivation.read_with_siblings)
+READERS = (EINNET, Reader(".kd", (".kd",), kd.recognises, kd.read))
+
+
+def load(path: str, options: ReadOptions) -> list[Trace]:
+    if path == "-":
+        return read(Source("stdin", None, sys.stdin.buffer.read()), options)
+    location = samples.locate(path) if path.startswith(samples.PREFIX) else Path(path)
+    try:
+        return (
+            _read_folder(location, options)
+            if location.is_dir()
+            else read(Source.at(location), options)
+        )
+    except OSError as error:
+        raise InputError(f"{error.filename or path}: {error.strerror}") from None
+
+
+def read(source: Source, options: ReadOptions) -> list[Trace]:
+    if not source.head.strip():
+        raise InputError(f"{source.name}: the file is empty")
+    if reader := reader_for(source):
+        return reader.read(source, options)
+    known = ", ".join(reader.description for reader in READERS)
+    raise InputError(f"{source.name}: line 1: not a format that kerneldbg reads ({known})")
+
+
+def reader_for(source: Source) -> Reader | None:
+    suffix = Path(source.name).suffix.lower()
+    by_suffix = (reader for reader in READERS if suffix in reader.suffixes)
+    return next(
+        (reader for reader in READERS if reader.recognises(source.head)), next(by_suffix, None)
+    )
+
+
+def _read_folder(folder: Path, options: ReadOptions) -> list[Trace]:
+    traces, stages = [], []
+    for source in map(Source.at, _files(folder)):
+        reader = reader_for(source)
+        if reader is EINNET:
+            stages.append(source)
+        elif reader:
+            traces += read(source, options)
+    traces = [derivation.read(group, options) for group in derivation.group(stages)] + traces
+    if not traces:
+        raise InputError(f"{folder}: no file in this folder has a format that kerneldbg reads")
+    return traces
+
+
+def _files(folder: Path) -> list[Path]:
+    files, folders = [], [folder]
+    while folders:
+        for entry in folders.pop().iterdir():
+            if entry.name.startswith(".") or entry.name.endswith("~"):
+                continue
+            if entry.is_file():
+                files.append(entry)
+            elif entry.is_dir() and not entry.is_symlink():
+                folders.append(entry)
+        if len(files) > MOST_FILES:
+            raise InputError(
+                f"{folder}: over the limit of {MOST_FILES:,} files; name a smaller folder"
+            )
+    return sorted(files)

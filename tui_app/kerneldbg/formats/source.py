@@ -1,0 +1,98 @@
+"""A file as lines of plain text, however it was compressed, encoded, captured or pasted."""
+
+import gzip
+import io
+import json
+import lzma
+import re
+import zlib
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import IO, cast
+
+from kerneldbg import limits
+from kerneldbg.errors import InputError
+
+CHUNK_CHARACTERS = 1 << 20
+_ESCAPE = re.compile(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]*(?:\x07|\x1b\\))")
+# Web pages wrap a listing in a table, and chats put a fence round it.
+_PASTED = re.compile(r"^\| (.*?) ?\|(?: \|)? *$|^\|$|^```\w* *$", re.M)
+
+
+@dataclass(frozen=True)
+class ReadOptions:
+    """What a user tells us that the file does not."""
+
+    layouts: dict[str, tuple[int, int]] = field(default_factory=dict)
+
+
+@dataclass
+class Source:
+    """`name` is what messages call it. Standard input has `data` and no path."""
+
+    name: str
+    path: Path | None = None
+    data: bytes = b""
+
+    @staticmethod
+    def at(path: Path) -> "Source":
+        # A pipe can be read only once.
+        return (
+            Source(str(path), None, path.read_bytes())
+            if path.is_fifo()
+            else Source(str(path), path)
+        )
+
+    @property
+    def stem(self) -> str:
+        name = re.sub(r"\.(gz|xz)$", "", Path(self.name).name, flags=re.I)
+        return Path(name).stem
+
+    def chunks(self) -> Iterator[str]:
+        """The text, in pieces that end with a line. Lines keep their numbers."""
+        try:
+            with self.path.open("rb") if self.path else io.BytesIO(self.data) as raw:
+                stream = _decompressed(raw)
+                encoding = json.detect_encoding(stream.read(4))
+                stream.seek(0)
+                text, size = io.TextIOWrapper(stream, encoding, errors="replace"), 0
+                while chunk := text.read(CHUNK_CHARACTERS) + text.readline(
+                    limits.KERNEL_FILE_BYTES
+                ):
+                    if (size := size + len(chunk)) > limits.FILE_BYTES:
+                        raise InputError(
+                            f"{self.name}: over the limit of {limits.FILE_BYTES >> 30} GiB of text"
+                        )
+                    yield _plain(chunk)
+        except (OSError, EOFError, lzma.LZMAError, zlib.error) as error:
+            raise InputError(f"{self.name}: {getattr(error, 'strerror', None) or error}") from None
+
+    @cached_property
+    def head(self) -> str:
+        return next(self.chunks(), "")
+
+    def text(self) -> str:
+        chunks, size = [], 0
+        for chunk in self.chunks():
+            if (size := size + len(chunk)) > limits.KERNEL_FILE_BYTES:
+                limit = limits.KERNEL_FILE_BYTES >> 20
+                raise InputError(
+                    f"{self.name}: over the limit of {limit} MiB for anything but a pass log"
+                )
+            chunks.append(chunk)
+        return "".join(chunks)
+
+
+def _decompressed(raw: IO[bytes]) -> IO[bytes]:
+    magic = raw.read(6)
+    raw.seek(0)
+    if magic.startswith(b"\x1f\x8b"):
+        return cast(IO[bytes], gzip.open(raw))
+    return cast(IO[bytes], lzma.open(raw)) if magic == b"\xfd7zXZ\0" else raw
+
+
+def _plain(text: str) -> str:
+    text = _ESCAPE.sub("", text).replace("\N{NO-BREAK SPACE}", " ")
+    return _PASTED.sub(r"\1", text) if "|" in text or "```" in text else text

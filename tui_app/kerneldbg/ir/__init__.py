@@ -1,0 +1,1 @@
+"""Number formats, the three levels of IR and their printers. No I/O."""

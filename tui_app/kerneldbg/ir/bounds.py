@@ -1,0 +1,88 @@
+"""Finds a read that goes beyond its tensor and its padding, with the position that does it."""
+
+import math
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from kerneldbg.errors import InvalidError
+from kerneldbg.ir import indexes
+from kerneldbg.ir.indexes import Ranges, ranges_of
+from kerneldbg.ir.nodes import Node, Op, Read, Reduce, op, variables
+from kerneldbg.ir.notation import spell
+from kerneldbg.ir.program import Program
+
+SEARCH_POINTS = 1 << 22
+
+
+def check_bounds(program: Program) -> None:
+    for tensor in program.computes:
+        for read, ranges, conditions in guarded_reads(tensor.body, ranges_of(tensor.axes)):
+            source = program[read.tensor]
+            for number, (axis, margin) in enumerate(zip(source.axes, read.margins, strict=True)):
+                allowed = (axis.start - margin, axis.stop + margin - 1)
+                point = _escape(read.indexes[number], allowed, ranges, conditions)
+                if point is None:
+                    continue
+                element = ", ".join(str(indexes.evaluate(each, point)) for each in read.indexes)
+                used = variables(*read.indexes)
+                where = ", ".join(f"{name}={point[name]}" for name in ranges if name in used)
+                raise InvalidError(
+                    f"{tensor.name} reads {spell(read)} out of bounds: "
+                    f"{read.tensor}[{element}]{f' at {where}' if where else ''}, but axis {number} "
+                    f"allows {allowed[0]}..{allowed[1]}{', padding included' if margin else ''}"
+                )
+
+
+def guarded_reads(
+    node: Node, ranges: Ranges, conditions: tuple[Node, ...] = ()
+) -> Iterator[tuple[Read, Ranges, tuple[Node, ...]]]:
+    """Each read that happens, with the conditions on positions under which it does."""
+    if any(low > high for low, high in ranges.values()):
+        return
+    match node:
+        case Read():
+            yield node, ranges, conditions
+        case Reduce():
+            yield from guarded_reads(node.body, {**ranges, **ranges_of(node.axes)}, conditions)
+        case Op(name="select", args=(condition, chosen, otherwise)) if indexes.is_static(condition):
+            yield from guarded_reads(chosen, ranges, (*conditions, condition))
+            yield from guarded_reads(otherwise, ranges, (*conditions, op("eq", condition, False)))
+        case _:
+            for child in node.children:
+                yield from guarded_reads(child, ranges, conditions)
+
+
+def _escape(
+    index: Node, allowed: tuple[int, int], ranges: Ranges, conditions: tuple[Node, ...]
+) -> dict[str, int] | None:
+    low, high = indexes.interval(indexes.simplify(index, ranges), ranges)
+    if allowed[0] <= low and high <= allowed[1]:
+        return None
+    grid = _grid(sorted(variables(index, *conditions)), ranges)
+    value = indexes.evaluate(index, grid)
+    outside = np.asarray((value < allowed[0]) | (value > allowed[1]))
+    for condition in conditions:
+        outside = outside & indexes.evaluate(condition, grid)
+    if not outside.any():
+        return None
+    first = np.unravel_index(outside.argmax(), outside.shape)
+    found = {
+        name: int(values.flat[at]) for (name, values), at in zip(grid.items(), first, strict=True)
+    }
+    return {name: found.get(name, start) for name, (start, _) in ranges.items()}
+
+
+def _grid(names: list[str], ranges: Ranges) -> dict[str, Any]:
+    """Every point if they are few, else the ends of each range, where linear indexes peak."""
+    extents = {name: ranges[name][1] - ranges[name][0] + 1 for name in names}
+    keep = SEARCH_POINTS
+    while keep > 2 and math.prod(min(extent, keep) for extent in extents.values()) > SEARCH_POINTS:
+        keep //= 2
+    lines = []
+    for name in names:
+        start, last = ranges[name]
+        near = np.arange(min(extents[name], keep // 2 if extents[name] > keep else keep))
+        lines.append(np.union1d(start + near, last - near))
+    return dict(zip(names, np.ix_(*lines), strict=True))

@@ -1,0 +1,40 @@
+"""Text that knows where it came from: what every pane draws and every diff compares."""
+
+from dataclasses import dataclass, field
+
+
+@dataclass(frozen=True, slots=True)
+class Line:
+    text: str
+    origins: frozenset[int] = frozenset()
+    # A label for the margin, such as the part of an fp8 expansion that the line belongs to.
+    note: str = ""
+    # Debug records and attributes, which a reader may want out of the way.
+    metadata: bool = False
+
+    @property
+    def indent(self) -> int:
+        return len(self.text) - len(self.text.lstrip())
+
+
+@dataclass(frozen=True)
+class Listing:
+    """A tree is a listing too: a node's children are the deeper lines that follow it."""
+
+    language: str
+    lines: list[Line] = field(default_factory=list)
+
+    @staticmethod
+    def of(language: str, text: str) -> "Listing":
+        return Listing(language, [Line(line) for line in text.rstrip("\n").split("\n")])
+
+    @property
+    def text(self) -> str:
+        return "".join(f"{line.text}\n" for line in self.lines)
+
+    def block(self, number: int) -> range:
+        """Line `number` and the deeper lines under it."""
+        end, indent = number + 1, self.lines[number].indent
+        while end < len(self.lines) and self.lines[end].indent > indent:
+            end += 1
+        return range(number, end)

@@ -1,0 +1,263 @@
+"""The loop level: buffers, and one nest of statements for each tensor that is computed.
+
+    kernel    = Buffer... Nest...
+    statement = For | While | If | Assign | Store | Define
+
+A nest computes any box of its tensor that it is given: `i_lo <= i < i_hi` on each axis. A box is
+a task, and is never empty. Threads, progress, cancellation and partial runs are all ways of choosing boxes.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Literal
+
+from kerneldbg.ir.indexes import Interval, Ranges, interval
+from kerneldbg.ir.nodes import Axis, Node, Read, Var
+from kerneldbg.ir.numbers import INDEX, Format
+from kerneldbg.ir.program import Program, Tensor
+
+
+@dataclass(frozen=True)
+class Buffer:
+    """Dense and row-major. A temporary lives for one run; each thread has its own local."""
+
+    name: str
+    type: Format
+    shape: tuple[int, ...]
+    role: Literal["input", "output", "temporary", "local"]
+
+    @property
+    def bytes(self) -> int:
+        return math.prod(self.shape) * self.type.size
+
+    def __getitem__(self, indexes: Iterable[Node]) -> Read:
+        return Read(self.type, self.name, tuple(indexes))
+
+
+@dataclass(frozen=True)
+class Statement:
+    origin: int = field(default=0, compare=False, kw_only=True, repr=False)
+    note: str = field(default="", compare=False, kw_only=True, repr=False)
+
+    @property
+    def values(self) -> tuple[Node, ...]:
+        """The values that the statement itself evaluates, apart from those of its blocks."""
+        return ()
+
+    @property
+    def blocks(self) -> tuple[Block, ...]:
+        return ()
+
+    def rebuilt(self, values: tuple[Node, ...], blocks: tuple[Block, ...]) -> Statement:
+        return self
+
+
+Block = tuple[Statement, ...]
+
+
+@dataclass(frozen=True)
+class For(Statement):
+    name: str
+    start: Node
+    stop: Node
+    body: Block
+    step: int = 1
+
+    @property
+    def var(self) -> Var:
+        return Var(INDEX, self.name)
+
+    @property
+    def values(self) -> tuple[Node, ...]:
+        return self.start, self.stop
+
+    @property
+    def blocks(self) -> tuple[Block, ...]:
+        return (self.body,)
+
+    def rebuilt(self, values: tuple[Node, ...], blocks: tuple[Block, ...]) -> Statement:
+        return replace(self, start=values[0], stop=values[1], body=blocks[0])
+
+    def inside(self, ranges: Ranges) -> Ranges:
+        """`ranges`, and that of the loop's own variable."""
+        own = interval(self.start, ranges)[0], interval(self.stop, ranges)[1] - 1
+        return {**ranges, self.name: own}
+
+    @property
+    def spans_box(self) -> bool:
+        """Whether it runs over one axis of the task's box."""
+        return isinstance(self.start, Var) and self.values == task_bounds(
+            Axis(self.start.name[:-3], 0, 0)
+        )
+
+    def always_runs(self, ranges: Ranges) -> bool:
+        return self.spans_box or bool(interval(self.stop - self.start, ranges)[0] > 0)
+
+
+@dataclass(frozen=True)
+class While(Statement):
+    condition: Node
+    body: Block
+
+    @property
+    def values(self) -> tuple[Node, ...]:
+        return (self.condition,)
+
+    @property
+    def blocks(self) -> tuple[Block, ...]:
+        return (self.body,)
+
+    def rebuilt(self, values: tuple[Node, ...], blocks: tuple[Block, ...]) -> Statement:
+        return replace(self, condition=values[0], body=blocks[0])
+
+
+@dataclass(frozen=True)
+class If(Statement):
+    condition: Node
+    body: Block
+    otherwise: Block = ()
+
+    @property
+    def values(self) -> tuple[Node, ...]:
+        return (self.condition,)
+
+    @property
+    def blocks(self) -> tuple[Block, ...]:
+        return self.body, self.otherwise
+
+    def rebuilt(self, values: tuple[Node, ...], blocks: tuple[Block, ...]) -> Statement:
+        return replace(self, condition=values[0], body=blocks[0], otherwise=blocks[1])
+
+
+@dataclass(frozen=True)
+class Assign(Statement):
+    """Sets a variable. One that is first set inside a block ends with that block."""
+
+    target: Var
+    value: Node
+
+    @property
+    def values(self) -> tuple[Node, ...]:
+        return (self.value,)
+
+    def rebuilt(self, values: tuple[Node, ...], blocks: tuple[Block, ...]) -> Statement:
+        return replace(self, value=values[0])
+
+
+@dataclass(frozen=True)
+class Store(Statement):
+    """Writes the element, or the lanes, that `target` would read."""
+
+    target: Read
+    value: Node
+
+    @property
+    def values(self) -> tuple[Node, ...]:
+        return *self.target.children, self.value
+
+    def rebuilt(self, values: tuple[Node, ...], blocks: tuple[Block, ...]) -> Statement:
+        target = self.target.with_children(values[:-1])
+        assert isinstance(target, Read)
+        return replace(self, target=target, value=values[-1])
+
+
+@dataclass(frozen=True)
+class Define(Statement):
+    """A tensor's formula that has yet to become loops."""
+
+    tensor: Tensor
+
+
+@dataclass(frozen=True)
+class Nest:
+    """Boxes start at multiples of `grain`, and the code is fastest on boxes of `tile` or more."""
+
+    tensor: str
+    axes: tuple[Axis, ...]
+    body: Block
+    grain: tuple[int, ...]
+    tile: tuple[int, ...]
+    origin: int = field(default=0, compare=False, kw_only=True, repr=False)
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return tuple(axis.extent for axis in self.axes)
+
+    @property
+    def ranges(self) -> dict[str, Interval]:
+        ranges = {}
+        for axis, grain in zip(self.axes, self.grain, strict=True):
+            low, high = task_bounds(axis)
+            ranges[low.name] = 0, (axis.stop - 1) // grain * grain
+            ranges[high.name] = min(grain, axis.stop), axis.stop
+        return ranges
+
+
+@dataclass(frozen=True)
+class Kernel:
+    """`program` holds the formulas that the nests were made from, which tell what a box needs."""
+
+    buffers: tuple[Buffer, ...]
+    nests: tuple[Nest, ...]
+    program: Program = field(compare=False)
+
+    @cached_property
+    def _by_name(self) -> dict[str, Buffer]:
+        return {buffer.name: buffer for buffer in self.buffers}
+
+    def __getitem__(self, name: str) -> Buffer:
+        return self._by_name[name]
+
+    def map(self, change: Callable[[Nest], Nest]) -> Kernel:
+        return replace(self, nests=tuple(change(nest) for nest in self.nests))
+
+    def map_values(self, change: Callable[[Node, Ranges], Node]) -> Kernel:
+        """Replaces each value of each statement, given the ranges of the loops around it."""
+        return self.map(lambda nest: replace(nest, body=map_values(nest.body, change, nest.ranges)))
+
+    def map_statements(self, change: Callable[[Statement], Iterable[Statement]]) -> Kernel:
+        """Replaces each statement by any number of others, innermost first."""
+        return self.map(lambda nest: replace(nest, body=map_statements(nest.body, change)))
+
+
+def task_bounds(axis: Axis) -> tuple[Var, Var]:
+    return Var(INDEX, f"{axis.name}_lo"), Var(INDEX, f"{axis.name}_hi")
+
+
+def statements(block: Block) -> Iterator[Statement]:
+    for statement in block:
+        yield statement
+        for inner in statement.blocks:
+            yield from statements(inner)
+
+
+def bound_names(nest: Nest) -> set[str]:
+    names = set(nest.ranges)
+    for statement in statements(nest.body):
+        if isinstance(statement, For):
+            names.add(statement.name)
+        elif isinstance(statement, Assign):
+            names.add(statement.target.name)
+    return names
+
+
+def map_values(block: Block, change: Callable[[Node, Ranges], Node], ranges: Ranges) -> Block:
+    rebuilt = []
+    for statement in block:
+        inner = statement.inside(ranges) if isinstance(statement, For) else ranges
+        values = tuple(change(value, ranges) for value in statement.values)
+        blocks = tuple(map_values(each, change, inner) for each in statement.blocks)
+        rebuilt.append(statement.rebuilt(values, blocks))
+    return tuple(rebuilt)
+
+
+def map_statements(block: Block, change: Callable[[Statement], Iterable[Statement]]) -> Block:
+    rebuilt: list[Statement] = []
+    for statement in block:
+        blocks = tuple(map_statements(each, change) for each in statement.blocks)
+        rebuilt.extend(change(statement.rebuilt(statement.values, blocks)))
+    return tuple(rebuilt)

@@ -1,0 +1,87 @@
+"""The LLVM level: IR as text, and how to call it."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from kerneldbg.ir.listing import Line, Listing
+from kerneldbg.ir.loops import Buffer
+from kerneldbg.ir.program import Program
+
+_LOCATION = re.compile(
+    r"^(!\d+) = (?:distinct )?!DILocation\(line: (\d+)(?:, column: (\d+))?", re.M
+)
+_ATTACHED = re.compile(r"!dbg (!\d+)")
+_METADATA = re.compile(r"!|attributes #|; Function Attrs|; ModuleID|source_filename|target ")
+_ASSEMBLY_LOCATION = re.compile(r"\s*\.loc\s+\d+\s+(\d+)\s+(\d+)")
+_ASSEMBLY_NOISE = re.compile(r"\s*\.(loc|file|cfi|p2align|type|size|globl|Ltmp|Lfunc)")
+
+
+@dataclass(frozen=True)
+class Launch:
+    """`void symbol(ptr buffer..., i64 lo, i64 hi, ...)`, which computes a box of `tensor`."""
+
+    symbol: str
+    tensor: str
+    buffers: tuple[str, ...]
+    shape: tuple[int, ...]
+    grain: tuple[int, ...]
+    tile: tuple[int, ...]
+    # A rough cost of the whole, to size tasks and samples. It is never reported.
+    seconds: float = field(compare=False)
+
+
+@dataclass(frozen=True)
+class Module:
+    """A debug location's line is an origin, and its column counts from 1 into `notes`."""
+
+    text: str
+    buffers: tuple[Buffer, ...]
+    launches: tuple[Launch, ...]
+    program: Program | None = field(default=None, compare=False)
+    notes: tuple[str, ...] = ()
+
+    @property
+    def inputs(self) -> list[Buffer]:
+        return [buffer for buffer in self.buffers if buffer.role == "input"]
+
+    @property
+    def outputs(self) -> list[Buffer]:
+        return [buffer for buffer in self.buffers if buffer.role == "output"]
+
+    @property
+    def seconds(self) -> float:
+        return sum(launch.seconds for launch in self.launches)
+
+
+def llvm_listing(text: str, notes: tuple[str, ...] = ()) -> Listing:
+    locations = {
+        name: (int(line), int(column or 0)) for name, line, column in _LOCATION.findall(text)
+    }
+    lines = []
+    for line in text.strip("\n").split("\n"):
+        attached = _ATTACHED.search(line)
+        location = locations.get(attached[1], (0, 0)) if attached else (0, 0)
+        lines.append(_located(line, location, notes, bool(_METADATA.match(line))))
+    return Listing("llvm", lines)
+
+
+def assembly_listing(text: str, notes: tuple[str, ...] = ()) -> Listing:
+    def lines() -> Iterator[Line]:
+        location, in_debug_section = (0, 0), False
+        for line in text.expandtabs().splitlines():
+            if found := _ASSEMBLY_LOCATION.match(line):
+                location = int(found[1]), int(found[2])
+            elif re.match(r"\s*\.(section|text)", line):
+                location, in_debug_section = (0, 0), "debug" in line or "note" in line
+            is_instruction = bool(re.match(r"\s+[a-z@]", line))
+            noise = in_debug_section or bool(_ASSEMBLY_NOISE.match(line))
+            yield _located(line, location if is_instruction else (0, 0), notes, noise)
+
+    return Listing("asm", list(lines()))
+
+
+def _located(text: str, location: tuple[int, int], notes: tuple[str, ...], metadata: bool) -> Line:
+    origin, note = location
+    label = notes[note - 1] if 0 < note <= len(notes) else ""
+    return Line(text, frozenset({origin} if origin else ()), label, metadata)

@@ -1,0 +1,254 @@
+"""Values: the nodes that expressions and loops share.
+
+    value = Const | Var | Op(name, value...) | Read(tensor, index...) | Reduce(kind, axis..., value)
+
+An index is a value of type `index`. `//` and `%` round towards minus infinity. In an Op, a scalar
+beside a vector stands for every lane.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+
+from kerneldbg.ir.numbers import BOOL, INDEX, Format
+
+COMPARISONS = ("lt", "le", "gt", "ge", "eq", "ne")
+CONVERSIONS = ("cast", "saturate", "bitcast")
+FLOAT_FUNCTIONS = {
+    **dict.fromkeys(("exp", "exp2", "log", "log2", "sqrt", "sin", "cos", "tanh", "erf"), 1),
+    **dict.fromkeys(("floor", "ceil", "trunc", "round", "roundeven", "prelu"), 1),
+    **dict.fromkeys(("pow", "copysign", "fmin", "fmax"), 2),
+    "fma": 3,
+}
+# Name -> number of arguments. min and max pass a NaN on; fmin and fmax drop it.
+FUNCTIONS = {"neg": 1, "abs": 1, "relu": 1, "min": 2, "max": 2, **FLOAT_FUNCTIONS}
+REDUCTIONS = {"sum": "add", "max": "max", "min": "min", "prod": "mul"}
+
+
+@dataclass(frozen=True)
+class Node:
+    type: Format
+    # Which node of the user's stage this one came from; 0 for none.
+    origin: int = field(default=0, compare=False, kw_only=True, repr=False)
+
+    @property
+    def children(self) -> tuple[Node, ...]:
+        return ()
+
+    def with_children(self, children: tuple[Node, ...]) -> Node:
+        return self
+
+    @cached_property
+    def lanes(self) -> int:
+        return max((child.lanes for child in self.children), default=1)
+
+    def __add__(self, other: Operand) -> Node:
+        return op("add", self, other)
+
+    def __sub__(self, other: Operand) -> Node:
+        return op("sub", self, other)
+
+    def __mul__(self, other: Operand) -> Node:
+        return op("mul", self, other)
+
+    def __rmul__(self, other: Operand) -> Node:
+        return op("mul", other, self)
+
+    def __floordiv__(self, other: Operand) -> Node:
+        return op("floordiv", self, other)
+
+    def __mod__(self, other: Operand) -> Node:
+        return op("mod", self, other)
+
+    def __and__(self, other: Operand) -> Node:
+        return op("and", self, other)
+
+    def __or__(self, other: Operand) -> Node:
+        return op("or", self, other)
+
+    def __xor__(self, other: Operand) -> Node:
+        return op("xor", self, other)
+
+    def __lshift__(self, other: Operand) -> Node:
+        return op("shl", self, other)
+
+    def __rshift__(self, other: Operand) -> Node:
+        return op("shr", self, other)
+
+
+Operand = Node | float
+
+
+@dataclass(frozen=True)
+class Const(Node):
+    value: float = field(compare=False)
+    # Compared in place of the value, which would confuse the zeros and tell NaN from itself.
+    text: str = field(init=False, repr=False)
+
+    def __post_init__(self) -> None:
+        value = float(self.value) if self.type.is_float else int(self.value)
+        object.__setattr__(self, "value", value)
+        object.__setattr__(self, "text", repr(value))
+
+
+@dataclass(frozen=True)
+class Var(Node):
+    name: str
+    width: int = 1
+
+    @cached_property
+    def lanes(self) -> int:
+        return self.width
+
+
+@dataclass(frozen=True)
+class Op(Node):
+    name: str
+    args: tuple[Node, ...]
+
+    @property
+    def children(self) -> tuple[Node, ...]:
+        return self.args
+
+    def with_children(self, children: tuple[Node, ...]) -> Node:
+        return replace(self, args=children)
+
+
+@dataclass(frozen=True)
+class Read(Node):
+    """An element of a tensor, or `width` neighbours along its last axis.
+
+    Up to `padding[d]` beyond either end of axis d the value is zero. Lowering turns the padding
+    into `mask`: where that is false, memory is not touched and the value is zero.
+    """
+
+    tensor: str
+    indexes: tuple[Node, ...]
+    padding: tuple[int, ...] = ()
+    mask: Node | None = None
+    width: int = 1
+
+    def __post_init__(self) -> None:
+        if not any(self.padding):
+            object.__setattr__(self, "padding", ())
+
+    @property
+    def margins(self) -> tuple[int, ...]:
+        return self.padding or (0,) * len(self.indexes)
+
+    @property
+    def children(self) -> tuple[Node, ...]:
+        return self.indexes if self.mask is None else (*self.indexes, self.mask)
+
+    def with_children(self, children: tuple[Node, ...]) -> Node:
+        rank = len(self.indexes)
+        return replace(self, indexes=children[:rank], mask=self.mask and children[rank])
+
+    @cached_property
+    def lanes(self) -> int:
+        return max(self.width, *(child.lanes for child in self.children), 1)
+
+
+@dataclass(frozen=True)
+class Axis:
+    """An index variable and its range, `stop` excluded."""
+
+    name: str
+    start: int
+    stop: int
+
+    @property
+    def extent(self) -> int:
+        return self.stop - self.start
+
+    @property
+    def var(self) -> Var:
+        return Var(INDEX, self.name)
+
+
+@dataclass(frozen=True)
+class Reduce(Node):
+    kind: str
+    axes: tuple[Axis, ...]
+    body: Node
+
+    @property
+    def children(self) -> tuple[Node, ...]:
+        return (self.body,)
+
+    def with_children(self, children: tuple[Node, ...]) -> Node:
+        return replace(self, body=children[0])
+
+    @property
+    def terms(self) -> int:
+        return math.prod(axis.extent for axis in self.axes)
+
+    @property
+    def identity(self) -> Const:
+        if self.kind in ("sum", "prod"):
+            return Const(self.type, self.kind == "prod")
+        infinite = self.type.is_float and self.type.specials == "ieee"
+        if self.kind == "max":
+            return Const(self.type, -math.inf if infinite else self.type.lowest)
+        return Const(self.type, math.inf if infinite else self.type.largest)
+
+
+def index(value: Operand) -> Node:
+    return value if isinstance(value, Node) else Const(INDEX, value)
+
+
+def op(name: str, *operands: Operand) -> Node:
+    """An operation on values of one type, which plain numbers take on."""
+    common = next(each.type for each in operands if isinstance(each, Node))
+    args = tuple(each if isinstance(each, Node) else Const(common, each) for each in operands)
+    return Op(BOOL if name in COMPARISONS else common, name, args)
+
+
+def select(condition: Node, chosen: Operand, otherwise: Operand) -> Node:
+    pair = op("select", chosen, otherwise)
+    return pair.with_children((condition, *pair.children))
+
+
+def cast(value: Node, target: Format, how: str = "cast") -> Node:
+    if value.type == target:
+        return value
+    if how == "cast" and isinstance(value, Const) and target.holds(value.type):
+        return Const(target, value.type.round(value.value))
+    return Op(target, how, (value,))
+
+
+def walk(node: Node) -> Iterator[Node]:
+    """Every node of a tree, parents first."""
+    stack = [node]
+    while stack:
+        yield (current := stack.pop())
+        stack.extend(reversed(current.children))
+
+
+def transform(node: Node, rule: Callable[[Node], Node]) -> Node:
+    """Applies `rule` to every node, children first. A new node inherits the old one's origin."""
+    children = tuple(transform(child, rule) for child in node.children)
+    changed = any(new is not old for new, old in zip(children, node.children, strict=True))
+    result = rule(node.with_children(children) if changed else node)
+    return replace(result, origin=node.origin) if node.origin and not result.origin else result
+
+
+def substitute(node: Node, values: Mapping[str, Node]) -> Node:
+    return transform(
+        node, lambda each: values.get(each.name, each) if isinstance(each, Var) else each
+    )
+
+
+def reads(node: Node) -> list[Read]:
+    return [each for each in walk(node) if isinstance(each, Read)]
+
+
+def variables(*nodes: Node) -> set[str]:
+    return {each.name for node in nodes for each in walk(node) if isinstance(each, Var)}
+
+
+def origins(*nodes: Node) -> frozenset[int]:
+    return frozenset(each.origin for node in nodes for each in walk(node) if each.origin)

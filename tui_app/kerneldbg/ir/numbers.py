@@ -1,0 +1,157 @@
+"""Number formats as data. One description drives decoding, encoding, lowering and display."""
+
+import math
+from dataclasses import dataclass
+from fractions import Fraction
+from typing import Literal
+
+
+@dataclass(frozen=True, repr=False)
+class Format:
+    """An element type.
+
+    `specials` says where a float keeps its non-numbers. ieee: the top exponent is infinity and
+    NaN. fn: no infinity, and all ones is NaN. fnuz: no infinity, and minus zero's code is NaN.
+    """
+
+    name: str
+    kind: Literal["float", "signed", "unsigned", "bool"]
+    bits: int
+    mantissa: int = 0
+    bias: int = 0
+    specials: Literal["ieee", "fn", "fnuz"] = "ieee"
+
+    def __repr__(self) -> str:
+        return self.name
+
+    @property
+    def is_float(self) -> bool:
+        return self.kind == "float"
+
+    @property
+    def is_narrow(self) -> bool:
+        """A float that hosts have no arithmetic for, so it travels as its bits."""
+        return self.is_float and self.bits < 32
+
+    @property
+    def size(self) -> int:
+        return (self.bits + 7) // 8
+
+    @property
+    def exponent(self) -> int:
+        return self.bits - 1 - self.mantissa
+
+    @property
+    def sign_mask(self) -> int:
+        return 1 << (self.bits - 1)
+
+    @property
+    def top_exponent_code(self) -> int:
+        return ((1 << self.exponent) - 1) << self.mantissa
+
+    @property
+    def largest_code(self) -> int:
+        if self.specials == "ieee":
+            return self.top_exponent_code - 1
+        return self.sign_mask - (2 if self.specials == "fn" else 1)
+
+    @property
+    def nan_code(self) -> int:
+        if self.specials == "ieee":
+            return self.top_exponent_code | 1 << (self.mantissa - 1)
+        return self.largest_code + 1
+
+    @property
+    def largest(self) -> float:
+        if self.is_float:
+            return self.decode(self.largest_code)
+        return (self.sign_mask if self.kind == "signed" else 1 << self.bits) - 1
+
+    @property
+    def lowest(self) -> float:
+        if self.is_float:
+            return -self.largest
+        return -self.sign_mask if self.kind == "signed" else 0
+
+    @property
+    def smallest_normal(self) -> float:
+        return math.ldexp(1, 1 - self.bias)
+
+    @property
+    def smallest_subnormal(self) -> float:
+        return math.ldexp(1, 1 - self.bias - self.mantissa)
+
+    def fields(self, code: int) -> tuple[int, int, int]:
+        """The sign, exponent and mantissa of a float's code."""
+        exponent, mantissa = divmod(code % self.sign_mask, 1 << self.mantissa)
+        return code // self.sign_mask, exponent, mantissa
+
+    def decode(self, code: int) -> float:
+        if not self.is_float:
+            return code - (1 << self.bits) if code > self.largest else code
+        sign, exponent, mantissa = self.fields(code)
+        magnitude = code % self.sign_mask
+        if self.specials == "ieee" and magnitude == self.top_exponent_code:
+            return -math.inf if sign else math.inf
+        if magnitude > self.largest_code or code == self.nan_code:
+            return math.nan
+        significand = mantissa + (1 << self.mantissa if exponent else 0)
+        value = math.ldexp(significand, max(exponent, 1) - self.bias - self.mantissa)
+        return -value if sign else value
+
+    def encode(self, value: float, saturate: bool = False) -> int:
+        """The code nearest to `value`, ties to even. Integers wrap."""
+        if not self.is_float:
+            return int(value) % (1 << self.bits)
+        if math.isnan(value):
+            return self.nan_code
+        sign = self.sign_mask if math.copysign(1, value) < 0 else 0
+        magnitude = self.largest_code + 1
+        if math.isfinite(value):
+            exponent = math.frexp(max(abs(value), self.smallest_normal))[1] - 1
+            steps = round(Fraction(abs(value)) / Fraction(2) ** (exponent - self.mantissa))
+            magnitude = ((exponent + self.bias - 1) << self.mantissa) + steps
+        # One past the largest code is infinity where there is one, and NaN elsewhere.
+        magnitude = min(magnitude, self.largest_code + (not saturate))
+        return magnitude | sign if magnitude or self.specials != "fnuz" else 0
+
+    def round(self, value: float) -> float:
+        return self.decode(self.encode(value))
+
+    def holds(self, other: "Format") -> bool:
+        """Whether every finite value of `other` is one of ours."""
+        if not self.is_float:
+            return (
+                not other.is_float and self.lowest <= other.lowest <= other.largest <= self.largest
+            )
+        if not other.is_float:
+            return other.bits <= self.mantissa + 1
+        return (
+            self.mantissa >= other.mantissa
+            and self.largest >= other.largest
+            and self.smallest_subnormal <= other.smallest_subnormal
+        )
+
+
+def integer(bits: int, signed: bool = True) -> Format:
+    return Format(f"i{bits}", "signed", bits) if signed else Format(f"u{bits}", "unsigned", bits)
+
+
+BOOL = Format("bool", "bool", 1)
+INDEX = Format("index", "signed", 64)
+I32, I64, U32, U64 = integer(32), integer(64), integer(32, False), integer(64, False)
+F64 = Format("f64", "float", 64, 52, 1023)
+F32 = Format("f32", "float", 32, 23, 127)
+F16 = Format("f16", "float", 16, 10, 15)
+BF16 = Format("bf16", "float", 16, 7, 127)
+FP8 = (
+    Format("f8E4M3FN", "float", 8, 3, 7, "fn"),
+    Format("f8E4M3FNUZ", "float", 8, 3, 8, "fnuz"),
+    Format("f8E5M2", "float", 8, 2, 15),
+    Format("f8E5M2FNUZ", "float", 8, 2, 16, "fnuz"),
+    Format("f8E4M3", "float", 8, 3, 7),
+    Format("f8E3M4", "float", 8, 4, 3),
+    Format("f8E4M3B11FNUZ", "float", 8, 3, 11, "fnuz"),
+)
+_INTEGERS = [integer(bits, signed) for signed in (True, False) for bits in (8, 16, 32, 64)]
+FORMATS = {each.name: each for each in (F64, F32, F16, BF16, *FP8, *_INTEGERS, BOOL, INDEX)}

@@ -1,0 +1,174 @@
+"""The expression level: tensors, each defined by a formula over the tensors before it.
+
+    program = Input... (Compute(axis..., value) | Layout(source, axis, factor))... output...
+
+An index into a Compute is a value of its axis, which need not start at zero.
+"""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+
+from kerneldbg.ir.nodes import Axis, Node, Read, Reduce, reads, transform, walk
+from kerneldbg.ir.numbers import INDEX, Format
+
+
+@dataclass(frozen=True)
+class Tensor:
+    name: str
+    type: Format
+    axes: tuple[Axis, ...]
+    origin: int = field(default=0, compare=False, kw_only=True, repr=False)
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return tuple(axis.extent for axis in self.axes)
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def operands(self) -> tuple[str, ...]:
+        return ()
+
+    def __getitem__(self, indexes: Iterable[Node]) -> Read:
+        return Read(self.type, self.name, tuple(indexes))
+
+    def spelled(self) -> Tensor:
+        """The same tensor as a Compute, where it has a formula."""
+        return self
+
+
+@dataclass(frozen=True)
+class Input(Tensor):
+    pass
+
+
+@dataclass(frozen=True)
+class Routine:
+    """The library call that a compiler matched a tensor to. It does not change the value."""
+
+    kind: str
+    args: tuple[int, ...] = ()
+
+
+@dataclass(frozen=True)
+class Compute(Tensor):
+    body: Node
+    routine: Routine | None = None
+
+    @cached_property
+    def operands(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(read.tensor for read in reads(self.body)))
+
+    @property
+    def terms(self) -> int:
+        """How often the innermost formula is evaluated for one element."""
+        return _terms(self.body)
+
+
+@dataclass(frozen=True)
+class Layout(Tensor):
+    """`source`, with the elements of one axis grouped by their remainder modulo `factor`."""
+
+    source: str
+    axis: int
+    factor: int
+
+    @property
+    def operands(self) -> tuple[str, ...]:
+        return (self.source,)
+
+    @property
+    def block(self) -> int:
+        return self.shape[self.axis] // self.factor
+
+    def spelled(self) -> Compute:
+        indexes: list[Node] = [axis.var for axis in self.axes]
+        grouped = indexes[self.axis]
+        indexes[self.axis] = self.factor * (grouped % self.block) + grouped // self.block
+        body = Read(self.type, self.source, tuple(indexes), origin=self.origin)
+        return Compute(self.name, self.type, self.axes, body, origin=self.origin)
+
+
+@dataclass(frozen=True)
+class Program:
+    """`tensors` holds the inputs first, and every other tensor after its operands."""
+
+    tensors: tuple[Tensor, ...]
+    outputs: tuple[str, ...]
+
+    @cached_property
+    def _by_name(self) -> dict[str, Tensor]:
+        return {tensor.name: tensor for tensor in self.tensors}
+
+    def __getitem__(self, name: str) -> Tensor:
+        return self._by_name[name]
+
+    @property
+    def names(self) -> list[str]:
+        return list(self._by_name)
+
+    @property
+    def inputs(self) -> list[Input]:
+        return [tensor for tensor in self.tensors if isinstance(tensor, Input)]
+
+    @property
+    def definitions(self) -> list[Tensor]:
+        return [tensor for tensor in self.tensors if not isinstance(tensor, Input)]
+
+    @property
+    def computes(self) -> list[Compute]:
+        return [tensor for tensor in self.tensors if isinstance(tensor, Compute)]
+
+    @property
+    def results(self) -> list[Tensor]:
+        return [self[name] for name in self.outputs]
+
+    def nodes(self) -> Iterator[Node]:
+        for tensor in self.computes:
+            yield from walk(tensor.body)
+
+    def map(self, change: Callable[[Tensor], Tensor]) -> Program:
+        return replace(self, tensors=tuple(change(tensor) for tensor in self.tensors))
+
+    def transform(self, rule: Callable[[Node], Node]) -> Program:
+        """Applies `rule` to every node of every formula, children first."""
+        return self.map(
+            lambda each: (
+                replace(each, body=transform(each.body, rule))
+                if isinstance(each, Compute)
+                else each
+            )
+        )
+
+    def pruned(self) -> Program:
+        """Without the definitions that no output needs. Inputs stay: they are the interface."""
+        live = set(self.outputs)
+        for tensor in reversed(self.tensors):
+            if tensor.name in live:
+                live.update(tensor.operands)
+        kept = (each for each in self.tensors if each.name in live or isinstance(each, Input))
+        return replace(self, tensors=tuple(kept))
+
+    def numbered(self) -> Program:
+        """With a new origin on every tensor and every value that is not an index."""
+        counter = itertools.count(1)
+        stamped = self.map(lambda tensor: replace(tensor, origin=next(counter)))
+        return stamped.transform(
+            lambda node: node if node.type == INDEX else replace(node, origin=next(counter))
+        )
+
+
+def axes_of(shape: Iterable[int], stem: str = "i") -> tuple[Axis, ...]:
+    return tuple(Axis(f"{stem}{number}", 0, extent) for number, extent in enumerate(shape))
+
+
+def _terms(node: Node) -> int:
+    inner = max((_terms(child) for child in node.children), default=1)
+    return inner * node.terms if isinstance(node, Reduce) else inner

@@ -1,0 +1,56 @@
+"""A program as a tree: each tensor's formula hangs under the first read of it."""
+
+from kerneldbg.ir.indexes import is_static
+from kerneldbg.ir.listing import Line, Listing
+from kerneldbg.ir.nodes import Node, Op, Read, Reduce, origins
+from kerneldbg.ir.notation import INFIX, heading, spell, spell_axes
+from kerneldbg.ir.program import Compute, Input, Program, Tensor
+
+SYMBOLS = {"sum": "Σ", "prod": "Π", "mul": "×", "div": "÷", "select": "if"}
+
+
+def program_tree(program: Program) -> Listing:
+    lines: list[Line] = []
+    shown: set[str] = set()
+    stack: list[tuple[Tensor | Node, int]] = [(each, 0) for each in reversed(program.results)]
+    while stack:
+        item, depth = stack.pop()
+        if isinstance(item, Tensor):
+            if item.name in shown or (depth and isinstance(item, Input)):
+                continue
+            shown.add(item.name)
+        line, children = _row(item, program)
+        lines.append(Line("  " * depth + line.text, line.origins))
+        stack.extend((child, depth + 1) for child in reversed(children))
+    lines.extend(
+        Line(heading(each), frozenset({each.origin}))
+        for each in program.inputs
+        if each.name not in shown
+    )
+    return Listing("tree", lines)
+
+
+def _row(item: Tensor | Node, program: Program) -> tuple[Line, list[Tensor | Node]]:
+    own = frozenset({item.origin})
+    match item:
+        case Compute():
+            return Line(heading(item), own), [item.body]
+        case Tensor():
+            return Line(heading(item), own), [program[name] for name in item.operands]
+        case Read():
+            return Line(spell(item), own), [program[item.tensor]]
+        case Reduce():
+            return Line(f"{SYMBOLS.get(item.kind, item.kind)} {spell_axes(item.axes)}", own), [
+                item.body
+            ]
+        case Op() if not is_static(item):
+            return Line(_label(item), own), list(item.args)
+    return Line(spell(item, bare=True), origins(item)), []
+
+
+def _label(node: Op) -> str:
+    if node.name == "cast":
+        return f"{node.args[0].type} → {node.type}"
+    if node.name in ("saturate", "bitcast"):
+        return f"{node.name} {node.args[0].type} → {node.type}"
+    return SYMBOLS.get(node.name) or INFIX.get(node.name, (node.name,))[0]

@@ -1,0 +1,12 @@
+"""How much we accept. Each limit is far above real use, and is tested before allocating."""
+
+FILE_BYTES = 2 << 30
+KERNEL_FILE_BYTES = 32 << 20
+NODES = 50_000
+NESTING = 200
+TENSORS = 1_000
+RANK = 16
+ELEMENTS = 1 << 48
+MEMORY_BYTES = 8 << 30
+# Enough for a chain of TENSORS tensors, each a few calls deep.
+RECURSION = 30_000

@@ -1,0 +1,1 @@
+"""From expressions to loops to LLVM IR, one pass to a file."""

@@ -1,0 +1,54 @@
+from dataclasses import dataclass
+
+from kerneldbg.ir.loops import Kernel, Nest, Store, statements, task_bounds
+from kerneldbg.ir.module import Launch, Module
+from kerneldbg.ir.nodes import reads
+from kerneldbg.lower import cost
+from kerneldbg.lower.base import Pass
+from kerneldbg.lower.llvm.builder import FunctionBuilder, ModuleBuilder, symbol
+from kerneldbg.lower.llvm.statements import Statements
+from kerneldbg.lower.llvm.values import Values
+
+
+@dataclass(frozen=True)
+class EmitLlvm(Pass):
+    """Writes each nest as an LLVM function of its buffers and its box."""
+
+    name = "emit-llvm"
+    gives = Module
+    required = True
+
+    def apply(self, kernel: Kernel) -> Module:
+        module = ModuleBuilder()
+        launches = tuple(
+            _function(FunctionBuilder(module, f"nest{number}_{symbol(nest.tensor)}"), nest, kernel)
+            for number, nest in enumerate(kernel.nests)
+        )
+        return Module(module.text(), kernel.buffers, launches, kernel.program, tuple(module.notes))
+
+
+def _function(builder: FunctionBuilder, nest: Nest, kernel: Kernel) -> Launch:
+    used = {nest.tensor}
+    for statement in statements(nest.body):
+        used |= {read.tensor for value in statement.values for read in reads(value)}
+        used |= {statement.target.tensor} if isinstance(statement, Store) else set()
+    buffers = {b.name: (b, builder.fresh("ptr", b.name)) for b in kernel.buffers if b.name in used}
+    values = Values(builder, buffers)
+    bounds = {
+        end.name: builder.fresh("i64", end.name) for axis in nest.axes for end in task_bounds(axis)
+    }
+    values.variables, values.ranges = dict(bounds), nest.ranges
+    with builder.at(nest.origin):
+        Statements(builder, values).emit(nest.body)
+        builder.do("ret void")
+    pointers = [f"ptr noalias {pointer.name}" for _, pointer in buffers.values()]
+    builder.finish([*pointers, *map(str, bounds.values())])
+    return Launch(
+        builder.name,
+        nest.tensor,
+        tuple(buffers),
+        nest.shape,
+        nest.grain,
+        nest.tile,
+        cost.seconds(nest),
+    )

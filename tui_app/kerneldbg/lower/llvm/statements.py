@@ -1,0 +1,122 @@
+"""Emits statements straight to SSA form, so that the IR is fit to read and to run unoptimised."""
+
+from collections.abc import Callable
+
+from kerneldbg.ir.loops import Assign, Block, For, If, Statement, Store, While, statements
+from kerneldbg.ir.nodes import op
+from kerneldbg.lower.llvm.builder import FunctionBuilder, Value
+from kerneldbg.lower.llvm.values import Values
+
+
+class Statements:
+    """Loops test at the bottom. One that may not run at all is guarded by a test at the top."""
+
+    def __init__(self, builder: FunctionBuilder, values: Values) -> None:
+        self._builder, self._values = builder, values
+
+    def emit(self, block: Block) -> None:
+        builder = self._builder
+        for statement in block:
+            outer = builder.note
+            builder.note = statement.note or outer
+            with builder.at(statement.origin):
+                self._statement(statement)
+            builder.note = outer
+
+    def _statement(self, statement: Statement) -> None:
+        values = self._values
+        match statement:
+            case Assign(target=target):
+                values.variables[target.name] = values.emit(statement.value, target.lanes)
+            case Store():
+                values.store(statement.target, statement.value)
+            case If(condition=condition, body=body, otherwise=otherwise):
+                self._choose(statement, values.emit(condition), lambda: self.emit(body), otherwise)
+            case While(condition=condition):
+                self._choose(statement, values.emit(condition), lambda: self._while(statement))
+            case For() if statement.always_runs(values.ranges):
+                self._for(statement)
+            case For(start=start, stop=stop):
+                self._choose(
+                    statement, values.emit(op("lt", start, stop)), lambda: self._for(statement)
+                )
+            case _:
+                raise TypeError("a formula is left that no pass has turned into loops")
+
+    def _carried(self, statement: Statement) -> list[str]:
+        """The variables that are set before `statement` and again inside it."""
+        inside = (each.target.name for each in statements((statement,)) if isinstance(each, Assign))
+        return [name for name in dict.fromkeys(inside) if name in self._values.variables]
+
+    def _for(self, loop: For) -> None:
+        builder, values = self._builder, self._values
+        outer_ranges, outer, carried = values.ranges, dict(values.variables), self._carried(loop)
+        start, stop = values.emit(loop.start), values.emit(loop.stop)
+        values.variables[loop.name], values.ranges = start, loop.inside(outer_ranges)
+
+        def iteration() -> Value:
+            self.emit(loop.body)
+            step = f"add nsw {values.variables[loop.name]}, {loop.step}"
+            following = values.variables[loop.name] = builder.make("i64", step, f"{loop.name}_next")
+            return builder.make("i1", f"icmp slt {following}, {stop.name}")
+
+        self._repeat(f"for_{loop.name}", [loop.name, *carried], iteration)
+        values.variables = outer | {name: values.variables[name] for name in carried}
+        values.ranges = outer_ranges
+
+    def _while(self, loop: While) -> None:
+        def iteration() -> Value:
+            self.emit(loop.body)
+            return self._values.emit(loop.condition)
+
+        self._repeat("while", self._carried(loop), iteration)
+
+    def _repeat(self, hint: str, carried: list[str], iteration: Callable[[], Value]) -> None:
+        builder, values = self._builder, self._values
+        head = builder.label(hint)
+        after, before, initial = builder.label(f"{head}_end"), builder.block, values.variables
+        builder.do(f"br label %{head}")
+        builder.enter(head)
+        first_line = len(builder.lines)
+        phis = {name: builder.fresh(initial[name].type, name) for name in carried}
+        values.variables = initial | phis
+        with builder.branch():
+            builder.do(f"br {iteration()}, label %{head}, label %{after}")
+        builder.lines[first_line:first_line] = [
+            builder.located(
+                f"{phi.name} = phi {phi.type} [ {initial[name].name}, %{before} ], "
+                f"[ {values.variables[name].name}, %{builder.block} ]"
+            )
+            for name, phi in phis.items()
+        ]
+        builder.enter(after)
+
+    def _choose(
+        self,
+        statement: Statement,
+        condition: Value,
+        then: Callable[[], None],
+        otherwise: Block = (),
+    ) -> None:
+        builder, values = self._builder, self._values
+        carried, initial = self._carried(statement), values.variables
+        after = builder.label("endif")
+        arms = {builder.label("then"): then}
+        exits = [] if otherwise else [(builder.block, initial)]
+        if otherwise:
+            arms[builder.label("else")] = lambda: self.emit(otherwise)
+        taken, other = [*arms, after][:2]
+        builder.do(f"br {condition}, label %{taken}, label %{other}")
+        for label, arm in arms.items():
+            builder.enter(label)
+            values.variables = dict(initial)
+            with builder.branch():
+                arm()
+            builder.do(f"br label %{after}")
+            exits.append((builder.block, values.variables))
+        builder.enter(after)
+        values.variables = dict(initial)
+        for name in carried:
+            type_ = initial[name].type
+            incoming = ", ".join(f"[ {final[name].name}, %{block} ]" for block, final in exits)
+            values.variables[name] = builder.make(type_, f"phi {type_} {incoming}", name)

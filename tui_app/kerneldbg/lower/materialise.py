@@ -1,0 +1,101 @@
+from dataclasses import dataclass, replace
+
+import networkx as nx
+
+from kerneldbg.ir.indexes import Linear, Ranges, interval, ranges_of, simplify
+from kerneldbg.ir.loops import Buffer, Define, Kernel, Nest
+from kerneldbg.ir.names import Names
+from kerneldbg.ir.nodes import Axis, Node, Op, Read, Reduce, substitute
+from kerneldbg.ir.program import Compute, Input, Program, Tensor
+from kerneldbg.lower.base import Pass
+
+
+@dataclass(frozen=True)
+class Materialise(Pass):
+    """Puts the tensors in order and gives each a buffer that starts at zero.
+
+    T[i:2:6] = A[i];  C[j:4] = T[j + 2]   ->   T[i:4] = A[i + 2];  C[j:4] = T[j]
+    """
+
+    name = "materialise"
+    takes = Program
+    required = True
+
+    def apply(self, program: Program) -> Kernel:
+        program = _own_outputs(program.map(lambda tensor: tensor.spelled()))
+        ordered = [_rebased(program[name], program) for name in _order(program)]
+        program = Program((*program.inputs, *ordered), program.outputs)
+        buffers = [Buffer(each.name, each.type, each.shape, "input") for each in program.inputs]
+        buffers += [Buffer(each.name, each.type, each.shape, "output") for each in program.results]
+        buffers += [
+            Buffer(each.name, each.type, each.shape, "temporary")
+            for each in ordered
+            if each.name not in program.outputs
+        ]
+        return Kernel(tuple(buffers), tuple(map(_nest, ordered)), program)
+
+
+def _nest(tensor: Tensor) -> Nest:
+    ones = (1,) * len(tensor.axes)
+    return Nest(tensor.name, tensor.axes, (Define(tensor),), ones, ones, origin=tensor.origin)
+
+
+def _own_outputs(program: Program) -> Program:
+    """An input that is returned, or a tensor returned twice, is copied."""
+    names = Names(program.names)
+    tensors, outputs = list(program.tensors), list[str]()
+    for result in program.results:
+        if isinstance(result, Input) or result.name in outputs:
+            body = result[(axis.var for axis in result.axes)]
+            tensors.append(Compute(names.fresh("out"), result.type, result.axes, body))
+            outputs.append(tensors[-1].name)
+        else:
+            outputs.append(result.name)
+    return Program(tuple(tensors), tuple(outputs))
+
+
+def _order(program: Program) -> list[str]:
+    """Depth first from the outputs, so that a tensor is made just before it is used."""
+    graph: nx.DiGraph[str] = nx.DiGraph()
+    graph.add_edges_from(("", name) for name in program.outputs)
+    graph.add_edges_from(
+        (each.name, name) for each in program.definitions for name in each.operands
+    )
+    order = nx.dfs_postorder_nodes(graph, "")
+    return [name for name in order if name and not isinstance(program[name], Input)]
+
+
+def _rebased(tensor: Tensor, program: Program) -> Tensor:
+    if not isinstance(tensor, Compute):
+        return tensor
+    axes = tuple(Axis(axis.name, 0, axis.extent) for axis in tensor.axes)
+    shifts = {axis.name: axis.var + axis.start for axis in tensor.axes if axis.start}
+
+    def visit(node: Node, ranges: Ranges, conditional: bool) -> Node:
+        if isinstance(node, Read):
+            read = _shifted(node, program[node.tensor], bool(shifts))
+            return _widened(read, program[node.tensor], ranges) if conditional else read
+        if isinstance(node, Reduce):
+            ranges = {**ranges, **ranges_of(node.axes)}
+        conditional = conditional or (isinstance(node, Op) and node.name == "select")
+        return node.with_children(tuple(visit(each, ranges, conditional) for each in node.children))
+
+    body = visit(substitute(tensor.body, shifts), ranges_of(axes), False)
+    return replace(tensor, axes=axes, body=body, routine=None)
+
+
+def _shifted(read: Read, source: Tensor, tidy: bool) -> Read:
+    indexes = (
+        Linear.of(index - axis.start).node() if tidy or axis.start else index
+        for index, axis in zip(read.indexes, source.axes, strict=True)
+    )
+    return replace(read, indexes=tuple(indexes))
+
+
+def _widened(read: Read, source: Tensor, ranges: Ranges) -> Read:
+    """Compiled code evaluates both sides of a condition, so the side not taken needs padding."""
+    spans = (interval(simplify(index, ranges), ranges) for index in read.indexes)
+    padding = (
+        max(0, -low, high + 1 - n) for (low, high), n in zip(spans, source.shape, strict=True)
+    )
+    return replace(read, padding=tuple(padding))

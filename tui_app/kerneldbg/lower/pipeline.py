@@ -1,0 +1,131 @@
+"""Sequences of passes, and the strings that name them."""
+
+from __future__ import annotations
+
+import dataclasses
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from kerneldbg.errors import CrashError, InputError, KerneldbgError
+from kerneldbg.ir.loops import Kernel
+from kerneldbg.ir.module import Module
+from kerneldbg.ir.program import Program
+from kerneldbg.lower.base import Pass
+from kerneldbg.lower.emit_llvm import EmitLlvm
+from kerneldbg.lower.generate_loops import GenerateLoops
+from kerneldbg.lower.guard_padding import GuardPadding
+from kerneldbg.lower.materialise import Materialise
+from kerneldbg.lower.merge_reindexing import MergeReindexing
+from kerneldbg.lower.simplify_indexes import SimplifyIndexes
+from kerneldbg.lower.spell_layouts import SpellLayouts
+from kerneldbg.trace.stage import Code
+
+DEFAULT: tuple[Pass, ...] = (
+    SpellLayouts(),
+    MergeReindexing(),
+    Materialise(),
+    GenerateLoops(),
+    GuardPadding(),
+    SimplifyIndexes(),
+    EmitLlvm(),
+)
+# What it takes to run a stage of any level, and no more. Each leaves alone what it has done before.
+PLAIN: tuple[Pass, ...] = (Materialise(), GenerateLoops(), GuardPadding(), EmitLlvm())
+
+_BY_NAME = {each.name: each for each in DEFAULT}
+_LEVELS = {Program: "expressions", Kernel: "loops", Module: "LLVM IR"}
+_ITEM = re.compile(r"\s*([^\s,{}]+)\s*(?:\{([^{}]*)\})?\s*(?:,|$)")
+
+
+@dataclass(frozen=True)
+class Pipeline:
+    passes: tuple[Pass, ...] = DEFAULT
+
+    def __post_init__(self) -> None:
+        level: type = Program
+        for each in self.passes:
+            if each.takes is not level:
+                raise InputError(
+                    f"--pipeline: {each.name} works on {_LEVELS[each.takes]}, "
+                    f"but stands where there are {_LEVELS[level]}"
+                )
+            level = each.gives
+        if missing := [e.name for e in DEFAULT if e.required and e.name not in self.names]:
+            raise InputError(f"--pipeline: it cannot do without {', '.join(missing)}")
+
+    def __str__(self) -> str:
+        return ",".join(map(str, self.passes))
+
+    @property
+    def names(self) -> list[str]:
+        return [each.name for each in self.passes]
+
+    @staticmethod
+    def parse(text: str) -> Pipeline:
+        """`name,name{option=value option=value},...`"""
+        passes, position = [], 0
+        while position < len(text):
+            item = _ITEM.match(text, position)
+            if not item:
+                raise InputError(f"--pipeline: cannot read {text[position:]!r}")
+            passes.append(_configured(_named(item[1], "--pipeline"), item[2] or ""))
+            position = item.end()
+        return Pipeline(tuple(passes))
+
+    def without(self, names: Iterable[str]) -> Pipeline:
+        skipped = set(names)
+        for name in skipped:
+            if (name in _BY_NAME or name not in self.names) and _named(
+                name, "--skip-pass"
+            ).required:
+                raise InputError(f"--skip-pass: the passes after {name} cannot do without it")
+        return Pipeline(tuple(each for each in self.passes if each.name not in skipped))
+
+    def compile(self, program: Program) -> Module:
+        return _apply_all(self.passes, program)
+
+
+def legalise(code: Code) -> Module:
+    """The fixed, plain way to run a stage, so that no later pass's fault is laid at its door."""
+    return _apply_all(PLAIN, code)
+
+
+def apply_pass(each: Pass, code: Code) -> Code:
+    try:
+        result: Code = each.apply(code)
+    except KerneldbgError:
+        raise
+    except Exception as error:
+        raise CrashError(f"{each.name} raised {type(error).__name__}: {error}") from error
+    if not isinstance(result, each.gives):
+        raise CrashError(f"{each.name} returned {type(result).__name__}, not {each.gives.__name__}")
+    return result
+
+
+def _apply_all(passes: Iterable[Pass], code: Code) -> Module:
+    for each in passes:
+        if isinstance(code, each.takes):
+            code = apply_pass(each, code)
+    assert isinstance(code, Module)
+    return code
+
+
+def _named(name: str, flag: str) -> Pass:
+    if name not in _BY_NAME:
+        raise InputError(f"{flag}: no pass {name!r}; there are {', '.join(_BY_NAME)}")
+    return _BY_NAME[name]
+
+
+def _configured(base: Pass, options: str) -> Pass:
+    known = dataclasses.asdict(base)
+    for option in options.replace(",", " ").split():
+        name, _, value = option.partition("=")
+        if name not in known:
+            has = f"it has {', '.join(known)}" if known else "it has none"
+            raise InputError(f"--pipeline: {base.name} has no option {name!r}; {has}")
+        try:
+            known[name] = type(known[name])(value)
+        except ValueError:
+            raise InputError(f"--pipeline: {base.name}: {name} cannot be {value!r}") from None
+    return dataclasses.replace(base, **known)

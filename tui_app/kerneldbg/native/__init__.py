@@ -1,0 +1,1 @@
+"""The worker process, and all that touches llvmlite."""

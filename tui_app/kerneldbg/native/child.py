@@ -1,0 +1,99 @@
+"""Child processes that may die without taking the debugger along, and never outlive it."""
+
+import os
+import signal
+import socket
+import subprocess
+import sys
+import tempfile
+import threading
+import time
+import weakref
+from multiprocessing.connection import Connection
+from typing import Any
+
+from kerneldbg.errors import CancelledError, CrashError, KerneldbgError
+
+POLL_SECONDS = 0.05
+_MEANINGS = {
+    signal.SIGSEGV: "it read or wrote outside its buffers",
+    signal.SIGBUS: "it read or wrote outside its buffers",
+    signal.SIGFPE: "it divided an integer by zero",
+    signal.SIGILL: "it reached a trap or an instruction that this CPU lacks",
+    signal.SIGTRAP: "it reached a trap",
+    signal.SIGKILL: "the worker was killed, perhaps for want of memory",
+}
+
+
+class Child:
+    """Runs a module of ours. multiprocessing cannot start one inside a Textual app."""
+
+    def __init__(self, module: str) -> None:
+        ours, theirs = socket.socketpair()
+        self._errors = tempfile.TemporaryFile()  # noqa: SIM115
+        with theirs:
+            self._process = subprocess.Popen(
+                [sys.executable, "-P", "-m", module, str(theirs.fileno())],
+                stdin=subprocess.PIPE,
+                stdout=subprocess.DEVNULL,
+                stderr=self._errors,
+                pass_fds=[theirs.fileno()],
+                start_new_session=True,
+                env={**os.environ, "PYTHONPATH": os.pathsep.join(sys.path)},
+            )
+        self.connection = Connection(ours.detach())
+        self.close = weakref.finalize(self, _stop, self._process, self.connection, self._errors)
+
+    @property
+    def alive(self) -> bool:
+        return self._process.poll() is None
+
+    @property
+    def stderr(self) -> str:
+        self._errors.seek(0)
+        return self._errors.read().decode(errors="replace")
+
+    def receive(self, deadline: float, cancel: threading.Event | None = None) -> Any:
+        """The next message. One that is an error is raised, as is TimeoutError at `deadline`."""
+        try:
+            while True:
+                if cancel and cancel.is_set():
+                    raise CancelledError("cancelled")
+                if time.monotonic() > deadline:
+                    raise TimeoutError
+                if self.connection.poll(POLL_SECONDS):
+                    message = self.connection.recv()
+                    break
+        except (EOFError, ConnectionError):
+            raise self.death() from None
+        if isinstance(message, KerneldbgError):
+            raise message
+        return message
+
+    def death(self) -> CrashError:
+        code = self._process.wait()
+        said = self.stderr.strip().rpartition("\n")[2]
+        if code >= 0:
+            return CrashError(f"the worker exited with status {code}{said and ': '}{said}")
+        number = signal.Signals(-code)
+        return CrashError(
+            f"{number.name}: {_MEANINGS.get(number) or said or signal.strsignal(number)}"
+        )
+
+
+def _stop(process: subprocess.Popen[bytes], *files: Any) -> None:
+    process.kill()
+    process.communicate()
+    for file in files:
+        file.close()
+
+
+def connect_to_parent() -> Connection:
+    """The child's end. Standard input closes when the parent dies, even while a kernel hangs."""
+
+    def die_with_parent() -> None:
+        os.read(0, 1)
+        os._exit(0)
+
+    threading.Thread(target=die_with_parent, daemon=True).start()
+    return Connection(int(sys.argv[1]))

@@ -1,0 +1,63 @@
+"""What the debugger and its worker say to each other. The worker does without NumPy."""
+
+import mmap
+from dataclasses import dataclass
+
+ALIGNMENT = 64
+# All ones is a NaN in most float formats, and -1 or the largest value in the integer ones.
+POISON = 0xFF
+
+# lo, hi, lo, hi, ...
+Box = tuple[int, ...]
+
+
+def placement(size: int) -> tuple[int, int]:
+    """The length of a buffer's mapping and its offset there, as near the guard page as it fits."""
+    length = -(-max(size, 1) // mmap.PAGESIZE) * mmap.PAGESIZE
+    return length, (length - size) // ALIGNMENT * ALIGNMENT
+
+
+@dataclass(frozen=True)
+class Memory:
+    """`size` is for one call. `shared` identifies the file behind an input or an output."""
+
+    name: str
+    role: str
+    size: int
+    shared: int | None = None
+
+
+@dataclass(frozen=True)
+class Step:
+    symbol: str
+    memories: tuple[str, ...]
+    boxes: list[Box]
+    reported: bool
+
+
+@dataclass(frozen=True)
+class Request:
+    """The descriptors of `new_files` follow it on the socket."""
+
+    text: str
+    optimised: bool
+    memories: list[Memory]
+    steps: list[Step]
+    threads: int
+    calls: int
+    repeat: int
+    sparse: bool
+    new_files: list[int]
+    closed_files: list[int]
+
+
+@dataclass(frozen=True)
+class Progress:
+    step: int
+    box: int
+
+
+@dataclass(frozen=True)
+class Timing:
+    compile_seconds: float
+    kernel_seconds: float

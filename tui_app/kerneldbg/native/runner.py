@@ -1,0 +1,134 @@
+"""Runs modules in a worker, and starts another whenever one dies."""
+
+import os
+import threading
+import time
+import weakref
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from multiprocessing.reduction import send_handle
+
+from kerneldbg import limits
+from kerneldbg.errors import CrashError, InvalidError, NotRunnableError
+from kerneldbg.ir.module import Launch, Module
+from kerneldbg.native import tasks
+from kerneldbg.native.child import Child
+from kerneldbg.native.protocol import Box, Memory, Progress, Request, Step, Timing
+from kerneldbg.native.shared import SharedArray
+
+BASE_SECONDS = 20
+# How many times its estimate a run may take before it counts as hung.
+PATIENCE = 100
+
+# Told of each finished box, with the share of the run that is done.
+Watcher = Callable[[Launch, Box, float], None]
+
+
+def available_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+@dataclass(frozen=True)
+class Resources:
+    threads: int = field(default_factory=available_cores)
+    timeout: float | None = None
+    memory: int = limits.MEMORY_BYTES
+
+    def admit(self, size: int) -> None:
+        if size > self.memory:
+            raise NotRunnableError(
+                f"its tensors take {size / 2**30:,.1f} GiB, over the limit of "
+                f"{self.memory / 2**30:.3g} GiB (--max-memory)"
+            )
+
+
+class Runner:
+    """Serves one thread at a time. Setting `cancel` stops the run in hand."""
+
+    def __init__(self, resources: Resources | None = None) -> None:
+        self.resources = resources or Resources()
+        self.cancel = threading.Event()
+        self._child: Child | None = None
+        self._sent: dict[int, weakref.ref[SharedArray]] = {}
+
+    def start(self) -> Child:
+        if not (self._child and self._child.alive):
+            self.close()
+            self._child = Child("kerneldbg.native.worker")
+        return self._child
+
+    def close(self) -> None:
+        if self._child:
+            self._child.close()
+        self._child, self._sent = None, {}
+
+    def run(
+        self,
+        module: Module,
+        arrays: Mapping[str, SharedArray],
+        plan: tasks.Plan | None = None,
+        *,
+        optimised: bool = False,
+        repeat: int = 1,
+        watcher: Watcher | None = None,
+    ) -> Timing:
+        """Fills the outputs among `arrays`. `optimised` applies LLVM's O3 first."""
+        self.resources.admit(sum(buffer.bytes for buffer in module.buffers))
+        plan = plan or tasks.whole(module, self.resources.threads)
+        child = self.start()
+        calls = max((array.calls for array in arrays.values()), default=1)
+        new = {array.key: array for array in arrays.values() if array.key not in self._sent}
+        closed = [key for key, array in self._sent.items() if array() is None]
+        self._sent = {key: array for key, array in self._sent.items() if key not in closed}
+        self._sent |= {key: weakref.ref(array) for key, array in new.items()}
+        request = Request(
+            module.text,
+            optimised,
+            [
+                Memory(b.name, b.role, b.bytes, arrays[b.name].key if b.name in arrays else None)
+                for b in module.buffers
+            ],
+            [
+                Step(launch.symbol, launch.buffers, boxes, bool(watcher) and not plan.partial)
+                for launch, boxes in zip(module.launches, plan.boxes, strict=True)
+            ],
+            threads=1 if plan.partial else self.resources.threads,
+            calls=calls,
+            repeat=repeat,
+            sparse=plan.partial,
+            new_files=list(new),
+            closed_files=closed,
+        )
+        limit = self.resources.timeout or BASE_SECONDS + PATIENCE * plan.seconds * calls * repeat
+        try:
+            child.connection.send(request)
+            for array in new.values():
+                send_handle(child.connection, array.file, 0)
+            return self._await(child, module, plan, time.monotonic() + limit, watcher)
+        except (InvalidError, NotRunnableError):
+            raise
+        except BaseException as error:
+            failure = child.death() if isinstance(error, ConnectionError) else error
+            self.close()
+            if isinstance(error, TimeoutError):
+                raise CrashError(
+                    f"timed out: still running after {limit:.3g} s (--timeout)"
+                ) from None
+            raise failure from None
+
+    def _await(
+        self,
+        child: Child,
+        module: Module,
+        plan: tasks.Plan,
+        deadline: float,
+        watcher: Watcher | None,
+    ) -> Timing:
+        done = 0.0
+        while isinstance(message := child.receive(deadline, self.cancel), Progress):
+            assert watcher
+            launch, boxes = module.launches[message.step], plan.boxes[message.step]
+            done += launch.seconds / len(boxes) / (module.seconds or 1)
+            watcher(launch, boxes[message.box], min(done, 1))
+        assert isinstance(message, Timing)
+        return message

@@ -1,0 +1,65 @@
+"""Arrays that the debugger and its worker both see."""
+
+import itertools
+import math
+import mmap
+import os
+import tempfile
+import weakref
+from typing import IO, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from kerneldbg.errors import NotRunnableError
+from kerneldbg.ir.numbers import Format
+from kerneldbg.native.protocol import placement
+
+Array = NDArray[Any]
+_keys = itertools.count()
+
+
+def storage_dtype(element: Format) -> np.dtype[Any]:
+    """How a format lies in memory and in `.npy`: a narrow float as an unsigned integer."""
+    letter = {"float": "f", "signed": "i", "unsigned": "u", "bool": "b"}[element.kind]
+    return np.dtype(f"{'u' if element.is_narrow else letter}{element.size}")
+
+
+class SharedArray:
+    """Zeros, mapped from an unlinked file: containers cap /dev/shm below the size of one input.
+
+    The first axis of `array` counts calls of the kernel.
+    """
+
+    def __init__(
+        self, element: Format, shape: tuple[int, ...], calls: int = 1, dense: bool = True
+    ) -> None:
+        self.key, self.type, self.shape, self.calls = next(_keys), element, shape, calls
+        count = calls * math.prod(shape)
+        length, offset = placement(count * element.size)
+        try:
+            self.file = _unlinked_file()
+            weakref.finalize(self, os.close, self.file)
+            os.ftruncate(self.file, length)
+            flags = mmap.MAP_SHARED | getattr(mmap, "MAP_POPULATE", 0) * dense
+            mapping = mmap.mmap(self.file, length, flags=flags)
+        except OSError as error:
+            raise NotRunnableError(f"cannot allocate {length:,} bytes: {error.strerror}") from None
+        flat = np.frombuffer(mapping, storage_dtype(element), count, offset)
+        self.array: Array = flat.reshape(calls, *shape)
+
+    @staticmethod
+    def holding(element: Format, calls: Array) -> "SharedArray":
+        shared = SharedArray(element, calls.shape[1:], len(calls))
+        shared.array[...] = calls
+        return shared
+
+    def save(self, file: IO[bytes]) -> None:
+        np.save(file, self.array[0])
+
+
+def _unlinked_file() -> int:
+    if hasattr(os, "memfd_create"):
+        return os.memfd_create("kerneldbg")
+    with tempfile.TemporaryFile() as file:
+        return os.dup(file.fileno())

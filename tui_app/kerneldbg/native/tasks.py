@@ -1,0 +1,103 @@
+"""Which boxes to run: all of every tensor, or just those that some output elements need."""
+
+import itertools
+import math
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from kerneldbg.ir.indexes import interval, scoped
+from kerneldbg.ir.module import Launch, Module
+from kerneldbg.ir.nodes import Read
+from kerneldbg.ir.program import Compute, Tensor
+from kerneldbg.native.protocol import Box
+from kerneldbg.native.shared import Array
+
+TASK_SECONDS = 0.05
+SHORTEST_TASK_SECONDS = 0.0005
+CALL_SECONDS = 3e-6
+MOST_TASKS = 4096
+
+
+@dataclass(frozen=True)
+class Plan:
+    """The boxes of each launch. Those of a partial plan may overlap, so one thread runs them."""
+
+    boxes: list[list[Box]]
+    seconds: float
+    partial: bool = False
+
+
+def whole(module: Module, threads: int) -> Plan:
+    return Plan([_cut(launch, threads) for launch in module.launches], module.seconds)
+
+
+def _cut(launch: Launch, threads: int) -> list[Box]:
+    """Cuts outer axes first, and below the launch's tile only to give each thread a task."""
+    if 0 in launch.shape:
+        return []
+    busy = min(4 * threads, launch.seconds / SHORTEST_TASK_SECONDS) if threads > 1 else 1
+    wanted = min(max(launch.seconds / TASK_SECONDS, busy), MOST_TASKS)
+    steps = list(launch.shape)
+
+    def count() -> int:
+        return math.prod(
+            -(-extent // step) for extent, step in zip(launch.shape, steps, strict=True)
+        )
+
+    for units, goal in ((launch.tile, wanted), (launch.grain, min(busy, threads))):
+        for axis, unit in enumerate(units):
+            if count() < goal:
+                parts = math.ceil(goal / count() / threads) * threads
+                steps[axis] = min(steps[axis], -(-steps[axis] // (parts * unit)) * unit)
+    cuts = [
+        [(low, min(low + step, extent)) for low in range(0, extent, step)]
+        for extent, step in zip(launch.shape, steps, strict=True)
+    ]
+    return [tuple(itertools.chain(*box)) for box in itertools.product(*cuts)]
+
+
+def needed(module: Module, wanted: Mapping[str, Array]) -> Plan:
+    """`wanted` gives each output's boxes, as an array [box, axis, (first, last)]."""
+    assert module.program
+    demand: defaultdict[str, list[Array]] = defaultdict(list)
+    for name, boxes in wanted.items():
+        demand[name].append(boxes)
+    chosen, seconds = [], 0.0
+    for launch in reversed(module.launches):
+        boxes, share = _aligned(launch, demand[launch.tensor])
+        seconds += launch.seconds * share + CALL_SECONDS * len(boxes)
+        flat = (boxes + np.array([0, 1])).reshape(len(boxes), 2 * len(launch.shape))
+        chosen.append([tuple(box) for box in flat.tolist()])
+        for name, read in _boxes_read(module.program[launch.tensor], boxes):
+            demand[name].append(read)
+    return Plan(chosen[::-1], seconds, partial=True)
+
+
+def _aligned(launch: Launch, requests: list[Array]) -> tuple[Array, float]:
+    """Distinct boxes on the launch's grain that cover `requests`, and their share of the tensor."""
+    shape, grain = np.array(launch.shape, np.int64), np.array(launch.grain, np.int64)
+    boxes = np.concatenate([np.empty((0, len(shape), 2), np.int64), *requests])
+    first, last = np.maximum(boxes[..., 0], 0), np.minimum(boxes[..., 1], shape - 1)
+    boxes = np.stack(
+        [first // grain * grain, np.minimum((last // grain + 1) * grain, shape) - 1], -1
+    )
+    boxes = boxes[(first <= last).all(axis=1)]
+    boxes = np.unique(boxes, axis=0) if len(shape) else boxes[:1]
+    share = float(((boxes[..., 1] - boxes[..., 0] + 1) / np.maximum(shape, 1)).prod(axis=1).sum())
+    if share >= 1:
+        return np.stack([0 * shape, shape - 1], -1)[np.newaxis], 1.0
+    return boxes, share
+
+
+def _boxes_read(tensor: Tensor, boxes: Array) -> Iterator[tuple[str, Array]]:
+    assert isinstance(tensor, Compute)
+    own = {axis.name: (boxes[:, n, 0], boxes[:, n, 1]) for n, axis in enumerate(tensor.axes)}
+    for node, ranges in scoped(tensor.body, own):
+        if isinstance(node, Read):
+            read = np.empty((len(boxes), len(node.indexes), 2), np.int64)
+            for number, index in enumerate(node.indexes):
+                read[:, number, 0], read[:, number, 1] = interval(index, ranges)
+            yield node.tensor, read

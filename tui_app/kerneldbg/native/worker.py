@@ -1,0 +1,154 @@
+"""The process in which native code runs."""
+
+import ctypes
+import functools
+import math
+import os
+import resource
+import threading
+import time
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from multiprocessing.connection import Connection
+from multiprocessing.reduction import recv_handle
+
+from kerneldbg.errors import CrashError, KerneldbgError, NotRunnableError
+from kerneldbg.native.child import connect_to_parent
+from kerneldbg.native.jit import Linker
+from kerneldbg.native.protocol import POISON, Memory, Progress, Request, Step, Timing
+from kerneldbg.native.regions import Region
+
+# Beyond this a temporary starts as zeros, which come free, rather than poisoned.
+POISONED_BYTES = 16 << 20
+STACK_BYTES = 256 << 20
+
+Regions = dict[str, Region]
+
+
+class Worker:
+    def __init__(self, connection: Connection) -> None:
+        self._connection = connection
+        self._sending = threading.Lock()
+        self._link = functools.lru_cache(maxsize=256)(Linker().link)
+        self._files: dict[int, int] = {}
+        self._mapped: dict[tuple[int, str], Region] = {}
+
+    def serve(self) -> None:
+        while True:
+            request: Request = self._connection.recv()
+            self._update_files(request)
+            try:
+                self._send(self._run(request))
+            except KerneldbgError as error:
+                self._send(error)
+            except (MemoryError, OSError) as error:
+                self._send(NotRunnableError(f"the worker is out of memory: {error}"))
+
+    def _send(self, message: object) -> None:
+        with self._sending:
+            self._connection.send(message)
+
+    def _update_files(self, request: Request) -> None:
+        for key in request.new_files:
+            self._files[key] = recv_handle(self._connection)
+        for key in request.closed_files:
+            os.close(self._files.pop(key))
+        self._mapped = {key: each for key, each in self._mapped.items() if key[0] in self._files}
+
+    def _run(self, request: Request) -> Timing:
+        started = time.perf_counter()
+        symbols = tuple(step.symbol for step in request.steps)
+        library = self._link(request.text, symbols, request.optimised)
+        compile_seconds = time.perf_counter() - started
+
+        common = {m.name: self._region(m, request) for m in request.memories if m.role != "local"}
+        threads = [
+            common | {m.name: Region(m.size) for m in request.memories if m.role == "local"}
+            for _ in range(request.threads)
+        ]
+        watched = {region: name for regions in threads for name, region in regions.items()}
+        for region in watched:
+            region.arm()
+        functions = [_function(library[step.symbol], step) for step in request.steps]
+
+        best = math.inf
+        with ThreadPoolExecutor(request.threads) as pool:
+            for _ in range(request.repeat):
+                started = time.perf_counter()
+                if request.calls > 1:
+                    pool.submit(self._run_calls, request, functions, threads[0]).result()
+                else:
+                    for number, function in enumerate(functions):
+                        self._run_step(pool, number, request.steps[number], function, threads)
+                best = min(best, time.perf_counter() - started)
+        for region, name in watched.items():
+            if side := region.overrun():
+                raise CrashError(f"it wrote {side} of {name}")
+        return Timing(compile_seconds, best)
+
+    def _region(self, memory: Memory, request: Request) -> Region:
+        if memory.shared is not None and request.calls == 1:
+            return self._shared(memory, request)
+        region = Region(memory.size, dense=not request.sparse)
+        if memory.size <= POISONED_BYTES:
+            region.fill(POISON)
+        return region
+
+    def _shared(self, memory: Memory, request: Request) -> Region:
+        assert memory.shared is not None
+        key = memory.shared, memory.role
+        if key not in self._mapped:
+            size, file = memory.size * request.calls, self._files[memory.shared]
+            self._mapped[key] = Region(size, file, memory.role == "output", not request.sparse)
+        return self._mapped[key]
+
+    def _run_step(
+        self,
+        pool: ThreadPoolExecutor,
+        number: int,
+        step: Step,
+        function: Callable[..., None],
+        threads: list[Regions],
+    ) -> None:
+        # Iterating over a range is atomic, so the threads can share it as their queue.
+        queue = iter(range(len(step.boxes)))
+
+        def drain(regions: Regions) -> None:
+            addresses = [regions[name].address for name in step.memories]
+            for box in queue:
+                function(*addresses, *step.boxes[box])
+                if step.reported:
+                    self._send(Progress(number, box))
+
+        list(pool.map(drain, threads[: len(step.boxes)]))
+
+    def _run_calls(
+        self, request: Request, functions: list[Callable[..., None]], regions: Regions
+    ) -> None:
+        """Calls a small kernel on each slice of its inputs, through the same guarded buffers."""
+        slices = [
+            (memory, self._shared(memory, request).address, regions[memory.name])
+            for memory in request.memories
+            if memory.shared is not None
+        ]
+        for call in range(request.calls):
+            for memory, address, region in slices:
+                ctypes.memmove(region.address, address + call * memory.size, memory.size)
+            for step, function in zip(request.steps, functions, strict=True):
+                for box in step.boxes:
+                    function(*(regions[name].address for name in step.memories), *box)
+            for memory, address, region in slices:
+                if memory.role == "output":
+                    ctypes.memmove(address + call * memory.size, region.address, memory.size)
+
+
+def _function(address: int, step: Step) -> Callable[..., None]:
+    bounds = len(step.boxes[0]) if step.boxes else 0
+    arguments = [ctypes.c_void_p] * len(step.memories) + [ctypes.c_int64] * bounds
+    return ctypes.CFUNCTYPE(None, *arguments)(address)
+
+
+if __name__ == "__main__":
+    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+    threading.stack_size(STACK_BYTES)
+    Worker(connect_to_parent()).serve()

@@ -1,0 +1,1 @@
+"""Rewrites from expression to expression."""

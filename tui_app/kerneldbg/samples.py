@@ -1,0 +1,29 @@
+"""The bundled samples. `sample:NAME` is a path."""
+
+from pathlib import Path
+
+from kerneldbg.errors import InputError
+
+PREFIX = "sample:"
+# Name -> file and description.
+SAMPLES = {
+    "conv-to-matmul": (
+        "conv_to_matmul.kd",
+        "A correct derivation, from a 3x3 convolution to a matmul",
+    ),
+    "conv-to-matmul-expr": ("conv_to_matmul", "The same, as EinNet .expr files"),
+    "banded-matmul": ("banded_matmul.kd", "A dilated banded matmul, with a wrong layout step"),
+    "banded-matmul-expr": ("banded_matmul", "The same, as EinNet .expr files"),
+}
+
+
+def locate(path: str) -> Path:
+    name = path.removeprefix(PREFIX)
+    if name not in SAMPLES:
+        raise InputError(f"{path}: no such sample; there are {', '.join(SAMPLES)}")
+    # A wheel carries the folder inside the package. A checkout has it at the top.
+    package = Path(__file__).parent
+    folder = (
+        package / "bundled" if (package / "bundled").is_dir() else package.parents[1] / "samples"
+    )
+    return folder / SAMPLES[name][0]

@@ -1,0 +1,1 @@
+"""Stages, the graph that joins them, and how two of them compare."""

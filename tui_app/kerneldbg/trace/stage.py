@@ -1,0 +1,79 @@
+"""One step of a compilation: something to read and, with luck, something to run."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal, NoReturn
+
+from kerneldbg.errors import KerneldbgError
+from kerneldbg.ir.bounds import check_bounds
+from kerneldbg.ir.listing import Listing
+from kerneldbg.ir.loop_notation import kernel_listing
+from kerneldbg.ir.loops import Kernel
+from kerneldbg.ir.module import Module, llvm_listing
+from kerneldbg.ir.notation import program_listing
+from kerneldbg.ir.program import Program
+from kerneldbg.ir.tree import program_tree
+
+Level = Literal["expr", "loops", "mlir", "llvm", "asm", "recorded"]
+Code = Program | Kernel | Module
+
+
+@dataclass(eq=False)
+class Stage:
+    """Text and code are made on demand. `build` raises the reason why there is no code."""
+
+    name: str
+    level: Level
+    render: Callable[[], Listing]
+    build: Callable[[], Code]
+    note: str = ""
+    program: Program | None = None
+    # The stage that this one lowers. Its origins are nodes of that stage.
+    source: Stage | None = None
+    # Its pass did nothing.
+    unchanged: bool = False
+
+    @staticmethod
+    def of(name: str, code: Code, note: str = "", source: Stage | None = None) -> Stage:
+        if isinstance(code, Kernel):
+            return Stage(
+                name, "loops", lambda: kernel_listing(code), lambda: code, note, None, source
+            )
+        if isinstance(code, Module):
+            return Stage(
+                name,
+                "llvm",
+                lambda: llvm_listing(code.text, code.notes),
+                lambda: code,
+                note,
+                None,
+                source,
+            )
+        program = code if source else code.numbered()
+
+        def checked() -> Program:
+            check_bounds(program)
+            return program
+
+        return Stage(name, "expr", lambda: program_listing(program), checked, note, program, source)
+
+    @cached_property
+    def listing(self) -> Listing:
+        return self.render()
+
+    @cached_property
+    def tree(self) -> Listing:
+        """Only expressions have a tree apart from their text."""
+        return program_tree(self.program) if self.program else self.listing
+
+
+def failing(error: KerneldbgError) -> Callable[[], NoReturn]:
+    """The `build` of a stage that has no code."""
+
+    def build() -> NoReturn:
+        raise error.with_traceback(None)
+
+    return build

@@ -1,0 +1,80 @@
+"""A graph of stages. A derivation is a chain, and lowering a stage hangs another chain under it."""
+
+import difflib
+from collections.abc import Iterable
+
+import networkx as nx
+
+from kerneldbg.errors import InputError
+from kerneldbg.trace.stage import Stage
+
+
+class Trace:
+    """Stages keep the position at which they were added. Edges lead from parent to child."""
+
+    def __init__(self, name: str, path: str = "") -> None:
+        self.name, self.path = name, path
+        self.stages: list[Stage] = []
+        self.graph: nx.DiGraph[Stage] = nx.DiGraph()
+        self.selected: Stage | None = None
+        self.findings: list[str] = []
+        self.guesses: list[str] = []
+
+    def note(self, finding: str) -> None:
+        if finding not in self.findings:
+            self.findings.append(finding)
+
+    def guess(self, finding: str) -> None:
+        """Notes an assumption that the verdict would rest on, so that it cannot be a pass."""
+        self.note(finding)
+        self.guesses.append(finding)
+
+    def add(
+        self, stage: Stage, parent: Stage | None = None, reference: Stage | None = None
+    ) -> Stage:
+        """`reference` is what it must equal: by default the stage it lowers, or its parent's."""
+        reference = reference or stage.source or (parent and self.reference(parent)) or stage
+        self.graph.add_node(stage, position=len(self.stages), reference=reference)
+        if parent:
+            self.graph.add_edge(parent, stage)
+        self.stages.append(stage)
+        return stage
+
+    def extend(self, stages: Iterable[Stage], parent: Stage | None = None) -> None:
+        for stage in stages:
+            parent = self.add(stage, parent)
+
+    def position(self, stage: Stage) -> int:
+        return int(self.graph.nodes[stage]["position"])
+
+    def reference(self, stage: Stage) -> Stage:
+        reference: Stage = self.graph.nodes[stage]["reference"]
+        return reference
+
+    def parent(self, stage: Stage) -> Stage | None:
+        return next(self.graph.predecessors(stage), None)
+
+    def title(self, stage: Stage) -> str:
+        return f"{self.position(stage)} {stage.name}"
+
+    @property
+    def given(self) -> list[Stage]:
+        """The stages that are not our lowering of another."""
+        return [stage for stage in self.stages if not stage.source]
+
+    def lowering(self, source: Stage) -> list[Stage]:
+        return [stage for stage in self.stages if stage.source is source]
+
+    def find(self, key: str) -> Stage:
+        """The stage with this position or, failing that, the first with this name."""
+        if key.isascii() and key.removeprefix("-").isdigit() and len(key) < 12:
+            if -len(self.stages) <= int(key) < len(self.stages):
+                return self.stages[int(key)]
+        for stage in self.stages:
+            if stage.name == key:
+                return stage
+        near = difflib.get_close_matches(key, [stage.name for stage in self.stages], 1)
+        hint = f"did you mean {near[0]}?" if near else "`show --list` names them"
+        raise InputError(
+            f"{self.path or self.name}: no stage {key!r} among 0..{len(self.stages) - 1}; {hint}"
+        )
