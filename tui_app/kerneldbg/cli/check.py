@@ -1,10 +1,19 @@
+"""`kerneldbg check`: a verdict on every stage."""
+
+from __future__ import annotations
+
 import json
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from kerneldbg.cli import options
 from kerneldbg.cli.terminal import progress, say
+
+if TYPE_CHECKING:
+    from kerneldbg.check.verdict import Report
+    from kerneldbg.session import Session
+    from kerneldbg.trace.trace import Trace
 
 COLOURS = {
     "pass": "green",
@@ -31,14 +40,16 @@ def check(context: click.Context, /, paths: tuple[str, ...], as_json: bool, **gi
     reports = []
     with options.new_session(given) as session:
         for trace in options.open_traces(session, paths, given):
-            with progress() as update:
-                reports.append(
-                    session.check_all(
-                        trace, lambda stage: update(f"checking {trace.name}: {trace.title(stage)}")
-                    )
-                )
+            reports.append(_checked(session, trace))
             for line, status in () if as_json else report.as_lines(reports[-1]):
                 say(line, COLOURS.get(status))
     if as_json:
         say(json.dumps(report.as_json(reports), indent=1, allow_nan=False))
     context.exit(report.exit_status(reports))
+
+
+def _checked(session: Session, trace: Trace) -> Report:
+    with progress() as update:
+        return session.check_all(
+            trace, lambda stage: update(f"checking {trace.name}: {trace.title(stage)}")
+        )

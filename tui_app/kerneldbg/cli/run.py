@@ -1,3 +1,5 @@
+"""`kerneldbg run`: one stage's outputs and its time."""
+
 from __future__ import annotations
 
 import json
@@ -70,7 +72,8 @@ def run(
         say(json.dumps(summary, indent=1))
         return
     say(
-        f"{trace.name}, stage {trace.title(stage)}: ran in {execution.kernel_seconds:.4g} s, compiled in {execution.compile_seconds:.2g} s"
+        f"{trace.name}, stage {trace.title(stage)}: ran in {execution.kernel_seconds:.4g} s, "
+        f"compiled in {execution.compile_seconds:.2g} s"
     )
     for name, each in execution.outputs.items():
         say(f"  {name}: {each.type}{list(each.shape)}")

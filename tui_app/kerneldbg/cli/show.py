@@ -1,3 +1,5 @@
+"""`kerneldbg show`: stages as text, as differences, or in another format."""
+
 from __future__ import annotations
 
 from pathlib import Path
@@ -89,9 +91,8 @@ def _diff(trace: Trace, stage: Stage, tree: bool) -> None:
         say(f"# {trace.title(stage)} has no stage before it")
         return
     say(f"--- {trace.title(parent)}\n+++ {trace.title(stage)}")
-    for line in unified(*(each.tree if tree else each.listing for each in (parent, stage))) or [
-        "# no change"
-    ]:
+    before, after = (each.tree if tree else each.listing for each in (parent, stage))
+    for line in unified(before, after) or ["# no change"]:
         say(line, {"+": "green", "-": "red"}.get(line[0]))
 
 
@@ -110,3 +111,5 @@ def _convert(
     else:
         stage = stage or trace.selected or stages[-1]
         say(export.as_expr(trace, stage, 0).removesuffix("\n"))
+    for guess in trace.guesses if kind == "expr" else ():
+        say(f"kerneldbg: .expr has no way to record this: {guess}", err=True)

@@ -32,6 +32,8 @@ def as_files(trace: Trace, stages: Sequence[Stage], target: Path, kind: str) -> 
     if target.suffix.lower() == ".expr":
         return {target: as_expr(trace, stages[-1], 0)}
     prefix = identifier(trace.name)
+    if (stale := target / f"{prefix}_{len(stages)}.expr").exists():
+        raise InputError(f"{stale}: it would be read as a further stage; choose another folder")
     return {
         target / f"{prefix}_{n}.expr": as_expr(trace, stage, n) for n, stage in enumerate(stages)
     }

@@ -13,6 +13,8 @@ from kerneldbg.formats.source import ReadOptions, Source
 from kerneldbg.trace.trace import Trace
 
 MOST_FILES = 10_000
+# These may quote a kernel without being one. They are read only when named.
+PASSED_OVER = (".md", ".rst", ".html", ".svg", ".py", "~")
 
 
 @dataclass(frozen=True)
@@ -78,7 +80,7 @@ def _files(folder: Path) -> list[Path]:
     files, folders = [], [folder]
     while folders:
         for entry in folders.pop().iterdir():
-            if entry.name.startswith(".") or entry.name.endswith("~"):
+            if entry.name.startswith(".") or entry.name.lower().endswith(PASSED_OVER):
                 continue
             if entry.is_file():
                 files.append(entry)

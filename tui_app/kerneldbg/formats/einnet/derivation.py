@@ -145,13 +145,17 @@ class _Derivation:
         if found:
             basis = f"among {len(found)} layouts that fit the stage before it"
         self._trace.guess(
-            f"Assumed: {_describe(layout)}, guessed {basis}. --layout {layout.name}=AXIS:FACTOR states it."
+            f"Assumed: {_describe(layout)}, guessed {basis}. "
+            f"--layout {layout.name}=AXIS:FACTOR states it."
         )
         return layout
 
 
 def _describe(layout: Layout) -> str:
-    return f"{layout.name} is {layout.source} with the layout of axis {layout.axis}, factor {layout.factor}"
+    return (
+        f"{layout.name} is {layout.source} with the layout of axis {layout.axis}, "
+        f"factor {layout.factor}"
+    )
 
 
 def _negative_dividends(program: Program) -> Iterator[str]:
@@ -160,6 +164,6 @@ def _negative_dividends(program: Program) -> Iterator[str]:
             divides = isinstance(node, Op) and node.name in ("floordiv", "mod")
             if divides and interval(node.children[0], ranges)[0] < 0:
                 yield (
-                    f"Assumed: {spell(node)}, whose dividend can be negative, rounds down as EinNet's "
-                    "generated code does. Its interpreter rounds towards zero."
+                    f"Assumed: {spell(node)}, whose dividend can be negative, rounds down as "
+                    "EinNet's generated code does. Its interpreter rounds towards zero."
                 )

@@ -46,6 +46,7 @@ def infer(layout: Layout, program: Program, previous: Program) -> list[Layout]:
         (before, after, ranges)
         for before in [read for read in old if read not in kept] or old
         for after, ranges in _reads(program, layout.name)
+        if len(before.indexes) == len(after.indexes)
     ]
     for fits in (_same_element, _same_strides):
         if found := [c for c in _candidates(layout) if any(fits(c, *pair) for pair in pairs)]:
@@ -95,8 +96,8 @@ def seam_warning(layout: Layout, program: Program) -> str | None:
         if high // layout.block > low // layout.block and _slides(within, ranges):
             return (
                 f"The read {spell(read)} crosses the seams between the {layout.factor} blocks of "
-                f"{layout.block} that {layout.name} has on axis {layout.axis}: there it takes elements "
-                f"of the next block, where {layout.source} would have had padding."
+                f"{layout.block} that {layout.name} has on axis {layout.axis}: there it takes "
+                f"elements of the next block, where {layout.source} would have had padding."
             )
     return None
 

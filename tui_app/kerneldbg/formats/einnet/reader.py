@@ -38,8 +38,8 @@ class StageReader:
         self.findings: list[str] = []
 
     def read(self) -> Program:
-        if "0" not in self._document:
-            raise InputError("node 0, the root, is missing")
+        if not isinstance(self._document.get("0"), dict):
+            raise InputError("node 0, the root, is missing or is no object")
         root = self._operand("0", "out")
         for key in (
             members(self._document, "nnetInputs", str) if "nnetInputs" in self._document else ()
@@ -52,9 +52,8 @@ class StageReader:
     def _node(self, key: str) -> Iterator[dict[str, Any]]:
         """Errors raised inside are put down to this node."""
         if not isinstance(self._document.get(key), dict):
-            raise InputError(
-                f"it refers to node {key}, which {'is no object' if key in self._document else 'is missing'}"
-            )
+            fault = "is no object" if key in self._document else "is missing"
+            raise InputError(f"it refers to node {key}, which {fault}")
         if key in self._open:
             cycle = " -> ".join([*self._open[self._open.index(key) :], key])
             raise NodeError(f"node {key}: it contains itself, in the cycle {cycle}")

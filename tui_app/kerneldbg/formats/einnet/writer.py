@@ -22,7 +22,11 @@ def write(program: Program, depth: int, name: str, note: str = "") -> str:
         raise InputError(".expr cannot hold a stage with several outputs")
     writer = _Writer(program)
     writer.operand(program.results[0], ())
-    header = {"Version": 1, "Msg": f"=== Depth {depth} {name}: {note}"}
+    header: dict[str, Any] = {"Version": 1, "Msg": f"=== Depth {depth} {name}: {note}"}
+    # An input that nothing reads is still part of the kernel's interface.
+    named = {node["name"] for node in writer.nodes.values() if node["type"] == schema.TENSOR}
+    if unread := [each for each in program.inputs if each.name not in named]:
+        header["nnetInputs"] = [writer.operand(each, ()) for each in unread]
     rows = (
         f"  {json.dumps(key)}: {json.dumps(node)}" for key, node in (header | writer.nodes).items()
     )

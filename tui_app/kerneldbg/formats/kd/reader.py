@@ -62,13 +62,16 @@ def parse(text: str, name: str = "kernel", path: str = "") -> Trace:
 
 
 def _syntax_tree(text: str) -> ast.Module:
+    if (nul := text.find("\0")) >= 0:
+        line = text.count("\n", 0, nul) + 1
+        raise InputError(f"line {line}: it holds a NUL character")
     try:
         with warnings.catch_warnings(action="ignore"):
             return ast.parse(textwrap.dedent(text))
     except SyntaxError as cause:
         raise InputError(f"line {cause.lineno or 1}: {cause.msg}") from None
     except (ValueError, RecursionError, MemoryError):
-        raise InputError("line 1: the text holds a NUL, or is nested too deeply") from None
+        raise InputError("line 1: the text is nested too deeply") from None
 
 
 @contextlib.contextmanager
@@ -126,24 +129,7 @@ def _in_order(definitions: dict[str, Definition]) -> list[str]:
     graph: nx.DiGraph[str] = nx.DiGraph()
     graph.add_nodes_from(definitions)
     for name, statement in definitions.items():
-        assert statement.value
-        axes = {
-            each.target.id
-            for each in ast.walk(statement)
-            if isinstance(each, ast.comprehension) and isinstance(each.target, ast.Name)
-        }
-        axes |= {
-            each.lower.id
-            for each in ast.walk(statement)
-            if isinstance(each, ast.Slice) and isinstance(each.lower, ast.Name)
-        }
-        trees = list(ast.walk(statement.value))
-        called = {each.func for each in trees if isinstance(each, ast.Call)}
-        holders = {each.value for each in trees if isinstance(each, ast.Subscript | ast.Attribute)}
-        for each in trees:
-            if isinstance(each, ast.Name) and each.id in definitions and each not in called:
-                if each in holders or each.id not in axes:
-                    graph.add_edge(each.id, name)
+        graph.add_edges_from((used, name) for used in _uses(statement) if used in definitions)
     try:
         return list(
             nx.lexicographical_topological_sort(graph, key=lambda name: definitions[name].lineno)
@@ -154,6 +140,23 @@ def _in_order(definitions: dict[str, Definition]) -> list[str]:
         raise error(
             definitions[cycle[0]], f"{cycle[0]} depends on itself, in the cycle {path}"
         ) from None
+
+
+def _uses(statement: Definition) -> Iterator[str]:
+    """The names that stand for tensors, as opposed to axes or functions."""
+    assert statement.value
+    axes, called, holders = set(), set(), set()
+    for tree in ast.walk(statement):
+        match tree:
+            case ast.comprehension(target=ast.Name(id=axis)) | ast.Slice(lower=ast.Name(id=axis)):
+                axes.add(axis)
+            case ast.Call():
+                called.add(tree.func)
+            case ast.Subscript() | ast.Attribute():
+                holders.add(tree.value)
+    for tree in (each for each in ast.walk(statement.value) if isinstance(each, ast.Name)):
+        if tree not in called and (tree in holders or tree.id not in axes):
+            yield tree.id
 
 
 def _input(name: str, annotation: ast.expr) -> Input:

@@ -61,11 +61,9 @@ def arguments(call: ast.Call, *names: str, **defaults: Any) -> list[ast.expr]:
     given: dict[str | None, ast.expr] = dict(zip(order, call.args, strict=False))
     keywords = {keyword.arg: keyword.value for keyword in call.keywords}
     repeated = given.keys() & keywords.keys()
-    given = (
-        {key: ast.Constant(value, lineno=call.lineno) for key, value in defaults.items()}
-        | given
-        | keywords
-    )  # type: ignore[assignment]
+    given |= keywords
+    for key, value in defaults.items():
+        given.setdefault(key, ast.copy_location(ast.Constant(value), call))
     if len(call.args) > len(order) or repeated or given.keys() != set(order):
         raise error(call, f"expected {ast.unparse(call.func)}({', '.join(order)})")
     return [given[key] for key in order]
