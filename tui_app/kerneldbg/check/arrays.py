@@ -18,7 +18,8 @@ def exact_dtype(element: Format) -> np.dtype[Any]:
     import ml_dtypes
 
     name = "bfloat16" if element == BF16 else f"float8_{element.name[2:].lower()}"
-    return np.dtype(getattr(ml_dtypes, name))
+    scalar: type[np.generic] = getattr(ml_dtypes, name)
+    return np.dtype(scalar)
 
 
 def value_dtype(element: Format) -> np.dtype[Any]:

@@ -110,7 +110,10 @@ class Checker:
             if "timed out" in str(fault):
                 raise
             result = self._trials(oracle, stage, self._compiled(oracle, code, False), run, observer)
-            finding = f"kerneldbg's own pipeline fails on {stage.name}, which was run unoptimised instead: {fault}"
+            finding = (
+                f"kerneldbg's own pipeline fails on {stage.name}, "
+                f"which was run unoptimised instead: {fault}"
+            )
             return replace(result, findings=(*result.findings, finding))
 
     def _compiled(self, oracle: Oracle, program: Program, fast: bool) -> Executable:
@@ -252,5 +255,6 @@ def _confirm(trial: Trial, program: Program, executable: Executable, result: Res
     own_value = own.at(program.outputs[number], at)
     if trial.wrong(np.array([witness.actual], own_value[0].dtype), own_value, output).any():
         raise OwnFaultError(
-            f"kerneldbg miscompiled this stage, whose expression gives {own_value[0][0]} at {witness}"
+            f"kerneldbg miscompiled this stage, "
+            f"whose expression gives {own_value[0][0]} at {witness}"
         )

@@ -1,5 +1,6 @@
 """A reference stage: the inputs to try, the places to look, and the values to expect there."""
 
+import itertools
 import math
 from collections.abc import Iterator, Sequence
 from functools import cached_property
@@ -73,10 +74,17 @@ class Oracle:
 
     def all_inputs(self) -> Iterator[Inputs]:
         """Made when first needed: a stage that fails early never pays for the rest."""
-        yield from list(self._made)
-        for inputs in self._maker:
-            self._made.append(inputs)
-            yield inputs
+        for number in itertools.count():
+            if number == len(self._made):
+                try:
+                    self._made.append(next(self._maker))
+                except StopIteration:
+                    return
+                except BaseException:
+                    # A generator that raised is finished, and later stages would pass untried.
+                    self._maker = itertools.islice(self._make(), number, None)
+                    raise
+            yield self._made[number]
 
     def _make(self) -> Iterator[Inputs]:
         if self._given:

@@ -81,10 +81,8 @@ def summary(result: Result) -> str:
 def as_lines(report: Report) -> Iterator[tuple[str, str]]:
     """Each line, with the status or verdict that colours it."""
     trace = report.trace
-    yield (
-        f"{MARKS[report.verdict]} {trace.name}: {report.verdict}, {report.headline.removeprefix('unknown: ')}",
-        report.verdict,
-    )
+    verdict, headline = report.verdict, report.headline.removeprefix("unknown: ")
+    yield f"{MARKS[verdict]} {trace.name}: {verdict}, {headline}", verdict
     width = min(max((len(stage.name) for stage in trace.stages), default=0), 32)
     for status, group in itertools.groupby(trace.stages, lambda stage: report[stage].status):
         stages = list(group)

@@ -32,7 +32,8 @@ class Witness:
 
     def __str__(self) -> str:
         where = f"{self.output}[{', '.join(map(str, self.index))}]"
-        return f"{where}: expected {number(self.expected, self.type)}, got {number(self.actual, self.type)}"
+        expected, actual = number(self.expected, self.type), number(self.actual, self.type)
+        return f"{where}: expected {expected}, got {actual}"
 
 
 def number(value: float, element: Format) -> str:

@@ -13,6 +13,7 @@ from kerneldbg.check.inputs import LABELS, Inputs
 from kerneldbg.check.oracle import Oracle, only_converts
 from kerneldbg.check.reference import coordinates
 from kerneldbg.check.result import RIGHT, WRONG, Evidence, Result, Witness
+from kerneldbg.check.suspects import Suspects
 from kerneldbg.ir.module import Launch, Module
 from kerneldbg.ir.program import Tensor
 from kerneldbg.native import tasks
@@ -22,8 +23,6 @@ from kerneldbg.native.shared import Array, SharedArray
 
 PARTIAL_SECONDS = 0.04
 FEWEST_POSITIONS = 16
-# How many of the elements on which two compiled stages differ are put to the reference.
-SUSPECTS = 256
 
 # Told the share of the run that is done, and what has been compared so far.
 Observer = Callable[[float, Evidence | None], None]
@@ -114,7 +113,7 @@ class Trial:
         wanted = {}
         for buffer in executable.module.outputs:
             at = positions[executable.names[buffer.name]]
-            points = np.array(coordinates(at, buffer.shape)[1:], np.int64).reshape(-1, len(at)).T
+            points = np.stack(coordinates(at, buffer.shape), axis=-1)[:, 1:]
             wanted[buffer.name] = np.stack([points, points], axis=-1)
         return tasks.needed(executable.module, wanted)
 
@@ -150,46 +149,30 @@ class Trial:
         for number, offset in enumerate(coordinates(sample.positions, output.shape)[1:]):
             inside &= (box[2 * number] <= offset) & (offset < box[2 * number + 1])
         if baseline and live.everywhere is not None:
-            window = (0, *map(slice, box[::2], box[1::2]))
+            window = tuple(map(slice, box[::2], box[1::2]))
             pair = (
-                decode(each[output.name].array[window], each[output.name].type)
+                decode(each[output.name].array[0, *window], each[output.name].type)
                 for each in (self.outputs, baseline)
             )
-            live.everywhere[window[1:]] = np.where(same(*pair), RIGHT, WRONG)
+            live.everywhere[window] = np.where(same(*pair), RIGHT, WRONG)
         return replace(sample.where(done | inside), everywhere=live.everywhere)
 
     def _everywhere(self, sampled: Evidence, baseline: SharedArray) -> Evidence:
-        """Compiled code names the suspects, and the reference judges them."""
-        output, shared = self.oracle.program[sampled.output], self.outputs[sampled.output]
-        actual, theirs = (decode(each.array, each.type).reshape(-1) for each in (shared, baseline))
-        apart = ~same(actual, theirs)
-        suspects = np.flatnonzero(apart)
-        if self.exact and not self.tolerance:
-            suspects = suspects[:: max(1, len(suspects) // SUSPECTS)]
-        else:
-            with np.errstate(all="ignore"):
-                distance = np.nan_to_num(
-                    abs(actual[suspects].astype(np.float64) - theirs[suspects]), nan=np.inf
-                )
-            worst = (
-                np.argpartition(-distance, min(SUSPECTS, len(suspects) - 1))[:SUSPECTS]
-                if len(suspects)
-                else suspects
-            )
-            apart[suspects], suspects, others = False, suspects[worst], suspects
-        judged = self._evidence(
-            output, suspects, self.oracle.expected(self.inputs, output, self.exact, suspects)
-        )
-        evidence = sampled.joined(judged)
-        if (self.tolerance or not self.exact) and evidence.wrong.any():
-            # Elements count as wrong beyond the largest gap that the reference let pass.
-            passed = evidence.where(~evidence.wrong).positions
-            apart[others] = distance > 2 * distance[np.isin(others, passed)].max(initial=0)
-        apart[evidence.positions] = evidence.wrong
-        if not evidence.wrong.any():
-            apart[...] = False
-        mask = apart.reshape(self.inputs.calls, *output.shape).any(axis=0)
-        return replace(evidence, everywhere=np.asarray(mask.view(np.uint8) + np.uint8(RIGHT)))
+        """Compiled code names the suspects, and the reference judges the worst of them."""
+        output = self.oracle.program[sampled.output]
+        suspects = Suspects.between(self.outputs[output.name], baseline)
+        worst = suspects.worst()
+        expected = self.oracle.expected(self.inputs, output, self.exact, worst)
+        evidence = sampled.joined(self._evidence(output, worst, expected))
+
+        wrong = np.zeros((self.inputs.calls, output.size), bool)
+        if evidence.wrong.any():
+            if not self.exact or self.tolerance:
+                suspects = suspects.beyond(evidence.positions[~evidence.wrong])
+            wrong.put(suspects.positions, True)
+            wrong.put(evidence.positions, evidence.wrong)
+        marks = np.where(wrong.any(axis=0), np.uint8(WRONG), np.uint8(RIGHT))
+        return replace(evidence, everywhere=marks.reshape(output.shape))
 
     def _result(self, evidence: list[Evidence]) -> Result:
         checked, mismatches = (

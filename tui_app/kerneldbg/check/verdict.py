@@ -61,7 +61,8 @@ class Report:
         sentences = []
         for (reference, lowered), results in groups.items():
             least = min(results, key=lambda result: result.checked)
-            count = f"{len(results)} {'lowering ' * lowered}stage{'s match' if results[1:] else ' matches'}"
+            claim = "stages match" if len(results) > 1 else "stage matches"
+            count = f"{len(results)} {'lowering ' * lowered}{claim}"
             coverage = (
                 least.coverage if least.checked == least.total else f"at least {least.coverage}"
             )

@@ -71,7 +71,7 @@ def _escape(
     found = {
         name: int(values.flat[at]) for (name, values), at in zip(grid.items(), first, strict=True)
     }
-    return {name: found.get(name, start) for name, (start, _) in ranges.items()}
+    return {name: start for name, (start, _) in ranges.items()} | found
 
 
 def _grid(names: list[str], ranges: Ranges) -> dict[str, Any]:

@@ -23,6 +23,8 @@ class Listing:
 
     language: str
     lines: list[Line] = field(default_factory=list)
+    # The number of its first line in the file that it comes from.
+    first_line: int = 1
 
     @staticmethod
     def of(language: str, text: str) -> "Listing":

@@ -4,7 +4,8 @@
     statement = For | While | If | Assign | Store | Define
 
 A nest computes any box of its tensor that it is given: `i_lo <= i < i_hi` on each axis. A box is
-a task, and is never empty. Threads, progress, cancellation and partial runs are all ways of choosing boxes.
+a task, and is never empty. Threads, progress, cancellation and partial runs are all ways of
+choosing boxes.
 """
 
 from __future__ import annotations

@@ -106,7 +106,8 @@ def heading(tensor: Tensor) -> str:
             call = f"{routine.kind}({_commas(routine.args)})" if routine.args else routine.kind
             return f"{tensor.name}[{spell_axes(tensor.axes)}]: {call} ="
         case Layout():
-            return f"{tensor.name} = layout({tensor.source}, axis={tensor.axis}, factor={tensor.factor})"
+            options = f"axis={tensor.axis}, factor={tensor.factor}"
+            return f"{tensor.name} = layout({tensor.source}, {options})"
     assert isinstance(tensor, Input)
     return f"{tensor.name}: {tensor.type}[{_commas(tensor.shape)}]"
 

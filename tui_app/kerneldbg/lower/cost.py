@@ -1,7 +1,7 @@
 """A rough guess at how long a nest runs, good enough to size tasks, samples and time limits."""
 
 from kerneldbg.ir.indexes import evaluate, is_static
-from kerneldbg.ir.loops import Block, For, Nest, While, task_bounds
+from kerneldbg.ir.loops import Block, For, Nest, Statement, While, task_bounds
 from kerneldbg.ir.nodes import Op, Read, variables, walk
 from kerneldbg.ir.numbers import INDEX
 
@@ -10,7 +10,7 @@ UNKNOWN_TRIPS = 8
 
 
 def seconds(nest: Nest) -> float:
-    known = {}
+    known: dict[str, int] = {}
     for axis in nest.axes:
         low, high = task_bounds(axis)
         known |= {low.name: 0, high.name: axis.stop}
@@ -23,13 +23,16 @@ def _operations(block: Block, known: dict[str, int]) -> float:
     for statement in block:
         nodes = (node for value in statement.values for node in walk(value))
         total += sum(isinstance(node, Op | Read) and node.type != INDEX for node in nodes)
-        trips, inner = UNKNOWN_TRIPS if isinstance(statement, For | While) else 1, known
-        if isinstance(statement, For) and all(map(is_static, statement.values)):
-            if variables(*statement.values) <= known.keys():
-                start, stop = (int(evaluate(value, known)) for value in statement.values)
-                trips, inner = (
-                    max(0, -((start - stop) // statement.step)),
-                    known | {statement.name: start},
-                )
+        trips, inner = _trips(statement, known)
         total += trips * sum(_operations(each, inner) + bool(each) for each in statement.blocks)
     return total
+
+
+def _trips(statement: Statement, known: dict[str, int]) -> tuple[int, dict[str, int]]:
+    """How often its blocks run, and the variables that are known the first time."""
+    if not isinstance(statement, For):
+        return UNKNOWN_TRIPS if isinstance(statement, While) else 1, known
+    if not all(is_static(end) and variables(end) <= known.keys() for end in statement.values):
+        return UNKNOWN_TRIPS, known
+    start, stop = (int(evaluate(end, known)) for end in statement.values)
+    return len(range(start, stop, statement.step)), known | {statement.name: start}

@@ -3,9 +3,9 @@ from dataclasses import dataclass, replace
 import networkx as nx
 
 from kerneldbg.ir.indexes import Linear, Ranges, interval, ranges_of, simplify
-from kerneldbg.ir.loops import Buffer, Define, Kernel, Nest
+from kerneldbg.ir.loops import Buffer, Define, Kernel, Nest, task_bounds
 from kerneldbg.ir.names import Names
-from kerneldbg.ir.nodes import Axis, Node, Op, Read, Reduce, substitute
+from kerneldbg.ir.nodes import Axis, Node, Op, Read, Reduce, Var, substitute, transform, walk
 from kerneldbg.ir.program import Compute, Input, Program, Tensor
 from kerneldbg.lower.base import Pass
 
@@ -22,7 +22,7 @@ class Materialise(Pass):
     required = True
 
     def apply(self, program: Program) -> Kernel:
-        program = _own_outputs(program.map(lambda tensor: tensor.spelled()))
+        program = _own_outputs(program.map(lambda tensor: _clear_of_bounds(tensor.spelled())))
         ordered = [_rebased(program[name], program) for name in _order(program)]
         program = Program((*program.inputs, *ordered), program.outputs)
         buffers = [Buffer(each.name, each.type, each.shape, "input") for each in program.inputs]
@@ -38,6 +38,27 @@ class Materialise(Pass):
 def _nest(tensor: Tensor) -> Nest:
     ones = (1,) * len(tensor.axes)
     return Nest(tensor.name, tensor.axes, (Define(tensor),), ones, ones, origin=tensor.origin)
+
+
+def _clear_of_bounds(tensor: Tensor) -> Tensor:
+    """Renames any axis called `i_lo` or `i_hi`, which would hide an end of the box along `i`."""
+    if not isinstance(tensor, Compute):
+        return tensor
+    reduced = (axis for each in walk(tensor.body) if isinstance(each, Reduce) for axis in each.axes)
+    own = {axis.name for axis in (*tensor.axes, *reduced)}
+    bounds = {end.name for axis in tensor.axes for end in task_bounds(axis)}
+    names = Names(own | bounds)
+    fresh = {name: names.fresh(name) for name in sorted(own & bounds)}
+
+    def renamed(axes: tuple[Axis, ...]) -> tuple[Axis, ...]:
+        return tuple(replace(axis, name=fresh.get(axis.name, axis.name)) for axis in axes)
+
+    def rename(node: Node) -> Node:
+        if isinstance(node, Var) and node.name in fresh:
+            return replace(node, name=fresh[node.name])
+        return replace(node, axes=renamed(node.axes)) if isinstance(node, Reduce) else node
+
+    return replace(tensor, axes=renamed(tensor.axes), body=transform(tensor.body, rename))
 
 
 def _own_outputs(program: Program) -> Program:

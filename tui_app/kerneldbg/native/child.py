@@ -12,7 +12,7 @@ import weakref
 from multiprocessing.connection import Connection
 from typing import Any
 
-from kerneldbg.errors import CancelledError, CrashError, KerneldbgError
+from kerneldbg.errors import CancelledError, CrashError, InvalidError, KerneldbgError
 
 POLL_SECONDS = 0.05
 _MEANINGS = {
@@ -70,9 +70,13 @@ class Child:
             raise message
         return message
 
-    def death(self) -> CrashError:
+    def death(self) -> KerneldbgError:
         code = self._process.wait()
         said = self.stderr.strip().rpartition("\n")[2]
+        if "Broken module found" in said:
+            # Given debug information, LLVM's parser runs the verifier itself and aborts.
+            complaint = " ".join(line.strip() for line in self.stderr.splitlines()[:-1][:2])
+            return InvalidError(f"LLVM's verifier rejects it: {complaint}")
         if code >= 0:
             return CrashError(f"the worker exited with status {code}{said and ': '}{said}")
         number = signal.Signals(-code)

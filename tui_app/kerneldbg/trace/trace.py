@@ -1,6 +1,7 @@
 """A graph of stages. A derivation is a chain, and lowering a stage hangs another chain under it."""
 
 import difflib
+import re
 from collections.abc import Iterable
 
 import networkx as nx
@@ -67,9 +68,9 @@ class Trace:
 
     def find(self, key: str) -> Stage:
         """The stage with this position or, failing that, the first with this name."""
-        if key.isascii() and key.removeprefix("-").isdigit() and len(key) < 12:
-            if -len(self.stages) <= int(key) < len(self.stages):
-                return self.stages[int(key)]
+        count = len(self.stages)
+        if re.fullmatch(r"-?[0-9]{1,11}", key) and -count <= int(key) < count:
+            return self.stages[int(key)]
         for stage in self.stages:
             if stage.name == key:
                 return stage

@@ -57,7 +57,8 @@ class ModuleBuilder:
         self._metadata: dict[str, str] = {}
         self._file = self.metadata('!DIFile(filename: "origins", directory: "")')
         self._unit = self.metadata(
-            f"distinct !DICompileUnit(language: DW_LANG_C, file: {self._file}, emissionKind: LineTablesOnly)"
+            f"distinct !DICompileUnit(language: DW_LANG_C, file: {self._file}, "
+            "emissionKind: LineTablesOnly)"
         )
 
     def metadata(self, text: str) -> str:
