@@ -41,6 +41,7 @@ def random_index(rng, names, depth=2):
             f"{rng.choice(('min', 'max'))}({left}, {right} + {small})",
             f"abs({left} - {small})",
             f"({left}*{right})",
+            f"({left}//(abs({right}) + 1))",
         ]
     )
 

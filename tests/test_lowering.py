@@ -86,3 +86,14 @@ def test_origins_reach_optimised_ir_and_assembly():
     assert any("load" in line for line in lines(optimised, read))
     assert not any("fadd" in line for line in lines(optimised, division))
     assert any("div" in line for line in lines(assembly, division))
+
+
+@pytest.mark.parametrize("seed", range(500, 540))
+def test_partial_runs_compute_all_that_their_positions_need(checker, monkeypatch, seed):
+    monkeypatch.setattr("kerneldbg.check.checker.LOWERED_WHOLE_SECONDS", -1)
+    monkeypatch.setattr("kerneldbg.check.oracle.REFERENCE_TERMS", 1)
+    monkeypatch.setattr("kerneldbg.check.oracle.MOST_POSITIONS", 3)
+    text = random_kernel(seed)
+    trace = lowered(text, until="emit-llvm")
+    result = checker.check(trace, trace.stages[-1])
+    assert result.status == "match", f"{result.reason}\n{text}"

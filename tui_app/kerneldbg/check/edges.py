@@ -62,7 +62,8 @@ def _boundaries(target: Format, most: int) -> Array:
     values = decode(codes[codes <= target.largest_code].view(storage_dtype(target)), target)
     values = values.astype(np.float64)
     exponents = np.frexp(np.maximum(values, target.smallest_normal))[1] - 1
-    return np.concatenate([values, values + np.ldexp(0.5, exponents - target.mantissa)])
+    with np.errstate(over="ignore"):
+        return np.concatenate([values, values + np.ldexp(0.5, exponents - target.mantissa)])
 
 
 def edge_inputs(

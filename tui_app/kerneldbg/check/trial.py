@@ -151,7 +151,7 @@ class Trial:
         if baseline and live.everywhere is not None:
             window = tuple(map(slice, box[::2], box[1::2]))
             pair = (
-                decode(each[output.name].array[0, *window], each[output.name].type)
+                decode(each[output.name].array[0][window], each[output.name].type)
                 for each in (self.outputs, baseline)
             )
             live.everywhere[window] = np.where(same(*pair), RIGHT, WRONG)

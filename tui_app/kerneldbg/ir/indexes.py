@@ -134,6 +134,11 @@ def interval(node: Node, ranges: Ranges) -> Interval:
     return Linear.of(node).interval(ranges)
 
 
+def is_bounded(node: Node, ranges: Ranges) -> bool:
+    """Whether every part has a known interval. Only then do arrays of intervals fit in 64 bits."""
+    return all(interval(each, ranges) != UNBOUNDED for each in walk(node) if each.type == INDEX)
+
+
 def _atom_interval(atom: Node, ranges: Ranges) -> Interval:
     match atom:
         case Var(name=name):
@@ -144,6 +149,9 @@ def _atom_interval(atom: Node, ranges: Ranges) -> Interval:
                 return low // divisor, high // divisor
             one_block = low // divisor == high // divisor
             return one_block * (low % divisor), divisor - 1 - one_block * (~high % divisor)
+        case Op(name="floordiv" | "mod", args=(value, Const(value=divisor))) if divisor < 0:
+            mirrored = op(atom.name, op("neg", value), -divisor)
+            return interval(mirrored if atom.name == "floordiv" else op("neg", mirrored), ranges)
         case Op(name="min" | "max" | "mul" | "select" | "abs", args=args):
             return _hull(atom.name, [interval(arg, ranges) for arg in args[-2:]])
     return UNBOUNDED

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from kerneldbg.ir.indexes import interval, scoped
+from kerneldbg.ir.indexes import UNBOUNDED, interval, is_bounded, ranges_of, scoped
 from kerneldbg.ir.module import Launch, Module
 from kerneldbg.ir.nodes import Read
 from kerneldbg.ir.program import Compute, Tensor
@@ -95,9 +95,11 @@ def _aligned(launch: Launch, requests: list[Array]) -> tuple[Array, float]:
 def _boxes_read(tensor: Tensor, boxes: Array) -> Iterator[tuple[str, Array]]:
     assert isinstance(tensor, Compute)
     own = {axis.name: (boxes[:, n, 0], boxes[:, n, 1]) for n, axis in enumerate(tensor.axes)}
-    for node, ranges in scoped(tensor.body, own):
+    for node, ranges in scoped(tensor.body, {}):
         if isinstance(node, Read):
             read = np.empty((len(boxes), len(node.indexes), 2), np.int64)
             for number, index in enumerate(node.indexes):
-                read[:, number, 0], read[:, number, 1] = interval(index, ranges)
+                known = is_bounded(index, {**ranges_of(tensor.axes), **ranges})
+                span = interval(index, {**own, **ranges}) if known else UNBOUNDED
+                read[:, number, 0], read[:, number, 1] = span
             yield node.tensor, read
