@@ -10,3 +10,4 @@ ELEMENTS = 1 << 48
 MEMORY_BYTES = 8 << 30
 # Enough for a chain of TENSORS tensors, each a few calls deep.
 RECURSION = 30_000
+STACK_BYTES = 256 << 20

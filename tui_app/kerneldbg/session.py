@@ -1,6 +1,7 @@
 """All that a user can do, with no terminal attached."""
 
-from collections.abc import Callable, Iterator, Sequence
+import threading
+from collections.abc import Callable, Sequence
 
 from kerneldbg.check.checker import Checker
 from kerneldbg.check.execute import Execution, execute
@@ -9,16 +10,18 @@ from kerneldbg.check.result import Result
 from kerneldbg.check.settings import Settings
 from kerneldbg.check.trial import Observer
 from kerneldbg.check.verdict import Report
-from kerneldbg.errors import InputError
+from kerneldbg.errors import InputError, KerneldbgError
 from kerneldbg.formats.load import load
 from kerneldbg.formats.source import ReadOptions
+from kerneldbg.ir.listing import Listing
 from kerneldbg.ir.program import Layout
 from kerneldbg.lower.driver import lower
 from kerneldbg.native.target import host
 from kerneldbg.trace.stage import Stage
 from kerneldbg.trace.trace import Trace
 
-LOWERED_FORMS = ("llvm", "llvm-opt", "asm")
+_FORM_TITLES = {"llvm": "LLVM IR", "llvm-opt": "Optimised LLVM IR", "asm": "Assembly"}
+LOWERED_FORMS = tuple(_FORM_TITLES)
 
 
 class Session:
@@ -30,6 +33,8 @@ class Session:
         self.options = options or ReadOptions()
         self.checker = Checker(settings or Settings())
         self.results: dict[Stage, Result] = {}
+        self._lowerings: dict[Stage, list[Stage]] = {}
+        self._lowering = threading.RLock()
 
     def __enter__(self) -> "Session":
         return self
@@ -76,18 +81,36 @@ class Session:
                 except InputError as error:
                     raise error.at(trace.path) from None
 
-    def lowered(self, stage: Stage) -> list[Stage]:
-        """The stages that lower `stage`, not yet part of any trace."""
+    def _lowered(self, stage: Stage) -> list[Stage]:
+        """The stages that lower `stage`, whether or not they are part of its trace yet."""
         if not stage.program or stage.source:
             raise InputError(
                 f"stage {stage.name} cannot be lowered: it is not one of the file's expressions"
             )
-        return list(lower(stage, self.settings.pipeline, host()))
+        with self._lowering:
+            if stage not in self._lowerings:
+                self._lowerings[stage] = list(lower(stage, self.settings.pipeline, host()))
+            return self._lowerings[stage]
 
     def lower(self, trace: Trace, stage: Stage) -> list[Stage]:
-        if not trace.lowering(stage):
-            trace.extend(self.lowered(stage), stage)
-        return trace.lowering(stage)
+        with self._lowering:
+            if not trace.lowering(stage):
+                trace.extend(self._lowered(stage), stage)
+            return trace.lowering(stage)
+
+    def linked(self, trace: Trace, stage: Stage, form: str) -> tuple[str, Listing]:
+        """A title and a listing to show beside `stage`: where it came from, or what it becomes."""
+        if stage.source:
+            return f"Source: {trace.title(stage.source)}", stage.source.tree
+        if not stage.program:
+            return "", Listing("text")
+        title = f"{_FORM_TITLES[form]} of {trace.title(stage)}"
+        if form != "llvm":
+            return title, _form(self._lowered(stage), form).listing
+        try:
+            return title, Stage.of(form, self.settings.pipeline.compile(stage.program)).listing
+        except KerneldbgError as error:
+            return title, Listing.of("text", str(error))
 
     @staticmethod
     def lone_kernel(trace: Trace) -> Stage | None:
@@ -105,9 +128,7 @@ class Session:
             or sources[-1]
         )
         if key in LOWERED_FORMS:
-            stages = self.lower(trace, source)
-            llvm = [stage for stage in stages if stage.level == "llvm"] or stages[-1:]
-            return {"llvm": llvm[0], "llvm-opt": llvm[-1], "asm": stages[-1]}[key]
+            return _form(self.lower(trace, source), key)
         if key in self.settings.pipeline.names or (self.lone_kernel(trace) and key != "0"):
             self.lower(trace, source)
         return trace.find(key)
@@ -118,21 +139,45 @@ class Session:
         result = self.results[stage] = self.checker.check(trace, stage, run, observer)
         return result
 
-    def unchecked(self, trace: Trace) -> Iterator[Stage]:
-        return (stage for stage in list(trace.stages) if stage not in self.results)
+    def _needs_lowering(self, trace: Trace) -> Stage | None:
+        kernel = self.lone_kernel(trace)
+        sound = kernel in self.results and not self.results[kernel].fails
+        return kernel if sound and len(trace.stages) == 1 else None
 
-    def check_all(self, trace: Trace, on_stage: Callable[[Stage], None] = lambda _: None) -> Report:
-        if kernel := self.lone_kernel(trace):
+    def finished(self, trace: Trace) -> bool:
+        return all(s in self.results for s in trace.stages) and not self._needs_lowering(trace)
+
+    def check_next(self, trace: Trace, on_stage: Callable[[Stage], None] = lambda _: None) -> bool:
+        """Takes one step towards the verdict on `trace`. False if there is none left to take."""
+        if kernel := self._needs_lowering(trace):
             self.checker.runner.start()
-            if not self.check(trace, kernel).fails:
-                self.lower(trace, kernel)
-        for stage in self.unchecked(trace):
+            self.lower(trace, kernel)
+        elif stage := next((each for each in trace.stages if each not in self.results), None):
             on_stage(stage)
             self.check(trace, stage)
+        else:
+            return False
+        return True
+
+    def check_all(self, trace: Trace, on_stage: Callable[[Stage], None] = lambda _: None) -> Report:
+        while self.check_next(trace, on_stage):
+            pass
         return self.report(trace)
+
+    def cancel(self) -> None:
+        """Stops the check in hand, from any thread. Checks raise CancelledError until `resume`."""
+        self.checker.runner.cancel.set()
+
+    def resume(self) -> None:
+        self.checker.runner.cancel.clear()
 
     def report(self, trace: Trace) -> Report:
         return Report(trace, self.results)
 
     def run(self, stage: Stage, repeat: int = 1) -> Execution:
         return execute(stage, self.settings, self.checker.runner, repeat)
+
+
+def _form(lowering: list[Stage], form: str) -> Stage:
+    llvm = [stage for stage in lowering if stage.level == "llvm"] or lowering[-1:]
+    return {"llvm": llvm[0], "llvm-opt": llvm[-1], "asm": lowering[-1]}[form]

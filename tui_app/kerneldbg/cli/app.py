@@ -1,3 +1,112 @@
+from __future__ import annotations
+
+import os
+import re
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
 import click
 
-open_app = click.Command("open")
+from kerneldbg import files
+from kerneldbg.cli import options
+from kerneldbg.cli.terminal import say
+from kerneldbg.errors import InputError
+
+if TYPE_CHECKING:
+    from kerneldbg.session import Session
+    from kerneldbg.trace.trace import Trace
+    from kerneldbg.ui.app import Debugger
+
+
+@click.command("open")
+@click.argument("paths", metavar="[PATH]...", nargs=-1, type=options.PATH)
+@click.option(
+    "--headless",
+    is_flag=True,
+    help="Run with no terminal, print the screen, and exit as `check` does.",
+)
+@click.option(
+    "--keys", default="", metavar="K,K,...", help="With --headless: keys to press, as in n,n,b."
+)
+@click.option(
+    "--size",
+    default="160x48",
+    metavar="WxH",
+    show_default=True,
+    help="With --headless: the screen's size.",
+)
+@click.option(
+    "--screenshot",
+    type=options.NEW_FILE,
+    metavar="FILE.svg",
+    help="With --headless: save the screen.",
+)
+@options.lowering
+@options.checking
+@options.reading
+@options.running
+@click.pass_context
+def open_app(
+    context: click.Context,
+    /,
+    paths: tuple[str, ...],
+    headless: bool,
+    keys: str,
+    size: str,
+    screenshot: Path | None,
+    **given: Any,
+) -> None:
+    """Open the app. With no PATH, pick a sample or a file."""
+    if not headless and (keys or screenshot):
+        raise InputError("--keys and --screenshot go with --headless")
+    if not headless:
+        _take_terminal(paths)
+    from kerneldbg.ui.app import Debugger
+
+    def start() -> tuple[Session, Sequence[Trace]]:
+        session = options.new_session(given)
+        return session, options.open_traces(session, paths, given) if paths else []
+
+    app = Debugger(start)
+    if headless:
+        context.exit(_headless(app, keys, size, screenshot))
+    app.run()
+    if app.failure:
+        raise app.failure
+    context.exit(app.return_code or 0)
+
+
+def _take_terminal(paths: Sequence[str]) -> None:
+    """Keys come from descriptor 0, so piped input moves aside for the terminal."""
+    try:
+        if sys.stdout.isatty() and "-" in paths and not sys.stdin.isatty():
+            sys.stdin = os.fdopen(os.dup(0))
+            os.dup2(os.open("/dev/tty", os.O_RDWR), 0)
+    except OSError:
+        pass
+    if not (sys.stdout.isatty() and os.isatty(0)):
+        path = " ".join(paths) or "PATH"
+        raise InputError(
+            f"the app needs a terminal. Use `kerneldbg check {path}` for the verdict, "
+            f"or `kerneldbg {path} --headless` for the screen as text"
+        )
+
+
+def _headless(app: Debugger, keys: str, size: str, screenshot: Path | None) -> int:
+    from kerneldbg.check.report import exit_status
+    from kerneldbg.ui.headless import drive
+
+    if not (found := re.fullmatch(r"([1-9][0-9]{0,2})[xX]([1-9][0-9]{0,2})", size)):
+        raise InputError(f"--size {size}: expected WIDTHxHEIGHT, as in 160x48")
+    capture = drive(
+        app, [key.strip() for key in keys.split(",") if key.strip()], (int(found[1]), int(found[2]))
+    )
+    if app.failure:
+        raise app.failure
+    say(capture.text)
+    if screenshot:
+        files.save({screenshot: capture.svg}, overwrite=True)
+    bench = app.workbench
+    return exit_status([bench.session.report(trace) for trace in bench.traces]) if bench else 0

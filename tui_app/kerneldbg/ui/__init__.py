@@ -1,0 +1,1 @@
+"""The Textual app: a thin face on the session."""

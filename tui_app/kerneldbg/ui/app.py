@@ -1,0 +1,140 @@
+"""The app: opens traces and shows errors. The first frame comes before the engine is imported."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial
+from typing import TYPE_CHECKING, ClassVar
+
+from textual.app import App, ComposeResult, SystemCommand
+from textual.binding import Binding, BindingType
+from textual.screen import Screen
+from textual.widgets import Static
+
+from kerneldbg.errors import KerneldbgError
+from kerneldbg.text import printable
+from kerneldbg.ui.jobs import Finished, Jobs
+from kerneldbg.ui.keys import ACTIONS
+
+if TYPE_CHECKING:
+    from kerneldbg.session import Session
+    from kerneldbg.trace.trace import Trace
+    from kerneldbg.ui.workbench import Workbench
+
+Start = Callable[[], "tuple[Session, Sequence[Trace]]"]
+
+
+class Debugger(App[None]):
+    TITLE = "kerneldbg"
+    CSS_PATH = "app.tcss"
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("ctrl+c", "quit", show=False, priority=True),
+        Binding("q", "quit", show=False),
+    ]
+
+    def __init__(self, start: Start) -> None:
+        super().__init__()
+        self._start = start
+        self.session: Session | None = None
+        self.workbench: Workbench | None = None
+        # Why the app could not start, if it could not.
+        self.failure: Exception | None = None
+        # Compiling and running go on in one thread, and reading and lowering in another.
+        self.checks, self.views = Jobs(self), Jobs(self)
+
+    def compose(self) -> ComposeResult:
+        yield Static("kerneldbg\n\nopening…", id="splash")
+
+    def on_mount(self) -> None:
+        self.theme = self.theme if self.theme != "textual-dark" else "tokyo-night"
+        self.views.undelivered += 1
+        self.call_after_refresh(self._begin)
+
+    def _begin(self) -> None:
+        self.views.undelivered -= 1
+        self.views.submit("open", self._start, self._started)
+
+    def on_unmount(self) -> None:
+        self.checks.stop()
+        self.views.stop()
+        if self.session:
+            self.session.cancel()
+            self.session.close()
+
+    @property
+    def busy(self) -> bool:
+        starting = self.workbench is not None and not self.workbench.ready
+        return bool(self.checks.undelivered or self.views.undelivered or starting)
+
+    def on_finished(self, message: Finished) -> None:
+        try:
+            message.deliver()
+        except Exception as error:
+            if self.session is None:
+                self.failure = error
+                self.exit()
+            else:
+                self.complain(error)
+
+    def complain(self, error: Exception | str) -> None:
+        expected = isinstance(error, KerneldbgError | str)
+        text = str(error) if expected else f"A fault in kerneldbg: {type(error).__name__}: {error}"
+        self.notify(printable(text), severity="error", timeout=12, markup=False)
+
+    def tell(self, text: str) -> None:
+        self.notify(printable(text), markup=False)
+
+    def _started(self, opened: tuple[Session, Sequence[Trace]]) -> None:
+        self.session, traces = opened
+        if traces:
+            self._show(traces)
+        else:
+            self.action_pick()
+
+    def _show(self, traces: Sequence[Trace]) -> None:
+        from kerneldbg.ui.workbench import Workbench
+
+        assert self.session
+        if self.workbench:
+            self.workbench.open(traces)
+        else:
+            self.workbench = Workbench(self, self.session, traces)
+            self.push_screen(self.workbench)
+
+    def action_pick(self) -> None:
+        from kerneldbg.ui.picker import Picker
+
+        self.push_screen(Picker(), self._picked)
+
+    def _picked(self, path: str | None) -> None:
+        session = self.session
+        assert session
+        if path is None:
+            if not self.workbench:
+                self.exit()
+            return
+
+        def read() -> Sequence[Trace] | KerneldbgError:
+            try:
+                return session.open([path])
+            except KerneldbgError as error:
+                return error
+
+        self.views.submit("open", read, self._opened)
+
+    def _opened(self, traces: Sequence[Trace] | KerneldbgError) -> None:
+        if not isinstance(traces, KerneldbgError):
+            self._show(traces)
+            return
+        self.complain(traces)
+        if not self.workbench:
+            self.action_pick()
+
+    def get_system_commands(self, screen: Screen[object]) -> Iterable[SystemCommand]:
+        for each in ACTIONS if screen is self.workbench else ():
+            yield SystemCommand(
+                each.help,
+                f"Key: {each.keys}".replace("[", r"\["),
+                partial(self.run_action, each.action, screen),
+            )
+        yield SystemCommand("Theme", "Choose a light or a dark theme", self.action_change_theme)

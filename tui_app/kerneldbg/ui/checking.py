@@ -1,0 +1,72 @@
+"""Keeps the checker busy in the background, and puts the user's own runs first."""
+
+import time
+from collections.abc import Callable, Sequence
+
+from textual.message import Message
+from textual.message_pump import MessagePump
+
+from kerneldbg.check.result import Evidence
+from kerneldbg.session import Session
+from kerneldbg.trace.stage import Stage
+from kerneldbg.trace.trace import Trace
+from kerneldbg.ui.jobs import Jobs
+
+FRAME_SECONDS = 0.1
+
+
+class Progressed(Message):
+    def __init__(self, stage: Stage, done: float, evidence: Evidence | None) -> None:
+        super().__init__()
+        self.stage, self.done, self.evidence = stage, done, evidence
+
+
+class Checking:
+    def __init__(
+        self, session: Session, jobs: Jobs, screen: MessagePump, changed: Callable[[], None]
+    ) -> None:
+        self._session, self._jobs, self._screen, self._changed = session, jobs, screen, changed
+        # In the order in which they are checked.
+        self.traces: Sequence[Trace] = ()
+        self.paused = False
+        # The stage that the user asked to run, until it has.
+        self.running: Stage | None = None
+
+    def resume(self) -> None:
+        self.paused = False
+        self._jobs.submit("check", self._check_one, self._checked)
+
+    def _check_one(self) -> bool:
+        self._session.resume()
+        return not self.paused and any(self._session.check_next(trace) for trace in self.traces)
+
+    def _checked(self, more: bool) -> None:
+        if more and not self.paused:
+            self.resume()
+        self._changed()
+
+    def run(self, trace: Trace, stage: Stage) -> None:
+        shown = 0.0
+
+        def observe(done: float, evidence: Evidence | None) -> None:
+            nonlocal shown
+            if time.monotonic() - shown > FRAME_SECONDS:
+                shown = time.monotonic()
+                self._screen.post_message(Progressed(stage, done, evidence))
+
+        def work() -> None:
+            self._session.resume()
+            try:
+                if self.running is stage:
+                    self._session.check(trace, stage, run=True, observer=observe)
+            finally:
+                self.running = None if self.running is stage else self.running
+
+        self.running, self.paused = stage, False
+        self._jobs.drop("check")
+        self._jobs.submit("run", work, lambda _: self._checked(True))
+
+    def cancel(self) -> None:
+        self.running, self.paused = None, True
+        self._jobs.drop("run")
+        self._session.cancel()

@@ -1,0 +1,129 @@
+"""The three code panes, and the selection that links them."""
+
+from dataclasses import dataclass
+
+from textual.content import Content
+
+from kerneldbg.check.report import MARKS
+from kerneldbg.check.verdict import Report
+from kerneldbg.ir.listing import Listing
+from kerneldbg.text import printable
+from kerneldbg.trace.stage import Stage
+from kerneldbg.ui.code_pane import CodePane
+from kerneldbg.ui.comparison import LEFT, RIGHT, Comparison
+
+
+def title(text: str) -> Content:
+    return Content(printable(" ".join(text.split())))
+
+
+@dataclass(frozen=True)
+class View:
+    """Two stages, lined up. It is made off the app's thread."""
+
+    left: Stage | None
+    right: Stage
+    comparison: Comparison
+
+    @staticmethod
+    def of(left: Stage | None, right: Stage, tree: bool, metadata: bool) -> "View":
+        tree = tree and right.program is not None
+        before = (left.tree if tree else left.listing) if left else None
+        after = right.tree if tree else right.listing
+        return View(left, right, Comparison.of(before, after, metadata))
+
+
+class CodePanes:
+    def __init__(self) -> None:
+        self.left, self.right = CodePane(LEFT, "left"), CodePane(RIGHT, "right")
+        self.linked = CodePane(RIGHT, "linked")
+        self.left.partner, self.right.partner = self.right, self.left
+        self.view: View | None = None
+        self._chosen: CodePane | None = None
+
+    @property
+    def all(self) -> tuple[CodePane, ...]:
+        return self.left, self.right, self.linked
+
+    def show(self, view: View) -> None:
+        self.view, self._chosen = view, None
+        self.left.display = view.left is not None
+        for pane, stage in ((self.left, view.left), (self.right, view.right)):
+            pane.show(view.comparison)
+            pane.border_subtitle = title(stage.note if stage else "")
+        self.linked.light((), scroll=False)
+        if changes := view.comparison.changes():
+            self.go_to(changes[0])
+
+    def show_linked(self, name: str, comparison: Comparison) -> None:
+        self.linked.show(comparison)
+        self.linked.border_title = title(name)
+        if self._chosen and self._chosen is not self.linked:
+            self.link(self._chosen)
+
+    def label(self, report: Report, pinned: bool) -> None:
+        """Puts each stage's name and status on its pane, and marks the lines at fault."""
+        for pane, stage in (
+            ((self.left, self.view.left), (self.right, self.view.right)) if self.view else ()
+        ):
+            if stage and stage in report.trace.graph:
+                mark = MARKS[report[stage].status] if stage in report.results else ""
+                pin = "(pinned)" if pinned and pane is self.left else ""
+                pane.border_title = title(f"{report.trace.title(stage)} {mark} {pin}")
+                pane.set_class(report[stage].fails, "failing")
+                faulty = report[stage].lines if pane.listing.language != "tree" else ()
+                if faulty != pane.faulty:
+                    pane.faulty = faulty
+                    pane.refresh()
+                if faulty and pane is self.right and not self._chosen:
+                    self.go_to(pane.row_of(faulty) or 0)
+
+    def go_to(self, row: int) -> None:
+        self.left.cursor = row
+        self.right.move_to(row)
+        self.link(self.right)
+
+    def step_change(self, direction: int) -> bool:
+        beyond = [
+            row
+            for row in self.right.comparison.changes()
+            if (row - self.right.cursor) * direction > 0
+        ]
+        if beyond:
+            self.go_to(beyond[0 if direction > 0 else -1])
+        return bool(beyond)
+
+    def refit(self) -> None:
+        for pane in self.all:
+            pane.fit()
+
+    def link(self, chosen: CodePane) -> None:
+        """Lights the relatives of the line under `chosen`'s cursor, in every pane."""
+        view, row = self.view, chosen.current
+        if not (view and row):
+            return
+        self._chosen, pair = chosen, view.comparison
+        # Neighbours in a derivation number their nodes apart, so only the diff relates them.
+        kin = view.left is not None and (view.left.source or view.left) is (
+            view.right.source or view.right
+        )
+        if chosen.partner and pair.aligned:
+            chosen.partner.cursor = chosen.cursor
+        speaker = self.right if chosen is self.left and not kin else chosen
+        number = speaker.comparison.number(row, speaker.side)
+        origins = frozenset[int]() if number is None else speaker.listing.lines[number].origins
+        right = _lines_of(self.right.listing, origins)
+        left = _lines_of(self.left.listing, origins) if kin else set()
+        if pair.aligned and not kin:
+            left = {
+                each.left for each in pair.rows if each.right in right and each.left is not None
+            }
+        self.right.light(
+            right, scroll=chosen is self.linked or (chosen is self.left and not pair.aligned)
+        )
+        self.left.light(left, scroll=chosen is not self.left and not pair.aligned)
+        self.linked.light(_lines_of(self.linked.listing, origins), scroll=chosen is not self.linked)
+
+
+def _lines_of(listing: Listing, origins: frozenset[int]) -> set[int]:
+    return {number for number, line in enumerate(listing.lines) if line.origins & origins}

@@ -1,0 +1,91 @@
+"""What the code panes draw: one listing, or two that are lined up row by row."""
+
+import re
+from dataclasses import dataclass, field
+
+from kerneldbg.ir.listing import Line, Listing
+from kerneldbg.trace.diff import Row, align
+
+LEFT, RIGHT = 0, 1
+_DEBUG_RECORD = re.compile(r",? !dbg !\d+")
+_LONG_ATTRIBUTE = re.compile(r'"[^"\n]{80,}"|(?<=dense<)[^>]{80,}')
+
+
+@dataclass
+class Comparison:
+    """With one listing, it is the right side."""
+
+    listings: tuple[Listing, Listing]
+    metadata: bool
+    all_rows: list[Row]
+    rows: list[Row] = field(default_factory=list)
+    folded: set[Row] = field(default_factory=set)
+    width: int = 0
+
+    @staticmethod
+    def of(left: Listing | None, right: Listing, metadata: bool) -> "Comparison":
+        if left is None:
+            left, rows = (
+                Listing(right.language),
+                [Row(None, n, False) for n in range(len(right.lines))],
+            )
+        else:
+            rows = align(left, right)
+        comparison = Comparison((left, right), metadata, rows)
+        if not metadata:
+            comparison.all_rows = [row for row in rows if not comparison._is_metadata(row)]
+        comparison.rows = comparison.all_rows
+        comparison.width = max(
+            (len(line.text) for side in (left, right) for line in side.lines), default=0
+        )
+        return comparison
+
+    @property
+    def aligned(self) -> bool:
+        return self.listings[LEFT].language == self.listings[RIGHT].language
+
+    def number(self, row: Row, side: int) -> int | None:
+        return row.right if side == RIGHT else row.left
+
+    def line(self, row: Row, side: int) -> Line | None:
+        number = self.number(row, side)
+        return None if number is None else self.listings[side].lines[number]
+
+    def text(self, line: Line) -> str:
+        text = line.text.expandtabs()
+        if self.metadata:
+            return text
+        return _LONG_ATTRIBUTE.sub(
+            lambda long: f"{long[0][:24]}…{long[0][-1]}", _DEBUG_RECORD.sub("", text)
+        )
+
+    def _is_metadata(self, row: Row) -> bool:
+        return all(line.metadata for side in (LEFT, RIGHT) if (line := self.line(row, side)))
+
+    def has_children(self, row: Row, side: int) -> bool:
+        number, lines = self.number(row, side), self.listings[side].lines
+        return (
+            number is not None
+            and number + 1 < len(lines)
+            and lines[number + 1].indent > lines[number].indent
+        )
+
+    def toggle_fold(self, row: Row, side: int) -> None:
+        if row in self.folded or self.has_children(row, side):
+            self.folded ^= {row}
+        hidden: tuple[set[int | None], set[int | None]] = ({None}, {None})
+        for each in self.folded:
+            for which in (LEFT, RIGHT) if self.aligned else (side,):
+                if (number := self.number(each, which)) is not None:
+                    hidden[which].update(self.listings[which].block(number)[1:])
+        self.rows = [
+            r for r in self.all_rows if not (r.left in hidden[LEFT] and r.right in hidden[RIGHT])
+        ]
+
+    def changes(self) -> list[int]:
+        """The first row of each run of changed rows."""
+        return [
+            n
+            for n, row in enumerate(self.rows)
+            if row.changed and not (n and self.rows[n - 1].changed)
+        ]

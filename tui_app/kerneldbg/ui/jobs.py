@@ -1,0 +1,82 @@
+"""Work that must not hold up a key press."""
+
+import threading
+from collections import deque
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from textual.message import Message
+from textual.message_pump import MessagePump
+
+from kerneldbg import limits
+from kerneldbg.errors import CancelledError
+
+
+@dataclass
+class Job:
+    work: Callable[[], Any]
+    done: Callable[[Any], object]
+    key: str
+
+
+class Finished(Message):
+    """Its receiver calls `deliver`, so that results and errors arrive on the app's own thread."""
+
+    def __init__(self, jobs: "Jobs", job: Job, result: Any, error: Exception | None) -> None:
+        super().__init__()
+        self._jobs, self._job, self._result, self._error = jobs, job, result, error
+
+    def deliver(self) -> None:
+        try:
+            if self._error is None:
+                self._job.done(self._result)
+            elif not isinstance(self._error, CancelledError):
+                raise self._error
+        finally:
+            self._jobs.undelivered -= 1
+
+
+class Jobs:
+    """One thread and its queue. A job replaces a waiting one with its key, so requests coalesce.
+
+    The thread is a daemon, unlike Textual's workers: quitting never waits for it.
+    """
+
+    def __init__(self, receiver: MessagePump) -> None:
+        self._receiver = receiver
+        self._waiting: deque[Job | None] = deque()
+        self._changed = threading.Condition()
+        self.undelivered = 0
+        threading.stack_size(limits.STACK_BYTES)
+        threading.Thread(target=self._serve, daemon=True).start()
+
+    def submit(self, key: str, work: Callable[[], Any], done: Callable[[Any], object]) -> None:
+        with self._changed:
+            self.drop(key)
+            self._waiting.append(Job(work, done, key))
+            self.undelivered += 1
+            self._changed.notify()
+
+    def drop(self, key: str) -> None:
+        with self._changed:
+            kept = deque(job for job in self._waiting if not job or job.key != key)
+            self.undelivered -= len(self._waiting) - len(kept)
+            self._waiting = kept
+
+    def stop(self) -> None:
+        with self._changed:
+            self._waiting.appendleft(None)
+            self._changed.notify()
+
+    def _serve(self) -> None:
+        while True:
+            with self._changed:
+                self._changed.wait_for(lambda: self._waiting)
+                job = self._waiting.popleft()
+            if job is None:
+                return
+            try:
+                self._receiver.post_message(Finished(self, job, job.work(), None))
+            except Exception as error:
+                self._receiver.post_message(Finished(self, job, None, error))

@@ -1,0 +1,64 @@
+"""One table of actions, from which come the bindings, the footer, the help and the palette."""
+
+from typing import NamedTuple
+
+from textual.binding import Binding, BindingType
+
+
+class Action(NamedTuple):
+    """`label` is for the footer. An action without one is not shown there."""
+
+    keys: str
+    action: str
+    help: str
+    label: str = ""
+
+
+GROUPS = {
+    "Stages": [
+        Action("n", "step(1)", "Next stage", "next"),
+        Action("p", "step(-1)", "Previous stage", "prev"),
+        Action("b", "first_bad", "Go to the first wrong stage", "first bad"),
+        Action("l", "lower", "Lower this stage, or fold its lowering away", "lower"),
+        Action("r", "run", "Run the whole stage and check it live", "run"),
+        Action("c", "cancel", "Cancel the run and the checks"),
+        Action("u", "unchanged", "Hide or show stages that changed nothing"),
+        Action("s", "switch", "Switch to another trace"),
+    ],
+    "Panes": [
+        Action("t", "tree", "Tree or text", "text"),
+        Action("P", "pin", "Pin this stage on the left, or unpin"),
+        Action("v", "linked", "Linked pane: LLVM IR, optimised, assembly"),
+        Action("m", "metadata", "Hide or show metadata and long attributes"),
+        Action("]", "change(1)", "Next change"),
+        Action("[", "change(-1)", "Previous change"),
+        Action("/", "search", "Search this stage and those after it", "search"),
+        Action(";", "search_again", "Next match"),
+        Action("z", "zoom", "Zoom the focused pane"),
+        Action("f", "findings", "Read the verdict and the findings in full"),
+    ],
+    "Output": [
+        Action("x", "map_axis(1)", "Next axis across the map"),
+        Action("y", "map_axis(0)", "Next axis down the map"),
+    ],
+    "App": [
+        Action("o", "app.pick", "Open a sample or a file", "open"),
+        Action("?", "help", "Help", "help"),
+        Action("q", "app.quit", "Quit", "quit"),
+    ],
+}
+ACTIONS = [action for group in GROUPS.values() for action in group]
+# Keys that belong to a pane, for the help alone.
+PANE_KEYS = [
+    ("tab", "Next pane"),
+    ("↑ ↓ ← →", "Move, scroll, or pick a cell of the map"),
+    ("space", "Fold or unfold a node or a block"),
+    ("ctrl+p", "Command palette, with the themes"),
+]
+
+
+def bindings() -> list[BindingType]:
+    return [
+        Binding(each.keys, each.action, each.label or each.help, show=bool(each.label))
+        for each in ACTIONS
+    ]

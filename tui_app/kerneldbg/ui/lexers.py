@@ -1,0 +1,92 @@
+"""Pygments lexers for what the panes show. Each line is lexed on its own, when it is drawn."""
+
+import functools
+from collections.abc import Iterator
+from typing import Any, ClassVar
+
+from pygments.lexer import Lexer, RegexLexer, inherit, words
+from pygments.lexers.asm import LlvmLexer
+from pygments.lexers.special import TextLexer
+from pygments.token import (
+    Comment,
+    Error,
+    Keyword,
+    Name,
+    Number,
+    Operator,
+    Punctuation,
+    String,
+    Text,
+)
+
+from kerneldbg.ir.numbers import FORMATS
+
+Rules = dict[str, list[Any]]
+_KEYWORDS = ("for", "in", "if", "else", "while", "with", "return", "parallel", "range")
+
+
+class KernelLexer(RegexLexer):
+    tokens: ClassVar[Rules] = {
+        "root": [
+            (r"\s+", Text),
+            (r"#.*", Comment),
+            (r'"(?:\\.|[^"\\])*"', String),
+            (words(_KEYWORDS, suffix=r"\b"), Keyword),
+            (words(tuple(FORMATS), suffix=r"(?:x\d+)?\b"), Keyword.Type),
+            (r"[ΣΠ×÷→]", Keyword),
+            (r"0x[0-9A-F]+|\d[\d.]*(?:e[-+]?\d+)?", Number),
+            (r"\w+(?=\[|\.pad| = \w+\(\w+,)", Name.Class),
+            (r"\w+(?=\()", Name.Function),
+            (r"\w+", Name),
+            (r"[-+*/%&|^<>=!]+", Operator),
+            (r".", Punctuation),
+        ]
+    }
+
+
+class ModernLlvmLexer(LlvmLexer):
+    """LLVM gains keywords faster than Pygments learns them, so any bare word counts as one."""
+
+    tokens: ClassVar[Rules] = {
+        "root": [
+            (r"f0x[0-9A-Fa-f]+|0x[KLMHR][0-9A-Fa-f]+", Number),
+            (r"(?:ptr|half|bfloat)\b", Keyword.Type),
+            inherit,
+        ]
+    }
+
+    def get_tokens_unprocessed(self, text: str, stack: Any = ("root",)) -> Iterator[Any]:
+        for start, token, value in super().get_tokens_unprocessed(text, stack):
+            if token is Error:
+                token = Keyword if value[0].isalpha() else Punctuation
+            yield start, token, value
+
+
+class AssemblyLexer(RegexLexer):
+    """The shape that every target's assembly shares. Pygments' GAS lexer knows only x86's."""
+
+    tokens: ClassVar[Rules] = {
+        "root": [
+            (r"(?://|;|# ).*", Comment),
+            (r"^\S+:", Name.Label),
+            (r"^\s+\.\w+", Comment.Preproc),
+            (r"^\s+[a-z][\w.]*", Keyword),
+            (r"%\w+|\b[a-z]\d+\b", Name.Variable),
+            (r"[$#]?-?(?:0x[0-9a-f]+|\d+)\b", Number),
+            (r"[\w.]+|\s+", Text),
+            (r".", Punctuation),
+        ]
+    }
+
+
+_LEXERS: dict[str, type[Lexer]] = {
+    "kd": KernelLexer,
+    "tree": KernelLexer,
+    "llvm": ModernLlvmLexer,
+    "asm": AssemblyLexer,
+}
+
+
+@functools.cache
+def lexer(language: str) -> Lexer:
+    return _LEXERS.get(language, TextLexer)()

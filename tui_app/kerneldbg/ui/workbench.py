@@ -1,0 +1,293 @@
+"""The main screen: which stage is selected, and what each key does about it."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from rich.text import Text
+from textual import events
+from textual.app import ComposeResult
+from textual.containers import Container, Horizontal, VerticalScroll
+from textual.screen import Screen
+from textual.widgets import Footer, Static
+
+from kerneldbg.check.report import MARKS, summary
+from kerneldbg.check.verdict import Report
+from kerneldbg.session import LOWERED_FORMS, Session
+from kerneldbg.trace.search import Match, search
+from kerneldbg.trace.stage import Stage
+from kerneldbg.trace.trace import Trace
+from kerneldbg.ui import dialogs, keys
+from kerneldbg.ui.checking import Checking, Progressed
+from kerneldbg.ui.code_pane import CodePane
+from kerneldbg.ui.code_panes import CodePanes, View
+from kerneldbg.ui.comparison import Comparison
+from kerneldbg.ui.output_pane import OutputPane
+from kerneldbg.ui.palette import plain
+from kerneldbg.ui.row_view import RowView
+from kerneldbg.ui.stage_list import StageList
+from kerneldbg.ui.summary import Banner, bullets
+
+if TYPE_CHECKING:
+    from kerneldbg.ui.app import Debugger
+
+NARROW, SHORT = 120, 32
+
+
+class Workbench(Screen[None]):
+    BINDINGS = keys.bindings()
+    AUTO_FOCUS = "#right"
+
+    def __init__(self, debugger: Debugger, session: Session, traces: Sequence[Trace]) -> None:
+        super().__init__()
+        self.debugger, self.session = debugger, session
+        self.traces, self.trace = traces, traces[0]
+        self.stage = self.trace.stages[0]
+        self.pinned: Stage | None = None
+        self.ready = False
+        self.checking = Checking(session, debugger.checks, self, self.update)
+        self.banner, self.stage_list, self.panes, self.output = (
+            Banner(),
+            StageList(),
+            CodePanes(),
+            OutputPane(),
+        )
+        self._findings, self._findings_shown = Static(), list[str]()
+        self._as_tree, self._metadata, self._form, self._query = True, False, LOWERED_FORMS[0], ""
+        self._linked_to: object = None
+
+    def compose(self) -> ComposeResult:
+        yield self.banner
+        with Horizontal(id="upper"):
+            yield self.stage_list
+            yield Container(self.panes.left, self.panes.right, id="pair")
+        yield Horizontal(self.panes.linked, self.output, id="lower")
+        findings = VerticalScroll(self._findings, id="findings", can_focus=False)
+        findings.border_title = "Findings"
+        yield findings
+        yield Footer(compact=True, show_command_palette=False)
+
+    def on_mount(self) -> None:
+        self.open(self.traces)
+        self.ready = True
+
+    def on_resize(self, event: events.Resize) -> None:
+        self.set_class(event.size.width < NARROW, "narrow")
+        self.set_class(event.size.height < SHORT, "short")
+
+    @property
+    def report(self) -> Report:
+        return self.session.report(self.trace)
+
+    def open(self, traces: Sequence[Trace]) -> None:
+        self.traces = traces
+        self.switch_to(traces[0])
+
+    def switch_to(self, trace: Trace) -> None:
+        self.trace, self.pinned = trace, None
+        self.checking.traces = [trace, *(each for each in self.traces if each is not trace)]
+        self.select(trace.selected or trace.given[min(1, len(trace.given) - 1)])
+        self.checking.resume()
+
+    def select(self, stage: Stage, match: Match | None = None) -> None:
+        self.stage = stage
+        self.stage_list.folded.discard(stage.source)
+        left = self.pinned or self.trace.parent(stage)
+        tree, metadata = self._as_tree, self._metadata
+
+        def show(view: View) -> None:
+            self.panes.show(view)
+            if match:
+                self.panes.go_to(self.panes.right.row_of([match.line]) or 0)
+            self.update()
+
+        self.debugger.views.submit("view", lambda: View.of(left, stage, tree, metadata), show)
+        self._relink()
+        self.update()
+
+    def _relink(self) -> None:
+        trace, stage, form, metadata = self.trace, self.stage, self._form, self._metadata
+        wanted = (stage.source, metadata) if stage.source else (stage, form, metadata)
+        if wanted == self._linked_to:
+            return
+        self._linked_to = wanted
+
+        def make() -> tuple[str, Comparison]:
+            name, listing = self.session.linked(trace, stage, form)
+            return name, Comparison.of(None, listing, metadata)
+
+        self.debugger.views.submit("linked", make, lambda made: self.panes.show_linked(*made))
+
+    def update(self) -> None:
+        """Brings every pane up to date with the results so far."""
+        report, running = self.report, self.checking.running
+        self.stage_list.running = running
+        self.stage_list.show(report, self.stage)
+        self.panes.label(report, self.pinned is not None)
+        self.banner.show(
+            report, len(self.traces) - 1, self.session.finished(self.trace), self.checking.paused
+        )
+        if running is not self.stage:
+            waiting = (
+                "Cancelled. r runs this stage." if self.checking.paused else "Waiting for its turn…"
+            )
+            self.output.show(report.results.get(self.stage), waiting)
+        elif self.output.progress is None:
+            self.output.show_progress(0, None)
+        if (findings := report.findings) != self._findings_shown:
+            self._findings_shown = findings
+            self._findings.update(bullets(findings))
+        self.query_one("#findings").display = bool(findings)
+
+    def on_progressed(self, message: Progressed) -> None:
+        if message.stage is self.stage is self.checking.running:
+            self.output.show_progress(message.done, message.evidence)
+
+    def on_row_view_moved(self, message: RowView.Moved) -> None:
+        if isinstance(message.view, CodePane):
+            self.panes.link(message.view)
+        else:
+            self.select(self.stage_list.stages[self.stage_list.cursor])
+
+    def on_code_pane_folded(self) -> None:
+        self.panes.refit()
+
+    def action_step(self, direction: int) -> None:
+        stages = self.stage_list.stages
+        self.select(stages[max(0, min(stages.index(self.stage) + direction, len(stages) - 1))])
+
+    def action_first_bad(self) -> None:
+        if stage := self.report.first_bad:
+            self.select(stage)
+        else:
+            self.debugger.tell(
+                "No stage is wrong" + ("." if self.session.finished(self.trace) else " so far.")
+            )
+
+    def action_lower(self) -> None:
+        trace, source = self.trace, self.stage.source or self.stage
+
+        def lowered(stages: list[Stage]) -> None:
+            if self.stage is source:
+                self.select(next((each for each in stages if not each.unchanged), stages[0]))
+            self.checking.resume()
+
+        if self.stage.source:
+            self.stage_list.folded.add(source)
+            self.select(source)
+        else:
+            self.debugger.views.submit("lower", lambda: self.session.lower(trace, source), lowered)
+
+    def action_run(self) -> None:
+        self.remove_class("linking")
+        self.checking.run(self.trace, self.stage)
+        self.update()
+
+    def action_cancel(self) -> None:
+        self.checking.cancel()
+        self.debugger.tell("Cancelled. Checks go on after the next run.")
+        self.update()
+
+    def action_unchanged(self) -> None:
+        self.stage_list.hide_unchanged ^= True
+        self.update()
+
+    def action_switch(self) -> None:
+        def option(trace: Trace) -> Text:
+            report = self.session.report(trace)
+            state = f"{MARKS[report.verdict]} {trace.name}  {report.headline}"
+            return plain(state if self.session.finished(trace) else f"◌ {trace.name}")
+
+        choice = dialogs.Choice(
+            "Traces", list(map(option, self.traces)), self.traces.index(self.trace)
+        )
+        self.app.push_screen(
+            choice, lambda n: None if n is None else self.switch_to(self.traces[n])
+        )
+
+    def action_tree(self) -> None:
+        self._as_tree ^= True
+        self.select(self.stage)
+
+    def action_pin(self) -> None:
+        self.pinned = None if self.pinned else self.stage
+        self.select(self.stage)
+
+    def action_metadata(self) -> None:
+        self._metadata ^= True
+        self.select(self.stage)
+
+    def action_linked(self) -> None:
+        """On a narrow screen the linked pane takes the output's place, until the cycle ends."""
+        following = (LOWERED_FORMS.index(self._form) + 1) % len(LOWERED_FORMS)
+        if self.has_class("narrow") and not self.has_class("linking"):
+            self.add_class("linking")
+            return
+        if self.stage.source or not following:
+            self.remove_class("linking")
+        if not self.stage.source:
+            self._form = LOWERED_FORMS[following]
+            self._relink()
+
+    def action_change(self, direction: int) -> None:
+        if not self.panes.step_change(direction):
+            self.debugger.tell("No further change.")
+
+    def action_search(self) -> None:
+        def asked(query: str | None) -> None:
+            if query is not None:
+                self._query = query
+                for pane in self.panes.all:
+                    pane.query_text = query
+                    pane.refresh()
+                self._search(-1)
+
+        self.app.push_screen(dialogs.Question("Search", self._query), asked)
+
+    def action_search_again(self) -> None:
+        row = self.panes.right.current
+        self._search(-1 if row is None or row.right is None else row.right)
+
+    def _search(self, after: int) -> None:
+        stages, stage, query, tree = (
+            list(self.stage_list.stages),
+            self.stage,
+            self._query,
+            self._as_tree,
+        )
+        metadata = self._metadata
+
+        def found(match: Match | None) -> None:
+            if not match:
+                self.debugger.tell(f"No stage has {query!r}.")
+                return
+            if after < 0:
+                self.debugger.tell(
+                    f"{query!r} first appears in stage {self.trace.title(match.earliest)}."
+                )
+            self.select(match.stage, match)
+
+        if query:
+            self.debugger.views.submit(
+                "search", lambda: search(stages, stage, after, query, tree, metadata), found
+            )
+
+    def action_zoom(self) -> None:
+        if self.maximized:
+            self.minimize()
+        elif self.focused:
+            self.maximize(self.focused, container=False)
+
+    def action_map_axis(self, which: int) -> None:
+        self.output.next_axis(which)
+
+    def action_findings(self) -> None:
+        report, result = self.report, self.report[self.stage]
+        own = f"Stage {self.trace.title(self.stage)}: {result.status}. {summary(result)}"
+        self.app.push_screen(
+            dialogs.Page(f"{self.trace.name}: {report.headline}", bullets([own, *report.findings]))
+        )
+
+    def action_help(self) -> None:
+        self.app.push_screen(dialogs.help_page())
