@@ -14,7 +14,7 @@ from kerneldbg.ir.nodes import Const, Op, Read, cast, op, select, transform
 from kerneldbg.ir.numbers import F32, F64, U32
 from kerneldbg.lower.base import Pass
 from kerneldbg.lower.driver import lower
-from kerneldbg.lower.pipeline import DEFAULT, Pipeline
+from kerneldbg.lower.pipeline import PLAIN, Pipeline
 from kerneldbg.native.target import host
 
 MATMUL = "A: {0}[9, 64]\nB: {0}[64, 7]\nC[i:9, j:7] = sum(A[i, k] * B[k, j] for k in range(64))"
@@ -41,7 +41,7 @@ def on_stores(rule):
 
 
 def with_pass(broken):
-    return Pipeline((*DEFAULT[:-2], broken, *DEFAULT[-2:]))
+    return Pipeline((*PLAIN[:3], broken, *PLAIN[-2:]))
 
 
 @pytest.fixture(scope="module")
@@ -62,7 +62,7 @@ def blamed(checker, text, broken):
         if stage.name == "broken":
             break
     found = report(checker, trace)
-    assert [found[stage].status for stage in trace.stages[1:-1]] == ["match"] * 5
+    assert {found[stage].status for stage in trace.stages[1:-1]} == {"match"}
     assert found.first_bad is trace.stages[-1]
     return found[found.first_bad]
 

@@ -13,6 +13,7 @@ from kerneldbg.ir.module import Module
 from kerneldbg.ir.program import Program
 from kerneldbg.lower.base import Pass
 from kerneldbg.lower.emit_llvm import EmitLlvm
+from kerneldbg.lower.expand_conversions import ExpandConversions
 from kerneldbg.lower.generate_loops import GenerateLoops
 from kerneldbg.lower.guard_padding import GuardPadding
 from kerneldbg.lower.materialise import Materialise
@@ -28,10 +29,17 @@ DEFAULT: tuple[Pass, ...] = (
     GenerateLoops(),
     GuardPadding(),
     SimplifyIndexes(),
+    ExpandConversions(),
     EmitLlvm(),
 )
 # What it takes to run a stage of any level, and no more. Each leaves alone what it has done before.
-PLAIN: tuple[Pass, ...] = (Materialise(), GenerateLoops(), GuardPadding(), EmitLlvm())
+PLAIN: tuple[Pass, ...] = (
+    Materialise(),
+    GenerateLoops(),
+    GuardPadding(),
+    ExpandConversions(),
+    EmitLlvm(),
+)
 
 _BY_NAME = {each.name: each for each in DEFAULT}
 _LEVELS = {Program: "expressions", Kernel: "loops", Module: "LLVM IR"}

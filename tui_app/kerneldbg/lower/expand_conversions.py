@@ -1,0 +1,91 @@
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+from kerneldbg.ir.loops import (
+    Assign,
+    Block,
+    Kernel,
+    Nest,
+    Statement,
+    While,
+    bound_names,
+    map_statements,
+)
+from kerneldbg.ir.names import Names
+from kerneldbg.ir.nodes import Const, Node, Op, Var, cast, op, transform
+from kerneldbg.ir.numbers import F32, F64, Format
+from kerneldbg.lower.base import Pass
+from kerneldbg.lower.narrow_floats import extend, truncate
+
+
+@dataclass(frozen=True)
+class ExpandConversions(Pass):
+    """Spells out fp8, f16 and bf16 conversions on the bits, since LLVM has no fp8 type.
+
+    f32(x)   ->   sign = ...; normal = ...; tiny = ...; wide = bitcast(f32, unsigned | sign)
+    """
+
+    name = "expand-conversions"
+
+    def apply(self, kernel: Kernel) -> Kernel:
+        return kernel.map(_expand_nest)
+
+
+def _expand_nest(nest: Nest) -> Nest:
+    names = Names(bound_names(nest))
+
+    def expand(statement: Statement) -> Iterator[Statement]:
+        expansion = _Expansion(names)
+        values = tuple(transform(value, expansion.expand) for value in statement.values)
+        blocks = statement.blocks
+        if isinstance(statement, While):
+            blocks = ((*statement.body, *expansion.statements),)
+        yield from expansion.statements
+        yield statement.rebuilt(values, blocks)
+
+    return replace(nest, body=map_statements(nest.body, expand))
+
+
+def expanded(value: Node, names: Names) -> tuple[Block, Node]:
+    """Statements to run first, and `value` with no arithmetic left on narrow floats."""
+    expansion = _Expansion(names)
+    result = transform(value, expansion.expand)
+    return tuple(expansion.statements), result
+
+
+class _Expansion:
+    """Arithmetic on narrow floats is done in f32, which has bits enough to round only once."""
+
+    def __init__(self, names: Names) -> None:
+        self.statements: list[Statement] = []
+        self._names, self._origin = names, 0
+        self._extended: dict[Node, Node] = {}
+
+    def expand(self, node: Node) -> Node:
+        moves_bits = not isinstance(node, Op) or node.name in ("select", "bitcast")
+        if moves_bits or not any(each.type.is_narrow for each in (node, *node.children)):
+            return node
+        assert isinstance(node, Op)
+        self._origin = node.origin
+        args = [self._widened(arg) for arg in node.args]
+        result = args[0] if node.name in ("cast", "saturate") else op(node.name, *args)
+        return self._converted(result, node.type, node.name == "saturate")
+
+    def _widened(self, value: Node) -> Node:
+        if not value.type.is_narrow or isinstance(value, Const):
+            return cast(value, F32) if value.type.is_narrow else value
+        if value not in self._extended:
+            self._extended[value] = extend(value, self._let)
+        return self._extended[value]
+
+    def _converted(self, value: Node, target: Format, saturate: bool) -> Node:
+        if not target.is_narrow:
+            return cast(value, target)
+        return truncate(
+            cast(value, F32 if F32.holds(value.type) else F64), target, saturate, self._let
+        )
+
+    def _let(self, name: str, note: str, value: Node) -> Node:
+        variable = Var(value.type, self._names.fresh(name), value.lanes)
+        self.statements.append(Assign(variable, value, origin=self._origin, note=note))
+        return variable

@@ -1,0 +1,79 @@
+"""Conversions between narrow and wide floats, as integer and float operations on their bits.
+
+Each is straight-line code, the same for scalars and vectors, and needs no run-time library.
+"""
+
+from collections.abc import Callable
+
+from kerneldbg.ir.nodes import Node, cast, op, select
+from kerneldbg.ir.numbers import F32, I32, U32, Format, integer
+
+# Gives a value a name and a label, and returns the variable that holds it.
+Let = Callable[[str, str, Node], Node]
+
+
+def _bits(value: Node) -> Node:
+    return cast(value, integer(value.type.bits, signed=False), "bitcast")
+
+
+def extend(value: Node, let: Let) -> Node:
+    """From a narrow float to f32, which holds every value of it."""
+    narrow = value.type
+    code = let("code", "bits", cast(_bits(value), U32))
+    if narrow.bias == F32.bias:
+        return let("wide", "mantissa", cast(code << 32 - narrow.bits, F32, "bitcast"))
+    sign = let("sign", "sign", (code & narrow.sign_mask) << 32 - narrow.bits)
+    magnitude = let("magnitude", "sign", code & narrow.sign_mask - 1)
+    rebias = F32.bias - narrow.bias << F32.mantissa
+    normal = let(
+        "normal", "exponent rebias", (magnitude << F32.mantissa - narrow.mantissa) + rebias
+    )
+    # With a zero exponent, the code counts steps of the smallest subnormal.
+    tiny = let("tiny", "subnormal", cast(cast(magnitude, I32), F32) * narrow.smallest_subnormal)
+    finite = let(
+        "finite",
+        "subnormal",
+        select(op("lt", magnitude, 1 << narrow.mantissa), _bits(tiny), normal),
+    )
+    if narrow.specials == "ieee":
+        special = select(
+            op("gt", magnitude, narrow.largest_code), normal | F32.top_exponent_code, finite
+        )
+    else:
+        tested = code if narrow.specials == "fnuz" else magnitude
+        special = select(op("eq", tested, narrow.nan_code), F32.nan_code, finite)
+    return let("wide", "sign", cast(let("unsigned", "NaN", special) | sign, F32, "bitcast"))
+
+
+def truncate(value: Node, narrow: Format, saturate: bool, let: Let) -> Node:
+    """From f32 or f64 to a narrow float, rounding once, to nearest even."""
+    wide = value.type
+    bits = let("bits", "bits", _bits(value))
+    sign = let("sign", "sign", bits >> wide.bits - narrow.bits & narrow.sign_mask)
+    magnitude = let("magnitude", "sign", bits & wide.sign_mask - 1)
+    dropped = wide.mantissa - narrow.mantissa
+    rebiased = let(
+        "rebiased", "exponent rebias", magnitude - (wide.bias - narrow.bias << wide.mantissa)
+    )
+    # Just under half a step, and one more if the result is odd. A carry goes into the exponent.
+    nudge = (magnitude >> dropped & 1) + ((1 << dropped - 1) - 1)
+    code = let("normal", "rounding", rebiased + nudge >> dropped)
+    if narrow.bias != wide.bias:
+        # The last place of this sum is one subnormal step, so the addition itself does the rounding.
+        anchor = narrow.smallest_subnormal * 2**wide.mantissa
+        steps = _bits(cast(magnitude, wide, "bitcast") + anchor) - wide.encode(anchor)
+        is_tiny = op("lt", magnitude, wide.encode(narrow.smallest_normal))
+        code = let("finite", "subnormal", select(is_tiny, let("tiny", "subnormal", steps), code))
+    # One past the largest code is infinity where there is one, and NaN elsewhere.
+    code = let("clamped", "overflow", op("min", code, narrow.largest_code + (not saturate)))
+    code = let(
+        "unsigned",
+        "NaN",
+        select(op("gt", magnitude, wide.top_exponent_code), narrow.nan_code, code),
+    )
+    signed = (
+        select(op("eq", code, 0), code, code | sign) if narrow.specials == "fnuz" else code | sign
+    )
+    return let(
+        "narrow", "sign", cast(cast(signed, integer(narrow.bits, signed=False)), narrow, "bitcast")
+    )
