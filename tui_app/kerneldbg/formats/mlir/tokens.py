@@ -1,0 +1,92 @@
+"""MLIR text as tokens. A word takes its `<...>` with it, so a type is a single token."""
+
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+STRING = r'"(?:[^"\\\n]++|\\.)*+"'
+ANGLE_DEPTH = 24
+CLOSERS = {"(": ")", "[": "]", "{": "}", "<{": "}>"}
+
+
+def _angles(depth: int) -> str:
+    inner = f"|{_angles(depth - 1)}" if depth else ""
+    return rf'<(?:[^<>"-]++|->?|{STRING}|[<>]=(?=\s*-?\w){inner})*+>'
+
+
+_TOKEN = re.compile(
+    r"[^\S\n]*+("
+    r"%[\w$.-]++(?:\#\d+)?|[\n,=()\[\]]|//[^\n]*+|->|=>|::?|<\{|\}>|\{-\#(?s:.*?)(?:\#-\}|\Z)"
+    r"|-?0x[0-9a-fA-F]++|-?\d++(?:\.\d*+)?(?:[eE][-+]?\d++)?"
+    rf"|\^[\w$.-]++|@?{STRING}|(?:[#!@]?[\w$.]++|(?=<))(?:{_angles(ANGLE_DEPTH)}|(?<=[\w$.])(?!<)|<)"
+    r"|\S)"
+)
+
+
+@dataclass(slots=True)
+class Group:
+    """What stands between a pair of brackets."""
+
+    bracket: str
+    pieces: list["Piece"]
+
+    def __str__(self) -> str:
+        return f"{self.bracket}{spell(self.pieces)}{CLOSERS[self.bracket]}"
+
+    @property
+    def items(self) -> list[list["Piece"]]:
+        return split(self.pieces)
+
+
+Piece = str | Group
+
+
+def tokenize(text: str, first_line: int = 1) -> tuple[list[str], list[int]]:
+    """The tokens without comments, and the line of each."""
+    tokens, lines, line = [], [], first_line
+    for token in _TOKEN.findall(text):
+        if token == "\n":
+            line += 1
+            continue
+        if not token.startswith(("//", "{-#")):
+            tokens.append(token)
+            lines.append(line)
+        if "\n" in token:
+            line += token.count("\n")
+    return tokens, lines
+
+
+def split(pieces: Sequence[Piece], separator: str = ",") -> list[list[Piece]]:
+    parts: list[list[Piece]] = [[]]
+    for piece in pieces:
+        if piece == separator:
+            parts.append([])
+        else:
+            parts[-1].append(piece)
+    return parts if pieces else []
+
+
+def spell(pieces: Iterable[Piece]) -> str:
+    return " ".join(map(str, pieces)).replace(" ,", ",")
+
+
+def prefixed(pieces: Iterable[Piece], sigil: str = "%") -> list[str]:
+    """The values, or the blocks or symbols, that are named at any depth."""
+    found = []
+    for piece in pieces:
+        if isinstance(piece, Group):
+            found += prefixed(piece.pieces, sigil)
+        elif piece[0] == sigil:
+            found.append(piece)
+    return found
+
+
+def parameters(text: str) -> list[str]:
+    """Splits at the commas that no bracket encloses."""
+    parts, depth, start = [], 0, 0
+    for found in re.finditer(rf"{STRING}|->|[<(\[{{}}\])>,]", text):
+        if found[0] == "," and not depth:
+            parts.append(text[start : found.start()].strip())
+            start = found.end()
+        depth += (found[0] in ("<", "(", "[", "{")) - (found[0] in (">", ")", "]", "}"))
+    return [*parts, text[start:].strip()] if text.strip() else []
