@@ -32,6 +32,15 @@ class Launch:
 
 
 @dataclass(frozen=True)
+class View:
+    """A tensor that has no buffer of its own, but lies `offset` bytes into `buffer`."""
+
+    name: str
+    buffer: str
+    offset: int
+
+
+@dataclass(frozen=True)
 class Module:
     """A debug location's line is an origin, and its column counts from 1 into `notes`."""
 
@@ -40,6 +49,11 @@ class Module:
     launches: tuple[Launch, ...]
     program: Program | None = field(default=None, compare=False)
     notes: tuple[str, ...] = ()
+    views: tuple[View, ...] = ()
+
+    def place(self, name: str) -> tuple[str, int]:
+        """The buffer and the offset of what a launch calls `name`."""
+        return next(((v.buffer, v.offset) for v in self.views if v.name == name), (name, 0))
 
     @property
     def inputs(self) -> list[Buffer]:

@@ -30,7 +30,8 @@ class Memory:
 @dataclass(frozen=True)
 class Step:
     symbol: str
-    memories: tuple[str, ...]
+    # Each pointer argument, as a memory and an offset into it.
+    pointers: list[tuple[str, int]]
     boxes: list[Box]
     reported: bool
 

@@ -81,6 +81,7 @@ class Runner:
         closed = [key for key, array in self._sent.items() if array() is None]
         self._sent = {key: array for key, array in self._sent.items() if key not in closed}
         self._sent |= {key: weakref.ref(array) for key, array in new.items()}
+        reported = bool(watcher) and not plan.partial
         request = Request(
             module.text,
             optimised,
@@ -89,7 +90,7 @@ class Runner:
                 for b in module.buffers
             ],
             [
-                Step(launch.symbol, launch.buffers, boxes, bool(watcher) and not plan.partial)
+                Step(launch.symbol, [*map(module.place, launch.buffers)], boxes, reported)
                 for launch, boxes in zip(module.launches, plan.boxes, strict=True)
             ],
             threads=1 if plan.partial else self.resources.threads,

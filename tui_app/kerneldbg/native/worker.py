@@ -114,7 +114,7 @@ class Worker:
         queue = iter(range(len(step.boxes)))
 
         def drain(regions: Regions) -> None:
-            addresses = [regions[name].address for name in step.memories]
+            addresses = _addresses(step, regions)
             for box in queue:
                 function(*addresses, *step.boxes[box])
                 if step.reported:
@@ -136,15 +136,19 @@ class Worker:
                 ctypes.memmove(region.address, address + call * memory.size, memory.size)
             for step, function in zip(request.steps, functions, strict=True):
                 for box in step.boxes:
-                    function(*(regions[name].address for name in step.memories), *box)
+                    function(*_addresses(step, regions), *box)
             for memory, address, region in slices:
                 if memory.role == "output":
                     ctypes.memmove(address + call * memory.size, region.address, memory.size)
 
 
+def _addresses(step: Step, regions: Regions) -> list[int]:
+    return [regions[name].address + offset for name, offset in step.pointers]
+
+
 def _function(address: int, step: Step) -> Callable[..., None]:
     bounds = len(step.boxes[0]) if step.boxes else 0
-    arguments = [ctypes.c_void_p] * len(step.memories) + [ctypes.c_int64] * bounds
+    arguments = [ctypes.c_void_p] * len(step.pointers) + [ctypes.c_int64] * bounds
     return ctypes.CFUNCTYPE(None, *arguments)(address)
 
 

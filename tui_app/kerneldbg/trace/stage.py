@@ -35,6 +35,8 @@ class Stage:
     source: Stage | None = None
     # Its pass did nothing.
     unchanged: bool = False
+    # Its code came from a file and is someone else's program, so only a request runs it.
+    foreign: bool = False
 
     @staticmethod
     def of(name: str, code: Code, note: str = "", source: Stage | None = None) -> Stage:
