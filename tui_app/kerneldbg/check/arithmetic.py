@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from kerneldbg.check.arrays import decode, encode, exact_dtype, rounded, same, value_dtype
+from kerneldbg.check.arrays import Codec, encode, exact_dtype, same, value_dtype
 from kerneldbg.ir.nodes import CONVERSIONS, FLOAT_FUNCTIONS, Op, Reduce
 from kerneldbg.ir.numbers import Format
-from kerneldbg.native.shared import Array
+from kerneldbg.native.shared import Array, storage_dtype
 
 # The same quantity, in as many parts as the arithmetic keeps.
 Value = tuple[Array, ...]
@@ -56,19 +56,6 @@ _APPROXIMATED = frozenset({"log", "log2", "sin", "cos", "tanh", "erf"})
 _TRANSCENDENTAL = _APPROXIMATED | {"exp", "exp2", "pow"}
 
 
-def apply(node: Op, args: list[Array], ideal: bool = False) -> Array:
-    """`ideal` leaves a float result unrounded, unless rounding is what the node is for."""
-    if node.name == "bitcast":
-        bits = encode(args[0], node.args[0].type)
-        result = decode(bits.view(encode(np.zeros(0), node.type).dtype), node.type)
-    elif node.name in CONVERSIONS:
-        result = rounded(args[0], node.type, node.name == "saturate")
-    else:
-        result = np.asarray(_FUNCTIONS[node.name](*args))
-        result = result if ideal and node.type.is_float else rounded(result, node.type)
-    return result.astype(np.float64, copy=False) if ideal and node.type.is_float else result
-
-
 def _running(node: Reduce, carry: Array, terms: Array, dtype: np.dtype[Any]) -> Array:
     """Every partial result, taking one term after another."""
     row = np.concatenate([carry[:, np.newaxis], terms], axis=1).astype(dtype, copy=False)
@@ -78,11 +65,27 @@ def _running(node: Reduce, carry: Array, terms: Array, dtype: np.dtype[Any]) -> 
 class Declared:
     """Arithmetic in the kernel's own types. A value is (declared,)."""
 
+    def __init__(self, codec: Codec | None = None) -> None:
+        self.codec = codec or Codec()
+
+    def apply(self, node: Op, args: list[Array], ideal: bool = False) -> Array:
+        """`ideal` leaves a float result unrounded, unless rounding is what the node is for."""
+        unrounded = ideal and node.type.is_float
+        if node.name == "bitcast":
+            bits = encode(args[0], node.args[0].type)
+            result = self.codec.decode(bits.view(storage_dtype(node.type)), node.type)
+        elif node.name in CONVERSIONS:
+            result = self.codec.rounded(args[0], node.type, node.name == "saturate")
+        else:
+            result = np.asarray(_FUNCTIONS[node.name](*args))
+            result = result if unrounded else self.codec.rounded(result, node.type)
+        return result.astype(np.float64, copy=False) if unrounded else result
+
     def exact(self, values: Array, element: Format) -> Value:
         return (values,)
 
     def operate(self, node: Op, args: list[Value]) -> Value:
-        return (apply(node, [arg[0] for arg in args]),)
+        return (self.apply(node, [arg[0] for arg in args]),)
 
     def accumulate(self, node: Reduce, carry: Value, terms: Value) -> Value:
         """Takes in a row of terms for each element of `carry`."""
@@ -102,12 +105,12 @@ class Bounded(Declared):
 
     def operate(self, node: Op, args: list[Value]) -> Value:
         ideals = [arg[1] for arg in args]
-        ideal, slack = apply(node, ideals, ideal=True), np.zeros(())
+        ideal, slack = self.apply(node, ideals, ideal=True), np.zeros(())
         for number, (_, centre, own) in enumerate(args):
             if own.any():
                 ends = _ends(centre, own, node.args[number].type)
                 moved = [
-                    apply(node, [*ideals[:number], end, *ideals[number + 1 :]], True)
+                    self.apply(node, [*ideals[:number], end, *ideals[number + 1 :]], True)
                     for end in ends
                 ]
                 slack = slack + np.maximum(*(_distance(each, ideal) for each in moved))

@@ -56,6 +56,19 @@ def rounded(values: Array, element: Format, saturate: bool = False) -> Array:
     return decode(encode(values, element, saturate), element)
 
 
+class Codec:
+    """The right conversions. A diagnosis stands a faulty one in its place."""
+
+    def decode(self, bits: Array, element: Format) -> Array:
+        return decode(bits, element)
+
+    def encode(self, values: Array, element: Format, saturate: bool) -> Array:
+        return encode(values, element, saturate)
+
+    def rounded(self, values: Array, element: Format, saturate: bool = False) -> Array:
+        return self.decode(self.encode(values, element, saturate), element)
+
+
 def same(left: Array, right: Array) -> Array:
     """Equality in which NaN equals NaN. The two zeros are equal."""
     return np.asarray((left == right) | ((left != left) & (right != right)))

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from kerneldbg.check import exactness, interface
+from kerneldbg.check.diagnosis import Observation, diagnosed, narrow_formats
 from kerneldbg.check.inputs import Inputs
 from kerneldbg.check.oracle import Oracle, has_padding, only_converts
 from kerneldbg.check.reference import position
@@ -134,6 +135,7 @@ class Checker:
         observer: Observer | None,
     ) -> Result:
         results: list[Result] = []
+        observations: list[Observation] = []
         for inputs in oracle.all_inputs():
             if (
                 inputs.kind == "extreme"
@@ -161,9 +163,16 @@ class Checker:
             )
             if result.witness and stage.program:
                 _confirm(trial, stage.program, executable, result)
-            if result.fails:
-                return result
             results.append(result)
+            if result.evidence:
+                observations.append(Observation(inputs, result.evidence))
+            # What a conversion does with the other inputs tells how it is wrong.
+            if result.fails and not any(narrow_formats(oracle.program)):
+                return result
+        if failures := [each for each in results if each.fails]:
+            telling = [each for each in failures if each.witness and each.witness.probed]
+            shown = telling if telling and not self.settings.inputs else failures
+            return diagnosed(shown[0], oracle.program, observations, stage.name)
         widest = max(results, key=lambda each: each.checked)
         if not widest.checked:
             raise NotRunnableError("its outputs have no elements to compare")

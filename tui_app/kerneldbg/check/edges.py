@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from kerneldbg.check.arrays import decode, encode
-from kerneldbg.check.inputs import Inputs, Kind, generate, integers
+from kerneldbg.check.inputs import Inputs, Kind, Probe, generate, integers
 from kerneldbg.check.reference import coordinates, locate, position
 from kerneldbg.ir.indexes import scoped
 from kerneldbg.ir.nodes import CONVERSIONS, Op, Read, Reduce, variables
@@ -95,7 +95,7 @@ def edge_inputs(
             arrays[probed.name] = SharedArray(probed.type, probed.shape, calls)
             arrays[probed.name].array.reshape(calls, -1)[call, sites[site]] = group
             focus = {name: call * size + at[site] for name, (size, at) in seen_at.items()}
-            yield Inputs(kind, arrays, calls, focus)
+            yield Inputs(kind, arrays, calls, focus, Probe(probed.name, probed.type, group))
 
 
 def _sites(

@@ -26,6 +26,15 @@ LABELS: dict[Kind, str] = {
 }
 
 
+@dataclass(frozen=True)
+class Probe:
+    """The edge values that one input holds, in the order of the positions that see them."""
+
+    name: str
+    type: Format
+    bits: Array
+
+
 @dataclass(eq=False)
 class Inputs:
     kind: Kind
@@ -33,6 +42,7 @@ class Inputs:
     calls: int = 1
     # The output positions that see the values of interest, where only a few do.
     focus: Mapping[str, Array] = field(default_factory=dict)
+    probe: Probe | None = None
 
     @property
     def bits(self) -> dict[str, Array]:

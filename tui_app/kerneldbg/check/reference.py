@@ -6,16 +6,17 @@ It evaluates only what the chosen positions need, so its cost does not grow with
 import math
 import threading
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from kerneldbg.check.arithmetic import Declared, Value
-from kerneldbg.check.arrays import decode, rounded, value_dtype
+from kerneldbg.check.arrays import rounded, value_dtype
 from kerneldbg.errors import CancelledError
 from kerneldbg.ir import indexes
 from kerneldbg.ir.nodes import Const, Node, Op, Read, Reduce, Var
 from kerneldbg.ir.program import Compute, Input, Layout, Program, Tensor
-from kerneldbg.native.shared import Array
+from kerneldbg.native.shared import Array, storage_dtype
 
 CHUNK = 1 << 18
 # The variable that counts calls of the kernel. No axis can have this name.
@@ -49,8 +50,9 @@ class Reference:
 
     def _elements(self, tensor: Tensor, positions: Array) -> Value:
         if isinstance(tensor, Input):
-            bits = self._inputs[tensor.name].reshape(-1)[positions]
-            return self._arithmetic.exact(decode(bits, tensor.type), tensor.type)
+            bits = self._inputs[tensor.name].reshape(-1)[positions].view(storage_dtype(tensor.type))
+            values = self._arithmetic.codec.decode(bits, tensor.type)
+            return self._arithmetic.exact(values, tensor.type)
         if isinstance(tensor, Compute) and not isinstance(tensor.body, Read):
             return self._remembered(tensor, positions)
         return self._compute(tensor, positions)
@@ -96,6 +98,9 @@ class Reference:
                 return self._arithmetic.exact(np.asarray(scope[node.name]), node.type)
             case Read():
                 return self._read(node, scope)
+            case Op(name="bitcast", args=(Read() as read,)) if read.tensor in self._inputs:
+                # Straight from memory, since a NaN's payload would not survive being a value.
+                return self._read(replace(read, type=node.type), scope)
             case Reduce():
                 return self._reduce(node, scope)
         assert isinstance(node, Op)
@@ -104,6 +109,8 @@ class Reference:
     def _read(self, read: Read, scope: Scope) -> Value:
         """Whatever lies outside is zero. Whether that is allowed is for `ir.bounds` to say."""
         tensor = self.program[read.tensor]
+        if tensor.type != read.type:
+            tensor = replace(tensor, type=read.type)
         offsets, inside = locate(read, tensor, scope)
         if tensor.size == 0:
             return self._arithmetic.exact(np.zeros((), value_dtype(read.type)), read.type)

@@ -59,6 +59,7 @@ def _stage(number: int, stage: Stage, result: Result) -> dict[str, Any]:
             "actual": strict(witness.actual),
             "output": witness.output,
             "inputs": witness.inputs.kind,
+            "edge": witness.probed or None,
         },
         "error": result.error
         and dict(zip(("stage", "reference"), map(strict, result.error), strict=True)),

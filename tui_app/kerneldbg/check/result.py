@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 import numpy as np
 
+from kerneldbg.check.arrays import decode
 from kerneldbg.check.inputs import Inputs
 from kerneldbg.errors import InvalidError, KerneldbgError, NotRunnableError
 from kerneldbg.ir.numbers import Format
@@ -16,6 +18,8 @@ from kerneldbg.native.shared import Array
 Status = Literal["reference", "match", "differs", "invalid", "crashed", "not_run"]
 FAILING = ("differs", "invalid", "crashed")
 UNSEEN, RIGHT, WRONG = range(3)
+# For each 8-bit format, the codes seen to go wrong, with the expected and the actual output.
+WrongCodes = Mapping[Format, Mapping[int, tuple[float, float]]]
 _COLUMNS = ("positions", "expected", "actual", "wrong")
 
 
@@ -29,11 +33,27 @@ class Witness:
     # Which call of the kernel, on which inputs.
     inputs: Inputs = field(compare=False, repr=False)
     call: int = 0
+    # In row-major order, through all calls.
+    position: int = 0
 
     def __str__(self) -> str:
         where = f"{self.output}[{', '.join(map(str, self.index))}]"
         expected, actual = number(self.expected, self.type), number(self.actual, self.type)
         return f"{where}: expected {expected}, got {actual}"
+
+    @property
+    def probed(self) -> str:
+        """The edge value that this element sees, if it sees one."""
+        probe, focus = self.inputs.probe, self.inputs.focus.get(self.output)
+        if probe is None or focus is None:
+            return ""
+        found = probe.bits[focus == self.position]
+        return f"{probe.name} = {spell_bits(found[0], probe.type)}" if len(found) else ""
+
+
+def spell_bits(bits: Array, element: Format) -> str:
+    value = number(decode(bits, element).item(), element)
+    return f"0x{int(bits):0{element.bits // 4}X} ({value})" if element.is_narrow else value
 
 
 def number(value: float, element: Format) -> str:
@@ -103,6 +123,7 @@ class Result:
     # The lines of the stage's text that are at fault.
     lines: tuple[int, ...] = ()
     findings: tuple[str, ...] = ()
+    wrong_codes: WrongCodes = field(default_factory=dict, compare=False)
 
     @staticmethod
     def of(error: KerneldbgError) -> Result:

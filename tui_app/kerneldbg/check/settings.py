@@ -7,6 +7,7 @@ from kerneldbg.check.compare import Tolerance
 from kerneldbg.lower.pipeline import Pipeline
 from kerneldbg.native.runner import Resources
 from kerneldbg.native.shared import Array
+from kerneldbg.native.target import Target, host
 
 
 @dataclass(frozen=True)
@@ -18,3 +19,4 @@ class Settings:
     tolerance: Tolerance = field(default_factory=Tolerance)
     pipeline: Pipeline = field(default_factory=Pipeline)
     resources: Resources = field(default_factory=Resources)
+    target: Target = field(default_factory=host)

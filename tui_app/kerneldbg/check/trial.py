@@ -190,17 +190,26 @@ class Trial:
         guilty = next((each for each in evidence if each.wrong.any()), None)
         if guilty is None:
             return result
-        first = np.flatnonzero(guilty.wrong)[guilty.positions[guilty.wrong].argmin()]
+        # An element that sees an edge value says most. Among equals, the first will do.
+        sees_edge = np.isin(guilty.positions, self.inputs.focus.get(guilty.output, ()))
+        first = np.lexsort((guilty.positions, ~sees_edge, ~guilty.wrong))[0]
         call, *index = map(int, coordinates(guilty.positions[first], guilty.shape))
         values = guilty.expected[first].item(), guilty.actual[first].item()
-        witness = Witness(guilty.output, tuple(index), *values, guilty.type, self.inputs, call)
+        witness = Witness(
+            guilty.output,
+            tuple(index),
+            *values,
+            guilty.type,
+            self.inputs,
+            call,
+            int(guilty.positions[first]),
+        )
         stored = self.outputs[guilty.output].array
         unwritten = (
             stored.itemsize > 1 and stored[call, *index].tobytes() == _poison(stored).tobytes()
         )
-        reason = (
-            f"{witness}{' (never written)' if unwritten else ''}, on {LABELS[self.inputs.kind]}"
-        )
+        cause = f"for {witness.probed}" if witness.probed else f"on {LABELS[self.inputs.kind]}"
+        reason = f"{witness}{' (never written)' if unwritten else ''}, {cause}"
         return replace(result, status="differs", reason=reason, witness=witness, evidence=guilty)
 
     def _error(self, evidence: list[Evidence]) -> tuple[float, float] | None:

@@ -59,7 +59,7 @@ def truncate(value: Node, narrow: Format, saturate: bool, let: Let) -> Node:
     nudge = (magnitude >> dropped & 1) + ((1 << dropped - 1) - 1)
     code = let("normal", "rounding", rebiased + nudge >> dropped)
     if narrow.bias != wide.bias:
-        # The last place of this sum is one subnormal step, so the addition itself does the rounding.
+        # The last place of this sum is one subnormal step, so the addition does the rounding.
         anchor = narrow.smallest_subnormal * 2**wide.mantissa
         steps = _bits(cast(magnitude, wide, "bitcast") + anchor) - wide.encode(anchor)
         is_tiny = op("lt", magnitude, wide.encode(narrow.smallest_normal))

@@ -1,0 +1,158 @@
+"""Says how a conversion is wrong, by finding a known fault that reproduces every output seen."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from kerneldbg.check import compare
+from kerneldbg.check.arithmetic import Bounded
+from kerneldbg.check.arrays import decode, encode
+from kerneldbg.check.faults import Fault, decoding_faults, encoding_faults
+from kerneldbg.check.inputs import Inputs, Probe
+from kerneldbg.check.reference import Reference, work
+from kerneldbg.check.result import Evidence, Result, WrongCodes, spell_bits
+from kerneldbg.ir.nodes import Op
+from kerneldbg.ir.numbers import Format
+from kerneldbg.ir.program import Program
+from kerneldbg.native.shared import Array
+
+# A fault is tried on a few wrong outputs first, since most fail at once.
+FIRST_LOOK = 8
+TERMS = 500_000
+LISTED = 6
+
+
+@dataclass(frozen=True)
+class Observation:
+    inputs: Inputs
+    evidence: Evidence
+
+
+def narrow_formats(program: Program) -> tuple[list[Format], list[Format]]:
+    """Those that the kernel converts from, and those that it converts to."""
+    ops = [
+        node
+        for node in program.nodes()
+        if isinstance(node, Op) and node.name not in ("bitcast", "select")
+    ]
+    read = dict.fromkeys(arg.type for node in ops for arg in node.args if arg.type.is_narrow)
+    return list(read), list(dict.fromkeys(node.type for node in ops if node.type.is_narrow))
+
+
+def diagnosed(
+    result: Result, program: Program, observations: Sequence[Observation], name: str
+) -> Result:
+    """`observations` cover every set of inputs that was tried, right or wrong."""
+    read, written = narrow_formats(program)
+    faults = [
+        *(f for each in read for f in decoding_faults(each)),
+        *(f for each in written for f in encoding_faults(each)),
+    ]
+    ordered = sorted(observations, key=lambda each: not each.evidence.wrong.any())
+    most = max(FIRST_LOOK, TERMS // max(work(program, 1), 1))
+    with np.errstate(all="ignore"):
+        fitting = (
+            fault
+            for fault in faults
+            if all(
+                _reproduces(fault, program, each, count)
+                for count in (FIRST_LOOK, most)
+                for each in ordered
+            )
+        )
+        fault = next(fitting, None)
+    findings = (
+        [f"Diagnosis of {name}: {fault.description}. That reproduces its outputs."] if fault else []
+    )
+    scope = list(_wrong_inputs(observations, name, [*read, *written]))
+    if scope and not fault:
+        findings.append(f"Diagnosis of {name}: none of {len(faults)} known conversion faults fits.")
+    return replace(
+        result,
+        findings=(*result.findings, *findings, *scope),
+        wrong_codes=_wrong_codes(observations),
+    )
+
+
+def _reproduces(fault: Fault, program: Program, observation: Observation, count: int) -> bool:
+    evidence = observation.evidence
+    wrong, right = np.flatnonzero(evidence.wrong), np.flatnonzero(~evidence.wrong)
+    chosen = evidence.where(
+        np.concatenate([each[:: len(each) // count + 1] for each in (wrong, right)])
+    )
+    reference = Reference(program, observation.inputs.bits, Bounded(fault))
+    predicted = reference.at(evidence.output, chosen.positions)
+    unexplained = compare.wrong(chosen.actual, predicted, evidence.type, compare.Tolerance(), False)
+    # Where the stage is wrong, a prediction that the fault does not change explains nothing.
+    unchanged = chosen.wrong & (
+        predicted[0].view(f"u{predicted[0].itemsize}")
+        == chosen.expected.view(f"u{predicted[0].itemsize}")
+    )
+    return not (unexplained | unchanged).any()
+
+
+def _probes(observations: Sequence[Observation]) -> Iterator[tuple[Probe, Evidence]]:
+    """The probes that were seen, with the evidence for each of their values in the same order."""
+    for each in observations:
+        probe, evidence = each.inputs.probe, each.evidence
+        if probe and evidence.output in each.inputs.focus:
+            _, ours, theirs = np.intersect1d(
+                each.inputs.focus[evidence.output], evidence.positions, return_indices=True
+            )
+            yield replace(probe, bits=probe.bits[ours]), evidence.where(theirs)
+
+
+def _wrong_inputs(
+    observations: Sequence[Observation], name: str, formats: list[Format]
+) -> Iterator[str]:
+    by_input: dict[tuple[str, Format], list[tuple[Array, Array]]] = {}
+    for probe, evidence in _probes(observations):
+        by_input.setdefault((probe.name, probe.type), []).append((probe.bits, evidence.wrong))
+    for (tensor, element), parts in by_input.items():
+        bits, wrong = map(np.concatenate, zip(*parts, strict=True))
+        if wrong.any() and not wrong.all():
+            share = f"{np.count_nonzero(wrong):,} of the {len(bits):,} edge values of {tensor}"
+            region = _region(abs(decode(bits[wrong], element)), formats)
+            yield f"{name} is wrong for {share}{region}: {_describe(bits, wrong, element)}."
+
+
+def _region(magnitudes: Array, formats: list[Format]) -> str:
+    for each in formats:
+        if (magnitudes < each.smallest_normal).all():
+            return f", all below the normal range of {each}"
+        if (magnitudes > each.largest).all():
+            return f", all above the range of {each}"
+    return ""
+
+
+def _describe(bits: Array, wrong: Array, element: Format) -> str:
+    values = decode(bits, element)
+    if not element.is_narrow and element.is_float and np.isfinite(values[wrong]).all():
+        size = abs(values)
+        low, high = size[wrong].min(), size[wrong].max()
+        above = size[size > high]
+        if wrong[(low <= size) & (size <= high)].all() and low < high and len(above):
+            return f"magnitudes in [{float(low)!r}, {float(above.min())!r})"
+    listed = ", ".join(spell_bits(each, element) for each in bits[wrong][:LISTED])
+    return f"{listed} and more" if np.count_nonzero(wrong) > LISTED else listed
+
+
+def _wrong_codes(observations: Sequence[Observation]) -> WrongCodes:
+    found: dict[Format, dict[int, tuple[float, float]]] = {}
+
+    def note(element: Format, codes: Array, evidence: Evidence) -> None:
+        if element.is_narrow and element.bits == 8 and evidence.wrong.any():
+            columns = (
+                each[evidence.wrong].tolist()
+                for each in (codes, evidence.expected, evidence.actual)
+            )
+            found.setdefault(element, {}).update(
+                {code: (e, a) for code, e, a in zip(*columns, strict=True)}
+            )
+
+    for probe, evidence in _probes(observations):
+        note(probe.type, probe.bits, evidence)
+    for evidence in (each.evidence for each in observations):
+        note(evidence.type, encode(evidence.expected, evidence.type), evidence)
+    return found

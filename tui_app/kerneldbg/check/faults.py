@@ -1,0 +1,182 @@
+"""The ways in which real compilers have got a narrow float conversion wrong, as codecs to try."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from kerneldbg.check.arrays import Codec, decode, encode, rounded
+from kerneldbg.ir.numbers import BF16, F16, F32, FORMATS, Format
+from kerneldbg.native.shared import Array, storage_dtype
+
+# From values, their right codes and whether saturation was asked for, to the faulty codes.
+Encoder = Callable[[Array, Array, bool], Array]
+
+_ROUNDINGS: dict[str, Callable[[Array], Array]] = {
+    "towards zero, not to nearest even": np.floor,
+    "away from zero, not to nearest even": np.ceil,
+    "ties go away from zero, not to even": lambda steps: np.floor(steps + 0.5),
+    "ties go towards zero, not to even": lambda steps: np.ceil(steps - 0.5),
+    "it sees only the first dropped bit": lambda steps: np.rint(np.floor(2 * steps) / 2),
+}
+
+
+@dataclass(frozen=True)
+class Fault(Codec):
+    """`table` holds the value that each code is taken for."""
+
+    description: str
+    format: Format
+    table: Array | None = None
+    encoder: Encoder | None = None
+
+    def decode(self, bits: Array, element: Format) -> Array:
+        if element != self.format or self.table is None:
+            return decode(bits, element)
+        return np.asarray(self.table[bits])
+
+    def encode(self, values: Array, element: Format, saturate: bool) -> Array:
+        right = encode(values, element, saturate)
+        if element != self.format or self.encoder is None:
+            return right
+        return np.asarray(self.encoder(values.astype(np.float64), right, saturate), right.dtype)
+
+
+def _lookalikes(element: Format) -> list[Format]:
+    return [
+        each
+        for each in FORMATS.values()
+        if each.is_float and each.bits == element.bits and each != element
+    ]
+
+
+def decoding_faults(element: Format) -> Iterator[Fault]:
+    codes = np.arange(1 << element.bits, dtype=storage_dtype(element))
+    right = decode(codes, element)
+    negative, exponent, mantissa = (
+        np.array(each) for each in zip(*map(element.fields, range(len(codes))), strict=True)
+    )
+    as_normal = (1 - 2 * negative) * np.ldexp(
+        1 + mantissa / 2**element.mantissa, exponent - element.bias
+    )
+    subnormal, special = (exponent == 0) & np.isfinite(right), ~np.isfinite(right)
+    zero = np.copysign(0, 1 - 2 * negative)
+    as_number = np.where(exponent == 0, zero, as_normal)
+
+    def fault(description: str, where: Array, value: Array | float) -> Fault:
+        return Fault(
+            f"{element} {description}", element, np.where(where, value, right).astype(np.float32)
+        )
+
+    yield fault("subnormals are flushed to zero", subnormal, zero)
+    yield fault("subnormals are flushed to +0", subnormal & (mantissa > 0), 0.0)
+    yield fault("subnormals are decoded as normal numbers", subnormal & (mantissa > 0), as_normal)
+    yield fault("zero and subnormals are decoded as normal numbers", subnormal, as_normal)
+    yield fault("NaN codes are decoded as numbers", np.isnan(right), as_number)
+    yield fault("NaN and infinity codes are decoded as numbers", special, as_number)
+    yield fault(
+        "NaN with the sign bit set is decoded as a number: the NaN test does not mask the sign",
+        np.isnan(right) & (negative == 1),
+        as_number,
+    )
+    yield fault("infinity is decoded as NaN", special, np.nan)
+    yield fault("NaN is decoded as infinity", special, np.copysign(np.inf, zero))
+    yield fault("NaN is decoded as zero", np.isnan(right), 0.0)
+    yield fault("negative zero loses its sign", right == 0, 0.0)
+    for other in _lookalikes(element):
+        yield Fault(f"{element} is read as {other}", element, decode(codes, other))
+    for shift in (-1, 1):
+        yield fault(
+            f"is read with an exponent bias of {element.bias + shift}, not {element.bias}",
+            ~special,
+            right * 2.0**-shift,
+        )
+
+
+def encoding_faults(element: Format) -> Iterator[Fault]:
+    def fault(description: str, encoder: Encoder) -> Fault:
+        return Fault(f"conversion to {element} {description}", element, encoder=encoder)
+
+    def step(values: Array) -> Array:
+        exponent = np.frexp(np.maximum(abs(values), element.smallest_normal))[1] - 1
+        return np.asarray(np.ldexp(1.0, exponent - element.mantissa))
+
+    def rounding(choose: Callable[[Array], Array]) -> Encoder:
+        """`choose` takes a magnitude, in steps of the format, to a whole number of steps."""
+        return lambda x, _, saturate: encode(
+            np.copysign(choose(abs(x) / step(x)) * step(x), x), element, saturate
+        )
+
+    def zero(values: Array) -> Array:
+        return encode(np.copysign(0.0, values), element)
+
+    def carries(values: Array, right: Array) -> Array:
+        return np.asarray(
+            (right % (1 << element.mantissa) == 0) & (abs(decode(right, element)) > abs(values))
+        )
+
+    def tiny(values: Array) -> Array:
+        return np.asarray(abs(values) < element.smallest_normal)
+
+    def wrapped(values: Array, right: Array, _: bool) -> Array:
+        wide = replace(
+            element,
+            bits=element.bits + 8,
+            bias=element.bias + (1 << element.exponent + 7),
+            specials="fnuz",
+        )
+        magnitudes = (
+            np.vectorize(wide.encode, [np.int64])(np.where(tiny(values), abs(values), 0))
+            % element.sign_mask
+        )
+        return np.where(
+            tiny(values) & (values != 0), magnitudes | np.signbit(values) * element.sign_mask, right
+        )
+
+    yield fault(
+        "loses the carry from subnormal to normal, and gives zero",
+        lambda x, right, _: np.where(tiny(x) & carries(x, right), zero(x), right),
+    )
+    yield fault(
+        "loses the rounding carry from the mantissa into the exponent",
+        lambda x, right, _: right - carries(x, right) * (1 << element.mantissa),
+    )
+    yield fault(
+        "flushes subnormal results to zero",
+        lambda x, right, _: np.where(tiny(decode(right, element)), zero(x), right),
+    )
+    yield fault(
+        "flushes values below the smallest normal to zero",
+        lambda x, right, _: np.where(tiny(x), zero(x), right),
+    )
+    yield fault(
+        "keeps the sign of a negative underflow, and the code of minus zero is NaN",
+        lambda x, right, _: right | np.signbit(x) * element.sign_mask,
+    )
+    yield fault("lets the exponent wrap below the normal range", wrapped)
+    yield fault(
+        "saturates on overflow",
+        lambda x, right, _: np.where(np.isinf(x), right, encode(x, element, True)),
+    )
+    yield fault("saturates on overflow and on infinity", lambda x, *_: encode(x, element, True))
+    yield fault("does not saturate on overflow", lambda x, *_: encode(x, element))
+
+    def when_normal(encoder: Encoder) -> Encoder:
+        return lambda x, right, saturate: np.where(tiny(x), right, encoder(x, right, saturate))
+
+    for how, choose in _ROUNDINGS.items():
+        yield fault(f"has the wrong rounding: {how}", rounding(choose))
+        yield fault(
+            f"has the wrong rounding of normal results: {how}", when_normal(rounding(choose))
+        )
+
+    def through(middle: Format) -> Encoder:
+        return lambda x, _, saturate: encode(rounded(x, middle), element, saturate)
+
+    def written_as(other: Format) -> Encoder:
+        return lambda x, _, saturate: encode(x, other, saturate)
+
+    for middle in (each for each in (F32, F16, BF16) if each.bits > element.bits):
+        yield fault(f"has the wrong rounding: it rounds twice, through {middle}", through(middle))
+    for other in _lookalikes(element):
+        yield fault(f"writes {other} instead", written_as(other))
