@@ -44,6 +44,7 @@ reading = _together(
         "--pipeline", metavar="PASSES", help="Lower through these passes: a,b{option=1},c."
     ),
     click.option("--skip-pass", multiple=True, metavar="NAME", help="Turn a lowering pass off."),
+    click.option("--cpu", metavar="NAME", help="Lower for this CPU, or TRIPLE:CPU. View only."),
 )
 running = _together(
     click.option(
@@ -106,6 +107,7 @@ def new_session(options: Options) -> Session:
     from kerneldbg.formats.source import ReadOptions
     from kerneldbg.ir.names import identifier
     from kerneldbg.lower.pipeline import Pipeline
+    from kerneldbg.native.cpus import target_named
     from kerneldbg.native.runner import Resources, available_cores
     from kerneldbg.session import Session
 
@@ -119,6 +121,7 @@ def new_session(options: Options) -> Session:
         inputs={identifier(pair[1]): load_array(Path(pair[2]).expanduser()) for pair in inputs},
         tolerance=Tolerance(*map(options.get, ("rtol", "atol", "ulp"))),
         pipeline=pipeline.without(options.get("skip_pass", ())),
+        target=target_named("native" if options.get("cpu") is None else options["cpu"]),
         resources=Resources(
             options.get("threads") or available_cores(), options.get("timeout"), int(memory)
         ),
