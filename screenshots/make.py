@@ -8,6 +8,8 @@ from pathlib import Path
 SHOTS = {
     "derivation": ("banded-matmul", "b"),
     "lowering": ("conv-to-matmul", "p,l,n,n,down,down"),
+    "fp8-expansion": ("fp8-matmul", "n,n,n,n" + ",down" * 33),
+    "inspector": ("quantise", "b,i"),
 }
 
 for name in sys.argv[1:] or SHOTS:

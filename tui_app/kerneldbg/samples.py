@@ -14,6 +14,8 @@ SAMPLES = {
     "conv-to-matmul-expr": ("conv_to_matmul", "The same, as EinNet .expr files"),
     "banded-matmul": ("banded_matmul.kd", "A dilated banded matmul, with a wrong layout step"),
     "banded-matmul-expr": ("banded_matmul", "The same, as EinNet .expr files"),
+    "fp8-matmul": ("fp8_matmul.kd", "A batch matmul on fp8 operands, accumulated in f32"),
+    "quantise": ("quantise.kd", "Scaled quantisation to fp8 and back, with a wrong encoder"),
 }
 
 

@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 from kerneldbg.check.checker import Checker
 from kerneldbg.check.execute import Execution, execute
@@ -15,13 +16,19 @@ from kerneldbg.formats.load import load
 from kerneldbg.formats.source import ReadOptions
 from kerneldbg.ir.listing import Listing
 from kerneldbg.ir.program import Layout
+from kerneldbg.lower.base import Pass
 from kerneldbg.lower.driver import lower
-from kerneldbg.native.target import host
+from kerneldbg.lower.pipeline import Pipeline
 from kerneldbg.trace.stage import Stage
 from kerneldbg.trace.trace import Trace
 
 _FORM_TITLES = {"llvm": "LLVM IR", "llvm-opt": "Optimised LLVM IR", "asm": "Assembly"}
 LOWERED_FORMS = tuple(_FORM_TITLES)
+HELD = Result(
+    "not_run",
+    "it is code from a file, which opening never runs; r runs it",
+    findings=("Code from this file has not been run. It is someone else's program: r runs it.",),
+)
 
 
 class Session:
@@ -35,6 +42,11 @@ class Session:
         self.results: dict[Stage, Result] = {}
         self._lowerings: dict[Stage, list[Stage]] = {}
         self._lowering = threading.RLock()
+        # Every pass that could be on, and the positions of those that are off.
+        self.passes, self.skipped = _with_defaults(self.settings.pipeline)
+        # A wary session runs a trace's foreign code only once the user has run one of its stages.
+        self.wary = False
+        self._trusted: set[Trace] = set()
 
     def __enter__(self) -> "Session":
         return self
@@ -89,7 +101,7 @@ class Session:
             )
         with self._lowering:
             if stage not in self._lowerings:
-                self._lowerings[stage] = list(lower(stage, self.settings.pipeline, host()))
+                self._lowerings[stage] = lower(stage, self.settings.pipeline, self.settings.target)
             return self._lowerings[stage]
 
     def lower(self, trace: Trace, stage: Stage) -> list[Stage]:
@@ -97,6 +109,25 @@ class Session:
             if not trace.lowering(stage):
                 trace.extend(self._lowered(stage), stage)
             return trace.lowering(stage)
+
+    def toggle_pass(self, number: int, traces: Sequence[Trace]) -> list[tuple[Trace, Stage]]:
+        """Turns one of `passes` off or on, while no check is under way.
+
+        Every lowering is forgotten. Returns the stages of `traces` that had one.
+        """
+        skipped = self.skipped ^ {number}
+        pipeline = Pipeline(tuple(p for n, p in enumerate(self.passes) if n not in skipped))
+        with self._lowering:
+            self.skipped, self.checker.settings = skipped, replace(self.settings, pipeline=pipeline)
+            lowered = [(t, s) for t in traces for s in self._lowerings if t.lowering(s)]
+            stale = {stage for stages in self._lowerings.values() for stage in stages}
+            for trace in traces:
+                trace.remove(stale)
+            self._lowerings.clear()
+        # Expressions run through the pipeline, so their results go too.
+        for stage in [each for each in self.results if each in stale or each.program]:
+            del self.results[stage]
+        return lowered
 
     def linked(self, trace: Trace, stage: Stage, form: str) -> tuple[str, Listing]:
         """A title and a listing to show beside `stage`: where it came from, or what it becomes."""
@@ -136,8 +167,24 @@ class Session:
     def check(
         self, trace: Trace, stage: Stage, run: bool = False, observer: Observer | None = None
     ) -> Result:
-        result = self.results[stage] = self.checker.check(trace, stage, run, observer)
+        if run:
+            self._trust(trace)
+        if self._must_hold(trace, stage):
+            result = _refusal(stage) or HELD
+        else:
+            result = self.checker.check(trace, stage, run, observer)
+        self.results[stage] = result
         return result
+
+    def _must_hold(self, trace: Trace, stage: Stage) -> bool:
+        foreign = stage.foreign or trace.reference(stage).foreign
+        return foreign and self.wary and trace not in self._trusted
+
+    def _trust(self, trace: Trace) -> None:
+        self._trusted.add(trace)
+        for stage in trace.stages:
+            if self.results.get(stage) is HELD:
+                del self.results[stage]
 
     def _needs_lowering(self, trace: Trace) -> Stage | None:
         kernel = self.lone_kernel(trace)
@@ -149,7 +196,11 @@ class Session:
 
     def check_next(self, trace: Trace, on_stage: Callable[[Stage], None] = lambda _: None) -> bool:
         """Takes one step towards the verdict on `trace`. False if there is none left to take."""
-        if kernel := self._needs_lowering(trace):
+        opening = None if any(each in self.results for each in trace.stages) else trace.selected
+        if opening and (refusal := _refusal(opening)):
+            # The stage that a trace opens on need not wait its turn if it has nothing to run.
+            self.results[opening] = refusal
+        elif kernel := self._needs_lowering(trace):
             self.checker.runner.start()
             self.lower(trace, kernel)
         elif stage := next((each for each in trace.stages if each not in self.results), None):
@@ -175,7 +226,30 @@ class Session:
         return Report(trace, self.results)
 
     def run(self, stage: Stage, repeat: int = 1) -> Execution:
+        if not self.settings.target.is_host:
+            raise InputError(f"--cpu {self.settings.target.cpu} is view only, so it cannot be run")
         return execute(stage, self.settings, self.checker.runner, repeat)
+
+
+def _refusal(stage: Stage) -> Result | None:
+    """The status of a stage that has no code."""
+    try:
+        stage.build()
+    except InputError:
+        raise
+    except KerneldbgError as error:
+        return Result.of(error)
+    return None
+
+
+def _with_defaults(pipeline: Pipeline) -> tuple[list[Pass], set[int]]:
+    """Its passes, with each default one that it lacks in its usual place, and those places."""
+    passes, place = list(pipeline.passes), 0
+    for each in Pipeline().passes:
+        if each.name not in pipeline.names:
+            passes.insert(place, each)
+        place = max(place, 1 + [other.name for other in passes].index(each.name))
+    return passes, {n for n, each in enumerate(passes) if each.name not in pipeline.names}
 
 
 def _form(lowering: list[Stage], form: str) -> Stage:

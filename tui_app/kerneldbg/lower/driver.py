@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from kerneldbg.errors import KerneldbgError, NotRunnableError
+from kerneldbg.errors import InvalidError, KerneldbgError, NotRunnableError
 from kerneldbg.ir.listing import Listing
 from kerneldbg.ir.loops import Kernel
 from kerneldbg.ir.module import Module, assembly_listing
@@ -16,38 +16,44 @@ from kerneldbg.trace.stage import Code, Level, Stage, failing
 _LEVELS: dict[type, Level] = {Program: "expr", Kernel: "loops", Module: "llvm"}
 
 
-def lower(source: Stage, pipeline: Pipeline, target: Target) -> Iterator[Stage]:
+def lower(source: Stage, pipeline: Pipeline, target: Target) -> list[Stage]:
     """A pass that fails is the last stage, and leaves those before it intact."""
     assert source.program
     code: Code = source.program
+    stages: list[Stage] = []
     for each in pipeline.passes:
         try:
             before, code = code, apply_pass(each, code)
         except KerneldbgError as error:
-            yield _failed(each.name, _LEVELS[each.gives], error, source)
-            return
-        stage = Stage.of(each.name, code, each.summary, source)
-        stage.unchanged = code == before
-        yield stage
+            return [*stages, _failed(each.name, _LEVELS[each.gives], error, source)]
+        stages.append(Stage.of(each.name, code, each.summary, source))
+        stages[-1].unchanged = code == before
     assert isinstance(code, Module)
-    yield from _optimise(code, target, source)
+    try:
+        stages += _optimise(code, target, source)
+    except InvalidError as error:
+        # LLVM refused what it was given, so the fault is that of the stage that wrote it.
+        stages[-1].build = failing(error)
+    except KerneldbgError as error:
+        unsupported = NotRunnableError(f"LLVM cannot compile it for {target.cpu}: {error}")
+        stages.append(_failed("O3", "llvm", error if target.is_host else unsupported, source))
+    return stages
 
 
 def _optimise(module: Module, target: Target, source: Stage) -> Iterator[Stage]:
-    try:
-        changes, assembly = trace_o3(module.text, target)
-    except KerneldbgError as error:
-        yield _failed("O3", "llvm", error, source)
-        return
+    changes, assembly = trace_o3(module.text, target)
+    view_only = NotRunnableError(f"it is compiled for {target.cpu}, and --cpu is view only")
     for change in changes:
-        yield Stage.of(
+        stage = Stage.of(
             change.name, replace(module, text=change.text), f"LLVM O3, on {change.unit}", source
         )
+        yield stage if target.is_host else replace(stage, build=failing(view_only))
+    ran_before = NotRunnableError("assembly is for reading; the stage before it ran as this code")
     yield Stage(
         "asm",
         "asm",
         lambda: assembly_listing(assembly, module.notes),
-        failing(NotRunnableError("assembly is for reading; the stage before it ran as this code")),
+        failing(ran_before if target.is_host else view_only),
         f"Assembly for {target.cpu}",
         source=source,
     )

@@ -19,6 +19,11 @@ TIMEOUT_SECONDS = 120
 # Code generation prints its passes too, but what they print is no module.
 _END = "; end of O3\n"
 _HEADER = re.compile(r"^(?:; )?\*\*\* IR (?:Dump After (.*?) on (.*?)|.*?) \*\*\*\n", re.M)
+# AMD's GPUs keep the stack in an address space of its own.
+_ALLOCA = re.compile(r"^( +)(%[\w.]+) = (alloca .*?)(, !dbg !\d+)?$", re.M)
+_PRIVATE_ALLOCA = (
+    r"\1\2.stack = \3, addrspace(5)\4\n\1\2 = addrspacecast ptr addrspace(5) \2.stack to ptr\4"
+)
 
 
 @dataclass(frozen=True)
@@ -31,7 +36,10 @@ class Change:
 
 
 def trace_o3(text: str, target: Target) -> tuple[list[Change], str]:
-    """Each change that O3 makes, and the assembly of the result."""
+    """Each change that O3 makes, and the assembly of the result.
+
+    InvalidError means that `text` itself is at fault.
+    """
     child = Child(__name__)
     try:
         child.connection.send((text, target))
@@ -40,7 +48,7 @@ def trace_o3(text: str, target: Target) -> tuple[list[Change], str]:
     except TimeoutError:
         raise CrashError(f"LLVM was still optimising after {TIMEOUT_SECONDS} s") from None
     except ConnectionError:
-        raise child.death() from None
+        raise CrashError(str(child.death())) from None
     finally:
         child.close()
     dumps = zip(parts[::3], parts[1::3], parts[2::3], strict=True)
@@ -54,6 +62,8 @@ def _main() -> None:
     llvm.set_option("kerneldbg", "-print-module-scope")
     try:
         module = jit.parse(text, target)
+        if target.triple.startswith("amdgcn"):
+            module = jit.parse(_ALLOCA.sub(_PRIVATE_ALLOCA, text), target)
         jit.optimise(module, target)
         os.write(2, _END.encode())
         connection.send(target.machine().emit_assembly(module))

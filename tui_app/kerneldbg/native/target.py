@@ -11,6 +11,15 @@ class Target:
     triple: str
     cpu: str
     features: str = ""
+    # What the optimising passes plan for: the size and number of vector registers.
+    vector_bytes: int = 16
+    vector_registers: int = 16
+    has_fma: bool = False
+
+    @property
+    def is_host(self) -> bool:
+        """Code for any other target is for reading only."""
+        return self == host()
 
     def machine(self) -> llvm.TargetMachine:
         """Always a new one: a JIT takes its machine with it when it is freed."""
@@ -21,7 +30,17 @@ class Target:
         )
 
 
+def is_x86(triple: str) -> bool:
+    return triple.startswith(("x86", "amd64", "i386", "i486", "i586", "i686"))
+
+
 @functools.cache
 def host() -> Target:
-    features = llvm.get_host_cpu_features().flatten()
-    return Target(llvm.get_process_triple(), llvm.get_host_cpu_name(), features)
+    triple, features = llvm.get_process_triple(), llvm.get_host_cpu_features()
+    if not is_x86(triple):
+        vectors = 16, 32, True
+    elif features.get("avx512f"):
+        vectors = 64, 32, True
+    else:
+        vectors = 32 if features.get("avx") else 16, 16, bool(features.get("fma"))
+    return Target(triple, llvm.get_host_cpu_name(), features.flatten(), *vectors)

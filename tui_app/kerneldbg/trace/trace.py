@@ -11,7 +11,7 @@ from kerneldbg.trace.stage import Stage
 
 
 class Trace:
-    """Stages keep the position at which they were added. Edges lead from parent to child."""
+    """Stages keep the order in which they were added. Edges lead from parent to child."""
 
     def __init__(self, name: str, path: str = "") -> None:
         self.name, self.path = name, path
@@ -44,6 +44,13 @@ class Trace:
     def extend(self, stages: Iterable[Stage], parent: Stage | None = None) -> None:
         for stage in stages:
             parent = self.add(stage, parent)
+
+    def remove(self, stages: Iterable[Stage]) -> None:
+        """The stages that remain close up."""
+        self.graph.remove_nodes_from(stages)
+        self.stages = [stage for stage in self.stages if stage in self.graph]
+        for position, stage in enumerate(self.stages):
+            self.graph.nodes[stage]["position"] = position
 
     def position(self, stage: Stage) -> int:
         return int(self.graph.nodes[stage]["position"])

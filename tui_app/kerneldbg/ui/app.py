@@ -35,6 +35,8 @@ class Debugger(App[None]):
     def __init__(self, start: Start) -> None:
         super().__init__()
         self._start = start
+        # Someone who only opens a file has not asked for its code to run.
+        self.wary = True
         self.session: Session | None = None
         self.workbench: Workbench | None = None
         # Why the app could not start, if it could not.
@@ -86,6 +88,7 @@ class Debugger(App[None]):
 
     def _started(self, opened: tuple[Session, Sequence[Trace]]) -> None:
         self.session, traces = opened
+        self.session.wary = self.wary
         if traces:
             self._show(traces)
         else:

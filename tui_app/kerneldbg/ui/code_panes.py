@@ -40,6 +40,8 @@ class CodePanes:
         self.left.partner, self.right.partner = self.right, self.left
         self.view: View | None = None
         self._chosen: CodePane | None = None
+        # Where the cursor was put when the view opened. It goes to a fault only from there.
+        self._opened_at: int | None = None
 
     @property
     def all(self) -> tuple[CodePane, ...]:
@@ -54,6 +56,7 @@ class CodePanes:
         self.linked.light((), scroll=False)
         if changes := view.comparison.changes():
             self.go_to(changes[0])
+        self._opened_at = self.right.cursor
 
     def show_linked(self, name: str, comparison: Comparison) -> None:
         self.linked.show(comparison)
@@ -75,7 +78,8 @@ class CodePanes:
                 if faulty != pane.faulty:
                     pane.faulty = faulty
                     pane.refresh()
-                if faulty and pane is self.right and not self._chosen:
+                if faulty and pane is self.right and pane.cursor == self._opened_at:
+                    self._opened_at = None
                     self.go_to(pane.row_of(faulty) or 0)
 
     def go_to(self, row: int) -> None:

@@ -44,4 +44,5 @@ def drive(app: Debugger, keys: Sequence[str], size: tuple[int, int]) -> Capture:
                 await pilot.press(*([key] if key else []))
         return capture
 
+    app.wary = False
     return asyncio.run(session())

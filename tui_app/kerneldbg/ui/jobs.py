@@ -58,6 +58,10 @@ class Jobs:
             self.undelivered += 1
             self._changed.notify()
 
+    def after(self, key: str, then: Callable[[], object]) -> None:
+        """Calls `then` once the jobs so far are done."""
+        self.submit(key, lambda: None, lambda _: then())
+
     def drop(self, key: str) -> None:
         with self._changed:
             kept = deque(job for job in self._waiting if not job or job.key != key)

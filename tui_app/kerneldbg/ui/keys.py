@@ -20,6 +20,7 @@ GROUPS = {
         Action("p", "step(-1)", "Previous stage", "prev"),
         Action("b", "first_bad", "Go to the first wrong stage", "first bad"),
         Action("l", "lower", "Lower this stage, or fold its lowering away", "lower"),
+        Action("L", "passes", "List the lowering passes, and turn one off or on"),
         Action("r", "run", "Run the whole stage and check it live", "run"),
         Action("c", "cancel", "Cancel the run and the checks"),
         Action("u", "unchanged", "Hide or show stages that changed nothing"),
@@ -38,6 +39,7 @@ GROUPS = {
         Action("f", "findings", "Read the verdict and the findings in full"),
     ],
     "Output": [
+        Action("i", "inspect", "Inspect the chosen element's bits, and every 8-bit code"),
         Action("x", "map_axis(1)", "Next axis across the map"),
         Action("y", "map_axis(0)", "Next axis down the map"),
     ],

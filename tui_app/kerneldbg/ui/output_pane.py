@@ -1,7 +1,7 @@
 """Progress, the witness, expected beside actual values, and the map of wrong elements."""
 
 import itertools
-from typing import ClassVar
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 from rich.text import Text
@@ -11,11 +11,20 @@ from textual.binding import Binding, BindingType
 from kerneldbg.check.reference import coordinates
 from kerneldbg.check.report import MARKS, summary
 from kerneldbg.check.result import Evidence, Result, number
+from kerneldbg.ir.numbers import Format
 from kerneldbg.ui.palette import Painted, plain
 from kerneldbg.ui.wrong_map import WrongMap
 
 BAR = 20
 SHADES = "░▒▓█"
+
+
+class Element(NamedTuple):
+    name: str
+    type: Format
+    expected: float
+    actual: float
+    wrong: bool
 
 
 class OutputPane(Painted, can_focus=True):
@@ -51,6 +60,7 @@ class OutputPane(Painted, can_focus=True):
 
     def _set_evidence(self, evidence: Evidence | None) -> None:
         self.evidence, self._map = evidence, None
+        self.border_subtitle = "i inspects" if evidence else ""
         if evidence and evidence.shape != self._shape:
             longest = sorted(range(len(evidence.shape)), key=lambda axis: -evidence.shape[axis])
             across, down = [*longest, None, None][:2]
@@ -104,6 +114,21 @@ class OutputPane(Painted, can_focus=True):
         )
         distance = abs(rows - row) + abs(columns - column)
         return self._ranked(np.flatnonzero(distance == distance.min()))
+
+    def chosen(self) -> Element | None:
+        """The element at the head of the table, or the one that would be if there were room."""
+        evidence = self.evidence
+        if not evidence or not len(evidence.positions):
+            return None
+        listed = self.listed() if self._map else self._ranked(np.arange(len(evidence.positions)))
+        which = int(listed[0])
+        return Element(
+            evidence.output + _index(evidence, which),
+            evidence.type,
+            evidence.expected[which].item(),
+            evidence.actual[which].item(),
+            bool(evidence.wrong[which]),
+        )
 
     def render(self) -> Text:
         width, height = self.size
@@ -182,9 +207,7 @@ class OutputPane(Painted, can_focus=True):
         return rows
 
     def _element(self, evidence: Evidence, which: int, index_width: int) -> Text:
-        index = str(
-            [int(each) for each in coordinates(evidence.positions[which], evidence.shape)[1:]]
-        )
+        index = _index(evidence, which)
         expected, actual = (
             number(each[which].item(), evidence.type)
             for each in (evidence.expected, evidence.actual)
@@ -195,3 +218,7 @@ class OutputPane(Painted, can_focus=True):
             f" {index:{index_width}} {expected:>12} ",
             (f"{actual:>12}", self.tone(tone)),
         )
+
+
+def _index(evidence: Evidence, which: int) -> str:
+    return str([int(each) for each in coordinates(evidence.positions[which], evidence.shape)[1:]])

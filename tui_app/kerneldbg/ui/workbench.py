@@ -18,7 +18,7 @@ from kerneldbg.session import LOWERED_FORMS, Session
 from kerneldbg.trace.search import Match, search
 from kerneldbg.trace.stage import Stage
 from kerneldbg.trace.trace import Trace
-from kerneldbg.ui import dialogs, keys
+from kerneldbg.ui import dialogs, inspector, keys, passes
 from kerneldbg.ui.checking import Checking, Progressed
 from kerneldbg.ui.code_pane import CodePane
 from kerneldbg.ui.code_panes import CodePanes, View
@@ -38,6 +38,7 @@ NARROW, SHORT = 120, 32
 class Workbench(Screen[None]):
     BINDINGS = keys.bindings()
     AUTO_FOCUS = "#right"
+    action_inspect, action_passes = inspector.inspect, passes.choose_pass
 
     def __init__(self, debugger: Debugger, session: Session, traces: Sequence[Trace]) -> None:
         super().__init__()
@@ -108,7 +109,8 @@ class Workbench(Screen[None]):
 
     def _relink(self) -> None:
         trace, stage, form, metadata = self.trace, self.stage, self._form, self._metadata
-        wanted = (stage.source, metadata) if stage.source else (stage, form, metadata)
+        pipeline = self.session.settings.pipeline
+        wanted = (stage.source, metadata) if stage.source else (stage, form, metadata, pipeline)
         if wanted == self._linked_to:
             return
         self._linked_to = wanted
