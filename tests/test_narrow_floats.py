@@ -243,3 +243,9 @@ C[i:5] = max(S[i], {narrow}(N[i] % 9)) - max(A[i, k] for k in range(40))""")
     source = trace.stages[0]
     stage = trace.add(Stage.of("plain", legalise(source.program), source=source), source)
     assert checker.check(trace, stage).status == "match"
+
+
+def test_wrong_codes_of_an_intermediate_are_marked(checker):
+    text = "x: f32[64]\ny[i:64] = f32(f8E4M3FNUZ(x[i]))"
+    result = planted(checker, text, "tiny", lambda steps: steps & 7)
+    assert sorted(result.wrong_codes[FORMATS["f8E4M3FNUZ"]]) == [0x08, 0x88]

@@ -134,6 +134,7 @@ class Checker:
         run: bool,
         observer: Observer | None,
     ) -> Result:
+        converts = any(narrow_formats(oracle.program))
         results: list[Result] = []
         observations: list[Observation] = []
         for inputs in oracle.all_inputs():
@@ -166,17 +167,16 @@ class Checker:
             results.append(result)
             if result.evidence:
                 observations.append(Observation(inputs, result.evidence))
-            # What a conversion does with the other inputs tells how it is wrong.
-            if result.fails and not any(narrow_formats(oracle.program)):
+            # The other inputs tell how a conversion is wrong, or how much precision is lost.
+            if result.fails and leading and not converts:
                 return result
+        error = next((each.error for each in results if each.error), None)
         if failures := [each for each in results if each.fails]:
-            telling = [each for each in failures if each.witness and each.witness.probed]
-            shown = telling if telling and not self.settings.inputs else failures
-            return diagnosed(shown[0], oracle.program, observations, stage.name)
+            shown = replace(max(failures, key=lambda each: _telling(each, converts)), error=error)
+            return diagnosed(shown, oracle.program, observations, stage.name) if converts else shown
         widest = max(results, key=lambda each: each.checked)
         if not widest.checked:
             raise NotRunnableError("its outputs have no elements to compare")
-        error = next((each.error for each in results if each.error), None)
         return replace(widest, reason=f"{widest.coverage} agree", error=error)
 
     def _trial(
@@ -240,6 +240,12 @@ class Checker:
                 )
             room[key[0]] = self._outputs[key]
         return room
+
+
+def _telling(failure: Result, converts: bool) -> tuple[bool, bool]:
+    """The user's own data says most. Then an edge value for a conversion, or else plain data."""
+    assert failure.witness
+    return failure.witness.inputs.kind == "given", bool(failure.witness.probed) == converts
 
 
 def _may_differ_on_extremes(reference: Program, rewrite: Program | None) -> bool:

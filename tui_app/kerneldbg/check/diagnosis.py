@@ -6,9 +6,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from kerneldbg.check import compare
-from kerneldbg.check.arithmetic import Bounded
-from kerneldbg.check.arrays import decode, encode
-from kerneldbg.check.faults import Fault, decoding_faults, encoding_faults
+from kerneldbg.check.arithmetic import Bounded, Declared
+from kerneldbg.check.arrays import Codec, decode
+from kerneldbg.check.faults import Fault, known_faults
 from kerneldbg.check.inputs import Inputs, Probe
 from kerneldbg.check.reference import Reference, work
 from kerneldbg.check.result import Evidence, Result, WrongCodes, spell_bits
@@ -45,13 +45,10 @@ def diagnosed(
 ) -> Result:
     """`observations` cover every set of inputs that was tried, right or wrong."""
     read, written = narrow_formats(program)
-    faults = [
-        *(f for each in read for f in decoding_faults(each)),
-        *(f for each in written for f in encoding_faults(each)),
-    ]
     ordered = sorted(observations, key=lambda each: not each.evidence.wrong.any())
     most = max(FIRST_LOOK, TERMS // max(work(program, 1), 1))
     with np.errstate(all="ignore"):
+        faults = list(known_faults(read, written))
         fitting = (
             fault
             for fault in faults
@@ -65,13 +62,13 @@ def diagnosed(
     findings = (
         [f"Diagnosis of {name}: {fault.description}. That reproduces its outputs."] if fault else []
     )
-    scope = list(_wrong_inputs(observations, name, [*read, *written]))
+    scope = list(_wrong_inputs(observations, name, [*read, *written]))[:1]
     if scope and not fault:
         findings.append(f"Diagnosis of {name}: none of {len(faults)} known conversion faults fits.")
     return replace(
         result,
         findings=(*result.findings, *findings, *scope),
-        wrong_codes=_wrong_codes(observations),
+        wrong_codes=_wrong_codes(program, observations),
     )
 
 
@@ -138,7 +135,18 @@ def _describe(bits: Array, wrong: Array, element: Format) -> str:
     return f"{listed} and more" if np.count_nonzero(wrong) > LISTED else listed
 
 
-def _wrong_codes(observations: Sequence[Observation]) -> WrongCodes:
+class _Recorder(Codec):
+    """Keeps the codes that the kernel rounds to."""
+
+    def __init__(self) -> None:
+        self.codes: dict[Format, Array] = {}
+
+    def encode(self, values: Array, element: Format, saturate: bool) -> Array:
+        self.codes[element] = super().encode(values, element, saturate)
+        return self.codes[element]
+
+
+def _wrong_codes(program: Program, observations: Sequence[Observation]) -> WrongCodes:
     found: dict[Format, dict[int, tuple[float, float]]] = {}
 
     def note(element: Format, codes: Array, evidence: Evidence) -> None:
@@ -153,6 +161,12 @@ def _wrong_codes(observations: Sequence[Observation]) -> WrongCodes:
 
     for probe, evidence in _probes(observations):
         note(probe.type, probe.bits, evidence)
-    for evidence in (each.evidence for each in observations):
-        note(evidence.type, encode(evidence.expected, evidence.type), evidence)
+    for each in observations:
+        _, in_order = np.unique(each.evidence.positions, return_index=True)
+        wrong, recorder = each.evidence.where(in_order[each.evidence.wrong[in_order]]), _Recorder()
+        Reference(program, each.inputs.bits, Declared(recorder)).at(wrong.output, wrong.positions)
+        for element, codes in recorder.codes.items():
+            # A code that is one term of a reduction cannot be held to account.
+            if codes.shape == wrong.positions.shape:
+                note(element, codes, wrong)
     return found

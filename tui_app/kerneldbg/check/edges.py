@@ -141,8 +141,7 @@ def _follow(
         )
         scope = {axis.name: at + axis.start for axis, at in zip(formula.axes, offsets, strict=True)}
         scope |= {
-            name: random.integers(low, max(low, high) + 1, len(viewers))
-            for name, (low, high) in ranges.items()
+            name: _terms(low, high, len(viewers), random) for name, (low, high) in ranges.items()
         }
         tainted = {
             *ranges,
@@ -159,3 +158,11 @@ def _follow(
         zero, [0 if flag else at for at, flag in zip(offsets, summed, strict=True)], probed.shape
     )
     return viewers[alive], position(zero, offsets, probed.shape)[alive], rows[alive]
+
+
+def _terms(low: int, high: int, count: int, random: np.random.Generator) -> Array:
+    """Often the first or the last, which are the terms that a wrong bound drops."""
+    return np.choose(
+        random.integers(0, 4, count).clip(max=2),
+        [low, high, random.integers(low, max(low, high) + 1, count)],
+    )

@@ -42,6 +42,21 @@ class Fault(Codec):
         return np.asarray(self.encoder(values.astype(np.float64), right, saturate), right.dtype)
 
 
+def known_faults(read: list[Format], written: list[Format]) -> Iterator[Fault]:
+    """For a kernel that converts from the formats `read` and to those `written`."""
+    for element in read:
+        yield from _decoding_faults(element)
+    for element in written:
+        yield from _encoding_faults(element)
+        for other in _lookalikes(element) if element in read else ():
+            table = decode(np.arange(1 << other.bits, dtype=storage_dtype(other)), other)
+            yield Fault(f"{other} stands in for {element}", element, table, _written_as(other))
+
+
+def _written_as(other: Format) -> Encoder:
+    return lambda x, _, saturate: encode(x, other, saturate)
+
+
 def _lookalikes(element: Format) -> list[Format]:
     return [
         each
@@ -50,7 +65,7 @@ def _lookalikes(element: Format) -> list[Format]:
     ]
 
 
-def decoding_faults(element: Format) -> Iterator[Fault]:
+def _decoding_faults(element: Format) -> Iterator[Fault]:
     codes = np.arange(1 << element.bits, dtype=storage_dtype(element))
     right = decode(codes, element)
     negative, exponent, mantissa = (
@@ -93,7 +108,7 @@ def decoding_faults(element: Format) -> Iterator[Fault]:
         )
 
 
-def encoding_faults(element: Format) -> Iterator[Fault]:
+def _encoding_faults(element: Format) -> Iterator[Fault]:
     def fault(description: str, encoder: Encoder) -> Fault:
         return Fault(f"conversion to {element} {description}", element, encoder=encoder)
 
@@ -173,10 +188,7 @@ def encoding_faults(element: Format) -> Iterator[Fault]:
     def through(middle: Format) -> Encoder:
         return lambda x, _, saturate: encode(rounded(x, middle), element, saturate)
 
-    def written_as(other: Format) -> Encoder:
-        return lambda x, _, saturate: encode(x, other, saturate)
-
     for middle in (each for each in (F32, F16, BF16) if each.bits > element.bits):
         yield fault(f"has the wrong rounding: it rounds twice, through {middle}", through(middle))
     for other in _lookalikes(element):
-        yield fault(f"writes {other} instead", written_as(other))
+        yield fault(f"writes {other} instead", _written_as(other))

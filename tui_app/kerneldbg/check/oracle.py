@@ -95,7 +95,9 @@ class Oracle:
         calls = max(1, min(math.ceil(FEWEST_OUTPUTS / max(self.total, 1)), affordable))
         if self.limit:
             yield self.drawn("exact", [integers(self.limit)], calls)
-        targets = [each for program in self._family for each in edges.narrowings(program)]
+        # A tolerance invites a rewrite to round, so the boundaries of its formats are not sought.
+        rounders = [self.program] if self._settings.tolerance else self._family
+        targets = [each for program in rounders for each in edges.narrowings(program)]
         if self.inputs:
             yield from edges.edge_inputs(
                 self.inputs, self.program, list(dict.fromkeys(targets)), self._settings.seed
