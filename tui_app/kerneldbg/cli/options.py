@@ -41,6 +41,9 @@ reading = _together(
         help="State the layout of a __DLT tensor.",
     ),
     click.option(
+        "--shape", multiple=True, metavar="NAME=4x8", help="Size a dynamic MLIR argument."
+    ),
+    click.option(
         "--pipeline", metavar="PASSES", help="Lower through these passes: a,b{option=1},c."
     ),
     click.option("--skip-pass", multiple=True, metavar="NAME", help="Turn a lowering pass off."),
@@ -112,6 +115,7 @@ def new_session(options: Options) -> Session:
     from kerneldbg.session import Session
 
     layouts = _pairs(options, "layout", "([0-9]{1,9}):([0-9]{1,18})", "TENSOR=AXIS:FACTOR")
+    shapes = _pairs(options, "shape", "([0-9]{1,18}(?:[x,][0-9]{1,18})*)", "NAME=4x8")
     inputs = _pairs(options, "input", "(.+)", "NAME=FILE.npy")
     pipeline = Pipeline.parse(options["pipeline"]) if options.get("pipeline") else Pipeline()
     memory = min(options.get("max_memory", limits.MEMORY_BYTES >> 30), 1 << 30) * 2**30
@@ -128,7 +132,10 @@ def new_session(options: Options) -> Session:
     )
     return Session(
         settings,
-        ReadOptions({identifier(pair[1]): (int(pair[2]), int(pair[3])) for pair in layouts}),
+        ReadOptions(
+            {identifier(pair[1]): (int(pair[2]), int(pair[3])) for pair in layouts},
+            {identifier(pair[1]): tuple(map(int, re.split("[x,]", pair[2]))) for pair in shapes},
+        ),
     )
 
 

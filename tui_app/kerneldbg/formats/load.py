@@ -9,6 +9,8 @@ from kerneldbg import samples
 from kerneldbg.errors import InputError
 from kerneldbg.formats.einnet import derivation
 from kerneldbg.formats.kd import reader as kd
+from kerneldbg.formats.logs import failure
+from kerneldbg.formats.mlir import reader as mlir
 from kerneldbg.formats.source import ReadOptions, Source
 from kerneldbg.trace.trace import Trace
 
@@ -28,7 +30,12 @@ class Reader:
 
 
 EINNET = Reader("EinNet .expr", (".expr",), derivation.recognises, derivation.read_with_siblings)
-READERS = (EINNET, Reader(".kd", (".kd",), kd.recognises, kd.read))
+READERS = (
+    EINNET,
+    Reader("failed-compile logs", (), failure.recognises, failure.read),
+    Reader(".kd", (".kd",), kd.recognises, kd.read),
+    Reader("MLIR", (".mlir",), mlir.recognises, mlir.read),
+)
 
 
 def load(path: str, options: ReadOptions) -> list[Trace]:

@@ -26,6 +26,7 @@ class ReadOptions:
     """What a user tells us that the file does not."""
 
     layouts: dict[str, tuple[int, int]] = field(default_factory=dict)
+    shapes: dict[str, tuple[int, ...]] = field(default_factory=dict)
 
 
 @dataclass

@@ -79,7 +79,33 @@ class AssemblyLexer(RegexLexer):
     }
 
 
+class MlirLexer(RegexLexer):
+    """Any dialect: a dotted word is an op, and the sigil tells what the rest are."""
+
+    tokens: ClassVar[Rules] = {
+        "root": [
+            (r"\s+", Text),
+            (r"//.*", Comment),
+            (r'"\w+\.[\w.]+"(?=\()', Keyword),
+            (r'"(?:\\.|[^"\\])*"', String),
+            (r"%[\w$.-]+(?:#\d+)?", Name.Variable),
+            (r"\^[\w$.-]+", Name.Label),
+            (r"@[\w$.]+", Name.Function),
+            (r"#[\w$.]+", Name.Constant),
+            (r"![\w$.]+|(?:tensor|vector|memref|complex|tuple)(?=<)", Keyword.Type),
+            (r"(?:[su]?i\d+|b?f\d\w*|index)\b", Keyword.Type),
+            (r"0x[0-9A-Fa-f]+\b|(?:(?:\d+|\?)x)+|\d+\.?\d*(?:[eE][-+]?\d+)?", Number),
+            (r"[\w.]+(?= = )", Name.Attribute),
+            (r"\w+\.[\w.]+|(?:module|return|call|ins|outs|to|into|step)\b", Keyword),
+            (r"\w+", Name),
+            (r"->|[-+*=]", Operator),
+            (r".", Punctuation),
+        ]
+    }
+
+
 _LEXERS: dict[str, type[Lexer]] = {
+    "mlir": MlirLexer,
     "kd": KernelLexer,
     "tree": KernelLexer,
     "llvm": ModernLlvmLexer,

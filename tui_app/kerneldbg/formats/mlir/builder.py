@@ -8,7 +8,7 @@ from kerneldbg.ir import indexes
 from kerneldbg.ir.admission import admit_axes, admit_size
 from kerneldbg.ir.names import Names
 from kerneldbg.ir.nodes import Axis, Const, Node, Read, transform, variables
-from kerneldbg.ir.numbers import Format
+from kerneldbg.ir.numbers import INDEX, Format
 from kerneldbg.ir.program import Compute, Tensor, axes_of
 
 Element = Callable[[Sequence[Node]], Node]
@@ -99,6 +99,6 @@ class Builder:
             if isinstance(node, Read):
                 simple = tuple(indexes.simplify(each, ranges) for each in node.indexes)
                 node = replace(node, indexes=simple)
-            return node if node.origin else replace(node, origin=self.line)
+            return node if node.origin or node.type == INDEX else replace(node, origin=self.line)
 
         return transform(body, rule)

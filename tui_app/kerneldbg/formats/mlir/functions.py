@@ -13,6 +13,7 @@ from kerneldbg.formats.mlir.types import UNKNOWN, Type
 from kerneldbg.ir.admission import admit_size
 from kerneldbg.ir.names import identifier
 from kerneldbg.ir.nodes import Node, op
+from kerneldbg.ir.numbers import INDEX
 from kerneldbg.ir.program import Compute, Input, Program, axes_of
 
 Scope = MutableMapping[str, Value]
@@ -126,7 +127,7 @@ class _Interpreter:
         if isinstance(value, View):
             return value
         self.builder.measure(value)
-        return value if value.origin else replace(value, origin=line)
+        return value if value.origin or value.type == INDEX else replace(value, origin=line)
 
     def _operation(self, operation: Operation, args: list[Value], scope: Scope) -> Sequence[Value]:
         name, builder = operation.name, self.builder

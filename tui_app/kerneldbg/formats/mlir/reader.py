@@ -13,6 +13,7 @@ from kerneldbg.formats.mlir.parser import parse
 from kerneldbg.formats.source import ReadOptions, Source
 from kerneldbg.ir.listing import Line, Listing
 from kerneldbg.ir.nodes import Node
+from kerneldbg.ir.numbers import INDEX
 from kerneldbg.ir.program import Program, Tensor
 from kerneldbg.trace.stage import Stage, failing
 from kerneldbg.trace.trace import Trace
@@ -83,8 +84,7 @@ def source_stage(name: str, program: Program, lines: Sequence[str], first_line: 
         assert stage.program
         origins = defaultdict(set)
         for placed, numbered in zip(_parts(program), _parts(stage.program), strict=True):
-            if (numbered is not placed and numbered.origin != placed.origin) or _is_value(numbered):
-                origins[placed.origin].add(numbered.origin)
+            origins[placed.origin].add(numbered.origin)
         rows = [Line(text, frozenset(origins[n])) for n, text in enumerate(lines, first_line)]
         return Listing("mlir", rows, first_line)
 
