@@ -1,0 +1,1 @@
+"""IREE's dispatch functions: what they expect, and how to call them."""

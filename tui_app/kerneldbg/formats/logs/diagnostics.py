@@ -1,0 +1,69 @@
+"""MLIR's diagnostics, picked out of whatever else was printed."""
+
+import re
+from dataclasses import dataclass
+
+_HEADER = re.compile(
+    r"(?P<location><unknown>:0|loc\(.*?\)|\S+?:\d+:\d+): (?P<severity>error|warning|note|remark): "
+)
+_CURRENT = "see current operation:"
+
+
+@dataclass(frozen=True)
+class Diagnostic:
+    """Lines count from 1 in the log."""
+
+    line: int
+    location: str
+    severity: str
+    message: str
+    # The line of the source file that it quotes.
+    excerpt: str = ""
+    # The op that a note prints, and the line at which that starts.
+    operation: str = ""
+    operation_line: int = 0
+
+
+def has_error(text: str) -> bool:
+    """Whether MLIR reports one. Other compilers write the same header, but never speak of ops."""
+    errors = (line for line in text.split("\n") if ": error: " in line and _header(line))
+    return any(_CURRENT in text or "' op " in line or ".mlir" in line for line in errors)
+
+
+def _header(line: str) -> re.Match[str] | None:
+    # A CI system may put a time, and Python an exception's name, in front.
+    return (
+        _HEADER.search(line, 0, 500)
+        if re.search(r": (error|warning|note|remark): ", line)
+        else None
+    )
+
+
+def scan(text: str) -> list[Diagnostic]:
+    lines, found = [*text.split("\n"), "", ""], []
+    for number, line in enumerate(lines):
+        if not (header := _header(line)):
+            continue
+        message, end, operation, start = line[header.end() :].strip(), number + 1, "", number
+        if message == _CURRENT:
+            start, end = number + 1, _end_of_operation(lines, number + 1)
+            operation = "\n".join(lines[start:end])
+        elif message.startswith(_CURRENT):
+            operation = message.removeprefix(_CURRENT).strip()
+        quoted = end + 1 < len(lines) and lines[end + 1].strip() == "^"
+        excerpt = lines[end].strip() if quoted else ""
+        place = number + 1, header["location"], header["severity"]
+        found.append(Diagnostic(*place, message, excerpt, operation, start + 1))
+    return found
+
+
+def _end_of_operation(lines: list[str], start: int) -> int:
+    """Goes by braces, since pasting loses indentation."""
+    depth = 0
+    for number in range(start, len(lines)):
+        if _header(lines[number]):
+            return number
+        code = re.sub(r'"[^"]*"', "", lines[number])
+        if (depth := depth + code.count("{") - code.count("}")) <= 0:
+            return number + 1
+    return len(lines)

@@ -1,0 +1,155 @@
+"""The log of a failed compile: the source kernel, the function that failed, and its repair."""
+
+import contextlib
+from dataclasses import replace
+
+from kerneldbg.errors import InputError, InvalidError, KerneldbgError, NotRunnableError
+from kerneldbg.formats.iree import dispatch
+from kerneldbg.formats.logs import diagnostics, recovery
+from kerneldbg.formats.logs.diagnostics import Diagnostic
+from kerneldbg.formats.logs.repair import explain, lost_format, repair, translation
+from kerneldbg.formats.mlir.functions import to_program
+from kerneldbg.formats.mlir.llvm_dialect import typecheck
+from kerneldbg.formats.mlir.llvm_dialect.model import Function
+from kerneldbg.formats.mlir.llvm_dialect.reader import read_function
+from kerneldbg.formats.mlir.llvm_dialect.typecheck import Fault
+from kerneldbg.formats.mlir.operation import Operation, walk
+from kerneldbg.formats.mlir.parser import parse
+from kerneldbg.formats.source import ReadOptions, Source
+from kerneldbg.ir.listing import Line, Listing
+from kerneldbg.ir.numbers import Format
+from kerneldbg.trace.stage import Stage, failing
+from kerneldbg.trace.trace import Trace
+
+LONGEST_MESSAGE = 240
+
+
+def recognises(head: str) -> bool:
+    return "IR Dump" not in head and diagnostics.has_error(head)
+
+
+def read(source: Source, _: ReadOptions) -> list[Trace]:
+    """One trace for each function that failed, or one for a log that shows none."""
+    text = source.text()
+    found = diagnostics.scan(text)
+    errors = [each for each in found if each.severity == "error"]
+    if not errors:
+        raise InputError(f"{source.name}: line 1: there is no error from MLIR in this log")
+    traces: dict[str, Trace] = {}
+    obstacle = ""
+    for note in (each for each in found if "llvm.func" in each.operation):
+        try:
+            executable = parse(note.operation, note.operation_line)
+            for op in walk(executable):
+                if op.name == "llvm.func" and op.body and op.symbol not in traces:
+                    failure = _Failure(source, found, note, executable, op)
+                    if failure.faults:
+                        traces[op.symbol] = failure.trace()
+        except KerneldbgError as error:
+            obstacle = f"The function in the log could not be read: {error}."
+    if len(traces) > 1:
+        for name, trace in traces.items():
+            trace.name = name
+    return list(traces.values()) or [_unexplained(source, text, errors, obstacle)]
+
+
+def _quoted(error: Diagnostic) -> str:
+    message = error.message.partition(" #hal.executable.target")[0]
+    return message[:LONGEST_MESSAGE] + "..." * (len(message) > LONGEST_MESSAGE)
+
+
+def _unexplained(source: Source, text: str, errors: list[Diagnostic], obstacle: str) -> Trace:
+    """The log itself, open at its first error."""
+    trace = Trace(source.stem, source.name)
+    reason = f"line {errors[0].line}: the compiler reports: {_quoted(errors[0])}"
+    error = InvalidError(reason, tuple(each.line - 1 for each in errors))
+    trace.selected = trace.add(
+        Stage("failed", "mlir", lambda: Listing.of("mlir", text), failing(error))
+    )
+    trace.note(
+        obstacle or "The log shows no ill-typed LLVM-dialect function, so none was repaired."
+    )
+    return trace
+
+
+class _Failure:
+    """One function, in the executable that `note` prints."""
+
+    def __init__(
+        self,
+        source: Source,
+        found: list[Diagnostic],
+        note: Diagnostic,
+        executable: list[Operation],
+        op: Operation,
+    ) -> None:
+        self._source, self._note, self._executable, self._op = source, note, executable, op
+        self._found = found
+        self.function: Function = read_function(op)
+        self.faults: list[Fault] = typecheck.faults(self.function)
+
+    def trace(self) -> Trace:
+        trace = Trace(self._source.stem, self._source.name)
+        formats = dispatch.formats(self.function.name)
+        kernel, assumption = self._kernel()
+        if kernel and kernel.program:
+            trace.add(kernel)
+            formats = formats or [each.type for each in kernel.program.tensors]
+        failed = trace.selected = trace.add(self._failed(), kernel)
+        for finding in explain(self.function, self.faults, formats):
+            trace.note(finding)
+        for error in self._found:
+            if error.severity == "error" and any(
+                f"'llvm.{each.instruction.name}'" in error.message for each in self.faults
+            ):
+                trace.note(f"The compiler reports, at line {error.line}: {_quoted(error)}")
+                break
+        trace.note(assumption)
+        if any(lost_format(each.instruction, self.function) for each in self.faults):
+            trace.add(self._repaired(trace, kernel, formats), failed)
+        return trace
+
+    def _kernel(self) -> tuple[Stage | None, str]:
+        """The source stage, and a sentence on where it came from."""
+        location = self._note.location
+        quotes = (each for each in self._found if each.location == location and each.excerpt)
+        quote = next(quotes, self._note)
+        candidates = {
+            f"Assumed: the source kernel is the op quoted from {location}, starting from zero.": (
+                recovery.around(quote.excerpt)
+            ),
+            "Assumed: the log quotes no whole source op, so the source kernel is the matmul that "
+            "the dispatch's name implies, with any padding included.": (
+                recovery.implied_by(self.function.name)
+            ),
+        }
+        for assumption, text in candidates.items():
+            with contextlib.suppress(KerneldbgError):
+                if text:
+                    note = "The source kernel, recovered from the log"
+                    return Stage.of("source", to_program(parse(text)[0]), note), assumption
+        return None, "The log does not quote enough of the source kernel to recover it."
+
+    def _failed(self) -> Stage:
+        first, start = self._op.line, self._note.operation_line
+        lines = self._note.operation.split("\n")[first - start : self._op.last_line - start + 1]
+        marked = {each.instruction.line: "ill-typed" for each in self.faults}
+        listing = Listing(
+            "mlir", [Line(t, note=marked.get(n, "")) for n, t in enumerate(lines, first)], first
+        )
+        error = typecheck.invalid(self.faults, first)
+        return Stage("failed", "mlir", lambda: listing, failing(error), self.function.name)
+
+    def _repaired(self, trace: Trace, kernel: Stage | None, formats: list[Format]) -> Stage:
+        note = "The failed function as LLVM IR, with each conversion expanded"
+        try:
+            if not (kernel and kernel.program):
+                raise NotRunnableError("there is no source kernel to compare it with")
+            mended = repair(self._executable, self.function, self.faults, kernel.program)
+        except NotRunnableError as error:
+            excuse = Listing.of("text", f"Not repaired: {error}")
+            listing = translation(self.function, self.faults, formats) or excuse
+            return Stage("repaired", "llvm", lambda: listing, failing(error), note)
+        for assumption in mended.assumptions:
+            trace.note(assumption)
+        return replace(Stage.of("repaired", mended.module, note), foreign=True)

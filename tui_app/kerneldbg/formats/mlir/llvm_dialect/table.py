@@ -1,0 +1,69 @@
+"""What is known of each op. The reader, the type check and the translation all go by this."""
+
+
+def _each(names: str, value: str) -> dict[str, str]:
+    return dict.fromkeys(names.split(), value)
+
+
+# Op -> the kind of scalar in the one type that its operands and its result share.
+BINARY = {
+    **_each("add sub mul sdiv udiv srem urem and or xor shl lshr ashr", "integer"),
+    **_each("fadd fsub fmul fdiv frem", "float"),
+}
+UNIFORM = {
+    **BINARY,
+    "fneg": "float",
+    **_each("intr.smin intr.smax intr.umin intr.umax intr.ctpop intr.fshl intr.fshr", "integer"),
+    **_each("intr.fmuladd intr.fma intr.fabs intr.sqrt intr.copysign intr.pow", "float"),
+    **_each("intr.exp intr.exp2 intr.log intr.log2 intr.log10 intr.sin intr.cos", "float"),
+    **_each("intr.floor intr.ceil intr.trunc intr.round intr.roundeven intr.rint", "float"),
+    **_each("intr.minimum intr.maximum intr.minnum intr.maxnum intr.tanh", "float"),
+}
+# Op -> the kinds of scalar that it takes and gives.
+CASTS = {
+    **dict.fromkeys(("zext", "sext", "trunc"), ("integer", "integer")),
+    **dict.fromkeys(("fpext", "fptrunc"), ("float", "float")),
+    **dict.fromkeys(("sitofp", "uitofp"), ("integer", "float")),
+    **dict.fromkeys(("fptosi", "fptoui"), ("float", "integer")),
+    "ptrtoint": ("pointer", "integer"),
+    "inttoptr": ("integer", "pointer"),
+}
+# In the order of their numbers in the generic form.
+PREDICATES = {
+    "icmp": ("eq", "ne", "slt", "sle", "sgt", "sge", "ult", "ule", "ugt", "uge"),
+    "fcmp": (
+        "false", "oeq", "ogt", "oge", "olt", "ole", "one", "ord",
+        "ueq", "ugt", "uge", "ult", "ule", "une", "uno", "true",
+    ),
+}  # fmt: skip
+CONSTANTS = {"mlir.undef": "undef", "mlir.poison": "poison", "mlir.zero": "zeroinitializer"}
+# Promises to the optimiser, which mean nothing to code that runs as it stands.
+HINTS = ("intr.assume", "intr.prefetch", "intr.lifetime.", "intr.dbg.")
+
+_REDUCTIONS = "add mul and or xor smin smax umin umax fadd fmul fmin fmax fminimum fmaximum"
+# Intrinsic -> the operands whose types are part of its name, with None for its result.
+OVERLOADS: dict[str, tuple[int | None, ...]] = {
+    **{name: (None,) for name in UNIFORM if name.startswith("intr.")},
+    **{f"intr.vector.reduce.{name}": (-1,) for name in _REDUCTIONS.split()},
+    **dict.fromkeys(("intr.abs", "intr.ctlz", "intr.cttz", "intr.stacksave"), (None,)),
+    **dict.fromkeys(("intr.masked.load", "intr.masked.gather"), (None, 0)),
+    **dict.fromkeys(("intr.masked.store", "intr.masked.scatter"), (0, 1)),
+    **dict.fromkeys(("intr.memcpy", "intr.memmove"), (0, 1, 2)),
+    "intr.memset": (0, 2),
+    "intr.stackrestore": (0,),
+}
+# These take a last `i1` that MLIR keeps as an attribute. False is always safe.
+FLAGGED = ("intr.abs", "intr.ctlz", "intr.cttz", "intr.memcpy", "intr.memmove", "intr.memset")
+# Op -> which operand is the address.
+LOADS = {"load": 0, "intr.masked.load": 0}
+STORES = {"store": 1, "intr.masked.store": 1}
+
+_MATHS = (
+    "exp exp2 expm1 log log2 log10 log1p pow sqrt cbrt sin cos tan asin acos atan atan2 sinh cosh "
+    "tanh erf erfc fma fmod fabs fmin fmax floor ceil trunc round roundeven rint ldexp"
+)
+# All that someone else's code may call: maths, memory and printing.
+EXTERNALS = frozenset(
+    {name + suffix for name in _MATHS.split() for suffix in ("", "f")}
+    | {"memcpy", "memmove", "memset", "malloc", "aligned_alloc", "free", "puts", "printf"}
+)
