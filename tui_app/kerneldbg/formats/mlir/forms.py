@@ -36,6 +36,8 @@ def complete(op: Operation, aliases: Aliases, scope: Scope) -> None:
         if isinstance(piece, Group):
             if piece.bracket in ("{", "<{") and not prefixed(piece.pieces[:1]):
                 op.attributes |= dictionary(piece, aliases)
+        elif isinstance(aliases.get(piece), dict) and pieces[at - 1] != "=":
+            op.attributes |= aliases[piece]
         elif piece == "=" and at and isinstance(key := pieces[at - 1], str) and key[0] != "%":
             op.attributes[key] = attribute(pieces[at + 1 : at + 2], aliases)
     if op.generic:
@@ -101,8 +103,11 @@ def _result_types(op: Operation, aliases: Aliases, stated: Scope) -> list[Type]:
         return [types[0].element or UNKNOWN]
     if name in _GIVES_FIRST:
         return [types[-1] if name == "vector.transfer_read" else types[0]]
-    if name in ("llvm.extractvalue", "llvm.shufflevector", "vector.shuffle"):
-        return []  # Their signatures give only the operands.
+    if name in ("llvm.shufflevector", "vector.shuffle") and op.groups("["):
+        sizes = "".join(f"{n}x" for n in (len(op.groups("[")[0].items), *types[0].shape[1:]))
+        return [parse_type(f"vector<{sizes}{types[0].element}>")]
+    if name == "llvm.extractvalue":
+        return []  # Its signature gives only the aggregate.
     return types[-len(op.results) :]
 
 

@@ -90,7 +90,8 @@ class _Parser:
         self.at += 1
         name, angle, rest = token.strip('"').partition("<")
         op = Operation(_SHORT_NAMES.get(name, name), results, line, generic=token[0] == '"')
-        op.pieces += [angle + rest] if angle else []
+        if angle:
+            op.pieces += [Group("<", [*tokenize(rest[:-1])[0]])] if "%" in rest else [angle + rest]
         self._pieces(op)
         op.last_line = self.lines[self.at - 1]
         forms.complete(op, self.aliases, self.scope)

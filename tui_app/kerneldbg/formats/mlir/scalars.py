@@ -21,6 +21,7 @@ FLOAT_PREDICATES = [
     "false", "oeq", "ogt", "oge", "olt", "ole", "one", "ord",
     "ueq", "ugt", "uge", "ult", "ule", "une", "uno", "true",
 ]  # fmt: skip
+_OPPOSITES = {"ueq": "one", "ugt": "ole", "uge": "olt", "ult": "oge", "ule": "ogt", "uno": "ord"}
 _ON_BITS = {"add": "xor", "sub": "xor", "mul": "and"}
 
 
@@ -142,7 +143,7 @@ def compare_floats(name: str, left: Node, right: Node) -> Node:
     if name == "une":
         return op("ne", left, right)
     if name[0] == "u":
-        return compare_floats(FLOAT_PREDICATES[~FLOAT_PREDICATES.index(name)], left, right) ^ True
+        return compare_floats(_OPPOSITES[name], left, right) ^ True
     if name == "ord":
         return op("eq", left, left) & op("eq", right, right)
     return (

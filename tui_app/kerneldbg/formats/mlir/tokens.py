@@ -16,7 +16,7 @@ def _angles(depth: int) -> str:
 
 _TOKEN = re.compile(
     r"[^\S\n]*+("
-    r"%[\w$.-]++(?:\#\d+)?|[\n,=()\[\]]|//[^\n]*+|->|=>|::?|<\{|\}>|\{-\#(?s:.*?)(?:\#-\}|\Z)"
+    r"%[\w$.-]++(?:\#\d+)?|=>|[\n,=()\[\]]|//[^\n]*+|->|::?|<\{|\}>|\{-\#(?s:.*?)(?:\#-\}|\Z)"
     r"|-?0x[0-9a-fA-F]++|-?\d++(?:\.\d*+)?(?:[eE][-+]?\d++)?"
     rf"|\^[\w$.-]++|@?{STRING}|(?:[#!@]?[\w$.]++|(?=<))(?:{_angles(ANGLE_DEPTH)}|(?<=[\w$.])(?!<)|<)"
     r"|\S)"
@@ -31,7 +31,7 @@ class Group:
     pieces: list["Piece"]
 
     def __str__(self) -> str:
-        return f"{self.bracket}{spell(self.pieces)}{CLOSERS[self.bracket]}"
+        return f"{self.bracket}{spell(self.pieces)}{CLOSERS.get(self.bracket, '>')}"
 
     @property
     def items(self) -> list[list["Piece"]]:
