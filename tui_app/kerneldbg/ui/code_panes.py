@@ -61,6 +61,7 @@ class CodePanes:
     def show_linked(self, name: str, comparison: Comparison) -> None:
         self.linked.show(comparison)
         self.linked.border_title = title(name)
+        self.linked.set_class(not name, "empty")
         if self._chosen and self._chosen is not self.linked:
             self.link(self._chosen)
 

@@ -62,7 +62,7 @@ class RowView(ScrollView, Painted, can_focus=True):
         self.refresh()
 
     def on_resize(self) -> None:
-        self.call_after_refresh(self.reveal, self.cursor)
+        self.call_after_refresh(lambda: self.reveal(self.cursor))
 
     def action_move(self, rows: int) -> None:
         self.move_to(self.cursor + rows)
