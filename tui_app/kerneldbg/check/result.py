@@ -105,6 +105,18 @@ class Evidence:
 
 
 @dataclass(frozen=True)
+class Comparison:
+    """The outputs of a likely fault, which reproduce a wrong digest, beside the right ones.
+
+    Both hold decoded values by the output's name, in the output's shape.
+    """
+
+    fault: str
+    right: Mapping[str, Array]
+    faulty: Mapping[str, Array]
+
+
+@dataclass(frozen=True)
 class Result:
     """`checked` counts distinct output elements, and `mismatches` those of them that are wrong."""
 
@@ -124,6 +136,7 @@ class Result:
     lines: tuple[int, ...] = ()
     findings: tuple[str, ...] = ()
     wrong_codes: WrongCodes = field(default_factory=dict, compare=False)
+    comparison: Comparison | None = field(default=None, compare=False, repr=False)
 
     @staticmethod
     def of(error: KerneldbgError) -> Result:

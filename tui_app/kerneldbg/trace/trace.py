@@ -7,6 +7,7 @@ from collections.abc import Iterable
 import networkx as nx
 
 from kerneldbg.errors import InputError
+from kerneldbg.trace.case import Case
 from kerneldbg.trace.stage import Stage
 
 
@@ -20,6 +21,9 @@ class Trace:
         self.selected: Stage | None = None
         self.findings: list[str] = []
         self.guesses: list[str] = []
+        self.case: Case | None = None
+        # The parts of its file that could not be read, each with its place and the cause.
+        self.unread: list[str] = []
 
     def note(self, finding: str) -> None:
         if finding not in self.findings:
