@@ -41,7 +41,7 @@ def on_stores(rule):
 
 
 def with_pass(broken):
-    return Pipeline((*PLAIN[:3], broken, *PLAIN[-2:]))
+    return Pipeline((*PLAIN[:-2], broken, *PLAIN[-2:]))
 
 
 @pytest.fixture(scope="module")

@@ -92,6 +92,11 @@ class Declared:
         total = _running(node, carry[0], terms[0], exact_dtype(node.type))[:, -1]
         return (total.astype(value_dtype(node.type)),)
 
+    def sort(self, keys: Value, items: Value | None) -> Value:
+        """Each row of `items`, or of the positions themselves, in the order of `keys`."""
+        order = np.argsort(keys[0], axis=1, kind="stable")
+        return (np.take_along_axis(items[0], order, 1) if items else order,)
+
 
 class Bounded(Declared):
     """A value is (declared, ideal, slack): in the kernel's types, in f64, and the error allowed.
@@ -142,6 +147,19 @@ class Bounded(Declared):
                 size = abs(terms[1]).sum(axis=1) + np.sqrt(np.square(partial).sum(axis=1))
             shown = np.nan_to_num(abs(declared - ideal) - carry[2], posinf=0).clip(0)
             slack = slack + _roundings(size, node.type) + 4 * shown
+        return declared, ideal, slack
+
+    def sort(self, keys: Value, items: Value | None) -> Value:
+        (declared,), (ideal,) = (
+            super().sort(keys, items),
+            super().sort(keys[1:], items and items[1:]),
+        )
+        slack = items[2].max(axis=1, keepdims=True, initial=0) if items else np.zeros(())
+        if items is not keys and keys[2].any():
+            # Keys that are within their error of each other may come in either order.
+            gaps = np.diff(np.sort(keys[1]), prepend=-np.inf, append=np.inf)
+            close = np.minimum(gaps[:, 1:], gaps[:, :-1]) <= 2 * keys[2].max(axis=1, keepdims=True)
+            slack = np.where(close, np.inf, slack)
         return declared, ideal, slack
 
 

@@ -14,6 +14,7 @@ from kerneldbg.check.inputs import Draw, Inputs, Kind, generate, integers, norma
 from kerneldbg.check.reference import Reference, work
 from kerneldbg.check.settings import Settings
 from kerneldbg.ir.nodes import Op, Read, Reduce
+from kerneldbg.ir.ordering import Sort
 from kerneldbg.ir.program import Program, Tensor
 from kerneldbg.native.runner import Runner
 from kerneldbg.native.shared import Array, SharedArray
@@ -94,7 +95,11 @@ class Oracle:
         )
         calls = max(1, min(math.ceil(FEWEST_OUTPUTS / max(self.total, 1)), affordable))
         if self.limit:
-            yield self.drawn("exact", [integers(self.limit)], calls)
+            # Only ties show whether a sort is stable.
+            ties = [integers(min(self.limit, 3))] * any(
+                isinstance(each, Sort) for each in self.program.tensors
+            )
+            yield self.drawn("exact", [integers(self.limit), *ties], calls)
         # A tolerance invites a rewrite to round, so the boundaries of its formats are not sought.
         rounders = [self.program] if self._settings.tolerance else self._family
         targets = [each for program in rounders for each in edges.narrowings(program)]

@@ -15,6 +15,7 @@ from kerneldbg.check.arrays import rounded, value_dtype
 from kerneldbg.errors import CancelledError
 from kerneldbg.ir import indexes
 from kerneldbg.ir.nodes import Const, Node, Op, Read, Reduce, Var
+from kerneldbg.ir.ordering import Sort, View
 from kerneldbg.ir.program import Compute, Input, Layout, Program, Tensor
 from kerneldbg.native.shared import Array, storage_dtype
 
@@ -53,7 +54,9 @@ class Reference:
             bits = self._inputs[tensor.name].reshape(-1)[positions].view(storage_dtype(tensor.type))
             values = self._arithmetic.codec.decode(bits, tensor.type)
             return self._arithmetic.exact(values, tensor.type)
-        if isinstance(tensor, Compute) and not isinstance(tensor.body, Read):
+        if isinstance(tensor, Sort) or (
+            isinstance(tensor, Compute) and not isinstance(tensor.body, Read)
+        ):
             return self._remembered(tensor, positions)
         return self._compute(tensor, positions)
 
@@ -72,7 +75,15 @@ class Reference:
         return tuple(part[where] for part in values)
 
     def _compute(self, tensor: Tensor, positions: Array) -> Value:
+        if isinstance(tensor, Sort):
+            return self._sorted(tensor, positions)
         call, *offsets = coordinates(positions, tensor.shape)
+        if isinstance(tensor, View):
+            base = self.program[tensor.source]
+            steps = sum(
+                offset * stride for offset, stride in zip(offsets, tensor.strides, strict=True)
+            )
+            return self._elements(base, call * base.size + tensor.offset + steps)
         if isinstance(tensor, Layout):
             remainder, quotient = np.divmod(offsets[tensor.axis], tensor.block)
             offsets[tensor.axis] = quotient * tensor.factor + remainder
@@ -82,6 +93,14 @@ class Reference:
         assert isinstance(tensor, Compute)
         scope = {axis.name: at + axis.start for axis, at in zip(tensor.axes, offsets, strict=True)}
         return self._value(tensor.body, scope | {CALL: call})
+
+    def _sorted(self, tensor: Sort, positions: Array) -> Value:
+        rows, where = rows_of(tensor, positions)
+        keys, *values = (self.at(name, rows) for name in reversed(tensor.operands))
+        items = None if tensor.gives_indexes else (values or [keys])[0]
+        return tuple(
+            part[where] for part in _spread(self._arithmetic.sort(keys, items), rows.shape)
+        )
 
     def value(self, node: Node, scope: Scope) -> Value:
         with np.errstate(all="ignore"):
@@ -156,6 +175,17 @@ def locate(read: Read, tensor: Tensor, scope: Scope) -> tuple[list[Array], Array
     return offsets, inside
 
 
+def rows_of(tensor: Sort, positions: Array) -> tuple[Array, tuple[Array, Array]]:
+    """The positions of each row that holds one of `positions`, and where those are among them."""
+    length, stride = (
+        tensor.shape[tensor.axis or 0],
+        math.prod(tensor.shape[(tensor.axis or 0) + 1 :]),
+    )
+    column = positions // max(stride, 1) % max(length, 1)
+    starts, row = np.unique(positions - column * stride, return_inverse=True)
+    return starts[:, np.newaxis] + stride * np.arange(length), (row, column)
+
+
 def coordinates(positions: Array, shape: Sequence[int]) -> list[Array]:
     """The call, then the offset on each axis."""
     offsets = []
@@ -188,6 +218,8 @@ def work(program: Program, elements: int | None = None) -> int:
             count = (
                 count if isinstance(tensor.body, Read) else min(count, tensor.size) * tensor.terms
             )
+        elif isinstance(tensor, Sort):
+            count = min(count * tensor.shape[tensor.axis or 0], tensor.size)
         total += count
         for name in tensor.operands:
             demand[name] = demand.get(name, 0) + count

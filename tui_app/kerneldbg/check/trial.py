@@ -11,10 +11,12 @@ from kerneldbg.check.arrays import decode, same
 from kerneldbg.check.compare import Tolerance
 from kerneldbg.check.inputs import LABELS, Inputs
 from kerneldbg.check.oracle import Oracle, only_converts
+from kerneldbg.check.partitions import canonicalise
 from kerneldbg.check.reference import coordinates
 from kerneldbg.check.result import RIGHT, WRONG, Evidence, Result, Witness
 from kerneldbg.check.suspects import Suspects
 from kerneldbg.ir.module import Launch, Module
+from kerneldbg.ir.ordering import Sort
 from kerneldbg.ir.program import Tensor
 from kerneldbg.native import tasks
 from kerneldbg.native.protocol import POISON, Box
@@ -68,6 +70,7 @@ class Trial:
         self.runner.run(
             executable.module, self._arrays(executable), plan, optimised=executable.optimised
         )
+        self._settle_partitions(positions)
         return self._result(
             [self._sampled(each, len(positions[each.name])) for each in self.oracle.outputs]
         )
@@ -99,10 +102,25 @@ class Trial:
             optimised=executable.optimised,
             watcher=observer and watch,
         )
+        self._settle_partitions({})
         evidence = [self._sampled(each) for each in self.oracle.outputs]
         if baseline:
             evidence = [self._everywhere(each, baseline[each.output]) for each in evidence]
         return replace(self._result(evidence), seconds=timing.kernel_seconds / self.inputs.calls)
+
+    def _settle_partitions(self, positions: Mapping[str, Array]) -> None:
+        for output in self.oracle.outputs:
+            if isinstance(output, Sort) and output.partitions:
+                shared, reference = (
+                    self.outputs[output.name],
+                    self.oracle.reference(self.oracle.program, self.inputs, True),
+                )
+                canonicalise(
+                    reference,
+                    output,
+                    shared,
+                    positions.get(output.name, np.arange(shared.array.size)),
+                )
 
     def _arrays(self, executable: Executable) -> dict[str, SharedArray]:
         module, names = executable.module, executable.names

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from kerneldbg.ir.listing import Line, Listing
 from kerneldbg.ir.nodes import Axis, Const, Node, Op, Read, Reduce, Var, origins
 from kerneldbg.ir.numbers import BOOL, INDEX
+from kerneldbg.ir.ordering import Sort, View
 from kerneldbg.ir.program import Compute, Input, Layout, Program, Tensor
 
 WIDTH = 96
@@ -108,6 +109,13 @@ def heading(tensor: Tensor) -> str:
         case Layout():
             options = f"axis={tensor.axis}, factor={tensor.factor}"
             return f"{tensor.name} = layout({tensor.source}, {options})"
+        case View():
+            where = f"shape={tensor.shape}, strides={tensor.strides}, offset={tensor.offset}"
+            return f"{tensor.name} = view({tensor.source}, {where})"
+        case Sort():
+            kth = f", kth={tensor.kth}" if tensor.partitions else ""
+            keys = f", keys={tensor.keys}" if tensor.keys else ""
+            return f"{tensor.name} = {tensor.kind}({tensor.source}{kth}, axis={tensor.axis}{keys})"
     assert isinstance(tensor, Input)
     return f"{tensor.name}: {tensor.type}[{_commas(tensor.shape)}]"
 

@@ -25,14 +25,20 @@ class View(Tensor):
     offset: int
 
     @staticmethod
-    def of(name: str, base: Tensor, shape: Sequence[int], strides: Sequence[int], offset: int = 0) -> View:
+    def of(
+        name: str, base: Tensor, shape: Sequence[int], strides: Sequence[int], offset: int = 0
+    ) -> View:
         admit_axes(axes_of(shape))
         if len(strides) != len(shape):
-            raise InputError(f"a view of {len(shape)} axes needs as many strides, not {len(strides)}")
+            raise InputError(
+                f"a view of {len(shape)} axes needs as many strides, not {len(strides)}"
+            )
         reaches = [stride * (extent - 1) for stride, extent in zip(strides, shape, strict=True)]
         low, high = (offset + sum(end(0, each) for each in reaches) for end in (min, max))
         if 0 not in shape and not 0 <= low <= high < base.size:
-            raise InputError(f"the view reaches elements {low}..{high}, but {base.name} has 0..{base.size - 1}")
+            raise InputError(
+                f"the view reaches elements {low}..{high}, but {base.name} has 0..{base.size - 1}"
+            )
         return View(name, base.type, axes_of(shape), base.name, base.shape, tuple(strides), offset)
 
     @property
@@ -40,7 +46,9 @@ class View(Tensor):
         return (self.source,)
 
     def spelled(self) -> Compute:
-        steps = {axis.var: stride for axis, stride in zip(self.axes, self.strides, strict=True) if stride}
+        steps = {
+            axis.var: stride for axis, stride in zip(self.axes, self.strides, strict=True) if stride
+        }
         indexes = unflatten(Linear(dict(steps.items()), self.offset).node(), self.source_shape)
         body = Read(self.type, self.source, tuple(indexes), origin=self.origin)
         return Compute(self.name, self.type, self.axes, body, origin=self.origin)

@@ -4,6 +4,7 @@ from kerneldbg.ir.indexes import is_static
 from kerneldbg.ir.listing import Line, Listing
 from kerneldbg.ir.nodes import Node, Op, Read, Reduce, origins
 from kerneldbg.ir.notation import INFIX, heading, spell, spell_axes
+from kerneldbg.ir.ordering import View
 from kerneldbg.ir.program import Compute, Input, Program, Tensor
 
 SYMBOLS = {"sum": "Σ", "prod": "Π", "mul": "×", "div": "÷", "select": "if"}
@@ -35,6 +36,8 @@ def _row(item: Tensor | Node, program: Program) -> tuple[Line, list[Tensor | Nod
     match item:
         case Compute():
             return Line(heading(item), own), [item.body]
+        case View():
+            return Line(heading(item), own), [item.spelled().body]
         case Tensor():
             return Line(heading(item), own), [program[name] for name in item.operands]
         case Read():

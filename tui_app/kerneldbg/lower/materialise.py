@@ -6,8 +6,10 @@ from kerneldbg.ir.indexes import Linear, Ranges, interval, ranges_of, simplify
 from kerneldbg.ir.loops import Buffer, Define, Kernel, Nest, task_bounds
 from kerneldbg.ir.names import Names
 from kerneldbg.ir.nodes import Axis, Node, Op, Read, Reduce, Var, substitute, transform, walk
+from kerneldbg.ir.ordering import Sort
 from kerneldbg.ir.program import Compute, Input, Program, Tensor
 from kerneldbg.lower.base import Pass
+from kerneldbg.lower.order_keys import OrderKeys
 
 
 @dataclass(frozen=True)
@@ -22,6 +24,7 @@ class Materialise(Pass):
     required = True
 
     def apply(self, program: Program) -> Kernel:
+        program = OrderKeys().apply(program)
         program = _own_outputs(program.map(lambda tensor: _clear_of_bounds(tensor.spelled())))
         ordered = [_rebased(program[name], program) for name in _order(program)]
         program = Program((*program.inputs, *ordered), program.outputs)
@@ -36,8 +39,9 @@ class Materialise(Pass):
 
 
 def _nest(tensor: Tensor) -> Nest:
-    ones = (1,) * len(tensor.axes)
-    return Nest(tensor.name, tensor.axes, (Define(tensor),), ones, ones, origin=tensor.origin)
+    whole = tensor.axis if isinstance(tensor, Sort) else None
+    grain = tuple(max(n, 1) if axis == whole else 1 for axis, n in enumerate(tensor.shape))
+    return Nest(tensor.name, tensor.axes, (Define(tensor),), grain, grain, origin=tensor.origin)
 
 
 def _clear_of_bounds(tensor: Tensor) -> Tensor:

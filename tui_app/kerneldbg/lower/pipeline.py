@@ -14,19 +14,25 @@ from kerneldbg.ir.program import Program
 from kerneldbg.lower.base import Pass
 from kerneldbg.lower.emit_llvm import EmitLlvm
 from kerneldbg.lower.expand_conversions import ExpandConversions
+from kerneldbg.lower.expand_sorts import ExpandSorts
 from kerneldbg.lower.generate_loops import GenerateLoops
 from kerneldbg.lower.guard_padding import GuardPadding
 from kerneldbg.lower.materialise import Materialise
 from kerneldbg.lower.merge_reindexing import MergeReindexing
+from kerneldbg.lower.order_keys import OrderKeys
+from kerneldbg.lower.resolve_views import ResolveViews
 from kerneldbg.lower.simplify_indexes import SimplifyIndexes
 from kerneldbg.lower.spell_layouts import SpellLayouts
 from kerneldbg.trace.stage import Code
 
 DEFAULT: tuple[Pass, ...] = (
     SpellLayouts(),
+    ResolveViews(),
+    OrderKeys(),
     MergeReindexing(),
     Materialise(),
     GenerateLoops(),
+    ExpandSorts(),
     GuardPadding(),
     SimplifyIndexes(),
     ExpandConversions(),
@@ -36,6 +42,7 @@ DEFAULT: tuple[Pass, ...] = (
 PLAIN: tuple[Pass, ...] = (
     Materialise(),
     GenerateLoops(),
+    ExpandSorts(),
     GuardPadding(),
     ExpandConversions(),
     EmitLlvm(),

@@ -1,6 +1,6 @@
 from dataclasses import dataclass
 
-from kerneldbg.ir.program import Program
+from kerneldbg.ir.program import Layout, Program
 from kerneldbg.lower.base import ExpressionPass
 
 
@@ -14,4 +14,4 @@ class SpellLayouts(ExpressionPass):
     name = "spell-layouts"
 
     def apply(self, program: Program) -> Program:
-        return program.map(lambda tensor: tensor.spelled())
+        return program.map(lambda each: each.spelled() if isinstance(each, Layout) else each)

@@ -93,7 +93,10 @@ def _aligned(launch: Launch, requests: list[Array]) -> tuple[Array, float]:
 
 
 def _boxes_read(tensor: Tensor, boxes: Array) -> Iterator[tuple[str, Array]]:
-    assert isinstance(tensor, Compute)
+    if not isinstance(tensor, Compute):
+        # A sort's boxes hold whole rows, and it reads just those.
+        yield from ((name, boxes) for name in tensor.operands)
+        return
     own = {axis.name: (boxes[:, n, 0], boxes[:, n, 1]) for n, axis in enumerate(tensor.axes)}
     for node, ranges in scoped(tensor.body, {}):
         if isinstance(node, Read):

@@ -6,6 +6,7 @@ import re
 import textwrap
 import warnings
 from collections.abc import Iterator
+from dataclasses import replace
 
 import networkx as nx
 
@@ -17,6 +18,7 @@ from kerneldbg.formats.kd.syntax import LineError, error, quote
 from kerneldbg.formats.source import ReadOptions, Source
 from kerneldbg.ir.admission import admit_axes, admit_size
 from kerneldbg.ir.nodes import Axis
+from kerneldbg.ir.ordering import SORTS, Sort, View
 from kerneldbg.ir.program import Compute, Input, Layout, Program, Routine, Tensor, axes_of
 from kerneldbg.trace.stage import Stage
 from kerneldbg.trace.trace import Trace
@@ -173,6 +175,14 @@ def _definition(name: str, statement: Definition, tensors: dict[str, Tensor]) ->
     match target, statement.value:
         case ast.Name(), ast.Call(func=ast.Name(id="layout")) as call:
             return _layout(name, call, tensors)
+        case ast.Name(), ast.Call(func=ast.Name(id="view")) as call:
+            base, shape, strides, offset = syntax.arguments(
+                call, "base", "shape", "strides", offset=0
+            )
+            geometry = syntax.integers(shape), syntax.integers(strides), syntax.integer(offset)
+            return View.of(name, _operand(base, tensors), *geometry)
+        case ast.Name(), ast.Call(func=ast.Name(id=kind)) as call if kind in SORTS:
+            return _sort(name, kind, call, tensors)
     axes = (
         tuple(map(_axis, syntax.items(target.slice))) if isinstance(target, ast.Subscript) else ()
     )
@@ -221,3 +231,16 @@ def _layout(name: str, call: ast.Call, tensors: dict[str, Tensor]) -> Layout:
             f"the factor must divide an axis of {source.name}, which is {list(source.shape)}"
         )
     return Layout(name, source.type, axes_of(source.shape), source.name, axis, factor)
+
+
+def _sort(name: str, kind: str, call: ast.Call, tensors: dict[str, Tensor]) -> Sort:
+    required = ("source", "kth") if kind.endswith("partition") else ("source",)
+    operand, *kth, axis, keys = syntax.arguments(call, *required, axis=-1, keys=None)
+    source = _operand(operand, tensors)
+    along = None if syntax.is_none(axis) else syntax.integer(axis)
+    tensor = Sort.of(name, source, kind, along, *map(syntax.integer, kth))
+    if syntax.is_none(keys):
+        return tensor
+    if _operand(keys, tensors).shape != source.shape:
+        raise error(keys, f"the keys should have the shape of {source.name}, {list(source.shape)}")
+    return replace(tensor, keys=syntax.name(keys))

@@ -33,6 +33,10 @@ def integer(node: ast.expr) -> int:
     raise error(node, f"expected an integer below 2^63, not {quote(node)}")
 
 
+def is_none(node: ast.expr) -> bool:
+    return isinstance(node, ast.Constant) and node.value is None
+
+
 def integers(node: ast.expr) -> tuple[int, ...]:
     return tuple(map(integer, items(node)))
 
