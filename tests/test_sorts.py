@@ -127,6 +127,13 @@ with stage("rearranged"):
     assert checker.check(trace, trace.stages[1]).status == status
 
 
+def test_a_partition_does_not_pass_for_a_sort(checker):
+    trace = parse(
+        'X: f32[9]\nwith stage("a"):\n V = sort(X)\nwith stage("b"):\n V = partition(X, 2)'
+    )
+    assert "only element 2" in checker.check(trace, trace.stages[1]).reason
+
+
 def test_an_unstable_argsort_is_caught(checker):
     trace = parse("""
 X: f32[4, 50]

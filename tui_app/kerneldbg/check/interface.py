@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from kerneldbg.errors import InvalidError
 from kerneldbg.ir.loops import Buffer
 from kerneldbg.ir.module import Module
+from kerneldbg.ir.ordering import Sort
 from kerneldbg.ir.program import Tensor
 
 
@@ -30,4 +31,15 @@ def pair(module: Module, inputs: Sequence[Tensor], outputs: Sequence[Tensor]) ->
                 f"its {buffer.role} {buffer.name} is {_spelled(buffer)}, "
                 f"but the reference's {tensor.name} is {_spelled(tensor)}"
             )
+        if module.program and buffer.role == "output":
+            _admit_partition(module.program[buffer.name], tensor)
     return {buffer.name: tensor.name for buffer, tensor in pairs}
+
+
+def _admit_partition(own: Tensor, theirs: Tensor) -> None:
+    """We partition by sorting fully, so running could not show that a partition promises less."""
+    if not (isinstance(own, Sort) and own.partitions and isinstance(theirs, Sort)):
+        return
+    if not theirs.partitions or own.kth != theirs.kth:
+        wanted = f"element {theirs.kth}" if theirs.partitions else "every element"
+        raise InvalidError(f"it puts only element {own.kth} in place, and the reference {wanted}")

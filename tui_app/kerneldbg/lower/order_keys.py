@@ -62,7 +62,8 @@ def _key(value: Node) -> Node:
     if not element.is_float:
         return bits ^ middle
     magnitude = bits & middle - 1
-    ordered = select(op("lt", bits, middle), magnitude + middle, op("sub", middle, magnitude))
+    zero = middle - 1
+    ordered = select(op("lt", bits, middle), magnitude + zero, op("sub", zero, magnitude))
     if element.specials == "fnuz":
         is_nan = op("eq", bits, element.nan_code)
     else:
