@@ -4,12 +4,21 @@ import subprocess
 import sys
 from pathlib import Path
 
+
+def search(text: str) -> str:
+    """The keys that go to the next line with `text`, however many passes come before it."""
+    return ",".join(["/", *("space" if each == " " else each for each in text), "enter", "escape"])
+
+
 # Name -> sample and keys.
 SHOTS = {
     "derivation": ("banded-matmul", "b"),
-    "lowering": ("conv-to-matmul", "p,l,n,n,down,down"),
-    "fp8-expansion": ("fp8-matmul", "n,n,n,n" + ",down" * 33),
+    "lowering": ("conv-to-matmul", f"p,l,{search('] if')}"),
+    # The bits of a NaN, as LLVM IR first spells them.
+    "fp8-expansion": ("fp8-matmul", search(str(0x7FC00000))),
     "inspector": ("quantise", "b,i"),
+    "grid": ("sort-manifest", "b"),
+    "sort-case": ("sort-manifest", "b,enter"),
 }
 
 for name in sys.argv[1:] or SHOTS:
@@ -17,6 +26,7 @@ for name in sys.argv[1:] or SHOTS:
     target = Path(__file__).with_name(f"{name}.svg")
     options = ["--headless", "--size", "160x44", "--keys", keys, "--screenshot", str(target)]
     command = [sys.executable, "-m", "kerneldbg", f"sample:{sample}", *options]
-    if subprocess.run(command, stdout=subprocess.DEVNULL).returncode == 2:
+    # The exit status is the sample's verdict, so only a printed screen shows success.
+    if not subprocess.run(command, stdout=subprocess.PIPE).stdout:
         sys.exit(f"could not make {target.name}")
     print(target.name)

@@ -30,6 +30,7 @@ class Debugger(App[None]):
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("ctrl+c", "quit", show=False, priority=True),
         Binding("q", "quit", show=False),
+        Binding("escape", "clear_messages", show=False),
     ]
 
     def __init__(self, start: Start) -> None:
@@ -86,6 +87,9 @@ class Debugger(App[None]):
     def tell(self, text: str) -> None:
         self.notify(printable(text), markup=False)
 
+    def action_clear_messages(self) -> None:
+        self.clear_notifications()
+
     def _started(self, opened: tuple[Session, Sequence[Trace]]) -> None:
         self.session, traces = opened
         self.session.wary = self.wary
@@ -99,6 +103,8 @@ class Debugger(App[None]):
 
         assert self.session
         if self.workbench:
+            while self.screen is not self.workbench:
+                self.pop_screen()
             self.workbench.open(traces)
         else:
             self.workbench = Workbench(self, self.session, traces)

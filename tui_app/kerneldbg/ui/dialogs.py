@@ -13,7 +13,7 @@ from textual.screen import ModalScreen
 from textual.widgets import Input, OptionList, Static
 
 from kerneldbg.ui.code_panes import title
-from kerneldbg.ui.keys import GROUPS, PANE_KEYS
+from kerneldbg.ui.keys import GRID, GROUPS, PANE_KEYS
 
 T = TypeVar("T")
 LEGEND = "● reference   ✓ match   ✗ differs   ! invalid   ‼ crashed   – not run   ◌ waiting"
@@ -75,7 +75,8 @@ class Page(Dialog[None]):
 
 def help_page() -> Page:
     table = Table.grid(padding=(0, 2))
-    groups = {name: [(each.keys, each.help) for each in group] for name, group in GROUPS.items()}
+    actions = GROUPS | {"Grid": [each for each in GRID if each not in GROUPS["App"]]}
+    groups = {name: [(each.keys, each.help) for each in group] for name, group in actions.items()}
     for name, rows in (groups | {"Anywhere": PANE_KEYS}).items():
         for number, (key, text) in enumerate(rows):
             table.add_row(Text("" if number else name, "italic"), Text(key, "bold"), Text(text))

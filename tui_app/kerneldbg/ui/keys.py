@@ -1,5 +1,6 @@
 """One table of actions, from which come the bindings, the footer, the help and the palette."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from textual.binding import Binding, BindingType
@@ -25,6 +26,7 @@ GROUPS = {
         Action("c", "cancel", "Cancel the run and the checks"),
         Action("u", "unchanged", "Hide or show stages that changed nothing"),
         Action("s", "switch", "Switch to another trace"),
+        Action("g", "grid", "The grid of a manifest's cases"),
     ],
     "Panes": [
         Action("t", "tree", "Tree or text", "text"),
@@ -40,6 +42,7 @@ GROUPS = {
     ],
     "Output": [
         Action("i", "inspect", "Inspect the chosen element's bits, and every 8-bit code"),
+        Action("d", "rows", "Hide or show a case's rows: input, sorted values and indices"),
         Action("x", "map_axis(1)", "Next axis across the map"),
         Action("y", "map_axis(0)", "Next axis down the map"),
     ],
@@ -50,17 +53,25 @@ GROUPS = {
     ],
 }
 ACTIONS = [action for group in GROUPS.values() for action in group]
+GRID = [
+    Action("enter", "open", "Open the chosen case", "open case"),
+    Action("b", "next_bad", "Next failing case", "next bad"),
+    Action("f", "filter", "Filter by status", "filter"),
+    Action("s", "switch", "List the traces by name", "list"),
+    *GROUPS["App"],
+]
 # Keys that belong to a pane, for the help alone.
 PANE_KEYS = [
     ("tab", "Next pane"),
     ("↑ ↓ ← →", "Move, scroll, or pick a cell of the map"),
     ("space", "Fold or unfold a node or a block"),
+    ("esc", "Clear the messages"),
     ("ctrl+p", "Command palette, with the themes"),
 ]
 
 
-def bindings() -> list[BindingType]:
+def bindings(actions: Sequence[Action] = ACTIONS) -> list[BindingType]:
     return [
         Binding(each.keys, each.action, each.label or each.help, show=bool(each.label))
-        for each in ACTIONS
+        for each in actions
     ]

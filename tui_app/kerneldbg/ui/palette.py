@@ -12,6 +12,7 @@ from kerneldbg.ui.lexers import lexer
 
 TONES = {
     "pass": "good", "match": "good", "reference": "name", "unknown": "doubt", "not_run": "dim",
+    "waiting": "dim",
     **dict.fromkeys(("fail", "differs", "invalid", "crashed"), "bad"),
 }  # fmt: skip
 _TOKENS = {

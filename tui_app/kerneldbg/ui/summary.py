@@ -13,7 +13,7 @@ class Banner(Painted):
 
     def show(self, report: Report, others: int, finished: bool, paused: bool) -> None:
         trace = report.trace
-        name = trace.name + (f"  (+{others} more: s)" if others else "")
+        name = trace.name + (f"  (+{others} more: {'g' if trace.case else 's'})" if others else "")
         if finished or report.first_bad:
             verdict, state = str(report.verdict), f"{MARKS[report.verdict]} {report.headline}"
         else:
@@ -22,6 +22,9 @@ class Banner(Painted):
                 "dim",
                 f"{'stopped' if paused else 'checking'}: {done} of {len(trace.stages)} stages",
             )
+        self.say(name, state, verdict)
+
+    def say(self, name: str, state: str, verdict: str) -> None:
         if (name, state, verdict) != (self._name_text, self._state, self._verdict):
             self._name_text, self._state, self._verdict = name, state, verdict
             self.refresh()

@@ -5,27 +5,27 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from rich.text import Text
 from textual import events
 from textual.app import ComposeResult
 from textual.containers import Container, Horizontal, VerticalScroll
 from textual.screen import Screen
+from textual.signal import Signal
 from textual.widgets import Footer, Static
 
-from kerneldbg.check.report import MARKS, summary
+from kerneldbg.check.report import summary
 from kerneldbg.check.verdict import Report
 from kerneldbg.session import LOWERED_FORMS, Session
 from kerneldbg.trace.search import Match, search
 from kerneldbg.trace.stage import Stage
 from kerneldbg.trace.trace import Trace
-from kerneldbg.ui import dialogs, inspector, keys, passes
+from kerneldbg.ui import dialogs, grid, inspector, keys, passes, switcher
 from kerneldbg.ui.checking import Checking, Progressed
 from kerneldbg.ui.code_pane import CodePane
 from kerneldbg.ui.code_panes import CodePanes, View
 from kerneldbg.ui.comparison import Comparison
 from kerneldbg.ui.output_pane import OutputPane
-from kerneldbg.ui.palette import plain
 from kerneldbg.ui.row_view import RowView
+from kerneldbg.ui.rows_pane import RowsPane
 from kerneldbg.ui.stage_list import StageList
 from kerneldbg.ui.summary import Banner, bullets
 
@@ -39,6 +39,7 @@ class Workbench(Screen[None]):
     BINDINGS = keys.bindings()
     AUTO_FOCUS = "#right"
     action_inspect, action_passes = inspector.inspect, passes.choose_pass
+    action_grid, action_switch = grid.show_grid, switcher.choose_trace
 
     def __init__(self, debugger: Debugger, session: Session, traces: Sequence[Trace]) -> None:
         super().__init__()
@@ -54,6 +55,7 @@ class Workbench(Screen[None]):
             CodePanes(),
             OutputPane(),
         )
+        self.rows, self.updated = RowsPane(debugger.views), Signal[None](self, "updated")
         self._findings, self._findings_shown = Static(), list[str]()
         self._as_tree, self._metadata, self._form, self._query = True, False, LOWERED_FORMS[0], ""
         self._linked_to: object = None
@@ -63,7 +65,7 @@ class Workbench(Screen[None]):
         with Horizontal(id="upper"):
             yield self.stage_list
             yield Container(self.panes.left, self.panes.right, id="pair")
-        yield Horizontal(self.panes.linked, self.output, id="lower")
+        yield Horizontal(self.panes.linked, self.rows, self.output, id="lower")
         findings = VerticalScroll(self._findings, id="findings", can_focus=False)
         findings.border_title = "Findings"
         yield findings
@@ -84,6 +86,8 @@ class Workbench(Screen[None]):
     def open(self, traces: Sequence[Trace]) -> None:
         self.traces = traces
         self.switch_to(traces[0])
+        if grid.opens_on_grid(traces):
+            grid.show_grid(self)
 
     def switch_to(self, trace: Trace) -> None:
         self.trace, self.pinned = trace, None
@@ -141,6 +145,8 @@ class Workbench(Screen[None]):
             self._findings_shown = findings
             self._findings.update(bullets(findings))
         self.query_one("#findings").display = bool(findings)
+        self.rows.show(report)
+        self.updated.publish(None)
 
     def on_progressed(self, message: Progressed) -> None:
         if message.stage is self.stage is self.checking.running:
@@ -149,7 +155,7 @@ class Workbench(Screen[None]):
     def on_row_view_moved(self, message: RowView.Moved) -> None:
         if isinstance(message.view, CodePane):
             self.panes.link(message.view)
-        else:
+        elif message.view is self.stage_list:
             self.select(self.stage_list.stages[self.stage_list.cursor])
 
     def on_code_pane_folded(self) -> None:
@@ -182,7 +188,7 @@ class Workbench(Screen[None]):
             self.debugger.views.submit("lower", lambda: self.session.lower(trace, source), lowered)
 
     def action_run(self) -> None:
-        self.remove_class("linking")
+        self.remove_class("linking", *["rows"] * self.has_class("narrow"))
         self.checking.run(self.trace, self.stage)
         self.update()
 
@@ -195,18 +201,8 @@ class Workbench(Screen[None]):
         self.stage_list.hide_unchanged ^= True
         self.update()
 
-    def action_switch(self) -> None:
-        def option(trace: Trace) -> Text:
-            report = self.session.report(trace)
-            state = f"{MARKS[report.verdict]} {trace.name}  {report.headline}"
-            return plain(state if self.session.finished(trace) else f"◌ {trace.name}")
-
-        choice = dialogs.Choice(
-            "Traces", list(map(option, self.traces)), self.traces.index(self.trace)
-        )
-        self.app.push_screen(
-            choice, lambda n: None if n is None else self.switch_to(self.traces[n])
-        )
+    def action_rows(self) -> None:
+        self.set_class(bool(self.trace.case) and not self.has_class("rows"), "rows")
 
     def action_tree(self) -> None:
         self._as_tree ^= True
@@ -222,6 +218,7 @@ class Workbench(Screen[None]):
 
     def action_linked(self) -> None:
         """On a narrow screen the linked pane takes the output's place, until the cycle ends."""
+        self.remove_class("rows")
         following = (LOWERED_FORMS.index(self._form) + 1) % len(LOWERED_FORMS)
         if self.has_class("narrow") and not self.has_class("linking"):
             self.add_class("linking")
