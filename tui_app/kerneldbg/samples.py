@@ -19,6 +19,10 @@ SAMPLES = {
         "failed_compile.log",
         "IREE's failure on an fp8 matmul, explained and repaired",
     ),
+    "sort-manifest": (
+        "sort_manifest.jsonl",
+        "Digests of sorts on strided views, one of them wrong",
+    ),
     "quantise": ("quantise.kd", "Scaled quantisation to fp8 and back, with a wrong encoder"),
 }
 

@@ -8,6 +8,7 @@ from kerneldbg.check import exactness, interface
 from kerneldbg.check.diagnosis import Observation, diagnosed, narrow_formats
 from kerneldbg.check.inputs import Inputs
 from kerneldbg.check.oracle import Oracle, has_padding, only_converts
+from kerneldbg.check.recorded import check_case
 from kerneldbg.check.reference import position
 from kerneldbg.check.result import Result
 from kerneldbg.check.settings import Settings
@@ -58,6 +59,8 @@ class Checker:
         """`run` executes the whole kernel at least once, even that of a reference."""
         reference = trace.reference(stage)
         try:
+            if trace.case and stage is not reference and not stage.source:
+                return check_case(trace.case, stage, self.settings, self.runner)
             code = stage.build()
             if stage is reference and not run:
                 return Result("reference")

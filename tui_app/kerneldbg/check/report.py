@@ -2,6 +2,7 @@
 
 import itertools
 import math
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -18,13 +19,25 @@ MARKS = {
 LONGEST_RUN = 30
 
 
+def unread(reports: Sequence[Report]) -> list[str]:
+    """The lines of their files that could not be read. The traces of one file share a list."""
+    by_file = {report.trace.path: report.trace.unread for report in reports}
+    return [message for messages in by_file.values() for message in messages]
+
+
 def exit_status(reports: Sequence[Report]) -> int:
+    if unread(reports):
+        return 2
     verdicts = {report.verdict for report in reports}
     return 1 if "fail" in verdicts else 3 if "unknown" in verdicts else 0
 
 
 def as_json(reports: Sequence[Report]) -> dict[str, Any]:
-    return {"schema": SCHEMA, "traces": [_trace(report) for report in reports]}
+    return {
+        "schema": SCHEMA,
+        "traces": [_trace(report) for report in reports],
+        "unread": unread(reports),
+    }
 
 
 def _trace(report: Report) -> dict[str, Any]:
@@ -79,18 +92,34 @@ def summary(result: Result) -> str:
     return "; ".join(filter(None, parts))
 
 
-def as_lines(report: Report) -> Iterator[tuple[str, str]]:
-    """Each line, with the status or verdict that colours it."""
+def closing_lines(reports: Sequence[Report]) -> Iterator[str]:
+    """What the one-line cases left unsaid, and the count."""
+    cases = [report for report in reports if report.trace.case]
+    if len(cases) > 1:
+        passed = (report for report in cases if report.verdict == "pass")
+        yield from dict.fromkeys(f"* {each}" for r in passed for each in r.trace.findings)
+        counts = Counter(report.verdict for report in cases)
+        parts = [f"{counts[each]} {each}" for each in ("pass", "fail", "unknown") if counts[each]]
+        parts += [f"{len(lines)} not read"] if (lines := unread(reports)) else []
+        yield f"{len(cases)} cases: {', '.join(parts)}"
+
+
+def as_lines(report: Report, brief: bool = False) -> Iterator[tuple[str, str]]:
+    """Each line, with the status or verdict that colours it. `brief` gives a passing case one."""
     trace = report.trace
+    if brief and trace.case and report.verdict == "pass":
+        yield f"{MARKS['pass']} {trace.name}: pass, {trace.case.description}", "pass"
+        return
     verdict, headline = report.verdict, report.headline.removeprefix("unknown: ")
     yield f"{MARKS[verdict]} {trace.name}: {verdict}, {headline}", verdict
     width = min(max((len(stage.name) for stage in trace.stages), default=0), 32)
+    levels = max([5, *(len(stage.level) for stage in trace.stages)])
     for status, group in itertools.groupby(trace.stages, lambda stage: report[stage].status):
         stages = list(group)
         hidden = stages[LONGEST_RUN // 2 : -1] if len(stages) > LONGEST_RUN else []
         for stage in stages:
             if stage not in hidden:
-                row = f"{trace.position(stage):3} {stage.name:{width}} {stage.level:5} {status:9}"
+                row = f"{trace.position(stage):3} {stage.name:{width}} {stage.level:{levels}} {status:9}"
                 yield f"  {MARKS[status]} {row} {summary(report[stage])}".rstrip(), status
             elif stage is hidden[0]:
                 yield f"  {MARKS[status]}     ... {len(hidden)} more, all {status}", status

@@ -29,7 +29,9 @@ class Report:
         """Why the trace cannot pass although nothing fails, if it cannot."""
         stages = [stage for stage in self.trace.stages if stage.level != "asm"]
         last = {self.trace.reference(stage): stage for stage in stages}.values()
-        if stopped := next((stage for stage in last if self[stage].status == "not_run"), None):
+        # Each stage of a manifest's case answers a question that no later one does.
+        needed = [*self.trace.given, *last] if self.trace.case else last
+        if stopped := next((stage for stage in needed if self[stage].status == "not_run"), None):
             return f"stage {self.trace.title(stopped)} was not run: {self[stopped].reason}"
         if not any(self[stage].status == "match" for stage in stages):
             return "there was nothing to compare"
@@ -48,7 +50,15 @@ class Report:
     @property
     def findings(self) -> list[str]:
         found = (finding for stage in self.trace.stages for finding in self[stage].findings)
-        return list(dict.fromkeys([*self._verified(), *self.trace.findings, *found]))
+        return list(
+            dict.fromkeys([*self._verified(), *self._blame(), *self.trace.findings, *found])
+        )
+
+    def _blame(self) -> list[str]:
+        bad = self.first_bad
+        if bad and bad.level == "recorded" and self[self.trace.stages[1]].status == "match":
+            return ["Our kernel and the reference agree. The recorded digest disagrees with both."]
+        return []
 
     def _verified(self) -> list[str]:
         """Says what the matches amount to, reference by reference."""

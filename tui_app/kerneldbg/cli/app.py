@@ -95,7 +95,7 @@ def _take_terminal(paths: Sequence[str]) -> None:
 
 
 def _headless(app: Debugger, keys: str, size: str, screenshot: Path | None) -> int:
-    from kerneldbg.check.report import exit_status
+    from kerneldbg.check.report import exit_status, unread
     from kerneldbg.ui.headless import drive
 
     if not (found := re.fullmatch(r"([1-9][0-9]{0,2})[xX]([1-9][0-9]{0,2})", size)):
@@ -109,4 +109,7 @@ def _headless(app: Debugger, keys: str, size: str, screenshot: Path | None) -> i
     if screenshot:
         files.save({screenshot: capture.svg}, overwrite=True)
     bench = app.workbench
-    return exit_status([bench.session.report(trace) for trace in bench.traces]) if bench else 0
+    reports = [bench.session.report(trace) for trace in bench.traces] if bench else []
+    for message in unread(reports):
+        say(f"kerneldbg: {message}", err=True)
+    return exit_status(reports)

@@ -3,17 +3,12 @@
 from __future__ import annotations
 
 import json
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
 from kerneldbg.cli import options
 from kerneldbg.cli.terminal import progress, say
-
-if TYPE_CHECKING:
-    from kerneldbg.check.verdict import Report
-    from kerneldbg.session import Session
-    from kerneldbg.trace.trace import Trace
 
 COLOURS = {
     "pass": "green",
@@ -38,18 +33,20 @@ def check(context: click.Context, /, paths: tuple[str, ...], as_json: bool, **gi
     from kerneldbg.check import report
 
     reports = []
-    with options.new_session(given) as session:
-        for trace in options.open_traces(session, paths, given):
-            reports.append(_checked(session, trace))
-            for line, status in () if as_json else report.as_lines(reports[-1]):
+    with options.new_session(given) as session, progress() as update:
+        traces = options.open_traces(session, paths, given)
+        brief = sum(trace.case is not None for trace in traces) > 1
+        for each in session.check_each(
+            traces, lambda trace, stage: update(f"checking {trace.name}: {trace.title(stage)}")
+        ):
+            update("")
+            reports.append(each)
+            for line, status in () if as_json else report.as_lines(each, brief):
                 say(line, COLOURS.get(status))
     if as_json:
         say(json.dumps(report.as_json(reports), indent=1, allow_nan=False))
+    for line in () if as_json else report.closing_lines(reports):
+        say(line)
+    for message in report.unread(reports):
+        say(f"kerneldbg: {message}", err=True)
     context.exit(report.exit_status(reports))
-
-
-def _checked(session: Session, trace: Trace) -> Report:
-    with progress() as update:
-        return session.check_all(
-            trace, lambda stage: update(f"checking {trace.name}: {trace.title(stage)}")
-        )

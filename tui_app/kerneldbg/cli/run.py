@@ -42,7 +42,7 @@ def run(
         trace = options.open_one(session, path, given)
         stage = session.find(trace, key) if key is not None else trace.selected or trace.given[-1]
         try:
-            execution = session.run(stage, repeat)
+            execution = session.run(stage, repeat, trace.case)
         except KerneldbgError as error:
             kind = InputError if isinstance(error, InputError) else KerneldbgError
             raise kind(f"{trace.path}: stage {trace.title(stage)}: {error}") from None

@@ -10,6 +10,7 @@ from kerneldbg.errors import InputError
 from kerneldbg.formats.einnet import derivation
 from kerneldbg.formats.kd import reader as kd
 from kerneldbg.formats.logs import failure
+from kerneldbg.formats.manifest import reader as manifest
 from kerneldbg.formats.mlir import reader as mlir
 from kerneldbg.formats.source import ReadOptions, Source
 from kerneldbg.trace.trace import Trace
@@ -32,6 +33,7 @@ class Reader:
 EINNET = Reader("EinNet .expr", (".expr",), derivation.recognises, derivation.read_with_siblings)
 READERS = (
     EINNET,
+    Reader("sort manifests", (".jsonl",), manifest.recognises, manifest.read),
     Reader("failed-compile logs", (), failure.recognises, failure.read),
     Reader(".kd", (".kd",), kd.recognises, kd.read),
     Reader("MLIR", (".mlir",), mlir.recognises, mlir.read),
@@ -39,15 +41,20 @@ READERS = (
 
 
 def load(path: str, options: ReadOptions) -> list[Trace]:
-    if path == "-":
-        return read(Source("stdin", None, sys.stdin.buffer.read()), options)
-    location = samples.locate(path) if path.startswith(samples.PREFIX) else Path(path)
+    source = source_at(path)
     try:
-        return (
-            _read_folder(location, options)
-            if location.is_dir()
-            else read(Source.at(location), options)
-        )
+        if source.path and source.path.is_dir():
+            return _read_folder(source.path, options)
+        return read(source, options)
+    except OSError as error:
+        raise InputError(f"{error.filename or path}: {error.strerror}") from None
+
+
+def source_at(path: str) -> Source:
+    if path == "-":
+        return Source("stdin", None, sys.stdin.buffer.read())
+    try:
+        return Source.at(samples.locate(path) if path.startswith(samples.PREFIX) else Path(path))
     except OSError as error:
         raise InputError(f"{error.filename or path}: {error.strerror}") from None
 

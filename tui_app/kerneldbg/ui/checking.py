@@ -38,7 +38,7 @@ class Checking:
 
     def _check_one(self) -> bool:
         self._session.resume()
-        return not self.paused and any(self._session.check_next(trace) for trace in self.traces)
+        return not self.paused and self._session.advance(self.traces)
 
     def _checked(self, more: bool) -> None:
         if more and not self.paused:

@@ -1,8 +1,9 @@
-"""All that a user can do, with no terminal attached."""
+"""Opening, checking and running traces."""
 
-import threading
-from collections.abc import Callable, Sequence
+import itertools
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 
 from kerneldbg.check.checker import Checker
 from kerneldbg.check.execute import Execution, execute
@@ -14,16 +15,15 @@ from kerneldbg.check.verdict import Report
 from kerneldbg.errors import InputError, KerneldbgError
 from kerneldbg.formats.load import load
 from kerneldbg.formats.source import ReadOptions
-from kerneldbg.ir.listing import Listing
 from kerneldbg.ir.program import Layout
-from kerneldbg.lower.base import Pass
-from kerneldbg.lower.driver import lower
-from kerneldbg.lower.pipeline import Pipeline
+from kerneldbg.session.lowering import Lowerings
+from kerneldbg.session.pool import CheckerPool
+from kerneldbg.trace.case import Case
 from kerneldbg.trace.stage import Stage
 from kerneldbg.trace.trace import Trace
 
-_FORM_TITLES = {"llvm": "LLVM IR", "llvm-opt": "Optimised LLVM IR", "asm": "Assembly"}
-LOWERED_FORMS = tuple(_FORM_TITLES)
+# How many cases each checker takes in one step of `advance`.
+BATCH = 3
 HELD = Result(
     "not_run",
     "it is code from a file, which opening never runs; r runs it",
@@ -31,19 +31,15 @@ HELD = Result(
 )
 
 
-class Session:
+class Session(Lowerings):
     """Lowering may go on in one thread while checking goes on in another."""
 
     def __init__(
         self, settings: Settings | None = None, options: ReadOptions | None = None
     ) -> None:
+        super().__init__(settings or Settings())
         self.options = options or ReadOptions()
-        self.checker = Checker(settings or Settings())
-        self.results: dict[Stage, Result] = {}
-        self._lowerings: dict[Stage, list[Stage]] = {}
-        self._lowering = threading.RLock()
-        # Every pass that could be on, and the positions of those that are off.
-        self.passes, self.skipped = _with_defaults(self.settings.pipeline)
+        self._pool = CheckerPool(self.settings, self.checker.runner.cancel)
         # A wary session runs a trace's foreign code only once the user has run one of its stages.
         self.wary = False
         self._trusted: set[Trace] = set()
@@ -55,11 +51,8 @@ class Session:
         self.close()
 
     def close(self) -> None:
+        self._pool.close()
         self.checker.runner.close()
-
-    @property
-    def settings(self) -> Settings:
-        return self.checker.settings
 
     def open(self, paths: Sequence[str], name: str | None = None) -> list[Trace]:
         """The traces in `paths`, or the one called `name`."""
@@ -92,77 +85,6 @@ class Session:
                     fit_all(self.settings.inputs, program.inputs)
                 except InputError as error:
                     raise error.at(trace.path) from None
-
-    def _lowered(self, stage: Stage) -> list[Stage]:
-        """The stages that lower `stage`, whether or not they are part of its trace yet."""
-        if not stage.program or stage.source:
-            raise InputError(
-                f"stage {stage.name} cannot be lowered: it is not one of the file's expressions"
-            )
-        with self._lowering:
-            if stage not in self._lowerings:
-                self._lowerings[stage] = lower(stage, self.settings.pipeline, self.settings.target)
-            return self._lowerings[stage]
-
-    def lower(self, trace: Trace, stage: Stage) -> list[Stage]:
-        with self._lowering:
-            if not trace.lowering(stage):
-                trace.extend(self._lowered(stage), stage)
-            return trace.lowering(stage)
-
-    def toggle_pass(self, number: int, traces: Sequence[Trace]) -> list[tuple[Trace, Stage]]:
-        """Turns one of `passes` off or on, while no check is under way.
-
-        Every lowering is forgotten. Returns the stages of `traces` that had one.
-        """
-        skipped = self.skipped ^ {number}
-        pipeline = Pipeline(tuple(p for n, p in enumerate(self.passes) if n not in skipped))
-        with self._lowering:
-            self.skipped, self.checker.settings = skipped, replace(self.settings, pipeline=pipeline)
-            lowered = [(t, s) for t in traces for s in self._lowerings if t.lowering(s)]
-            stale = {stage for stages in self._lowerings.values() for stage in stages}
-            for trace in traces:
-                trace.remove(stale)
-            self._lowerings.clear()
-        # Expressions run through the pipeline, so their results go too.
-        for stage in [each for each in self.results if each in stale or each.program]:
-            del self.results[stage]
-        return lowered
-
-    def linked(self, trace: Trace, stage: Stage, form: str) -> tuple[str, Listing]:
-        """A title and a listing to show beside `stage`: where it came from, or what it becomes."""
-        if stage.source:
-            return f"Source: {trace.title(stage.source)}", stage.source.tree
-        if not stage.program:
-            return "", Listing("text")
-        title = f"{_FORM_TITLES[form]} of {trace.title(stage)}"
-        if form != "llvm":
-            return title, _form(self._lowered(stage), form).listing
-        try:
-            return title, Stage.of(form, self.settings.pipeline.compile(stage.program)).listing
-        except KerneldbgError as error:
-            return title, Listing.of("text", str(error))
-
-    @staticmethod
-    def lone_kernel(trace: Trace) -> Stage | None:
-        """A kernel with nothing to be compared with but its own lowering."""
-        return trace.given[0] if len(trace.given) == 1 and trace.given[0].program else None
-
-    def find(self, trace: Trace, key: str) -> Stage:
-        """Also finds the stages of a lowering that has yet to be made."""
-        sources = [stage for stage in trace.given if stage.program]
-        if not sources or any(key == stage.name for stage in trace.given):
-            return trace.find(key)
-        lowered = [stage.source for stage in trace.stages if stage.source]
-        source = (
-            next((each for each in (*lowered, trace.selected) if each in sources), None)
-            or sources[-1]
-        )
-        if key in LOWERED_FORMS:
-            return _form(self.lower(trace, source), key)
-        if key in self.settings.pipeline.names or (self.lone_kernel(trace) and key != "0"):
-            self.lower(trace, source)
-        return trace.find(key)
 
     def check(
         self, trace: Trace, stage: Stage, run: bool = False, observer: Observer | None = None
@@ -215,6 +137,30 @@ class Session:
             pass
         return self.report(trace)
 
+    def check_each(
+        self, traces: Sequence[Trace], on_stage: Callable[[Trace, Stage], None] = lambda *_: None
+    ) -> Iterator[Report]:
+        """Reports in order. A manifest's cases are checked side by side."""
+        for small, group in itertools.groupby(traces, _is_small):
+            if small:
+                yield from map(self.report, self._pool.map(self._check_case, group))
+            else:
+                yield from (self.check_all(each, partial(on_stage, each)) for each in group)
+
+    def advance(self, traces: Sequence[Trace]) -> bool:
+        """Takes one short step towards their verdicts. False if there is none left to take."""
+        waiting = (trace for trace in traces if not self.finished(trace))
+        if not (batch := list(itertools.islice(waiting, BATCH * self._pool.size))):
+            return False
+        if cases := list(itertools.takewhile(_is_small, batch)):
+            return bool(list(self.check_each(cases)))
+        return self.check_next(batch[0])
+
+    def _check_case(self, checker: Checker, trace: Trace) -> None:
+        for stage in trace.given:
+            if stage not in self.results:
+                self.results[stage] = checker.check(trace, stage)
+
     def cancel(self) -> None:
         """Stops the check in hand, from any thread. Checks raise CancelledError until `resume`."""
         self.checker.runner.cancel.set()
@@ -225,10 +171,17 @@ class Session:
     def report(self, trace: Trace) -> Report:
         return Report(trace, self.results)
 
-    def run(self, stage: Stage, repeat: int = 1) -> Execution:
+    def run(self, stage: Stage, repeat: int = 1, case: Case | None = None) -> Execution:
+        """A stage of a manifest's `case` runs on that case's input, unless the user gave one."""
         if not self.settings.target.is_host:
             raise InputError(f"--cpu {self.settings.target.cpu} is view only, so it cannot be run")
-        return execute(stage, self.settings, self.checker.runner, repeat)
+        own = {case.view.source: case.base} if case else {}
+        settings = replace(self.settings, inputs={**own, **self.settings.inputs})
+        return execute(stage, settings, self.checker.runner, repeat)
+
+
+def _is_small(trace: Trace) -> bool:
+    return trace.case is not None and trace.given == trace.stages
 
 
 def _refusal(stage: Stage) -> Result | None:
@@ -240,18 +193,3 @@ def _refusal(stage: Stage) -> Result | None:
     except KerneldbgError as error:
         return Result.of(error)
     return None
-
-
-def _with_defaults(pipeline: Pipeline) -> tuple[list[Pass], set[int]]:
-    """Its passes, with each default one that it lacks in its usual place, and those places."""
-    passes, place = list(pipeline.passes), 0
-    for each in Pipeline().passes:
-        if each.name not in pipeline.names:
-            passes.insert(place, each)
-        place = max(place, 1 + [other.name for other in passes].index(each.name))
-    return passes, {n for n, each in enumerate(passes) if each.name not in pipeline.names}
-
-
-def _form(lowering: list[Stage], form: str) -> Stage:
-    llvm = [stage for stage in lowering if stage.level == "llvm"] or lowering[-1:]
-    return {"llvm": llvm[0], "llvm-opt": llvm[-1], "asm": lowering[-1]}[form]

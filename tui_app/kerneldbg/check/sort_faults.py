@@ -1,0 +1,82 @@
+"""The ways in which sorts usually go wrong, each as the outputs that it would give."""
+
+import hashlib
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from kerneldbg.check.arrays import decode, encode
+from kerneldbg.check.digests import Sorted, addresses, arranged, stable_sort
+from kerneldbg.native.shared import Array
+from kerneldbg.trace.case import Case
+
+ENCODINGS = ("<f8", "<f2", "<i8", "<i4", "<u8", "<u4", "<i2", ">f4", ">f8", ">i8", ">i4")
+
+
+@dataclass(frozen=True)
+class Fault:
+    """`outputs` is None where they are right, and only their bytes differ."""
+
+    description: str
+    digests: tuple[str, ...]
+    outputs: Sorted | None = None
+
+
+def likely_faults(case: Case, right: Sorted) -> Iterator[Fault]:
+    memory, axis = decode(case.base, case.view.type), case.sorts[0].axis
+    for description, places in _misreadings(case):
+        if places.size and places.min() >= 0 and places.max() < memory.size:
+            outputs = stable_sort(memory[places], axis)
+            yield Fault(description, outputs.digests(), outputs)
+    for description, outputs in _misorderings(memory[addresses(case.view)], axis):
+        outputs = Sorted(*(each.reshape(right.values.shape) for each in outputs))
+        yield Fault(description, outputs.digests(), outputs)
+    own = hashlib.sha256(encode(right.values, case.view.type).tobytes()).hexdigest()
+    yield Fault(f"another encoding, {case.dtype} and not float32", (own, "") * 2)
+    for encoding in ENCODINGS:
+        name = "big-endian " * encoding.startswith(">") + np.dtype(encoding).name
+        yield Fault(f"another encoding, {name} and not float32", right.digests(encoding))
+
+
+def _misreadings(case: Case) -> Iterator[tuple[str, Array]]:
+    """Where a faulty kernel would look for each element."""
+    view, axis = case.view, case.sorts[0].axis
+    places = addresses(view)
+    dense = np.arange(view.size).reshape(view.shape)
+    if axis is None:
+        yield "the view flattened in memory order", np.sort(places, axis=None)
+    elif view.size and len(view.shape) > 1:
+        rows = np.moveaxis(places, axis, -1)
+        starts, within = rows[..., :1], view.strides[axis] * np.arange(view.shape[axis])
+        step = min(abs(stride) for n, stride in enumerate(view.strides) if n != axis)
+        for description, firsts in (
+            ("the rows in memory order", np.sort(starts, axis=None)),
+            (
+                f"the rows in memory order, as if evenly spaced {step} apart",
+                view.offset + step * np.arange(starts.size),
+            ),
+        ):
+            yield description, np.moveaxis(firsts.reshape(starts.shape) + within, -1, axis)
+    yield "the strides ignored", view.offset + dense
+    yield "the offset ignored", places - view.offset
+    yield "the strides and the offset ignored", dense
+
+
+def _misorderings(array: Array, axis: int | None) -> Iterator[tuple[str, Sorted]]:
+    rows, along = (array.ravel(), 0) if axis is None else (array, axis)
+    # Sorting a row from its far end puts the last of equal elements first.
+    backwards = rows.shape[along] - 1 - np.flip(rows, along).argsort(along, kind="stable")
+    for description, order in (
+        ("unstable ties, the last of equal elements first", backwards),
+        ("unstable ties, as NumPy's default sort leaves them", rows.argsort(along)),
+        ("unstable ties, as a heapsort leaves them", rows.argsort(along, kind="heapsort")),
+        ("descending order", np.flip(backwards, along)),
+        ("descending order, ties reversed", np.flip(rows.argsort(along, kind="stable"), along)),
+        ("the input left unsorted", np.indices(rows.shape)[along]),
+    ):
+        yield description, arranged(rows, order, along)
+    for other in (*range(array.ndim), None):
+        if other != axis:
+            name = "flattened" if other is None else f"sorted along axis {other}"
+            yield f"the wrong axis, {name}", stable_sort(array, other)

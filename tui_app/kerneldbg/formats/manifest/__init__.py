@@ -1,0 +1,1 @@
+"""Manifests: JSON Lines of sort cases, each with the digests of its outputs."""

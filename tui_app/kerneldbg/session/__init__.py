@@ -1,0 +1,6 @@
+"""All that a user can do, with no terminal attached."""
+
+from kerneldbg.session.lowering import LOWERED_FORMS
+from kerneldbg.session.session import HELD, Session
+
+__all__ = ["HELD", "LOWERED_FORMS", "Session"]
