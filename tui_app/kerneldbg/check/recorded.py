@@ -128,7 +128,7 @@ def _first_wrong_row(case: Case, result: Result, width: int = 8) -> tuple[str, .
         return ()
     name, index, axis = result.witness.output, result.witness.index, case.sorts[0].axis or 0
     span = slice(start := index[axis] // width * width, start + width)
-    row = (*index[:axis], span, *index[axis + 1 :])
+    row: tuple[int | slice, ...] = (*index[:axis], span, *index[axis + 1 :])
     right, faulty = (
         side[name][row] for side in (result.comparison.right, result.comparison.faulty)
     )
