@@ -18,13 +18,22 @@ SHOTS = {
     "fp8-expansion": ("fp8-matmul", search(str(0x7FC00000))),
     "inspector": ("quantise", "b,i"),
     "grid": ("sort-manifest", "b"),
-    "sort-case": ("sort-manifest", "b,enter"),
+    "sort-case": ("sort-manifest", "b,enter,p,p,P,b"),
 }
+SIZES = {"grid": "110x26"}
 
 for name in sys.argv[1:] or SHOTS:
     sample, keys = SHOTS[name]
     target = Path(__file__).with_name(f"{name}.svg")
-    options = ["--headless", "--size", "160x44", "--keys", keys, "--screenshot", str(target)]
+    options = [
+        "--headless",
+        "--size",
+        SIZES.get(name, "160x44"),
+        "--keys",
+        keys,
+        "--screenshot",
+        str(target),
+    ]
     command = [sys.executable, "-m", "kerneldbg", f"sample:{sample}", *options]
     # The exit status is the sample's verdict, so only a printed screen shows success.
     if not subprocess.run(command, stdout=subprocess.PIPE).stdout:

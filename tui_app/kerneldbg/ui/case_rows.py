@@ -41,7 +41,7 @@ class CaseRows:
 
         def rows(values: Array) -> Array:
             along = values if axis is None else np.moveaxis(values.reshape(view.shape), axis, -1)
-            return along.reshape(view.size // max(length, 1), length)
+            return along.reshape(1 if axis is None else math.prod(along.shape[:-1]), length)
 
         series = [Series("input", view.type, rows(reference.whole(view.name)[0]))]
         wrong_rows = np.zeros(len(series[0].values), bool)

@@ -50,7 +50,9 @@ class RowsPane(RowView):
             heading = f"Rows: {len(rows.wrong_rows):,} of {rows.count:,} differ"
             heading += f"; recorded = {self._comparison.fault}"
         self.border_title = title(heading)
-        self.border_subtitle = "← → pan" + ", w next wrong row" * bool(len(rows.wrong_rows))
+        self.border_subtitle = "d hides, ← → pan" + ", w next wrong row" * bool(
+            len(rows.wrong_rows)
+        )
         self.resize_to(rows.count * self._block)
         self.move_to(0)
         self.call_after_refresh(self.action_next_wrong, -1)
