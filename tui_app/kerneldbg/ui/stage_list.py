@@ -6,6 +6,7 @@ from rich.text import Text
 from kerneldbg.check.report import MARKS
 from kerneldbg.check.verdict import Report
 from kerneldbg.trace.stage import Stage
+from kerneldbg.trace.trace import Trace
 from kerneldbg.ui.palette import plain
 from kerneldbg.ui.row_view import RowView
 
@@ -43,6 +44,13 @@ class StageList(RowView):
         self.resize_to(len(self.stages))
         if selected in self.stages and self.stages.index(selected) != self.cursor:
             self.move_to(self.stages.index(selected))
+
+    def before(self, trace: Trace, stage: Stage) -> Stage | None:
+        """Its parent, passing over those of our passes that are hidden for doing nothing."""
+        parent = trace.parent(stage)
+        while parent and parent.source and parent.unchanged and self.hide_unchanged:
+            parent = trace.parent(parent)
+        return parent
 
     def row(self, number: int) -> tuple[Text, Text, Style]:
         assert self.report

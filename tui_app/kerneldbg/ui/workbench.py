@@ -98,7 +98,7 @@ class Workbench(Screen[None]):
     def select(self, stage: Stage, match: Match | None = None) -> None:
         self.stage = stage
         self.stage_list.folded.discard(stage.source)
-        left = self.pinned or self.trace.parent(stage)
+        left = self.pinned or self.stage_list.before(self.trace, stage)
         tree, metadata = self._as_tree, self._metadata
 
         def show(view: View) -> None:
