@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/installed
 
-.PHONY: run test lint screenshots
+.PHONY: run test lint screenshots benchmark
 
 run: $(INSTALLED)
 	$(BIN)/kerneldbg $(ARGS)
@@ -18,6 +18,9 @@ lint: $(INSTALLED)
 
 screenshots: $(INSTALLED)
 	$(BIN)/python screenshots/make.py
+
+benchmark: $(INSTALLED)
+	$(BIN)/python -m benchmarks $(ARGS)
 
 $(INSTALLED): pyproject.toml
 	$(PYTHON) -m venv .venv

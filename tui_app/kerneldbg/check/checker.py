@@ -12,6 +12,7 @@ from kerneldbg.check.recorded import check_case
 from kerneldbg.check.reference import position
 from kerneldbg.check.result import Result
 from kerneldbg.check.settings import Settings
+from kerneldbg.check.speed import Speed, flops
 from kerneldbg.check.trial import Executable, Observer, Trial
 from kerneldbg.errors import (
     CancelledError,
@@ -172,15 +173,18 @@ class Checker:
                 observations.append(Observation(inputs, result.evidence))
             # The other inputs tell how a conversion is wrong, or how much precision is lost.
             if result.fails and leading and not converts:
-                return result
+                return replace(result, speed=_speed(results, stage, oracle))
+        speed = _speed(results, stage, oracle)
         error = next((each.error for each in results if each.error), None)
         if failures := [each for each in results if each.fails]:
-            shown = replace(max(failures, key=lambda each: _telling(each, converts)), error=error)
+            shown = replace(
+                max(failures, key=lambda each: _telling(each, converts)), error=error, speed=speed
+            )
             return diagnosed(shown, oracle.program, observations, stage.name) if converts else shown
         widest = max(results, key=lambda each: each.checked)
         if not widest.checked:
             raise NotRunnableError("its outputs have no elements to compare")
-        return replace(widest, reason=f"{widest.coverage} agree", error=error)
+        return replace(widest, reason=f"{widest.coverage} agree", error=error, speed=speed)
 
     def _trial(
         self,
@@ -243,6 +247,12 @@ class Checker:
                 )
             room[key[0]] = self._outputs[key]
         return room
+
+
+def _speed(results: list[Result], stage: Stage, oracle: Oracle) -> Speed | None:
+    """The best of the whole runs, if there was one."""
+    times = [each.speed.seconds for each in results if each.speed]
+    return Speed(min(times), flops(stage, oracle.program)) if times else None
 
 
 def _telling(failure: Result, converts: bool) -> tuple[bool, bool]:

@@ -8,6 +8,7 @@ import numpy as np
 from kerneldbg.check.given import fit_all
 from kerneldbg.check.inputs import generate, normal
 from kerneldbg.check.settings import Settings
+from kerneldbg.check.speed import Speed, flops
 from kerneldbg.ir.program import Input, Program, axes_of
 from kerneldbg.lower.pipeline import legalise
 from kerneldbg.native.runner import Runner
@@ -21,7 +22,7 @@ class Execution:
     # The inputs that the user did not give, which were drawn from the seed.
     generated: list[str]
     compile_seconds: float
-    kernel_seconds: float
+    speed: Speed
 
 
 def execute(stage: Stage, settings: Settings, runner: Runner, repeat: int = 1) -> Execution:
@@ -47,6 +48,5 @@ def execute(stage: Stage, settings: Settings, runner: Runner, repeat: int = 1) -
     }
     timing = runner.run(module, arrays | outputs, optimised=best, repeat=repeat)
     generated = [name for name in arrays if name not in given]
-    return Execution(
-        outputs, generated, lowering_seconds + timing.compile_seconds, timing.kernel_seconds
-    )
+    speed = Speed(timing.kernel_seconds, flops(stage, module.program))
+    return Execution(outputs, generated, lowering_seconds + timing.compile_seconds, speed)

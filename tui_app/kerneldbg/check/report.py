@@ -65,6 +65,8 @@ def _stage(number: int, stage: Stage, result: Result) -> dict[str, Any]:
         "total": result.total,
         "mismatches": result.mismatches,
         "proved": result.proved,
+        "seconds": result.speed and result.speed.seconds,
+        "gflops": result.speed and result.speed.gflops,
         "witness": witness
         and {
             "index": list(witness.index),
@@ -89,6 +91,8 @@ def summary(result: Result) -> str:
         parts.append(f"{result.mismatches:,} wrong in {result.coverage}")
     if result.error:
         parts.append("error {:.2g} (reference {:.2g})".format(*result.error))
+    if result.speed:
+        parts.append(str(result.speed))
     return "; ".join(filter(None, parts))
 
 
@@ -119,7 +123,8 @@ def as_lines(report: Report, brief: bool = False) -> Iterator[tuple[str, str]]:
         hidden = stages[LONGEST_RUN // 2 : -1] if len(stages) > LONGEST_RUN else []
         for stage in stages:
             if stage not in hidden:
-                row = f"{trace.position(stage):3} {stage.name:{width}} {stage.level:{levels}} {status:9}"
+                name = f"{trace.position(stage):3} {stage.name:{width}}"
+                row = f"{name} {stage.level:{levels}} {status:9}"
                 yield f"  {MARKS[status]} {row} {summary(report[stage])}".rstrip(), status
             elif stage is hidden[0]:
                 yield f"  {MARKS[status]}     ... {len(hidden)} more, all {status}", status

@@ -11,6 +11,7 @@ import numpy as np
 
 from kerneldbg.check.arrays import decode
 from kerneldbg.check.inputs import Inputs
+from kerneldbg.check.speed import Speed
 from kerneldbg.errors import InvalidError, KerneldbgError, NotRunnableError
 from kerneldbg.ir.numbers import Format
 from kerneldbg.native.shared import Array
@@ -130,8 +131,8 @@ class Result:
     evidence: Evidence | None = field(default=None, compare=False, repr=False)
     # The largest errors against f64 on realistic inputs: the stage's and the reference's.
     error: tuple[float, float] | None = None
-    # Of a run of the whole kernel.
-    seconds: float | None = None
+    # None unless the whole kernel ran: a few boxes say little about the time of all.
+    speed: Speed | None = field(default=None, compare=False)
     # The lines of the stage's text that are at fault.
     lines: tuple[int, ...] = ()
     findings: tuple[str, ...] = ()

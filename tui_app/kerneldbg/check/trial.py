@@ -14,6 +14,7 @@ from kerneldbg.check.oracle import Oracle, only_converts
 from kerneldbg.check.partitions import canonicalise
 from kerneldbg.check.reference import coordinates
 from kerneldbg.check.result import RIGHT, WRONG, Evidence, Result, Witness
+from kerneldbg.check.speed import Speed
 from kerneldbg.check.suspects import Suspects
 from kerneldbg.ir.module import Launch, Module
 from kerneldbg.ir.ordering import Sort
@@ -100,13 +101,16 @@ class Trial:
             executable.module,
             self._arrays(executable),
             optimised=executable.optimised,
+            reuse=True,
             watcher=observer and watch,
         )
         self._settle_partitions({})
         evidence = [self._sampled(each) for each in self.oracle.outputs]
         if baseline:
             evidence = [self._everywhere(each, baseline[each.output]) for each in evidence]
-        return replace(self._result(evidence), seconds=timing.kernel_seconds / self.inputs.calls)
+        return replace(
+            self._result(evidence), speed=Speed(timing.kernel_seconds / self.inputs.calls)
+        )
 
     def _settle_partitions(self, positions: Mapping[str, Array]) -> None:
         for output in self.oracle.outputs:

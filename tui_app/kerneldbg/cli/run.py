@@ -59,7 +59,8 @@ def run(
         "trace": trace.name,
         "stage": stage.name,
         "index": trace.position(stage),
-        "kernel_seconds": execution.kernel_seconds,
+        "kernel_seconds": execution.speed.seconds,
+        "gflops": execution.speed.gflops,
         "compile_seconds": execution.compile_seconds,
         "outputs": [
             {"name": name, "type": each.type.name, "shape": each.shape}
@@ -72,7 +73,7 @@ def run(
         say(json.dumps(summary, indent=1))
         return
     say(
-        f"{trace.name}, stage {trace.title(stage)}: ran in {execution.kernel_seconds:.4g} s, "
+        f"{trace.name}, stage {trace.title(stage)}: ran in {execution.speed}, "
         f"compiled in {execution.compile_seconds:.2g} s"
     )
     for name, each in execution.outputs.items():

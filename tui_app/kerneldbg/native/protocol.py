@@ -25,11 +25,14 @@ class Memory:
     role: str
     size: int
     shared: int | None = None
+    # Two temporaries with the same one have the same contents, so the worker may keep it.
+    fingerprint: bytes | None = None
 
 
 @dataclass(frozen=True)
 class Step:
     symbol: str
+    tensor: str
     # Each pointer argument, as a memory and an offset into it.
     pointers: list[tuple[str, int]]
     boxes: list[Box]
@@ -60,5 +63,8 @@ class Progress:
 
 @dataclass(frozen=True)
 class Timing:
+    """`kernel_seconds` charges each of the `reused` tensors the time that computing it took."""
+
     compile_seconds: float
     kernel_seconds: float
+    reused: tuple[str, ...] = ()

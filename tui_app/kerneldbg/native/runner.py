@@ -13,6 +13,7 @@ from kerneldbg.errors import CrashError, InvalidError, NotRunnableError
 from kerneldbg.ir.module import Launch, Module
 from kerneldbg.native import tasks
 from kerneldbg.native.child import Child
+from kerneldbg.native.fingerprints import fingerprints
 from kerneldbg.native.protocol import Box, Memory, Progress, Request, Step, Timing
 from kerneldbg.native.shared import SharedArray
 
@@ -70,9 +71,13 @@ class Runner:
         *,
         optimised: bool = False,
         repeat: int = 1,
+        reuse: bool = False,
         watcher: Watcher | None = None,
     ) -> Timing:
-        """Fills the outputs among `arrays`. `optimised` applies LLVM's O3 first."""
+        """Fills the outputs among `arrays`. `optimised` applies LLVM's O3 first.
+
+        `reuse` shares intermediates with other such runs, and promises that no input ever changes.
+        """
         self.resources.admit(sum(buffer.bytes for buffer in module.buffers))
         plan = plan or tasks.whole(module, self.resources.threads)
         child = self.start()
@@ -82,15 +87,26 @@ class Runner:
         self._sent = {key: array for key, array in self._sent.items() if key not in closed}
         self._sent |= {key: weakref.ref(array) for key, array in new.items()}
         reported = bool(watcher) and not plan.partial
+        keys = {name: array.key for name, array in arrays.items()}
+        prints = {}
+        if reuse and module.launches[1:] and not plan.partial and calls == repeat == 1:
+            inputs = {each.name: keys[each.name] for each in module.inputs}
+            prints = fingerprints(module, optimised, plan.boxes, inputs)
         request = Request(
             module.text,
             optimised,
             [
-                Memory(b.name, b.role, b.bytes, arrays[b.name].key if b.name in arrays else None)
+                Memory(b.name, b.role, b.bytes, keys.get(b.name), prints.get(b.name))
                 for b in module.buffers
             ],
             [
-                Step(launch.symbol, [*map(module.place, launch.buffers)], boxes, reported)
+                Step(
+                    launch.symbol,
+                    launch.tensor,
+                    [*map(module.place, launch.buffers)],
+                    boxes,
+                    reported,
+                )
                 for launch, boxes in zip(module.launches, plan.boxes, strict=True)
             ],
             threads=1 if plan.partial else self.resources.threads,

@@ -17,8 +17,9 @@ from kerneldbg.native.child import connect_to_parent
 from kerneldbg.native.jit import Linker
 from kerneldbg.native.protocol import POISON, Memory, Progress, Request, Step, Timing
 from kerneldbg.native.regions import Region
+from kerneldbg.native.store import Kept, Store
 
-# Beyond this a temporary starts as zeros, which come free, rather than poisoned.
+# Beyond this a new temporary starts as zeros, which come free, unless its code is under suspicion.
 POISONED_BYTES = 16 << 20
 STACK_BYTES = 256 << 20
 
@@ -30,6 +31,7 @@ class Worker:
         self._connection = connection
         self._sending = threading.Lock()
         self._link = functools.lru_cache(maxsize=256)(Linker().link)
+        self._store = Store()
         self._files: dict[int, int] = {}
         self._mapped: dict[tuple[int, str], Region] = {}
 
@@ -61,38 +63,67 @@ class Worker:
         library = self._link(request.text, symbols, request.optimised)
         compile_seconds = time.perf_counter() - started
 
-        common = {m.name: self._region(m, request) for m in request.memories if m.role != "local"}
-        threads = [
-            common | {m.name: Region(m.size) for m in request.memories if m.role == "local"}
-            for _ in range(request.threads)
-        ]
+        recalled = {
+            memory.name: kept
+            for memory in request.memories
+            if memory.shared is None
+            and memory.fingerprint
+            and (kept := self._store.recall(memory.fingerprint))
+        }
+        threads, spare = self._allocate(request, recalled)
         watched = {region: name for regions in threads for name, region in regions.items()}
         for region in watched:
             region.arm()
         functions = [_function(library[step.symbol], step) for step in request.steps]
 
         best = math.inf
+        seconds = {name: kept.seconds for name, kept in recalled.items()}
         with ThreadPoolExecutor(request.threads) as pool:
             for _ in range(request.repeat):
                 started = time.perf_counter()
                 if request.calls > 1:
                     pool.submit(self._run_calls, request, functions, threads[0]).result()
                 else:
-                    for number, function in enumerate(functions):
-                        self._run_step(pool, number, request.steps[number], function, threads)
+                    for number, step in enumerate(request.steps):
+                        if step.tensor not in recalled:
+                            seconds[step.tensor] = self._run_step(
+                                pool, number, step, functions[number], threads
+                            )
                 best = min(best, time.perf_counter() - started)
         for region, name in watched.items():
             if side := region.overrun():
                 raise CrashError(f"it wrote {side} of {name}")
-        return Timing(compile_seconds, best)
+        computed = [Kept(region, m.fingerprint, seconds.get(m.name, 0)) for m, region in spare]
+        self._store.keep([*computed, *recalled.values()])
+        saved = sum(kept.seconds for kept in recalled.values())
+        return Timing(compile_seconds, best + saved, tuple(recalled))
 
-    def _region(self, memory: Memory, request: Request) -> Region:
-        if memory.shared is not None and request.calls == 1:
-            return self._shared(memory, request)
-        region = Region(memory.size, dense=not request.sparse)
-        if memory.size <= POISONED_BYTES:
-            region.fill(POISON)
-        return region
+    def _allocate(
+        self, request: Request, recalled: dict[str, Kept]
+    ) -> tuple[list[Regions], list[tuple[Memory, Region]]]:
+        """Each thread's regions, and those of them that are to go to the store afterwards."""
+        common = {name: kept.region for name, kept in recalled.items()}
+        own: list[Regions] = [{} for _ in range(request.threads)]
+        wanted: list[tuple[Memory, Regions]] = []
+        for memory in request.memories:
+            if memory.role == "local":
+                wanted += [(memory, regions) for regions in own]
+            elif memory.shared is not None and request.calls == 1:
+                common[memory.name] = self._shared(memory, request)
+            elif request.sparse and memory.size > POISONED_BYTES:
+                # A partial run touches so little of it that a new one is cheapest.
+                common[memory.name] = Region(memory.size, dense=False)
+            elif memory.name not in recalled:
+                wanted.append((memory, common))
+        in_use = sum(kept.region.size for kept in recalled.values())
+        stale = self._store.recycle([memory.size for memory, _ in wanted], in_use)
+        suspect = not (request.optimised or request.sparse)
+        for (memory, regions), old in zip(wanted, stale, strict=True):
+            regions[memory.name] = old or Region(memory.size)
+            # What an earlier run left could pass for an element that this one never writes.
+            if old or suspect or memory.size <= POISONED_BYTES:
+                regions[memory.name].fill(POISON)
+        return [common | regions for regions in own], [(m, each[m.name]) for m, each in wanted]
 
     def _shared(self, memory: Memory, request: Request) -> Region:
         assert memory.shared is not None
@@ -109,7 +140,8 @@ class Worker:
         step: Step,
         function: Callable[..., None],
         threads: list[Regions],
-    ) -> None:
+    ) -> float:
+        started = time.perf_counter()
         # Iterating over a range is atomic, so the threads can share it as their queue.
         queue = iter(range(len(step.boxes)))
 
@@ -121,6 +153,7 @@ class Worker:
                     self._send(Progress(number, box))
 
         list(pool.map(drain, threads[: len(step.boxes)]))
+        return time.perf_counter() - started
 
     def _run_calls(
         self, request: Request, functions: list[Callable[..., None]], regions: Regions

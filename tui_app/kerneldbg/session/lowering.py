@@ -1,4 +1,4 @@
-"""The part of a session that lowers stages, and turns passes off and on."""
+"""The part of a session that lowers stages, and changes the passes that do so."""
 
 import threading
 from collections.abc import Sequence
@@ -52,14 +52,32 @@ class Lowerings:
             return trace.lowering(stage)
 
     def toggle_pass(self, number: int, traces: Sequence[Trace]) -> list[tuple[Trace, Stage]]:
-        """Turns one of `passes` off or on, while no check is under way.
+        """Turns one of `passes` off or on, as `set_passes` does."""
+        return self.set_passes(self.passes, self.skipped ^ {number}, traces)
+
+    def configured(self, number: int, options: str) -> Pass:
+        """One of `passes`, given `name=value name=value`. Other options take their defaults."""
+        if "{" in options or "}" in options:
+            raise InputError(f"cannot read {options!r}: expected name=value name=value")
+        items = [each.name for each in self.passes]
+        items[number] += f"{{{options}}}"
+        try:
+            parsed = Pipeline.parse(",".join(items)).passes[number]
+        except InputError as error:
+            raise InputError(str(error).removeprefix("--pipeline: ")) from None
+        return replace(self.passes[number], **parsed.options)
+
+    def set_passes(
+        self, passes: list[Pass], skipped: set[int], traces: Sequence[Trace]
+    ) -> list[tuple[Trace, Stage]]:
+        """Changes the pipeline, while no check is under way.
 
         Every lowering is forgotten. Returns the stages of `traces` that had one.
         """
-        skipped = self.skipped ^ {number}
-        pipeline = Pipeline(tuple(p for n, p in enumerate(self.passes) if n not in skipped))
+        pipeline = Pipeline(tuple(p for n, p in enumerate(passes) if n not in skipped))
         with self._lowering:
-            self.skipped, self.checker.settings = skipped, replace(self.settings, pipeline=pipeline)
+            self.passes, self.skipped = passes, skipped
+            self.checker.settings = replace(self.settings, pipeline=pipeline)
             lowered = [(t, s) for t in traces for s in self._lowerings if t.lowering(s)]
             stale = {stage for stages in self._lowerings.values() for stage in stages}
             for trace in traces:

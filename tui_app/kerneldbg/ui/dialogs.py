@@ -48,8 +48,14 @@ class Question(Dialog[str]):
 
 
 class Choice(Dialog[int]):
-    def __init__(self, heading: str, options: Sequence[Text], current: int = 0) -> None:
-        super().__init__(heading, "enter chooses, esc closes")
+    def __init__(
+        self,
+        heading: str,
+        options: Sequence[Text],
+        current: int = 0,
+        hint: str = "enter chooses, esc closes",
+    ) -> None:
+        super().__init__(heading, hint)
         self._options, self._current = options, current
 
     def compose(self) -> ComposeResult:

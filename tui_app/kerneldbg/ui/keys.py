@@ -21,7 +21,7 @@ GROUPS = {
         Action("p", "step(-1)", "Previous stage", "prev"),
         Action("b", "first_bad", "Go to the first wrong stage", "first bad"),
         Action("l", "lower", "Lower this stage, or fold its lowering away", "lower"),
-        Action("L", "passes", "List the lowering passes, and turn one off or on"),
+        Action("L", "passes", "List the lowering passes: turn one off or on, or edit its options"),
         Action("r", "run", "Run the whole stage and check it live", "run"),
         Action("c", "cancel", "Cancel the run and the checks"),
         Action("u", "unchanged", "Hide or show stages that changed nothing"),

@@ -157,6 +157,10 @@ class OutputPane(Painted, can_focus=True):
         status, detail = self.result.status, summary(self.result)
         if status == "reference" and not detail:
             detail = "other stages are compared with this one; r runs it"
+        elif (
+            status == "match" and self.result.checked < self.result.total and not self.result.speed
+        ):
+            detail += "; r runs and times it all"
         return Text.assemble(
             (f"{MARKS[status]} {status.replace('_', ' ')}  ", self.tone(status)), plain(detail)
         )

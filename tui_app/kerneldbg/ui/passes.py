@@ -1,55 +1,111 @@
-"""The list of lowering passes, from which the user turns one off or on."""
+"""The list of lowering passes, from which the user turns one off or on, or edits its options."""
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from collections.abc import Callable
+from typing import TYPE_CHECKING, ClassVar
 
 from rich.text import Text
+from textual.binding import Binding, BindingType
+from textual.widgets import OptionList
 
+from kerneldbg.errors import InputError
+from kerneldbg.lower.base import Pass
 from kerneldbg.trace.stage import Stage
-from kerneldbg.ui.dialogs import Choice
+from kerneldbg.trace.trace import Trace
+from kerneldbg.ui.dialogs import Choice, Question
 
 if TYPE_CHECKING:
     from kerneldbg.ui.workbench import Workbench
 
+# Changes the session's pipeline, and returns the stages that are to be lowered again.
+Change = Callable[[], list[tuple[Trace, Stage]]]
+
+
+class PassList(Choice):
+    BINDINGS: ClassVar[list[BindingType]] = [Binding("e", "edit", show=False)]
+
+    def __init__(self, rows: list[Text], current: int, edit: Callable[[int], None]) -> None:
+        hint = "enter turns off or on, e edits options, esc closes"
+        super().__init__("Lowering passes", rows, current, hint)
+        self._edit = edit
+
+    def action_edit(self) -> None:
+        if (number := self.query_one(OptionList).highlighted) is not None:
+            self.dismiss(None)
+            self._edit(number)
+
 
 def choose_pass(bench: Workbench) -> None:
-    passes, skipped = bench.session.passes, bench.session.skipped
+    session = bench.session
+    passes, skipped = session.passes, session.skipped
     names = [each.name for each in passes]
     width = max(map(len, names))
-    options = [
+    rows = [
         Text.assemble(
             f"{'required' if each.required else 'off' if number in skipped else 'on':8}  ",
             (f"{each.name:{width}}  ", "strike" if number in skipped else "bold"),
+            f"{_options(each)}  " if each.options else "",
             (each.summary, "dim"),
         )
         for number, each in enumerate(passes)
     ]
 
-    def chosen(number: int | None) -> None:
+    def toggle(number: int | None) -> None:
         if number is None:
             return
         if passes[number].required:
             bench.debugger.tell(f"The passes after {names[number]} cannot do without it.")
             return
-        # Either thread may hold a stage that is about to go, so both come to rest first.
-        bench.checking.cancel()
-        checks, views = bench.debugger.checks, bench.debugger.views
-        key = f"pass {number}"
-        checks.after(key, lambda: views.after(key, lambda: _toggle(bench, number)))
+        news = f"{names[number]} is {'on' if number in skipped else 'off'}."
+        _when_idle(bench, lambda: session.toggle_pass(number, bench.traces), news)
 
     current = names.index(bench.stage.name) if bench.stage.name in names else min(skipped or {0})
-    bench.app.push_screen(Choice("Turn a pass off or on", options, current), chosen)
+    bench.app.push_screen(PassList(rows, current, lambda number: _edit(bench, number)), toggle)
 
 
-def _toggle(bench: Workbench, number: int) -> None:
+def _options(each: Pass) -> str:
+    return " ".join(f"{name}={value}" for name, value in each.options.items())
+
+
+def _edit(bench: Workbench, number: int) -> None:
+    session, old = bench.session, bench.session.passes[number]
+
+    def answered(text: str | None) -> None:
+        if text is None:
+            return
+        try:
+            new = session.configured(number, text)
+        except InputError as error:
+            bench.app.push_screen(Question(str(error), text), answered)
+            return
+
+        def change() -> list[tuple[Trace, Stage]]:
+            passes = [*session.passes[:number], new, *session.passes[number + 1 :]]
+            return session.set_passes(passes, session.skipped - {number}, bench.traces)
+
+        _when_idle(bench, change, f"{new.name} has {_options(new)}.")
+
+    if old.options:
+        bench.app.push_screen(Question(f"Options of {old.name}", _options(old)), answered)
+    else:
+        bench.debugger.tell(f"{old.name} has no options.")
+
+
+def _when_idle(bench: Workbench, change: Change, news: str) -> None:
+    """Either thread may hold a stage that is about to go, so both come to rest first."""
+    bench.checking.cancel()
+    checks, views = bench.debugger.checks, bench.debugger.views
+    checks.after(news, lambda: views.after(news, lambda: _apply(bench, change, news)))
+
+
+def _apply(bench: Workbench, change: Change, news: str) -> None:
     session, before = bench.session, bench.stage
-    lowered = session.toggle_pass(number, bench.traces)
+    lowered = change()
     if bench.pinned not in bench.trace.graph:
         bench.pinned = None
     bench.select(source := before if before in bench.trace.graph else before.source or before)
-    state = "off" if number in session.skipped else "on"
-    bench.debugger.tell(f"{session.passes[number].name} is {state}.")
+    bench.debugger.tell(news)
 
     def lower() -> list[Stage]:
         return [stage for trace, each in lowered for stage in session.lower(trace, each)]
@@ -60,4 +116,4 @@ def _toggle(bench: Workbench, number: int) -> None:
             bench.select(next((each for each in own if each.name == before.name), own[-1]))
         bench.checking.resume()
 
-    bench.debugger.views.submit(f"lower without {number}", lower, show)
+    bench.debugger.views.submit(f"lower: {news}", lower, show)

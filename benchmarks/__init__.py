@@ -1,0 +1,1 @@
+"""kerneldbg beside its peers. `python -m benchmarks --help` says how to run them."""

@@ -1,0 +1,60 @@
+"""Measures each row and prints its ratios beside their targets."""
+
+import importlib.util
+import os
+import tempfile
+from pathlib import Path
+
+import click
+
+# These hold OpenBLAS to a slower kernel than it would choose, and it reads them as it loads.
+for variable in ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE"):
+    os.environ.pop(variable, None)
+
+from benchmarks import costs, peers  # noqa: E402
+from benchmarks.harness import Bench, FailedError, SkippedError  # noqa: E402
+from kerneldbg.native.target import host  # noqa: E402
+
+# Each row, and the modules that it needs.
+ROWS = {
+    "matmul": (peers.matmul, ()),
+    "matmul-iree": (peers.matmul_iree, ("iree", "iree.compiler", "iree.runtime")),
+    "g2bmm": (peers.g2bmm, ()),
+    "conv9x9": (peers.conv9x9, ("torch",)),
+    "convert": (peers.convert, ()),
+    "argsort": (peers.argsort, ()),
+    "sort": (peers.sort, ()),
+    "check-full": (costs.check_full, ()),
+    "memory": (costs.memory, ()),
+    "scaling": (costs.scaling, ()),
+    "compile": (costs.compile_time, ()),
+}
+
+
+@click.command(epilog=f"Rows: {', '.join(ROWS)}.")
+@click.argument("rows", nargs=-1, type=click.Choice(list(ROWS)), metavar="[ROW]...")
+@click.option("--quick", is_flag=True, help="Try the rows at small sizes. No target applies.")
+@click.option("--repeat", type=click.IntRange(min=1), default=3, help="Take the best of N runs.")
+def main(rows: tuple[str, ...], quick: bool, repeat: int) -> None:
+    """Exits 1 if a result is wrong. A missed target is only printed."""
+    failed = False
+    with tempfile.TemporaryDirectory() as folder:
+        bench = Bench(Path(folder), quick, repeat)
+        click.echo(f"{host().cpu}, {bench.cores} cores, best of {repeat}{', quick' * quick}")
+        for name in rows or ROWS:
+            measure, modules = ROWS[name]
+            try:
+                for module in modules:
+                    if not importlib.util.find_spec(module):
+                        raise SkippedError(f"{module} is not installed; the bench extra has it")
+                for ratio in measure(bench):
+                    click.echo(f"{name:12} {ratio.line(judged=not quick)}")
+            except SkippedError as reason:
+                click.echo(f"{name:12} skipped: {reason}")
+            except FailedError as reason:
+                click.echo(f"{name:12} FAILED: {reason}")
+                failed = True
+    raise SystemExit(failed)
+
+
+main()

@@ -1,0 +1,117 @@
+"""kerneldbg beside itself: what its passes gain, and what memory, size and compiling cost."""
+
+import contextlib
+import json
+import re
+import statistics
+import subprocess
+import sys
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+from benchmarks import kernels
+from benchmarks.harness import (
+    KERNELDBG,
+    Bench,
+    FailedError,
+    Ratio,
+    SkippedError,
+    derivations,
+    kerneldbg,
+    require_equal,
+)
+from kerneldbg.lower.pipeline import Pipeline
+from kerneldbg.native.jit import Linker
+from kerneldbg.session import Session
+
+OPTIMISING = (
+    "reorder-loops", "tile-registers", "tile-cache", "pack-operands", "vectorise",
+    "split-borders", "unroll", "fuse-multiply-add", "parallelise",
+)  # fmt: skip
+SAMPLE_SECONDS = 0.02
+IMPORT_TEXTUAL = (
+    "import time; t = time.perf_counter(); import textual.app; print(time.perf_counter() - t)"
+)
+
+
+def check_full(bench: Bench) -> Iterator[Ratio]:
+    """Once each, since the slow side takes minutes. Both must find the same."""
+    paths = ["sample:banded-matmul"] if bench.quick else [*map(str, derivations())]
+
+    def timed(*options: str) -> tuple[float, list[tuple[str, int, int]]]:
+        started = time.perf_counter()
+        report = kerneldbg("check", "--full", "--json", *paths, *options, statuses=(0, 1, 3))
+        seconds = time.perf_counter() - started
+        if "own pipeline fails" in report:
+            raise FailedError("a stage fell back to unoptimised code")
+        stages = [stage for trace in json.loads(report)["traces"] for stage in trace["stages"]]
+        return seconds, [(each["status"], each["checked"], each["mismatches"]) for each in stages]
+
+    ours, found = timed()
+    theirs, expected = timed(*(f"--skip-pass={name}" for name in OPTIMISING))
+    if found != expected:
+        raise FailedError("the optimising passes change what the check finds")
+    yield Ratio(f"check --full, {len(found)} stages", ours, "optimising passes off", theirs, 8)
+
+
+def memory(bench: Bench) -> Iterator[Ratio]:
+    """PSS counts a page that the debugger and its worker share once."""
+    if not Path("/proc/self/smaps_rollup").exists():
+        raise SkippedError("this system does not report PSS")
+    b, m, n, k = sizes = bench.size(*kernels.MATMUL)
+    command, peak = [*KERNELDBG, "run", bench.write(kernels.fp8_matmul(*sizes))], 0
+    with subprocess.Popen(command, stdout=subprocess.DEVNULL) as process:
+        while process.poll() is None:
+            peak = max(peak, _pss(process.pid))
+            time.sleep(SAMPLE_SECONDS)
+    if process.returncode:
+        raise FailedError(f"kerneldbg run exited {process.returncode}")
+    data = b * (m * k + n * k + 4 * m * n)
+    yield Ratio(
+        "fp8 matmul, peak PSS", peak / 2**20, "inputs and output", data / 2**20, 1.5, True, "MiB"
+    )
+
+
+def _pss(process: int) -> int:
+    """In bytes, with that of its descendants. Any of them may exit meanwhile."""
+    total, folder = 0, Path(f"/proc/{process}")
+    with contextlib.suppress(OSError):
+        sizes = re.findall(r"^Pss: +(\d+)", (folder / "smaps_rollup").read_text(), re.M)
+        total += 1024 * sum(map(int, sizes))
+        for status in Path("/proc").glob("[0-9]*/stat"):
+            with contextlib.suppress(OSError):
+                if int(status.read_text().rpartition(")")[2].split()[1]) == process:
+                    total += _pss(int(status.parent.name))
+    return total
+
+
+def scaling(bench: Bench) -> Iterator[Ratio]:
+    def seconds(*sizes: int) -> float:
+        bits = kernels.fp8_operands(*sizes)
+        time, actual = bench.ours(kernels.fp8_matmul(*sizes), **bits)
+        require_equal(actual, kernels.decoded(bits["A"]) @ kernels.decoded(bits["B"]).mT)
+        return time
+
+    side = bench.size(2048, 128)
+    small = seconds(1, side, side, side)
+    large = seconds(1, 2 * side, 2 * side, 5 * side // 2)
+    yield Ratio("fp8 matmul, 10x the work", large, "1x the work", small, 12, cost=True)
+
+
+def compile_time(bench: Bench) -> Iterator[Ratio]:
+    """From an expression to machine code that is ready to call."""
+    with Session() as session:
+        traces = session.open([*map(str, derivations())])
+    programs = [stage.program for trace in traces for stage in trace.given if stage.program]
+    linker, times = Linker(), []
+    for program in programs[:: bench.size(1, 24)]:
+        started = time.perf_counter()
+        module = Pipeline().compile(program)
+        linker.link(module.text, [launch.symbol for launch in module.launches], optimised=True)
+        times.append(time.perf_counter() - started)
+    command = [sys.executable, "-c", IMPORT_TEXTUAL]
+    theirs = min(float(subprocess.check_output(command)) for _ in range(bench.repeat))
+    for label, ours in (("median", statistics.median(times)), ("slowest", max(times))):
+        work = f"{label} of {len(times)} stages"
+        yield Ratio(work, ours, "importing Textual", theirs, 1, cost=True)
