@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from kerneldbg.ir.nodes import Axis, Const, Node, Op, Reduce, Var, index, op, walk
+from kerneldbg.ir.nodes import Axis, Const, Lanes, Node, Op, Reduce, Var, index, op, walk
 from kerneldbg.ir.numbers import BOOL, INDEX
 
 # The least and the greatest value, both included. Arrays give many intervals at once.
@@ -143,6 +143,8 @@ def _atom_interval(atom: Node, ranges: Ranges) -> Interval:
     match atom:
         case Var(name=name):
             return ranges.get(name, UNBOUNDED)
+        case Lanes(count=count):
+            return 0, count - 1
         case Op(name="floordiv" | "mod", args=(value, Const(value=divisor))) if divisor > 0:
             low, high = interval(value, ranges)
             if atom.name == "floordiv":

@@ -11,6 +11,7 @@ from kerneldbg.ir.loops import (
     For,
     If,
     Kernel,
+    Nest,
     Statement,
     Store,
     While,
@@ -36,8 +37,14 @@ def kernel_lines(kernel: Kernel) -> Iterator[tuple[Line, Statement | None]]:
     for nest in kernel.nests:
         box = ", ".join(":".join(end.name for end in task_bounds(axis)) for axis in nest.axes)
         yield Line(""), None
-        yield Line(f"parallel {nest.tensor}[{box or '()'}]:", frozenset({nest.origin})), None
+        yield Line(f"{_mode(nest)} {nest.tensor}[{box or '()'}]:", frozenset({nest.origin})), None
         yield from _block(nest.body, "  ")
+
+
+def _mode(nest: Nest) -> str:
+    if nest.threads is None:
+        return "serial"
+    return f"parallel({nest.threads})" if nest.threads else "parallel"
 
 
 def _block(block: Block, indent: str) -> Iterator[tuple[Line, Statement | None]]:
@@ -61,7 +68,8 @@ def _head(statement: Statement) -> str:
                 bounds.append(str(step))
             elif isinstance(start, Const) and start.value == 0:
                 del bounds[0]
-            return f"for {statement.name} in range({', '.join(bounds)}):"
+            role = f"  # {statement.role}" if statement.role else ""
+            return f"for {statement.name} in range({', '.join(bounds)}):{role}"
         case While():
             return f"while {spell(statement.condition)}:"
         case If():

@@ -17,7 +17,7 @@ from functools import cached_property
 from typing import Literal
 
 from kerneldbg.ir.indexes import Interval, Ranges, interval
-from kerneldbg.ir.nodes import Axis, Node, Read, Var
+from kerneldbg.ir.nodes import Axis, Const, Node, Read, Var
 from kerneldbg.ir.numbers import INDEX, Format
 from kerneldbg.ir.program import Program, Tensor
 
@@ -67,6 +67,8 @@ class For(Statement):
     stop: Node
     body: Block
     step: int = 1
+    # What an optimising pass meant the loop for, which tells the passes after it what to do.
+    role: str = ""
 
     @property
     def var(self) -> Var:
@@ -86,6 +88,8 @@ class For(Statement):
     def inside(self, ranges: Ranges) -> Ranges:
         """`ranges`, and that of the loop's own variable."""
         own = interval(self.start, ranges)[0], interval(self.stop, ranges)[1] - 1
+        if isinstance(self.start, Const):
+            own = own[0], own[1] - (own[1] - own[0]) % self.step
         return {**ranges, self.name: own}
 
     @property
@@ -182,6 +186,8 @@ class Nest:
     body: Block
     grain: tuple[int, ...]
     tile: tuple[int, ...]
+    # How many threads may run it, with 0 for any number. None until a pass has decided.
+    threads: int | None = None
     origin: int = field(default=0, compare=False, kw_only=True, repr=False)
 
     @property

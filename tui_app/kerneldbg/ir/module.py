@@ -29,6 +29,12 @@ class Launch:
     tile: tuple[int, ...]
     # A rough cost of the whole, to size tasks and samples. It is never reported.
     seconds: float = field(compare=False)
+    # And of the smallest box, which has to pack its operands all the same.
+    least_seconds: float = field(default=0, compare=False)
+    # How many threads may run it, or 0 for any number.
+    threads: int = 0
+    # The size of its cache blocks on each axis, or 0 where it has none.
+    block: tuple[int, ...] = ()
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,7 @@
 """Values: the nodes that expressions and loops share.
 
     value = Const | Var | Op(name, value...) | Read(tensor, index...) | Reduce(kind, axis..., value)
+    and in loops also Lanes(count) | LaneSum(value)
 
 An index is a value of type `index`. `//` and `%` round towards minus infinity. In an Op, a scalar
 beside a vector stands for every lane.
@@ -12,6 +13,7 @@ import math
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import TypeVar
 
 from kerneldbg.ir.numbers import BOOL, INDEX, Format
 
@@ -80,8 +82,23 @@ class Node:
 
 
 Operand = Node | float
+Kind = TypeVar("Kind", bound=type[Node])
 
 
+def _hashed_once(kind: Kind) -> Kind:
+    """Passes use nodes as keys all the time, and a dataclass would hash the whole tree anew."""
+    compute = kind.__hash__
+
+    def remembered(node: Node) -> int:
+        if (known := vars(node).get("_hash")) is None:
+            known = vars(node)["_hash"] = compute(node)  # type: ignore[call-arg]
+        return known
+
+    kind.__hash__ = remembered  # type: ignore[assignment]
+    return kind
+
+
+@_hashed_once
 @dataclass(frozen=True)
 class Const(Node):
     value: float = field(compare=False)
@@ -94,6 +111,7 @@ class Const(Node):
         object.__setattr__(self, "text", repr(value))
 
 
+@_hashed_once
 @dataclass(frozen=True)
 class Var(Node):
     name: str
@@ -104,6 +122,7 @@ class Var(Node):
         return self.width
 
 
+@_hashed_once
 @dataclass(frozen=True)
 class Op(Node):
     name: str
@@ -117,9 +136,10 @@ class Op(Node):
         return replace(self, args=children)
 
 
+@_hashed_once
 @dataclass(frozen=True)
 class Read(Node):
-    """An element of a tensor, or `width` neighbours along its last axis.
+    """An element of a tensor, or `width` elements that follow each other in memory.
 
     Up to `padding[d]` beyond either end of axis d the value is zero. Lowering turns the padding
     into `mask`: where that is false, memory is not touched and the value is zero.
@@ -153,6 +173,35 @@ class Read(Node):
 
 
 @dataclass(frozen=True)
+class Lanes(Node):
+    """The vector of indexes 0, 1, ..., count - 1."""
+
+    count: int
+
+    @cached_property
+    def lanes(self) -> int:
+        return self.count
+
+
+@dataclass(frozen=True)
+class LaneSum(Node):
+    """The sum of a vector's lanes, in any order."""
+
+    vector: Node
+
+    @property
+    def children(self) -> tuple[Node, ...]:
+        return (self.vector,)
+
+    def with_children(self, children: tuple[Node, ...]) -> Node:
+        return replace(self, vector=children[0])
+
+    @cached_property
+    def lanes(self) -> int:
+        return 1
+
+
+@dataclass(frozen=True)
 class Axis:
     """An index variable and its range, `stop` excluded."""
 
@@ -169,6 +218,7 @@ class Axis:
         return Var(INDEX, self.name)
 
 
+@_hashed_once
 @dataclass(frozen=True)
 class Reduce(Node):
     kind: str

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 from kerneldbg.ir.listing import Line, Listing
-from kerneldbg.ir.nodes import Axis, Const, Node, Op, Read, Reduce, Var, origins
+from kerneldbg.ir.nodes import Axis, Const, Lanes, LaneSum, Node, Op, Read, Reduce, Var, origins
 from kerneldbg.ir.numbers import BOOL, INDEX
 from kerneldbg.ir.ordering import Sort, View
 from kerneldbg.ir.program import Compute, Input, Layout, Program, Tensor
@@ -30,6 +30,10 @@ def _spell(node: Node, bare: bool) -> tuple[str, int]:
             return (_literal(node) if bare else f"{node.type}({_literal(node)})"), ATOM
         case Var():
             return node.name, ATOM
+        case Lanes():
+            return f"lanes({node.count})", ATOM
+        case LaneSum():
+            return f"lanesum({spell(node.vector)})", ATOM
         case Read(mask=Node() as mask):
             return f"{element(node)} if {spell(mask)} else 0", CONDITIONAL
         case Read():

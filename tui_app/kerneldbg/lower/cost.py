@@ -2,18 +2,18 @@
 
 from kerneldbg.ir.indexes import evaluate, is_static
 from kerneldbg.ir.loops import Block, For, Nest, Statement, While, task_bounds
-from kerneldbg.ir.nodes import Op, Read, variables, walk
-from kerneldbg.ir.numbers import INDEX
+from kerneldbg.ir.nodes import Node, Op, Read, variables, walk
+from kerneldbg.ir.numbers import BOOL, INDEX
 
 OPERATION_SECONDS = 0.3e-9
 UNKNOWN_TRIPS = 8
 
 
-def seconds(nest: Nest) -> float:
+def seconds(nest: Nest, box: tuple[int, ...]) -> float:
     known: dict[str, int] = {}
-    for axis in nest.axes:
+    for axis, size in zip(nest.axes, box, strict=True):
         low, high = task_bounds(axis)
-        known |= {low.name: 0, high.name: axis.stop}
+        known |= {low.name: 0, high.name: min(size, axis.stop)}
     return _operations(nest.body, known) * OPERATION_SECONDS
 
 
@@ -22,10 +22,17 @@ def _operations(block: Block, known: dict[str, int]) -> float:
     total = 0.0
     for statement in block:
         nodes = (node for value in statement.values for node in walk(value))
-        total += sum(isinstance(node, Op | Read) and node.type != INDEX for node in nodes)
+        total += sum(_weight(node) for node in nodes)
         trips, inner = _trips(statement, known)
-        total += trips * sum(_operations(each, inner) + bool(each) for each in statement.blocks)
+        total += trips * max((_operations(each, inner) + 1 for each in statement.blocks), default=0)
     return total
+
+
+def _weight(node: Node) -> float:
+    """Independent vector operations overlap, where a scalar sum waits for each term."""
+    if not isinstance(node, Op | Read) or node.type in (INDEX, BOOL):
+        return 0
+    return 0.4 if node.lanes > 1 else 1
 
 
 def _trips(statement: Statement, known: dict[str, int]) -> tuple[int, dict[str, int]]:

@@ -21,7 +21,7 @@ def lower(source: Stage, pipeline: Pipeline, target: Target) -> list[Stage]:
     assert source.program
     code: Code = source.program
     stages: list[Stage] = []
-    for each in pipeline.passes:
+    for each in pipeline.for_target(target).passes:
         try:
             before, code = code, apply_pass(each, code)
         except KerneldbgError as error:

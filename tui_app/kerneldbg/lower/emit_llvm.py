@@ -1,8 +1,8 @@
 from dataclasses import dataclass
 
-from kerneldbg.ir.loops import Kernel, Nest, Store, statements, task_bounds
+from kerneldbg.ir.loops import For, Kernel, Nest, Store, statements, task_bounds
 from kerneldbg.ir.module import Launch, Module
-from kerneldbg.ir.nodes import reads
+from kerneldbg.ir.nodes import Axis, reads
 from kerneldbg.lower import cost
 from kerneldbg.lower.base import Pass
 from kerneldbg.lower.llvm.builder import FunctionBuilder, ModuleBuilder, symbol
@@ -33,13 +33,16 @@ def _function(builder: FunctionBuilder, nest: Nest, kernel: Kernel) -> Launch:
         used |= {read.tensor for value in statement.values for read in reads(value)}
         used |= {statement.target.tensor} if isinstance(statement, Store) else set()
     buffers = {b.name: (b, builder.fresh("ptr", b.name)) for b in kernel.buffers if b.name in used}
+    tuned = any(
+        value.lanes > 1 for statement in statements(nest.body) for value in statement.values
+    )
     values = Values(builder, buffers)
     bounds = {
         end.name: builder.fresh("i64", end.name) for axis in nest.axes for end in task_bounds(axis)
     }
     values.variables, values.ranges = dict(bounds), nest.ranges
     with builder.at(nest.origin):
-        Statements(builder, values).emit(nest.body)
+        Statements(builder, values, tuned).emit(nest.body)
         builder.do("ret void")
     pointers = [f"ptr noalias {pointer.name}" for _, pointer in buffers.values()]
     builder.finish([*pointers, *map(str, bounds.values())])
@@ -50,5 +53,18 @@ def _function(builder: FunctionBuilder, nest: Nest, kernel: Kernel) -> Launch:
         nest.shape,
         nest.grain,
         nest.tile,
-        cost.seconds(nest),
+        cost.seconds(nest, nest.shape),
+        cost.seconds(nest, nest.grain),
+        1 if nest.threads is None else nest.threads,
+        tuple(_block(nest, axis) for axis in nest.axes),
     )
+
+
+def _block(nest: Nest, axis: Axis) -> int:
+    loops = (each for each in statements(nest.body) if isinstance(each, For))
+    steps = (
+        loop.step
+        for loop in loops
+        if loop.values == task_bounds(axis) and loop.role.startswith("blocks")
+    )
+    return next((step for step in steps if step < axis.extent), 0)

@@ -12,7 +12,7 @@ from kerneldbg.ir.loops import (
     map_statements,
 )
 from kerneldbg.ir.names import Names
-from kerneldbg.ir.nodes import Const, Node, Op, Var, cast, op, transform
+from kerneldbg.ir.nodes import Const, LaneSum, Node, Op, Var, cast, op, transform
 from kerneldbg.ir.numbers import F32, F64, Format
 from kerneldbg.lower.base import Pass
 from kerneldbg.lower.narrow_floats import extend, truncate
@@ -62,6 +62,8 @@ class _Expansion:
         self._extended: dict[Node, Node] = {}
 
     def expand(self, node: Node) -> Node:
+        if isinstance(node, LaneSum) and node.type.is_narrow:
+            return self._converted(LaneSum(F32, self._widened(node.vector)), node.type, False)
         moves_bits = not isinstance(node, Op) or node.name in ("select", "bitcast")
         if moves_bits or not any(each.type.is_narrow for each in (node, *node.children)):
             return node

@@ -11,7 +11,7 @@ from kerneldbg.errors import CrashError, InputError, KerneldbgError
 from kerneldbg.ir.loops import Kernel
 from kerneldbg.ir.module import Module
 from kerneldbg.ir.program import Program
-from kerneldbg.lower.base import Pass
+from kerneldbg.lower.base import Pass, TargetPass
 from kerneldbg.lower.emit_llvm import EmitLlvm
 from kerneldbg.lower.expand_conversions import ExpandConversions
 from kerneldbg.lower.expand_sorts import ExpandSorts
@@ -20,9 +20,19 @@ from kerneldbg.lower.guard_padding import GuardPadding
 from kerneldbg.lower.materialise import Materialise
 from kerneldbg.lower.merge_reindexing import MergeReindexing
 from kerneldbg.lower.order_keys import OrderKeys
+from kerneldbg.lower.parallelise import Parallelise
 from kerneldbg.lower.resolve_views import ResolveViews
 from kerneldbg.lower.simplify_indexes import SimplifyIndexes
 from kerneldbg.lower.spell_layouts import SpellLayouts
+from kerneldbg.lower.tuning.fuse_multiply_add import FuseMultiplyAdd
+from kerneldbg.lower.tuning.pack_operands import PackOperands
+from kerneldbg.lower.tuning.reorder_loops import ReorderLoops
+from kerneldbg.lower.tuning.split_borders import SplitBorders
+from kerneldbg.lower.tuning.tile_cache import TileCache
+from kerneldbg.lower.tuning.tile_registers import TileRegisters
+from kerneldbg.lower.tuning.unroll import Unroll
+from kerneldbg.lower.tuning.vectorise import Vectorise
+from kerneldbg.native.target import Target
 from kerneldbg.trace.stage import Code
 
 DEFAULT: tuple[Pass, ...] = (
@@ -35,6 +45,15 @@ DEFAULT: tuple[Pass, ...] = (
     ExpandSorts(),
     GuardPadding(),
     SimplifyIndexes(),
+    ReorderLoops(),
+    TileRegisters(),
+    TileCache(),
+    PackOperands(),
+    Vectorise(),
+    SplitBorders(),
+    Unroll(),
+    FuseMultiplyAdd(),
+    Parallelise(),
     ExpandConversions(),
     EmitLlvm(),
 )
@@ -44,6 +63,7 @@ PLAIN: tuple[Pass, ...] = (
     GenerateLoops(),
     ExpandSorts(),
     GuardPadding(),
+    Parallelise(),
     ExpandConversions(),
     EmitLlvm(),
 )
@@ -97,6 +117,14 @@ class Pipeline:
                 raise InputError(f"--skip-pass: the passes after {name} cannot do without it")
         return Pipeline(tuple(each for each in self.passes if each.name not in skipped))
 
+    def for_target(self, target: Target) -> Pipeline:
+        return Pipeline(
+            tuple(
+                dataclasses.replace(e, target=target) if isinstance(e, TargetPass) else e
+                for e in self.passes
+            )
+        )
+
     def compile(self, program: Program) -> Module:
         return _apply_all(self.passes, program)
 
@@ -133,7 +161,7 @@ def _named(name: str, flag: str) -> Pass:
 
 
 def _configured(base: Pass, options: str) -> Pass:
-    known = dataclasses.asdict(base)
+    known = base.options
     for option in options.replace(",", " ").split():
         name, _, value = option.partition("=")
         if name not in known:

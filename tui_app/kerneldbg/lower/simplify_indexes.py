@@ -1,6 +1,6 @@
 from dataclasses import dataclass
 
-from kerneldbg.ir.indexes import Ranges, interval, is_static, simplify
+from kerneldbg.ir.indexes import Linear, Ranges, interval, is_static, simplify
 from kerneldbg.ir.loops import Kernel
 from kerneldbg.ir.nodes import Const, Node, Op, Read
 from kerneldbg.ir.numbers import BOOL, INDEX
@@ -23,10 +23,14 @@ class SimplifyIndexes(Pass):
 
 
 def simplified(node: Node, ranges: Ranges) -> Node:
+    if not node.children:
+        return node
     if node.type == INDEX and node.lanes == 1 and is_static(node):
         return simplify(node, ranges)
     node = node.with_children(tuple(simplified(child, ranges) for child in node.children))
     match node:
+        case Op(name="add" | "sub") if node.type == INDEX and node.lanes > 1:
+            return Linear.of(node).node()
         case Op(name="lt" | "ge", args=(left, right)) if left.type == INDEX and is_static(node):
             low, high = interval(left - right, ranges)
             if high < 0 or low >= 0:

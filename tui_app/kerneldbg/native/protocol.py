@@ -37,6 +37,8 @@ class Step:
     pointers: list[tuple[str, int]]
     boxes: list[Box]
     reported: bool
+    # How many threads may share it, or 0 for all.
+    threads: int = 0
 
 
 @dataclass(frozen=True)

@@ -106,6 +106,7 @@ class Runner:
                     [*map(module.place, launch.buffers)],
                     boxes,
                     reported,
+                    launch.threads,
                 )
                 for launch, boxes in zip(module.launches, plan.boxes, strict=True)
             ],

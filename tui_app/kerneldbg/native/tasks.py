@@ -38,6 +38,7 @@ def _cut(launch: Launch, threads: int) -> list[Box]:
     """Cuts outer axes first, and below the launch's tile only to give each thread a task."""
     if 0 in launch.shape:
         return []
+    threads = min(threads, launch.threads or threads)
     busy = min(4 * threads, launch.seconds / SHORTEST_TASK_SECONDS) if threads > 1 else 1
     wanted = min(max(launch.seconds / TASK_SECONDS, busy), MOST_TASKS)
     steps = list(launch.shape)
@@ -67,13 +68,29 @@ def needed(module: Module, wanted: Mapping[str, Array]) -> Plan:
         demand[name].append(boxes)
     chosen, seconds = [], 0.0
     for launch in reversed(module.launches):
-        boxes, share = _aligned(launch, demand[launch.tensor])
-        seconds += launch.seconds * share + CALL_SECONDS * len(boxes)
+        boxes, share = _aligned(launch, _lengthened(launch, demand[launch.tensor]))
+        seconds += max(
+            launch.seconds * share, launch.least_seconds * len(boxes)
+        ) + CALL_SECONDS * len(boxes)
         flat = (boxes + np.array([0, 1])).reshape(len(boxes), 2 * len(launch.shape))
         chosen.append([tuple(box) for box in flat.tolist()])
         for name, read in _boxes_read(module.program[launch.tensor], boxes):
             demand[name].append(read)
     return Plan(chosen[::-1], seconds, partial=True)
+
+
+def _lengthened(launch: Launch, requests: list[Array]) -> list[Array]:
+    """Draws the farthest box on each axis back over the seam between two cache blocks.
+
+    Small boxes alone would only ever run the first block of each.
+    """
+    if not requests or not len(boxes := np.concatenate(requests)):
+        return requests
+    for axis, block in enumerate(launch.block):
+        if block:
+            farthest = np.argsort(boxes[:, axis, 0])[-min(axis + 1, len(boxes))]
+            boxes[farthest, axis, 0] -= block
+    return [boxes]
 
 
 def _aligned(launch: Launch, requests: list[Array]) -> tuple[Array, float]:

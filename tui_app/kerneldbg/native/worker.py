@@ -152,7 +152,7 @@ class Worker:
                 if step.reported:
                     self._send(Progress(number, box))
 
-        list(pool.map(drain, threads[: len(step.boxes)]))
+        list(pool.map(drain, threads[: min(len(step.boxes), step.threads or len(threads))]))
         return time.perf_counter() - started
 
     def _run_calls(

@@ -22,7 +22,7 @@ from pygments.token import (
 from kerneldbg.ir.numbers import FORMATS
 
 Rules = dict[str, list[Any]]
-_KEYWORDS = ("for", "in", "if", "else", "while", "with", "return", "parallel", "range")
+_KEYWORDS = ("for", "in", "if", "else", "while", "with", "return", "parallel", "serial", "range")
 
 
 class KernelLexer(RegexLexer):

@@ -71,6 +71,11 @@ class ModuleBuilder:
             f"spFlags: DISPFlagDefinition, unit: {self._unit})"
         )
 
+    def final_loop(self) -> str:
+        """Marks a loop that LLVM is to neither unroll nor vectorise."""
+        hints = '!{!"llvm.loop.unroll.disable"}, !{!"llvm.loop.isvectorized", i32 1}'
+        return self.metadata(f"distinct !{{!{len(self._metadata)}, {hints}}}")
+
     def location(self, scope: str, origin: int, note: str) -> str:
         if note and note not in self.notes:
             self.notes.append(note)
@@ -123,11 +128,13 @@ class FunctionBuilder:
             self._known[instruction] = self.make(type_, instruction, hint)
         return self._known[instruction]
 
-    def call(self, type_: str, function: str, *args: Value, pure: bool = True) -> Value:
+    def call(
+        self, type_: str, function: str, *args: Value, pure: bool = True, flags: str = ""
+    ) -> Value:
         self.module.declarations[
             f"declare {type_} @{function}({', '.join(a.type for a in args)})"
         ] = None
-        instruction = f"call {type_} @{function}({', '.join(map(str, args))})"
+        instruction = f"call {flags}{type_} @{function}({', '.join(map(str, args))})"
         if type_ == "void":
             self.do(instruction)
             return Value(type_, "")

@@ -1,9 +1,10 @@
 """Emits statements straight to SSA form, so that the IR is fit to read and to run unoptimised."""
 
 from collections.abc import Callable
+from dataclasses import replace
 
 from kerneldbg.ir.loops import Assign, Block, For, If, Statement, Store, While, statements
-from kerneldbg.ir.nodes import op
+from kerneldbg.ir.nodes import Node, Read, op
 from kerneldbg.lower.llvm.builder import FunctionBuilder, Value
 from kerneldbg.lower.llvm.values import Values
 
@@ -11,8 +12,9 @@ from kerneldbg.lower.llvm.values import Values
 class Statements:
     """Loops test at the bottom. One that may not run at all is guarded by a test at the top."""
 
-    def __init__(self, builder: FunctionBuilder, values: Values) -> None:
-        self._builder, self._values = builder, values
+    def __init__(self, builder: FunctionBuilder, values: Values, tuned: bool = False) -> None:
+        """The loops of a `tuned` nest are as they should be, and LLVM would only bloat them."""
+        self._builder, self._values, self._tuned = builder, values, tuned
 
     def emit(self, block: Block) -> None:
         builder = self._builder
@@ -28,8 +30,10 @@ class Statements:
         match statement:
             case Assign(target=target):
                 values.variables[target.name] = values.emit(statement.value, target.lanes)
+            case Store(target=Read(mask=Node(lanes=1) as mask) as target):
+                self._statement(If(mask, (replace(statement, target=replace(target, mask=None)),)))
             case Store():
-                values.store(statement.target, statement.value)
+                values.memory.store(statement.target, statement.value)
             case If(condition=condition, body=body, otherwise=otherwise):
                 self._choose(statement, values.emit(condition), lambda: self.emit(body), otherwise)
             case While(condition=condition):
@@ -81,7 +85,10 @@ class Statements:
         phis = {name: builder.fresh(initial[name].type, name) for name in carried}
         values.variables = initial | phis
         with builder.branch():
-            builder.do(f"br {iteration()}, label %{head}, label %{after}")
+            branch = f"br {iteration()}, label %{head}, label %{after}"
+            builder.do(
+                f"{branch}, !llvm.loop {builder.module.final_loop()}" if self._tuned else branch
+            )
         builder.lines[first_line:first_line] = [
             builder.located(
                 f"{phi.name} = phi {phi.type} [ {initial[name].name}, %{before} ], "

@@ -1,0 +1,1 @@
+"""The optimising passes, and the analysis that they share."""

@@ -1,0 +1,130 @@
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+from kerneldbg.ir.indexes import Linear
+from kerneldbg.ir.loops import Buffer, For, Kernel, Nest, Statement, Store
+from kerneldbg.ir.names import Names
+from kerneldbg.ir.nodes import Const, Node, Read, reads, variables
+from kerneldbg.lower.base import Pass
+from kerneldbg.lower.tuning.model import PACKING_REUSE
+from kerneldbg.lower.tuning.nests import peel, span, stride, with_role, wrap
+
+LARGEST_BYTES = 16 << 20
+# An operand that is only broadcast gains less from a copy, unless the copy also converts it.
+PLAIN_ROW_REUSE = 128
+
+
+@dataclass(frozen=True)
+class PackOperands(Pass):
+    """Copies each block of an operand into the order in which tiles read it, converting it once.
+
+    f32(B[n, k])   ->   P[n//16, k, n%16],  after  for n, k: P[n//16, k, n%16] = f32(B[n, k])
+    """
+
+    name = "pack-operands"
+
+    def apply(self, kernel: Kernel) -> Kernel:
+        names, buffers, nests = (
+            Names(each.name for each in kernel.buffers),
+            list(kernel.buffers),
+            [],
+        )
+        for nest in kernel.nests:
+            box, tile = peel(nest.body)
+            if with_role(box, "blocks of rows") and len(tile) > 1:
+                packing = _Packing(kernel, nest, names)
+                nest = packing.nest()
+                buffers += packing.locals
+            nests.append(nest)
+        return replace(kernel, buffers=tuple(buffers), nests=tuple(nests))
+
+
+class _Packing:
+    def __init__(self, kernel: Kernel, nest: Nest, names: Names) -> None:
+        self._kernel, self._nest, self._names = kernel, nest, names
+        self._box, self._tile = peel(nest.body)
+        self._copies: dict[str, list[Statement]] = {}
+        self._packed: dict[Node, Node] = {}
+        self.locals: list[Buffer] = []
+
+    def nest(self) -> Nest:
+        body = tuple(map(self._reading_packed, self._tile))
+        for loop in reversed(self._box):
+            body = wrap([loop], *self._copies.get(loop.name, ()), *body)
+        return replace(self._nest, body=body)
+
+    def _reading_packed(self, statement: Statement) -> Statement:
+        loops, (update, *_) = peel((statement,))
+        if not (isinstance(update, Store) and update.value.children[:1] == (update.target,)):
+            return statement
+        term = self._pack(update.value.children[1], [*self._box, *loops])
+        return wrap(
+            loops, replace(update, value=update.value.with_children((update.target, term)))
+        )[0]
+
+    def _pack(self, node: Node, loops: list[For]) -> Node:
+        """Replaces the largest parts of `node` that belong to one side of the contraction."""
+        if node not in self._packed and reads(node):
+            for host in self._hosts(node):
+                inside = loops[loops.index(host) + 1 :]
+                if (copy := self._copy(node, host, inside)) is not None:
+                    self._packed[node] = copy
+        if node in self._packed or isinstance(node, Read):
+            return self._packed.get(node, node)
+        return node.with_children(tuple(self._pack(child, loops) for child in node.children))
+
+    def _hosts(self, operand: Node) -> Iterator[For]:
+        """The block loop in which to copy `operand`, if that is worth doing."""
+        uses, by_role = variables(operand), {loop.role: loop for loop in self._box}
+        reuse = math.prod(axis.extent for axis in self._nest.axes if axis.name not in uses)
+        on_rows, on_columns = by_role["rows"].name in uses, by_role["columns"].name in uses
+        if on_columns and not on_rows and reuse >= PACKING_REUSE:
+            yield by_role.get("blocks of depth") or by_role["blocks of columns"]
+        elif on_rows and not on_columns:
+            least = PLAIN_ROW_REUSE if isinstance(operand, Read) else PACKING_REUSE
+            if by_role["blocks of columns"].step >= least:
+                yield by_role["blocks of rows"]
+
+    def _copy(self, operand: Node, host: For, inside: list[For]) -> Read | None:
+        loops = [loop for loop in inside if loop.name in variables(operand)]
+        if any(span(loop) is None for loop in loops):
+            return None
+        # Each row of a tile is contiguous along the depth, and each column along its lanes.
+        order = {"rows": 0, "columns": 0, "unrolled": 1, "": 2, "lanes": 3}
+        loops.sort(key=lambda loop: order[loop.role])
+        shape = tuple(-(-(span(loop) or 0) // loop.step) for loop in loops)
+        if math.prod(shape) * operand.type.size > LARGEST_BYTES:
+            return None
+        source = reads(operand)[0]
+        self.locals.append(
+            Buffer(self._names.fresh(f"{source.tensor}_packed"), operand.type, shape, "local")
+        )
+        element = replace(self.locals[-1][map(_count, loops)], origin=operand.origin)
+
+        tiles, *rest = (
+            replace(loop, role="") if number else loop for number, loop in enumerate(loops)
+        )
+        # The copy follows the source's memory if it can, with vectors along it.
+        along = [
+            loop
+            for loop in rest
+            if stride(source, loop.name, self._kernel) == 1 and (span(loop) or 0) >= 8
+        ][-1:]
+        rest = [
+            *(loop for loop in rest if loop not in along),
+            *(replace(loop, role="lanes") for loop in along),
+        ]
+        (copy,) = wrap([tiles, *rest], Store(element, operand, origin=operand.origin))
+        self._copies.setdefault(host.name, []).append(copy)
+        return element
+
+
+def _count(loop: For) -> Node:
+    """How many iterations came before this one."""
+    offset = (
+        loop.var
+        if loop.start == Const(loop.start.type, 0)
+        else Linear.of(loop.var - loop.start).node()
+    )
+    return offset // loop.step if loop.step > 1 else offset

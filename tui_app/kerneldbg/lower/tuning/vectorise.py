@@ -1,0 +1,83 @@
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+from kerneldbg.ir.indexes import Linear
+from kerneldbg.ir.loops import Assign, For, Kernel, Statement, Store
+from kerneldbg.ir.nodes import Const, Lanes, LaneSum, Node, Op, Read, Var, reads, variables
+from kerneldbg.lower.base import TargetPass
+from kerneldbg.lower.tuning.model import lanes_for
+from kerneldbg.lower.tuning.nests import stride
+
+# A loop of this many vectors or fewer is unrolled.
+FEW = 32
+
+
+@dataclass(frozen=True)
+class Vectorise(TargetPass):
+    """Turns the loops that were marked for it into operations on vectors of the target's width.
+
+    for i: C[i] = A[i] * s   ->   for i by 8: C[i :+ 8] = A[i :+ 8] * s;  for the rest: ...
+    """
+
+    name = "vectorise"
+
+    def apply(self, kernel: Kernel) -> Kernel:
+        return kernel.map_statements(lambda statement: self._vectorised(statement, kernel))
+
+    def _vectorised(self, loop: Statement, kernel: Kernel) -> Iterator[Statement]:
+        if not (isinstance(loop, For) and loop.role == "lanes" and len(loop.body) == 1):
+            yield loop
+            return
+        (statement,) = loop.body
+        accessed = statement.target if isinstance(statement, Store | Assign) else loop.var
+        lanes = lanes_for(accessed, self.target)
+        if not (isinstance(accessed, Read) and kernel[accessed.tensor].role == "local"):
+            lanes = min(lanes, *(lanes_for(value, self.target) for value in statement.values))
+        widen = _Widening(loop.var, lanes, kernel).widened
+        match statement:
+            case Store(target=target) if lanes > 1:
+                wide = widen(target)
+                assert isinstance(wide, Read)
+                statement = replace(statement, target=wide, value=widen(statement.value))
+            case Assign(target=total, value=Op(name="add", args=(left, term))) if (
+                left == total and loop.name in variables(term) and lanes > 1
+            ):
+                statement = replace(statement, value=total + LaneSum(term.type, widen(term)))
+            case _:
+                yield loop
+                return
+        length = Linear.of(loop.stop - loop.start)
+        if not length.strides and length.constant % lanes == 0:
+            few = isinstance(loop.start, Const) and length.constant <= FEW * lanes
+            role = "unrolled" if few and _is_tile(loop, kernel) else "vectors"
+            yield replace(loop, step=lanes, body=(statement,), role=role)
+            return
+        split = Linear.of(loop.stop - length.node() % lanes).node()
+        yield replace(loop, stop=split, step=lanes, body=(statement,), role="vectors")
+        yield replace(loop, start=split, role="rest")
+
+
+def _is_tile(loop: For, kernel: Kernel) -> bool:
+    """Whether it moves whole vectors to or from a local buffer."""
+    (statement,) = loop.body
+    accesses = [statement.target] if isinstance(statement, Store) else []
+    accesses += [read for value in statement.values for read in reads(value)]
+    return any(
+        kernel[each.tensor].role == "local" and stride(each, loop.name, kernel) == 1
+        for each in accesses
+    )
+
+
+@dataclass(frozen=True)
+class _Widening:
+    variable: Var
+    lanes: int
+    kernel: Kernel
+
+    def widened(self, node: Node) -> Node:
+        """`node` at `lanes` consecutive values of the variable."""
+        if node == self.variable:
+            return node + Lanes(node.type, self.lanes)
+        if isinstance(node, Read) and stride(node, self.variable.name, self.kernel) == 1:
+            return replace(node, width=self.lanes, mask=node.mask and self.widened(node.mask))
+        return node.with_children(tuple(map(self.widened, node.children)))
