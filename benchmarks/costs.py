@@ -60,29 +60,35 @@ def memory(bench: Bench) -> Iterator[Ratio]:
     if not Path("/proc/self/smaps_rollup").exists():
         raise SkippedError("this system does not report PSS")
     b, m, n, k = sizes = bench.size(*kernels.MATMUL)
-    command, peak = [*KERNELDBG, "run", bench.write(kernels.fp8_matmul(*sizes))], 0
+    command = [*KERNELDBG, "run", bench.write(kernels.fp8_matmul(*sizes))]
+    # The first leaves out pages of library files, LLVM's above all, which the system can drop.
+    kinds = {"allocated": "Pss_Anon|Pss_Shmem", "with library code": "Pss"}
+    peaks = dict.fromkeys(kinds, 0)
     with subprocess.Popen(command, stdout=subprocess.DEVNULL) as process:
         while process.poll() is None:
-            peak = max(peak, _pss(process.pid))
+            peaks = {
+                name: max(peak, _pss(process.pid, kinds[name])) for name, peak in peaks.items()
+            }
             time.sleep(SAMPLE_SECONDS)
     if process.returncode:
         raise FailedError(f"kerneldbg run exited {process.returncode}")
     data = b * (m * k + n * k + 4 * m * n)
-    yield Ratio(
-        "fp8 matmul, peak PSS", peak / 2**20, "inputs and output", data / 2**20, 1.5, True, "MiB"
-    )
+    for name, peak in peaks.items():
+        yield Ratio(
+            f"peak PSS, {name}", peak / 2**20, "inputs and output", data / 2**20, 1.5, True, "MiB"
+        )
 
 
-def _pss(process: int) -> int:
+def _pss(process: int, kinds: str) -> int:
     """In bytes, with that of its descendants. Any of them may exit meanwhile."""
     total, folder = 0, Path(f"/proc/{process}")
     with contextlib.suppress(OSError):
-        sizes = re.findall(r"^Pss: +(\d+)", (folder / "smaps_rollup").read_text(), re.M)
+        sizes = re.findall(rf"^(?:{kinds}): +(\d+)", (folder / "smaps_rollup").read_text(), re.M)
         total += 1024 * sum(map(int, sizes))
         for status in Path("/proc").glob("[0-9]*/stat"):
             with contextlib.suppress(OSError):
                 if int(status.read_text().rpartition(")")[2].split()[1]) == process:
-                    total += _pss(int(status.parent.name))
+                    total += _pss(int(status.parent.name), kinds)
     return total
 
 

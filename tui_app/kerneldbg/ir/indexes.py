@@ -34,6 +34,7 @@ INDEX_OPS: dict[str, Callable[..., Any]] = {
 }
 
 
+@functools.lru_cache(maxsize=4096)
 def is_static(node: Node) -> bool:
     """Whether `node` is an index or a condition that depends on positions alone, not on data."""
     return all(
@@ -74,6 +75,7 @@ class Linear:
     constant: int = 0
 
     @staticmethod
+    @functools.lru_cache(maxsize=4096)
     def of(node: Node) -> Linear:
         match node:
             case Const(value=value):
@@ -247,12 +249,16 @@ def _recombine(form: Linear) -> Linear:
     return form
 
 
-def flatten(indexes: Iterable[Node], shape: Iterable[int]) -> Node:
-    """The row-major position of `indexes`."""
+def row_major(indexes: Iterable[Node], shape: Iterable[int]) -> Linear:
+    """The position of `indexes`."""
     total = Linear({})
     for each, extent in zip(indexes, shape, strict=True):
         total = total * extent + Linear.of(each)
-    return total.node()
+    return total
+
+
+def flatten(indexes: Iterable[Node], shape: Iterable[int]) -> Node:
+    return row_major(indexes, shape).node()
 
 
 def unflatten(position: Node, shape: tuple[int, ...]) -> list[Node]:

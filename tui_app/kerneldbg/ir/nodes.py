@@ -10,6 +10,7 @@ beside a vector stands for every lane.
 from __future__ import annotations
 
 import math
+import operator
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -94,7 +95,7 @@ def _hashed_once(kind: Kind) -> Kind:
             known = vars(node)["_hash"] = compute(node)  # type: ignore[call-arg]
         return known
 
-    kind.__hash__ = remembered  # type: ignore[assignment]
+    kind.__hash__ = remembered
     return kind
 
 
@@ -133,7 +134,7 @@ class Op(Node):
         return self.args
 
     def with_children(self, children: tuple[Node, ...]) -> Node:
-        return replace(self, args=children)
+        return Op(self.type, self.name, children, origin=self.origin)
 
 
 @_hashed_once
@@ -280,9 +281,10 @@ def walk(node: Node) -> Iterator[Node]:
 
 def transform(node: Node, rule: Callable[[Node], Node]) -> Node:
     """Applies `rule` to every node, children first. A new node inherits the old one's origin."""
-    children = tuple(transform(child, rule) for child in node.children)
-    changed = any(new is not old for new, old in zip(children, node.children, strict=True))
-    result = rule(node.with_children(children) if changed else node)
+    if old := node.children:
+        new = tuple([transform(child, rule) for child in old])
+        node = node if all(map(operator.is_, new, old)) else node.with_children(new)
+    result = rule(node)
     return replace(result, origin=node.origin) if node.origin and not result.origin else result
 
 

@@ -24,6 +24,9 @@ class Format:
     def __repr__(self) -> str:
         return self.name
 
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Format) and self.name == other.name
+
     def __hash__(self) -> int:
         return hash(self.name)
 

@@ -20,8 +20,8 @@ from kerneldbg.ir.numbers import INDEX, U32, Format
 from kerneldbg.ir.ordering import Sort
 from kerneldbg.lower.base import Pass
 
-DIGIT_BITS = 8
-BUCKETS = 1 << DIGIT_BITS
+# Wider digits mean fewer passes, which only long rows can repay for the extra buckets.
+DIGIT_BITS, WIDE_DIGIT_BITS, LONG = 8, 11, 4096
 
 
 @dataclass(frozen=True)
@@ -126,13 +126,13 @@ class _RowSort:
 
     def _by_digits(self, item: Node) -> list[tuple[str, Statement]]:
         """Least significant digit first, between the two sides of the local buffers."""
-        key, length, digits = self._key, self._length, self._key.type.bits // DIGIT_BITS
-        counts = self._local("counts", INDEX, (digits, BUCKETS))
+        key, length = self._key, self._length
+        width = WIDE_DIGIT_BITS if length >= LONG and key.type.bits == 32 else DIGIT_BITS
+        digits, buckets = -(-key.type.bits // width), 1 << width
+        counts = self._local("counts", INDEX, (digits, buckets))
         tally, other = counts[_DIGIT, _BUCKET], op("sub", 1, _SIDE)
-        bucket = Assign(
-            _BUCKET, cast(key >> cast(DIGIT_BITS * _DIGIT, key.type) & BUCKETS - 1, INDEX)
-        )
-        clear = _loop(_DIGIT, digits, _loop(_BUCKET, BUCKETS, Store(tally, Const(INDEX, 0))))
+        bucket = Assign(_BUCKET, cast(key >> cast(width * _DIGIT, key.type) & buckets - 1, INDEX))
+        clear = _loop(_DIGIT, digits, _loop(_BUCKET, buckets, Store(tally, Const(INDEX, 0))))
         count = _loop(
             _J,
             length,
@@ -142,7 +142,7 @@ class _RowSort:
         )
         starts = _loop(
             _BUCKET,
-            BUCKETS,
+            buckets,
             Assign(_COUNT, tally),
             Store(tally, _TOTAL),
             Assign(_TOTAL, _TOTAL + _COUNT),

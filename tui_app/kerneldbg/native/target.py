@@ -23,8 +23,12 @@ class Target:
 
     def machine(self) -> llvm.TargetMachine:
         """Always a new one: a JIT takes its machine with it when it is freed."""
-        llvm.initialize_all_targets()
-        llvm.initialize_all_asmprinters()
+        if self.is_host:
+            llvm.initialize_native_target()
+            llvm.initialize_native_asmprinter()
+        else:
+            llvm.initialize_all_targets()
+            llvm.initialize_all_asmprinters()
         return llvm.Target.from_triple(self.triple).create_target_machine(
             cpu=self.cpu, features=self.features, opt=3, reloc="pic", codemodel="small"
         )

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 
-from kerneldbg.ir.indexes import Linear, flatten
+from kerneldbg.ir.indexes import Linear, row_major
 from kerneldbg.ir.loops import Buffer
 from kerneldbg.ir.nodes import Const, Lanes, Node, Read
 from kerneldbg.ir.numbers import BOOL, INDEX, Format, integer
@@ -27,7 +27,7 @@ class Memory:
         self._builder, self._buffers, self._emit = builder, buffers, emit
 
     def _offset(self, access: Read) -> Linear:
-        return Linear.of(flatten(access.indexes, self._buffers[access.tensor][0].shape))
+        return row_major(access.indexes, self._buffers[access.tensor][0].shape)
 
     def _address(self, access: Read, offset: Linear) -> Value:
         """The constant comes last, so that the reads of an unrolled tile share one base."""

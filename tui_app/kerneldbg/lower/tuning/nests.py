@@ -7,7 +7,7 @@ import operator
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 
-from kerneldbg.ir.indexes import Linear, flatten
+from kerneldbg.ir.indexes import Linear, row_major
 from kerneldbg.ir.loops import (
     Assign,
     Block,
@@ -103,9 +103,7 @@ def extent(loop: For, nest: Nest) -> int:
 def stride(access: Read, name: str, kernel: Kernel) -> int | None:
     """How many elements apart it lies at consecutive values of a variable, if always the same."""
     total = 0
-    for atom, step in Linear.of(
-        flatten(access.indexes, kernel[access.tensor].shape)
-    ).strides.items():
+    for atom, step in row_major(access.indexes, kernel[access.tensor].shape).strides.items():
         if name in variables(atom):
             if atom.children:
                 return None
