@@ -8,6 +8,8 @@ from kerneldbg.check import exactness, interface
 from kerneldbg.check.diagnosis import Observation, diagnosed, narrow_formats
 from kerneldbg.check.inputs import Inputs
 from kerneldbg.check.oracle import Oracle, has_padding, only_converts
+from kerneldbg.check.proof.prover import Prover
+from kerneldbg.check.proof.settling import settle
 from kerneldbg.check.recorded import check_case
 from kerneldbg.check.reference import position
 from kerneldbg.check.result import Result
@@ -48,11 +50,16 @@ class Checker:
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
         self.runner = Runner(settings.resources)
+        self.prover = Prover(self.runner.cancel)
         self._reference: Stage | None = None
         self._oracle: Oracle | None = None
         self._baselines: dict[tuple[Inputs, bool], Outputs] = {}
         self._outputs: dict[tuple[object, ...], SharedArray] = {}
         self._seen: dict[tuple[Module, bool], Result] = {}
+
+    def close(self) -> None:
+        self.runner.close()
+        self.prover.close()
 
     def check(
         self, trace: Trace, stage: Stage, run: bool = False, observer: Observer | None = None
@@ -63,10 +70,15 @@ class Checker:
             if trace.case and stage is not reference and not stage.source:
                 return check_case(trace.case, stage, self.settings, self.runner)
             code = stage.build()
+            if isinstance(code, Program):
+                self.prover.check_bounds(code)
             if stage is reference and not run:
                 return Result("reference")
             self.runner.start()
-            result = self._judge(self.oracle(trace, reference), stage, code, run, observer)
+            oracle = self.oracle(trace, reference)
+            result = self._judge(oracle, stage, code, run, observer)
+            if isinstance(code, Program) and stage is not reference:
+                result = self._with_proof(result, oracle, stage, code)
         except (CancelledError, InputError):
             raise
         except KerneldbgError as error:
@@ -121,6 +133,28 @@ class Checker:
             )
             return replace(result, findings=(*result.findings, finding))
 
+    def _with_proof(self, result: Result, oracle: Oracle, stage: Stage, program: Program) -> Result:
+        plain = self._compiled(oracle, program, False)
+
+        def try_on(inputs: Inputs) -> Result:
+            trial = self._new_trial(oracle, stage, plain, inputs)
+            found = trial.run_part(plain)
+            if found.witness:
+                _confirm(trial, program, plain, found)
+            return found
+
+        proof = self.prover.compare(oracle.program, program, plain.names)
+        return settle(result, proof, oracle, stage.name, try_on)
+
+    def _new_trial(
+        self, oracle: Oracle, stage: Stage, executable: Executable, inputs: Inputs
+    ) -> Trial:
+        exact = inputs.kind == "exact" and (
+            not stage.program or exactness.is_exact(stage.program, oracle.limit)
+        )
+        room = self._room(executable, inputs)
+        return Trial(oracle, self.runner, self.settings.tolerance, inputs, exact, room)
+
     def _compiled(self, oracle: Oracle, program: Program, fast: bool) -> Executable:
         return self._bound(
             oracle, self.settings.pipeline.compile(program) if fast else legalise(program), fast
@@ -148,17 +182,7 @@ class Checker:
                 and _may_differ_on_extremes(oracle.program, stage.program)
             ):
                 continue
-            exact = inputs.kind == "exact" and (
-                not stage.program or exactness.is_exact(stage.program, oracle.limit)
-            )
-            trial = Trial(
-                oracle,
-                self.runner,
-                self.settings.tolerance,
-                inputs,
-                exact,
-                self._room(executable, inputs),
-            )
+            trial = self._new_trial(oracle, stage, executable, inputs)
             # The user's own inputs, and the first of ours, are those on which coverage counts.
             leading = inputs.kind in ("given", "exact") or (
                 inputs.kind == "realistic" and not oracle.limit

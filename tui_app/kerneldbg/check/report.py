@@ -65,6 +65,7 @@ def _stage(number: int, stage: Stage, result: Result) -> dict[str, Any]:
         "total": result.total,
         "mismatches": result.mismatches,
         "proved": result.proved,
+        "proof": result.proof or None,
         "seconds": result.speed and result.speed.seconds,
         "gflops": result.speed and result.speed.gflops,
         "witness": witness
@@ -89,6 +90,7 @@ def summary(result: Result) -> str:
     parts = [result.reason]
     if result.status == "differs" and result.checked:
         parts.append(f"{result.mismatches:,} wrong in {result.coverage}")
+    parts.append(result.proof)
     if result.error:
         parts.append("error {:.2g} (reference {:.2g})".format(*result.error))
     if result.speed:

@@ -127,6 +127,8 @@ class Result:
     total: int = 0
     mismatches: int = 0
     proved: bool = False
+    # What came of trying to prove it, in words.
+    proof: str = ""
     witness: Witness | None = None
     evidence: Evidence | None = field(default=None, compare=False, repr=False)
     # The largest errors against f64 on realistic inputs: the stage's and the reference's.

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -16,23 +17,48 @@ from kerneldbg.ir.program import Program
 SEARCH_POINTS = 1 << 22
 
 
-def check_bounds(program: Program) -> None:
+@dataclass(frozen=True)
+class Doubt:
+    """One index of a read, which intervals alone do not show to be in bounds."""
+
+    reader: str
+    read: Read
+    axis: int
+    allowed: tuple[int, int]
+    ranges: Ranges
+    conditions: tuple[Node, ...]
+
+    @property
+    def index(self) -> Node:
+        return self.read.indexes[self.axis]
+
+    def error(self, point: dict[str, int]) -> InvalidError:
+        read, used = self.read, variables(*self.read.indexes)
+        element = ", ".join(str(indexes.evaluate(each, point)) for each in read.indexes)
+        where = ", ".join(f"{name}={point[name]}" for name in self.ranges if name in used)
+        padding = ", padding included" if read.margins[self.axis] else ""
+        return InvalidError(
+            f"{self.reader} reads {spell(read)} out of bounds: "
+            f"{read.tensor}[{element}]{f' at {where}' if where else ''}, but axis {self.axis} "
+            f"allows {self.allowed[0]}..{self.allowed[1]}{padding}"
+        )
+
+
+def doubtful_reads(program: Program) -> Iterator[Doubt]:
     for tensor in program.computes:
         for read, ranges, conditions in guarded_reads(tensor.body, ranges_of(tensor.axes)):
             source = program[read.tensor]
             for number, (axis, margin) in enumerate(zip(source.axes, read.margins, strict=True)):
                 allowed = (axis.start - margin, axis.stop + margin - 1)
-                point = _escape(read.indexes[number], allowed, ranges, conditions)
-                if point is None:
-                    continue
-                element = ", ".join(str(indexes.evaluate(each, point)) for each in read.indexes)
-                used = variables(*read.indexes)
-                where = ", ".join(f"{name}={point[name]}" for name in ranges if name in used)
-                raise InvalidError(
-                    f"{tensor.name} reads {spell(read)} out of bounds: "
-                    f"{read.tensor}[{element}]{f' at {where}' if where else ''}, but axis {number} "
-                    f"allows {allowed[0]}..{allowed[1]}{', padding included' if margin else ''}"
-                )
+                low, high = indexes.interval(indexes.simplify(read.indexes[number], ranges), ranges)
+                if low < allowed[0] or high > allowed[1]:
+                    yield Doubt(tensor.name, read, number, allowed, ranges, conditions)
+
+
+def check_bounds(program: Program) -> None:
+    for doubt in doubtful_reads(program):
+        if (point := _escape(doubt)) is not None:
+            raise doubt.error(point)
 
 
 def guarded_reads(
@@ -54,12 +80,8 @@ def guarded_reads(
                 yield from guarded_reads(child, ranges, conditions)
 
 
-def _escape(
-    index: Node, allowed: tuple[int, int], ranges: Ranges, conditions: tuple[Node, ...]
-) -> dict[str, int] | None:
-    low, high = indexes.interval(indexes.simplify(index, ranges), ranges)
-    if allowed[0] <= low and high <= allowed[1]:
-        return None
+def _escape(doubt: Doubt) -> dict[str, int] | None:
+    index, allowed, ranges, conditions = doubt.index, doubt.allowed, doubt.ranges, doubt.conditions
     grid = _grid(sorted(variables(index, *conditions)), ranges)
     value = indexes.evaluate(index, grid)
     outside = np.asarray((value < allowed[0]) | (value > allowed[1]))

@@ -43,4 +43,4 @@ class CheckerPool:
     def close(self) -> None:
         self._threads.shutdown(wait=False, cancel_futures=True)
         for checker in list(self._checkers.values()):
-            checker.runner.close()
+            checker.close()

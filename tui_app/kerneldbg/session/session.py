@@ -52,7 +52,7 @@ class Session(Lowerings):
 
     def close(self) -> None:
         self._pool.close()
-        self.checker.runner.close()
+        self.checker.close()
 
     def open(self, paths: Sequence[str], name: str | None = None) -> list[Trace]:
         """The traces in `paths`, or the one called `name`."""

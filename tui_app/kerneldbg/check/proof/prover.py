@@ -1,0 +1,97 @@
+"""Puts questions about programs to the solver, within a time limit."""
+
+import importlib.util
+import threading
+import time
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from kerneldbg.check.proof import formulas
+from kerneldbg.check.proof.questions import Answer, FindPoint, IsZero, Point, UndecidedError
+from kerneldbg.errors import CrashError
+from kerneldbg.ir.bounds import doubtful_reads
+from kerneldbg.ir.nodes import Axis
+from kerneldbg.ir.program import Program
+from kerneldbg.native.child import Child
+
+SECONDS = 3.0
+START_SECONDS = 20.0
+
+
+@dataclass(frozen=True)
+class Proof:
+    """Equal, unless it has a doubt or names an output of the reference that differs."""
+
+    doubt: str = ""
+    output: str = ""
+    points: tuple[Point, ...] = ()
+    words: str = ""
+
+
+class Prover:
+    def __init__(self, cancel: threading.Event, seconds: float = SECONDS) -> None:
+        self._cancel, self._seconds = cancel, seconds
+        self._child: Child | None = None
+
+    def close(self) -> None:
+        if self._child:
+            self._child.close()
+        self._child = None
+
+    def _ask(self, question: IsZero | FindPoint) -> Answer:
+        if not importlib.util.find_spec("islpy"):
+            return Answer(doubt="islpy is not installed")
+        try:
+            if not (self._child and self._child.alive):
+                self._child = Child("kerneldbg.check.proof.solver")
+                self._child.receive(time.monotonic() + START_SECONDS, self._cancel)
+            self._child.connection.send(question)
+            answer: Answer = self._child.receive(time.monotonic() + self._seconds, self._cancel)
+        except BaseException as error:
+            self.close()
+            if isinstance(error, TimeoutError):
+                return Answer(doubt=f"the proof took more than {self._seconds:g} s")
+            if isinstance(error, CrashError | ConnectionError):
+                return Answer(doubt=f"the solver failed: {error}")
+            raise
+        return answer
+
+    def check_bounds(self, program: Program) -> None:
+        """Raises for a read out of bounds, even one that a search of the range's ends missed."""
+        for doubt in doubtful_reads(program):
+            scope = {name: f"v{number}" for number, name in enumerate(doubt.ranges)}
+            try:
+                index = formulas.affine(doubt.index, scope)
+                constraints = [formulas.condition(each, scope) for each in doubt.conditions]
+            except UndecidedError:
+                continue
+            constraints += [
+                formulas.within(scope[n], Axis(n, low, high + 1))
+                for n, (low, high) in doubt.ranges.items()
+            ]
+            constraints.append(f"({index} < {doubt.allowed[0]} or {index} > {doubt.allowed[1]})")
+            answer = self._ask(
+                FindPoint(f"{{ [{', '.join(scope.values())}] : {' and '.join(constraints)} }}")
+            )
+            for point in answer.points:
+                raise doubt.error(dict(zip(scope, point, strict=True)))
+
+    def compare(self, reference: Program, program: Program, names: Mapping[str, str]) -> Proof:
+        """In exact arithmetic. `names` gives the reference's name for each input."""
+        if program == reference:
+            return Proof()
+        doubt, own_names = "", {name: name for name in reference.names}
+        for ours, theirs in zip(reference.results, program.results, strict=True):
+            try:
+                terms = [
+                    *formulas.terms(reference, ours, own_names, 1),
+                    *formulas.terms(program, theirs, names, -1),
+                ]
+            except UndecidedError as error:
+                doubt = str(error)
+                continue
+            answer = self._ask(IsZero(tuple(axis.name for axis in ours.axes), ours.shape, terms))
+            if answer.points:
+                return Proof("", ours.name, answer.points, answer.words)
+            doubt = doubt or answer.doubt
+        return Proof(doubt)
