@@ -1,6 +1,7 @@
 """Real EinNet derivations, whose verdicts are known."""
 
 import json
+from importlib.util import find_spec
 
 import pytest
 
@@ -30,6 +31,7 @@ def test_every_stage_gets_its_verdict(cli, corpus, name):
     status, trace = checked(cli, corpus / "einnet" / name)
     expected = ["reference"] + ["match"] * (right - 1) + ["differs"] * wrong
     assert [stage["status"] for stage in trace["stages"]] == expected
+    assert all(stage["proved"] for stage in trace["stages"][1:]) or not find_spec("islpy")
     assert (status, trace["first_bad"]) == ((1, right) if wrong else (0, None))
     assert any("disagree" in finding for finding in trace["findings"]) == (name == "g2bmm")
 
