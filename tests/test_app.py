@@ -118,7 +118,7 @@ with stage("copy"):
 
         bench.open([small])
         assert "all 64 elements agree" in await press("r")
-        assert bench.report[bench.stage].seconds > 0
+        assert bench.report[bench.stage].speed.seconds > 0
 
 
 async def test_a_bad_file_is_a_message_and_the_trace_stays(tmp_path, monkeypatch):
