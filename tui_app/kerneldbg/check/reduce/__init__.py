@@ -1,0 +1,1 @@
+"""Shrinks a failing step while it fails in the same way."""

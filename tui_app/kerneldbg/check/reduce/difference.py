@@ -1,0 +1,102 @@
+"""How two expressions differ at one element, by the reference evaluator alone."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from kerneldbg.check import compare
+from kerneldbg.check.arithmetic import Bounded, Value
+from kerneldbg.check.arrays import same
+from kerneldbg.check.reduce.cropping import Step
+from kerneldbg.check.reference import CALL, Reference, Scope, locate, position
+from kerneldbg.ir.nodes import Read
+from kerneldbg.ir.program import Input, Program, Tensor
+from kerneldbg.native.shared import Array
+
+# Values this close, for their size, differ in precision only.
+PRECISION = 2.0**-6
+
+Elements = set[tuple[str, int]]
+
+
+class Footprint(Reference):
+    """Notes the input elements that an evaluation reads, and whether it reads padding."""
+
+    def __init__(self, program: Program, inputs: Mapping[str, Array]) -> None:
+        super().__init__(program, inputs, Bounded())
+        self.elements: Elements = set()
+        self.padded = False
+
+    def _elements(self, tensor: Tensor, positions: Array) -> Value:
+        if isinstance(tensor, Input):
+            self.elements.update((tensor.name, at) for at in np.unique(positions).tolist())
+        return super()._elements(tensor, positions)
+
+    def _read(self, read: Read, scope: Scope) -> Value:
+        tensor = self.program[read.tensor]
+        offsets, inside = locate(read, tensor, scope)
+        if inside.all() or tensor.size == 0:
+            return super()._read(read, scope)
+        self.padded = True
+        at, inside = np.broadcast_arrays(position(scope[CALL], offsets, tensor.shape), inside)
+        parts = self._elements(tensor, at[inside])
+        whole = tuple(np.zeros(at.shape, part.dtype) for part in parts)
+        for target, part in zip(whole, parts, strict=True):
+            target[inside] = part
+        return whole
+
+
+@dataclass(frozen=True)
+class Difference:
+    """The first outputs of a step at `index`, on the inputs of one call."""
+
+    step: Step
+    inputs: Mapping[str, Array]
+    index: tuple[int, ...]
+    # Whether only equality will do.
+    exact: bool
+    tolerance: compare.Tolerance
+
+    @cached_property
+    def _sides(self) -> list[tuple[Footprint, Value]]:
+        sides = []
+        for program in self.step:
+            output, footprint = program.results[0], Footprint(program, self.inputs)
+            at = position(0, self.index, output.shape).reshape(1)
+            sides.append((footprint, footprint.at(output.name, at)))
+        return sides
+
+    @cached_property
+    def kind(self) -> tuple[str, bool, bool, bool, bool] | None:
+        """How far apart they are, which reads padding, and which reads what the other does not."""
+        (parent, expected), (child, (actual, *_)) = self._sides
+        element, allowed = self.step[0].results[0].type, expected[:1] if self.exact else expected
+        if not compare.wrong(actual, allowed, element, self.tolerance, False).any():
+            zeros = same(actual, expected[0]) & (np.signbit(actual) != np.signbit(expected[0]))
+            if self.exact or not (zeros & (actual == 0)).any():
+                return None
+        left, right = float(expected[0][0]), float(actual[0])
+        if not (np.isfinite(left) and np.isfinite(right)):
+            size = "not finite"
+        elif not self.exact and abs(left - right) <= PRECISION * max(abs(left), abs(right)):
+            size = "precision"
+        else:
+            size = "value"
+        pads = parent.padded > child.padded, child.padded > parent.padded
+        return size, *pads, bool(self.missing), bool(self.extra)
+
+    @cached_property
+    def missing(self) -> Elements:
+        return self._sides[0][0].elements - self._sides[1][0].elements
+
+    @cached_property
+    def extra(self) -> Elements:
+        return self._sides[1][0].elements - self._sides[0][0].elements
+
+    def is_part_of(self, other: "Difference") -> bool:
+        """A cut that hit the two sides unevenly shows as elements that only one now reads."""
+        return (
+            self.kind == other.kind and self.missing <= other.missing and self.extra <= other.extra
+        )
