@@ -13,10 +13,12 @@ def search(text: str) -> str:
 # Name -> sample and keys.
 SHOTS = {
     "derivation": ("banded-matmul", "b"),
+    "explanation": ("banded-matmul", "b,e"),
     "lowering": ("conv-to-matmul", f"p,l,{search('] if')}"),
     # The bits of a NaN, as LLVM IR first spells them.
     "fp8-expansion": ("fp8-matmul", search(str(0x7FC00000))),
     "inspector": ("quantise", "b,i"),
+    "stepper": ("fp8-matmul", "S,w"),
     "grid": ("sort-manifest", "b"),
     "sort-case": ("sort-manifest", "b,enter,p,p,P,b"),
 }

@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 from kerneldbg import limits
-from kerneldbg.cli import app, check, explain, record, reduce, run, show
+from kerneldbg.cli import app, check, explain, record, reduce, run, show, step
 from kerneldbg.cli.terminal import say
 from kerneldbg.errors import InputError, KerneldbgError
 from kerneldbg.samples import PREFIX, SAMPLES
@@ -54,7 +54,16 @@ def samples() -> None:
         say(f"{PREFIX + name:{width}}  {description}")
 
 
-for command in (app.open_app, check.check, explain.explain, show.show, run.run, record.record, reduce.reduce):
+for command in (
+    app.open_app,
+    check.check,
+    explain.explain,
+    show.show,
+    run.run,
+    step.step,
+    record.record,
+    reduce.reduce,
+):
     commands.add_command(command)
 
 

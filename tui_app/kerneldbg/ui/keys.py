@@ -24,6 +24,7 @@ GROUPS = {
         Action("L", "passes", "List the lowering passes: turn one off or on, or edit its options"),
         Action("r", "run", "Run the whole stage and check it live", "run"),
         Action("c", "cancel", "Cancel the run and the checks"),
+        Action("S", "stepper", "Step through this stage's loops"),
         Action("u", "unchanged", "Hide or show stages that changed nothing"),
         Action("s", "switch", "Switch to another trace"),
         Action("g", "grid", "The grid of a manifest's cases"),
@@ -41,6 +42,7 @@ GROUPS = {
         Action("f", "findings", "Read the verdict and the findings in full"),
     ],
     "Output": [
+        Action("e", "explain", "Explain the witness; enter explains a cell of the map"),
         Action("i", "inspect", "Inspect the chosen element's bits, and every 8-bit code"),
         Action("d", "rows", "Hide or show a case's rows: input, sorted values and indices"),
         Action("x", "map_axis(1)", "Next axis across the map"),

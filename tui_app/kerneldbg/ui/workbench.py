@@ -18,7 +18,7 @@ from kerneldbg.session import LOWERED_FORMS, Session
 from kerneldbg.trace.search import Match, search
 from kerneldbg.trace.stage import Stage
 from kerneldbg.trace.trace import Trace
-from kerneldbg.ui import dialogs, grid, inspector, keys, passes, switcher
+from kerneldbg.ui import dialogs, explanation, grid, inspector, keys, passes, switcher
 from kerneldbg.ui.checking import Checking, Progressed
 from kerneldbg.ui.code_pane import CodePane
 from kerneldbg.ui.code_panes import CodePanes, View
@@ -27,6 +27,7 @@ from kerneldbg.ui.output_pane import OutputPane
 from kerneldbg.ui.row_view import RowView
 from kerneldbg.ui.rows_pane import RowsPane
 from kerneldbg.ui.stage_list import StageList
+from kerneldbg.ui.stepper import open_stepper
 from kerneldbg.ui.summary import Banner, bullets
 
 if TYPE_CHECKING:
@@ -39,7 +40,9 @@ class Workbench(Screen[None]):
     BINDINGS = keys.bindings()
     AUTO_FOCUS = "#right"
     action_inspect, action_passes = inspector.inspect, passes.choose_pass
+    action_explain = explanation.explain
     action_grid, action_switch = grid.show_grid, switcher.choose_trace
+    action_stepper = open_stepper
 
     def __init__(self, debugger: Debugger, session: Session, traces: Sequence[Trace]) -> None:
         super().__init__()

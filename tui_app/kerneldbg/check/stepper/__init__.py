@@ -1,0 +1,1 @@
+"""An interpreter of the loop level that can stop anywhere, and go back."""

@@ -1,0 +1,54 @@
+"""`kerneldbg step`: the state of a stage's loops at a write or a breakpoint."""
+
+from typing import Any
+
+import click
+
+from kerneldbg.cli import options
+from kerneldbg.cli.terminal import say
+from kerneldbg.errors import InputError
+
+CONTEXT = 3
+
+
+@click.command()
+@click.argument("path", type=options.PATH)
+@click.option("--stage", "key", metavar="STAGE", help="An expression stands for its last loops.")
+@click.option("--at", default="", metavar="0,3", help="An element of the result, or T[0,3].")
+@click.option("--break", "stops", multiple=True, metavar="LINE|CONDITION", help="Stop here.")
+@options.lowering
+@options.reading
+@options.running
+def step(path: str, key: str | None, at: str, stops: tuple[str, ...], **given: Any) -> None:
+    """Run loops to an element's write, or a breakpoint, and print the state."""
+    from kerneldbg.check.stepper.state import State
+    from kerneldbg.session import stepping
+
+    conditions = [each for each in stops if not each.strip().isdecimal()]
+    lines = dict.fromkeys(each for each in stops if each not in conditions)
+    with options.new_session(given) as session:
+        trace = options.open_one(session, path, given)
+        stage = session.find(trace, key) if key is not None else trace.selected or trace.given[-1]
+        stage = stepping.loops_of(session, trace, stage)
+        stepper = stepping.start(session, trace, stage, at)
+        try:
+            if conditions[1:]:
+                raise InputError("give one condition; `and` and `or` join several")
+            for each in (*lines, *conditions):
+                stepper.set_break(each)
+        except InputError as error:
+            raise error.at(f"{trace.path}: --break") from None
+        reached = stepper.to_break() if stops else stepper.to_last_write()
+    state = State.of(stepper)
+    say(f"{trace.name}, stage {trace.title(stage)}\n{state.heading}\n")
+    centre = state.line if stops and state.line else state.last_line
+    for number in range(max(centre - CONTEXT, 1), min(centre + CONTEXT, len(stepper.text)) + 1):
+        mark = ">" if number == state.line else "*" if number == state.last_line else " "
+        say(f"{mark}{number:5}  {stepper.text[number - 1]}")
+    say(f"\n{state.indexes}")
+    for name, rows in (("Locals", state.locals), ("Loads", state.loads), ("Stores", state.stores)):
+        if rows:
+            say("\n  ".join([name, *rows]))
+    if not reached:
+        say(f"The box ended before {'a breakpoint' if stops else 'the write'}.", err=True)
+        raise SystemExit(1)
