@@ -3,13 +3,19 @@
 from __future__ import annotations
 
 import json
+from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
 import click
+from click.core import ParameterSource
 
+from kerneldbg import files
 from kerneldbg.cli import options
 from kerneldbg.cli.terminal import progress, say
 
+# These say where the report goes, which has no bearing on the failure.
+PRESENTATION = ("as_json", "junit")
 COLOURS = {
     "pass": "green",
     "unknown": "yellow",
@@ -24,15 +30,25 @@ COLOURS = {
 @options.reading
 @options.running
 @options.as_json
+@click.option("--junit", type=options.NEW_FILE, metavar="FILE", help="Write JUnit XML too.")
 @click.pass_context
-def check(context: click.Context, /, paths: tuple[str, ...], as_json: bool, **given: Any) -> None:
+def check(
+    context: click.Context,
+    /,
+    paths: tuple[str, ...],
+    as_json: bool,
+    junit: Path | None,
+    **given: Any,
+) -> None:
     """Run every stage and name the first wrong one.
 
     Exits 0 if every trace passes, 1 if one fails, 3 if one is unknown, and 2 for unusable input.
     """
     from kerneldbg.check import report
+    from kerneldbg.check.junit import as_junit
+    from kerneldbg.session.failure import failure_report
 
-    reports = []
+    reports, failures = [], {}
     with options.new_session(given) as session, progress() as update:
         traces = options.open_traces(session, paths, given)
         brief = sum(trace.case is not None for trace in traces) > 1
@@ -43,6 +59,14 @@ def check(context: click.Context, /, paths: tuple[str, ...], as_json: bool, **gi
             reports.append(each)
             for line, status in () if as_json else report.as_lines(each, brief):
                 say(line, COLOURS.get(status))
+            if (bad := each.first_bad) and (junit or not as_json):
+                alone = [trace.name for trace in traces].count(each.trace.name) == 1 < len(traces)
+                command = _command(context, paths, each.trace.name if alone else None)
+                failures[bad] = failure_report(session, each.trace, bad, list(command))
+                if not as_json:
+                    say(f"\n{failures[bad]}" + "\n" * (len(traces) > 1))
+    if junit:
+        files.save({junit: as_junit(reports, failures)}, overwrite=True)
     if as_json:
         say(json.dumps(report.as_json(reports), indent=1, allow_nan=False))
     for line in () if as_json else report.closing_lines(reports):
@@ -50,3 +74,17 @@ def check(context: click.Context, /, paths: tuple[str, ...], as_json: bool, **gi
     for message in report.unread(reports):
         say(f"kerneldbg: {message}", err=True)
     context.exit(report.exit_status(reports))
+
+
+def _command(context: click.Context, paths: tuple[str, ...], trace: str | None) -> Iterator[str]:
+    """The words of this call, narrowed to `trace`."""
+    yield from ("kerneldbg", "check")
+    yield from (f"./{path}" if path.startswith("-") and path != "-" else path for path in paths)
+    for option in context.command.params:
+        name = option.name or ""
+        typed = context.get_parameter_source(name) is ParameterSource.COMMANDLINE
+        if isinstance(option, click.Option) and typed and name not in PRESENTATION:
+            for value in context.params[name] if option.multiple else [context.params[name]]:
+                yield from option.opts[:1] if option.is_flag else (option.opts[0], str(value))
+    if trace:
+        yield from ("--trace", trace)

@@ -34,6 +34,7 @@ class OutputPane(Painted, can_focus=True):
         Binding("down", "move(1, 0)", show=False),
         Binding("left", "move(0, -1)", show=False),
         Binding("right", "move(0, 1)", show=False),
+        Binding("enter", "screen.explain(True)", show=False),
     ]
 
     def __init__(self) -> None:
@@ -60,7 +61,7 @@ class OutputPane(Painted, can_focus=True):
 
     def _set_evidence(self, evidence: Evidence | None) -> None:
         self.evidence, self._map = evidence, None
-        self.border_subtitle = "i inspects" if evidence else ""
+        self.border_subtitle = "e explains, i inspects" if evidence else ""
         if evidence and evidence.shape != self._shape:
             longest = sorted(range(len(evidence.shape)), key=lambda axis: -evidence.shape[axis])
             across, down = [*longest, None, None][:2]
@@ -115,13 +116,22 @@ class OutputPane(Painted, can_focus=True):
         distance = abs(rows - row) + abs(columns - column)
         return self._ranked(np.flatnonzero(distance == distance.min()))
 
-    def chosen(self) -> Element | None:
+    def _head(self) -> int | None:
         """The element at the head of the table, or the one that would be if there were room."""
         evidence = self.evidence
         if not evidence or not len(evidence.positions):
             return None
         listed = self.listed() if self._map else self._ranked(np.arange(len(evidence.positions)))
-        which = int(listed[0])
+        return int(listed[0])
+
+    def chosen_position(self) -> np.ndarray | None:
+        which = self._head()
+        return self.evidence.positions[which] if self.evidence and which is not None else None
+
+    def chosen(self) -> Element | None:
+        evidence, which = self.evidence, self._head()
+        if not evidence or which is None:
+            return None
         return Element(
             evidence.output + _index(evidence, which),
             evidence.type,

@@ -1,0 +1,91 @@
+"""Explanations, failure reports and JUnit."""
+
+import json
+import re
+import shlex
+from pathlib import Path
+from xml.etree import ElementTree
+
+import pytest
+
+MATMUL = "sum(A[i, k] * B[k, j] for k in range(8))"
+
+
+def pair(folder, after, before=MATMUL, name="pair.kd"):
+    blocks = (
+        f'with stage("s{n}"):\n C[i:8, j:8] = {each}\n' for n, each in enumerate((before, after))
+    )
+    (path := folder / name).write_text("A: f32[8, 8]\nB: f32[8, 8]\n" + "".join(blocks))
+    return path
+
+
+def explained(cli, *args):
+    return json.loads(cli("explain", *args, "--json").stdout)
+
+
+@pytest.mark.parametrize(
+    ("after", "pattern", "words"),
+    [
+        (MATMUL.replace("B[k, j]", "B[j, k]"), "swapped axes", "axes 0 and 1 of B"),
+        (MATMUL.replace("B[k,", "B.pad(1, 0)[k + 1,"), "constant shift", "B move by +1 on axis 0"),
+        (MATMUL.replace("(8)", "(7)"), "one dropped term", "A[2, 7] × B[7, 3]"),
+        (f"{MATMUL} + A[j, i]", "one extra term", "A[3, 2]"),
+        (f"{MATMUL} * 2", "constant factor", "8 terms by 2"),
+        (f"relu({MATMUL})", "different function", "applies relu"),
+        (f"{MATMUL} if i > 0 else 0", "borders only", "within 1 of an end of i:8"),
+    ],
+)
+def test_patterns_are_named(cli, tmp_path, after, pattern, words):
+    found = explained(cli, pair(tmp_path, after), "--at", "2,3")
+    assert words in {each["name"]: each["text"] for each in found["patterns"]}[pattern]
+
+
+def test_a_right_stage_has_the_same_terms_through_layouts(cli):
+    found = explained(cli, "sample:banded-matmul", "--stage=2", "--against=0", "--at=1,301,5")
+    assert found["equal"]
+    assert found["terms"] == {"same": 64, "changed": [], "missing": [], "extra": []}
+
+
+def test_a_lowered_stage_is_run_beside_the_reference(cli, tmp_path):
+    found = explained(cli, pair(tmp_path, MATMUL), "--lower=1", "--stage=llvm", "--at=2,3")
+    assert found["equal"]
+    assert found["against"]["tree"]
+    assert not found["stage"]["tree"]
+
+
+@pytest.mark.parametrize("args", [["--at=8,0"], ["--at=1"], ["--at=x"], ["--tensor=Z"]])
+def test_an_element_that_does_not_exist_is_refused(cli, tmp_path, args):
+    assert cli("explain", pair(tmp_path, "A[i, j]"), *args).exit_code == 2
+
+
+def test_the_walk_through_in_the_readme(cli):
+    readme = (Path(__file__).parents[1] / "README.md").read_text()
+    steps = re.findall(r"^\d\. `(\w)` .*`(.+)`", readme.split("## From wrong to why")[1], re.M)[:2]
+    keys = ",".join(key for key, _ in steps)
+    screen = cli("sample:banded-matmul", "--headless", "--keys", keys).stdout
+    assert [promise in screen for _, promise in steps] == [True, True]
+
+
+def test_enter_explains_the_chosen_cell(cli, tmp_path):
+    keys = "b,tab,tab,down,right,enter"
+    screen = cli(pair(tmp_path, "A[j, i]", "A[i, j]"), "--headless", "--keys", keys).stdout
+    assert "Why C[" in screen
+    assert "Why C[0, 1]" not in screen
+
+
+def test_a_failure_stands_alone_and_its_command_repeats_it(cli, tmp_path):
+    path = pair(tmp_path, MATMUL.replace("(8)", "(7)"), name="it's <a> $b.kd")
+    text = cli("check", path, "--seed=5", "--full", "--junit", tmp_path / "out.xml").stdout
+    for part in ("0 s0 → 1 s1", "+ C[i:8", "Witness:", "One dropped term"):
+        assert part in text
+    assert cli(*shlex.split(text.splitlines()[-1])[1:]).stdout.endswith(
+        text[text.index("Diff:") :].split("Explanation:")[1]
+    )
+    root = ElementTree.parse(tmp_path / "out.xml").getroot()
+    assert (root.get("tests"), root.get("failures")) == ("2", "1")
+    assert root.find(".//failure").text in text
+
+
+def test_g2bmm_reads_data_in_place_of_padding(cli, corpus):
+    text = cli("explain", corpus / "einnet/g2bmm", "--stage=3", "--at=0,0,0").stdout
+    assert "stage 2 reads B's padding at [0, -128, 0..511] where stage 3 reads B[0, 0," in text

@@ -1,0 +1,58 @@
+"""A failure as text that stands alone in a bug report."""
+
+import shlex
+import textwrap
+from collections.abc import Sequence
+
+from kerneldbg.check.explain import wording
+from kerneldbg.check.report import summary
+from kerneldbg.errors import CancelledError, KerneldbgError
+from kerneldbg.session.explaining import explain
+from kerneldbg.session.session import Session
+from kerneldbg.text import printable
+from kerneldbg.trace.diff import unified
+from kerneldbg.trace.stage import Stage
+from kerneldbg.trace.trace import Trace
+
+LONGEST_DIFF, WIDEST_LINE = 60, 240
+
+
+def failure_report(
+    session: Session, trace: Trace, stage: Stage, command: Sequence[str] = ()
+) -> str:
+    """The step, its diff, the witness, the explanation, and `command`, which repeats it."""
+    result, parent = session.report(trace)[stage], trace.parent(stage)
+    step = f"{trace.title(parent)} → " if parent else ""
+    note = f" ({' '.join(stage.note.split())})" if stage.note else ""
+    sections = {
+        "Step": [f"{trace.name}: {step}{trace.title(stage)}{note}"],
+        "Diff": _diff(parent, stage) if parent and parent.level == stage.level else [],
+        "Witness" if result.witness else result.status.capitalize(): [summary(result)],
+        "Explanation": _explanation(session, trace, stage) if result.witness else [],
+        "To repeat": [shlex.join(command)] if command else [],
+    }
+    blocks = (
+        f"{title}:\n" + textwrap.indent("\n".join(lines), "  ")
+        for title, lines in sections.items()
+        if lines
+    )
+    return printable("\n\n".join(blocks))
+
+
+def _diff(parent: Stage, stage: Stage) -> list[str]:
+    lines = unified(parent.listing, stage.listing)
+    shown = [
+        line[:WIDEST_LINE] + "..." * (len(line) > WIDEST_LINE) for line in lines[:LONGEST_DIFF]
+    ]
+    if hidden := len(lines) - len(shown):
+        shown.append(f"... {hidden:,} more lines, which `show --diff` prints")
+    return shown
+
+
+def _explanation(session: Session, trace: Trace, stage: Stage) -> list[str]:
+    try:
+        return list(wording.as_lines(explain(session, trace, stage)))
+    except CancelledError:
+        raise
+    except KerneldbgError as error:
+        return [f"There is none: {error}."]
