@@ -117,8 +117,13 @@ def explain(
     lineup, found, notes = None, list[patterns.Pattern](), []
     if formulas[0] and formulas[1]:
         try:
-            lineup = line_up(formulas[0].terms(), formulas[1].terms())
-            found += patterns.of_terms(lineup, *(f"stage {trace.position(s)}" for s in stages))
+            old, new = formulas[0].terms(), formulas[1].terms()
+            lineup = line_up(old, new)
+            if (lineup.missing or lineup.extra) and _functions(old) != _functions(new):
+                lineup = None
+                notes.append("The stages apply different functions, so compare their trees.")
+            else:
+                found += patterns.of_terms(lineup, *(f"stage {trace.position(s)}" for s in stages))
         except TooManyTermsError as error:
             notes.append(str(error))
     else:
@@ -131,3 +136,7 @@ def explain(
         for stage, formula, term in zip(stages, formulas, first, strict=True)
     )
     return Explanation(place, before, after, lineup, found, notes)
+
+
+def _functions(terms: Sequence[Term]) -> set[str]:
+    return {name for term in terms for name in term.within}
