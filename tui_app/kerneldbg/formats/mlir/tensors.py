@@ -132,9 +132,11 @@ def _kept(sizes: Sequence[int], shape: Sequence[int | None]) -> list[int]:
     return kept
 
 
-def _extract_slice(builder: Builder, operation: Operation, args: Values) -> Value:
+def extract_slice(builder: Builder, operation: Operation, args: Values) -> Value:
     source, box = as_view(args[0]), _slice(operation, args[1:])
     kept = _kept([size for _, size, _ in box], operation.result_types[0].shape)
+    if len(kept) == len(box) and box == [(0, size, 1) for size in source.shape]:
+        return source
 
     def element(at: Position) -> Node:
         steps = dict(zip(kept, at, strict=True))
@@ -144,12 +146,14 @@ def _extract_slice(builder: Builder, operation: Operation, args: Values) -> Valu
     return builder.tabulate([box[axis][1] for axis in kept], element)
 
 
-def _insert_slice(builder: Builder, operation: Operation, args: Values) -> Value:
+def insert_slice(builder: Builder, operation: Operation, args: Values) -> Value:
     source, target, box = as_view(args[0]), as_view(args[1]), _slice(operation, args[2:])
     kept = _kept([size for _, size, _ in box], source.shape)
     for (start, size, step), extent in zip(box, target.shape, strict=True):
         if step < 1 or start < 0 or start + (size - 1) * step >= extent:
             raise InvalidError(f"its slice does not lie within {list(target.shape)}")
+    if (source.type, source.shape) == (target.type, target.shape):
+        return source
 
     def element(at: Position) -> Node:
         steps = [(each - start) // step for each, (start, _, step) in zip(at, box, strict=True)]
@@ -247,8 +251,8 @@ TENSOR_OPS: dict[str, Callable[[Builder, Operation, Values], Value]] = {
     "tensor.dim": lambda _, __, args: index(as_view(args[0]).shape[as_size(args[1])]),
     "tensor.cast": lambda _, __, args: args[0],
     "tensor.extract": _extract,
-    "tensor.extract_slice": _extract_slice,
-    "tensor.insert_slice": _insert_slice,
+    "tensor.extract_slice": extract_slice,
+    "tensor.insert_slice": insert_slice,
     **{f"tensor.{name}": _reshape for name in ("reshape", "collapse_shape", "expand_shape")},
     **{f"{dialect}.pack": _pack for dialect in ("tensor", "linalg")},
     **{f"{dialect}.unpack": _unpack for dialect in ("tensor", "linalg")},
