@@ -37,6 +37,8 @@ def is_exact(program: Program, limit: int) -> bool:
                 grids[tensor.name] = Grid(tensor.type.round(input_bound(tensor.type, limit)))
             elif isinstance(tensor, Compute):
                 grids[tensor.name] = _grid(tensor.body, grids)
+            elif not tensor.operands:
+                return False
             else:
                 grids[tensor.name] = (
                     grids[tensor.operands[0]] if tensor.type.is_float else Grid(WIDEST)

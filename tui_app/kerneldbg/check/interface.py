@@ -1,16 +1,29 @@
 """Pairs the inputs and outputs of a stage with those of its reference."""
 
+import math
 from collections.abc import Sequence
 
 from kerneldbg.errors import InvalidError
 from kerneldbg.ir.loops import Buffer
 from kerneldbg.ir.module import Module
+from kerneldbg.ir.numbers import Format
 from kerneldbg.ir.ordering import Sort
 from kerneldbg.ir.program import Tensor
 
 
 def _spelled(tensor: Tensor | Buffer) -> str:
     return f"{tensor.type}{list(tensor.shape)}"
+
+
+def meant(own: Format, theirs: Format) -> Format:
+    """An integer as wide as the reference's narrow float, or its integer, holds those bits."""
+    return (
+        theirs
+        if not own.is_float
+        and own.bits == theirs.bits
+        and (theirs.is_narrow or not theirs.is_float)
+        else own
+    )
 
 
 def pair(module: Module, inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> dict[str, str]:
@@ -26,7 +39,14 @@ def pair(module: Module, inputs: Sequence[Tensor], outputs: Sequence[Tensor]) ->
     theirs = inputs if strangers else [by_name[buffer.name] for buffer in module.inputs]
     pairs = [*zip(module.inputs, theirs, strict=True), *zip(module.outputs, outputs, strict=True)]
     for buffer, tensor in pairs:
-        if buffer.shape != tensor.shape or (buffer.role == "input" and buffer.type != tensor.type):
+        # Someone else's code may well take a tensor as flat memory.
+        flat = (
+            not module.program and len(buffer.shape) <= 1 and math.prod(buffer.shape) == tensor.size
+        )
+        typed = buffer.role != "input" or meant(buffer.type, tensor.type) == tensor.type
+        if not (typed and (flat or buffer.shape == tensor.shape)) or (
+            buffer.role == "input" and module.program and buffer.type != tensor.type
+        ):
             raise InvalidError(
                 f"its {buffer.role} {buffer.name} is {_spelled(buffer)}, "
                 f"but the reference's {tensor.name} is {_spelled(tensor)}"

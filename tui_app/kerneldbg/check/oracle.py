@@ -65,13 +65,16 @@ class Oracle:
         self._made: list[Inputs] = []
         self._maker = self._make()
         self._expected: dict[tuple[Inputs, str, bool], Value] = {}
-        runner.resources.admit(
-            sum(each.size * each.type.size for each in (*self.inputs, *self.outputs))
-        )
+        self.bytes = sum(each.size * each.type.size for each in (*self.inputs, *self.outputs))
+        runner.resources.admit(self.bytes)
 
     @property
     def total(self) -> int:
         return sum(output.size for output in self.outputs)
+
+    @property
+    def fixes_bits(self) -> bool:
+        return only_converts(self.program)
 
     def all_inputs(self) -> Iterator[Inputs]:
         """Made when first needed: a stage that fails early never pays for the rest."""

@@ -1,14 +1,17 @@
 """The ways in which sorts usually go wrong, each as the outputs that it would give."""
 
 import hashlib
+import itertools
 from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 
-from kerneldbg.check.arrays import decode, encode
+from kerneldbg.check.arrays import decode, encode, same
 from kerneldbg.check.digests import Sorted, addresses, arranged, stable_sort
-from kerneldbg.native.shared import Array
+from kerneldbg.check.reference import Reference
+from kerneldbg.ir.ordering import Sort, View
+from kerneldbg.native.shared import Array, SharedArray
 from kerneldbg.trace.case import Case
 
 ENCODINGS = ("<f8", "<f2", "<i8", "<i4", "<u8", "<u4", "<i2", ">f4", ">f8", ">i8", ">i4")
@@ -25,7 +28,7 @@ class Fault:
 
 def likely_faults(case: Case, right: Sorted) -> Iterator[Fault]:
     memory, axis = decode(case.base, case.view.type), case.sorts[0].axis
-    for description, places in _misreadings(case):
+    for description, places in _misreadings(case.view, axis):
         if places.size and places.min() >= 0 and places.max() < memory.size:
             outputs = stable_sort(memory[places], axis)
             yield Fault(description, outputs.digests(), outputs)
@@ -39,9 +42,49 @@ def likely_faults(case: Case, right: Sorted) -> Iterator[Fault]:
         yield Fault(f"another encoding, {name} and not float32", right.digests(encoding))
 
 
-def _misreadings(case: Case) -> Iterator[tuple[str, Array]]:
+def sort_findings(reference: Reference, name: str, actual: SharedArray, call: int) -> list[str]:
+    """What likely fault, if any, gives `actual` for an output that is a sort."""
+    program, tensor = reference.program, reference.program[name]
+    if not isinstance(tensor, Sort) or tensor.keys:
+        return []
+
+    def values(of: str) -> Array:
+        whole = program[of]
+        return reference.at(of, call * whole.size + np.arange(whole.size))[0].reshape(whole.shape)
+
+    candidates = _misorderings(values(tensor.source), tensor.axis)
+    if isinstance(view := program[tensor.source], View):
+        memory = values(view.source).ravel()
+        misread = (
+            (description, stable_sort(memory[places], tensor.axis))
+            for description, places in _misreadings(view, tensor.axis)
+            if places.size and places.min() >= 0 and places.max() < memory.size
+        )
+        candidates = itertools.chain(misread, candidates)
+    seen = decode(actual.array[call], actual.type).ravel()
+    for description, outputs in candidates:
+        if same(outputs[tensor.gives_indexes].ravel(), seen).all():
+            return [f"a sort with {description} reproduces {name}."]
+    if tensor.gives_indexes and _is_unstable(
+        values(tensor.source), values(name), seen, tensor.axis
+    ):
+        return [f"{name} sorts the values, but with unstable ties."]
+    return [f"no likely fault of a sort reproduces {name}."]
+
+
+def _is_unstable(source: Array, right: Array, seen: Array, axis: int | None) -> bool:
+    rows, along, seen = source.reshape(right.shape), axis or 0, seen.reshape(right.shape)
+    if not np.array_equal(np.sort(seen, along), np.sort(right, along)):
+        return False
+    return bool(
+        same(
+            *(np.take_along_axis(rows, each.astype(np.int64), along) for each in (seen, right))
+        ).all()
+    )
+
+
+def _misreadings(view: View, axis: int | None) -> Iterator[tuple[str, Array]]:
     """Where a faulty kernel would look for each element."""
-    view, axis = case.view, case.sorts[0].axis
     places = addresses(view)
     dense = np.arange(view.size).reshape(view.shape)
     if axis is None:

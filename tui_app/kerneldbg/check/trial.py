@@ -10,7 +10,7 @@ from kerneldbg.check.arithmetic import Value
 from kerneldbg.check.arrays import decode, same
 from kerneldbg.check.compare import Tolerance
 from kerneldbg.check.inputs import LABELS, Inputs
-from kerneldbg.check.oracle import Oracle, only_converts
+from kerneldbg.check.oracle import Oracle
 from kerneldbg.check.partitions import canonicalise
 from kerneldbg.check.reference import coordinates
 from kerneldbg.check.result import RIGHT, WRONG, Evidence, Result, Witness
@@ -104,13 +104,15 @@ class Trial:
             reuse=True,
             watcher=observer and watch,
         )
+        return replace(self.judge(baseline), speed=Speed(timing.kernel_seconds / self.inputs.calls))
+
+    def judge(self, baseline: Mapping[str, SharedArray] | None) -> Result:
+        """Takes the outputs as they stand, which must be whole."""
         self._settle_partitions({})
         evidence = [self._sampled(each) for each in self.oracle.outputs]
         if baseline:
             evidence = [self._everywhere(each, baseline[each.output]) for each in evidence]
-        return replace(
-            self._result(evidence), speed=Speed(timing.kernel_seconds / self.inputs.calls)
-        )
+        return self._result(evidence)
 
     def _settle_partitions(self, positions: Mapping[str, Array]) -> None:
         for output in self.oracle.outputs:
@@ -144,7 +146,7 @@ class Trial:
         return decode(shared.array.reshape(-1)[positions], shared.type)
 
     def wrong(self, actual: Array, expected: Value, output: Tensor) -> Array:
-        signed_zeros = self.inputs.kind != "exact" and only_converts(self.oracle.program)
+        signed_zeros = self.inputs.kind != "exact" and self.oracle.fixes_bits
         return compare.wrong(actual, expected, output.type, self.tolerance, signed_zeros)
 
     def _evidence(self, output: Tensor, positions: Array, expected: Value) -> Evidence:
@@ -235,7 +237,7 @@ class Trial:
         return replace(result, status="differs", reason=reason, witness=witness, evidence=guilty)
 
     def _error(self, evidence: list[Evidence]) -> tuple[float, float] | None:
-        if self.inputs.kind not in ("realistic", "given"):
+        if self.inputs.kind not in ("realistic", "given") or not self.oracle.program.computes:
             return None
         errors = []
         for each in evidence:

@@ -82,6 +82,9 @@ running = _together(
     ),
 )
 checking = _together(
+    click.option(
+        "--against", metavar="PATH", help="Compare with this kernel, or judge this .npy output."
+    ),
     click.option("--full", is_flag=True, help="Compare every element, however long it takes."),
     click.option("--rtol", type=NOT_NEGATIVE, metavar="X", help="Allow this relative error."),
     click.option("--atol", type=NOT_NEGATIVE, metavar="X", help="Allow this absolute error."),
@@ -141,6 +144,10 @@ def new_session(options: Options) -> Session:
 
 def open_traces(session: Session, paths: Sequence[str], options: Options) -> list[Trace]:
     traces = session.open(paths, options.get("trace"))
+    if options.get("against"):
+        from kerneldbg.session.comparing import against
+
+        traces = against(session, traces, options["against"])
     session.validate(traces)
     for trace in traces if options.get("lower") is not None else ():
         try:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from typing import Any
 
 from kerneldbg.ir.listing import Line, Listing
 from kerneldbg.ir.loops import Buffer
@@ -56,6 +57,8 @@ class Module:
     program: Program | None = field(default=None, compare=False)
     notes: tuple[str, ...] = ()
     views: tuple[View, ...] = ()
+    # It has so little work that compiling it well would take longer than running it badly.
+    quick: bool = False
 
     def place(self, name: str) -> tuple[str, int]:
         """The buffer and the offset of what a launch calls `name`."""
@@ -72,6 +75,13 @@ class Module:
     @property
     def seconds(self) -> float:
         return sum(launch.seconds for launch in self.launches)
+
+
+@dataclass(frozen=True)
+class Recording(Module):
+    """A module that ran elsewhere, of which only the bits of its outputs are left."""
+
+    arrays: tuple[Any, ...] = field(default=(), compare=False)
 
 
 def llvm_listing(text: str, notes: tuple[str, ...] = ()) -> Listing:

@@ -43,12 +43,14 @@ class Linker:
         self._jit = llvm.create_lljit_compiler(host().machine(), suppress_errors=True)
         self._names = itertools.count()
 
-    def link(self, text: str, symbols: Iterable[str], optimised: bool) -> llvm.ResourceTracker:
+    def link(
+        self, text: str, symbols: Iterable[str], optimised: bool, quick: bool
+    ) -> llvm.ResourceTracker:
         """The result maps symbols to addresses, which last as long as it does."""
         module = parse(text, host())
         if optimised:
             optimise(module, host())
-        library = llvm.JITLibraryBuilder().add_object_img(host().machine().emit_object(module))
+        library = llvm.JITLibraryBuilder().add_object_img(host().machine(quick).emit_object(module))
         library.add_current_process()
         for symbol in symbols:
             library.export_symbol(symbol)

@@ -55,6 +55,7 @@ class Request:
     sparse: bool
     new_files: list[int]
     closed_files: list[int]
+    quick: bool
 
 
 @dataclass(frozen=True)

@@ -116,6 +116,7 @@ class Runner:
             sparse=plan.partial,
             new_files=list(new),
             closed_files=closed,
+            quick=module.quick,
         )
         limit = self.resources.timeout or BASE_SECONDS + PATIENCE * plan.seconds * calls * repeat
         try:

@@ -21,7 +21,7 @@ class Target:
         """Code for any other target is for reading only."""
         return self == host()
 
-    def machine(self) -> llvm.TargetMachine:
+    def machine(self, quick: bool = False) -> llvm.TargetMachine:
         """Always a new one: a JIT takes its machine with it when it is freed."""
         if self.is_host:
             llvm.initialize_native_target()
@@ -30,7 +30,11 @@ class Target:
             llvm.initialize_all_targets()
             llvm.initialize_all_asmprinters()
         return llvm.Target.from_triple(self.triple).create_target_machine(
-            cpu=self.cpu, features=self.features, opt=3, reloc="pic", codemodel="small"
+            cpu=self.cpu,
+            features=self.features,
+            opt=0 if quick else 3,
+            reloc="pic",
+            codemodel="small",
         )
 
 

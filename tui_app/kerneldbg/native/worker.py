@@ -60,7 +60,7 @@ class Worker:
     def _run(self, request: Request) -> Timing:
         started = time.perf_counter()
         symbols = tuple(step.symbol for step in request.steps)
-        library = self._link(request.text, symbols, request.optimised)
+        library = self._link(request.text, symbols, request.optimised, request.quick)
         compile_seconds = time.perf_counter() - started
 
         recalled = {

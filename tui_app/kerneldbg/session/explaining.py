@@ -44,8 +44,12 @@ def explain(
         except KerneldbgError as error:
             raise KerneldbgError(f"stage {trace.title(each)} has no value: {error}") from None
 
+    # Edge values sit wherever they were put, so where they go wrong is no pattern.
+    witness = result.witness
     evidence = (
-        result.evidence if result.witness and result.witness.output == place.output.name else None
+        result.evidence
+        if witness and witness.output == place.output.name and not witness.inputs.probe
+        else None
     )
     found = explanation.explain(trace, (against, stage), place, run, evidence)
     if result.status in ("invalid", "crashed", "not_run"):

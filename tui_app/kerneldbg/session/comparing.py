@@ -1,0 +1,125 @@
+"""Two files as one trace: a kernel, and another that should equal it or the outputs of a run."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import cache, partial
+from pathlib import Path
+
+from kerneldbg.check import interface
+from kerneldbg.check.given import fit, load_array
+from kerneldbg.errors import InputError, InvalidError, KerneldbgError
+from kerneldbg.ir.listing import Listing
+from kerneldbg.ir.loops import Buffer
+from kerneldbg.ir.module import Module, Recording
+from kerneldbg.ir.program import Input, axes_of
+from kerneldbg.lower.pipeline import legalise
+from kerneldbg.session.session import Session
+from kerneldbg.trace.stage import Stage
+from kerneldbg.trace.trace import Trace
+
+NPY_MAGIC = b"\x93NUMPY"
+
+
+def against(session: Session, befores: Sequence[Trace], path: str) -> list[Trace]:
+    """A file of several functions is paired with the other by their names."""
+    if _is_array(Path(path)):
+        return [_joined(_only(befores), _recorded(session, _only(befores), Path(path)), path)]
+    afters = session.open([path])
+    by_name = {trace.name: trace for trace in afters}
+    pairs = [(trace, by_name[trace.name]) for trace in befores if trace.name in by_name]
+    if not (pairs and (befores[1:] or afters[1:])):
+        pairs = [(_only(befores), _only(afters))]
+    traces = []
+    for before, after in pairs:
+        trace = _joined(before, after.selected or after.given[-1], path)
+        for finding in after.findings:
+            (trace.guess if finding in after.guesses else trace.note)(finding)
+        traces.append(trace)
+    return traces
+
+
+def _is_array(path: Path) -> bool:
+    if not path.is_file():
+        return False
+    with path.open("rb") as file:
+        return file.read(len(NPY_MAGIC)) == NPY_MAGIC
+
+
+def _only(traces: Sequence[Trace]) -> Trace:
+    if traces[1:]:
+        names = ", ".join(trace.name for trace in traces[:8])
+        raise InputError(
+            f"{traces[0].path}: --against needs one kernel, or names that both files share; it has {names}"
+        )
+    return traces[0]
+
+
+def _first(trace: Trace) -> Stage:
+    return trace.selected or trace.given[0]
+
+
+def _module(stage: Stage) -> Module | None:
+    """None if it has no code. Checking will then give that as its status."""
+    try:
+        return legalise(stage.build())
+    except InputError:
+        raise
+    except KerneldbgError:
+        return None
+
+
+def _tensors(buffers: Sequence[Buffer]) -> list[Input]:
+    return [Input(each.name, each.type, axes_of(each.shape)) for each in buffers]
+
+
+def _fitted(stage: Stage, other: Stage, path: str) -> Stage:
+    """An LLVM function takes the types and sizes of its buffers from the other's signature."""
+    name = f"{Path(path).name}: {stage.name}"
+    if stage.adapt and not other.adapt and (module := _module(other)):
+        return replace(
+            stage, name=name, build=cache(partial(stage.adapt, [*module.inputs, *module.outputs]))
+        )
+    return replace(stage, name=name)
+
+
+def _joined(before: Trace, second: Stage, path: str) -> Trace:
+    first = _first(before)
+    stages = _fitted(first, second, before.path), _fitted(second, first, path)
+    ours, theirs = map(_module, stages)
+    if ours and theirs and not isinstance(theirs, Recording):
+        try:
+            interface.pair(theirs, _tensors(ours.inputs), _tensors(ours.outputs))
+        except InvalidError as error:
+            raise InputError(
+                f"{path}: its signature does not fit that of {before.path}: {error}"
+            ) from None
+    trace = Trace(before.name, before.path)
+    trace.extend(stages)
+    trace.findings, trace.guesses, trace.selected = (
+        list(before.findings),
+        list(before.guesses),
+        stages[1],
+    )
+    return trace
+
+
+def _recorded(session: Session, trace: Trace, path: Path) -> Stage:
+    """Further outputs lie beside the first, as `run --output` leaves them."""
+    if not (module := _module(_first(trace))):
+        raise InputError(f"{trace.path}: it cannot be run, so {path} cannot be judged by it")
+    if missing := [each.name for each in module.inputs if each.name not in session.settings.inputs]:
+        wanted = " ".join(f"--input {name}=FILE.npy" for name in missing)
+        raise InputError(f"{path}: judging it needs the inputs that it was made from: {wanted}")
+    paths = [
+        path.with_suffix(f".{n}{path.suffix}") if n else path for n in range(len(module.outputs))
+    ]
+    arrays = [
+        fit(load_array(at), each, "--against")
+        for at, each in zip(paths, _tensors(module.outputs), strict=True)
+    ]
+    recording = Recording("", tuple(module.outputs), (), arrays=tuple(arrays))
+    text = "\n".join(
+        f"{each.name}: {each.type}{list(each.shape)}  # {at}"
+        for each, at in zip(module.outputs, paths, strict=True)
+    )
+    return Stage("outputs", "recorded", lambda: Listing.of("kd", text), lambda: recording)
