@@ -44,6 +44,12 @@ reading = _together(
         "--shape", multiple=True, metavar="NAME=4x8", help="Size a dynamic MLIR argument."
     ),
     click.option(
+        "--arg",
+        multiple=True,
+        metavar="NAME=f32[256]",
+        help="Describe an LLVM parameter: a buffer, or a value.",
+    ),
+    click.option(
         "--pipeline", metavar="PASSES", help="Lower through these passes: a,b{option=1},c."
     ),
     click.option("--skip-pass", multiple=True, metavar="NAME", help="Turn a lowering pass off."),
@@ -110,6 +116,7 @@ def new_session(options: Options) -> Session:
     from kerneldbg.check.compare import Tolerance
     from kerneldbg.check.given import load_array
     from kerneldbg.check.settings import Settings
+    from kerneldbg.formats.arguments import Argument
     from kerneldbg.formats.source import ReadOptions
     from kerneldbg.ir.names import identifier
     from kerneldbg.lower.pipeline import Pipeline
@@ -138,6 +145,7 @@ def new_session(options: Options) -> Session:
         ReadOptions(
             {identifier(pair[1]): (int(pair[2]), int(pair[3])) for pair in layouts},
             {identifier(pair[1]): tuple(map(int, re.split("[x,]", pair[2]))) for pair in shapes},
+            tuple(map(Argument.parse, options.get("arg", ()))),
         ),
     )
 

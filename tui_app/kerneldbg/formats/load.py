@@ -9,7 +9,9 @@ from kerneldbg import samples
 from kerneldbg.errors import InputError
 from kerneldbg.formats.einnet import derivation
 from kerneldbg.formats.kd import reader as kd
+from kerneldbg.formats.llvm import reader as llvm
 from kerneldbg.formats.logs import failure
+from kerneldbg.formats.logs import reader as logs
 from kerneldbg.formats.manifest import reader as manifest
 from kerneldbg.formats.mlir import reader as mlir
 from kerneldbg.formats.source import ReadOptions, Source
@@ -31,29 +33,35 @@ class Reader:
 
 
 EINNET = Reader("EinNet .expr", (".expr",), derivation.recognises, derivation.read_with_siblings)
+LOGS = Reader("pass logs", (), logs.recognises, logs.read)
 READERS = (
+    LOGS,
     EINNET,
     Reader("sort manifests", (".jsonl",), manifest.recognises, manifest.read),
     Reader("failed-compile logs", (), failure.recognises, failure.read),
     Reader(".kd", (".kd",), kd.recognises, kd.read),
     Reader("MLIR", (".mlir",), mlir.recognises, mlir.read),
+    Reader("LLVM IR", (".ll",), llvm.recognises, llvm.read),
 )
 
 
-def load(path: str, options: ReadOptions) -> list[Trace]:
+def load(path: str, options: ReadOptions, lazily: bool = False) -> list[Trace]:
+    """`lazily` leaves all but the first stages of a long log to `Trace.more`."""
     source = source_at(path)
     try:
-        if source.path and source.path.is_dir():
-            return _read_folder(source.path, options)
-        return read(source, options)
+        folder = source.path if source.path and source.path.is_dir() else None
+        traces = _read_folder(folder, options) if folder else read(source, options)
+        for trace in () if lazily else traces:
+            trace.drain()
+        return traces
     except OSError as error:
         raise InputError(f"{error.filename or path}: {error.strerror}") from None
 
 
 def source_at(path: str) -> Source:
-    if path == "-":
-        return Source("stdin", None, sys.stdin.buffer.read())
     try:
+        if path == "-":
+            return Source.piped("stdin", sys.stdin.buffer)
         return Source.at(samples.locate(path) if path.startswith(samples.PREFIX) else Path(path))
     except OSError as error:
         raise InputError(f"{error.filename or path}: {error.strerror}") from None
@@ -77,8 +85,10 @@ def reader_for(source: Source) -> Reader | None:
 
 
 def _read_folder(folder: Path, options: ReadOptions) -> list[Trace]:
-    traces, stages = [], []
-    for source in map(Source.at, _files(folder)):
+    files = _files(folder)
+    tree = logs.tree_files(files)
+    traces, stages = [logs.read_tree(folder, tree, options)] if tree else [], []
+    for source in map(Source.at, sorted(set(files) - set(tree))):
         reader = reader_for(source)
         if reader is EINNET:
             stages.append(source)

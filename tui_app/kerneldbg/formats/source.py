@@ -4,7 +4,10 @@ import gzip
 import io
 import json
 import lzma
+import os
 import re
+import tempfile
+import weakref
 import zlib
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -14,6 +17,7 @@ from typing import IO, cast
 
 from kerneldbg import limits
 from kerneldbg.errors import InputError
+from kerneldbg.formats.arguments import Argument
 
 CHUNK_CHARACTERS = 1 << 20
 _ESCAPE = re.compile(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]*(?:\x07|\x1b\\))")
@@ -27,24 +31,43 @@ class ReadOptions:
 
     layouts: dict[str, tuple[int, int]] = field(default_factory=dict)
     shapes: dict[str, tuple[int, ...]] = field(default_factory=dict)
+    arguments: tuple[Argument, ...] = ()
 
 
 @dataclass
 class Source:
-    """`name` is what messages call it. Standard input has `data` and no path."""
+    """`name` is what messages call it. A pipe has a `copy`, and text in memory has `data`."""
 
     name: str
     path: Path | None = None
     data: bytes = b""
+    copy: IO[bytes] | None = None
 
     @staticmethod
     def at(path: Path) -> "Source":
-        # A pipe can be read only once.
-        return (
-            Source(str(path), None, path.read_bytes())
-            if path.is_fifo()
-            else Source(str(path), path)
-        )
+        if not path.is_fifo():
+            return Source(str(path), path)
+        with path.open("rb") as pipe:
+            return Source.piped(str(path), pipe)
+
+    @staticmethod
+    def piped(name: str, pipe: IO[bytes]) -> "Source":
+        """A pipe can be read only once, and may bring more than memory should hold."""
+        copy = tempfile.TemporaryFile()  # noqa: SIM115
+        source = Source(name, copy=copy)
+        weakref.finalize(source, copy.close)
+        while block := pipe.read(CHUNK_CHARACTERS):
+            if copy.tell() > limits.FILE_BYTES:
+                raise InputError(f"{name}: over the limit of {limits.FILE_BYTES >> 30} GiB of text")
+            copy.write(block)
+        copy.flush()
+        return source
+
+    def _open(self) -> IO[bytes]:
+        if self.copy:
+            os.lseek(self.copy.fileno(), 0, os.SEEK_SET)
+            return open(self.copy.fileno(), "rb", closefd=False)
+        return self.path.open("rb") if self.path else io.BytesIO(self.data)
 
     @property
     def stem(self) -> str:
@@ -54,7 +77,7 @@ class Source:
     def chunks(self) -> Iterator[str]:
         """The text, in pieces that end with a line. Lines keep their numbers."""
         try:
-            with self.path.open("rb") if self.path else io.BytesIO(self.data) as raw:
+            with self._open() as raw:
                 stream = _decompressed(raw)
                 encoding = json.detect_encoding(stream.read(4))
                 stream.seek(0)
@@ -96,4 +119,5 @@ def _decompressed(raw: IO[bytes]) -> IO[bytes]:
 
 def _plain(text: str) -> str:
     text = _ESCAPE.sub("", text).replace("\N{NO-BREAK SPACE}", " ")
-    return _PASTED.sub(r"\1", text) if "|" in text or "```" in text else text
+    pasted = text.startswith("|") or "\n|" in text or "```" in text
+    return _PASTED.sub(r"\1", text) if pasted else text

@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Literal, NoReturn
 
 from kerneldbg.errors import KerneldbgError
 from kerneldbg.ir.bounds import check_bounds
 from kerneldbg.ir.listing import Listing
 from kerneldbg.ir.loop_notation import kernel_listing
-from kerneldbg.ir.loops import Kernel
+from kerneldbg.ir.loops import Buffer, Kernel
 from kerneldbg.ir.module import Module, llvm_listing
 from kerneldbg.ir.notation import program_listing
 from kerneldbg.ir.program import Program
@@ -37,6 +37,16 @@ class Stage:
     unchanged: bool = False
     # Its code came from a file and is someone else's program, so only a request runs it.
     foreign: bool = False
+    # Builds it with another function's inputs and outputs, where its signature leaves them open.
+    adapt: Callable[[Sequence[Buffer]], Module] | None = None
+    # In a log, the function that it shows.
+    function: str = ""
+    # It shows code that launches kernels, or none at all, so there is nothing to check.
+    host: bool = False
+    # An earlier stage with the very same code, whose result is this one's too.
+    same_as: Stage | None = None
+    # The other functions that its pass changed. They are checked with it, but are not listed.
+    parts: tuple[Stage, ...] = ()
 
     @staticmethod
     def of(name: str, code: Code, note: str = "", source: Stage | None = None) -> Stage:
@@ -62,14 +72,28 @@ class Stage:
 
         return Stage(name, "expr", lambda: program_listing(program), checked, note, program, source)
 
-    @cached_property
+    @property
     def listing(self) -> Listing:
+        """A log is too long to keep, so only its stages that were read last stay in memory."""
+        return _recent_listing(self) if self.function or self.host else self._listing
+
+    @property
+    def tree(self) -> Listing:
+        """Only expressions have a tree apart from their text."""
+        return self._tree or self.listing
+
+    @cached_property
+    def _listing(self) -> Listing:
         return self.render()
 
     @cached_property
-    def tree(self) -> Listing:
-        """Only expressions have a tree apart from their text."""
-        return program_tree(self.program) if self.program else self.listing
+    def _tree(self) -> Listing | None:
+        return program_tree(self.program) if self.program else None
+
+
+@lru_cache(maxsize=8)
+def _recent_listing(stage: Stage) -> Listing:
+    return stage.render()
 
 
 def failing(error: KerneldbgError) -> Callable[[], NoReturn]:

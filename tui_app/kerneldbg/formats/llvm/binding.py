@@ -1,0 +1,195 @@
+"""Decides what each parameter is given: from `--arg`, another file's signature, or its own type."""
+
+import math
+import re
+import shlex
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from kerneldbg.errors import InputError, NotRunnableError
+from kerneldbg.formats.arguments import Argument, Role
+from kerneldbg.formats.llvm.effects import READ, WRITE
+from kerneldbg.formats.llvm.syntax import Function, Parameter, split
+from kerneldbg.formats.llvm.values import Layout
+from kerneldbg.ir.loops import Buffer
+from kerneldbg.ir.names import Names
+from kerneldbg.ir.numbers import Format
+
+
+@dataclass
+class Slot:
+    """A parameter, or a part of the result. One with neither buffers nor values is given zero."""
+
+    label: str
+    role: Role
+    parameter: Parameter | None = None
+    # None for a pointer.
+    layout: Layout | None = None
+    used: bool = True
+    input: Buffer | None = None
+    output: Buffer | None = None
+    values: tuple[int | float, ...] = field(default=())
+
+    @property
+    def is_open(self) -> bool:
+        return not (self.input or self.output or self.values)
+
+    @property
+    def is_count(self) -> bool:
+        """Next to pointers, an integer is likely a size, and a random size would overrun them."""
+        layout = self.layout
+        integral = layout and not (layout.element.is_float or layout.shape)
+        return bool(self.parameter and layout and integral and layout.element.bits >= 16)
+
+    def hold(self, element: Format, shape: tuple[int, ...], names: Names) -> None:
+        if self.role != "out":
+            self.input = Buffer(names.fresh(self.label), element, shape, "input")
+        if self.role != "in":
+            name = names.fresh(f"{self.label}_out" if self.input else self.label)
+            self.output = Buffer(name, element, shape, "output")
+
+
+def stated(arguments: Sequence[Argument], function: str, *keys: str) -> Argument | None:
+    """One that names the function wins, and then the last."""
+    for wanted in ({f"{function}.{key}" for key in keys}, set(keys)):
+        if found := [each for each in arguments if each.key in wanted]:
+            return found[-1]
+    return None
+
+
+def keys_of(parameter: Parameter) -> tuple[str, ...]:
+    return parameter.label, str(parameter.position), f"arg{parameter.position}"
+
+
+def bind(
+    function: Function,
+    effects: Sequence[set[str]],
+    arguments: Sequence[Argument],
+    like: Sequence[Buffer] = (),
+) -> list[Slot]:
+    """The parameters in order, then the parts of the result."""
+    slots, names = _slots(function, effects), Names()
+    given = {}
+    for number, slot in enumerate(slots):
+        keys = keys_of(slot.parameter) if slot.parameter else (slot.label, "return")
+        argument = stated(arguments, function.name, *keys)
+        if argument and _applies(argument, slot, function):
+            given[number], slot.values = argument, argument.values
+            slot.role, slot.used = (not slot.layout and argument.role) or slot.role, True
+    if like:
+        _adopt([each for each in slots if not each.values], like, function)
+    has_pointers = any(not each.layout for each in slots)
+    for number, slot in enumerate(slots):
+        argument = given.get(number)
+        if argument and argument.type and slot.is_open:
+            shape = argument.shape or (slot.layout.shape if slot.layout else ())
+            slot.hold(argument.type, shape, names)
+        elif slot.is_open and slot.layout and not like and not (has_pointers and slot.is_count):
+            slot.hold(slot.layout.element, slot.layout.shape, names)
+    if missing := [each for each in slots if each.is_open and each.used and each.parameter]:
+        raise NotRunnableError(_how_to_describe(function, missing))
+    if not any(each.output for each in slots):
+        raise NotRunnableError(
+            f"@{function.name} returns nothing and writes to no buffer; "
+            "--arg NAME=out:f32[256] marks a pointer as an output"
+        )
+    return slots
+
+
+def _slots(function: Function, effects: Sequence[set[str]]) -> list[Slot]:
+    slots = []
+    for parameter, effect in zip(function.parameters, effects, strict=True):
+        role: Role = "in" if WRITE not in effect else "inout" if READ in effect else "out"
+        layout = None if parameter.is_pointer else Layout.of(parameter.type)
+        slots.append(Slot(parameter.label, role, parameter, layout, function.uses(parameter)))
+    if function.result.startswith("{"):
+        parts = enumerate(split(function.result[1:-1]))
+        return slots + [Slot(f"result{n}", "out", None, Layout.of(part)) for n, part in parts]
+    if function.result != "void":
+        slots.append(Slot("result", "out", None, Layout.of(function.result)))
+    return slots
+
+
+def _applies(argument: Argument, slot: Slot, function: Function) -> bool:
+    """A bare name or position may be meant for another function, so there a misfit is no error."""
+    if not (layout := slot.layout):
+        fits = bool(argument.type) or argument.values == (0,)
+    elif argument.type:
+        fits = layout.fits(argument.type, argument.shape or layout.shape)
+    else:
+        whole = layout.element.is_float or all(isinstance(v, int) for v in argument.values)
+        fits = bool(slot.parameter) and whole and len(argument.values) in (1, *layout.shape[:1])
+    if not fits and argument.key.startswith(f"{function.name}."):
+        kind = layout.type if layout else "a pointer, which needs a type and a size: f32[256]"
+        raise InputError(f"--arg {argument.text}: {slot.label} is {kind}")
+    return fits
+
+
+def _adopt(slots: list[Slot], like: Sequence[Buffer], function: Function) -> None:
+    """Inputs go by name if they can and otherwise by order, as outputs do."""
+    inputs = [each for each in like if each.role == "input"]
+    outputs = [each for each in like if each.role == "output"]
+    writers = [each for each in slots if each.role != "in"]
+    if len(writers) > len(outputs):
+        # A status code beside the real results.
+        writers = [each for each in writers if each.parameter]
+    if len(writers) < len(outputs):
+        # A pointer that should be written, and is not.
+        idle = [each for each in slots if not each.layout and each.role == "in"]
+        chosen = [*writers, *sorted(idle[::-1], key=lambda each: each.used)][: len(outputs)]
+        writers = [each for each in slots if any(each is other for other in chosen)]
+    written = {id(each) for each in writers}
+    plain = [s for s in slots if s.parameter and id(s) not in written]
+    updated = [s for s in slots if s.parameter and (id(s) not in written or s.role == "inout")]
+    choices = [
+        [each for each in readers if keep(each)]
+        for keep in (lambda s: True, lambda s: not s.is_count, lambda s: s.used and not s.is_count)
+        for readers in (plain, updated)
+    ]
+    by_name = {each.label: each for each in slots if each.parameter}
+    if all(each.name in by_name for each in inputs):
+        choices.insert(0, [by_name[each.name] for each in inputs])
+    fitting = (each for each in choices if _fit(each, inputs))
+    if (readers := next(fitting, None)) is None or not _fit(writers, outputs):
+        theirs = [", ".join(f"{b.type}{list(b.shape)}" for b in each) for each in (inputs, outputs)]
+        ours = ", ".join(each.type for each in function.parameters)
+        raise NotRunnableError(
+            f"{function.result} @{function.name}({ours}) does not fit "
+            f"the other signature, ({theirs[0]}) -> ({theirs[1]})"
+        )
+    for slot, buffer in zip(readers, inputs, strict=True):
+        slot.input = buffer
+    for slot, buffer in zip(writers, outputs, strict=True):
+        slot.output = buffer
+    counts = [each for each in slots if each.is_open and each.is_count and each.used]
+    shapes = {each.shape for each in like if each.shape}
+    if len(counts) == len(shapes) == 1 and len(shape := shapes.pop()) == 1:
+        counts[0].values = (math.prod(shape),)
+
+
+def _fit(slots: Sequence[Slot], buffers: Sequence[Buffer]) -> bool:
+    return len(slots) == len(buffers) and all(
+        not slot.layout or slot.layout.fits(buffer.type, buffer.shape)
+        for slot, buffer in zip(slots, buffers, strict=True)
+    )
+
+
+def _how_to_describe(function: Function, missing: Sequence[Slot]) -> str:
+    flags = []
+    for slot in missing:
+        role = "" if slot.role == "in" else f"{slot.role}:"
+        value = "256" if slot.layout else f"{role}{_likely_element(function, slot)}[256]"
+        flags.append(f"--arg {shlex.quote(f'{slot.label}={value}')}")
+    labels = ", ".join(each.label for each in missing)
+    return (
+        f"the signature of @{function.name} does not describe {labels}; "
+        f"edit the types and sizes in: {' '.join(flags)}"
+    )
+
+
+def _likely_element(function: Function, slot: Slot) -> Format | str:
+    assert slot.parameter
+    element = r"(half|bfloat|float|double|i(?:8|16|32|64))"
+    access = rf"{element}\b[^,\n]*, ptr %{re.escape(slot.parameter.name)}\b"
+    found = re.match(element, slot.parameter.type) or re.search(access, function.body)
+    return Layout.of(found[1]).element if found else "f32"

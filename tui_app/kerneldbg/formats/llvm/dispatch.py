@@ -1,0 +1,93 @@
+"""A function in IREE's calling convention, whose buffers are bindings rather than parameters."""
+
+import math
+import re
+from collections.abc import Sequence
+
+from kerneldbg.errors import InputError, NotRunnableError
+from kerneldbg.formats.arguments import Argument
+from kerneldbg.formats.iree.abi import Call, GridAxis, emit_wrapper
+from kerneldbg.formats.llvm.binding import stated
+from kerneldbg.formats.llvm.isolate import private
+from kerneldbg.formats.llvm.syntax import Function, definitions, signature
+from kerneldbg.ir.loops import Buffer
+from kerneldbg.lower.llvm.builder import FunctionBuilder
+
+KEYS = re.compile(r"(binding)?\d+|workgroups|constants")
+# An export's attributes begin with its local memory, and how many constants and bindings it has.
+_COUNTS = re.compile(r"dispatch_attrs_v0_t \{ (?:i64 \d+, )?i16 \d+, i8 (\d+), i8 (\d+)")
+
+
+def is_dispatch(function: Function) -> bool:
+    parameters = function.parameters
+    if function.result != "i32" or [each.is_pointer for each in parameters] != [True] * 3:
+        return False
+    marked = all({"noalias", "align", "16"} <= {*each.spelled.split()} for each in parameters)
+    named = re.search(r"_dispatch_\d", function.name)
+    return bool(named or marked or "iree_hal_executable" in function.body + parameters[1].type)
+
+
+def emit_dispatch(
+    builder: FunctionBuilder,
+    text: str,
+    function: Function,
+    arguments: Sequence[Argument],
+    like: Sequence[Buffer],
+) -> list[Buffer]:
+    """Returns the wrapper's parameters."""
+    siblings = [name for name, each in definitions(text).items() if is_dispatch(signature(each))]
+    if like and siblings[1:]:
+        raise NotRunnableError(
+            f"@{function.name} is one of {len(siblings)} dispatches, so it does part of the work"
+        )
+    buffers = list(like) or _described(function, arguments)
+    counts = _COUNTS.findall(text)[siblings.index(function.name) :]
+    constant_count, binding_count = map(int, counts[0]) if counts else (0, len(buffers))
+    if binding_count and binding_count != len(buffers):
+        raise NotRunnableError(
+            f"@{function.name} has {binding_count} bindings, and there are {len(buffers)} buffers"
+        )
+    constants = _integers(function, arguments, "constants")
+    if len(constants) < constant_count:
+        example = ",".join("0" * constant_count)
+        raise NotRunnableError(f"it reads push constants; state them: --arg constants={example}")
+    grid = _integers(function, arguments, "workgroups")
+    if not grid and function.uses(function.parameters[2]):
+        raise NotRunnableError(
+            "LLVM IR does not say how many workgroups run it; state them: --arg workgroups=4x1x1"
+        )
+    if grid[3:] or min(grid, default=1) < 1 or math.prod(grid) >= 1 << 31:
+        raise InputError("--arg workgroups: expected up to three positive counts, as in 4x2x1")
+    axes = tuple(map(GridAxis, (*grid, 1, 1, 1)[:3]))
+    table = {number: (each.name, 0) for number, each in enumerate(buffers)}
+    emit_wrapper(builder, Call(private(function.name), axes, table, constants), 0)
+    return buffers
+
+
+def _integers(function: Function, arguments: Sequence[Argument], key: str) -> tuple[int, ...]:
+    if not (argument := stated(arguments, function.name, key)):
+        return ()
+    numbers = tuple(each for each in argument.values if isinstance(each, int))
+    if not numbers or numbers != argument.values:
+        raise InputError(f"--arg {argument.text}: expected integers")
+    return numbers
+
+
+def _described(function: Function, arguments: Sequence[Argument]) -> list[Buffer]:
+    def binding(number: int) -> Argument | None:
+        return stated(arguments, function.name, str(number), f"binding{number}")
+
+    buffers: list[Buffer] = []
+    while (argument := binding(number := len(buffers))) and argument.type:
+        if argument.role == "inout":
+            raise InputError(f"--arg {argument.text}: a binding is either in or out")
+        written = argument.role == "out" if argument.role else not binding(number + 1)
+        role = "output" if written else "input"
+        buffers.append(Buffer(f"binding{number}", argument.type, argument.shape, role))
+    if not any(each.role == "output" for each in buffers):
+        raise NotRunnableError(
+            f"@{function.name} has IREE's calling convention, which does not describe its bindings;"
+            " check it --against its source, or edit the types and sizes in: "
+            "--arg '0=f32[256]' --arg '1=out:f32[256]'"
+        )
+    return buffers

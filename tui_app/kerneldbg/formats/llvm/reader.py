@@ -1,0 +1,81 @@
+"""A `.ll` file as traces, one for each function that it offers."""
+
+import re
+from dataclasses import replace
+from functools import cache, partial
+
+from kerneldbg.errors import InputError, InvalidError, NotRunnableError
+from kerneldbg.formats.llvm.binding import keys_of
+from kerneldbg.formats.llvm.dispatch import KEYS, is_dispatch
+from kerneldbg.formats.llvm.syntax import Function, definitions, entities, signature
+from kerneldbg.formats.llvm.wrapper import module_for
+from kerneldbg.formats.source import ReadOptions, Source
+from kerneldbg.ir.listing import Listing
+from kerneldbg.ir.module import llvm_listing
+from kerneldbg.trace.stage import Stage, failing
+from kerneldbg.trace.trace import Trace
+
+_OPENING = re.compile(
+    r"(?:\s|;[^\n]*+)*+(?:source_filename *=|target (?:triple|datalayout)|module asm"
+    r"|(?:define|declare) [^\n]*@|@[^\n=]+= *\w|%[^\n=]+= *type\b|\$[^\n=]+= *comdat|attributes #)"
+)
+_LOG = re.compile(r"^(?:; )?\*\*\* IR (?:Dump|Pass) ", re.M)
+
+
+def recognises(head: str) -> bool:
+    return bool(_OPENING.match(head)) and not _LOG.search(head)
+
+
+def read(source: Source, options: ReadOptions) -> list[Trace]:
+    text = source.text()
+    try:
+        functions = entry_points(text)
+    except InvalidError as error:
+        raise InputError(f"{source.name}: {error}") from None
+    if not entities(text):
+        raise InputError(f"{source.name}: line 1: expected LLVM IR as text")
+    render = cache(partial(_listing, text))
+    if not functions:
+        trace = Trace(source.stem, source.name)
+        trace.add(
+            Stage("module", "llvm", render, failing(NotRunnableError("it defines no function")))
+        )
+        return [trace]
+    traces = []
+    for function in functions:
+        traces.append(trace := Trace(function.name if functions[1:] else source.stem, source.name))
+        build = partial(module_for, text, function.name, options)
+        trace.add(Stage(function.name, "llvm", render, cache(build), foreign=True, adapt=build))
+        for argument in options.arguments:
+            if not any(_has_parameter(each, argument.key) for each in functions):
+                trace.note(f"--arg {argument.text} names no parameter in {source.name}.")
+    return traces
+
+
+def entry_points(text: str) -> list[Function]:
+    """IREE's dispatches, or else the functions that other modules can call, or else all."""
+    functions = []
+    for entity in definitions(text).values():
+        functions.append(function := signature(entity))
+        if not function.body.endswith("}") or function.body.count("{") != function.body.count("}"):
+            raise InvalidError(f"line {entity.line}: the body of @{entity.name} does not end in }}")
+    visible = [each for each in functions if each.is_visible]
+    if any(each.name.endswith("_library_query") for each in visible):
+        return [each for each in functions if is_dispatch(each)] or visible
+    return visible or functions
+
+
+def _has_parameter(function: Function, key: str) -> bool:
+    key = key.removeprefix(f"{function.name}.")
+    if is_dispatch(function):
+        return bool(KEYS.fullmatch(key))
+    named = any(key in keys_of(each) for each in function.parameters)
+    return named or bool(re.fullmatch(r"result\d*|return", key))
+
+
+def _listing(text: str) -> Listing:
+    """Debug locations in a file are not origins of ours."""
+    plain = llvm_listing(text)
+    first_line = 1 + len(text) - len(text.lstrip("\n"))
+    lines = [replace(line, origins=frozenset()) for line in plain.lines]
+    return Listing("llvm", lines, first_line)
