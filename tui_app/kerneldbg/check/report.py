@@ -47,18 +47,28 @@ def _trace(report: Report) -> dict[str, Any]:
         "verdict": report.verdict,
         "first_bad": trace.position(first_bad) if first_bad else None,
         "findings": report.findings + [f"Unknown: {report.doubt}."] * (report.verdict == "unknown"),
-        "stages": [
-            _stage(number, stage, report[stage]) for number, stage in enumerate(trace.stages)
-        ],
+        "suspects": [trace.position(stage) for stage in report.suspects],
+        "stages": [_stage(number, stage, report) for number, stage in enumerate(trace.stages)],
     }
 
 
-def _stage(number: int, stage: Stage, result: Result) -> dict[str, Any]:
+def _stage(number: int, stage: Stage, report: Report) -> dict[str, Any]:
+    result = report[stage]
     witness = result.witness
     return {
         "index": number,
         "name": stage.name,
         "level": stage.level,
+        "function": report.culprit(stage).function or None,
+        "unchanged": stage.unchanged,
+        "parts": [
+            {
+                "function": each.function,
+                "status": report[each].status,
+                "reason": report[each].reason,
+            }
+            for each in stage.parts
+        ],
         "status": result.status,
         "reason": result.reason,
         "checked": result.checked,
@@ -120,15 +130,22 @@ def as_lines(report: Report, brief: bool = False) -> Iterator[tuple[str, str]]:
     yield f"{MARKS[verdict]} {trace.name}: {verdict}, {headline}", verdict
     width = min(max((len(stage.name) for stage in trace.stages), default=0), 32)
     levels = max([5, *(len(stage.level) for stage in trace.stages)])
-    for status, group in itertools.groupby(trace.stages, lambda stage: report[stage].status):
+    first_bad, function = report.first_bad, ""
+    listed = [each for each in trace.stages if each is first_bad or not (each.host or each.same_as)]
+    for status, group in itertools.groupby(listed, lambda stage: report[stage].status):
         stages = list(group)
         hidden = stages[LONGEST_RUN // 2 : -1] if len(stages) > LONGEST_RUN else []
+        skipped = set(hidden)
         for stage in stages:
-            if stage not in hidden:
+            if stage not in skipped:
+                if function != (function := report.culprit(stage).function) and function:
+                    yield f"  @{function}", ""
                 name = f"{trace.position(stage):3} {stage.name:{width}}"
                 row = f"{name} {stage.level:{levels}} {status:9}"
                 yield f"  {MARKS[status]} {row} {summary(report[stage])}".rstrip(), status
             elif stage is hidden[0]:
                 yield f"  {MARKS[status]}     ... {len(hidden)} more, all {status}", status
+    if unlisted := len(trace.stages) - len(listed):
+        yield f"  Not listed: {unlisted:,} stages that change no kernel.", ""
     for finding in report.findings:
         yield f"  * {finding}", ""

@@ -1,7 +1,7 @@
 """From the results of its stages to the verdict on a trace."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from kerneldbg.check.result import Result
@@ -9,16 +9,50 @@ from kerneldbg.trace.stage import Stage
 from kerneldbg.trace.trace import Trace
 
 Verdict = Literal["pass", "fail", "unknown"]
+MOST_NAMED = 8
 PENDING = Result("not_run", "it has not been checked")
+
+
+def overall(own: Result, parts: Mapping[Stage, Result]) -> Result:
+    """The result of a stage that changed several functions: its own, unless another's fails."""
+    for part, result in parts.items():
+        if result.fails and not own.fails:
+            return replace(result, reason=f"@{part.function}: {result.reason}")
+    return own
 
 
 @dataclass(frozen=True)
 class Report:
     trace: Trace
     results: Mapping[Stage, Result]
+    # For a stage with parts, the result of its own function.
+    own_results: Mapping[Stage, Result] = field(default_factory=dict)
 
     def __getitem__(self, stage: Stage) -> Result:
         return self.results.get(stage, PENDING)
+
+    def own(self, stage: Stage) -> Result:
+        return self.own_results.get(stage) or self[stage]
+
+    def culprit(self, stage: Stage) -> Stage:
+        """The part that makes `stage` fail, or else the stage itself."""
+        return next((each for each in (stage, *stage.parts) if self.own(each).fails), stage)
+
+    @property
+    def _all(self) -> list[Stage]:
+        return [each for stage in self.trace.stages for each in (stage, *stage.parts)]
+
+    @property
+    def suspects(self) -> list[Stage]:
+        """The first bad stage, after those since the last good one that could not be run."""
+        if not (bad := self.first_bad):
+            return []
+        found = [stage := self.culprit(bad)]
+        # An invalid stage of a log is known to be the first: the compiler accepted the others.
+        if stage.function and self[bad].status != "invalid":
+            while (before := self.trace.earlier(stage)) and self.own(before).status == "not_run":
+                found.append(stage := before)
+        return found[::-1]
 
     @property
     def first_bad(self) -> Stage | None:
@@ -27,13 +61,14 @@ class Report:
     @property
     def doubt(self) -> str:
         """Why the trace cannot pass although nothing fails, if it cannot."""
-        stages = [stage for stage in self.trace.stages if stage.level != "asm"]
-        last = {self.trace.reference(stage): stage for stage in stages}.values()
+        if not self.trace.complete:
+            return "the rest of the file has not been read"
+        last = self.trace.endings()
         # Each stage of a manifest's case answers a question that no later one does.
-        needed = [*self.trace.given, *last] if self.trace.case else last
-        if stopped := next((stage for stage in needed if self[stage].status == "not_run"), None):
-            return f"stage {self.trace.title(stopped)} was not run: {self[stopped].reason}"
-        if not any(self[stage].status == "match" for stage in stages):
+        for stage in [*self.trace.given, *last] if self.trace.case else last:
+            if (result := self.own(stage)).status == "not_run":
+                return f"stage {self.trace.title(stage)} was not run: {result.reason}"
+        if not any(self.own(each).status == "match" for each in self._all if each.level != "asm"):
             return "there was nothing to compare"
         return "the result rests on a guess" if self.trace.guesses else ""
 
@@ -49,7 +84,7 @@ class Report:
 
     @property
     def findings(self) -> list[str]:
-        found = (finding for stage in self.trace.stages for finding in self[stage].findings)
+        found = (finding for stage in self._all for finding in self.own(stage).findings)
         return list(
             dict.fromkeys([*self._verified(), *self._blame(), *self.trace.findings, *found])
         )
@@ -58,15 +93,28 @@ class Report:
         bad = self.first_bad
         if bad and bad.level == "recorded" and self[self.trace.stages[1]].status == "match":
             return ["Our kernel and the reference agree. The recorded digest disagrees with both."]
+        if len(suspects := self.suspects) > 1:
+            titles = [self.trace.title(each) for each in suspects]
+            named = titles if len(titles) <= MOST_NAMED else [*titles[:3], "...", *titles[-3:]]
+            return [
+                f"Suspects: any of stages {titles[0]} to {titles[-1]} may have broken "
+                f"@{suspects[-1].function}, since only the last of the {len(titles)} that changed "
+                f"it could be run ({', '.join(named)})."
+            ]
+        if bad and bad.function and bad.name.startswith("before "):
+            return [
+                f"Stage {self.trace.title(bad)} was printed before its pass ran, "
+                "so the fault lies with a pass that ran earlier."
+            ]
         return []
 
     def _verified(self) -> list[str]:
         """Says what the matches amount to, reference by reference."""
         groups: dict[tuple[Stage, bool], list[Result]] = {}
-        for stage in self.trace.stages:
-            if self[stage].status == "match":
+        for stage in self._all:
+            if self.own(stage).status == "match" and not stage.same_as:
                 groups.setdefault((self.trace.reference(stage), bool(stage.source)), []).append(
-                    self[stage]
+                    self.own(stage)
                 )
         sentences = []
         for (reference, lowered), results in groups.items():
@@ -76,7 +124,8 @@ class Report:
             coverage = (
                 least.coverage if least.checked == least.total else f"at least {least.coverage}"
             )
+            function = f" of @{reference.function}" * bool(reference.function)
             sentences.append(
-                f"Verified: {count} stage {self.trace.title(reference)}, on {coverage}."
+                f"Verified: {count} stage {self.trace.title(reference)}{function}, on {coverage}."
             )
         return sentences

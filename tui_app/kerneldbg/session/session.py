@@ -11,7 +11,7 @@ from kerneldbg.check.given import fit_all
 from kerneldbg.check.result import Result
 from kerneldbg.check.settings import Settings
 from kerneldbg.check.trial import Observer
-from kerneldbg.check.verdict import Report
+from kerneldbg.check.verdict import Report, overall
 from kerneldbg.errors import InputError, KerneldbgError
 from kerneldbg.formats.load import load
 from kerneldbg.formats.source import ReadOptions
@@ -43,6 +43,10 @@ class Session(Lowerings):
         # A wary session runs a trace's foreign code only once the user has run one of its stages.
         self.wary = False
         self._trusted: set[Trace] = set()
+        # For a stage with parts, the result of its own function.
+        self.own_results: dict[Stage, Result] = {}
+        # For each trace, a number of leading stages that had results when last looked at.
+        self._checked: dict[Trace, int] = {}
 
     def __enter__(self) -> "Session":
         return self
@@ -54,9 +58,11 @@ class Session(Lowerings):
         self._pool.close()
         self.checker.close()
 
-    def open(self, paths: Sequence[str], name: str | None = None) -> list[Trace]:
-        """The traces in `paths`, or the one called `name`."""
-        traces = [trace for path in paths for trace in load(path, self.options)]
+    def open(
+        self, paths: Sequence[str], name: str | None = None, lazily: bool = False
+    ) -> list[Trace]:
+        """The traces in `paths`, or the one called `name`. `lazily` is as for `load`."""
+        traces = [trace for path in paths for trace in load(path, self.options, lazily)]
         if name is not None:
             names = [trace.name for trace in traces]
             if name not in names:
@@ -91,12 +97,27 @@ class Session(Lowerings):
     ) -> Result:
         if run:
             self._trust(trace)
+        for part in stage.parts:
+            if part not in self.results:
+                self.results[part] = self._check_own(trace, part)
+        result = self._check_own(trace, stage, run, observer)
+        if stage.parts:
+            self.own_results[stage] = result
+        self.results[stage] = overall(result, {part: self.results[part] for part in stage.parts})
+        return self.results[stage]
+
+    def _check_own(
+        self, trace: Trace, stage: Stage, run: bool = False, observer: Observer | None = None
+    ) -> Result:
+        """The result of the stage's own function, whatever became of its parts."""
+        trace.settle(stage)
         if self._must_hold(trace, stage):
-            result = _refusal(stage) or HELD
-        else:
-            result = self.checker.check(trace, stage, run, observer)
-        self.results[stage] = result
-        return result
+            return _refusal(stage) or HELD
+        if (original := stage.same_as) and not run:
+            if original not in self.results:
+                self.check(trace, original)
+            return self.own_results.get(original) or self.results[original]
+        return self.checker.check(trace, stage, run, observer)
 
     def _must_hold(self, trace: Trace, stage: Stage) -> bool:
         foreign = stage.foreign or trace.reference(stage).foreign
@@ -104,9 +125,21 @@ class Session(Lowerings):
 
     def _trust(self, trace: Trace) -> None:
         self._trusted.add(trace)
+        self._checked.pop(trace, None)
         for stage in trace.stages:
-            if self.results.get(stage) is HELD:
-                del self.results[stage]
+            together = (stage, *stage.parts)
+            if HELD in (self.own_results.get(stage), *map(self.results.get, together)):
+                for each in together:
+                    self.results.pop(each, None)
+
+    def _unchecked(self, trace: Trace) -> Stage | None:
+        """Goes on from the last one found. Results can be dropped, so it then looks at the rest."""
+        stages, start = trace.stages, self._checked.get(trace, 0)
+        for number in itertools.chain(range(start, len(stages)), range(min(start, len(stages)))):
+            if stages[number] not in self.results:
+                self._checked[trace] = number
+                return stages[number]
+        return None
 
     def _needs_lowering(self, trace: Trace) -> Stage | None:
         kernel = self.lone_kernel(trace)
@@ -114,7 +147,7 @@ class Session(Lowerings):
         return kernel if sound and len(trace.stages) == 1 else None
 
     def finished(self, trace: Trace) -> bool:
-        return all(s in self.results for s in trace.stages) and not self._needs_lowering(trace)
+        return trace.complete and not self._unchecked(trace) and not self._needs_lowering(trace)
 
     def check_next(self, trace: Trace, on_stage: Callable[[Stage], None] = lambda _: None) -> bool:
         """Takes one step towards the verdict on `trace`. False if there is none left to take."""
@@ -125,11 +158,11 @@ class Session(Lowerings):
         elif kernel := self._needs_lowering(trace):
             self.checker.runner.start()
             self.lower(trace, kernel)
-        elif stage := next((each for each in trace.stages if each not in self.results), None):
+        elif stage := self._unchecked(trace):
             on_stage(stage)
             self.check(trace, stage)
         else:
-            return False
+            return trace.more()
         return True
 
     def check_all(self, trace: Trace, on_stage: Callable[[Stage], None] = lambda _: None) -> Report:
@@ -169,7 +202,7 @@ class Session(Lowerings):
         self.checker.runner.cancel.clear()
 
     def report(self, trace: Trace) -> Report:
-        return Report(trace, self.results)
+        return Report(trace, self.results, self.own_results)
 
     def run(self, stage: Stage, repeat: int = 1, case: Case | None = None) -> Execution:
         """A stage of a manifest's `case` runs on that case's input, unless the user gave one."""

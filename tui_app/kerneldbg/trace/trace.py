@@ -24,6 +24,31 @@ class Trace:
         self.case: Case | None = None
         # The parts of its file that could not be read, each with its place and the cause.
         self.unread: list[str] = []
+        # False while the rest of a long file is still to be indexed by `more`.
+        self.complete = True
+        # The stages that are not our lowering of another.
+        self.given: list[Stage] = []
+        self._lowerings: dict[Stage, list[Stage]] = {}
+
+    def more(self) -> bool:
+        """Adds the next few stages of a long file. False if there were none left to add."""
+        return False
+
+    def drain(self) -> None:
+        while self.more():
+            pass
+
+    def settle(self, stage: Stage) -> None:
+        """Works out the reference of `stage`, where that was put off because it takes time."""
+
+    def endings(self) -> list[Stage]:
+        """The last form of each kernel. The trace cannot pass unless they ran."""
+        stages = (stage for stage in self.stages if stage.level != "asm")
+        return list({self.reference(stage): stage for stage in stages}.values())
+
+    def earlier(self, stage: Stage) -> Stage | None:
+        """The form that the code of `stage` had before."""
+        return self.parent(stage)
 
     def note(self, finding: str) -> None:
         if finding not in self.findings:
@@ -40,10 +65,16 @@ class Trace:
         """`reference` is what it must equal: by default the stage it lowers, or its parent's."""
         reference = reference or stage.source or (parent and self.reference(parent)) or stage
         self.graph.add_node(stage, position=len(self.stages), reference=reference)
+        for part in stage.parts:
+            self.graph.add_node(part, position=len(self.stages), reference=part)
         if parent:
             self.graph.add_edge(parent, stage)
-        self.stages.append(stage)
+        self._list(stage)
         return stage
+
+    def _list(self, stage: Stage) -> None:
+        self.stages.append(stage)
+        (self._lowerings.setdefault(stage.source, []) if stage.source else self.given).append(stage)
 
     def extend(self, stages: Iterable[Stage], parent: Stage | None = None) -> None:
         for stage in stages:
@@ -53,8 +84,14 @@ class Trace:
         """The stages that remain close up."""
         self.graph.remove_nodes_from(stages)
         self.stages = [stage for stage in self.stages if stage in self.graph]
+        self.given = [stage for stage in self.given if stage in self.graph]
+        self._lowerings = {
+            source: [stage for stage in lowered if stage in self.graph]
+            for source, lowered in self._lowerings.items()
+        }
         for position, stage in enumerate(self.stages):
-            self.graph.nodes[stage]["position"] = position
+            for each in (stage, *stage.parts):
+                self.graph.nodes[each]["position"] = position
 
     def position(self, stage: Stage) -> int:
         return int(self.graph.nodes[stage]["position"])
@@ -69,13 +106,8 @@ class Trace:
     def title(self, stage: Stage) -> str:
         return f"{self.position(stage)} {stage.name}"
 
-    @property
-    def given(self) -> list[Stage]:
-        """The stages that are not our lowering of another."""
-        return [stage for stage in self.stages if not stage.source]
-
     def lowering(self, source: Stage) -> list[Stage]:
-        return [stage for stage in self.stages if stage.source is source]
+        return list(self._lowerings.get(source, ()))
 
     def find(self, key: str) -> Stage:
         """The stage with this position or, failing that, the first with this name."""

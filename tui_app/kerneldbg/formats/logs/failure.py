@@ -53,7 +53,7 @@ def read(source: Source, _: ReadOptions) -> list[Trace]:
     return list(traces.values()) or [_unexplained(source, text, errors, obstacle)]
 
 
-def _quoted(error: Diagnostic) -> str:
+def quoted(error: Diagnostic) -> str:
     message = error.message.partition(" #hal.executable.target")[0]
     return message[:LONGEST_MESSAGE] + "..." * (len(message) > LONGEST_MESSAGE)
 
@@ -61,7 +61,7 @@ def _quoted(error: Diagnostic) -> str:
 def _unexplained(source: Source, text: str, errors: list[Diagnostic], obstacle: str) -> Trace:
     """The log itself, open at its first error."""
     trace = Trace(source.stem, source.name)
-    reason = f"line {errors[0].line}: the compiler reports: {_quoted(errors[0])}"
+    reason = f"line {errors[0].line}: the compiler reports: {quoted(errors[0])}"
     error = InvalidError(reason, tuple(each.line - 1 for each in errors))
     trace.selected = trace.add(
         Stage("failed", "mlir", lambda: Listing.of("mlir", text), failing(error))
@@ -102,7 +102,7 @@ class _Failure:
             if error.severity == "error" and any(
                 f"'llvm.{each.instruction.name}'" in error.message for each in self.faults
             ):
-                trace.note(f"The compiler reports, at line {error.line}: {_quoted(error)}")
+                trace.note(f"The compiler reports, at line {error.line}: {quoted(error)}")
                 break
         trace.note(assumption)
         if any(lost_format(each.instruction, self.function) for each in self.faults):

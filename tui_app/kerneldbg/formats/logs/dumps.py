@@ -1,0 +1,135 @@
+"""Cuts a log into dumps in one pass. Their text goes to a temporary file, not into memory."""
+
+import os
+import re
+import tempfile
+import weakref
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+
+from kerneldbg import limits
+from kerneldbg.errors import InputError
+from kerneldbg.formats.logs import diagnostics
+from kerneldbg.formats.logs.diagnostics import Diagnostic
+from kerneldbg.formats.logs.headers import HEADER, Header, read_header
+from kerneldbg.formats.source import Source
+
+LONGEST_DUMP = 8 * limits.KERNEL_FILE_BYTES
+MOST_DIAGNOSTICS = 50
+_DIAGNOSTIC = re.compile(r"\n(?=\S)[^\n]{0,500}?: (?:error|warning|remark): ")
+# A dump of MLIR is one op, and the aliases of its locations may follow it.
+_MLIR_END = re.compile(r"\n\}[^\n]*(?<![{(])$(?:\n+[#!][\w$.]+ = [^\n]*)*", re.M)
+_LLVM_END = re.compile(
+    r"\n(?:LLVM ERROR|PLEASE submit|Stack dump|\S+: (?:error|warning|remark): |\S+: \S+:\d+: )"
+)
+
+
+class Spool:
+    """Any thread may read while one writes. The file has no name, so nothing is left behind."""
+
+    def __init__(self) -> None:
+        self._file = tempfile.TemporaryFile()  # noqa: SIM115
+        weakref.finalize(self, self._file.close)
+
+    def write(self, text: str) -> range:
+        start = self._file.tell()
+        self._file.write(text.encode(errors="replace"))
+        self._file.flush()
+        return range(start, self._file.tell())
+
+    def read(self, place: range) -> str:
+        return os.pread(self._file.fileno(), len(place), place.start).decode()
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Dump:
+    header: Header
+    # The number of its first line in its file.
+    line: int
+    spool: Spool
+    place: range
+    # What the compiler reported while the pass ran.
+    diagnostics: tuple[Diagnostic, ...] = ()
+
+    @property
+    def text(self) -> str:
+        return self.spool.read(self.place)
+
+
+class Splitter:
+    def __init__(self) -> None:
+        self._spool = Spool()
+        # Diagnostics come before the dump of the pass that made them, so they wait here for it.
+        self.pending: list[Diagnostic] = []
+
+    def dumps(self, sources: Iterable[Source]) -> Iterator[tuple[Dump, str]]:
+        """Each dump with its text, which the caller should not keep."""
+        for source in sources:
+            for header, line, body in _sections(source):
+                if header is None:
+                    self._hold(body, line)
+                    continue
+                text = body.lstrip("\n")
+                line += len(body) - len(text)
+                if header.language == "llvm" and re.match(r"module\b|func[ .]|#\w+ = ", text):
+                    header = replace(header, language="mlir")
+                if header.language == "mlir":
+                    text = _indented(text)
+                end = _end_of_ir(text, header)
+                text, rest = text[:end].rstrip(), text[end:]
+                own: tuple[Diagnostic, ...] = ()
+                if not header.before:
+                    own, self.pending = tuple(self.pending), []
+                yield Dump(header, line, self._spool, self._spool.write(text), own), text
+                self._hold(rest, line + body.lstrip("\n").count("\n") - rest.count("\n"))
+
+    def _hold(self, text: str, line: int) -> None:
+        for each in diagnostics.scan(text) if text.strip() else ():
+            if len(self.pending) < MOST_DIAGNOSTICS or each.severity == "error":
+                first = each.operation.partition("\n")[0]
+                self.pending.append(replace(each, line=each.line + line - 1, operation=first))
+        del self.pending[2 * MOST_DIAGNOSTICS :]
+
+
+def _sections(source: Source) -> Iterator[tuple[Header | None, int, str]]:
+    """Each header, the number of the line after it, and the text as far as the next one."""
+    header: Header | None = None
+    pieces: list[str] = []
+    line = 1
+    for chunk in source.chunks():
+        start = 0
+        for found in HEADER.finditer(chunk):
+            body = "".join([*pieces, chunk[start : found.start()]])
+            yield header, line, body
+            header, pieces, start = read_header(found), [], found.end()
+            line += body.count("\n") + 1
+        pieces.append(chunk[start:])
+        if sum(map(len, pieces)) > LONGEST_DUMP:
+            raise InputError(
+                f"{source.name}: line {line}: one dump is over the limit of {LONGEST_DUMP >> 20} MiB"
+            )
+    yield header, line, "".join(pieces)
+
+
+def _end_of_ir(text: str, header: Header) -> int:
+    if header.omitted:
+        return 0
+    if header.language == "llvm":
+        stop = _LLVM_END.search(text)
+        return stop.start() if stop else len(text)
+    closed = _MLIR_END.search(text)
+    end = closed.end() if closed else len(text)
+    stop = _DIAGNOSTIC.search(text, 0, end)
+    return stop.start() if stop else end
+
+
+def _indented(text: str) -> str:
+    """Restores the indentation that pasting lost, since functions are found by it."""
+    if "\n " in text or "\n\t" in text:
+        return text
+    lines, depth = [], 0
+    for line in text.split("\n"):
+        lines.append("  " * (depth - line.startswith(("}", "^"))) + line)
+        code = re.sub(r'"[^"]*"', "", line)
+        depth = max(depth + code.count("{") - code.count("}"), 0)
+    return "\n".join(lines)

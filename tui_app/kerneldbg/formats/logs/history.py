@@ -1,0 +1,210 @@
+"""Follows each function through a log: where it was shown, where it changed, what it became."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass, field
+
+from kerneldbg.formats.logs.dumps import Dump
+from kerneldbg.formats.logs.symbols import Scanner, Symbol, digest
+
+_OUTER_OP = re.compile(r'^"?(?:builtin\.)?([a-z][\w.]*)', re.M)
+_LOOP = re.compile(r"^; (?:Preheader|Loop):", re.M)
+
+
+@dataclass(eq=False)
+class Function:
+    """One function, under whichever names."""
+
+    name: str
+    latest: Version | None = None
+    # The last dump that showed it.
+    shown: Sighting | None = None
+    # It was inlined or merged into another, so its last form is not what the compiler emits.
+    dropped: bool = False
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Version:
+    """A function, from the dump that changed it until the next that does."""
+
+    function: Function
+    symbol: Symbol
+    dump: Dump
+    previous: Version | None
+    # Covers all that it calls and reads, too.
+    digest: bytes
+    # The latest definitions of those.
+    needs: tuple[tuple[Dump, Symbol], ...] = ()
+    # The last dump before it of a whole module.
+    module: Dump | None = None
+    # The dump shows one of its loops and no more.
+    partial: bool = False
+
+
+@dataclass(slots=True, eq=False)
+class Sighting:
+    """What one dump adds to the history."""
+
+    dump: Dump
+    # The op that encloses the rest. Empty where that is a function.
+    scope: str
+    functions: dict[Function, range] = field(default_factory=dict)
+    # Kernels come before host code.
+    changed: list[Version] = field(default_factory=list)
+    # The version that the dump is about, and the last dump that showed its function.
+    subject: Version | None = None
+    parent: Sighting | None = None
+    # Not even the text round its functions has changed.
+    unchanged: bool = False
+
+
+class History:
+    def __init__(self) -> None:
+        self.functions: dict[str, Function] = {}
+        self._scanner = Scanner()
+        self._definitions: dict[str, tuple[Dump, Symbol]] = {}
+        self._surroundings: dict[tuple[object, ...], bytes] = {}
+        self._module: Dump | None = None
+        self._last: Sighting | None = None
+
+    def add(self, dump: Dump, text: str) -> Sighting:
+        symbols = list(self._scanner.symbols(dump, text))
+        self._definitions.update((each.name, (dump, each)) for each in symbols)
+        sighting = Sighting(dump, _scope(dump, text))
+        names = {each.name for each in symbols}
+        for symbol in symbols:
+            if symbol.kind != "global":
+                self._see(self._identify(symbol, names, sighting), symbol, sighting)
+        if dump.header.language == "llvm" and not symbols and _LOOP.search(text):
+            self._see_loop(sighting, text)
+        sighting.changed.sort(key=lambda version: version.symbol.kind == "host")
+        sighting.subject = subject = self._subject(sighting)
+        sighting.parent = (subject and subject.function.shown) or (
+            self._last if sighting.scope or not subject else None
+        )
+        same_surroundings = self._same_surroundings(sighting, text)
+        sighting.unchanged = same_surroundings and not (sighting.changed or dump.header.failed)
+        self._note_dropped(sighting)
+        for function in sighting.functions:
+            function.shown, function.dropped = sighting, False
+        if sighting.scope == "module":
+            self._module = dump
+        if text:
+            self._last = sighting
+        return sighting
+
+    def _identify(self, symbol: Symbol, names: set[str], sighting: Sighting) -> Function:
+        key = symbol.name
+        # Each target of one executable has a function of the same name.
+        while self.functions.get(key) in sighting.functions:
+            key += "'"
+        if key not in self.functions:
+            absent = (each for each in self.functions.values() if each.name not in names)
+            renamed = next((each for each in absent if _became(each, symbol, sighting)), None)
+            self.functions[key] = self.functions.pop(renamed.name) if renamed else Function(key)
+            self.functions[key].name = key
+        return self.functions[key]
+
+    def _see(self, function: Function, symbol: Symbol, sighting: Sighting) -> None:
+        sighting.functions[function] = symbol.lines
+        needs = self._needs(symbol) if symbol.kind == "kernel" else ()
+        summary = symbol.digest + b"".join(each.digest for _, each in needs)
+        latest = function.latest
+        if not latest or (latest.digest, latest.symbol.name) != (summary, symbol.name):
+            function.latest = Version(
+                function, symbol, sighting.dump, latest, summary, needs, self._module
+            )
+            sighting.changed.append(function.latest)
+
+    def _needs(self, symbol: Symbol) -> tuple[tuple[Dump, Symbol], ...]:
+        found: dict[str, tuple[Dump, Symbol]] = {}
+        names = list(symbol.uses)
+        while names:
+            name = names.pop()
+            if name in self._definitions and name not in found and name != symbol.name:
+                found[name] = self._definitions[name]
+                names += found[name][1].uses
+        return tuple(found.values())
+
+    def _see_loop(self, sighting: Sighting, text: str) -> None:
+        """Older headers do not name a loop's function, which is then the last one shown."""
+        named = re.search(r" in function (\S+)", sighting.dump.header.unit)
+        last = self._last and self._last.subject
+        function = self.functions.get(named[1]) if named else last.function if last else None
+        if not (function and (latest := function.latest)):
+            return
+        sighting.functions[function] = lines = range(text.count("\n") + 1)
+        known = latest.dump.text.split("\n")[latest.symbol.lines.start : latest.symbol.lines.stop]
+        if not _blocks(text) <= _blocks("\n".join(known)):
+            symbol = Symbol(latest.symbol.name, "kernel", lines, digest(text), ())
+            function.latest = Version(
+                function, symbol, sighting.dump, latest, symbol.digest, (), self._module, True
+            )
+            sighting.changed.append(function.latest)
+
+    def _subject(self, sighting: Sighting) -> Version | None:
+        """What the pass changed or, failing that, what it ran on, or the kernel changed last."""
+        named = self.functions.get(sighting.dump.header.unit.strip("()"))
+        if sighting.changed:
+            own = (each for each in sighting.changed if each.function is named)
+            # A caller counts as changed along with its callee, but the callee is the news.
+            edited = (
+                each
+                for each in sighting.changed
+                if not each.previous or each.previous.symbol.digest != each.symbol.digest
+            )
+            return next(own, None) or next(edited, sighting.changed[0])
+        if named:
+            return named.latest
+        if sighting.dump.header.omitted and self._last:
+            return self._last.subject
+        return max(
+            (each.latest for each in sighting.functions if each.latest),
+            key=lambda each: (each.symbol.kind == "kernel", each.dump.place.start),
+            default=None,
+        )
+
+    def _same_surroundings(self, sighting: Sighting, text: str) -> bool:
+        """Whether the text outside its functions is as in the last dump of the same scope."""
+        if not sighting.scope:
+            return bool(sighting.functions) or not text
+        lines = text.split("\n")
+        for span in reversed(sighting.functions.values()):
+            del lines[span.start : span.stop]
+        key, summary = (sighting.scope, *sighting.functions), digest("\n".join(lines))
+        before, self._surroundings[key] = self._surroundings.get(key), summary
+        return before == summary
+
+    def _note_dropped(self, sighting: Sighting) -> None:
+        if sighting.scope != "module":
+            return
+        kept = (each for each in sighting.functions if each.latest and each.shown)
+        kernels = [each for each in kept if each.latest and each.latest.symbol.kind == "kernel"]
+        for earlier in {each.shown for each in kernels}:
+            if earlier and earlier.scope == "module":
+                for function in earlier.functions:
+                    function.dropped |= function.shown is earlier
+
+
+def _scope(dump: Dump, text: str) -> str:
+    if dump.header.language == "llvm":
+        whole = text.startswith(("; ModuleID", "source_filename", "target "))
+        return "module" if whole else ""
+    outer = _OUTER_OP.search(text)
+    return "" if not outer or outer[1].endswith(("func", "initializer")) else outer[1]
+
+
+def _became(function: Function, symbol: Symbol, sighting: Sighting) -> bool:
+    """Whether `symbol` is `function` under a new name. A wrong guess would be a false alarm."""
+    if not function.latest or not function.shown or function in sighting.functions:
+        return False
+    if re.search(r"dispatch_\d+$", function.name):
+        return symbol.name.startswith(f"{function.name}_")
+    same_scope = sighting.scope and function.shown.scope == sighting.scope
+    return bool(same_scope) and function.latest.symbol.digest == symbol.digest
+
+
+def _blocks(text: str) -> set[str]:
+    code = re.sub(r"(?m)^(?:define .*|\}|;.*)$| *;.*", "", text)
+    return {block.strip() for block in re.split(r"\n(?=[\w$.-]+:)", code)} - {""}

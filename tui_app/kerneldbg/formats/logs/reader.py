@@ -1,0 +1,180 @@
+"""A pass log as one trace, with a stage for each dump."""
+
+import itertools
+import re
+import threading
+from collections.abc import Sequence
+from functools import partial
+from pathlib import Path
+from typing import NoReturn
+
+from kerneldbg.errors import InputError, NotRunnableError
+from kerneldbg.formats.logs import faults
+from kerneldbg.formats.logs.code import Compiler
+from kerneldbg.formats.logs.dumps import Splitter
+from kerneldbg.formats.logs.headers import HEADER
+from kerneldbg.formats.logs.history import History, Sighting, Version
+from kerneldbg.formats.source import ReadOptions, Source
+from kerneldbg.ir.listing import Line, Listing
+from kerneldbg.trace.diff import Sectioned
+from kerneldbg.trace.stage import Stage, failing
+from kerneldbg.trace.trace import Trace
+
+# One call of `more` ends after this many dumps, or this many characters.
+BATCH_DUMPS, BATCH_CHARACTERS = 40, 1 << 19
+_TREE_FILE = re.compile(r"((?:\d+[_-])+).*\.(?:mlir|ll)")
+_HOST = NotRunnableError("it is host code, which launches kernels")
+_NO_FUNCTION = NotRunnableError("it shows no function")
+
+
+def recognises(head: str) -> bool:
+    return "IR Dump" in head and bool(HEADER.search(head))
+
+
+def read(source: Source, options: ReadOptions) -> list[Trace]:
+    return [Log(source.stem, source.name, [source], options)]
+
+
+def tree_files(files: Sequence[Path]) -> list[Path]:
+    """The files that hold one dump each, in the order in which the compiler numbered them."""
+    numbered = sorted(
+        ([int(each) for each in re.findall(r"\d+", name[1])], file)
+        for file in files
+        if (name := _TREE_FILE.fullmatch(file.name)) and HEADER.match(Source.at(file).head)
+    )
+    return [file for _, file in numbered]
+
+
+def read_tree(folder: Path, files: Sequence[Path], options: ReadOptions) -> Trace:
+    return Log(folder.resolve().name, str(folder), files, options)
+
+
+class Log(Trace):
+    """It grows as the file is indexed, and learns a stage's reference when that is asked for."""
+
+    def __init__(
+        self, name: str, path: str, sources: Sequence[Source | Path], options: ReadOptions
+    ) -> None:
+        super().__init__(name, path)
+        self._splitter, self._history = Splitter(), History()
+        self._dumps = self._splitter.dumps(
+            Source.at(each) if isinstance(each, Path) else each for each in sources
+        )
+        self._compiler = Compiler(options)
+        self._indexing = threading.Lock()
+        self._showing: dict[Sighting, Stage] = {}
+        self._stage_of: dict[Version, Stage] = {}
+        self._version_of: dict[Stage, Version] = {}
+        self.complete = False
+        self.more()
+        if not self.stages:
+            raise InputError(f"{path}: line 1: no header in this log is followed by a dump")
+
+    def more(self) -> bool:
+        with self._indexing:
+            if self.complete:
+                return False
+            size = 0
+            try:
+                for count, (dump, text) in enumerate(self._dumps, 1):
+                    self._add(self._history.add(dump, text))
+                    if count == BATCH_DUMPS or (size := size + len(text)) > BATCH_CHARACTERS:
+                        return True
+            except InputError as error:
+                if not self.stages:
+                    raise
+                self.unread.append(str(error))
+            self._finish()
+            return True
+
+    def _finish(self) -> None:
+        errors = [each for each in self._splitter.pending if each.severity == "error"]
+        if errors and not any(each.dump.header.failed for each in self._showing):
+            self.guess(f"After the last dump, {faults.reported(errors[0])}")
+        self.complete = True
+
+    def _add(self, sighting: Sighting) -> None:
+        header, subject = sighting.dump.header, sighting.subject
+        stage = self._stage(sighting, subject)
+        stage.unchanged = sighting.unchanged
+        stage.parts = tuple(
+            self._stage(sighting, each)
+            for each in sighting.changed
+            if each is not subject and each.symbol.kind == "kernel"
+        )
+        if header.failed:
+            stage.build = partial(self._fail, sighting)
+            stage.same_as, stage.host, stage.note = None, False, "The pass failed"
+        for diagnostic in sighting.dump.diagnostics:
+            if diagnostic.severity == "error" and not header.failed:
+                self.note(f"In stage {len(self.stages)}, {faults.reported(diagnostic)}")
+        parent = self._showing[sighting.parent] if sighting.parent else None
+        self._showing[sighting] = self.add(stage, parent, stage)
+
+    def _stage(self, sighting: Sighting, version: Version | None) -> Stage:
+        header = sighting.dump.header
+        render = partial(_listing, sighting, version)
+        stage = Stage(header.title, header.language, render, failing(_NO_FUNCTION), host=True)
+        if version:
+            stage.function = stage.note = version.symbol.name
+            stage.host = version.symbol.kind == "host"
+            stage.foreign = not stage.host
+            stage.build = failing(_HOST) if stage.host else partial(self._compiler.code, version)
+            stage.same_as = self._stage_of.get(version)
+            self._stage_of.setdefault(version, stage)
+            self._version_of[stage] = version
+        return stage
+
+    def _fail(self, sighting: Sighting) -> NoReturn:
+        errors = (
+            diagnostic
+            for each in itertools.takewhile(
+                lambda each: each.dump.header.failed,
+                itertools.dropwhile(lambda each: each is not sighting, reversed([*self._showing])),
+            )
+            for diagnostic in each.dump.diagnostics
+            if diagnostic.severity == "error"
+        )
+        raise faults.invalid(sighting.dump, next(errors, None))
+
+    def settle(self, stage: Stage) -> None:
+        if not (version := self._version_of.get(stage)) or stage.host:
+            return
+        if version.dump.header.failed:
+            return
+        lineage = self._compiler.lineage(version)
+        if not lineage.reference:
+            return
+        reference = self._stage_of[lineage.reference]
+        self.graph.nodes[stage]["reference"] = reference
+        if lineage.restarts:
+            self.note(
+                f"Stage {self.title(reference)} changes the interface of @{reference.function}, so "
+                "it is a new reference, and was not compared with the stages before it."
+            )
+
+    def earlier(self, stage: Stage) -> Stage | None:
+        version = self._version_of.get(stage)
+        if not (version and version.previous):
+            return None
+        return self._stage_of.get(version.previous)
+
+    def endings(self) -> list[Stage]:
+        latest = (each.latest for each in [*self._history.functions.values()] if not each.dropped)
+        return [self._stage_of[each] for each in latest if each and each.symbol.kind == "kernel"]
+
+
+def _listing(sighting: Sighting, version: Version | None) -> Listing:
+    dump, functions = sighting.dump, dict(sighting.functions)
+    if dump.header.omitted and version:
+        # The log leaves out text that it has printed before.
+        dump, span = version.dump, version.symbol.lines
+        lines = dump.text.split("\n")[span.start : span.stop]
+        rows, first = [Line(each) for each in lines], dump.line + span.start
+        functions = {version.function: range(len(rows))}
+    else:
+        lines, first = dump.text.split("\n"), dump.line
+        notes = faults.margin_notes(dump, lines)
+        rows = [Line(text, note=notes.get(number, "")) for number, text in enumerate(lines)]
+    subject = version and version.function
+    return Sectioned(dump.header.language, rows, first, {**functions}, subject, sighting.scope)

@@ -1,0 +1,117 @@
+"""Finds the functions and globals of a dump without parsing it, and tells when they changed."""
+
+import hashlib
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Literal
+
+from kerneldbg.formats.logs.dumps import Dump
+
+Kind = Literal["kernel", "host", "global"]
+
+_NAME = r'@("[^"\n]*"|[\w$.-]+)'
+_SYMBOL = re.compile(_NAME)
+_MLIR_DEFINITION = re.compile(
+    r'\n([ \t]*+)"?(\w+\.func|func(?= )|util\.initializer|memref\.global|llvm\.mlir\.global)\b(.*)'
+)
+_LLVM_DEFINITION = re.compile(r"\n()(define|(?=@))(.*)")
+_GENERIC_NAME = re.compile(r'sym_name = "([^"]*)"')
+_ALIAS = re.compile(r"\n([#!][\w$.]+) = (.*)")
+_ALIAS_USE = re.compile(r"[#!][\w$.]++(?!<)")
+_LLVM_GROUP = re.compile(r"\nattributes (#\d+) = (.*)")
+_LOCAL = {
+    "mlir": re.compile(r"([%^][\w$.-]+)"),
+    "llvm": re.compile(r"(%[\w$.-]+)"),
+}
+_COMMENTARY = {
+    "mlir": re.compile(r" loc\(#loc\d*\)|  // (?:pred|\d+ preds|no pred).*"),
+    "llvm": re.compile(r",? ![\w.]+ !\d+| *; preds = .*"),
+}
+_LLVM_LABEL = re.compile(r"\n(?=[\w$.-]+:)")
+_HOST = re.compile(
+    r"!(?:hal\.(?:buffer|device|fence|command_buffer|executable)|stream\.(?:resource|timepoint)"
+    r"|vm\.|util\.(?:buffer|list))|flow\.dispatch[ (\"]|flow\.dispatch\.(?:region|workgroups)"
+)
+
+
+@dataclass(frozen=True, slots=True)
+class Symbol:
+    """A definition, as one dump shows it. `lines` count from 0 in the dump."""
+
+    name: str
+    kind: Kind
+    lines: range
+    # Equal for two definitions that differ only in their names, numbering and indentation.
+    digest: bytes
+    uses: tuple[str, ...]
+
+
+class Scanner:
+    """Most of a log repeats itself, so what it found is kept under a hash of the exact text."""
+
+    def __init__(self) -> None:
+        self._known: dict[bytes, tuple[Kind, bytes, tuple[str, ...]]] = {}
+
+    def symbols(self, dump: Dump, text: str) -> Iterator[Symbol]:
+        language, text = dump.header.language, f"\n{text}"
+        mlir = language == "mlir"
+        aliases = dict((_ALIAS if mlir else _LLVM_GROUP).findall(text))
+        context = digest(repr(aliases))
+        pattern, at, line = _MLIR_DEFINITION if mlir else _LLVM_DEFINITION, 0, 0
+        while found := pattern.search(text, at):
+            indent, op, rest = found.groups()
+            line += text.count("\n", at, found.start())
+            at = found.end()
+            if has_body := rest.rstrip().endswith("{"):
+                closer = re.compile(rf"\n{indent}\}}.*").search(text, at)
+                at = closer.end() if closer else len(text)
+            body = text[found.start() : at]
+            lines = range(line, line := line + body.count("\n"))
+            is_global = op.endswith("global") or not op
+            if has_body or is_global:
+                name = _name(body, rest)
+                if (key := context + digest(body)) not in self._known:
+                    uses = dict.fromkeys(each.strip('"') for each in _SYMBOL.findall(body))
+                    self._known[key] = (
+                        "global" if is_global else _kind(op, body),
+                        digest(_canonical(body.replace(f"@{name}(", "@("), language, aliases)),
+                        tuple(each for each in uses if each != name),
+                    )
+                kind, summary, used = self._known[key]
+                yield Symbol(name or op, kind, lines, summary, used)
+
+
+def digest(text: str) -> bytes:
+    return hashlib.sha1(text.encode(errors="replace"), usedforsecurity=False).digest()
+
+
+def _name(body: str, first_line: str) -> str:
+    generic = first_line.startswith('"')
+    found = _GENERIC_NAME.search(body) if generic else _SYMBOL.search(first_line)
+    return found[1].strip('"') if found else ""
+
+
+def _kind(op: str, body: str) -> Kind:
+    host = op in ("vm.func", "util.initializer") or (op != "define" and _HOST.search(body))
+    return "host" if host else "kernel"
+
+
+def _canonical(body: str, language: str, aliases: Mapping[str, str]) -> str:
+    """Values are numbered in order of appearance, so swapping two operands is still a change."""
+    body = _COMMENTARY[language].sub("", body)
+    if language == "llvm":
+        body = _LLVM_LABEL.sub("\n%", body)
+    # An alias may use earlier ones. The depth is bounded for the sake of one that uses itself.
+    for _ in range(4 if aliases else 0):
+        expanded = _ALIAS_USE.sub(lambda use: aliases.get(use[0], use[0]), body)
+        if expanded == body or len(body := expanded) > 1 << 24:
+            break
+    parts = _LOCAL[language].split(body)
+    # LLVM spells its named types as it does values.
+    numbers = {
+        name: name if name.startswith(("%struct.", "%class.", "%union.")) else f"%{number}"
+        for number, name in enumerate(dict.fromkeys(parts[1::2]))
+    }
+    parts[1::2] = map(numbers.__getitem__, parts[1::2])
+    return "\n".join(map(str.strip, "".join(parts).split("\n")))
