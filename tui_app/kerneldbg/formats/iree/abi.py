@@ -5,7 +5,7 @@
 runs one workgroup. The wrapper takes buffers and a box, and runs the workgroups of that box.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from kerneldbg.lower.llvm.builder import FunctionBuilder, Value
@@ -15,6 +15,7 @@ WORKGROUP_STATE = ("i32", "i32", "i16", "i16", "i32", "ptr", "i32")
 # Fields of the dispatch state. The workgroup state starts with x, y and z.
 COUNTS, CONSTANTS, BINDINGS = (4, 5, 6), 9, 10
 ALIGNMENT = 64
+MOST_CONSTANTS = 64
 # Dispatches that want more say so in their export, which is rare on a CPU.
 LOCAL_BYTES = 1 << 20
 
@@ -60,26 +61,16 @@ def emit_wrapper(
     if prologue:
         arguments = ", ".join(map(str, [pointers[prologue[1]], *box]))
         builder.do(f"call void @{prologue[0]}({arguments})")
-    bindings = [Value("ptr", "null")] * (max(call.bindings) + 1)
-    for number, (name, offset) in call.bindings.items():
-        start = f"getelementptr i8, {pointers[name]}, i64 {-offset}"
-        bindings[number] = builder.make("ptr", start, f"binding{number}")
-    tables = [
-        _record(builder, "constants", [Value("i32", str(each)) for each in call.constants]),
-        _record(builder, "bindings", bindings),
-    ]
-    counts = [each.count for each in call.grid]
-    numbers = [1, 1, 1, len(call.constants), *counts, 1, len(bindings)]
-    fields = [*map(Value, DISPATCH_STATE, map(str, numbers)), *tables, Value("ptr", "null")]
-    state = _record(builder, "dispatch_state", fields)
-    environment = _record(builder, "environment", [Value("[64 x i64]", "zeroinitializer")])
-    local = builder.make("ptr", f"alloca [{LOCAL_BYTES} x i8], align {ALIGNMENT}", "local")
-    fields = [Value(each, "zeroinitializer") for each in WORKGROUP_STATE[:-2]]
-    workgroup = _record(builder, "workgroup", [*fields, local, Value("i32", str(LOCAL_BYTES))])
+    bindings = {
+        n: builder.make("ptr", f"getelementptr i8, {pointers[name]}, i64 {-offset}", f"binding{n}")
+        for n, (name, offset) in call.bindings.items()
+    }
+    records = states(builder, bindings, call.constants, [each.count for each in call.grid])
+    position: dict[int, Value] = {}
 
     def loops(dimension: int) -> None:
         if dimension < 0:
-            builder.make("i32", f"call i32 @{call.symbol}({environment}, {state}, {workgroup})")
+            call_workgroup(builder, call.symbol, records, [position[n] for n in range(3)])
             return
         name = "xyz"[dimension]
         first, stop = _range(builder, call.grid[dimension], box)
@@ -91,9 +82,7 @@ def emit_wrapper(
         builder.do(f"br label %{head}")
         builder.enter(head)
         phi_line, number = len(builder.lines), builder.fresh("i64", name)
-        narrow = WORKGROUP_STATE[dimension]
-        value = builder.make(narrow, f"trunc {number} to {narrow}")
-        builder.do(f"store {value}, {_field(builder, WORKGROUP_STATE, workgroup, dimension)}")
+        position[dimension] = number
         loops(dimension - 1)
         following = builder.make("i64", f"add {number}, 1", f"{name}_next")
         more = builder.make("i1", f"icmp slt {following}, {stop}")
@@ -105,6 +94,37 @@ def emit_wrapper(
     loops(2)
     builder.do("ret void")
     builder.finish([*map(str, pointers.values()), *map(str, box)])
+
+
+def states(
+    builder: FunctionBuilder,
+    bindings: Mapping[int, Value],
+    constants: Sequence[int],
+    counts: Sequence[int],
+) -> list[Value]:
+    """The three arguments of a dispatch function."""
+    pointers = [bindings.get(n, Value("ptr", "null")) for n in range(max(bindings) + 1)]
+    tables = [
+        _record(builder, "constants", [Value("i32", str(each)) for each in constants]),
+        _record(builder, "bindings", pointers),
+    ]
+    numbers = [1, 1, 1, len(constants), *counts, 1, len(pointers)]
+    fields = [*map(Value, DISPATCH_STATE, map(str, numbers)), *tables, Value("ptr", "null")]
+    state = _record(builder, "dispatch_state", fields)
+    environment = _record(builder, "environment", [Value("[64 x i64]", "zeroinitializer")])
+    local = builder.make("ptr", f"alloca [{LOCAL_BYTES} x i8], align {ALIGNMENT}", "local")
+    fields = [Value(each, "zeroinitializer") for each in WORKGROUP_STATE[:-2]]
+    workgroup = _record(builder, "workgroup", [*fields, local, Value("i32", str(LOCAL_BYTES))])
+    return [environment, state, workgroup]
+
+
+def call_workgroup(
+    builder: FunctionBuilder, symbol: str, records: Sequence[Value], position: Sequence[Value]
+) -> None:
+    for axis, number in enumerate(position):
+        value = builder.make(WORKGROUP_STATE[axis], f"trunc {number} to {WORKGROUP_STATE[axis]}")
+        builder.do(f"store {value}, {_field(builder, WORKGROUP_STATE, records[2], axis)}")
+    builder.make("i32", f"call i32 @{symbol}({', '.join(map(str, records))})")
 
 
 def _range(builder: FunctionBuilder, grid: GridAxis, box: list[Value]) -> tuple[str, str]:

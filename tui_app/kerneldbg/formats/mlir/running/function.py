@@ -1,0 +1,48 @@
+"""A function at any stage of its lowering, as a module that the one runner takes."""
+
+from kerneldbg.errors import InputError, InvalidError, NotRunnableError
+from kerneldbg.formats.mlir.operation import Operation
+from kerneldbg.formats.mlir.running import bindings, dispatch, lowered, plain
+from kerneldbg.formats.mlir.running.interface import Interface
+from kerneldbg.formats.mlir.running.machine import MALFORMED, Machine, Observer
+from kerneldbg.formats.mlir.running.scope import Scope
+from kerneldbg.ir.module import Module
+
+__all__ = ["Interface", "Scope", "interface_of", "module_for"]
+
+
+def interface_of(function: Operation, scope: Scope) -> Interface | None:
+    """None if the stage no longer has the types. NotRunnableError if we cannot supply them."""
+    place = f"line {function.line}: @{function.symbol}"
+    if not function.body:
+        raise NotRunnableError(f"{place} has no body")
+    try:
+        if bindings.is_dispatch(function):
+            return bindings.dispatch_interface(function)
+        return plain.interface(function, scope)
+    except (NotRunnableError, InputError) as error:
+        raise NotRunnableError(f"{place}: {error}") from None
+    except MALFORMED:
+        raise NotRunnableError(f"{place}: its interface is not as we expect") from None
+
+
+def module_for(
+    function: Operation, scope: Scope, interface: Interface, observer: Observer | None = None
+) -> Module:
+    """Its buffers are those of `interface`, which may be an earlier stage's.
+
+    Origins are lines of the file. The lines of an InvalidError count from the function's first.
+    """
+    machine = Machine(function, scope, observer)
+    machine.builder.origin = function.line
+    is_lowered = function.name == "llvm.func"
+    callee = lowered.translated(machine) if is_lowered else None
+    try:
+        if unsized := next((port for port in interface.ports if None in port.sizes), None):
+            raise NotRunnableError(f"the sizes of {unsized.name} are not known")
+        if not any(each.role == "output" for each in interface.buffers):
+            raise NotRunnableError("it returns, writes and prints nothing")
+        (dispatch if interface.is_dispatch else plain).call(machine, interface, callee)
+        return machine.finish()
+    except (NotRunnableError, InvalidError, InputError, *MALFORMED) as error:
+        raise machine.located(error) from error

@@ -1,0 +1,103 @@
+"""The buffers that a function reads and writes, and whether two stages agree on them."""
+
+from __future__ import annotations
+
+import itertools
+import math
+import operator
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Literal
+
+from kerneldbg.ir.loops import Buffer
+from kerneldbg.ir.numbers import F64, I64, Format
+
+Access = Literal["read", "write", "both"]
+MOST_PRINTED = 4096
+PRINTED = Buffer("printed", F64, (MOST_PRINTED,), "output")
+PRINTED_COUNT = Buffer("printed_count", I64, (), "output")
+
+
+@dataclass(frozen=True)
+class Port:
+    """An argument, a result, or a tensor that lies `offset` bytes into a binding.
+
+    A size or an offset is None where the stage does not say it.
+    """
+
+    name: str
+    type: Format
+    sizes: tuple[int | None, ...]
+    access: Access
+    binding: int | None = None
+    offset: int | None = 0
+    # Its type has an encoding, which a later pass turns into another layout.
+    encoded: bool = False
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return tuple(size or 0 for size in self.sizes)
+
+    @property
+    def bytes(self) -> int:
+        return math.prod(self.shape) * self.type.size
+
+    @property
+    def end(self) -> int:
+        return (self.offset or 0) + self.bytes
+
+    @property
+    def buffers(self) -> list[Buffer]:
+        """Its input, its output, or both in that order."""
+        read = Buffer(self.name, self.type, self.shape, "input")
+        name = f"{self.name}_out" if self.access == "both" else self.name
+        written = Buffer(name, self.type, self.shape, "output")
+        return {"read": [read], "write": [written], "both": [read, written]}[self.access]
+
+    def continues(self, earlier: Port) -> bool:
+        if self.binding != earlier.binding or (self.type != earlier.type and self.type.is_float):
+            return False
+        if earlier.encoded and not self.encoded and self.sizes != earlier.sizes:
+            return False
+        if self.binding is not None and len(self.sizes) == 1 and None not in earlier.sizes:
+            # A flattened subspan may start where its binding does.
+            if self.sizes == (None,) or (self.offset == 0 and self.end == earlier.end):
+                return True
+        ours, theirs = ({1, *itertools.accumulate(e.shape, operator.mul)} for e in (self, earlier))
+        return (
+            self.offset in (None, earlier.offset or 0)
+            and (self.type.size, self.bytes) == (earlier.type.size, earlier.bytes)
+            and (ours <= theirs or theirs <= ours)
+        )
+
+
+@dataclass(frozen=True)
+class Interface:
+    """`constants` are the push constants of a dispatch that are known, by their ordinal."""
+
+    ports: tuple[Port, ...]
+    constants: Mapping[int, int] = field(default_factory=dict, hash=False)
+    prints: bool = False
+
+    @property
+    def is_dispatch(self) -> bool:
+        return any(port.binding is not None for port in self.ports)
+
+    @property
+    def buffers(self) -> list[Buffer]:
+        own = [buffer for port in self.ports for buffer in port.buffers]
+        return own + [PRINTED, PRINTED_COUNT] * self.prints
+
+    def continues(self, earlier: Interface) -> bool:
+        """Whether a stage with this interface can run on the buffers of `earlier`."""
+        if not self.is_dispatch:
+            pairs = zip(self.ports, earlier.ports, strict=False)
+            return len(self.ports) == len(earlier.ports) and all(
+                ours.continues(theirs) and (ours.access == "write") == (theirs.access == "write")
+                for ours, theirs in pairs
+            )
+        return (
+            all(earlier.constants.get(n, 0) == value for n, value in self.constants.items())
+            and all(any(map(port.continues, earlier.ports)) for port in self.ports)
+            and all(any(port.continues(each) for port in self.ports) for each in earlier.ports)
+        )

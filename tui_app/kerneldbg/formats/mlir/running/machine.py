@@ -1,0 +1,127 @@
+"""Walks a function's ops, and hands each to the translation that is registered for it."""
+
+from __future__ import annotations
+
+import functools
+import importlib
+import pkgutil
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+from kerneldbg import limits
+from kerneldbg.errors import InputError, InvalidError, NotRunnableError
+from kerneldbg.formats.mlir.operation import Block, Operation
+from kerneldbg.formats.mlir.running import ops
+from kerneldbg.formats.mlir.running.emitter import Emitter
+from kerneldbg.formats.mlir.running.scope import Scope
+from kerneldbg.formats.mlir.running.values import Shaped, Value
+from kerneldbg.formats.mlir.types import UNKNOWN, Type
+from kerneldbg.ir.nodes import Const, Node
+
+Results = Value | Sequence[Value] | None
+Translation = Callable[["Machine", Operation, list[Value]], Results]
+# Called with the op, the name and the value of each result, at the place where it is computed.
+Observer = Callable[["Machine", Operation, str, Value], None]
+
+_TRANSLATIONS: dict[str, Translation] = {}
+_TERMINATORS = (".yield", ".return", "scf.condition", "scf.reduce")
+BRANCHES = ("cf.br", "cf.cond_br", "cf.switch")
+# What Python raises when an op lacks a part that it should have.
+MALFORMED = (LookupError, ValueError, TypeError, AttributeError, ArithmeticError, StopIteration)
+MOST_OPS = 200_000
+
+
+def translates(*names: str) -> Callable[[Translation], Translation]:
+    """Registers `function(machine, op, operands) -> results` for these ops."""
+
+    def register(translation: Translation) -> Translation:
+        _TRANSLATIONS.update(dict.fromkeys(names, translation))
+        return translation
+
+    return register
+
+
+@functools.cache
+def translations() -> dict[str, Translation]:
+    for module in pkgutil.iter_modules(ops.__path__):
+        importlib.import_module(f"{ops.__name__}.{module.name}")
+    return _TRANSLATIONS
+
+
+class Machine(Emitter):
+    def __init__(self, function: Operation, scope: Scope, observer: Observer | None = None) -> None:
+        super().__init__()
+        self.function, self.scope, self._observer = function, scope, observer
+        # The values of the function that is being translated, by name.
+        self.values: dict[str, Value] = {}
+        # The ops that are being translated, outermost first.
+        self.active: list[Operation] = []
+        # The loop indexes of the innermost structured op, for `linalg.index`.
+        self.indexes: Sequence[Node] = ()
+        # What exists once in a run: globals by their symbol, bindings, workgroup ids.
+        self.state: dict[str, Value] = {}
+        self._ops = 0
+
+    def value(self, name: str) -> Value:
+        for spelling in (name, f"{name}#0", name.removesuffix("#0")):
+            if spelling in self.values:
+                return self.values[spelling]
+        raise NotRunnableError(f"{name} is not defined")
+
+    def run(self, block: Block, args: Sequence[Value] = ()) -> list[Value]:
+        """Translates a block here, and gives the operands of its terminator."""
+        for (name, declared), value in zip(block.arguments.items(), args, strict=True):
+            self.values[name] = self._typed(value, declared)
+        for operation in block.operations:
+            self._ops += 1
+            if self._ops > MOST_OPS or len(self.active) > limits.NESTING:
+                raise NotRunnableError("with its calls written out, the function is too large")
+            self.active.append(operation)
+            ends = operation.name.endswith(_TERMINATORS) or operation.name in BRANCHES
+            if not ends and operation.name not in translations():
+                raise NotRunnableError("not an op that we can run")
+            operands = [self.value(name) for name in operation.operands]
+            if ends:
+                self.active.pop()
+                return operands
+            with self.builder.at(operation.line):
+                self._define(operation, translations()[operation.name](self, operation, operands))
+            self.active.pop()
+        return []
+
+    def region(self, operation: Operation, args: Sequence[Value] = (), n: int = 0) -> list[Value]:
+        """Runs region `n` of an op, which has one block or none."""
+        blocks = operation.regions[n] if n < len(operation.regions) else []
+        if len(blocks) > 1:
+            raise NotRunnableError("its region has several blocks")
+        return self.run(blocks[0], args) if blocks else []
+
+    def _define(self, operation: Operation, results: Results) -> None:
+        values = [results] if isinstance(results, Node | Shaped) else results or []
+        types = operation.result_types or [UNKNOWN] * len(values)
+        for name, value, declared in zip(operation.results, values, types, strict=True):
+            self.values[name] = self._typed(value, declared)
+            if self._observer:
+                self._observer(self, operation, name, self.values[name])
+
+    def _typed(self, value: Value, declared: Type) -> Value:
+        """With what its type says of it. Types of custom forms are inferred, so may not apply."""
+        if not isinstance(value, Shaped):
+            return self.let(value)
+        if declared.kind in ("memref", "tensor", "vector"):
+            value = replace(value, mutable=declared.kind == "memref")
+        if all(isinstance(each, Const) for each in value.sizes):
+            return value
+        sizes = [self.let(each) for each in value.sizes]
+        if declared.element and len(declared.shape) == value.rank:
+            pairs = zip(sizes, declared.shape, strict=True)
+            sizes = [size if n is None else Const(size.type, n) for size, n in pairs]
+        return replace(value, sizes=tuple(sizes))
+
+    def located(self, error: Exception) -> Exception:
+        """`error`, with the op that was being translated."""
+        culprit = self.active[-1] if self.active else self.function
+        place = f"line {culprit.line}: {culprit.name}"
+        if isinstance(error, NotRunnableError | InputError | InvalidError):
+            return NotRunnableError(f"{place}: {error}")
+        return NotRunnableError(f"{place}: its operands or attributes are not as we expect")

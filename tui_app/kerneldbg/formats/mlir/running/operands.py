@@ -1,0 +1,33 @@
+"""Reads the lists in which an op mixes numbers and values, in custom or generic form."""
+
+from collections.abc import Iterator, Sequence
+
+from kerneldbg.formats.mlir.operation import Operation
+from kerneldbg.formats.mlir.running.machine import Machine
+from kerneldbg.formats.mlir.running.values import Value, scalar
+from kerneldbg.formats.mlir.structure import integers
+from kerneldbg.formats.mlir.tokens import Group
+from kerneldbg.ir.nodes import Node, index
+
+DYNAMIC = -(1 << 63)
+
+
+def listed(machine: Machine, group: Group | None) -> list[Node]:
+    """`[%i, 4]`"""
+    words = [str(item[0]) for item in group.items] if group else []
+    return [scalar(machine.value(w)) if w[0] == "%" else index(int(w)) for w in words]
+
+
+def mixed(numbers: Sequence[int | None], dynamic: Iterator[Value]) -> list[Node]:
+    """`numbers`, with the next of `dynamic` for each that is not known."""
+    return [scalar(next(dynamic)) if n is None or n == DYNAMIC else index(n) for n in numbers]
+
+
+def slicing(machine: Machine, op: Operation) -> list[list[Node]]:
+    """The offsets, sizes and strides of a subview or a slice."""
+    if not op.generic:
+        return [listed(machine, group) for group in op.groups("[")[:3]]
+    lists = [integers(op, f"static_{name}") for name in ("offsets", "sizes", "strides")]
+    count = sum(each.count(DYNAMIC) for each in lists)
+    dynamic = map(machine.value, op.operands[len(op.operands) - count :])
+    return [mixed(each, dynamic) for each in lists]
