@@ -67,7 +67,7 @@ def open_app(
 
     def start() -> tuple[Session, Sequence[Trace]]:
         session = options.new_session(given)
-        return session, options.open_traces(session, paths, given) if paths else []
+        return session, options.open_traces(session, paths, given, lazily=True) if paths else []
 
     app = Debugger(start)
     if headless:

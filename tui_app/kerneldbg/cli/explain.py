@@ -40,6 +40,7 @@ def explain(
     """Show one element's value in two stages, and the terms in which they differ."""
     from kerneldbg.check.explain import wording
     from kerneldbg.session import explaining
+    from kerneldbg.session.line_values import LineValues, line_values
 
     index = None if at is None else _index(at)
     with options.new_session(given) as session:
@@ -47,11 +48,28 @@ def explain(
         if kernel := session.lone_kernel(trace):
             session.lower(trace, kernel)
         stage, other = (None if k is None else session.find(trace, k) for k in (key, against))
-        found = explaining.explain(session, trace, stage, index, other, tensor)
-        if as_json:
-            say(json.dumps(wording.as_json(found), indent=1, allow_nan=False))
+        stage = stage or explaining.first_wrong(session, trace)
+        if stage not in session.results:
+            session.check(trace, stage)
+        culprit = session.report(trace).culprit(stage)
+        at_witness = index is None and tensor is None
+        recorded = line_values(session, trace, culprit) if at_witness else LineValues()
+        listing, witness = culprit.listing, session.report(trace).own(culprit).witness
+        if recorded.values and not trace.reference(culprit).program:
+            # With no expression behind the stage, its values are the whole explanation.
+            title = trace.title(stage)
+            data = {"schema": wording.SCHEMA, "stage": {"title": title}, "witness": str(witness)}
+            lines = [f"Stage {title}: {witness}"]
         else:
-            say("\n".join(wording.as_lines(found, terms)))
+            found = explaining.explain(session, trace, stage, index, other, tensor)
+            data, lines = wording.as_json(found), list(wording.as_lines(found, terms))
+        if as_json:
+            data |= {"values": recorded.as_json(listing)} if recorded.values else {}
+            say(json.dumps(data, indent=1, allow_nan=False))
+        else:
+            say(
+                "\n\n".join("\n".join(part) for part in (lines, recorded.as_lines(listing)) if part)
+            )
 
 
 def _index(text: str) -> list[int]:

@@ -150,8 +150,11 @@ def new_session(options: Options) -> Session:
     )
 
 
-def open_traces(session: Session, paths: Sequence[str], options: Options) -> list[Trace]:
-    traces = session.open(paths, options.get("trace"))
+def open_traces(
+    session: Session, paths: Sequence[str], options: Options, lazily: bool = False
+) -> list[Trace]:
+    lazily = lazily and not options.get("against") and options.get("lower") is None
+    traces = session.open(paths, options.get("trace"), lazily)
     if options.get("against"):
         from kerneldbg.session.comparing import against
 

@@ -22,7 +22,7 @@ def explain(
     call: int | None = None,
 ) -> Explanation:
     """By default the first wrong stage, at its witness, against the stage before it."""
-    stage = stage or _first_wrong(session, trace)
+    stage = stage or first_wrong(session, trace)
     result = session.results.get(stage) or session.check(trace, stage)
     if result is HELD:
         raise KerneldbgError(f"stage {trace.title(stage)} has no value yet: {result.reason}")
@@ -58,7 +58,7 @@ def explain(
     return found
 
 
-def _first_wrong(session: Session, trace: Trace) -> Stage:
+def first_wrong(session: Session, trace: Trace) -> Stage:
     while not (bad := session.report(trace).first_bad) and session.check_next(trace):
         pass
     if not bad:

@@ -8,6 +8,7 @@ from kerneldbg.check.explain import wording
 from kerneldbg.check.report import summary
 from kerneldbg.errors import CancelledError, KerneldbgError
 from kerneldbg.session.explaining import explain
+from kerneldbg.session.line_values import line_values
 from kerneldbg.session.session import Session
 from kerneldbg.text import printable
 from kerneldbg.trace.diff import unified
@@ -22,6 +23,7 @@ def failure_report(
 ) -> str:
     """The step, its diff, the witness, the explanation, and `command`, which repeats it."""
     result, parent = session.report(trace)[stage], trace.parent(stage)
+    culprit = session.report(trace).culprit(stage)
     step = f"{trace.title(parent)} → " if parent else ""
     note = f" ({' '.join(stage.note.split())})" if stage.note else ""
     sections = {
@@ -29,6 +31,7 @@ def failure_report(
         "Diff": _diff(parent, stage) if parent and parent.level == stage.level else [],
         "Witness" if result.witness else result.status.capitalize(): [summary(result)],
         "Explanation": _explanation(session, trace, stage) if result.witness else [],
+        "Values": line_values(session, trace, culprit).as_lines(culprit.listing),
         "To repeat": [shlex.join(command)] if command else [],
     }
     blocks = (

@@ -125,7 +125,7 @@ class Debugger(App[None]):
 
         def read() -> Sequence[Trace] | KerneldbgError:
             try:
-                return session.open([path])
+                return session.open([path], lazily=True)
             except KerneldbgError as error:
                 return error
 

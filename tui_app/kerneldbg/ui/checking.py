@@ -34,16 +34,33 @@ class Checking:
 
     def resume(self) -> None:
         self.paused = False
-        self._jobs.submit("check", self._check_one, self._checked)
+        self._jobs.submit("check", self._check_some, self._checked)
 
-    def _check_one(self) -> bool:
+    def _check_some(self) -> bool:
+        """Quick verdicts come a frame's worth at a time, so that redrawing does not set the pace."""
         self._session.resume()
-        return not self.paused and self._session.advance(self.traces)
+        frame_ends = time.monotonic() + FRAME_SECONDS
+        while more := not self.paused and self._session.advance(self.traces):
+            if self.running or time.monotonic() > frame_ends:
+                break
+        return more
 
     def _checked(self, more: bool) -> None:
         if more and not self.paused:
             self.resume()
         self._changed()
+
+    def index(self, jobs: Jobs) -> None:
+        """Reads on through the logs. Whatever else `jobs` is given comes between two batches."""
+
+        def indexed(_: object) -> None:
+            if not self.paused:
+                self.resume()
+            self._changed()
+            self.index(jobs)
+
+        if trace := next((each for each in self.traces if not each.complete), None):
+            jobs.submit("index", trace.more, indexed)
 
     def run(self, trace: Trace, stage: Stage) -> None:
         shown = 0.0

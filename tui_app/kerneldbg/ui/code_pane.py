@@ -1,22 +1,27 @@
 """One side of a comparison: a tree or a text, with its changes and relatives marked."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from typing import ClassVar
 
 from rich.style import Style
 from rich.text import Text
 from textual import events
 from textual.binding import Binding, BindingType
+from textual.content import Content
 from textual.message import Message
 
 from kerneldbg.ir.listing import Line, Listing
+from kerneldbg.text import printable
 from kerneldbg.trace.diff import Row, changed_spans
+from kerneldbg.trace.values import Value
 from kerneldbg.ui.comparison import LEFT, RIGHT, Comparison
 from kerneldbg.ui.palette import plain
 from kerneldbg.ui.row_view import RowView
 
 # Lexing and word diffs stop here, so that one enormous line cannot stall the screen.
 LONGEST_LINE = 2000
+# A longer note follows its line, since a margin that wide would leave no room for the code.
+WIDEST_MARGIN = 28
 
 
 class CodePane(RowView):
@@ -34,6 +39,12 @@ class CodePane(RowView):
         self.faulty: Collection[int] = ()
         self.query_text = ""
         self.partner: CodePane | None = None
+        self.caption = ""
+        # The SSA value whose definition and uses are lit.
+        self.value: Value | None = None
+        self._value_lines: Collection[int] = ()
+        # What each line computed for the failing input.
+        self.recorded: Mapping[int, str] = {}
         self._note_width = 0
 
     @property
@@ -44,11 +55,51 @@ class CodePane(RowView):
     def current(self) -> Row | None:
         return self.comparison.rows[self.cursor] if self.comparison.rows else None
 
-    def show(self, comparison: Comparison) -> None:
-        self.comparison, self.lit, self.cursor = comparison, (), 0
-        self._note_width = max((len(line.note) for line in self.listing.lines), default=0)
-        self.fit()
+    @property
+    def line_number(self) -> int | None:
+        return self.comparison.number(self.current, self.side) if self.current else None
+
+    @property
+    def values_here(self) -> list[Value]:
+        number = self.line_number
+        return [] if number is None else self.comparison.values[self.side][number]
+
+    def show(self, comparison: Comparison, caption: str = "") -> None:
+        self.comparison, self.lit, self.cursor, self.caption = comparison, (), 0, caption
+        self.follow(None)
+        self.record({})
         self.scroll_to(0, 0, animate=False, immediate=True)
+
+    def record(self, recorded: Mapping[int, str]) -> None:
+        self.recorded = recorded
+        notes = (line.note for line in self.listing.lines if len(line.note) <= WIDEST_MARGIN)
+        self._note_width = min(max(map(len, [*notes, *recorded.values(), ""])), WIDEST_MARGIN)
+        self.fit()
+
+    def follow(self, value: Value | None) -> None:
+        self.value, self._value_lines = value, set(value.lines if value else ())
+        parts = [self.caption]
+        if value:
+            uses = f"{len(value.uses)} use{'s' * (len(value.uses) != 1)}"
+            line = value.definition
+            source = "" if line is None else f"line {line + self.listing.first_line}, "
+            parts.insert(0, f"{value.name}: {source}{uses}")
+        self.border_subtitle = Content(printable(" ".join(" · ".join(filter(None, parts)).split())))
+        self.refresh()
+
+    def follow_cursor(self) -> None:
+        """The value stays chosen as long as the cursor is on one of its lines."""
+        if self.value not in self.values_here:
+            self.follow(next(iter(self.values_here), None))
+
+    def jump(self, number: int) -> None:
+        if self.row_of([number]) is None and self.comparison.folded:
+            self.comparison.folded.clear()
+            self.comparison.rows = self.comparison.all_rows
+            self.fit()
+            self.post_message(self.Folded())
+        if (row := self.row_of([number])) is not None:
+            self.action_move(row - self.cursor)
 
     def fit(self) -> None:
         self.resize_to(len(self.comparison.rows), self.comparison.width + self._note_width + 12)
@@ -98,7 +149,10 @@ class CodePane(RowView):
             ("removed", "-", "bad") if self.side == LEFT else ("added", "+", "good")
         )
         lit, faulty = line_number in self.lit, line_number in self.faulty
-        gutter = Text("›" if current else "▌" if lit else " ", self.tone("doubt"))
+        mark = "▌" if lit else " "
+        if self.value and line_number in self._value_lines:
+            mark = "◆" if line_number == self.value.definition else "◇"
+        gutter = Text("›" if current else mark, self.tone("doubt"))
         if faulty or row.changed:
             gutter.append("!" if faulty else sign, self.tone("bad" if faulty else tone))
         gutter.pad_right(2 - len(gutter))
@@ -108,13 +162,13 @@ class CodePane(RowView):
                 f"{line_number + first:{len(str(len(self.listing.lines) + first))}} ",
                 self.tone("dim"),
             )
+        note, text = self.recorded.get(line_number, line.note), self._text(row, line, change)
+        if len(note) > WIDEST_MARGIN:
+            text += plain(f"  ◂ {note}", self.tone("doubt"))
+            note = f"{note[: self._note_width - 1]}…" if self._note_width else ""
         if self._note_width:
-            gutter.append(
-                plain(
-                    f"{line.note:>{self._note_width}}{'┃' if line.note else ' '}",
-                    self.tone("doubt"),
-                )
-            )
+            margin = f"{note:>{self._note_width}}{'┃' if note else ' '}"
+            gutter.append(plain(margin, self.tone("doubt")))
         wash = (
             "cursor"
             if current
@@ -126,7 +180,7 @@ class CodePane(RowView):
             if row.changed
             else ""
         )
-        return gutter, self._text(row, line, change), self.wash(wash) if wash else Style()
+        return gutter, text, self.wash(wash) if wash else Style()
 
     def _text(self, row: Row, line: Line, change: str) -> Text:
         comparison, language = self.comparison, self.listing.language
@@ -137,6 +191,8 @@ class CodePane(RowView):
                 source[:LONGEST_LINE], comparison.text(other)[:LONGEST_LINE], language
             ):
                 text.stylize(self.wash(f"{change}-word"), *span)
+        if self.value and comparison.number(row, self.side) in self._value_lines:
+            text.highlight_regex(self.value.spelling, self.wash("value"))
         if self.query_text:
             text.highlight_words([self.query_text], self.wash("match"), case_sensitive=False)
         folded = row in comparison.folded

@@ -51,8 +51,7 @@ class CodePanes:
         self.view, self._chosen = view, None
         self.left.display = view.left is not None
         for pane, stage in ((self.left, view.left), (self.right, view.right)):
-            pane.show(view.comparison)
-            pane.border_subtitle = title(stage.note if stage else "")
+            pane.show(view.comparison, stage.note if stage else "")
         self.linked.light((), scroll=False)
         if changes := view.comparison.changes():
             self.go_to(changes[0])
@@ -108,6 +107,10 @@ class CodePanes:
         if not (view and row):
             return
         self._chosen, pair = chosen, view.comparison
+        for pane in self.all:
+            if pane is not chosen:
+                pane.follow(None)
+        chosen.follow_cursor()
         # Neighbours in a derivation number their nodes apart, so only the diff relates them.
         kin = view.left is not None and (view.left.source or view.left) is (
             view.right.source or view.right
@@ -131,4 +134,6 @@ class CodePanes:
 
 
 def _lines_of(listing: Listing, origins: frozenset[int]) -> set[int]:
+    if not origins:
+        return set()
     return {number for number, line in enumerate(listing.lines) if line.origins & origins}

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 from kerneldbg.ir.listing import Line, Listing
 from kerneldbg.trace.diff import Row, align
+from kerneldbg.trace.values import Value, values_by_line
 
 LEFT, RIGHT = 0, 1
 _DEBUG_RECORD = re.compile(r",? !dbg !\d+")
@@ -21,6 +22,8 @@ class Comparison:
     rows: list[Row] = field(default_factory=list)
     folded: set[Row] = field(default_factory=set)
     width: int = 0
+    # For each side, the SSA values of each line.
+    values: tuple[list[list[Value]], ...] = ()
 
     @staticmethod
     def of(left: Listing | None, right: Listing, metadata: bool) -> "Comparison":
@@ -35,8 +38,10 @@ class Comparison:
         if not metadata:
             comparison.all_rows = [row for row in rows if not comparison._is_metadata(row)]
         comparison.rows = comparison.all_rows
+        comparison.values = tuple(map(values_by_line, comparison.listings))
         comparison.width = max(
-            (len(line.text) for side in (left, right) for line in side.lines), default=0
+            (len(line.text) + len(line.note) for side in (left, right) for line in side.lines),
+            default=0,
         )
         return comparison
 

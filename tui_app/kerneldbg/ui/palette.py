@@ -23,7 +23,7 @@ _TOKENS = {
 }  # fmt: skip
 _STYLES = (
     "dim", "good", "bad", "doubt", "name", "type", "keyword", "number",
-    "cursor", "lit", "added", "removed", "added-word", "removed-word", "match",
+    "cursor", "lit", "added", "removed", "added-word", "removed-word", "match", "value",
 )  # fmt: skip
 
 

@@ -105,6 +105,7 @@ def _apply(bench: Workbench, change: Change, news: str) -> None:
     if bench.pinned not in bench.trace.graph:
         bench.pinned = None
     bench.select(source := before if before in bench.trace.graph else before.source or before)
+    bench.update()
     bench.debugger.tell(news)
 
     def lower() -> list[Stage]:

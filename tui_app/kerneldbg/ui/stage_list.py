@@ -1,5 +1,7 @@
 """The stages of a trace, each with its verdict as it arrives."""
 
+import bisect
+
 from rich.style import Style
 from rich.text import Text
 
@@ -7,6 +9,7 @@ from kerneldbg.check.report import MARKS
 from kerneldbg.check.verdict import Report
 from kerneldbg.trace.stage import Stage
 from kerneldbg.trace.trace import Trace
+from kerneldbg.ui.code_panes import title
 from kerneldbg.ui.palette import plain
 from kerneldbg.ui.row_view import RowView
 
@@ -14,6 +17,8 @@ WAITING, RUNNING = "◌", "◍"
 
 
 class StageList(RowView):
+    """A log's stages are grouped by function. Only `show` takes time that grows with their number."""
+
     BORDER_TITLE = "Stages"
 
     def __init__(self) -> None:
@@ -22,28 +27,63 @@ class StageList(RowView):
         self.stages: list[Stage] = []
         self.running: Stage | None = None
         self.folded: set[Stage] = set()
-        self.hide_unchanged = True
+        self.hide_unchanged = self.hide_host = True
+        # The one function that is listed, if the user chose one.
+        self.only: str | None = None
+        self.functions: dict[str, list[Stage]] = {}
+        # The place of each stage, hidden or not.
+        self._places: dict[Stage, int] = {}
+        # A stage that is listed only while it is selected.
+        self._guest: Stage | None = None
 
     def show(self, report: Report, selected: Stage) -> None:
-        """A stage that fails, or is selected, is never hidden for being unchanged."""
-        self.report, trace = report, report.trace
-        lowerings: dict[Stage, list[Stage]] = {stage: [] for stage in trace.given}
-        for stage in trace.stages:
-            if stage.source in lowerings and stage.source not in self.folded:
-                lowerings[stage.source].append(stage)
-        listed = [stage for source, lowered in lowerings.items() for stage in (source, *lowered)]
-        self.stages = [
-            stage
-            for stage in listed
-            if not (self.hide_unchanged and stage.unchanged)
-            or stage is selected
-            or report[stage].fails
-        ]
-        hidden = len(listed) - len(self.stages)
-        self.border_subtitle = f"{hidden} unchanged hidden" if hidden else ""
+        """A stage that fails, or is selected, is never hidden for being unchanged or host code."""
+        self.report, self.functions = report, {}
+        if self.only != selected.function:
+            self.only = None
+        lowerings: dict[Stage, list[Stage]] = {}
+        for stage in list(report.trace.stages):
+            if not stage.source:
+                self.functions.setdefault(stage.function, []).append(stage)
+            elif stage.source not in self.folded:
+                lowerings.setdefault(stage.source, []).append(stage)
+        groups = [each for name, each in self.functions.items() if self.only in (None, name)]
+        listed = [s for group in groups for each in group for s in (each, *lowerings.get(each, ()))]
+        self._places = {stage: place for place, stage in enumerate(listed)}
+        # A log with nothing but host code has nothing for it to be in the way of.
+        hide_host = self.hide_host and not all(stage.host for stage in listed)
+        hidden = {"unchanged": 0, "host": 0}
+        self.stages, self._guest = [], None
+        for stage in listed:
+            host, unchanged = hide_host and stage.host, self.hide_unchanged and stage.unchanged
+            if (host or unchanged) and not report[stage].fails:
+                hidden["host" if host else "unchanged"] += 1
+            else:
+                self.stages.append(stage)
+        counts = ", ".join(f"{count:,} {kind}" for kind, count in hidden.items() if count)
+        self.border_subtitle = counts and f"{counts} hidden"
+        self.set_class(any(self.functions), "functions")
+        self.choose(selected)
+
+    def choose(self, stage: Stage) -> bool:
+        """Moves the cursor to `stage`. False if the list has to be made again to have it."""
+        if stage not in self._places:
+            self.resize_to(len(self.stages))
+            return False
+        if self._guest:
+            del self.stages[self._row(self._guest)]
+        row = self._row(stage)
+        self._guest = None if self.stages[row : row + 1] == [stage] else stage
+        if self._guest:
+            self.stages.insert(row, stage)
+        self.border_title = title(f"@{_shortened(stage.function)}" if stage.function else "Stages")
         self.resize_to(len(self.stages))
-        if selected in self.stages and self.stages.index(selected) != self.cursor:
-            self.move_to(self.stages.index(selected))
+        if row != self.cursor:
+            self.move_to(row)
+        return True
+
+    def _row(self, stage: Stage) -> int:
+        return bisect.bisect_left(self.stages, self._places[stage], key=self._places.__getitem__)
 
     def before(self, trace: Trace, stage: Stage) -> Stage | None:
         """Its parent, passing over those of our passes that are hidden for doing nothing."""
@@ -55,15 +95,31 @@ class StageList(RowView):
     def row(self, number: int) -> tuple[Text, Text, Style]:
         assert self.report
         stage, trace = self.stages[number], self.report.trace
+        if stage not in trace.graph:
+            return Text(), Text(), Style()
         status = self.report[stage].status
         mark = MARKS[status] if stage in self.report.results else WAITING
-        last = not (self.stages[number + 1 :][:1] and self.stages[number + 1].source)
-        branch = "" if not stage.source else "└" if last else "├"
         text = Text.assemble(
-            (branch, self.tone("dim")),
+            (self._branch(number), self.tone("dim")),
             (RUNNING if stage is self.running else mark, self.tone(status)),
             (f"{trace.position(stage):{len(str(len(trace.stages))) + 1}} ", self.tone("dim")),
             plain(stage.name, self.tone(status) if self.report[stage].fails else ""),
         )
         current = number == self.cursor
         return Text("›" if current else " "), text, self.wash("cursor") if current else Style()
+
+    def _branch(self, number: int) -> str:
+        """A lowering hangs from its source, and a bracket spans the stages of each function."""
+        stage, following = self.stages[number], self.stages[number + 1 : number + 2]
+        if stage.source:
+            return "├" if following and following[0].source else "└"
+        if len(self.functions) == 1:
+            return ""
+        first = not number or self.stages[number - 1].function != stage.function
+        last = not following or following[0].function != stage.function
+        return "│└┌╶"[2 * first + last]
+
+
+def _shortened(name: str, longest: int = 35) -> str:
+    """Generated names differ at their ends."""
+    return name if len(name) <= longest else f"…{name[1 - longest :]}"

@@ -14,7 +14,9 @@ class Banner(Painted):
     def show(self, report: Report, others: int, finished: bool, paused: bool) -> None:
         trace = report.trace
         name = trace.name + (f"  (+{others} more: {'g' if trace.case else 's'})" if others else "")
-        if finished or report.first_bad:
+        if not trace.complete:
+            name += f"  indexing: {len(trace.stages):,} stages so far…"
+        if (finished and trace.complete) or report.first_bad:
             verdict, state = str(report.verdict), f"{MARKS[report.verdict]} {report.headline}"
         else:
             done = sum(stage in report.results for stage in trace.stages)

@@ -15,15 +15,25 @@ from textual.widgets import Footer, Static
 from kerneldbg.check.report import summary
 from kerneldbg.check.verdict import Report
 from kerneldbg.session import LOWERED_FORMS, Session
-from kerneldbg.trace.search import Match, search
 from kerneldbg.trace.stage import Stage
 from kerneldbg.trace.trace import Trace
-from kerneldbg.ui import dialogs, explanation, grid, inspector, keys, passes, switcher
+from kerneldbg.ui import (
+    dialogs,
+    explanation,
+    grid,
+    inspector,
+    keys,
+    navigation,
+    passes,
+    searching,
+    switcher,
+)
 from kerneldbg.ui.checking import Checking, Progressed
 from kerneldbg.ui.code_pane import CodePane
 from kerneldbg.ui.code_panes import CodePanes, View
 from kerneldbg.ui.comparison import Comparison
 from kerneldbg.ui.output_pane import OutputPane
+from kerneldbg.ui.recorded_values import RecordedValues
 from kerneldbg.ui.row_view import RowView
 from kerneldbg.ui.rows_pane import RowsPane
 from kerneldbg.ui.stage_list import StageList
@@ -43,6 +53,10 @@ class Workbench(Screen[None]):
     action_explain = explanation.explain
     action_grid, action_switch = grid.show_grid, switcher.choose_trace
     action_stepper = open_stepper
+    action_search, action_search_again = searching.ask, searching.again
+    action_value, action_use = navigation.choose_value, navigation.go_to_use
+    action_definition, action_outline = navigation.go_to_definition, navigation.show_outline
+    action_function = navigation.choose_function
 
     def __init__(self, debugger: Debugger, session: Session, traces: Sequence[Trace]) -> None:
         super().__init__()
@@ -60,8 +74,9 @@ class Workbench(Screen[None]):
         )
         self.rows, self.updated = RowsPane(debugger.views), Signal[None](self, "updated")
         self._findings, self._findings_shown = Static(), list[str]()
-        self._as_tree, self._metadata, self._form, self._query = True, False, LOWERED_FORMS[0], ""
+        self.as_tree, self.metadata, self._form = True, False, LOWERED_FORMS[0]
         self._linked_to: object = None
+        self._recorded = RecordedValues(self)
 
     def compose(self) -> ComposeResult:
         yield self.banner
@@ -93,29 +108,33 @@ class Workbench(Screen[None]):
             grid.show_grid(self)
 
     def switch_to(self, trace: Trace) -> None:
-        self.trace, self.pinned = trace, None
+        self.trace, self.pinned, self.stage_list.only = trace, None, None
         self.checking.traces = [trace, *(each for each in self.traces if each is not trace)]
         self.select(trace.selected or trace.given[min(1, len(trace.given) - 1)])
         self.checking.resume()
+        self.checking.index(self.debugger.views)
 
-    def select(self, stage: Stage, match: Match | None = None) -> None:
+    def select(self, stage: Stage, line: int | None = None) -> None:
         self.stage = stage
         self.stage_list.folded.discard(stage.source)
         left = self.pinned or self.stage_list.before(self.trace, stage)
-        tree, metadata = self._as_tree, self._metadata
+        tree, metadata = self.as_tree, self.metadata
 
         def show(view: View) -> None:
             self.panes.show(view)
-            if match:
-                self.panes.go_to(self.panes.right.row_of([match.line]) or 0)
-            self.update()
+            if line is not None:
+                self.panes.go_to(self.panes.right.row_of([line]) or 0)
+            self._show_stage()
 
         self.debugger.views.submit("view", lambda: View.of(left, stage, tree, metadata), show)
         self._relink()
-        self.update()
+        if self.stage_list.choose(stage):
+            self._show_stage()
+        else:
+            self.update()
 
     def _relink(self) -> None:
-        trace, stage, form, metadata = self.trace, self.stage, self._form, self._metadata
+        trace, stage, form, metadata = self.trace, self.stage, self._form, self.metadata
         pipeline = self.session.settings.pipeline
         wanted = (stage.source, metadata) if stage.source else (stage, form, metadata, pipeline)
         if wanted == self._linked_to:
@@ -130,26 +149,31 @@ class Workbench(Screen[None]):
 
     def update(self) -> None:
         """Brings every pane up to date with the results so far."""
-        report, running = self.report, self.checking.running
-        self.stage_list.running = running
+        report, self.stage_list.running = self.report, self.checking.running
         self.stage_list.show(report, self.stage)
-        self.panes.label(report, self.pinned is not None)
         self.banner.show(
             report, len(self.traces) - 1, self.session.finished(self.trace), self.checking.paused
         )
-        if running is not self.stage:
+        if (findings := report.findings) != self._findings_shown:
+            self._findings_shown = findings
+            self._findings.update(bullets(findings))
+        self.query_one("#findings").display = bool(findings)
+        self._show_stage()
+        self.updated.publish(None)
+
+    def _show_stage(self) -> None:
+        """All that a step changes. None of it looks at the other stages."""
+        report = self.report
+        self.panes.label(report, self.pinned is not None)
+        if self.checking.running is not self.stage:
             waiting = (
                 "Cancelled. r runs this stage." if self.checking.paused else "Waiting for its turn…"
             )
             self.output.show(report.results.get(self.stage), waiting)
         elif self.output.progress is None:
             self.output.show_progress(0, None)
-        if (findings := report.findings) != self._findings_shown:
-            self._findings_shown = findings
-            self._findings.update(bullets(findings))
-        self.query_one("#findings").display = bool(findings)
         self.rows.show(report)
-        self.updated.publish(None)
+        self._recorded.show()
 
     def on_progressed(self, message: Progressed) -> None:
         if message.stage is self.stage is self.checking.running:
@@ -166,7 +190,7 @@ class Workbench(Screen[None]):
 
     def action_step(self, direction: int) -> None:
         stages = self.stage_list.stages
-        self.select(stages[max(0, min(stages.index(self.stage) + direction, len(stages) - 1))])
+        self.select(stages[max(0, min(self.stage_list.cursor + direction, len(stages) - 1))])
 
     def action_first_bad(self) -> None:
         if stage := self.report.first_bad:
@@ -187,6 +211,7 @@ class Workbench(Screen[None]):
         if self.stage.source:
             self.stage_list.folded.add(source)
             self.select(source)
+            self.update()
         else:
             self.debugger.views.submit("lower", lambda: self.session.lower(trace, source), lowered)
 
@@ -204,11 +229,15 @@ class Workbench(Screen[None]):
         self.stage_list.hide_unchanged ^= True
         self.update()
 
+    def action_host(self) -> None:
+        self.stage_list.hide_host ^= True
+        self.update()
+
     def action_rows(self) -> None:
         self.set_class(bool(self.trace.case) and not self.has_class("rows"), "rows")
 
     def action_tree(self) -> None:
-        self._as_tree ^= True
+        self.as_tree ^= True
         self.select(self.stage)
 
     def action_pin(self) -> None:
@@ -216,7 +245,7 @@ class Workbench(Screen[None]):
         self.select(self.stage)
 
     def action_metadata(self) -> None:
-        self._metadata ^= True
+        self.metadata ^= True
         self.select(self.stage)
 
     def action_linked(self) -> None:
@@ -235,45 +264,6 @@ class Workbench(Screen[None]):
     def action_change(self, direction: int) -> None:
         if not self.panes.step_change(direction):
             self.debugger.tell("No further change.")
-
-    def action_search(self) -> None:
-        def asked(query: str | None) -> None:
-            if query is not None:
-                self._query = query
-                for pane in self.panes.all:
-                    pane.query_text = query
-                    pane.refresh()
-                self._search(-1)
-
-        self.app.push_screen(dialogs.Question("Search", self._query), asked)
-
-    def action_search_again(self) -> None:
-        row = self.panes.right.current
-        self._search(-1 if row is None or row.right is None else row.right)
-
-    def _search(self, after: int) -> None:
-        stages, stage, query, tree = (
-            list(self.stage_list.stages),
-            self.stage,
-            self._query,
-            self._as_tree,
-        )
-        metadata = self._metadata
-
-        def found(match: Match | None) -> None:
-            if not match:
-                self.debugger.tell(f"No stage has {query!r}.")
-                return
-            if after < 0:
-                self.debugger.tell(
-                    f"{query!r} first appears in stage {self.trace.title(match.earliest)}."
-                )
-            self.select(match.stage, match)
-
-        if query:
-            self.debugger.views.submit(
-                "search", lambda: search(stages, stage, after, query, tree, metadata), found
-            )
 
     def action_zoom(self) -> None:
         if self.maximized:

@@ -1,0 +1,194 @@
+"""What each line of a wrong conversion computes for the failing input.
+
+The stage runs with probes, and again with only the failing element changed. Whatever differs
+between the runs belongs to that element, however the stage tiles, unrolls or shuffles.
+"""
+
+import math
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from kerneldbg.check import interface
+from kerneldbg.check.arrays import decode, same
+from kerneldbg.check.result import Witness, number, spell_bits
+from kerneldbg.errors import CancelledError, KerneldbgError, NotRunnableError
+from kerneldbg.ir.listing import Listing
+from kerneldbg.ir.module import Module
+from kerneldbg.native.protocol import POISON
+from kerneldbg.native.runner import Runner
+from kerneldbg.native.shared import Array, SharedArray, storage_dtype
+from kerneldbg.session.session import Session
+from kerneldbg.trace import llvm_probes
+from kerneldbg.trace.probes import LOG, Probes, Site, with_log
+from kerneldbg.trace.stage import Stage
+from kerneldbg.trace.trace import Trace
+from kerneldbg.trace.values import Value, values_by_line
+
+WIDEST_LINE = 160
+NOT_ELEMENTWISE = "its output does not follow its inputs element by element"
+Log = list[tuple[Site, list[int]]]
+
+
+@dataclass(frozen=True)
+class LineValues:
+    input: str = ""
+    # By the line's number in the stage's listing.
+    values: Mapping[int, str] = field(default_factory=dict)
+    # Why there are none, if there was an attempt to record them.
+    reason: str = ""
+
+    def as_lines(self, listing: Listing) -> list[str]:
+        if not self.values:
+            return [f"Its values were not recorded: {self.reason}."] * bool(self.reason)
+        width = max(map(len, self.values.values()))
+        rows = (
+            f"{value:>{width}} | {n + listing.first_line:4}  {listing.lines[n].text.strip()}"
+            for n, value in sorted(self.values.items())
+        )
+        cut = (row[:WIDEST_LINE] + "..." * (len(row) > WIDEST_LINE) for row in rows)
+        return [f"Each value for {self.input}:", *cut]
+
+    def as_json(self, listing: Listing) -> list[dict[str, object]]:
+        return [
+            {"line": n + listing.first_line, "text": listing.lines[n].text, "value": value}
+            for n, value in sorted(self.values.items())
+        ]
+
+
+def line_values(session: Session, trace: Trace, stage: Stage) -> LineValues:
+    """Only someone else's MLIR or LLVM IR that has a witness has any."""
+    witness = session.report(trace).own(stage).witness
+    if not witness or stage.level not in ("mlir", "llvm") or stage.source:
+        return LineValues()
+    try:
+        return _record(session, trace, stage, witness)
+    except CancelledError:
+        raise
+    except KerneldbgError as error:
+        return LineValues(reason=str(error))
+
+
+def _record(session: Session, trace: Trace, stage: Stage, witness: Witness) -> LineValues:
+    probes = Probes()
+    module = _probed(stage, probes)
+    oracle = session.checker.oracle(trace, trace.reference(stage))
+    names = interface.pair(module, oracle.inputs, oracle.outputs)
+    replay = _Replay(with_log(module), probes, names, witness, session.checker.runner)
+    if not replay.failing_input:
+        raise NotRunnableError(NOT_ELEMENTWISE)
+    log, outcome = replay.run({})
+    if not same(outcome, np.array([witness.actual], outcome.dtype)).all():
+        raise NotRunnableError("with its values recorded, it gives another result")
+    lanes: dict[int, int] = {}
+    responds = False
+    for changes in replay.variations():
+        other, result = replay.run(changes)
+        responds |= not same(outcome, result).all()
+        lanes = dict(_differences(log, other)) | lanes
+    if not (lanes and responds):
+        raise NotRunnableError(NOT_ELEMENTWISE)
+    return LineValues(replay.failing_input, _follow(stage.listing, log, lanes))
+
+
+def _probed(stage: Stage, probes: Probes) -> Module:
+    if stage.level == "llvm" and isinstance(module := stage.build(), Module):
+        return llvm_probes.probed(module, stage.listing, probes)
+    raise NotRunnableError("it does not run line by line")
+
+
+@dataclass(frozen=True)
+class _Replay:
+    """The one call of the kernel in which the witness was seen."""
+
+    module: Module
+    probes: Probes
+    names: Mapping[str, str]
+    witness: Witness
+    runner: Runner
+
+    @property
+    def _sources(self) -> dict[str, SharedArray]:
+        """The inputs that have an element for each of the output's."""
+        arrays = {
+            b.name: self.witness.inputs.arrays[self.names[b.name]] for b in self.module.inputs
+        }
+        return {name: a for name, a in arrays.items() if math.prod(a.shape) == self._size}
+
+    @property
+    def _size(self) -> int:
+        outputs = (b for b in self.module.outputs if self.names.get(b.name) == self.witness.output)
+        return math.prod(next(outputs).shape)
+
+    def _element(self, source: SharedArray) -> Array:
+        return source.array.reshape(-1)[self.witness.position :][:1]
+
+    @property
+    def failing_input(self) -> str:
+        return ", ".join(
+            f"{self.names[name]} = {spell_bits(self._element(source)[0], source.type)}"
+            for name, source in self._sources.items()
+        )
+
+    def variations(self) -> Iterator[dict[str, Array]]:
+        """The failing element's bytes turned over, cleared, and made ordinary."""
+        for name, source in self._sources.items():
+            own = self._element(source).view(np.uint8)
+            mask = (1 << min(source.type.bits, 8)) - 1
+            yield from ({name: each & mask} for each in (~own, own & 0, own & 0 | 0x41))
+
+    def run(self, changes: Mapping[str, Array]) -> tuple[Log, Array]:
+        witness, at = self.witness, self.witness.position % self._size
+        arrays = {b.name: SharedArray(b.type, b.shape, dense=False) for b in self.module.outputs}
+        for buffer in self.module.inputs:
+            given = witness.inputs.arrays[self.names[buffer.name]]
+            call = given.array[witness.call % given.calls][None]
+            arrays[buffer.name] = SharedArray.holding(given.type, call)
+        cells = {name: each.array.reshape(-1)[at : at + 1] for name, each in arrays.items()}
+        output = next(b.name for b in self.module.outputs if self.names[b.name] == witness.output)
+        for name, bits in {output: POISON, **changes}.items():
+            cells[name].view(np.uint8)[:] = bits
+        self.runner.run(self.module, arrays)
+        element = interface.meant(arrays[output].type, witness.type)
+        outcome = decode(cells[output].view(storage_dtype(element)), element).copy()
+        return list(self.probes.read(arrays[LOG.name].array[0])), outcome
+
+
+def _differences(log: Log, other: Log) -> Iterator[tuple[int, int]]:
+    """Each moment at which two runs differ, and the lane, for as long as they take one path."""
+    for moment, ((site, lanes), (other_site, others)) in enumerate(zip(log, other, strict=False)):
+        if site is not other_site:
+            return
+        if lanes != others:
+            yield moment, next(n for n, bits in enumerate(lanes) if bits != others[n])
+
+
+def _follow(listing: Listing, log: Log, differing: Mapping[int, int]) -> dict[int, str]:
+    """The values that come of the failing element, and the other operands of their lines."""
+    on_line = values_by_line(listing)
+    latest: dict[Value, tuple[Site, list[int], int | None]] = {}
+    shown: dict[Site, int] = {}
+    for moment, (site, lanes) in enumerate(log):
+        values = on_line[site.line]
+        operands = [latest[v] for v in values if v in latest and v.definition != site.line]
+        inherited = (n for other, _, n in operands if n is not None and other.lanes == site.lanes)
+        lane = differing.get(moment, next(inherited, None))
+        latest |= {v: (site, lanes, lane) for v in values if v.name == site.name}
+        if lane is not None and site not in shown:
+            shown[site] = lanes[lane]
+            for other, bits, _ in operands:
+                if other.lanes == site.lanes or len(set(bits)) == 1:
+                    shown.setdefault(other, bits[lane % other.lanes])
+    lines: dict[int, list[str]] = {}
+    for site in sorted(shown, key=lambda each: each.name):
+        lines.setdefault(site.line, []).append(_spelled(site, shown[site]))
+    return {line: ", ".join(values) for line, values in lines.items()}
+
+
+def _spelled(site: Site, bits: int) -> str:
+    code = f"0x{bits:0{-(-site.bits // 4)}X}"
+    if site.float:
+        value = number(site.float.decode(bits), site.float)
+        return f"{value} ({code})" if site.float.is_narrow else value
+    return ("false", "true")[bits] if site.bits == 1 else code
