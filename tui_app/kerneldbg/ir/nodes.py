@@ -14,7 +14,7 @@ import operator
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from kerneldbg.ir.numbers import BOOL, INDEX, Format
 
@@ -88,14 +88,15 @@ Kind = TypeVar("Kind", bound=type[Node])
 
 def _hashed_once(kind: Kind) -> Kind:
     """Passes use nodes as keys all the time, and a dataclass would hash the whole tree anew."""
-    compute = kind.__hash__
+    patched: Any = kind
+    compute = patched.__hash__
 
     def remembered(node: Node) -> int:
         if (known := vars(node).get("_hash")) is None:
-            known = vars(node)["_hash"] = compute(node)  # type: ignore[call-arg]
-        return known
+            known = vars(node)["_hash"] = compute(node)
+        return int(known)
 
-    kind.__hash__ = remembered
+    patched.__hash__ = remembered
     return kind
 
 

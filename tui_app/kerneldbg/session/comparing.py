@@ -49,7 +49,7 @@ def _only(traces: Sequence[Trace]) -> Trace:
     if traces[1:]:
         names = ", ".join(trace.name for trace in traces[:8])
         raise InputError(
-            f"{traces[0].path}: --against needs one kernel, or names that both files share; it has {names}"
+            f"{traces[0].path}: --against needs one kernel, or shared names; it has {names}"
         )
     return traces[0]
 
