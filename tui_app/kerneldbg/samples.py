@@ -19,6 +19,10 @@ SAMPLES = {
         "failed_compile.log",
         "IREE's failure on an fp8 matmul, explained and repaired",
     ),
+    "pass-log": (
+        "pass_log.log.xz",
+        "IREE's passes on an fp8 decoder, one of which miscompiles it",
+    ),
     "sort-manifest": (
         "sort_manifest.jsonl",
         "Digests of sorts on strided views, one of them wrong",

@@ -106,7 +106,7 @@ def _sections(source: Source) -> Iterator[tuple[Header | None, int, str]]:
         pieces.append(chunk[start:])
         if sum(map(len, pieces)) > LONGEST_DUMP:
             raise InputError(
-                f"{source.name}: line {line}: one dump is over the limit of {LONGEST_DUMP >> 20} MiB"
+                f"{source.name}: line {line}: a dump is over the limit of {LONGEST_DUMP >> 20} MiB"
             )
     yield header, line, "".join(pieces)
 

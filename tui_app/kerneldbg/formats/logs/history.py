@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from kerneldbg.formats.logs.dumps import Dump
 from kerneldbg.formats.logs.symbols import Scanner, Symbol, digest
@@ -108,6 +108,8 @@ class History:
 
     def _see(self, function: Function, symbol: Symbol, sighting: Sighting) -> None:
         sighting.functions[function] = symbol.lines
+        if function.latest and function.latest.symbol.kind == "host" and symbol.op == "util.func":
+            symbol = replace(symbol, kind="host")
         needs = self._needs(symbol) if symbol.kind == "kernel" else ()
         summary = symbol.digest + b"".join(each.digest for _, each in needs)
         latest = function.latest

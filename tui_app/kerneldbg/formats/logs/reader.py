@@ -10,10 +10,10 @@ from typing import NoReturn
 
 from kerneldbg.errors import InputError, NotRunnableError
 from kerneldbg.formats.logs import faults
-from kerneldbg.formats.logs.code import Compiler
 from kerneldbg.formats.logs.dumps import Splitter
 from kerneldbg.formats.logs.headers import HEADER
 from kerneldbg.formats.logs.history import History, Sighting, Version
+from kerneldbg.formats.logs.lineage import Lineages
 from kerneldbg.formats.source import ReadOptions, Source
 from kerneldbg.ir.listing import Line, Listing
 from kerneldbg.trace.diff import Sectioned
@@ -60,7 +60,7 @@ class Log(Trace):
         self._dumps = self._splitter.dumps(
             Source.at(each) if isinstance(each, Path) else each for each in sources
         )
-        self._compiler = Compiler(options)
+        self._lineages = Lineages(options)
         self._indexing = threading.Lock()
         self._showing: dict[Sighting, Stage] = {}
         self._stage_of: dict[Version, Stage] = {}
@@ -119,7 +119,7 @@ class Log(Trace):
             stage.function = stage.note = version.symbol.name
             stage.host = version.symbol.kind == "host"
             stage.foreign = not stage.host
-            stage.build = failing(_HOST) if stage.host else partial(self._compiler.code, version)
+            stage.build = failing(_HOST) if stage.host else partial(self._lineages.code, version)
             stage.same_as = self._stage_of.get(version)
             self._stage_of.setdefault(version, stage)
             self._version_of[stage] = version
@@ -142,14 +142,14 @@ class Log(Trace):
             return
         if version.dump.header.failed:
             return
-        lineage = self._compiler.lineage(version)
+        lineage = self._lineages.of(version)
         if not lineage.reference:
             return
         reference = self._stage_of[lineage.reference]
         self.graph.nodes[stage]["reference"] = reference
-        if lineage.restarts:
+        if lineage.restart:
             self.note(
-                f"Stage {self.title(reference)} changes the interface of @{reference.function}, so "
+                f"Stage {self.title(reference)} {lineage.restart} @{reference.function}, so "
                 "it is a new reference, and was not compared with the stages before it."
             )
 
@@ -161,7 +161,10 @@ class Log(Trace):
 
     def endings(self) -> list[Stage]:
         latest = (each.latest for each in [*self._history.functions.values()] if not each.dropped)
-        return [self._stage_of[each] for each in latest if each and each.symbol.kind == "kernel"]
+        kernels = [each for each in latest if each and each.symbol.kind == "kernel"]
+        # IREE's own functions end as host code, or are inlined into it.
+        emitted = [each for each in kernels if each.symbol.op != "util.func"]
+        return [self._stage_of[each] for each in emitted or kernels]
 
 
 def _listing(sighting: Sighting, version: Version | None) -> Listing:

@@ -17,6 +17,7 @@ _MLIR_DEFINITION = re.compile(
 )
 _LLVM_DEFINITION = re.compile(r"\n()(define|(?=@))(.*)")
 _GENERIC_NAME = re.compile(r'sym_name = "([^"]*)"')
+_PRIVATE = re.compile(r"\b(?:private|internal)\b")
 _ALIAS = re.compile(r"\n([#!][\w$.]+) = (.*)")
 _ALIAS_USE = re.compile(r"[#!][\w$.]++(?!<)")
 _LLVM_GROUP = re.compile(r"\nattributes (#\d+) = (.*)")
@@ -45,6 +46,9 @@ class Symbol:
     # Equal for two definitions that differ only in their names, numbering and indentation.
     digest: bytes
     uses: tuple[str, ...]
+    op: str = ""
+    # All its callers are in its module.
+    private: bool = False
 
 
 class Scanner:
@@ -79,7 +83,8 @@ class Scanner:
                         tuple(each for each in uses if each != name),
                     )
                 kind, summary, used = self._known[key]
-                yield Symbol(name or op, kind, lines, summary, used)
+                private = bool(_PRIVATE.search(rest.partition("@")[0]))
+                yield Symbol(name or op, kind, lines, summary, used, op, private)
 
 
 def digest(text: str) -> bytes:

@@ -1,0 +1,128 @@
+"""Chooses the reference of each version of a function: the earliest that runs and is comparable."""
+
+import re
+import threading
+from dataclasses import dataclass, replace
+from functools import lru_cache
+
+from kerneldbg.errors import InvalidError, NotRunnableError
+from kerneldbg.formats.llvm.syntax import definitions, signature
+from kerneldbg.formats.logs.history import Version
+from kerneldbg.formats.logs.translation import Translator
+from kerneldbg.formats.mlir.running.function import Interface
+from kerneldbg.formats.source import ReadOptions
+from kerneldbg.ir.loops import Buffer
+from kerneldbg.ir.module import Module
+from kerneldbg.ir.program import Program
+
+KEPT_CODE = 16
+# These may rightly change what a private function does with arguments that no caller passes.
+_INTERPROCEDURAL = re.compile(
+    r"IPSCCP|^SCCP$|Interprocedural|IPO|Dead ?Arg|DeadValues|Attributor|Speciali[sz]"
+)
+_NEW_INTERFACE = "changes the interface of"
+_SPECIALISED = "may rely on the callers of"
+
+Built = Program | Module | NotRunnableError | InvalidError
+
+
+@dataclass(frozen=True)
+class Lineage:
+    """What the versions of a function share, from one change of its interface to the next."""
+
+    reference: Version | None = None
+    # In MLIR, its buffers. In LLVM IR, the types in its signature and the reference's buffers.
+    interface: Interface | None = None
+    types: tuple[str, ...] = ()
+    buffers: tuple[Buffer, ...] = ()
+    # Why it cannot be compared with the reference before it, if there was one.
+    restart: str = ""
+
+    def restarted(self, why: str) -> "Lineage":
+        return Lineage(restart=why if self.reference else self.restart)
+
+
+class Lineages:
+    """Nothing is parsed until a version is asked for, and then only its own function's past."""
+
+    def __init__(self, options: ReadOptions) -> None:
+        self.translator = Translator(options)
+        self._known: dict[Version, Lineage] = {}
+        self._lock = threading.RLock()
+        self._built = lru_cache(KEPT_CODE)(self._build)
+
+    def of(self, version: Version) -> Lineage:
+        with self._lock:
+            chain: list[Version] = []
+            each: Version | None = version
+            while each and each not in self._known:
+                chain.append(each)
+                each = each.previous
+            lineage = self._known[each] if each else Lineage()
+            for each in reversed(chain):
+                lineage = self._known[each] = self._after(lineage, each)
+            return lineage
+
+    def code(self, version: Version) -> Program | Module:
+        lineage = self.of(version)
+        if lineage.reference is version:
+            lineage = replace(lineage, reference=None, buffers=())
+        if isinstance(code := self._built(version, lineage), Exception):
+            raise code.with_traceback(None)
+        return code
+
+    def _after(self, lineage: Lineage, version: Version) -> Lineage:
+        if version.symbol.kind == "host" or version.dump.header.failed:
+            return lineage
+        if version.symbol.private and _INTERPROCEDURAL.search(version.dump.header.name):
+            lineage = lineage.restarted(_SPECIALISED)
+        try:
+            llvm = version.dump.header.language == "llvm"
+            lineage = _with_types(lineage, version) if llvm else self._with_ports(lineage, version)
+        except (NotRunnableError, InvalidError):
+            return lineage
+        if lineage.reference or isinstance(code := self._built(version, lineage), Exception):
+            return lineage
+        buffers = (*code.inputs, *code.outputs) if isinstance(code, Module) else ()
+        return replace(lineage, reference=version, buffers=buffers)
+
+    def _with_ports(self, lineage: Lineage, version: Version) -> Lineage:
+        own, earlier = self.translator.interface(version), lineage.interface
+        if own and earlier and not own.continues(earlier):
+            return replace(lineage.restarted(_NEW_INTERFACE), interface=own)
+        # Earlier stages know more of the types, but may leave sizes open.
+        if not earlier or (own and not lineage.reference and _is_open(earlier)):
+            return replace(lineage, interface=own)
+        return lineage
+
+    def _build(self, version: Version, lineage: Lineage) -> Built:
+        """A reference is an expression where it can be, so that NumPy vouches for it."""
+        translator, interface = self.translator, lineage.interface
+        try:
+            if version.dump.header.language == "llvm":
+                return translator.llvm_module(version, lineage.buffers)
+            # A stage whose own interface cannot be read may not have the one that we know.
+            translator.interface(version)
+            if not interface:
+                raise NotRunnableError("no earlier stage gives the types of its buffers")
+            program = None if lineage.reference else translator.program(version, interface)
+            try:
+                return program or translator.mlir_module(version, interface)
+            except NotRunnableError as error:
+                return translator.program(version, interface) or error.with_traceback(None)
+        except (NotRunnableError, InvalidError) as error:
+            return error.with_traceback(None)
+
+
+def _is_open(interface: Interface) -> bool:
+    return any(port.encoded or None in (port.offset, *port.sizes) for port in interface.ports)
+
+
+def _with_types(lineage: Lineage, version: Version) -> Lineage:
+    if version.partial or not (found := definitions(version.dump.text).get(version.symbol.name)):
+        return lineage
+    function = signature(found)
+    types = tuple(map(str, (function.result, *(each.type for each in function.parameters))))
+    if types == lineage.types:
+        return lineage
+    return replace(lineage.restarted(_NEW_INTERFACE), types=types)

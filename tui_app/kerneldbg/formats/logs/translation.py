@@ -1,0 +1,98 @@
+"""One version of a function as code to run, put together from the dumps that it depends on."""
+
+import contextlib
+from collections.abc import Sequence
+from functools import lru_cache
+
+from kerneldbg.errors import InputError, InvalidError, KerneldbgError, NotRunnableError
+from kerneldbg.formats.llvm import wrapper
+from kerneldbg.formats.llvm.dumps import whole
+from kerneldbg.formats.logs.dumps import Dump
+from kerneldbg.formats.logs.history import Version
+from kerneldbg.formats.logs.symbols import Symbol
+from kerneldbg.formats.mlir.functions import dispatch_program, to_program
+from kerneldbg.formats.mlir.operation import Operation, walk
+from kerneldbg.formats.mlir.parser import parse
+from kerneldbg.formats.mlir.running.function import Interface, Scope, interface_of, module_for
+from kerneldbg.formats.source import ReadOptions
+from kerneldbg.ir.loops import Buffer
+from kerneldbg.ir.module import Module
+from kerneldbg.ir.program import Program
+
+KEPT_PARSES = 4
+
+
+class Translator:
+    def __init__(self, options: ReadOptions) -> None:
+        self._options = options
+        self._parse = lru_cache(KEPT_PARSES)(_parse)
+
+    def function(self, version: Version) -> tuple[Operation, Scope]:
+        """The parsed form of a function in MLIR, and what it calls and reads."""
+        function = self._parse(version.dump, version.symbol)
+        return function, Scope([function, *(self._parse(*each) for each in version.needs)])
+
+    def interface(self, version: Version) -> Interface | None:
+        return interface_of(*self.function(version))
+
+    def mlir_module(self, version: Version, interface: Interface) -> Module:
+        try:
+            return module_for(*self.function(version), interface)
+        except InvalidError as error:
+            lines = tuple(version.symbol.lines.start + each for each in error.lines)
+            raise InvalidError(str(error), lines) from None
+
+    def program(self, version: Version, interface: Interface) -> Program | None:
+        """The function as an expression, if it is one, and has the very buffers of `interface`."""
+        with contextlib.suppress(KerneldbgError):
+            function, scope = self.function(version)
+            if interface.is_dispatch:
+                program = dispatch_program(function, scope.symbols)
+            else:
+                program = to_program(function, self._options.shapes, scope.symbols)
+            ours = [[(t.type, t.shape) for t in each] for each in (program.inputs, program.results)]
+            theirs = [
+                [(each.type, each.shape) for each in interface.buffers if each.role == role]
+                for role in ("input", "output")
+            ]
+            return program if ours == theirs else None
+        return None
+
+    def llvm_module(self, version: Version, like: Sequence[Buffer]) -> Module:
+        if not (text := _whole(version)):
+            raise NotRunnableError(
+                "it shows a loop that cannot be put back in its function; "
+                "-print-module-scope prints all"
+            )
+        return wrapper.module_for(text, version.symbol.name, self._options, like)
+
+
+def _parse(dump: Dump, symbol: Symbol) -> Operation:
+    """Reads the definition and the dump's aliases alone, on the lines that they have in the log."""
+    lines = dump.text.split("\n")
+    kept = (
+        line if number in symbol.lines or line.startswith(("#", "!")) else ""
+        for number, line in enumerate(lines[: symbol.lines.stop])
+    )
+    first = dump.line + symbol.lines.start
+    try:
+        operations = parse("\n".join(kept), dump.line)
+    except InputError as error:
+        raise NotRunnableError(f"it cannot be read: {error}") from None
+    if found := next((each for each in walk(operations) if each.line == first), None):
+        return found
+    raise NotRunnableError(f"line {first}: @{symbol.name} cannot be read")
+
+
+def _whole(version: Version) -> str | None:
+    loops = []
+    while version.partial and version.previous:
+        loops.append(version.dump)
+        version = version.previous
+    dumps = {version.dump, *(dump for dump, _ in version.needs), *filter(None, [version.module])}
+    text = None
+    for dump in sorted(dumps, key=lambda each: each.place.start):
+        text = whole(dump.text, text) or text
+    for dump in reversed(loops):
+        text = text and whole(dump.text, text, version.symbol.name)
+    return text
