@@ -1,10 +1,9 @@
 """Decides what each parameter is given: from `--arg`, another file's signature, or its own type."""
 
-import math
 import re
 import shlex
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 from kerneldbg.errors import InputError, NotRunnableError
 from kerneldbg.formats.arguments import Argument, Role
@@ -12,7 +11,7 @@ from kerneldbg.formats.llvm.effects import READ, WRITE
 from kerneldbg.formats.llvm.syntax import Function, Parameter, split
 from kerneldbg.formats.llvm.values import Layout
 from kerneldbg.ir.loops import Buffer
-from kerneldbg.ir.names import Names
+from kerneldbg.ir.names import Names, identifier
 from kerneldbg.ir.numbers import Format
 
 
@@ -28,7 +27,7 @@ class Slot:
     used: bool = True
     input: Buffer | None = None
     output: Buffer | None = None
-    values: tuple[int | float, ...] = field(default=())
+    values: tuple[int | float, ...] = ()
 
     @property
     def is_open(self) -> bool:
@@ -135,8 +134,8 @@ def _adopt(slots: list[Slot], like: Sequence[Buffer], function: Function) -> Non
         writers = [each for each in writers if each.parameter]
     if len(writers) < len(outputs):
         # A pointer that should be written, and is not.
-        idle = [each for each in slots if not each.layout and each.role == "in"]
-        chosen = [*writers, *sorted(idle[::-1], key=lambda each: each.used)][: len(outputs)]
+        idle = [each for each in reversed(slots) if not each.layout and each.role == "in"]
+        chosen = [*writers, *sorted(idle, key=lambda each: each.used)][: len(outputs)]
         writers = [each for each in slots if any(each is other for other in chosen)]
     written = {id(each) for each in writers}
     plain = [s for s in slots if s.parameter and id(s) not in written]
@@ -146,7 +145,7 @@ def _adopt(slots: list[Slot], like: Sequence[Buffer], function: Function) -> Non
         for keep in (lambda s: True, lambda s: not s.is_count, lambda s: s.used and not s.is_count)
         for readers in (plain, updated)
     ]
-    by_name = {each.label: each for each in slots if each.parameter}
+    by_name = {identifier(each.label): each for each in slots if each.parameter}
     if all(each.name in by_name for each in inputs):
         choices.insert(0, [by_name[each.name] for each in inputs])
     fitting = (each for each in choices if _fit(each, inputs))
@@ -164,7 +163,7 @@ def _adopt(slots: list[Slot], like: Sequence[Buffer], function: Function) -> Non
     counts = [each for each in slots if each.is_open and each.is_count and each.used]
     shapes = {each.shape for each in like if each.shape}
     if len(counts) == len(shapes) == 1 and len(shape := shapes.pop()) == 1:
-        counts[0].values = (math.prod(shape),)
+        counts[0].values = shape
 
 
 def _fit(slots: Sequence[Slot], buffers: Sequence[Buffer]) -> bool:

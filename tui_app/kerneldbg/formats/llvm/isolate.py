@@ -67,9 +67,9 @@ def _admit_module(everything: tuple[Entity, ...]) -> None:
             raise NotRunnableError(
                 f"line {each.line}: @{each.name} is refused: it would run @{each.symbols[1]}"
             )
-        if each.kind == "target" and (triple := re.search(r'triple\s*=\s*"([^"]+)"', each.text)):
-            if _architecture(triple[1]) not in (_architecture(host().triple), "unknown"):
-                raise NotRunnableError(f"it is for {triple[1]}, and this is {host().triple}")
+        triple = re.match(r'target\s+triple\s*=\s*"([^"]+)"', each.text)
+        if triple and _architecture(triple[1]) not in (_architecture(host().triple), "unknown"):
+            raise NotRunnableError(f"it is for {triple[1]}, and this is {host().triple}")
 
 
 def _architecture(triple: str) -> str:
