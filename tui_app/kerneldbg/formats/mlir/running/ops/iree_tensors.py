@@ -1,0 +1,75 @@
+"""How IREE moves tensors in and out of bindings, and its matmul microkernel."""
+
+from kerneldbg.errors import NotRunnableError
+from kerneldbg.formats.mlir.bindings import LOADS, STORES
+from kerneldbg.formats.mlir.operation import Operation
+from kerneldbg.formats.mlir.running.machine import Machine, Results, translates
+from kerneldbg.formats.mlir.running.ops.linalg import destination, results_of
+from kerneldbg.formats.mlir.running.ops.tensor import insert, sliced
+from kerneldbg.formats.mlir.running.values import Value, scalar, shaped, static
+from kerneldbg.formats.mlir.scalars import convert
+from kerneldbg.ir.nodes import Const, cast
+from kerneldbg.ir.numbers import I32, INDEX
+
+# The flags of `iree_uk_mmt4d`. These element types are signed, and sum in 32 bits.
+_TYPE_MASK, _ACCUMULATE = 0xFF, 0x100
+_MMT4D_TYPES = {1: "f32", 2: "i8", 3: "f16", 5: "bf16"}
+
+
+@translates(*LOADS)
+def _load(machine: Machine, op: Operation, args: list[Value]) -> Results:
+    part = sliced(machine, op, args[0], op.result_types[0].shape)
+    return part if "<readonly:" in op.operand_types[0].text else machine.clone(part)
+
+
+@translates(*STORES)
+def _store(machine: Machine, op: Operation, args: list[Value]) -> Results:
+    insert(machine, op, args[0], args[1])
+    return None
+
+
+@translates("iree_codegen.load_from_buffer")
+def _load_from_buffer(machine: Machine, _: Operation, args: list[Value]) -> Results:
+    return machine.clone(shaped(args[0]))
+
+
+@translates("iree_codegen.store_to_buffer")
+def _store_to_buffer(machine: Machine, _: Operation, args: list[Value]) -> Results:
+    machine.copy(shaped(args[0]), shaped(args[1]))
+    return None
+
+
+@translates("iree_encoding.set_encoding", "iree_encoding.unset_encoding")
+def _encoding(_: Machine, __: Operation, args: list[Value]) -> Results:
+    """An encoding only announces a layout. The pass that applies it changes the types."""
+    return args[0]
+
+
+@translates("iree_linalg_ext.map_scatter", "iree_linalg_ext.map_store")
+def _map_store(machine: Machine, op: Operation, args: list[Value]) -> Results:
+    source, target = shaped(args[0]), destination(machine, args[1])
+    with machine.loops(source.sizes) as at:
+        *position, wanted = map(scalar, machine.region(op, at))
+        with machine.when(wanted):
+            machine.store(target[position], source[at])
+    return results_of(target)
+
+
+@translates("iree_codegen.ukernel.generic")
+def _microkernel(machine: Machine, op: Operation, args: list[Value]) -> Results:
+    name = str(op.attributes.get("u_kernel_fn_name", op.pieces[0])).strip('"')
+    if name != "iree_uk_mmt4d":
+        raise NotRunnableError(f"we do not know what {name} computes")
+    left, right, target = shaped(args[0]), shaped(args[1]), destination(machine, args[2])
+    rows, columns, depth, *tile, flags = (machine.let(cast(scalar(a), INDEX)) for a in args[3:])
+    if _MMT4D_TYPES.get(static(flags) & _TYPE_MASK) != left.type.name:
+        raise NotRunnableError(f"we do not know what {name} computes for {left.type}")
+    with machine.loops([rows, columns, *tile[:2]]) as (m, n, i, j):
+        total = target[m, n, i, j]
+        if not static(flags) & _ACCUMULATE:
+            machine.store(total, Const(total.type, 0))
+        with machine.loops([depth, tile[2]]) as (k, c):
+            term = convert(left[m, k, i, c], total.type) * convert(right[n, k, j, c], total.type)
+            machine.store(total, total + term)
+    status = [Const(I32, 0)] * (len(op.results) - len(results_of(target)))
+    return [*results_of(target), *status]
