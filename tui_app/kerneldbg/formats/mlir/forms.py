@@ -49,6 +49,7 @@ def complete(op: Operation, aliases: Aliases, scope: Scope) -> None:
         _constant(op, aliases)
     elif op.name.startswith("affine.") and pieces:
         op.attributes["map"] = attribute(pieces[:1], aliases)
+        op.attributes["aliases"] = aliases
     bound = arguments(op, aliases, scope) if op.regions or op.is_function else {}
     if symbol := next((p for p in pieces if isinstance(p, str) and p[0] == "@"), None):
         if op.name.endswith("call"):

@@ -29,6 +29,7 @@ def run_body(machine: Machine, owner: Operation, args: Sequence[Value]) -> list[
     looping = {
         each for part in nx.strongly_connected_components(graph) if len(part) > 1 for each in part
     }
+    looping |= set(nx.nodes_with_selfloops(graph))
     machine.jump(labels[region[0].label])
     # Each block comes after those that dominate it.
     for label in reversed(list(nx.dfs_postorder_nodes(graph, region[0].label))):

@@ -39,6 +39,9 @@ class Emitter:
         # Base -> bytes. Each lies in one scratch buffer, which is laid out at the end.
         self._reserved: dict[str, int] = {}
         self._entry: list[str] = []
+        self._start: list[str] = []
+        # Bases whose memory each iteration of a loop uses anew.
+        self.recycled: set[str] = set()
         self._ranges: dict[str, Interval] = {}
         self._values = Values(self.builder, self._memory)
         self._values.ranges = self._ranges
@@ -113,6 +116,8 @@ class Emitter:
         most = element.size * math.prod(max(self.bounds(size)[1], 0) for size in view.sizes)
         if most > limits.MEMORY_BYTES:
             raise NotRunnableError("we find no bound on its size that fits in memory")
+        if self.trips != 1:
+            self.recycled.add(view.base)
         self._reserved[view.base] = max(most, self._reserved.get(view.base, 0))
         return view
 
@@ -155,6 +160,16 @@ class Emitter:
         self.store(cell[()], value)
         return replace(cell, sizes=tuple(map(index, sizes)), strides=(ZERO,) * len(sizes))
 
+    @contextlib.contextmanager
+    def at_start(self) -> Iterator[None]:
+        """Encloses code that runs once, before all else. It may use only constants."""
+        builder = self.builder
+        outer = builder.lines, builder.block, self.trips
+        builder.lines, self.trips = self._start, 1
+        with builder.branch():
+            yield
+        builder.lines, builder.block, self.trips = outer
+
     def jump(self, label: str) -> None:
         self.builder.do(f"br label %{label}")
 
@@ -183,7 +198,7 @@ class Emitter:
 
         self.jump(head)
         builder.enter(head)
-        self.trips *= trips
+        self.trips *= max(trips, 2)
         with builder.branch():
             yield proceed
         self.trips = outer
@@ -223,7 +238,7 @@ class Emitter:
             raise NotRunnableError(f"its values need {used >> 30} GiB of memory")
         name = Names(each.name for each in self._buffers).fresh("scratch")
         buffers = {**self._buffers, Buffer(name, BYTE, (used or ALIGNMENT,), "temporary"): scratch}
-        builder.lines[1:1] = self._entry
+        builder.lines[1:1] = self._entry + self._start
         builder.do("ret void")
         builder.finish([str(each) for each in buffers.values()])
         result = next(each.name for each in buffers if each.role == "output")

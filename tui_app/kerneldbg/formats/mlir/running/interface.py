@@ -59,10 +59,10 @@ class Port:
             return False
         if earlier.encoded and not self.encoded and self.sizes != earlier.sizes:
             return False
-        if self.binding is not None and len(self.sizes) == 1 and None not in earlier.sizes:
-            # A flattened subspan may start where its binding does.
-            if self.sizes == (None,) or (self.offset == 0 and self.end == earlier.end):
-                return True
+        # A flattened subspan may start where its binding does.
+        is_flat = self.binding is not None and len(self.sizes) == 1 and None not in earlier.sizes
+        if is_flat and (self.sizes == (None,) or (self.offset == 0 and self.end == earlier.end)):
+            return True
         ours, theirs = ({1, *itertools.accumulate(e.shape, operator.mul)} for e in (self, earlier))
         return (
             self.offset in (None, earlier.offset or 0)

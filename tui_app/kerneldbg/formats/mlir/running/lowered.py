@@ -1,4 +1,4 @@
-"""A function of the LLVM dialect, with the functions that it calls, beside the code that calls it."""
+"""A function of the LLVM dialect, checked and added to the module that calls it."""
 
 from dataclasses import dataclass
 

@@ -1,12 +1,16 @@
 """Reads the lists in which an op mixes numbers and values, in custom or generic form."""
 
+import math
+import re
 from collections.abc import Iterator, Sequence
 
+from kerneldbg.errors import NotRunnableError
 from kerneldbg.formats.mlir.operation import Operation
 from kerneldbg.formats.mlir.running.machine import Machine
 from kerneldbg.formats.mlir.running.values import Value, scalar
 from kerneldbg.formats.mlir.structure import integers
 from kerneldbg.formats.mlir.tokens import Group
+from kerneldbg.formats.mlir.types import Type
 from kerneldbg.ir.nodes import Node, index
 
 DYNAMIC = -(1 << 63)
@@ -21,6 +25,18 @@ def listed(machine: Machine, group: Group | None) -> list[Node]:
 def mixed(numbers: Sequence[int | None], dynamic: Iterator[Value]) -> list[Node]:
     """`numbers`, with the next of `dynamic` for each that is not known."""
     return [scalar(next(dynamic)) if n is None or n == DYNAMIC else index(n) for n in numbers]
+
+
+def require_row_major(declared: Type) -> None:
+    """Memory that we lay out is dense, which a memref's type must allow."""
+    layout = "".join(declared.parameters[:1]) if declared.kind == "memref" else ""
+    strides = re.findall(r"-?\d+|\?", layout.partition("]")[0]) if "strided<" in layout else []
+    sizes = [size or 0 for size in declared.shape]
+    if layout.startswith(("affine_map", "#map")) or any(
+        stride not in ("?", str(math.prod(sizes[axis + 1 :]))) and sizes[axis] != 1
+        for axis, stride in enumerate(strides)
+    ):
+        raise NotRunnableError(f"the layout of {declared} is not row-major")
 
 
 def slicing(machine: Machine, op: Operation) -> list[list[Node]]:

@@ -1,6 +1,7 @@
 """Calls a function whose arguments and results are tensors, memrefs, vectors and scalars."""
 
 import math
+import re
 from collections.abc import Iterator
 from dataclasses import replace
 
@@ -11,6 +12,7 @@ from kerneldbg.formats.mlir.running.control import run_body
 from kerneldbg.formats.mlir.running.interface import Access, Interface, Port
 from kerneldbg.formats.mlir.running.lowered import Callee
 from kerneldbg.formats.mlir.running.machine import Machine
+from kerneldbg.formats.mlir.running.operands import require_row_major
 from kerneldbg.formats.mlir.running.scope import Scope
 from kerneldbg.formats.mlir.running.values import Shaped, Value, static
 from kerneldbg.formats.mlir.scalars import format_of
@@ -29,9 +31,9 @@ def interface(function: Operation, scope: Scope) -> Interface | None:
     names = Names(["printed", "printed_count"])
 
     def port(name: str, declared: Type, access: Access) -> Port:
-        if declared.kind == "memref" and any("strided" in each for each in declared.parameters):
-            if "?" not in declared.parameters[0]:
-                raise NotRunnableError(f"{name} is {declared}, whose layout is not row-major")
+        require_row_major(declared)
+        if re.search(r"offset: [1-9]", declared.text):
+            raise NotRunnableError(f"{name} is {declared}, which starts at an offset")
         return Port(names.fresh(name), format_of(declared), declared.shape, access)
 
     ports = [

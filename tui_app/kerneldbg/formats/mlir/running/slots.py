@@ -81,6 +81,8 @@ class _Slot:
         for cell, size in zip(self._sizes, value.sizes + value.strides, strict=False):
             cell.write(size)
         if value.mutable:
+            if value.base in code.recycled:
+                raise NotRunnableError("it passes on a memref that is allocated in a loop")
             code.store(self._cell, value.offset)
             code.builder.do(f"store {code.pointer(value.base)}, {self._pointer}")
         elif value != self.last_read:

@@ -1,0 +1,117 @@
+"""The `affine` dialect."""
+
+import functools
+import re
+from collections.abc import Sequence
+
+from kerneldbg.formats.mlir.affine import parse_map
+from kerneldbg.formats.mlir.attributes import attribute
+from kerneldbg.formats.mlir.operation import Operation
+from kerneldbg.formats.mlir.running.machine import Machine, Results, translates
+from kerneldbg.formats.mlir.running.operands import listed, mixed
+from kerneldbg.formats.mlir.running.ops.scf import choose, counted
+from kerneldbg.formats.mlir.running.values import ZERO, Value, product, scalar, shaped
+from kerneldbg.formats.mlir.scalars import every
+from kerneldbg.formats.mlir.structure import integers
+from kerneldbg.formats.mlir.tokens import Piece, parameters, prefixed, spell
+from kerneldbg.ir.nodes import Node, Read, index, op
+
+_SET = re.compile(r"affine_set<(.*?):\s*\((.*)\)>", re.S)
+
+
+def _extreme(kind: str, nodes: Sequence[Node]) -> Node:
+    return functools.reduce(lambda left, right: op(kind, left, right), nodes)
+
+
+@translates("affine.apply", "affine.min", "affine.max")
+def _apply(_: Machine, operation: Operation, args: list[Value]) -> Results:
+    return _extreme(operation.name[-3:], operation.attributes["map"]([*map(scalar, args)]))
+
+
+def _bound(machine: Machine, operation: Operation, kind: str, pieces: Sequence[Piece]) -> Node:
+    """`4`, `%n` or `min #map(%i)[%n]`"""
+    pieces = pieces[pieces[0] == kind :]
+    values = [scalar(machine.value(name)) for name in prefixed(pieces)]
+    if str(pieces[0])[0] == "%":
+        return values[0]
+    written = attribute(pieces[:1], operation.attributes["aliases"])
+    return index(written) if isinstance(written, int) else _extreme(kind, written(values))
+
+
+@translates("affine.for")
+def _for(machine: Machine, operation: Operation, args: list[Value]) -> Results:
+    pieces, attributes = operation.pieces, operation.attributes
+    initial = args[len(args) - len(operation.results) :]
+    if operation.generic:
+        lower, upper = attributes["lowerBoundMap"], attributes["upperBoundMap"]
+        given = [*map(scalar, args[: len(args) - len(initial)])]
+        count, step = len(lower.dimensions + lower.symbols), attributes["step"]
+        start, stop = _extreme("max", lower(given[:count])), _extreme("min", upper(given[count:]))
+    else:
+        to = pieces.index("to")
+        end = next((n for n, p in enumerate(pieces) if p in ("step", "iter_args")), len(pieces))
+        start = _bound(machine, operation, "max", pieces[2:to])
+        stop = _bound(machine, operation, "min", pieces[to + 1 : end])
+        step = int(str(pieces[end + 1])) if "step" in pieces else 1
+    return counted(machine, operation, [start, stop, index(step)], initial)
+
+
+@translates("affine.if")
+def _if(machine: Machine, operation: Operation, args: list[Value]) -> Results:
+    written = operation.attributes["condition" if operation.generic else "map"]
+    head, constraints = _SET.findall(str(written))[0]
+    tests = []
+    for constraint in parameters(constraints):
+        left, relation, right = re.split("([<>=]=)", constraint)
+        sides = parse_map(f"{head} -> ({left}, {right})")([*map(scalar, args)])
+        tests.append(op({">=": "ge", "<=": "le", "==": "eq"}[relation], *sides))
+    holds = machine.let(every(tests))
+    return choose(machine, operation, [(holds, 0), (holds ^ True, 1)])
+
+
+def _element(operation: Operation, args: list[Value]) -> Read:
+    """`%memref[%i + 1, symbol(%n)]`"""
+    indexing = operation.attributes["map"]
+    if not operation.generic:
+        names = [f"d{n}" for n in range(len(args) - 1)]
+        text = spell(operation.groups("[")[0].pieces).replace("symbol", "")
+        written = re.sub(r"%[\w$.#-]+", "{}", text).format(*names)
+        indexing = parse_map(f"({', '.join(names)}) -> ({written})")
+    return shaped(args[0])[indexing([*map(scalar, args[1:])])]
+
+
+@translates("affine.load")
+def _load(_: Machine, operation: Operation, args: list[Value]) -> Results:
+    return _element(operation, args)
+
+
+@translates("affine.store")
+def _store(machine: Machine, operation: Operation, args: list[Value]) -> Results:
+    machine.store(_element(operation, args[1:]), scalar(args[0]))
+    return None
+
+
+def _basis(machine: Machine, operation: Operation, dynamic: list[Value], rank: int) -> list[Node]:
+    """Without the outermost size, which is only a promise."""
+    if not operation.generic:
+        sizes = listed(machine, operation.clause("into") or operation.clause("by"))
+    elif "static_basis" in operation.attributes:
+        sizes = mixed(integers(operation, "static_basis"), iter(dynamic))
+    else:
+        sizes = [*map(scalar, dynamic)]
+    return sizes[len(sizes) - rank + 1 :]
+
+
+@translates("affine.delinearize_index")
+def _delinearize(machine: Machine, operation: Operation, args: list[Value]) -> Results:
+    basis = _basis(machine, operation, args[1:], len(operation.results))
+    quotients = [scalar(args[0]) // product(basis[n:]) for n in range(len(basis) + 1)]
+    return [quotients[0], *(each % size for each, size in zip(quotients[1:], basis, strict=True))]
+
+
+@translates("affine.linearize_index")
+def _linearize(machine: Machine, operation: Operation, args: list[Value]) -> Results:
+    segments = integers(operation, "operandSegmentSizes")
+    rank = segments[0] if segments else len(operation.groups("[")[0].items)
+    basis = _basis(machine, operation, args[rank:], rank)
+    return sum((scalar(args[n]) * product(basis[n:]) for n in range(rank)), ZERO)

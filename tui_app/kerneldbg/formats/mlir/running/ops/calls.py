@@ -1,0 +1,48 @@
+"""Calls, which are written out in place, and printing."""
+
+from kerneldbg.errors import NotRunnableError
+from kerneldbg.formats.mlir.operation import Operation
+from kerneldbg.formats.mlir.running import printing
+from kerneldbg.formats.mlir.running.control import run_body
+from kerneldbg.formats.mlir.running.machine import Machine, Results, translates
+from kerneldbg.formats.mlir.running.values import Value, scalar
+from kerneldbg.ir.nodes import Const
+from kerneldbg.ir.numbers import I32
+
+
+@translates("func.call", "util.call", "llvm.call")
+def _call(machine: Machine, operation: Operation, args: list[Value]) -> Results:
+    name = str(operation.attributes["callee"])
+    callee = machine.scope.find(name)
+    if callee and callee.body:
+        if sum(each is operation for each in machine.active) > 1:
+            raise NotRunnableError(f"{name} is recursive")
+        outer, machine.values = machine.values, {}
+        results = run_body(machine, callee, args)
+        machine.values = outer
+        return results
+    if not printing.prints(operation):
+        raise NotRunnableError(f"{name} is not defined in this stage")
+    for value in args[name == "@printf" :]:
+        printing.record(machine, value)
+    return [Const(I32, 0) for _ in operation.results]
+
+
+@translates("vector.print")
+def _print(machine: Machine, _: Operation, args: list[Value]) -> Results:
+    for value in args:
+        printing.record(machine, value)
+    return None
+
+
+@translates("llvm.mlir.addressof")
+def _text(_: Machine, __: Operation, ___: list[Value]) -> Results:
+    """Among other dialects an address can only reach `printf`, whose format we do not compare."""
+    return Const(I32, 0)
+
+
+@translates("cf.assert")
+def _assert(machine: Machine, _: Operation, args: list[Value]) -> Results:
+    with machine.when(scalar(args[0]) ^ True):
+        machine.builder.call("void", "llvm.trap")
+    return None

@@ -1,0 +1,159 @@
+"""The `memref` dialect."""
+
+from dataclasses import replace
+
+from kerneldbg.errors import NotRunnableError
+from kerneldbg.formats.mlir.affine import parse_map
+from kerneldbg.formats.mlir.attributes import Dense, attribute
+from kerneldbg.formats.mlir.operation import Operation
+from kerneldbg.formats.mlir.running.machine import Machine, Results, translates
+from kerneldbg.formats.mlir.running.operands import listed, mixed, require_row_major, slicing
+from kerneldbg.formats.mlir.running.ops.arith import literal
+from kerneldbg.formats.mlir.running.values import (
+    ONE,
+    ZERO,
+    Shaped,
+    Value,
+    product,
+    scalar,
+    shaped,
+    static,
+)
+from kerneldbg.formats.mlir.scalars import format_of
+from kerneldbg.formats.mlir.structure import integers
+from kerneldbg.formats.mlir.tokens import spell
+from kerneldbg.ir.nodes import Const, Node, cast, index, op, select
+from kerneldbg.ir.numbers import INDEX
+
+
+@translates("memref.alloc", "memref.alloca")
+def _allocate(machine: Machine, operation: Operation, args: list[Value]) -> Results:
+    require_row_major(declared := operation.result_types[0])
+    return machine.allocate(format_of(declared), mixed(declared.shape, iter(args)))
+
+
+@translates("memref.dealloc", "memref.prefetch")
+def _nothing(_: Machine, __: Operation, ___: list[Value]) -> Results:
+    return None
+
+
+@translates("memref.cast", "memref.memory_space_cast", "memref.assume_alignment")
+def _same(_: Machine, operation: Operation, args: list[Value]) -> Results:
+    return args[: len(operation.results)]
+
+
+@translates("memref.load")
+def _load(_: Machine, __: Operation, args: list[Value]) -> Results:
+    return shaped(args[0])[[*map(scalar, args[1:])]]
+
+
+@translates("memref.store")
+def _store(machine: Machine, _: Operation, args: list[Value]) -> Results:
+    machine.store(shaped(args[1])[[*map(scalar, args[2:])]], scalar(args[0]))
+    return None
+
+
+@translates("memref.copy")
+def _copy(machine: Machine, _: Operation, args: list[Value]) -> Results:
+    machine.copy(shaped(args[0]), shaped(args[1]))
+    return None
+
+
+@translates("memref.dim")
+def _dim(_: Machine, __: Operation, args: list[Value]) -> Results:
+    return shaped(args[0]).sizes[static(args[1])]
+
+
+@translates("memref.rank")
+def _rank(_: Machine, __: Operation, args: list[Value]) -> Results:
+    return index(shaped(args[0]).rank)
+
+
+@translates("memref.subview")
+def _subview(machine: Machine, operation: Operation, args: list[Value]) -> Results:
+    view = shaped(args[0]).window(*slicing(machine, operation))
+    return view.reduced(operation.result_types[0].shape)
+
+
+@translates("memref.reinterpret_cast")
+def _reinterpret(machine: Machine, operation: Operation, args: list[Value]) -> Results:
+    (offset,), sizes, strides = slicing(machine, operation)
+    return replace(shaped(args[0]), offset=offset, sizes=tuple(sizes), strides=tuple(strides))
+
+
+@translates("memref.extract_strided_metadata", "iree_codegen.extract_strided_metadata")
+def _metadata(_: Machine, __: Operation, args: list[Value]) -> Results:
+    view = shaped(args[0])
+    return [replace(view.axes(()), offset=ZERO), view.offset, *view.sizes, *view.strides]
+
+
+def _groups(operation: Operation) -> list[list[int]]:
+    written = operation.attributes.get("reassociation")
+    return list(attribute(operation.groups("["), {}) if written is None else written)
+
+
+@translates("memref.collapse_shape")
+def _collapse(_: Machine, operation: Operation, args: list[Value]) -> Results:
+    """A group moves as its innermost axis does, of those that move at all."""
+    view, sizes, strides = shaped(args[0]), [], []
+    for group in _groups(operation):
+        stride = view.strides[group[0]]
+        for axis in group[1:]:
+            size, own = view.sizes[axis], view.strides[axis]
+            if not isinstance(size, Const):
+                stride = select(op("eq", size, 1), stride, own)
+            elif size != ONE:
+                stride = own
+        sizes.append(product([view.sizes[axis] for axis in group]))
+        strides.append(stride)
+    return replace(view, sizes=tuple(sizes), strides=tuple(strides))
+
+
+@translates("memref.expand_shape")
+def _expand(machine: Machine, operation: Operation, args: list[Value]) -> Results:
+    view, written = shaped(args[0]), operation.clause("output_shape")
+    numbers = integers(operation, "static_output_shape") or operation.result_types[0].shape
+    sizes = listed(machine, written) if written else mixed(numbers, iter(args[1:]))
+    strides: list[Node] = [
+        product([stride, *sizes[axis + 1 : group[-1] + 1]])
+        for stride, group in zip(view.strides, _groups(operation), strict=True)
+        for axis in group
+    ]
+    return replace(view, sizes=tuple(sizes), strides=tuple(strides or [ONE] * len(sizes)))
+
+
+@translates("memref.reshape")
+def _reshape(machine: Machine, _: Operation, args: list[Value]) -> Results:
+    sizes = shaped(args[1])
+    read = [machine.let(cast(sizes[[n]], INDEX)) for n in range(sizes.shape[0])]
+    return shaped(args[0]).reshaped(read)
+
+
+@translates("memref.transpose")
+def _transpose(_: Machine, operation: Operation, args: list[Value]) -> Results:
+    order = operation.attributes.get("permutation") or parse_map(spell(operation.pieces[1:4]))
+    return shaped(args[0]).axes([*map(static, order([*map(index, range(len(order.results)))]))])
+
+
+@translates("memref.view")
+def _view(machine: Machine, operation: Operation, args: list[Value]) -> Results:
+    source, declared = shaped(args[0]), operation.result_types[0]
+    start = machine.address(replace(source, offset=source.position([scalar(args[1])])))
+    sizes = mixed(declared.shape, iter(args[2:]))
+    return Shaped.dense(format_of(declared), machine.base(start), sizes)
+
+
+@translates("memref.get_global")
+def _global(machine: Machine, operation: Operation, _: list[Value]) -> Results:
+    name, declared = operation.attributes.get("name", operation.symbol), operation.result_types[0]
+    if not (definition := machine.scope.find(name)):
+        raise NotRunnableError("the stage does not show this global")
+    if (key := f"@{definition.symbol}") not in machine.state:
+        require_row_major(declared)
+        texts = (str(each) for each in definition.pieces)
+        written = next((Dense(t[6:-1], declared) for t in texts if t.startswith("dense<")), None)
+        unset = 0 if "uninitialized" in definition.pieces else None
+        value = definition.attributes.get("initial_value", written or unset)
+        with machine.at_start():
+            machine.state[key] = machine.clone(shaped(literal(machine, value, declared)))
+    return machine.state[key]
