@@ -238,6 +238,27 @@ def test_plain_pointers_take_their_buffers_from_the_other_file(cli, tmp_path):
     assert cli("check", path, *FLAGS).exit_code == 3
 
 
+def test_workgroups_run_until_the_last_element_is_written(call):
+    text = """define i32 @copy_dispatch_0(ptr %environment, ptr %state, ptr %workgroup) {
+      %field = getelementptr i8, ptr %state, i64 32
+      %table = load ptr, ptr %field
+      %bindings = load [2 x ptr], ptr %table
+      %in = extractvalue [2 x ptr] %bindings, 0
+      %out = extractvalue [2 x ptr] %bindings, 1
+      %x = load i32, ptr %workgroup
+      %p = getelementptr i8, ptr %in, i32 %x
+      %q = getelementptr i8, ptr %out, i32 %x
+      %v = load i8, ptr %p
+      store i8 %v, ptr %q
+      ret i32 0
+    }"""
+    options = {"function": "copy_dispatch_0", "arguments": ("0=u8[3]", "1=u8[3]")}
+    for last in (0, 3, 255):
+        assert call(text, [1, 2, last], **options) == [[1, 2, last]]
+    with pytest.raises(NotRunnableError, match="--arg workgroups="):
+        call(text.replace("i64 32", "i64 12"), 0, **options)
+
+
 def test_a_truncated_file_is_an_input_error(cli, tmp_path):
     (path := tmp_path / "cut.ll").write_text(DOUBLE[:200])
     result = cli("check", path)

@@ -74,16 +74,16 @@ def bind(
         argument = stated(arguments, function.name, *keys)
         if argument and _applies(argument, slot, function):
             given[number], slot.values = argument, argument.values
-            slot.role, slot.used = (not slot.layout and argument.role) or slot.role, True
+            slot.role = (not slot.layout and argument.role) or slot.role
     if like:
         _adopt([each for each in slots if not each.values], like, function)
     has_pointers = any(not each.layout for each in slots)
-    for number, slot in enumerate(slots):
+    for number, slot in enumerate(() if like else slots):
         argument = given.get(number)
-        if argument and argument.type and slot.is_open:
+        if argument and argument.type:
             shape = argument.shape or (slot.layout.shape if slot.layout else ())
             slot.hold(argument.type, shape, names)
-        elif slot.is_open and slot.layout and not like and not (has_pointers and slot.is_count):
+        elif slot.is_open and slot.layout and not (has_pointers and slot.is_count):
             slot.hold(slot.layout.element, slot.layout.shape, names)
     if missing := [each for each in slots if each.is_open and each.used and each.parameter]:
         raise NotRunnableError(_how_to_describe(function, missing))
@@ -141,8 +141,8 @@ def _adopt(slots: list[Slot], like: Sequence[Buffer], function: Function) -> Non
     plain = [s for s in slots if s.parameter and id(s) not in written]
     updated = [s for s in slots if s.parameter and (id(s) not in written or s.role == "inout")]
     choices = [
-        [each for each in readers if keep(each)]
-        for keep in (lambda s: True, lambda s: not s.is_count, lambda s: s.used and not s.is_count)
+        [each for each in readers if (counts or not each.is_count) and (unused or each.used)]
+        for counts, unused in ((True, True), (False, True), (False, False))
         for readers in (plain, updated)
     ]
     by_name = {identifier(each.label): each for each in slots if each.parameter}

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from kerneldbg.errors import InputError, NotRunnableError
 from kerneldbg.formats.arguments import Argument
 from kerneldbg.formats.iree.abi import Call, GridAxis, emit_wrapper
+from kerneldbg.formats.llvm import workgroups
 from kerneldbg.formats.llvm.binding import stated
 from kerneldbg.formats.llvm.isolate import private
 from kerneldbg.formats.llvm.syntax import Function, definitions, signature
@@ -52,15 +53,21 @@ def emit_dispatch(
         example = ",".join("0" * constant_count)
         raise NotRunnableError(f"it reads push constants; state them: --arg constants={example}")
     grid = _integers(function, arguments, "workgroups")
+    symbol = private(function.name)
     if not grid and function.uses(function.parameters[2]):
-        raise NotRunnableError(
-            "LLVM IR does not say how many workgroups run it; state them: --arg workgroups=4x1x1"
-        )
+        outputs = [number for number, each in enumerate(buffers) if each.role == "output"]
+        if len(outputs) != 1 or not workgroups.is_a_row(function):
+            raise NotRunnableError(
+                "LLVM IR does not say how many workgroups run it; state them: --arg workgroups=4x2"
+            )
+        row = workgroups.until_written(symbol, outputs[0], buffers[outputs[0]])
+        builder.module.functions.append(row)
+        symbol = workgroups.SYMBOL
     if grid[3:] or min(grid, default=1) < 1 or math.prod(grid) >= 1 << 31:
         raise InputError("--arg workgroups: expected up to three positive counts, as in 4x2x1")
     axes = tuple(map(GridAxis, (*grid, 1, 1, 1)[:3]))
     table = {number: (each.name, 0) for number, each in enumerate(buffers)}
-    emit_wrapper(builder, Call(private(function.name), axes, table, constants), 0)
+    emit_wrapper(builder, Call(symbol, axes, table, constants), 0)
     return buffers
 
 
@@ -82,8 +89,8 @@ def _described(function: Function, arguments: Sequence[Argument]) -> list[Buffer
         if argument.role == "inout":
             raise InputError(f"--arg {argument.text}: a binding is either in or out")
         written = argument.role == "out" if argument.role else not binding(number + 1)
-        role = "output" if written else "input"
-        buffers.append(Buffer(f"binding{number}", argument.type, argument.shape, role))
+        name, shape = f"binding{number}", argument.shape
+        buffers.append(Buffer(name, argument.type, shape, "output" if written else "input"))
     if not any(each.role == "output" for each in buffers):
         raise NotRunnableError(
             f"@{function.name} has IREE's calling convention, which does not describe its bindings;"
