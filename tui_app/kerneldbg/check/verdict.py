@@ -84,10 +84,17 @@ class Report:
 
     @property
     def findings(self) -> list[str]:
-        found = (finding for stage in self._all for finding in self.own(stage).findings)
+        news = (stage for stage in self._all if not self._inherits(stage))
+        found = (finding for stage in news for finding in self.own(stage).findings)
         return list(
             dict.fromkeys([*self._verified(), *self._blame(), *self.trace.findings, *found])
         )
+
+    def _inherits(self, stage: Stage) -> bool:
+        """Whether a log's stage is wrong in the very way that its function already was."""
+        before = self.trace.earlier(stage) if stage.function else None
+        witness = self.own(stage).witness
+        return bool(before and witness) and str(witness) == str(before and self.own(before).witness)
 
     def _blame(self) -> list[str]:
         bad = self.first_bad

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 
 from kerneldbg.formats.logs.dumps import Dump
 from kerneldbg.formats.logs.symbols import Scanner, Symbol, digest
+from kerneldbg.formats.logs.workgroups import Counts, constant_counts
 
 _OUTER_OP = re.compile(r'^"?(?:builtin\.)?([a-z][\w.]*)', re.M)
 _LOOP = re.compile(r"^; (?:Preheader|Loop):", re.M)
@@ -22,6 +23,14 @@ class Function:
     shown: Sighting | None = None
     # It was inlined or merged into another, so its last form is not what the compiler emits.
     dropped: bool = False
+    # Its workgroup counts, by the place of the first dump that gave them.
+    counts: dict[int, Counts] = field(default_factory=dict)
+
+    def counts_at(self, dump: Dump) -> Counts | None:
+        """Those last printed or, since a function printed alone leaves them out, the next."""
+        known = [*self.counts.items()]
+        earlier = [counts for place, counts in known if place <= dump.place.start]
+        return earlier[-1] if earlier else known[0][1] if known else None
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -78,6 +87,9 @@ class History:
                 self._see(self._identify(symbol, names, sighting), symbol, sighting)
         if dump.header.language == "llvm" and not symbols and _LOOP.search(text):
             self._see_loop(sighting, text)
+        for name, counts in constant_counts(text):
+            if (function := self.functions.get(name)) and function.counts_at(dump) != counts:
+                function.counts[dump.place.start] = counts
         sighting.changed.sort(key=lambda version: version.symbol.kind == "host")
         sighting.subject = subject = self._subject(sighting)
         sighting.parent = (subject and subject.function.shown) or (

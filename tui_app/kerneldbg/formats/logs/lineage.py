@@ -10,7 +10,6 @@ from kerneldbg.formats.llvm.syntax import definitions, signature
 from kerneldbg.formats.logs.history import Version
 from kerneldbg.formats.logs.translation import Translator
 from kerneldbg.formats.mlir.running.function import Interface
-from kerneldbg.formats.source import ReadOptions
 from kerneldbg.ir.loops import Buffer
 from kerneldbg.ir.module import Module
 from kerneldbg.ir.program import Program
@@ -45,8 +44,8 @@ class Lineage:
 class Lineages:
     """Nothing is parsed until a version is asked for, and then only its own function's past."""
 
-    def __init__(self, options: ReadOptions) -> None:
-        self.translator = Translator(options)
+    def __init__(self, translator: Translator) -> None:
+        self.translator = translator
         self._known: dict[Version, Lineage] = {}
         self._lock = threading.RLock()
         self._built = lru_cache(KEPT_CODE)(self._build)

@@ -14,6 +14,7 @@ from kerneldbg.formats.logs.dumps import Splitter
 from kerneldbg.formats.logs.headers import HEADER
 from kerneldbg.formats.logs.history import History, Sighting, Version
 from kerneldbg.formats.logs.lineage import Lineages
+from kerneldbg.formats.logs.translation import Translator
 from kerneldbg.formats.source import ReadOptions, Source
 from kerneldbg.ir.listing import Line, Listing
 from kerneldbg.trace.diff import Sectioned
@@ -60,7 +61,7 @@ class Log(Trace):
         self._dumps = self._splitter.dumps(
             Source.at(each) if isinstance(each, Path) else each for each in sources
         )
-        self._lineages = Lineages(options)
+        self._lineages = Lineages(Translator(options, self.more))
         self._indexing = threading.Lock()
         self._showing: dict[Sighting, Stage] = {}
         self._stage_of: dict[Version, Stage] = {}

@@ -1,7 +1,8 @@
 """One version of a function as code to run, put together from the dumps that it depends on."""
 
 import contextlib
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import lru_cache
 
 from kerneldbg.errors import InputError, InvalidError, KerneldbgError, NotRunnableError
@@ -20,11 +21,14 @@ from kerneldbg.ir.module import Module
 from kerneldbg.ir.program import Program
 
 KEPT_PARSES = 4
+_WORKGROUP_ID = "hal.interface.workgroup.id"
 
 
 class Translator:
-    def __init__(self, options: ReadOptions) -> None:
-        self._options = options
+    """`read_on` indexes more of the log, and says whether there was any."""
+
+    def __init__(self, options: ReadOptions, read_on: Callable[[], bool]) -> None:
+        self._options, self._read_on = options, read_on
         self._parse = lru_cache(KEPT_PARSES)(_parse)
 
     def function(self, version: Version) -> tuple[Operation, Scope]:
@@ -36,8 +40,13 @@ class Translator:
         return interface_of(*self.function(version))
 
     def mlir_module(self, version: Version, interface: Interface) -> Module:
+        function, scope = self.function(version)
+        if function.name == "llvm.func" or any(op.name == _WORKGROUP_ID for op in walk([function])):
+            while interface.is_dispatch and not version.function.counts and self._read_on():
+                pass
+            scope = replace(scope, workgroups=version.function.counts_at(version.dump))
         try:
-            return module_for(*self.function(version), interface)
+            return module_for(function, scope, interface)
         except InvalidError as error:
             lines = tuple(version.symbol.lines.start + each for each in error.lines)
             raise InvalidError(str(error), lines) from None

@@ -1,0 +1,21 @@
+"""How many workgroups run each dispatch. IREE prints that beside the function, in some dumps."""
+
+import re
+from collections.abc import Iterator
+
+Counts = tuple[int, ...]
+
+_REGION = re.compile(
+    r"(?:hal\.executable\.export(?: public| private)?|iree_codegen\.dispatch_config) @([\w$.-]+)"
+    r".*\{\n((?:[ \t]*[%^].*\n)*+)[ \t]*(?:hal\.return|iree_codegen\.yield) (%[^:\n]*):"
+)
+_CONSTANT = re.compile(r"(%[\w$.-]+) = (?:arith\.constant |llvm\.mlir\.constant\()(\d{1,9}) :")
+
+
+def constant_counts(text: str) -> Iterator[tuple[str, Counts]]:
+    """Each function whose counts along x, y and z are constants."""
+    for name, body, results in _REGION.findall(text):
+        known = dict(_CONSTANT.findall(body))
+        counts = tuple(int(known.get(each.strip(), 0)) for each in results.split(","))
+        if len(counts) == 3 and all(counts):
+            yield name, counts
