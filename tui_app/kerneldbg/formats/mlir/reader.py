@@ -2,16 +2,19 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 
 from kerneldbg.errors import InputError, InvalidError, NotRunnableError
 from kerneldbg.formats.mlir.builder import UNDEFINED
 from kerneldbg.formats.mlir.functions import to_program
 from kerneldbg.formats.mlir.operation import Operation, walk
 from kerneldbg.formats.mlir.parser import parse
+from kerneldbg.formats.mlir.running.function import Scope, interface_of, module_for
 from kerneldbg.formats.source import ReadOptions, Source
 from kerneldbg.ir.listing import Line, Listing
+from kerneldbg.ir.module import Module
 from kerneldbg.ir.nodes import Node
 from kerneldbg.ir.numbers import INDEX
 from kerneldbg.ir.program import Program, Tensor
@@ -46,7 +49,7 @@ def read_text(
         for function in functions:
             own = lines[function.line - first_line : function.last_line - first_line + 1]
             title = function.symbol if functions[1:] or not stem else stem
-            traces.append(_trace(Trace(title, name), function, own, functions, options))
+            traces.append(_trace(Trace(title, name), function, own, operations, options))
     except InputError as error:
         raise error.at(name) from None
     if not traces:
@@ -61,19 +64,45 @@ def _trace(
     trace: Trace,
     function: Operation,
     lines: Sequence[str],
-    functions: Sequence[Operation],
+    operations: Sequence[Operation],
     options: ReadOptions,
 ) -> Trace:
+    symbols = [each for each in walk(operations) if each.symbol]
     try:
-        program = to_program(function, options.shapes, functions)
+        program = to_program(function, options.shapes, [s for s in symbols if s.is_function])
     except (NotRunnableError, InvalidError) as error:
         listing = Listing("mlir", [Line(line) for line in lines], function.line)
-        trace.add(Stage(function.symbol, "mlir", lambda: listing, failing(error)))
+        build: Callable[[], Module] = failing(error)
+        if isinstance(error, NotRunnableError):
+            build = partial(_module, function, Scope(symbols), options)
+        trace.add(Stage(function.symbol, "mlir", lambda: listing, build, foreign=True))
         return trace
     if any(node.origin == UNDEFINED for node in program.nodes()):
         trace.note(f"@{function.symbol} may use elements that it never set; they are taken as 0.")
     trace.add(source_stage(function.symbol, program, lines, function.line))
     return trace
+
+
+def _module(function: Operation, scope: Scope, options: ReadOptions) -> Module:
+    """A function that is no expression runs as it stands, op by op."""
+    if not (interface := interface_of(function, scope)):
+        raise NotRunnableError(
+            f"line {function.line}: the signature of @{function.symbol} does not size its buffers"
+        )
+    ports = []
+    for port in interface.ports:
+        sizes = options.shapes.get(port.name, port.sizes)
+        pairs = zip(sizes, port.sizes, strict=False)
+        if len(sizes) != len(port.sizes) or any(own not in (None, n) for n, own in pairs):
+            raise NotRunnableError(f"line {function.line}: --shape does not fit %{port.name}")
+        if None in sizes:
+            example = "x".join(str("N" if size is None else size) for size in sizes)
+            raise NotRunnableError(
+                f"line {function.line}: {port.name} has dynamic sizes; "
+                f"give its sizes with --shape {port.name}={example}"
+            )
+        ports.append(replace(port, sizes=sizes))
+    return module_for(function, scope, replace(interface, ports=tuple(ports)))
 
 
 def source_stage(name: str, program: Program, lines: Sequence[str], first_line: int) -> Stage:
