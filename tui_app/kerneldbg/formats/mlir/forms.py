@@ -132,7 +132,7 @@ def arguments(op: Operation, aliases: Aliases, scope: Scope) -> dict[str, Type]:
                 bound[piece] = type_of(pieces[-1], aliases) if counted else INDEX_TYPE
         elif piece.bracket == "(" and after in ("=", "in") and not before:
             bound |= dict.fromkeys(prefixed(piece.pieces), INDEX_TYPE)
-        elif piece.bracket == "(" and before not in ("ins", "outs"):
+        elif piece.bracket == "(" and before not in ("ins", "outs") and op.name != "scf.reduce":
             bound |= typed_names(piece, aliases)
             for item in piece.items:
                 if len(item) > 2 and item[1] == "=":

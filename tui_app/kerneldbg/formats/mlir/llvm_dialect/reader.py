@@ -49,6 +49,8 @@ def _instruction(op: Operation) -> Instruction:
         made.values = tuple(value.values()) if isinstance(value, Dense) else (value,)
         if not (made.values and isinstance(made.values[0], int | float)):
             raise NotRunnableError("kerneldbg cannot read this constant")
+    elif made.name == "mlir.addressof":
+        made.word = str(op.attributes.get("global_name", op.symbol)).strip('@"')
     elif made.name == "call":
         made.word = str(op.attributes.get("callee", "")).lstrip("@")
     (_generic if op.generic else _custom)(op, made)

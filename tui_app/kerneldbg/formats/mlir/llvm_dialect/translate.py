@@ -2,6 +2,8 @@
 
 from collections import defaultdict
 from collections.abc import Mapping
+from dataclasses import replace
+from typing import Protocol
 
 from kerneldbg.errors import NotRunnableError
 from kerneldbg.formats.mlir.llvm_dialect import constants, table
@@ -19,23 +21,41 @@ from kerneldbg.lower.llvm.values import Values
 _PLAIN = ("fneg", "freeze", "select", "extractelement", "insertelement", "unreachable")
 
 
+class Linker(Protocol):
+    """Supplies the symbols that a function uses."""
+
+    def call(self, builder: FunctionBuilder, op: Instruction, args: list[Value]) -> Value | None:
+        """Emits the call, unless it is one of the C library."""
+
+    def address(self, name: str) -> Value: ...
+
+
 def translate(
-    function: Function, module: ModuleBuilder, narrow: Mapping[Instruction, Format] | None = None
+    function: Function,
+    module: ModuleBuilder,
+    narrow: Mapping[Instruction, Format] | None = None,
+    linker: Linker | None = None,
 ) -> str:
     """Adds `function` to `module`, and returns its symbol.
 
     `narrow` gives the format that the integer side of an `fpext` or an `fptrunc` holds. Those
-    conversions are expanded into integer operations.
+    conversions are expanded into integer operations. With a `linker` the function is a stage of its
+    own: its lines are its origins, and it runs on buffers of any alignment.
     """
     builder = FunctionBuilder(module, f"mlir_{symbol(function.name)}")
-    _Translation(function, builder, narrow or {}).emit()
+    _Translation(function, builder, narrow or {}, linker).emit()
     return builder.name
 
 
 class _Translation:
     def __init__(
-        self, function: Function, builder: FunctionBuilder, narrow: Mapping[Instruction, Format]
+        self,
+        function: Function,
+        builder: FunctionBuilder,
+        narrow: Mapping[Instruction, Format],
+        linker: Linker | None,
     ) -> None:
+        self._linker = linker
         self._function, self._builder, self._narrow = function, builder, narrow
         self._labels = {each.label: builder.label(each.label[1:]) for each in function.ordered}
         self._values = {
@@ -69,6 +89,9 @@ class _Translation:
         return f"{value.name} = phi {value.type} {', '.join(arms)}"
 
     def _located(self, op: Instruction) -> None:
+        if self._linker:
+            self._builder.origin = op.line
+            op = replace(op, alignment=1) if op.name in ("load", "store") else op
         try:
             self._instruction(op)
         except NotRunnableError as error:
@@ -84,6 +107,8 @@ class _Translation:
             self._values[op.result] = Value(type_, table.CONSTANTS[op.name])
         elif op.name == "mlir.constant":
             self._values[op.result] = Value(type_, constants.spell(op.values, op.type))
+        elif op.name == "mlir.addressof" and self._linker:
+            self._values[op.result] = self._linker.address(op.word)
         elif op in self._narrow:
             self._values[op.result] = self._expansion(op, args[0])
         elif op.name in ("br", "cond_br"):
@@ -110,6 +135,8 @@ class _Translation:
 
     def _call(self, op: Instruction, args: list[Value]) -> Value:
         if op.name == "call":
+            if self._linker and (result := self._linker.call(self._builder, op, args)):
+                return result
             if op.word not in table.EXTERNALS:
                 raise NotRunnableError(
                     f"it calls {op.word or 'through a pointer'}, "

@@ -40,7 +40,7 @@ def run_body(machine: Machine, owner: Operation, args: Sequence[Value]) -> list[
             values = machine.run(block, args if block is region[0] else slots[label].read())
             machine.active.append(last)
             if last.name in BRANCHES:
-                passed = iter(values[last.name != "cf.br" :])
+                passed = iter(values[not last.name.endswith(".br") :])
                 edges = [(s, [*islice(passed, len(blocks[s].arguments))]) for s in last.successors]
                 for condition, (target, given) in _guarded(last, values, edges):
                     taken, other = builder.label("edge"), builder.label("otherwise")
@@ -74,9 +74,9 @@ Edge = tuple[str, list[Value]]
 def _guarded(branch: Operation, values: list[Value], edges: list[Edge]) -> list[tuple[Node, Edge]]:
     """The first edge whose condition holds is taken."""
     always = Const(BOOL, True)
-    if branch.name == "cf.br":
+    if branch.name.endswith(".br"):
         return [(always, edges[0])]
-    if branch.name == "cf.cond_br":
+    if branch.name.endswith(".cond_br"):
         return [(scalar(values[0]), edges[0]), (always, edges[1])]
     if branch.generic:
         cases = branch.attributes["case_values"].values() if edges[1:] else []

@@ -1,7 +1,7 @@
 """A function at any stage of its lowering, as a module that the one runner takes."""
 
 from kerneldbg.errors import InputError, InvalidError, NotRunnableError
-from kerneldbg.formats.mlir.operation import Operation
+from kerneldbg.formats.mlir.operation import Operation, walk
 from kerneldbg.formats.mlir.running import bindings, dispatch, lowered, plain
 from kerneldbg.formats.mlir.running.interface import Interface
 from kerneldbg.formats.mlir.running.machine import MALFORMED, Machine, Observer
@@ -35,13 +35,17 @@ def module_for(
     """
     machine = Machine(function, scope, observer)
     machine.builder.origin = function.line
-    is_lowered = function.name == "llvm.func"
-    callee = lowered.translated(machine) if is_lowered else None
+    callee = lowered.translated(machine, interface.prints) if lowered.is_lowered(function) else None
     try:
         if unsized := next((port for port in interface.ports if None in port.sizes), None):
             raise NotRunnableError(f"the sizes of {unsized.name} are not known")
         if not any(each.role == "output" for each in interface.buffers):
             raise NotRunnableError("it returns, writes and prints nothing")
+        if function.name == "llvm.func" and not callee and interface.is_dispatch:
+            stray = next(op for op in walk([function]) if not op.name.startswith("llvm."))
+            raise NotRunnableError(
+                f"{stray.name}, at line {stray.line}, is not in the LLVM dialect"
+            )
         (dispatch if interface.is_dispatch else plain).call(machine, interface, callee)
         return machine.finish()
     except (NotRunnableError, InvalidError, InputError, *MALFORMED) as error:

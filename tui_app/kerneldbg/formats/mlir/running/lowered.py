@@ -1,12 +1,20 @@
-"""A function of the LLVM dialect, checked and added to the module that calls it."""
+"""A function of the LLVM dialect, checked and linked with the symbols that it uses."""
 
+import re
 from dataclasses import dataclass
 
-from kerneldbg.formats.mlir.llvm_dialect.model import Function
+from kerneldbg.errors import NotRunnableError
+from kerneldbg.formats.mlir.attributes import Dense, attribute
+from kerneldbg.formats.mlir.llvm_dialect import constants
+from kerneldbg.formats.mlir.llvm_dialect.model import Function, Instruction
 from kerneldbg.formats.mlir.llvm_dialect.reader import read_function
 from kerneldbg.formats.mlir.llvm_dialect.translate import translate
 from kerneldbg.formats.mlir.llvm_dialect.typecheck import faults, invalid
+from kerneldbg.formats.mlir.llvm_dialect.types import Type, parse_type
+from kerneldbg.formats.mlir.operation import Operation, walk
+from kerneldbg.formats.mlir.running import lowered_printing
 from kerneldbg.formats.mlir.running.machine import Machine
+from kerneldbg.lower.llvm.builder import FunctionBuilder, Value, symbol
 
 
 @dataclass(frozen=True)
@@ -15,8 +23,81 @@ class Callee:
     symbol: str
 
 
-def translated(machine: Machine) -> Callee:
+def is_lowered(function: Operation) -> bool:
+    return all(op.name.startswith("llvm.") for op in walk([function]))
+
+
+def translated(machine: Machine, prints: bool) -> Callee:
     function = read_function(machine.function)
     if found := faults(function):
         raise invalid(found, machine.function.line)
-    return Callee(function, translate(function, machine.builder.module))
+    linker = _Linker(machine, prints)
+    return Callee(function, translate(function, machine.builder.module, linker=linker))
+
+
+class _Linker:
+    def __init__(self, machine: Machine, prints: bool) -> None:
+        self._machine, self._prints = machine, prints
+        self._linked = {machine.function.symbol}
+
+    def call(self, builder: FunctionBuilder, op: Instruction, args: list[Value]) -> Value | None:
+        callee = self._machine.scope.find(op.word)
+        if callee and callee.body:
+            if op.word not in self._linked:
+                self._linked.add(op.word)
+                function = read_function(callee)
+                if faults(function):
+                    raise NotRunnableError(f"it calls {op.word}, which is ill-typed")
+                translate(function, builder.module, linker=self)
+            text = f"call {op.type.llvm} @mlir_{symbol(op.word)}({', '.join(map(str, args))})"
+            if op.result:
+                return builder.make(op.type.llvm, text)
+            builder.do(text)
+        elif op.word.startswith(("print", "puts")):
+            if not self._prints:
+                raise NotRunnableError("it prints, and the reference does not")
+            lowered_printing.emit(builder, op.word, args)
+        else:
+            return None
+        return Value(op.type.llvm, "0")
+
+    def address(self, name: str) -> Value:
+        """A global gets its first value anew in each run."""
+        machine, pointer = self._machine, Value("ptr", f"@global_{symbol(name)}")
+        definition = machine.scope.find(name)
+        if not definition or definition.name != "llvm.mlir.global" or definition.regions:
+            raise NotRunnableError(f"the stage gives no value for the global {name}")
+        if name not in self._linked:
+            self._linked.add(name)
+            type_, value = _initial(definition)
+            first = Value("ptr", f"{pointer.name}.first")
+            for each in (pointer, first):
+                line = f"{each.name} = internal global {type_.llvm} {value}, align 64"
+                machine.builder.module.declarations[line] = None
+            size, volatile = Value("i64", str(type_.size)), Value("i1", "false")
+            machine.builder.call("void", "llvm.memmove.p0.p0.i64", pointer, first, size, volatile)
+        return pointer
+
+
+def _initial(definition: Operation) -> tuple[Type, str]:
+    if definition.generic:
+        value, declared = (
+            definition.attributes.get("value", 0),
+            definition.attributes["global_type"],
+        )
+    else:
+        written = definition.groups("(")[0].pieces
+        value = attribute(written, {}) if written else 0
+        declared = definition.types[-1] if definition.types else ""
+    if isinstance(value, str):
+        codes = re.findall(rb"\\[0-9A-Fa-f]{2}|\\?.", value.encode())
+        value = [int(each[1:], 16) if len(each) == 3 else each[-1] for each in codes]
+        declared = f"array<{len(value)} x i8>"
+    numbers = (
+        value.values()
+        if isinstance(value, Dense)
+        else value
+        if isinstance(value, list)
+        else [value]
+    )
+    return parse_type(str(declared)), constants.spell(numbers, parse_type(str(declared)))

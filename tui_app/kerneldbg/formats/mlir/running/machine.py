@@ -25,7 +25,7 @@ Observer = Callable[["Machine", Operation, str, Value], None]
 
 _TRANSLATIONS: dict[str, Translation] = {}
 _TERMINATORS = (".yield", ".return", "scf.condition", "scf.reduce")
-BRANCHES = ("cf.br", "cf.cond_br", "cf.switch")
+BRANCHES = ("cf.br", "cf.cond_br", "cf.switch", "llvm.br", "llvm.cond_br")
 # What Python raises when an op lacks a part that it should have.
 MALFORMED = (LookupError, ValueError, TypeError, AttributeError, ArithmeticError, StopIteration)
 MOST_OPS = 200_000

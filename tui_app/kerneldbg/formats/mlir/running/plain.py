@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from kerneldbg.errors import NotRunnableError
 from kerneldbg.formats.mlir.operation import Operation, walk
-from kerneldbg.formats.mlir.running import printing
+from kerneldbg.formats.mlir.running import lowered_printing, printing
 from kerneldbg.formats.mlir.running.control import run_body
 from kerneldbg.formats.mlir.running.interface import Access, Interface, Port
 from kerneldbg.formats.mlir.running.lowered import Callee
@@ -67,6 +67,8 @@ def call(machine: Machine, interface: Interface, callee: Callee | None) -> None:
     if interface.prints:
         printing.start(machine)
     if callee:
+        if interface.prints:
+            lowered_printing.connect(machine)
         _call_lowered(machine, callee, arguments, outputs)
         return
     assert machine.function.body

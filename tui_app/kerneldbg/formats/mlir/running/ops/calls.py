@@ -6,6 +6,7 @@ from kerneldbg.formats.mlir.running import printing
 from kerneldbg.formats.mlir.running.control import run_body
 from kerneldbg.formats.mlir.running.machine import Machine, Results, translates
 from kerneldbg.formats.mlir.running.values import Value, scalar
+from kerneldbg.formats.mlir.scalars import unsigned
 from kerneldbg.ir.nodes import Const
 from kerneldbg.ir.numbers import I32
 
@@ -23,8 +24,10 @@ def _call(machine: Machine, operation: Operation, args: list[Value]) -> Results:
         return results
     if not printing.prints(operation):
         raise NotRunnableError(f"{name} is not defined in this stage")
-    for value in args[name == "@printf" :]:
-        printing.record(machine, value)
+    if name in ("@printF16", "@printBF16"):
+        raise NotRunnableError(f"we have no routine {name}")
+    for value in args[name in ("@printf", "@printString") :]:
+        printing.record(machine, unsigned(scalar(value)) if name == "@printU64" else value)
     return [Const(I32, 0) for _ in operation.results]
 
 
@@ -33,12 +36,6 @@ def _print(machine: Machine, _: Operation, args: list[Value]) -> Results:
     for value in args:
         printing.record(machine, value)
     return None
-
-
-@translates("llvm.mlir.addressof")
-def _text(_: Machine, __: Operation, ___: list[Value]) -> Results:
-    """Among other dialects an address can only reach `printf`, whose format we do not compare."""
-    return Const(I32, 0)
 
 
 @translates("cf.assert")
