@@ -19,6 +19,7 @@ SHOTS = {
     "fp8-expansion": ("fp8-matmul", search(str(0x7FC00000))),
     "inspector": ("quantise", "b,i"),
     "stepper": ("fp8-matmul", "S,w"),
+    "line-values": ("pass-log", f"b,{'down,' * 22}w"),
     "grid": ("sort-manifest", "b"),
     "sort-case": ("sort-manifest", "b,enter,p,p,P,b"),
 }

@@ -23,7 +23,7 @@ from kerneldbg.errors import InputError
     "--terms", type=click.IntRange(min=0), default=6, metavar="N", help="List N differing terms."
 )
 @options.lowering
-@options.checking
+@options.judging
 @options.reading
 @options.running
 @options.as_json
@@ -39,6 +39,7 @@ def explain(
 ) -> None:
     """Show one element's value in two stages, and the terms in which they differ."""
     from kerneldbg.check.explain import wording
+    from kerneldbg.check.report import SCHEMA
     from kerneldbg.session import explaining
     from kerneldbg.session.line_values import LineValues, line_values
 
@@ -58,7 +59,7 @@ def explain(
         if recorded.values and not trace.reference(culprit).program:
             # With no expression behind the stage, its values are the whole explanation.
             title = trace.title(stage)
-            data = {"schema": wording.SCHEMA, "stage": {"title": title}, "witness": str(witness)}
+            data = {"schema": SCHEMA, "stage": {"title": title}, "witness": str(witness)}
             lines = [f"Stage {title}: {witness}"]
         else:
             found = explaining.explain(session, trace, stage, index, other, tensor)

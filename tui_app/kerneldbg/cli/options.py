@@ -87,16 +87,19 @@ running = _together(
         help="Limit on the tensors of one run.",
     ),
 )
-checking = _together(
-    click.option(
-        "--against", metavar="PATH", help="Compare with this kernel, or judge this .npy output."
-    ),
+judging = _together(
     click.option("--full", is_flag=True, help="Compare every element, however long it takes."),
     click.option("--rtol", type=NOT_NEGATIVE, metavar="X", help="Allow this relative error."),
     click.option("--atol", type=NOT_NEGATIVE, metavar="X", help="Allow this absolute error."),
     click.option(
         "--ulp", type=NOT_NEGATIVE, metavar="N", help="Allow this many units in the last place."
     ),
+)
+checking = _together(
+    click.option(
+        "--against", metavar="PATH", help="Compare with this kernel, or judge this .npy output."
+    ),
+    judging,
 )
 lowering = click.option("--lower", metavar="STAGE", help="Add this stage's lowering.")
 as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON.")

@@ -24,14 +24,16 @@ def failure_report(
     """The step, its diff, the witness, the explanation, and `command`, which repeats it."""
     result, parent = session.report(trace)[stage], trace.parent(stage)
     culprit = session.report(trace).culprit(stage)
+    recorded = line_values(session, trace, culprit)
+    explicable = result.witness and (trace.reference(stage).program or not recorded.values)
     step = f"{trace.title(parent)} → " if parent else ""
     note = f" ({' '.join(stage.note.split())})" if stage.note else ""
     sections = {
         "Step": [f"{trace.name}: {step}{trace.title(stage)}{note}"],
         "Diff": _diff(parent, stage) if parent and parent.level == stage.level else [],
         "Witness" if result.witness else result.status.capitalize(): [summary(result)],
-        "Explanation": _explanation(session, trace, stage) if result.witness else [],
-        "Values": line_values(session, trace, culprit).as_lines(culprit.listing),
+        "Explanation": _explanation(session, trace, stage) if explicable else [],
+        "Values": recorded.as_lines(culprit.listing),
         "To repeat": [shlex.join(command)] if command else [],
     }
     blocks = (

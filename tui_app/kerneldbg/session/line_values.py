@@ -14,6 +14,8 @@ from kerneldbg.check import interface
 from kerneldbg.check.arrays import decode, same
 from kerneldbg.check.result import Witness, number, spell_bits
 from kerneldbg.errors import CancelledError, KerneldbgError, NotRunnableError
+from kerneldbg.formats.llvm.isolate import private
+from kerneldbg.formats.mlir.running import recorder
 from kerneldbg.ir.listing import Listing
 from kerneldbg.ir.module import Module
 from kerneldbg.native.protocol import POISON
@@ -60,7 +62,7 @@ class LineValues:
 def line_values(session: Session, trace: Trace, stage: Stage) -> LineValues:
     """Only someone else's MLIR or LLVM IR that has a witness has any."""
     witness = session.report(trace).own(stage).witness
-    if not witness or stage.level not in ("mlir", "llvm") or stage.source:
+    if not witness or stage.level not in ("mlir", "llvm") or stage.source or stage.same_as:
         return LineValues()
     try:
         return _record(session, trace, stage, witness)
@@ -72,7 +74,7 @@ def line_values(session: Session, trace: Trace, stage: Stage) -> LineValues:
 
 def _record(session: Session, trace: Trace, stage: Stage, witness: Witness) -> LineValues:
     probes = Probes()
-    module = _probed(stage, probes)
+    module = _probed(stage, trace.reference(stage), probes)
     oracle = session.checker.oracle(trace, trace.reference(stage))
     names = interface.pair(module, oracle.inputs, oracle.outputs)
     replay = _Replay(with_log(module), probes, names, witness, session.checker.runner)
@@ -92,9 +94,11 @@ def _record(session: Session, trace: Trace, stage: Stage, witness: Witness) -> L
     return LineValues(replay.failing_input, _follow(stage.listing, log, lanes))
 
 
-def _probed(stage: Stage, probes: Probes) -> Module:
-    if stage.level == "llvm" and isinstance(module := stage.build(), Module):
-        return llvm_probes.probed(module, stage.listing, probes)
+def _probed(stage: Stage, reference: Stage, probes: Probes) -> Module:
+    if stage.level == "mlir":
+        return recorder.probed(stage, reference, probes)
+    if isinstance(module := stage.build(), Module):
+        return llvm_probes.probed(module, stage.listing, probes, private)
     raise NotRunnableError("it does not run line by line")
 
 
@@ -147,7 +151,8 @@ class _Replay:
             arrays[buffer.name] = SharedArray.holding(given.type, call)
         cells = {name: each.array.reshape(-1)[at : at + 1] for name, each in arrays.items()}
         output = next(b.name for b in self.module.outputs if self.names[b.name] == witness.output)
-        for name, bits in {output: POISON, **changes}.items():
+        cells[output].view(np.uint8).fill(POISON)
+        for name, bits in changes.items():
             cells[name].view(np.uint8)[:] = bits
         self.runner.run(self.module, arrays)
         element = interface.meant(arrays[output].type, witness.type)
@@ -164,31 +169,44 @@ def _differences(log: Log, other: Log) -> Iterator[tuple[int, int]]:
             yield moment, next(n for n, bits in enumerate(lanes) if bits != others[n])
 
 
+@dataclass(frozen=True, eq=False)
+class _Computed:
+    site: Site
+    lanes: list[int]
+    # The lane that comes of the failing element, if one does.
+    lane: int | None
+    operands: "list[_Computed]"
+
+
 def _follow(listing: Listing, log: Log, differing: Mapping[int, int]) -> dict[int, str]:
-    """The values that come of the failing element, and the other operands of their lines."""
-    on_line = values_by_line(listing)
-    latest: dict[Value, tuple[Site, list[int], int | None]] = {}
+    """The values that come of the failing element, and the others that go into them."""
+    on_line = dict(enumerate(values_by_line(listing), listing.first_line))
+    latest: dict[Value, _Computed] = {}
     shown: dict[Site, int] = {}
     for moment, (site, lanes) in enumerate(log):
-        values = on_line[site.line]
-        operands = [latest[v] for v in values if v in latest and v.definition != site.line]
-        inherited = (n for other, _, n in operands if n is not None and other.lanes == site.lanes)
-        lane = differing.get(moment, next(inherited, None))
-        latest |= {v: (site, lanes, lane) for v in values if v.name == site.name}
-        if lane is not None and site not in shown:
-            shown[site] = lanes[lane]
-            for other, bits, _ in operands:
-                if other.lanes == site.lanes or len(set(bits)) == 1:
-                    shown.setdefault(other, bits[lane % other.lanes])
+        values, line = on_line.get(site.line, []), site.line - listing.first_line
+        operands = [latest[each] for each in values if each in latest and each.definition != line]
+        alike = (each.lane for each in operands if each.site.lanes == site.lanes)
+        lane = differing.get(moment, next((each for each in alike if each is not None), None))
+        computed = _Computed(site, lanes, lane, operands)
+        latest |= {each: computed for each in values if each.name == site.name}
+        wanted = [computed]
+        while wanted and lane is not None:
+            each = wanted.pop()
+            has_lane = each.site.lanes == site.lanes or len(set(each.lanes)) == 1
+            if has_lane and each.site not in shown:
+                shown[each.site] = each.lanes[lane % each.site.lanes]
+                wanted += each.operands
     lines: dict[int, list[str]] = {}
     for site in sorted(shown, key=lambda each: each.name):
-        lines.setdefault(site.line, []).append(_spelled(site, shown[site]))
+        lines.setdefault(site.line - listing.first_line, []).append(_spelled(site, shown[site]))
     return {line: ", ".join(values) for line, values in lines.items()}
 
 
 def _spelled(site: Site, bits: int) -> str:
-    code = f"0x{bits:0{-(-site.bits // 4)}X}"
-    if site.float:
-        value = number(site.float.decode(bits), site.float)
-        return f"{value} ({code})" if site.float.is_narrow else value
+    # Indexes are mostly small, and sixteen digits would only widen the margin.
+    code = f"0x{bits:0{-(-min(site.bits, 32) // 4)}X}"
+    if site.format:
+        value = number(site.format.decode(bits), site.format)
+        return f"{value} ({code})" if site.format.is_narrow else value
     return ("false", "true")[bits] if site.bits == 1 else code

@@ -1,6 +1,7 @@
 """Puts probes into the module of a stage that is LLVM IR already."""
 
 import re
+from collections.abc import Callable
 from dataclasses import replace
 
 from kerneldbg.ir.listing import Listing
@@ -18,9 +19,12 @@ _TYPED_FIRST = re.compile(
 )
 
 
-def probed(module: Module, listing: Listing, probes: Probes) -> Module:
+def probed(
+    module: Module, listing: Listing, probes: Probes, renamed: Callable[[str], str]
+) -> Module:
     """The module may spell a line otherwise than the stage, so values are paired by their names."""
-    places = {name: n for n, name in enumerate(_names([x.text for x in listing.lines])) if name}
+    own = enumerate(_names([line.text for line in listing.lines]), listing.first_line)
+    places = {(renamed(name[0]), name[1]): number for number, name in own if name}
     lines = module.text.split("\n")
     text, waiting = list[str](), list[str]()
     for line, name in zip(lines, _names(lines), strict=True):
@@ -31,7 +35,7 @@ def probed(module: Module, listing: Listing, probes: Probes) -> Module:
             waiting = []
         text.append(line)
         if found and name in places:
-            waiting += probes.log(places[name], found[1], _result(found[2], found[3]), found[1])
+            waiting += probes.log(places[name], found[1], _result(found[2], found[3]))
     return replace(module, text="\n".join(text))
 
 

@@ -59,7 +59,7 @@ def _flow_graphs(listing: Listing) -> Iterator[tuple[str, "nx.DiGraph[str]"]]:
 
 
 def _blocks(function: str, graph: "nx.DiGraph[str]") -> Iterator[Block]:
-    lines = {name: line for name, line in graph.nodes(data="line") if line is not None}
+    lines = {name: data["line"] for name, data in graph.nodes.items() if data}
     if not lines:
         return
     entry = next(iter(lines))
@@ -71,7 +71,7 @@ def _blocks(function: str, graph: "nx.DiGraph[str]") -> Iterator[Block]:
 
 
 def _natural_loops(graph: "nx.DiGraph[str]", entry: str) -> dict[str, set[str]]:
-    """An edge to a dominator closes a loop: all that reaches the edge without passing the header."""
+    """An edge to a dominator closes a loop: all that reaches it without passing the header."""
     dominator = nx.immediate_dominators(graph, entry)
     loops: dict[str, set[str]] = {}
     for latch, header in graph.edges:

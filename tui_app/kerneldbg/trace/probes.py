@@ -38,23 +38,26 @@ define internal ptr @kd.reserve(i64 %site, i64 %lanes) {{
 
 @dataclass(frozen=True)
 class Site:
-    """A value in a stage's text. `line` counts from 0, and an integer has no `float`."""
+    """A value in a stage's text. `line` is that of its file, and an integer has no `format`."""
 
     line: int
     name: str
     bits: int
     lanes: int
-    float: Format | None
+    format: Format | None
 
 
 class Probes:
     def __init__(self) -> None:
         self.sites: list[Site] = []
 
-    def log(
-        self, line: int, name: str, llvm_type: str, operand: str, meaning: Format | None = None
-    ) -> list[str]:
-        """The instructions that log `operand`, or none if it is no number or vector of numbers."""
+    def reserve(self, site: Site) -> str:
+        """A call that gives the address at which to store the site's lanes, a word for each."""
+        self.sites.append(site)
+        return f"call ptr @kd.reserve(i64 {len(self.sites) - 1}, i64 {site.lanes})"
+
+    def log(self, line: int, name: str, llvm_type: str) -> list[str]:
+        """The instructions that log an LLVM value, if it is a number or a vector of numbers."""
         if not (found := _TYPE.fullmatch(llvm_type)):
             return []
         own = _FLOATS.get(found[2])
@@ -62,12 +65,11 @@ class Probes:
         if bits > 64 or lanes > MOST_LANES:
             return []
         number, spelled = len(self.sites), f"<{lanes} x {{}}>" if found[1] else "{}"
-        self.sites.append(Site(line, name, bits, lanes, own or meaning))
         integers, words, new = spelled.format(f"i{bits}"), spelled.format("i64"), f"%kd.{number}"
         return [
-            f"{new}.bits = bitcast {llvm_type} {operand} to {integers}",
+            f"{new}.bits = bitcast {llvm_type} {name} to {integers}",
             f"{new}.words = {'zext' if bits < 64 else 'bitcast'} {integers} {new}.bits to {words}",
-            f"{new}.room = call ptr @kd.reserve(i64 {number}, i64 {lanes})",
+            f"{new}.room = {self.reserve(Site(line, name, bits, lanes, own))}",
             f"store {words} {new}.words, ptr {new}.room, align 8",
         ]
 
@@ -78,7 +80,7 @@ class Probes:
         words, at = log[1 : used + 1].tolist(), 0
         while at < used:
             site = self.sites[words[at]]
-            yield site, words[at + 1 : at + 1 + site.lanes]
+            yield site, [word % (1 << site.bits) for word in words[at + 1 : at + 1 + site.lanes]]
             at += 1 + site.lanes
 
 

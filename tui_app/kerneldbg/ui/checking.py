@@ -37,7 +37,7 @@ class Checking:
         self._jobs.submit("check", self._check_some, self._checked)
 
     def _check_some(self) -> bool:
-        """Quick verdicts come a frame's worth at a time, so that redrawing does not set the pace."""
+        """Quick verdicts come a frame's worth at a time, lest redrawing set the pace."""
         self._session.resume()
         frame_ends = time.monotonic() + FRAME_SECONDS
         while more := not self.paused and self._session.advance(self.traces):

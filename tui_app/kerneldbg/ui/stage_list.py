@@ -17,7 +17,7 @@ WAITING, RUNNING = "◌", "◍"
 
 
 class StageList(RowView):
-    """A log's stages are grouped by function. Only `show` takes time that grows with their number."""
+    """A log's stages are grouped by function. Only `show` looks at all of them."""
 
     BORDER_TITLE = "Stages"
 
