@@ -108,10 +108,10 @@ class Report:
                 f"@{suspects[-1].function}, since only the last of the {len(titles)} that changed "
                 f"it could be run ({', '.join(named)})."
             ]
-        if bad and bad.function and bad.name.startswith("before "):
+        if bad and bad.name.startswith("before ") and (last := self.trace.parent(bad)):
             return [
                 f"Stage {self.trace.title(bad)} was printed before its pass ran, "
-                "so the fault lies with a pass that ran earlier."
+                f"so the fault arose between stage {self.trace.title(last)} and it."
             ]
         return []
 

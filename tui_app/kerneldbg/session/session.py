@@ -24,6 +24,8 @@ from kerneldbg.trace.trace import Trace
 
 # How many cases each checker takes in one step of `advance`.
 BATCH = 3
+# Past this, the right stages of a log keep their outputs only when the user runs them.
+EVIDENCE_BYTES = 24 << 20
 HELD = Result(
     "not_run",
     "it is code from a file, which opening never runs; r runs it",
@@ -47,6 +49,7 @@ class Session(Lowerings):
         self.own_results: dict[Stage, Result] = {}
         # For each trace, a number of leading stages that had results when last looked at.
         self._checked: dict[Trace, int] = {}
+        self._evidence_bytes = 0
 
     def __enter__(self) -> "Session":
         return self
@@ -117,7 +120,14 @@ class Session(Lowerings):
             if original not in self.results:
                 self.check(trace, original)
             return self.own_results.get(original) or self.results[original]
-        return self.checker.check(trace, stage, run, observer)
+        result = self.checker.check(trace, stage, run, observer)
+        if stage.function and result.evidence and not (run or result.fails):
+            self._evidence_bytes += sum(
+                getattr(each, "nbytes", 0) for each in vars(result.evidence).values()
+            )
+            if self._evidence_bytes > EVIDENCE_BYTES:
+                return replace(result, evidence=None)
+        return result
 
     def _must_hold(self, trace: Trace, stage: Stage) -> bool:
         foreign = stage.foreign or trace.reference(stage).foreign

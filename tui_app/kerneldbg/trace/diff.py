@@ -8,6 +8,7 @@ from collections import Counter
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from difflib import SequenceMatcher
+from typing import Any
 
 from kerneldbg.ir.listing import Listing
 
@@ -42,7 +43,7 @@ class Row:
 class Sectioned(Listing):
     """A dump of any number of functions, which knows the one that it is about."""
 
-    functions: Mapping[Hashable, range] = field(default_factory=dict)
+    functions: Mapping[Any, range] = field(default_factory=dict)
     subject: Hashable = None
     # The op that encloses them, if any does.
     scope: str = ""

@@ -181,4 +181,4 @@ def _listing(sighting: Sighting, version: Version | None) -> Listing:
         notes = faults.margin_notes(dump, lines)
         rows = [Line(text, note=notes.get(number, "")) for number, text in enumerate(lines)]
     subject = version and version.function
-    return Sectioned(dump.header.language, rows, first, {**functions}, subject, sighting.scope)
+    return Sectioned(dump.header.language, rows, first, functions, subject, sighting.scope)

@@ -5,11 +5,14 @@ from collections.abc import Iterator
 
 Counts = tuple[int, ...]
 
+# Each pattern reads the custom form and the generic one.
 _REGION = re.compile(
-    r"(?:hal\.executable\.export(?: public| private)?|iree_codegen\.dispatch_config) @([\w$.-]+)"
-    r".*\{\n((?:[ \t]*[%^].*\n)*+)[ \t]*(?:hal\.return|iree_codegen\.yield) (%[^:\n]*):"
+    r"(?:hal\.executable\.export|iree_codegen\.dispatch_config)"
+    r'(?:(?: public| private)? @|".*(?:sym_name = "|function_ref = @))([\w$.-]+).*\{\n'
+    r"((?:[ \t]*[%^].*\n)*+)"
+    r'[ \t]*"?(?:hal\.return|iree_codegen\.yield)(?: |"\()(%[^:)\n]*)'
 )
-_CONSTANT = re.compile(r"(%[\w$.-]+) = (?:arith\.constant |llvm\.mlir\.constant\()(\d{1,9}) :")
+_CONSTANT = re.compile(r'(%[\w$.-]+) = "?(?:arith|llvm\.mlir)\.constant[^\d\n-]+(\d{1,9}) :')
 
 
 def constant_counts(text: str) -> Iterator[tuple[str, Counts]]:
