@@ -45,6 +45,7 @@ _REDUCTIONS = "add mul and or xor smin smax umin umax fadd fmul fmin fmax fminim
 OVERLOADS: dict[str, tuple[int | None, ...]] = {
     **{name: (None,) for name in UNIFORM if name.startswith("intr.")},
     **{f"intr.vector.reduce.{name}": (-1,) for name in _REDUCTIONS.split()},
+    **{f"intr.vp.reduce.{name}": (1,) for name in _REDUCTIONS.split()},
     **dict.fromkeys(("intr.abs", "intr.ctlz", "intr.cttz", "intr.stacksave"), (None,)),
     **dict.fromkeys(("intr.masked.load", "intr.masked.gather"), (None, 0)),
     **dict.fromkeys(("intr.masked.store", "intr.masked.scatter"), (0, 1)),
