@@ -231,3 +231,14 @@ def test_a_dispatch_keeps_its_constants_once_the_hints_are_gone(run):
 def test_an_interface_continues_while_its_layout_does(earlier, later, continues):
     text = "func.func @d(%a: !flow.dispatch.tensor<readonly:tensor<{}>>) {{\nreturn\n}}"
     assert interface(text.format(later)).continues(interface(text.format(earlier))) == continues
+
+
+def test_softmax_along_the_first_axis(run):
+    text = """func.func @f(%a: tensor<3x2xf32>) -> tensor<3x2xf32> {
+      %r = linalg.softmax dimension(0) ins(%a : tensor<3x2xf32>) outs(%a : tensor<3x2xf32>) ->
+        tensor<3x2xf32>
+      return %r : tensor<3x2xf32>
+    }"""
+    values = np.array([[1, 200], [2, 201], [-1, 199]], float)
+    expected = np.exp(values) / np.exp(values).sum(0)
+    np.testing.assert_allclose(run(text, a=values)["result"], expected, rtol=1e-6)
