@@ -107,6 +107,11 @@ CASES = {
         %r = tensor.collapse_shape %p [[0, 1]] : <3x4> into <12>""",
         lambda a: np.pad(a, ((1, 0), (0, 1)), constant_values=9).ravel(),
     ),
+    "softmax": (
+        "<2x3> <2x3>", "<2x3>",
+        "%r = linalg.softmax dimension(0) ins(%a : <2x3>) outs(%b : <2x3>) -> <2x3>",
+        lambda a, _: (powers := np.exp(a - a.max(0))) / powers.sum(0),
+    ),
     "pack": (
         "<2x3> <2x2x2>", "<2x2x2>",
         """%r = linalg.pack %a padding_value(%pad : f32) outer_dims_perm = [1, 0]
@@ -130,7 +135,7 @@ def test_an_op_gives_what_numpy_gives(cli, tmp_path, case):
         flags += ["--input", f"{name}={tmp_path / name}.npy"]
     outcome = cli("run", str(tmp_path / "f.mlir"), *flags, "--output", str(tmp_path / "r.npy"))
     assert (tmp_path / "r.npy").exists(), outcome
-    np.testing.assert_array_equal(np.load(tmp_path / "r.npy"), expected(*inputs))
+    np.testing.assert_allclose(np.load(tmp_path / "r.npy"), expected(*inputs), 1e-6, 1e-37)
 
 
 DISPATCH = """func.func @d(%in: !stream.binding, %out: !stream.binding, %host: index) {

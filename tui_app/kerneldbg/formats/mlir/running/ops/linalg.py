@@ -69,6 +69,28 @@ def _index(machine: Machine, op: Operation, _: list[Value]) -> Results:
     return machine.indexes[int(op.attributes.get("dim", op.pieces[0]))]
 
 
+@translates("linalg.softmax")
+def _softmax(machine: Machine, op: Operation, args: list[Value]) -> Results:
+    """In the steps that MLIR decomposes it into."""
+    source, target = shaped(args[0]), destination(machine, args[1])
+    written = op.clause("dimension")
+    axis = int(str(written.pieces[0]) if written else op.attributes["dimension"])
+    order = [*(n for n in range(source.rank) if n != axis), axis]
+    rows, results = source.axes(order), target.axes(order)
+    most, total = machine.variable(source.type), machine.variable(source.type)
+    with machine.loops(rows.sizes[:-1]) as at:
+        machine.store(most, rows[[*at, 0]])
+        machine.store(total, Const(source.type, 0))
+        with machine.loop(0, rows.sizes[-1]) as n:
+            machine.store(most, nodes.op("fmax", most, rows[[*at, n]]))
+        with machine.loop(0, rows.sizes[-1]) as n:
+            machine.store(results[[*at, n]], nodes.op("exp", rows[[*at, n]] - most))
+            machine.store(total, total + results[[*at, n]])
+        with machine.loop(0, rows.sizes[-1]) as n:
+            machine.store(results[[*at, n]], nodes.op("div", results[[*at, n]], total))
+    return results_of(target)
+
+
 def _tiling(op: Operation, plain: Shaped, packed: Shaped) -> tuple[list[int], dict[int, Node]]:
     """The plain axis under each outer axis, and the tile of each tiled one, in packed order."""
     tiles = zip(integers(op, "inner_dims_pos"), packed.sizes[plain.rank :], strict=True)
