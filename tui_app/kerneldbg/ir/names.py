@@ -23,6 +23,9 @@ class Names:
         self._taken = set(taken)
         self._counts: dict[str, int] = {}
 
+    def reserve(self, names: Iterable[str]) -> None:
+        self._taken.update(names)
+
     def fresh(self, wanted: str) -> str:
         name = identifier(wanted)
         if name in self._taken:
