@@ -1,11 +1,15 @@
 """A rough guess at how long a nest runs, good enough to size tasks, samples and time limits."""
 
+import math
+
 from kerneldbg.ir.indexes import evaluate, is_static
 from kerneldbg.ir.loops import Block, For, Nest, Statement, While, task_bounds
 from kerneldbg.ir.nodes import Node, Op, Read, variables, walk
 from kerneldbg.ir.numbers import BOOL, INDEX
 
 OPERATION_SECONDS = 0.3e-9
+# Fresh pages are slow, which is what counts for a huge intermediate.
+STORE_SECONDS = 0.7e-9
 UNKNOWN_TRIPS = 8
 
 
@@ -14,7 +18,7 @@ def seconds(nest: Nest, box: tuple[int, ...]) -> float:
     for axis, size in zip(nest.axes, box, strict=True):
         low, high = task_bounds(axis)
         known |= {low.name: 0, high.name: min(size, axis.stop)}
-    return _operations(nest.body, known) * OPERATION_SECONDS
+    return _operations(nest.body, known) * OPERATION_SECONDS + math.prod(box) * STORE_SECONDS
 
 
 def _operations(block: Block, known: dict[str, int]) -> float:

@@ -59,7 +59,7 @@ class TransformLayout(Rule):
             low, high = remainder.interval(ranges)
             require(
                 low >= 0 and high < factor,
-                f"the part of the index that {factor} does not divide is not within 0..{factor - 1}",
+                f"the index is not {factor}*q + r with r in 0..{factor - 1}",
             )
             parts = [remainder, quotient] if padded else [quotient + remainder * (extent // factor)]
             indexes = (

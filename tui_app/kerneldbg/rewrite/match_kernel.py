@@ -93,8 +93,9 @@ def _arguments(found: Arrangement, tensor: Compute, program: Program) -> tuple[i
         return size["b"], size["m"], size["n"], size["k"], int(swapped[0]), int(not swapped[1])
 
     margins = []
-    for side, (outer, inner) in pattern.windows:
-        read, number = found.operands[side], found.windows[outer + inner]
+    for side, window in pattern.windows:
+        outer, inner = window[0], window[1]
+        read, number = found.operands[side], found.windows[window]
         margin, length = (
             -Linear.of(read.indexes[number]).constant,
             program[read.tensor].shape[number],

@@ -19,7 +19,7 @@ MOST_SPLIT = 3
 class SplitStage(Rule):
     """Takes some summed variables, joined by +, out into a sum of their own.
 
-    C[i] = sum(f(i, r, c) for r, c)   ->   S[i, r] = sum(f(i, r, c) for c);  C[i] = sum(S[i, r] for r)
+    C = sum(f(r, c) for r, c)   ->   S[r] = sum(f(r, c) for c);  C = sum(S[r] for r)
     """
 
     name = "split-stage"
