@@ -63,7 +63,7 @@ class Report:
         """Why the trace cannot pass although nothing fails, if it cannot."""
         if not self.trace.complete:
             return "the rest of the file has not been read"
-        last = self.trace.endings()
+        last = [*self.trace.endings(), *self.trace.branches]
         # Each stage of a manifest's case answers a question that no later one does.
         for stage in [*self.trace.given, *last] if self.trace.case else last:
             if (result := self.own(stage)).status == "not_run":

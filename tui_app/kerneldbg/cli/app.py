@@ -43,6 +43,7 @@ if TYPE_CHECKING:
     metavar="FILE.svg",
     help="With --headless: save the screen.",
 )
+@click.option("--watch", is_flag=True, help="Read and check the files again when they change.")
 @options.lowering
 @options.checking
 @options.reading
@@ -53,6 +54,7 @@ def open_app(
     /,
     paths: tuple[str, ...],
     headless: bool,
+    watch: bool,
     keys: str,
     size: str,
     screenshot: Path | None,
@@ -61,12 +63,19 @@ def open_app(
     """Open the app. With no PATH, pick a sample or a file."""
     if not headless and (keys or screenshot):
         raise InputError("--keys and --screenshot go with --headless")
+    if watch and any(path == "-" or Path(path).is_fifo() for path in paths):
+        raise InputError("--watch needs files or folders; a pipe can be read only once")
     if not headless:
         _take_terminal(paths)
     from kerneldbg.ui.app import Debugger
 
     def start() -> tuple[Session, Sequence[Trace]]:
         session = options.new_session(given)
+        if watch:
+            from kerneldbg.session.watching import Watch
+
+            watched = [*paths, *filter(None, [given.get("against")])]
+            app.watched = Watch(watched, lambda each: options.open_traces(each, paths, given))
         return session, options.open_traces(session, paths, given, lazily=True) if paths else []
 
     app = Debugger(start)

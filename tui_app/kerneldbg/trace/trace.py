@@ -28,6 +28,8 @@ class Trace:
         self.complete = True
         # The stages that are not our lowering of another.
         self.given: list[Stage] = []
+        # The stages that the user added, each with its parent. They are not among `given`.
+        self.branches: dict[Stage, Stage] = {}
         self._lowerings: dict[Stage, list[Stage]] = {}
 
     def more(self) -> bool:
@@ -43,7 +45,7 @@ class Trace:
 
     def endings(self) -> list[Stage]:
         """The last form of each kernel. The trace cannot pass unless they ran."""
-        stages = (stage for stage in self.stages if stage.level != "asm")
+        stages = (each for each in self.stages if each.level != "asm" and each not in self.branches)
         return list({self.reference(stage): stage for stage in stages}.values())
 
     def earlier(self, stage: Stage) -> Stage | None:
@@ -74,7 +76,25 @@ class Trace:
 
     def _list(self, stage: Stage) -> None:
         self.stages.append(stage)
-        (self._lowerings.setdefault(stage.source, []) if stage.source else self.given).append(stage)
+        if stage.source:
+            self._lowerings.setdefault(stage.source, []).append(stage)
+        elif stage not in self.branches:
+            self.given.append(stage)
+
+    def branch(self, stage: Stage, parent: Stage) -> Stage:
+        """Adds another way to go on from `parent`, which must equal the same reference."""
+        self.settle(parent)
+        self.branches[stage] = parent
+        return Trace.add(self, stage, parent)
+
+    def tip(self, stage: Stage) -> Stage:
+        """The end of the newest branch that goes on from `stage`."""
+        children = [child for child, parent in self.branches.items() if parent is stage]
+        return self.tip(children[-1]) if children else stage
+
+    def lineage(self, stage: Stage) -> list[Stage]:
+        """The way from the first stage to `stage`."""
+        return sorted([*nx.ancestors(self.graph, stage), stage], key=self.position)
 
     def extend(self, stages: Iterable[Stage], parent: Stage | None = None) -> None:
         for stage in stages:
@@ -85,6 +105,7 @@ class Trace:
         self.graph.remove_nodes_from(stages)
         self.stages = [stage for stage in self.stages if stage in self.graph]
         self.given = [stage for stage in self.given if stage in self.graph]
+        self.branches = {s: parent for s, parent in self.branches.items() if s in self.graph}
         self._lowerings = {
             source: [stage for stage in lowered if stage in self.graph]
             for source, lowered in self._lowerings.items()

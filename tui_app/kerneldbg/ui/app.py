@@ -18,6 +18,7 @@ from kerneldbg.ui.keys import ACTIONS
 
 if TYPE_CHECKING:
     from kerneldbg.session import Session
+    from kerneldbg.session.watching import Watch
     from kerneldbg.trace.trace import Trace
     from kerneldbg.ui.workbench import Workbench
 
@@ -40,6 +41,7 @@ class Debugger(App[None]):
         self.wary = True
         self.session: Session | None = None
         self.workbench: Workbench | None = None
+        self.watched: Watch | None = None
         # Why the app could not start, if it could not.
         self.failure: Exception | None = None
         # Compiling and running go on in one thread, and reading and lowering in another.
@@ -113,7 +115,21 @@ class Debugger(App[None]):
     def action_pick(self) -> None:
         from kerneldbg.ui.picker import Picker
 
-        self.push_screen(Picker(), self._picked)
+        self._unless_unsaved("Open another file", lambda: self.push_screen(Picker(), self._picked))
+
+    async def action_quit(self) -> None:
+        self._unless_unsaved("Quit", self.exit)
+
+    def _unless_unsaved(self, deed: str, do: Callable[[], object]) -> None:
+        if not (count := self.workbench.branches.unsaved if self.workbench else 0):
+            do()
+            return
+        from kerneldbg.ui.dialogs import confirm
+
+        question = f"{count} {'branches are' if count > 1 else 'branch is'} not saved"
+        if getattr(self.screen, "heading", "") == question:
+            self.pop_screen()
+        confirm(self, question, f"{deed} without saving", do)
 
     def _picked(self, path: str | None) -> None:
         session = self.session
@@ -129,10 +145,14 @@ class Debugger(App[None]):
             except KerneldbgError as error:
                 return error
 
-        self.views.submit("open", read, self._opened)
+        self.views.submit("open", read, partial(self._opened, path))
 
-    def _opened(self, traces: Sequence[Trace] | KerneldbgError) -> None:
+    def _opened(self, path: str, traces: Sequence[Trace] | KerneldbgError) -> None:
         if not isinstance(traces, KerneldbgError):
+            if self.watched:
+                from kerneldbg.session.watching import Watch
+
+                self.watched = Watch([path], lambda session: session.open([path]))
             self._show(traces)
             return
         self.complain(traces)

@@ -1,12 +1,12 @@
 """Small modal screens: a question, a choice, and a page to read."""
 
-from collections.abc import Sequence
-from typing import ClassVar, TypeVar
+from collections.abc import Callable, Sequence
+from typing import Any, ClassVar, TypeVar
 
 from rich.console import RenderableType
 from rich.table import Table
 from rich.text import Text
-from textual.app import ComposeResult
+from textual.app import App, ComposeResult
 from textual.binding import Binding, BindingType
 from textual.containers import Vertical, VerticalScroll
 from textual.screen import ModalScreen
@@ -77,6 +77,17 @@ class Page(Dialog[None]):
     def compose(self) -> ComposeResult:
         with self.frame(), VerticalScroll():
             yield from (Static(part) for part in self._parts)
+
+
+def confirm(app: App[Any], question: str, deed: str, do: Callable[[], object]) -> None:
+    """The harmless answer comes first, so that a hasty enter loses nothing."""
+    choice = Choice(question, [Text("Go back"), Text(deed)])
+
+    def answered(agreed: int | None) -> None:
+        if agreed:
+            do()
+
+    app.push_screen(choice, answered)
 
 
 def help_page() -> Page:

@@ -31,6 +31,13 @@ GROUPS = {
         Action("s", "switch", "Switch to another trace"),
         Action("g", "grid", "The grid of a manifest's cases"),
     ],
+    "Branches": [
+        Action("a", "rules", "Apply a rule at the selected node, as a new branch", "rewrite"),
+        Action("E", "edit", "Edit this stage in $EDITOR, as a new branch"),
+        Action("Z", "undo", "Undo the newest rule or edit"),
+        Action("B", "branches", "Switch to another branch"),
+        Action("ctrl+s", "save", "Save this branch"),
+    ],
     "Panes": [
         Action("t", "tree", "Tree or text", "text"),
         Action("P", "pin", "Pin this stage on the left, or unpin"),

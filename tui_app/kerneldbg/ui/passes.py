@@ -93,10 +93,7 @@ def _edit(bench: Workbench, number: int) -> None:
 
 
 def _when_idle(bench: Workbench, change: Change, news: str) -> None:
-    """Either thread may hold a stage that is about to go, so both come to rest first."""
-    bench.checking.cancel()
-    checks, views = bench.debugger.checks, bench.debugger.views
-    checks.after(news, lambda: views.after(news, lambda: _apply(bench, change, news)))
+    bench.at_rest(lambda: _apply(bench, change, news))
 
 
 def _apply(bench: Workbench, change: Change, news: str) -> None:

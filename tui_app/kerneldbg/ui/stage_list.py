@@ -42,13 +42,21 @@ class StageList(RowView):
         if self.only != selected.function:
             self.only = None
         lowerings: dict[Stage, list[Stage]] = {}
+        forks: dict[Stage, list[Stage]] = {}
         for stage in list(report.trace.stages):
-            if not stage.source:
+            if parent := report.trace.branches.get(stage):
+                forks.setdefault(parent, []).append(stage)
+            elif not stage.source:
                 self.functions.setdefault(stage.function, []).append(stage)
             elif stage.source not in self.folded:
                 lowerings.setdefault(stage.source, []).append(stage)
+
+        def under(stage: Stage) -> list[Stage]:
+            branches = (each for fork in forks.get(stage, ()) for each in under(fork))
+            return [stage, *lowerings.get(stage, ()), *branches]
+
         groups = [each for name, each in self.functions.items() if self.only in (None, name)]
-        listed = [s for group in groups for each in group for s in (each, *lowerings.get(each, ()))]
+        listed = [s for group in groups for each in group for s in under(each)]
         self._places = {stage: place for place, stage in enumerate(listed)}
         # A log with nothing but host code has nothing for it to be in the way of.
         hide_host = self.hide_host and not all(stage.host for stage in listed)
@@ -100,7 +108,7 @@ class StageList(RowView):
         status = self.report[stage].status
         mark = MARKS[status] if stage in self.report.results else WAITING
         text = Text.assemble(
-            (self._branch(number), self.tone("dim")),
+            (self._indent(stage) + self._branch(number), self.tone("dim")),
             (RUNNING if stage is self.running else mark, self.tone(status)),
             (f"{trace.position(stage):{len(str(len(trace.stages))) + 1}} ", self.tone("dim")),
             plain(stage.name, self.tone(status) if self.report[stage].fails else ""),
@@ -108,12 +116,21 @@ class StageList(RowView):
         current = number == self.cursor
         return Text("›" if current else " "), text, self.wash("cursor") if current else Style()
 
+    def _indent(self, stage: Stage) -> str:
+        """A branch is set in where it forks, and its further steps stay in line."""
+        assert self.report
+        branches, depth, each = self.report.trace.branches, 0, stage.source or stage
+        while parent := branches.get(each):
+            depth += parent not in branches or list(branches.values()).count(parent) > 1
+            each = parent
+        return " " * depth + ("↳" if stage in branches else " " * bool(depth))
+
     def _branch(self, number: int) -> str:
         """A lowering hangs from its source, and a bracket spans the stages of each function."""
         stage, following = self.stages[number], self.stages[number + 1 : number + 2]
         if stage.source:
             return "├" if following and following[0].source else "└"
-        if len(self.functions) == 1:
+        if len(self.functions) == 1 or (self.report and stage in self.report.trace.branches):
             return ""
         first = not number or self.stages[number - 1].function != stage.function
         last = not following or following[0].function != stage.function

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
 from textual import events
@@ -15,9 +15,11 @@ from textual.widgets import Footer, Static
 from kerneldbg.check.report import summary
 from kerneldbg.check.verdict import Report
 from kerneldbg.session import LOWERED_FORMS, Session
+from kerneldbg.session.branches import Branches
 from kerneldbg.trace.stage import Stage
 from kerneldbg.trace.trace import Trace
 from kerneldbg.ui import (
+    branching,
     dialogs,
     explanation,
     grid,
@@ -25,6 +27,7 @@ from kerneldbg.ui import (
     keys,
     navigation,
     passes,
+    rule_list,
     searching,
     switcher,
 )
@@ -34,6 +37,7 @@ from kerneldbg.ui.code_panes import CodePanes, View
 from kerneldbg.ui.comparison import Comparison
 from kerneldbg.ui.output_pane import OutputPane
 from kerneldbg.ui.recorded_values import RecordedValues
+from kerneldbg.ui.reloading import Reloader
 from kerneldbg.ui.row_view import RowView
 from kerneldbg.ui.rows_pane import RowsPane
 from kerneldbg.ui.stage_list import StageList
@@ -57,6 +61,8 @@ class Workbench(Screen[None]):
     action_value, action_use = navigation.choose_value, navigation.go_to_use
     action_definition, action_outline = navigation.go_to_definition, navigation.show_outline
     action_function = navigation.choose_function
+    action_rules, action_edit, action_undo = rule_list.choose_rule, branching.edit, branching.undo
+    action_branches, action_save = branching.choose_branch, branching.save
 
     def __init__(self, debugger: Debugger, session: Session, traces: Sequence[Trace]) -> None:
         super().__init__()
@@ -64,7 +70,7 @@ class Workbench(Screen[None]):
         self.traces, self.trace = traces, traces[0]
         self.stage = self.trace.stages[0]
         self.pinned: Stage | None = None
-        self.ready = False
+        self.ready, self.branches, self.reloader = False, Branches(), Reloader(self)
         self.checking = Checking(session, debugger.checks, self, self.update)
         self.banner, self.stage_list, self.panes, self.output = (
             Banner(),
@@ -79,7 +85,7 @@ class Workbench(Screen[None]):
         self._recorded = RecordedValues(self)
 
     def compose(self) -> ComposeResult:
-        yield self.banner
+        yield from (self.banner, self.reloader)
         with Horizontal(id="upper"):
             yield self.stage_list
             yield Container(self.panes.left, self.panes.right, id="pair")
@@ -102,15 +108,21 @@ class Workbench(Screen[None]):
         return self.session.report(self.trace)
 
     def open(self, traces: Sequence[Trace]) -> None:
-        self.traces = traces
+        self.traces, self.branches, self.reloader.display = traces, Branches(), False
         self.switch_to(traces[0])
         if grid.opens_on_grid(traces):
             grid.show_grid(self)
 
-    def switch_to(self, trace: Trace) -> None:
-        self.trace, self.pinned, self.stage_list.only = trace, None, None
+    def switch_to(
+        self,
+        trace: Trace,
+        stage: Stage | None = None,
+        pinned: Stage | None = None,
+        line: int | None = None,
+    ) -> None:
+        self.trace, self.pinned, self.stage_list.only = trace, pinned, None
         self.checking.traces = [trace, *(each for each in self.traces if each is not trace)]
-        self.select(trace.selected or trace.given[min(1, len(trace.given) - 1)])
+        self.select(stage or trace.selected or trace.given[min(1, len(trace.given) - 1)], line)
         self.checking.resume()
         self.checking.index(self.debugger.views)
 
@@ -132,6 +144,12 @@ class Workbench(Screen[None]):
             self._show_stage()
         else:
             self.update()
+
+    def at_rest(self, change: Callable[[], None]) -> None:
+        """Either thread may hold a stage that is about to go, so both come to rest first."""
+        self.checking.cancel()
+        key = str(id(change))
+        self.debugger.checks.after(key, lambda: self.debugger.views.after(key, change))
 
     def _relink(self) -> None:
         trace, stage, form, metadata = self.trace, self.stage, self._form, self.metadata
