@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/installed
 
-.PHONY: run test lint screenshots benchmark
+.PHONY: run test lint samples screenshots benchmark
 
 run: $(INSTALLED)
 	$(BIN)/kerneldbg $(ARGS)
@@ -15,6 +15,9 @@ lint: $(INSTALLED)
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+samples: $(INSTALLED)
+	$(BIN)/python samples/make.py
 
 screenshots: $(INSTALLED)
 	$(BIN)/python screenshots/make.py

@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 from kerneldbg import limits
-from kerneldbg.cli import app, check, explain, record, reduce, run, show, step
+from kerneldbg.cli import app, check, explain, record, reduce, rewrite, run, show, step
 from kerneldbg.cli.terminal import say
 from kerneldbg.errors import InputError, KerneldbgError
 from kerneldbg.samples import PREFIX, SAMPLES
@@ -63,6 +63,8 @@ for command in (
     step.step,
     record.record,
     reduce.reduce,
+    rewrite.rewrite,
+    rewrite.derive,
 ):
     commands.add_command(command)
 

@@ -11,6 +11,7 @@ from kerneldbg.errors import CrashError, InputError, KerneldbgError
 from kerneldbg.ir.loops import Kernel
 from kerneldbg.ir.module import Module
 from kerneldbg.ir.program import Program
+from kerneldbg.ir.steps import parse_steps
 from kerneldbg.lower.base import Pass, TargetPass
 from kerneldbg.lower.emit_llvm import EmitLlvm
 from kerneldbg.lower.expand_conversions import ExpandConversions
@@ -32,6 +33,7 @@ from kerneldbg.lower.tuning.tile_cache import TileCache
 from kerneldbg.lower.tuning.tile_registers import TileRegisters
 from kerneldbg.lower.tuning.unroll import Unroll
 from kerneldbg.lower.tuning.vectorise import Vectorise
+from kerneldbg.lower.user_passes import imported_pass, is_users
 from kerneldbg.native.target import Target
 from kerneldbg.trace.stage import Code
 
@@ -70,7 +72,7 @@ PLAIN: tuple[Pass, ...] = (
 
 _BY_NAME = {each.name: each for each in DEFAULT}
 _LEVELS = {Program: "expressions", Kernel: "loops", Module: "LLVM IR"}
-_ITEM = re.compile(r"\s*([^\s,{}]+)\s*(?:\{([^{}]*)\})?\s*(?:,|$)")
+_WHOLE_DEFAULT = re.compile(r"(?<![^,])\s*default\s*(?![^,])")
 
 
 @dataclass(frozen=True)
@@ -98,23 +100,29 @@ class Pipeline:
 
     @staticmethod
     def parse(text: str) -> Pipeline:
-        """`name,name{option=value option=value},...`"""
-        passes, position = [], 0
-        while position < len(text):
-            item = _ITEM.match(text, position)
-            if not item:
-                raise InputError(f"--pipeline: cannot read {text[position:]!r}")
-            passes.append(_configured(_named(item[1], "--pipeline"), item[2] or ""))
-            position = item.end()
+        """`name,name{option=value option=value},module:name,...`. `default` is all of ours."""
+        level: type = Program
+
+        def placed(name: str) -> Pass:
+            nonlocal level
+            found = imported_pass(name, level) if is_users(name) else _named(name)
+            level = found.gives
+            return found
+
+        try:
+            passes = parse_steps(_WHOLE_DEFAULT.sub(",".join(_BY_NAME), text), placed)
+        except InputError as error:
+            raise error.at("--pipeline") from None
         return Pipeline(tuple(passes))
 
     def without(self, names: Iterable[str]) -> Pipeline:
-        skipped = set(names)
+        skipped, own = set(names), {each.name: each for each in self.passes}
         for name in skipped:
-            if (name in _BY_NAME or name not in self.names) and _named(
-                name, "--skip-pass"
-            ).required:
-                raise InputError(f"--skip-pass: the passes after {name} cannot do without it")
+            try:
+                if (own.get(name) or _named(name)).required:
+                    raise InputError(f"the passes after {name} cannot do without it")
+            except InputError as error:
+                raise error.at("--skip-pass") from None
         return Pipeline(tuple(each for each in self.passes if each.name not in skipped))
 
     def for_target(self, target: Target) -> Pipeline:
@@ -154,21 +162,7 @@ def _apply_all(passes: Iterable[Pass], code: Code) -> Module:
     return code
 
 
-def _named(name: str, flag: str) -> Pass:
+def _named(name: str) -> Pass:
     if name not in _BY_NAME:
-        raise InputError(f"{flag}: no pass {name!r}; there are {', '.join(_BY_NAME)}")
+        raise InputError(f"no pass {name!r}; there are {', '.join(_BY_NAME)}")
     return _BY_NAME[name]
-
-
-def _configured(base: Pass, options: str) -> Pass:
-    known = base.options
-    for option in options.replace(",", " ").split():
-        name, _, value = option.partition("=")
-        if name not in known:
-            has = f"it has {', '.join(known)}" if known else "it has none"
-            raise InputError(f"--pipeline: {base.name} has no option {name!r}; {has}")
-        try:
-            known[name] = type(known[name])(value)
-        except ValueError:
-            raise InputError(f"--pipeline: {base.name}: {name} cannot be {value!r}") from None
-    return dataclasses.replace(base, **known)

@@ -1,0 +1,232 @@
+"""The Python API: a thin face on a session, which hands out none of the session's own objects."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import sys
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+
+from kerneldbg import limits
+from kerneldbg.check import report as wording
+from kerneldbg.check.result import Status
+from kerneldbg.check.settings import Settings
+from kerneldbg.check.verdict import Verdict
+from kerneldbg.errors import InputError, InvalidError
+from kerneldbg.formats.kd import reader as kd
+from kerneldbg.formats.source import ReadOptions, Source
+from kerneldbg.ir.program import Program
+from kerneldbg.ir.steps import Step
+from kerneldbg.lower.base import Pass
+from kerneldbg.lower.pipeline import Pipeline
+from kerneldbg.lower.user_passes import as_pass, parse_rewrites, rewritten, verified
+from kerneldbg.session import Session
+from kerneldbg.session.failure import failure_report
+from kerneldbg.trace import stage as inner
+from kerneldbg.trace import trace as traces
+
+
+@contextlib.contextmanager
+def _deep_recursion() -> Iterator[None]:
+    """Trees are walked recursively. The limit is the caller's, so it is put back."""
+    before = sys.getrecursionlimit()
+    sys.setrecursionlimit(max(before, limits.RECURSION))
+    try:
+        yield
+    finally:
+        sys.setrecursionlimit(before)
+
+
+@dataclass(frozen=True)
+class Stage:
+    """One step of a trace."""
+
+    index: int
+    name: str
+    level: inner.Level
+    _stage: inner.Stage = field(repr=False)
+
+    @property
+    def program(self) -> Program | None:
+        """Its expressions, if its level is `expr`."""
+        return self._stage.program
+
+    @property
+    def text(self) -> str:
+        """What `kerneldbg show` prints."""
+        with _deep_recursion():
+            return self._stage.listing.text
+
+
+@dataclass(frozen=True)
+class Report:
+    """What a check found. It prints as `kerneldbg check` does."""
+
+    verdict: Verdict
+    first_bad: Stage | None
+    # Those of the trace, then those of any lowering. `statuses` has one entry for each.
+    stages: tuple[Stage, ...]
+    statuses: tuple[Status, ...]
+    findings: tuple[str, ...]
+    # Why the verdict is not `pass`, or "" if it is.
+    explanation: str
+    _text: str = field(repr=False)
+
+    def __str__(self) -> str:
+        return self._text
+
+
+class Trace:
+    """The stages of one compilation, from `load` or `parse`. It holds no process and no file."""
+
+    def __init__(self, trace: traces.Trace) -> None:
+        self._trace = trace
+
+    @property
+    def name(self) -> str:
+        return self._trace.name
+
+    @property
+    def stages(self) -> tuple[Stage, ...]:
+        return tuple(map(self._public, self._trace.stages))
+
+    def __getitem__(self, key: int | str) -> Stage:
+        """The stage with this index or name."""
+        return self._public(self._trace.find(str(key)))
+
+    def __iter__(self) -> Iterator[Stage]:
+        return iter(self.stages)
+
+    @_deep_recursion()
+    def add(self, kernel: Program | str, name: str = "added", *, after: int | str = -1) -> Stage:
+        """Adds a program, or the last stage of `.kd` text, which should equal the stage `after`."""
+        stage = inner.Stage.of(name, _program(kernel))
+        return self._public(self._trace.add(stage, self._trace.find(str(after))))
+
+    @_deep_recursion()
+    def apply(
+        self, rule: str | Callable[[Program], Program] | Pass | type[Pass], *, after: int | str = -1
+    ) -> Stage:
+        """Adds a stage for each rule in a string, or for a pass of one's own. Returns the last.
+
+        If one of them refuses or raises, so does this, and nothing is added.
+        """
+        name = getattr(rule, "__name__", type(rule).__name__)
+        steps: list[Step] = (
+            parse_rewrites(rule) if isinstance(rule, str) else [as_pass(rule, name, Program)]
+        )
+        parent = self._trace.find(str(after))
+        self._trace.extend(rewritten(self._trace, parent, steps), parent)
+        return self[-1]
+
+    @_deep_recursion()
+    def check(self, *, pipeline: str | None = None, full: bool = False, seed: int = 0) -> Report:
+        """As `kerneldbg check`. With a `pipeline`, the last stage's lowering is checked too."""
+        trace = self._trace
+        with self._session(pipeline, full, seed) as session:
+            report = session.check_all(trace)
+            bad = report.first_bad
+            return Report(
+                report.verdict,
+                self._public(bad) if bad else None,
+                self.stages,
+                tuple(report[each].status for each in trace.stages),
+                tuple(report.findings),
+                failure_report(session, trace, bad) if bad else report.doubt,
+                "\n".join(line for line, _ in wording.as_lines(report)),
+            )
+
+    @_deep_recursion()
+    def open(self, *, pipeline: str | None = None) -> None:
+        """Opens the app on it, and returns when the user quits."""
+        if not (sys.stdout.isatty() and os.isatty(0)):
+            raise InputError("the app needs a terminal; under pytest, pass -s")
+        from kerneldbg.ui.app import Debugger
+
+        with self._session(pipeline) as session:
+            app = Debugger(lambda: (session, [self._trace]))
+            app.run()
+        if app.failure:
+            raise app.failure
+
+    @contextlib.contextmanager
+    def _session(
+        self, pipeline: str | None, full: bool = False, seed: int = 0
+    ) -> Iterator[Session]:
+        """Its workers end with it, and so do the lowerings that it hung on the trace."""
+        trace = self._trace
+        passes = Pipeline() if pipeline is None else Pipeline.parse(pipeline)
+        with Session(Settings(seed=seed, full=full, pipeline=passes)) as session:
+            own = set(trace.stages)
+            try:
+                if pipeline is not None:
+                    session.lower(trace, trace.given[-1])
+                yield session
+            finally:
+                if lowered := [each for each in trace.stages if each.source and each not in own]:
+                    trace.remove(lowered)
+
+    def _public(self, stage: inner.Stage) -> Stage:
+        return Stage(self._trace.position(stage), stage.name, stage.level, stage)
+
+
+@_deep_recursion()
+def load(path: str | os.PathLike[str], trace: str | None = None) -> Trace:
+    """Reads any PATH that the commands take. `trace` picks one of several by name."""
+    with Session() as session:
+        found = session.open([os.fspath(path)], trace)
+    if found[1:]:
+        names = ", ".join(each.name for each in found[:8]) + ", ..." * (len(found) > 8)
+        raise InputError(f"{path}: it holds {len(found)} traces; trace= picks one of {names}")
+    if found[0].unread:
+        raise InputError(found[0].unread[0])
+    return Trace(found[0])
+
+
+@_deep_recursion()
+def parse(text: str, name: str = "kernel") -> Trace:
+    """Reads `.kd` text."""
+    return Trace(kd.read(Source(name, data=text.encode()), ReadOptions())[0])
+
+
+def assert_equivalent(
+    first: Trace | Program | str,
+    *others: Program | str,
+    pipeline: str | None = None,
+    full: bool = False,
+    seed: int = 0,
+) -> None:
+    """Raises AssertionError, with the explanation, unless the verdict is `pass`.
+
+    It takes one trace, or programs and `.kd` texts that should all equal the first.
+    """
+    __tracebackhide__ = True
+    if isinstance(first, Trace):
+        if others:
+            raise InputError("a trace is checked alone; Trace.add gives it another stage")
+        trace = first
+    elif isinstance(first, str):
+        trace = parse(first)
+    else:
+        trace = Trace(traces.Trace("kernel"))
+        with _deep_recursion():
+            trace._trace.add(inner.Stage.of("expected", _program(first)))
+    for other in others:
+        trace.add(other, "actual")
+    report = trace.check(pipeline=pipeline, full=full, seed=seed)
+    if report.verdict == "unknown":
+        raise AssertionError(f"{trace.name} is not shown to be right: {report.explanation}")
+    if report.verdict == "fail":
+        raise AssertionError(report.explanation)
+
+
+def _program(kernel: Program | str) -> Program:
+    if not isinstance(kernel, Program | str):
+        raise InputError(f"expected a Program or .kd text, not {type(kernel).__name__}")
+    code = parse(kernel)[-1].program if isinstance(kernel, str) else kernel
+    try:
+        program: Program = verified(code, Program, "the program")
+    except InvalidError as error:
+        raise InputError(str(error)) from None
+    return program
