@@ -19,6 +19,8 @@ KEPT_CODE = 16
 _INTERPROCEDURAL = re.compile(
     r"IPSCCP|^SCCP$|Interprocedural|IPO|Dead ?Arg|DeadValues|Attributor|Speciali[sz]"
 )
+# These change where the host puts a dispatch's tensors, or how it says so, and nothing else.
+_REBINDING = re.compile(r"FuseDispatchBindings|AnnotateDispatchArguments|PackDispatchOperands")
 _NEW_INTERFACE = "changes the interface of"
 _SPECIALISED = "may rely on the callers of"
 
@@ -87,6 +89,10 @@ class Lineages:
 
     def _with_ports(self, lineage: Lineage, version: Version) -> Lineage:
         own, earlier = self.translator.interface(version), lineage.interface
+        if own and earlier and version.previous and _REBINDING.search(version.dump.header.name):
+            before = self.translator.interface(version.previous)
+            if before and (moved := earlier.moved(before, own)):
+                return replace(lineage, interface=moved)
         if own and earlier and not own.continues(earlier):
             return replace(lineage.restarted(_NEW_INTERFACE), interface=own)
         # Earlier stages know more of the types, but may leave sizes open.

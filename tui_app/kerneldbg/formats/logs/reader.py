@@ -15,6 +15,7 @@ from kerneldbg.formats.logs.headers import HEADER
 from kerneldbg.formats.logs.history import History, Sighting, Version
 from kerneldbg.formats.logs.lineage import Lineages
 from kerneldbg.formats.logs.translation import Translator
+from kerneldbg.formats.mlir.running import microkernel
 from kerneldbg.formats.source import ReadOptions, Source
 from kerneldbg.ir.listing import Line, Listing
 from kerneldbg.trace.diff import Sectioned
@@ -79,6 +80,8 @@ class Log(Trace):
             try:
                 for count, (dump, text) in enumerate(self._dumps, 1):
                     self._add(self._history.add(dump, text))
+                    if dump.header.language == "mlir" and microkernel.NAME in text:
+                        self.note(microkernel.FINDING)
                     if count == BATCH_DUMPS or (size := size + len(text)) > BATCH_CHARACTERS:
                         return True
             except InputError as error:

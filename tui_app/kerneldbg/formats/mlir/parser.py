@@ -111,7 +111,7 @@ class _Parser:
             self._piece(op, op.pieces)
         return op.pieces
 
-    def _piece(self, op: Operation, pieces: list[Piece]) -> None:
+    def _piece(self, op: Operation, pieces: list[Piece], opener: str = "") -> None:
         start, token = self.at, self.tokens[self.at]
         self.at += 1
         if token not in CLOSERS:
@@ -123,24 +123,24 @@ class _Parser:
         self.depth += 1
         if self.depth > limits.NESTING:
             raise self._error(f"nested deeper than the limit of {limits.NESTING}", start)
-        if token == "{" and self._opens_region(op, pieces):
+        if token == "{" and self._opens_region(op, pieces, opener):
             op.regions.append(self._region(op))
         else:
             group = Group(token, [])
             while self.tokens[self.at] not in _CLOSING:
-                self._piece(op, group.pieces)
+                self._piece(op, group.pieces, token)
             pieces.append(group)
         if self.tokens[self.at] != CLOSERS[token]:
             raise self._error(f"this {token!r} is never closed", start)
         self.at += 1
         self.depth -= 1
 
-    def _opens_region(self, op: Operation, pieces: list[Piece]) -> bool:
+    def _opens_region(self, op: Operation, pieces: list[Piece], opener: str) -> bool:
         """A brace may also open a dictionary, or the sizes of a type."""
         first, second = self.tokens[self.at : self.at + 2]
         own_line = self.lines[self.at] != self.lines[self.at - 1]
         if first == "}":
-            listed = op.generic and pieces is not op.pieces and pieces[-1:] in ([], [","])
+            listed = op.generic and opener == "(" and pieces[-1:] in ([], [","])
             return own_line or listed
         if second == "}":
             return first.endswith(("return", "yield")) or (

@@ -52,16 +52,20 @@ def dispatch_interface(function: Operation) -> Interface:
         for n, name in enumerate(bindings)
         if arguments[name].parameters
     ]
+    offsets: set[int] = set()
     for op in walk([function]):
         if op.name in SUBSPANS:
             offset, sizes = subspan_operands(op)
             is_stream = op.name.startswith("stream")
             binding = bindings.index(op.operands[0]) if is_stream else number(op, "binding")
             start = known.value(offset) if offset else 0
+            offsets |= known.ordinals(offset) if offset else set()
             port = _port(op.result_types[0], binding, start, [*map(known.value, sizes)])
             flags = spell(op.pieces) if port.access == "both" else ""
             found.append(replace(port, access="read") if "ReadOnly" in flags else port)
-    return Interface(_named(found), known.constants)
+    ports = _named([replace(port, order=n) for n, port in enumerate(found)])
+    operands = (value for n, value in sorted(known.constants.items()) if value and n not in offsets)
+    return Interface(ports, known.constants, operands=tuple(operands))
 
 
 def _port(declared: Type, binding: int, offset: int | None, dynamic: list[int | None]) -> Port:
@@ -130,6 +134,16 @@ class _Known:
                     self._learn(shift.operands[0], value >> 32)
                 else:
                     self._learn(half, value & 0xFFFFFFFF)
+
+    def ordinals(self, name: str) -> set[int]:
+        """The constants that a value is made of."""
+        if name in self._ordinals:
+            return {self._ordinals[name]}
+        if source := self._source(name):
+            return self.ordinals(source)
+        op = self._makers.get(name)
+        halves = op.operands if op and op.name in ("arith.ori", "arith.shli") else ()
+        return {ordinal for half in halves for ordinal in self.ordinals(half)}
 
     def value(self, name: str) -> int | None:
         op = self._makers.get(name)

@@ -16,6 +16,7 @@ from kerneldbg.formats.mlir.running.machine import Machine
 from kerneldbg.formats.mlir.running.values import Shaped, Value, shaped
 from kerneldbg.formats.mlir.scalars import format_of
 from kerneldbg.formats.mlir.types import Type
+from kerneldbg.ir.loops import Buffer
 from kerneldbg.ir.nodes import Const, Node, index
 from kerneldbg.lower.llvm import builder as llvm
 
@@ -25,8 +26,10 @@ STEPS_PER_BYTE = 16
 
 def call(machine: Machine, interface: Interface, callee: Callee | None) -> None:
     copies = []
-    for binding, ports in itertools.groupby(interface.ports, lambda port: port.binding):
-        machine.state[f"binding {binding}"], written = _binding(machine, list(ports))
+    views = {buffer: machine.buffer(buffer) for buffer in interface.buffers}
+    placed = sorted(interface.ports, key=lambda port: (port.binding or 0, port.offset or 0))
+    for binding, ports in itertools.groupby(placed, lambda port: port.binding):
+        machine.state[f"binding {binding}"], written = _binding(machine, list(ports), views)
         copies += written
     machine.state |= {f"constant {n}": index(value) for n, value in interface.constants.items()}
     if callee:
@@ -41,10 +44,12 @@ def call(machine: Machine, interface: Interface, callee: Callee | None) -> None:
         machine.copy(source, target)
 
 
-def _binding(machine: Machine, ports: list[Port]) -> tuple[Shaped, list[tuple[Shaped, Shaped]]]:
+def _binding(
+    machine: Machine, ports: list[Port], views: dict[Buffer, Shaped]
+) -> tuple[Shaped, list[tuple[Shaped, Shaped]]]:
     """Its bytes, and the copies that bring its outputs home afterwards."""
     if len(ports) == 1:
-        first, *output = map(machine.buffer, ports[0].buffers)
+        first, *output = (views[each] for each in ports[0].buffers)
         if output:
             machine.copy(first, output[0])
         start = Shaped(BYTE, [first, *output][-1].base, (), (), index(-(ports[0].offset or 0)))
@@ -59,9 +64,9 @@ def _binding(machine: Machine, ports: list[Port]) -> tuple[Shaped, list[tuple[Sh
         place = Shaped.dense(port.type, machine.base(machine.address(start)), port.shape)
         for buffer in port.buffers:
             if buffer.role == "input":
-                machine.copy(machine.buffer(buffer), place)
+                machine.copy(views[buffer], place)
             else:
-                copies.append((place, machine.buffer(buffer)))
+                copies.append((place, views[buffer]))
     return memory, copies
 
 

@@ -30,8 +30,8 @@ QUICK_SECONDS = 0.2
 class Emitter:
     """A Var that it returns may be used until the end of the loop or branch that it was made in."""
 
-    def __init__(self) -> None:
-        self.builder = llvm.FunctionBuilder(llvm.ModuleBuilder(), "stage")
+    def __init__(self, builder: llvm.FunctionBuilder | None = None) -> None:
+        self.builder = builder or llvm.FunctionBuilder(llvm.ModuleBuilder(), "stage")
         self.steps, self.trips = 0.0, 1.0
         self._names = Names()
         self._memory: dict[str, tuple[Buffer, llvm.Value]] = {}
@@ -227,6 +227,12 @@ class Emitter:
         with contextlib.ExitStack() as nest:
             yield [nest.enter_context(self.loop(0, size)) for size in sizes]
 
+    def close(self, parameters: Sequence[llvm.Value]) -> None:
+        """Adds the function to its module. Only `finish` provides for allocated memory."""
+        self.builder.lines[1:1] = self._entry + self._start
+        self.builder.do("ret void")
+        self.builder.finish([*map(str, parameters)])
+
     def finish(self) -> Module:
         builder, used = self.builder, 0
         scratch = builder.fresh("ptr", "scratch")
@@ -238,9 +244,7 @@ class Emitter:
             raise NotRunnableError(f"its values need {used >> 30} GiB of memory")
         name = Names(each.name for each in self._buffers).fresh("scratch")
         buffers = {**self._buffers, Buffer(name, BYTE, (used or ALIGNMENT,), "temporary"): scratch}
-        builder.lines[1:1] = self._entry + self._start
-        builder.do("ret void")
-        builder.finish([str(each) for each in buffers.values()])
+        self.close([*buffers.values()])
         result = next(each.name for each in buffers if each.role == "output")
         seconds, names = self.steps * STEP_SECONDS, tuple(each.name for each in buffers)
         launch = Launch(builder.name, result, names, (), (), (), seconds, seconds, threads=1)

@@ -6,7 +6,7 @@ import itertools
 import math
 import operator
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from kerneldbg.ir.loops import Buffer
@@ -33,6 +33,8 @@ class Port:
     offset: int | None = 0
     # Its type has an encoding, which a later pass turns into another layout.
     encoded: bool = False
+    # Its place among the subspans, in the order of the function's text.
+    order: int = 0
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -78,6 +80,8 @@ class Interface:
     ports: tuple[Port, ...]
     constants: Mapping[int, int] = field(default_factory=dict, hash=False)
     prints: bool = False
+    # The constants that are neither zero nor offsets, and so may bear on the answer.
+    operands: tuple[int, ...] = ()
 
     @property
     def is_dispatch(self) -> bool:
@@ -100,4 +104,25 @@ class Interface:
             all(earlier.constants.get(n, 0) == value for n, value in self.constants.items())
             and all(any(map(port.continues, earlier.ports)) for port in self.ports)
             and all(any(port.continues(each) for port in self.ports) for each in earlier.ports)
+        )
+
+    def moved(self, before: Interface, after: Interface) -> Interface | None:
+        """The same buffers, where they lie after a pass that only changes how they are passed.
+
+        None if more has changed than bindings and offsets, or an offset that was known.
+        """
+        ours, old, new = (sorted(e.ports, key=lambda p: p.order) for e in (self, before, after))
+        if not len(ours) == len(old) == len(new) or after.operands != self.operands:
+            return None
+        places = {}
+        for port, was, now in zip(ours, old, new, strict=True):
+            same = replace(was, name=now.name, binding=now.binding, offset=now.offset) == now
+            stays = None in (was.offset, now.offset) or was.offset == now.offset
+            # Constants would take the function to an offset that we cannot work out.
+            lost = now.offset is None and any(after.constants.values())
+            if lost or not (same and stays and was.continues(port)):
+                return None
+            places[port] = replace(port, binding=now.binding, offset=now.offset)
+        return replace(
+            self, ports=tuple(map(places.__getitem__, self.ports)), constants=after.constants
         )

@@ -12,7 +12,7 @@ from kerneldbg.formats.mlir.llvm_dialect.translate import translate
 from kerneldbg.formats.mlir.llvm_dialect.typecheck import faults, invalid
 from kerneldbg.formats.mlir.llvm_dialect.types import Type, parse_type
 from kerneldbg.formats.mlir.operation import Operation, walk
-from kerneldbg.formats.mlir.running import lowered_printing
+from kerneldbg.formats.mlir.running import lowered_printing, microkernel
 from kerneldbg.formats.mlir.running.machine import Machine
 from kerneldbg.lower.llvm.builder import FunctionBuilder, Value, symbol
 
@@ -53,6 +53,8 @@ class _Linker:
             if op.result:
                 return builder.make(op.type.llvm, text)
             builder.do(text)
+        elif op.word == microkernel.NAME:
+            microkernel.call_lowered(builder, args)
         elif op.word.startswith(("print", "puts")):
             if not self._prints:
                 raise NotRunnableError("it prints, and the reference does not")

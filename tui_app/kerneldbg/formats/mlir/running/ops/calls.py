@@ -2,7 +2,7 @@
 
 from kerneldbg.errors import NotRunnableError
 from kerneldbg.formats.mlir.operation import Operation
-from kerneldbg.formats.mlir.running import printing
+from kerneldbg.formats.mlir.running import microkernel, printing
 from kerneldbg.formats.mlir.running.control import run_body
 from kerneldbg.formats.mlir.running.machine import Machine, Results, translates
 from kerneldbg.formats.mlir.running.values import Value, scalar
@@ -22,6 +22,9 @@ def _call(machine: Machine, operation: Operation, args: list[Value]) -> Results:
         results = run_body(machine, callee, args)
         machine.values = outer
         return results
+    if name == f"@{microkernel.NAME}":
+        microkernel.call(machine, args)
+        return [Const(I32, 0) for _ in operation.results]
     if not printing.prints(operation):
         raise NotRunnableError(f"{name} is not defined in this stage")
     if name in ("@printF16", "@printBF16"):

@@ -3,17 +3,13 @@
 from kerneldbg.errors import NotRunnableError
 from kerneldbg.formats.mlir.bindings import LOADS, STORES
 from kerneldbg.formats.mlir.operation import Operation
+from kerneldbg.formats.mlir.running import microkernel
 from kerneldbg.formats.mlir.running.machine import Machine, Results, translates
 from kerneldbg.formats.mlir.running.ops.linalg import destination, results_of
 from kerneldbg.formats.mlir.running.ops.tensor import insert, sliced
-from kerneldbg.formats.mlir.running.values import Value, scalar, shaped, static
-from kerneldbg.formats.mlir.scalars import convert
-from kerneldbg.ir.nodes import Const, cast
-from kerneldbg.ir.numbers import I32, INDEX
-
-# The flags of `iree_uk_mmt4d`. These element types are signed, and sum in 32 bits.
-_TYPE_MASK, _ACCUMULATE = 0xFF, 0x100
-_MMT4D_TYPES = {1: "f32", 2: "i8", 3: "f16", 5: "bf16"}
+from kerneldbg.formats.mlir.running.values import Value, scalar, shaped
+from kerneldbg.ir.nodes import Const
+from kerneldbg.ir.numbers import I32
 
 
 @translates(*LOADS)
@@ -58,18 +54,11 @@ def _map_store(machine: Machine, op: Operation, args: list[Value]) -> Results:
 @translates("iree_codegen.ukernel.generic")
 def _microkernel(machine: Machine, op: Operation, args: list[Value]) -> Results:
     name = str(op.attributes.get("u_kernel_fn_name", op.pieces[0])).strip('"')
-    if name != "iree_uk_mmt4d":
+    if name != microkernel.NAME:
         raise NotRunnableError(f"we do not know what {name} computes")
-    left, right, target = shaped(args[0]), shaped(args[1]), destination(machine, args[2])
-    rows, columns, depth, *tile, flags = (machine.let(cast(scalar(a), INDEX)) for a in args[3:])
-    if _MMT4D_TYPES.get(static(flags) & _TYPE_MASK) != left.type.name:
-        raise NotRunnableError(f"we do not know what {name} computes for {left.type}")
-    with machine.loops([rows, columns, *tile[:2]]) as (m, n, i, j):
-        total = target[m, n, i, j]
-        if not static(flags) & _ACCUMULATE:
-            machine.store(total, Const(total.type, 0))
-        with machine.loops([depth, tile[2]]) as (k, c):
-            term = convert(left[m, k, i, c], total.type) * convert(right[n, k, j, c], total.type)
-            machine.store(total, total + term)
+    target = destination(machine, args[2])
+    # A tensor has no layout until it is bufferized, so any view of it stands for dense tiles.
+    operands = [each if each.mutable else machine.clone(each) for each in map(shaped, args[:2])]
+    microkernel.on_views(machine, [*operands, target], args[3:])
     status = [Const(I32, 0)] * (len(op.results) - len(results_of(target)))
     return [*results_of(target), *status]

@@ -1,0 +1,118 @@
+"""IREE's microkernel, and the passes that change how a dispatch gets its tensors."""
+
+import json
+
+import pytest
+
+from kerneldbg.formats.mlir.parser import parse
+
+
+@pytest.fixture
+def check(cli, tmp_path):
+    def check(**dumps):
+        text = (
+            f"// -----// IR Dump After {name} (p) //----- //\n{ir}\n" for name, ir in dumps.items()
+        )
+        (path := tmp_path / "passes.log").write_text("".join(text))
+        (trace,) = json.loads(cli("check", str(path), "--json").stdout)["traces"]
+        return [each["status"] for each in trace["stages"]], trace
+
+    return check
+
+
+TYPES = "memref<2x3x4x2xf32>", "memref<2x3x4x2xf32>", "memref<2x2x4x4xf32>"
+HEAD = f"func.func @f(%a: {TYPES[0]}, %b: {TYPES[1]}, %c: {TYPES[2]}) {{\n"
+PRODUCT = f"""{HEAD}  linalg.mmt4d ins(%a, %b : {TYPES[0]}, {TYPES[1]}) outs(%c : {TYPES[2]})
+  return
+}}"""
+NUMBERS = "%a, %n0, %n24, %b, %n0, %n24, %c, %n0, %n32, %n2, %n2, %n3, %tile, %tile, %deep, %flags"
+
+
+def called(flags):
+    lines = [f"%n{n} = arith.constant {n} : index" for n in (0, 2, 3, 24, 32)]
+    words = {"tile": 4, "deep": 2, "flags": flags}
+    lines += [f"%{name} = arith.constant {n} : i32" for name, n in words.items()]
+    types = [f"{each}, index, index" for each in TYPES] + ["index"] * 3 + ["i32"] * 4
+    lines += [f"%r = call @iree_uk_mmt4d({NUMBERS}) : ({', '.join(types)}) -> i32", "return"]
+    return HEAD + "".join(f"  {line}\n" for line in lines) + "}"
+
+
+def lowered(flags):
+    lines = [f"%n{n} = llvm.mlir.constant({n} : i64) : i64" for n in (0, 2, 3, 24, 32)]
+    words = {"tile": 4, "deep": 2, "flags": flags}
+    lines += [f"%{name} = llvm.mlir.constant({n} : i32) : i32" for name, n in words.items()]
+    types = ", ".join(["!llvm.ptr, i64, i64"] * 3 + ["i64"] * 3 + ["i32"] * 4 + ["!llvm.ptr"])
+    lines += [f"%r = llvm.call @iree_uk_mmt4d({NUMBERS}, %a) : ({types}) -> i32", "llvm.return"]
+    head = "llvm.func @f(%a: !llvm.ptr, %b: !llvm.ptr, %c: !llvm.ptr) {\n"
+    return head + "".join(f"  {line}\n" for line in lines) + "}"
+
+
+@pytest.mark.parametrize("form", [called, lowered])
+@pytest.mark.parametrize(
+    ("flags", "status"),
+    [(0x701, "match"), (0x601, "differs"), (0x901, "not_run"), (0x108, "not_run")],
+)
+def test_the_microkernel_follows_its_flags(check, form, flags, status):
+    statuses, trace = check(Source=PRODUCT, Lower=form(flags))
+    assert statuses == ["reference", status]
+    assert any("a model of it runs" in each for each in trace["findings"])
+
+
+def dispatch(arguments, places, op="arith.subf %x, %y", before=""):
+    kinds = [f"!flow.dispatch.tensor<{e}only:tensor<4xf32>>" for e in ("read", "read", "write")]
+    window = "offsets = [0], sizes = [4], strides = [1]"
+    lines = ["%c0 = arith.constant 0 : index", *before.splitlines()]
+    for n, (place, kind) in enumerate(zip(places, kinds, strict=True)):
+        lines.append(f"%s{n} = stream.binding.subspan {place} : !stream.binding -> {kind}")
+    for n, name in enumerate("xy"):
+        lines.append(
+            f"%{name} = flow.dispatch.tensor.load %s{n}, {window} : {kinds[n]} -> tensor<4xf32>"
+        )
+    lines += [
+        f"%z = {op} : tensor<4xf32>",
+        f"flow.dispatch.tensor.store %z, %s2, {window} : tensor<4xf32> -> {kinds[2]}",
+        "return",
+    ]
+    return f"func.func @d({arguments}) {{\n" + "".join(f"  {line}\n" for line in lines) + "}"
+
+
+BINDINGS = "%a: !stream.binding, %b: !stream.binding"
+PACKED = """%i = arith.index_castui %p : i32 to index
+%j = arith.index_castui %q : i32 to index
+%k:2 = util.assume.int %i<umin = 64, umax = 64>, %j<umin = 0, umax = 0> : index, index"""
+
+
+@pytest.mark.parametrize(
+    ("op", "status"), [("arith.subf %x, %y", "match"), ("arith.subf %y, %x", "differs")]
+)
+def test_the_reference_outlives_new_offsets(check, op, status):
+    fused = ["%a[%i]", "%a[%j]", "%b[%c0]"]
+    hints = "%i: index {stream.values = [64 : index]}, %j: index {stream.values = [0 : index]}"
+    statuses, _ = check(
+        Source=dispatch(f"{BINDINGS}, %c: !stream.binding", ["%a[%c0]", "%b[%c0]", "%c[%c0]"]),
+        FuseDispatchBindingsPass=dispatch(f"{BINDINGS}, %i: index, %j: index", fused),
+        AnnotateDispatchArgumentsPass=dispatch(f"{BINDINGS}, {hints}", fused),
+        PackDispatchOperandsPass=dispatch(
+            f"{BINDINGS}, %q: i32, %p: i32", ["%a[%k#0]", "%a[%k#1]", "%b[%c0]"], op, PACKED
+        ),
+    )
+    assert statuses == ["reference", "not_run", "match", status]
+
+
+def test_a_newly_known_operand_is_a_new_reference(check):
+    def scaled(hint):
+        arguments = f"{BINDINGS}, %c: !stream.binding, %n: i32{hint}"
+        splat = "%f = arith.sitofp %n : i32 to f32\n%t = tensor.splat %f : tensor<4xf32>"
+        return dispatch(arguments, ["%a[%c0]", "%b[%c0]", "%c[%c0]"], "arith.addf %x, %t", splat)
+
+    hinted = scaled(" {stream.values = [5 : i32]}")
+    assert check(Source=scaled(""), AnnotateDispatchArgumentsPass=hinted)[0] == ["reference"] * 2
+
+
+def test_an_empty_dictionary_in_a_list_is_no_region():
+    (function,) = parse(
+        '"func.func"() <{arg_attrs = [{a = 1}, {}], function_type = (i32, i32) -> (), '
+        'sym_name = "f"}> ({\n^bb0(%a: i32, %b: i32):\n  "func.return"() : () -> ()\n}) : () -> ()'
+    )
+    assert len(function.regions) == 1
+    assert [*function.body.arguments] == ["%a", "%b"]
