@@ -116,3 +116,31 @@ def test_an_empty_dictionary_in_a_list_is_no_region():
     )
     assert len(function.regions) == 1
     assert [*function.body.arguments] == ["%a", "%b"]
+
+
+def test_hints_are_read_in_the_generic_form(check):
+    hints = ", ".join(f"[#util.int.assumption<umin = {n}, umax = {n}>]" for n in (64, 0))
+    assume = (
+        f'%k:2 = "util.assume.int"(%i, %j) <{{assumptions = [{hints}]}}> '
+        ": (index, index) -> (index, index)"
+    )
+    arguments, places = f"{BINDINGS}, %i: index, %j: index", ["%a[%k#0]", "%a[%k#1]", "%b[%c0]"]
+    assert check(Source=dispatch(arguments, places, before=assume))[0] == ["reference"]
+
+
+@pytest.mark.parametrize(("op", "status"), [("subi %x, %y", "match"), ("subi %y, %x", "differs")])
+def test_a_global_that_is_stored_to_is_an_output(check, op, status):
+    def module(op, extra=""):
+        return f"""module {{
+  memref.global @g : memref<i32> = dense<5>
+  func.func @f(%x: i32) -> i32 {{
+    %g = memref.get_global @g : memref<i32>
+    %y = memref.load %g[] : memref<i32>
+    %z = arith.{op} : i32{extra}
+    memref.store %z, %g[] : memref<i32>
+    return %x : i32
+  }}
+}}"""
+
+    after = module(op, "\n    %unused = arith.constant 0 : i32")
+    assert check(Source=module("subi %x, %y"), Fold=after)[0] == ["reference", status]

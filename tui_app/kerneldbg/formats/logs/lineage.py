@@ -20,7 +20,9 @@ _INTERPROCEDURAL = re.compile(
     r"IPSCCP|^SCCP$|Interprocedural|IPO|Dead ?Arg|DeadValues|Attributor|Speciali[sz]"
 )
 # These change where the host puts a dispatch's tensors, or how it says so, and nothing else.
-_REBINDING = re.compile(r"FuseDispatchBindings|AnnotateDispatchArguments|PackDispatchOperands")
+_REBINDING = re.compile(
+    r"FuseDispatchBindings|AnnotateDispatch(?:Arguments|Assumptions)|PackDispatchOperands"
+)
 _NEW_INTERFACE = "changes the interface of"
 _SPECIALISED = "may rely on the callers of"
 

@@ -8,7 +8,7 @@ from kerneldbg.formats.mlir.attributes import attribute
 from kerneldbg.formats.mlir.operation import Operation, walk
 from kerneldbg.formats.mlir.running.interface import Access, Interface, Port
 from kerneldbg.formats.mlir.scalars import format_of
-from kerneldbg.formats.mlir.tokens import prefixed, spell
+from kerneldbg.formats.mlir.tokens import spell
 from kerneldbg.formats.mlir.types import Type, parse_type
 
 SUBSPANS = ("hal.interface.binding.subspan", "stream.binding.subspan")
@@ -109,9 +109,9 @@ class _Known:
                 self._ordinals[op.results[0]] = number(op, "ordinal")
                 if found := re.search(r"values\W+(\d+)", spell(op.pieces)):
                     self._learn(op.results[0], int(found[1]))
-            elif op.name == "util.assume.int" and not op.generic:
-                parts = spell(op.pieces).split("%")[1:]
-                for name, part in zip(prefixed(op.pieces), parts, strict=True):
+            elif op.name == "util.assume.int":
+                parts = re.split(r"\[\s*#" if op.generic else "%", spell(op.pieces))[1:]
+                for name, part in zip(op.operands, parts, strict=False):
                     found = re.search(r"<[^<>]*>", part)
                     if found := found and re.search(r"umin = (\d+), umax = \1\b", found[0]):
                         self._learn(name, int(found[1]))

@@ -82,6 +82,8 @@ class Interface:
     prints: bool = False
     # The constants that are neither zero nor offsets, and so may bear on the answer.
     operands: tuple[int, ...] = ()
+    # The globals that it stores to, by symbol. What they end up holding is an output.
+    stored: tuple[tuple[str, Buffer], ...] = ()
 
     @property
     def is_dispatch(self) -> bool:
@@ -90,6 +92,7 @@ class Interface:
     @property
     def buffers(self) -> list[Buffer]:
         own = [buffer for port in self.ports for buffer in port.buffers]
+        own += [buffer for _, buffer in self.stored]
         return own + [PRINTED, PRINTED_COUNT] * self.prints
 
     def continues(self, earlier: Interface) -> bool:

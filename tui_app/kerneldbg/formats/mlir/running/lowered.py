@@ -13,7 +13,9 @@ from kerneldbg.formats.mlir.llvm_dialect.typecheck import faults, invalid
 from kerneldbg.formats.mlir.llvm_dialect.types import Type, parse_type
 from kerneldbg.formats.mlir.operation import Operation, walk
 from kerneldbg.formats.mlir.running import lowered_printing, microkernel
+from kerneldbg.formats.mlir.running.emitter import BYTE
 from kerneldbg.formats.mlir.running.machine import Machine
+from kerneldbg.formats.mlir.running.values import Shaped
 from kerneldbg.lower.llvm.builder import FunctionBuilder, Value, symbol
 
 
@@ -78,6 +80,7 @@ class _Linker:
                 machine.builder.module.declarations[line] = None
             size, volatile = Value("i64", str(type_.size)), Value("i1", "false")
             machine.builder.call("void", "llvm.memmove.p0.p0.i64", pointer, first, size, volatile)
+            machine.state[f"@{name}"] = Shaped.dense(BYTE, machine.base(pointer), [type_.size])
         return pointer
 
 

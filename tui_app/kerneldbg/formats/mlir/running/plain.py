@@ -22,6 +22,8 @@ from kerneldbg.ir.nodes import Node
 from kerneldbg.ir.numbers import INDEX
 from kerneldbg.lower.llvm import builder as llvm
 
+_STORES = ("memref.store", "affine.store", "vector.store", "memref.copy")
+
 
 def interface(function: Operation, scope: Scope) -> Interface | None:
     assert function.body
@@ -41,8 +43,22 @@ def interface(function: Operation, scope: Scope) -> Interface | None:
         for name, declared in arguments.items()
     ]
     ports += [port("result", declared, "write") for declared in results.results]
-    prints = any(map(printing.prints, _reached(function, scope, set())))
-    return Interface(tuple(ports), prints=prints)
+    reached = [*_reached(function, scope, set())]
+    if any(map(printing.prints, reached)):
+        # It is a whole program, whose globals a pass may rightly do away with.
+        return Interface(tuple(ports), prints=True)
+    stored = {name: type_ for each in reached for name, type_ in _stored(each)}
+    outputs = ((name, port(name, type_, "write").buffers[0]) for name, type_ in stored.items())
+    return Interface(tuple(ports), stored=tuple(outputs))
+
+
+def _stored(function: Operation) -> Iterator[tuple[str, Type]]:
+    """The globals that a function stores or copies straight into."""
+    ops = [*walk([function])] if function.is_function else []
+    targets = {name for op in ops if op.name in _STORES for name in op.operands[1:2]}
+    for op in ops:
+        if op.name == "memref.get_global" and op.results[0] in targets:
+            yield str(op.attributes.get("name", op.symbol)).strip('@"'), op.result_types[0]
 
 
 def _reached(function: Operation, scope: Scope, seen: set[Operation]) -> Iterator[Operation]:
@@ -64,13 +80,24 @@ def call(machine: Machine, interface: Interface, callee: Callee | None) -> None:
             outputs.append(first)
         else:
             arguments.append(replace(copy[0], mutable=True) if copy else first)
+    stored = {name: machine.buffer(buffer) for name, buffer in interface.stored}
     if interface.prints:
         printing.start(machine)
     if callee:
         if interface.prints:
             lowered_printing.connect(machine)
         _call_lowered(machine, callee, arguments, outputs)
-        return
+    else:
+        _call_body(machine, arguments, outputs)
+    for name, output in stored.items():
+        if not isinstance(memory := machine.state.get(f"@{name}"), Shaped):
+            raise NotRunnableError(f"the reference stores to @{name}, which it does not use")
+        if math.prod(memory.shape) * memory.type.size != math.prod(output.shape) * output.type.size:
+            raise NotRunnableError(f"@{name} has another size than in the reference")
+        machine.copy(Shaped.dense(output.type, memory.base, output.sizes), output)
+
+
+def _call_body(machine: Machine, arguments: list[Shaped], outputs: list[Shaped]) -> None:
     assert machine.function.body
     types = machine.function.body.arguments.values()
     given = [_passed(machine, *pair) for pair in zip(arguments, types, strict=True)]
