@@ -11,7 +11,7 @@ import click
 for variable in ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE"):
     os.environ.pop(variable, None)
 
-from benchmarks import costs, peers  # noqa: E402
+from benchmarks import costs, latency, peers  # noqa: E402
 from benchmarks.harness import Bench, FailedError, SkippedError  # noqa: E402
 from kerneldbg.native.target import host  # noqa: E402
 
@@ -28,6 +28,9 @@ ROWS = {
     "memory": (costs.memory, ()),
     "scaling": (costs.scaling, ()),
     "compile": (costs.compile_time, ()),
+    "first-frame": (latency.first_frame, ()),
+    "step": (latency.step, ()),
+    "help": (latency.help_time, ()),
 }
 
 

@@ -19,9 +19,24 @@ if TYPE_CHECKING:
     from kerneldbg.trace.trace import Trace
     from kerneldbg.ui.app import Debugger
 
+# The options that the app spells for itself, or that have no bearing on what it shows.
+NOT_COPIED = (
+    "stage",
+    "pin",
+    "lower",
+    "pipeline",
+    "skip_pass",
+    "headless",
+    "keys",
+    "size",
+    "screenshot",
+)
+
 
 @click.command("open")
 @click.argument("paths", metavar="[PATH]...", nargs=-1, type=options.PATH)
+@click.option("--stage", metavar="STAGE", help="Open on this stage.")
+@click.option("--pin", metavar="STAGE", help="Pin this stage on the left.")
 @click.option(
     "--headless",
     is_flag=True,
@@ -53,6 +68,8 @@ def open_app(
     context: click.Context,
     /,
     paths: tuple[str, ...],
+    stage: str | None,
+    pin: str | None,
     headless: bool,
     watch: bool,
     keys: str,
@@ -65,9 +82,13 @@ def open_app(
         raise InputError("--keys and --screenshot go with --headless")
     if watch and any(path == "-" or Path(path).is_fifo() for path in paths):
         raise InputError("--watch needs files or folders; a pipe can be read only once")
+    placed = stage is not None or pin is not None
+    if placed and not paths:
+        raise InputError("--stage and --pin need a PATH")
     if not headless:
         _take_terminal(paths)
     from kerneldbg.ui.app import Debugger
+    from kerneldbg.ui.command_line import Call
 
     def start() -> tuple[Session, Sequence[Trace]]:
         session = options.new_session(given)
@@ -76,9 +97,15 @@ def open_app(
 
             watched = [*paths, *filter(None, [given.get("against")])]
             app.watched = Watch(watched, lambda each: options.open_traces(each, paths, given))
-        return session, options.open_traces(session, paths, given, lazily=True) if paths else []
+        traces = options.open_traces(session, paths, given, lazily=not placed) if paths else []
+        if placed:
+            trace = options.only(traces, " ".join(paths))
+            app.opening = [
+                None if key is None else session.find(trace, key) for key in (stage, pin)
+            ]
+        return session, traces
 
-    app = Debugger(start)
+    app = Debugger(start, Call(paths, options.typed(context, without=NOT_COPIED)))
     if headless:
         context.exit(_headless(app, keys, size, screenshot))
     app.run()

@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import Any
 
 import click
-from click.core import ParameterSource
 
 from kerneldbg import files
 from kerneldbg.cli import options
@@ -80,11 +79,7 @@ def _command(context: click.Context, paths: tuple[str, ...], trace: str | None) 
     """The words of this call, narrowed to `trace`."""
     yield from ("kerneldbg", "check")
     yield from (f"./{path}" if path.startswith("-") and path != "-" else path for path in paths)
-    for option in context.command.params:
-        name = option.name or ""
-        typed = context.get_parameter_source(name) is ParameterSource.COMMANDLINE
-        if isinstance(option, click.Option) and typed and name not in PRESENTATION:
-            for value in context.params[name] if option.multiple else [context.params[name]]:
-                yield from option.opts[:1] if option.is_flag else (option.opts[0], str(value))
+    for words in options.typed(context, without=PRESENTATION).values():
+        yield from words
     if trace:
         yield from ("--trace", trace)

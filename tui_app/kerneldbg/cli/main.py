@@ -1,28 +1,36 @@
 """The entry point: which command a call means, and how its failures end."""
 
+import contextlib
+import os
+import signal
 import sys
 from typing import Any
 
 import click
+from click.shell_completion import CompletionItem
 
 from kerneldbg import limits
-from kerneldbg.cli import app, check, explain, record, reduce, rewrite, run, show, step
-from kerneldbg.cli.terminal import say
+from kerneldbg.cli import app, check, completion, explain, record, reduce, rewrite, run, show, step
+from kerneldbg.cli.terminal import abandon, say
 from kerneldbg.errors import InputError, KerneldbgError
+from kerneldbg.faults import SIGNALLED, describe
 from kerneldbg.samples import PREFIX, SAMPLES
-
-INTERRUPTED = 130
 
 
 class Commands(click.Group):
     """A call that names no command opens the app."""
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
-        if not ctx.resilient_parsing and (
-            not args or args[0] not in (*self.commands, "--help", "-h", "--version")
-        ):
+        named = args and args[0] in (*self.commands, "--help", "-h", "--version")
+        # While the first word is being completed, it may yet be either.
+        if not named and (args or not ctx.resilient_parsing):
             args = ["open", *args]
         return super().parse_args(ctx, args)
+
+    def shell_complete(self, ctx: click.Context, incomplete: str) -> list[CompletionItem]:
+        if incomplete.startswith("-"):
+            return app.open_app.shell_complete(click.Context(app.open_app, ctx), incomplete)
+        return [*completion.paths(incomplete), *super().shell_complete(ctx, incomplete)]
 
     def invoke(self, ctx: click.Context) -> Any:
         try:
@@ -31,7 +39,7 @@ class Commands(click.Group):
             say(f"kerneldbg: {error}", err=True)
             ctx.exit(2 if isinstance(error, InputError) else 1)
         except KeyboardInterrupt:
-            ctx.exit(INTERRUPTED)
+            ctx.exit(SIGNALLED + signal.SIGINT)
 
 
 @click.group(
@@ -71,4 +79,16 @@ for command in (
 
 def main() -> None:
     sys.setrecursionlimit(limits.RECURSION)
-    commands(prog_name="kerneldbg")
+    # Leaving by an exception lets every temporary file and worker be cleared away.
+    for number in (signal.SIGTERM, signal.SIGHUP):
+        if signal.getsignal(number) != signal.SIG_IGN:
+            signal.signal(number, lambda number, _: sys.exit(SIGNALLED + number))
+    try:
+        commands(prog_name="kerneldbg")
+    except Exception as error:
+        if os.environ.get("KERNELDBG_TRACEBACK"):
+            raise
+        abandon(sys.__stdout__)
+        with contextlib.suppress(KerneldbgError):
+            say(f"kerneldbg: {describe(error)}", err=True)
+        sys.exit(1)

@@ -8,8 +8,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
+from click.core import ParameterSource
 
 from kerneldbg import limits
+from kerneldbg.cli import completion
 from kerneldbg.errors import InputError
 
 if TYPE_CHECKING:
@@ -18,7 +20,7 @@ if TYPE_CHECKING:
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 Options = dict[str, Any]
-PATH = click.Path(allow_dash=True, readable=False)
+PATH = completion.InputPath(allow_dash=True, readable=False)
 NEW_FILE = click.Path(path_type=Path, readable=False)
 NOT_NEGATIVE = click.FloatRange(min=0)
 
@@ -50,9 +52,18 @@ reading = _together(
         help="Describe an LLVM parameter: a buffer, or a value.",
     ),
     click.option(
-        "--pipeline", metavar="PASSES", help="Lower through these passes: a,b{option=1},c."
+        "--pipeline",
+        metavar="PASSES",
+        shell_complete=completion.passes,
+        help="Lower through these passes: a,b{option=1},c.",
     ),
-    click.option("--skip-pass", multiple=True, metavar="NAME", help="Turn a lowering pass off."),
+    click.option(
+        "--skip-pass",
+        multiple=True,
+        shell_complete=completion.passes,
+        metavar="NAME",
+        help="Turn a lowering pass off.",
+    ),
     click.option("--cpu", metavar="NAME", help="Lower for this CPU, or TRIPLE:CPU. View only."),
 )
 running = _together(
@@ -97,13 +108,29 @@ judging = _together(
 )
 checking = _together(
     click.option(
-        "--against", metavar="PATH", help="Compare with this kernel, or judge this .npy output."
+        "--against",
+        type=PATH,
+        metavar="PATH",
+        help="Compare with this kernel, or judge this .npy output.",
     ),
     judging,
 )
 lowering = click.option("--lower", metavar="STAGE", help="Add this stage's lowering.")
 as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 force = click.option("--force", is_flag=True, help="Overwrite files that exist.")
+
+
+def typed(context: click.Context, without: Sequence[str]) -> dict[str, list[str]]:
+    """The words of each option that this call gave, by the option's name."""
+    words: dict[str, list[str]] = {}
+    for option in context.command.params:
+        name = option.name or ""
+        given = context.get_parameter_source(name) is ParameterSource.COMMANDLINE
+        if isinstance(option, click.Option) and given and name not in without:
+            for value in context.params[name] if option.multiple else [context.params[name]]:
+                words.setdefault(name, []).append(option.opts[0])
+                words[name] += [] if option.is_flag else [str(value)]
+    return words
 
 
 def _pairs(options: Options, name: str, pattern: str, form: str) -> list[re.Match[str]]:
@@ -172,7 +199,10 @@ def open_traces(
 
 
 def open_one(session: Session, path: str, options: Options) -> Trace:
-    traces = open_traces(session, [path], options)
+    return only(open_traces(session, [path], options), path)
+
+
+def only(traces: Sequence[Trace], path: str) -> Trace:
     if traces[1:]:
         names = ", ".join(trace.name for trace in traces[:8]) + ", ..." * (len(traces) > 8)
         raise InputError(f"{path}: it holds {len(traces)} traces; --trace picks one of {names}")

@@ -2,24 +2,39 @@
 
 import contextlib
 import os
+import signal
 import sys
 from collections.abc import Callable, Iterator
+from typing import TextIO
 
 import click
 
+from kerneldbg.errors import KerneldbgError
+from kerneldbg.faults import SIGNALLED
 from kerneldbg.text import printable
 
 
 def say(text: str = "", colour: str | None = None, err: bool = False) -> None:
-    text = printable(text)
-    encoding = (sys.stderr if err else sys.stdout).encoding or "utf-8"
-    text = text.encode(encoding, "replace").decode(encoding)
-    click.secho(
-        text,
-        fg=None if os.environ.get("NO_COLOR") else colour,
-        err=err,
-        reset=bool(colour) and not os.environ.get("NO_COLOR"),
-    )
+    stream = sys.stderr if err else sys.stdout
+    if stream is None:
+        return
+    encoding = stream.encoding or "utf-8"
+    text = printable(text).encode(encoding, "replace").decode(encoding)
+    colour = None if os.environ.get("NO_COLOR") else colour
+    try:
+        click.secho(text, fg=colour, err=err, reset=bool(colour))
+    except OSError as error:
+        abandon(stream)
+        if isinstance(error, BrokenPipeError):
+            sys.exit(SIGNALLED + signal.SIGPIPE)
+        name = "standard error" if err else "standard output"
+        raise KerneldbgError(f"{name}: cannot write it: {error.strerror}") from None
+
+
+def abandon(stream: TextIO | None) -> None:
+    """Python flushes it once more on the way out, and would complain of the same failure."""
+    if stream:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
 
 
 @contextlib.contextmanager

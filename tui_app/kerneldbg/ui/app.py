@@ -2,9 +2,13 @@
 
 from __future__ import annotations
 
+import asyncio
+import os
+import signal
+import sys
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
-from typing import TYPE_CHECKING, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 from textual.app import App, ComposeResult, SystemCommand
 from textual.binding import Binding, BindingType
@@ -12,13 +16,16 @@ from textual.screen import Screen
 from textual.widgets import Static
 
 from kerneldbg.errors import KerneldbgError
+from kerneldbg.faults import SIGNALLED, describe
 from kerneldbg.text import printable
+from kerneldbg.ui.command_line import Call
 from kerneldbg.ui.jobs import Finished, Jobs
 from kerneldbg.ui.keys import ACTIONS
 
 if TYPE_CHECKING:
     from kerneldbg.session import Session
     from kerneldbg.session.watching import Watch
+    from kerneldbg.trace.stage import Stage
     from kerneldbg.trace.trace import Trace
     from kerneldbg.ui.workbench import Workbench
 
@@ -34,15 +41,17 @@ class Debugger(App[None]):
         Binding("escape", "clear_messages", show=False),
     ]
 
-    def __init__(self, start: Start) -> None:
+    def __init__(self, start: Start, call: Call | None = None) -> None:
         super().__init__()
-        self._start = start
+        self._start, self.call = start, call or Call()
+        # The stage to select at first and the one to pin, if the call named them.
+        self.opening: Sequence[Stage | None] = (None, None)
         # Someone who only opens a file has not asked for its code to run.
         self.wary = True
         self.session: Session | None = None
         self.workbench: Workbench | None = None
         self.watched: Watch | None = None
-        # Why the app could not start, if it could not.
+        # Why the app could not start or go on, if it could not.
         self.failure: Exception | None = None
         # Compiling and running go on in one thread, and reading and lowering in another.
         self.checks, self.views = Jobs(self), Jobs(self)
@@ -54,6 +63,27 @@ class Debugger(App[None]):
         self.theme = self.theme if self.theme != "textual-dark" else "tokyo-night"
         self.views.undelivered += 1
         self.call_after_refresh(self._begin)
+        for number in () if self.is_headless else (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+            asyncio.get_running_loop().add_signal_handler(number, self._signalled, number)
+
+    def _signalled(self, number: int) -> None:
+        """Textual waits until its last words are written, so they need somewhere to go."""
+        if sys.__stderr__ and not os.isatty(0):
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.__stderr__.fileno())
+        self.exit(return_code=SIGNALLED + number)
+
+    async def run_action(self, *action: Any, **options: Any) -> bool:
+        """A key that fails costs the user nothing but that key."""
+        try:
+            return await super().run_action(*action, **options)
+        except Exception as error:
+            self.complain(error)
+            return True
+
+    def _fatal_error(self) -> None:
+        """Textual would print a traceback here. Our caller tells of `failure` instead."""
+        self.failure = self.failure or self._exception
+        self.panic()
 
     def _begin(self) -> None:
         self.views.undelivered -= 1
@@ -82,8 +112,7 @@ class Debugger(App[None]):
                 self.complain(error)
 
     def complain(self, error: Exception | str) -> None:
-        expected = isinstance(error, KerneldbgError | str)
-        text = str(error) if expected else f"A fault in kerneldbg: {type(error).__name__}: {error}"
+        text = error if isinstance(error, str) else describe(error)
         self.notify(printable(text), severity="error", timeout=12, markup=False)
 
     def tell(self, text: str) -> None:
@@ -153,6 +182,7 @@ class Debugger(App[None]):
                 from kerneldbg.session.watching import Watch
 
                 self.watched = Watch([path], lambda session: session.open([path]))
+            self.call, self.opening = self.call.of_another(path), (None, None)
             self._show(traces)
             return
         self.complain(traces)

@@ -1,5 +1,6 @@
 """Work that must not hold up a key press."""
 
+import sys
 import threading
 from collections import deque
 from collections.abc import Callable
@@ -11,6 +12,10 @@ from textual.message_pump import MessagePump
 
 from kerneldbg import limits
 from kerneldbg.errors import CancelledError
+
+# How long a busy thread keeps the interpreter from one that waits. The app's thread gives it up at
+# every system call, so a key press would pay Python's default of 5 ms many times over.
+SWITCH_SECONDS = 0.0002
 
 
 @dataclass
@@ -48,6 +53,7 @@ class Jobs:
         self._waiting: deque[Job | None] = deque()
         self._changed = threading.Condition()
         self.undelivered = 0
+        sys.setswitchinterval(SWITCH_SECONDS)
         threading.stack_size(limits.STACK_BYTES)
         threading.Thread(target=self._serve, daemon=True).start()
 

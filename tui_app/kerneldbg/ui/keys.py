@@ -54,6 +54,7 @@ GROUPS = {
         Action(";", "search_again", "Next match"),
         Action("z", "zoom", "Zoom the focused pane"),
         Action("f", "findings", "Read the verdict and the findings in full"),
+        Action("C", "copy", "Copy the command line for this view"),
     ],
     "Values": [
         Action("w", "value(1)", "Light the next SSA value of this line"),

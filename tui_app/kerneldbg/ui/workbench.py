@@ -20,6 +20,7 @@ from kerneldbg.trace.stage import Stage
 from kerneldbg.trace.trace import Trace
 from kerneldbg.ui import (
     branching,
+    command_line,
     dialogs,
     explanation,
     grid,
@@ -30,6 +31,7 @@ from kerneldbg.ui import (
     rule_list,
     searching,
     switcher,
+    toggles,
 )
 from kerneldbg.ui.checking import Checking, Progressed
 from kerneldbg.ui.code_pane import CodePane
@@ -63,6 +65,9 @@ class Workbench(Screen[None]):
     action_function = navigation.choose_function
     action_rules, action_edit, action_undo = rule_list.choose_rule, branching.edit, branching.undo
     action_branches, action_save = branching.choose_branch, branching.save
+    action_unchanged, action_host, action_rows = toggles.unchanged, toggles.host, toggles.rows
+    action_tree, action_pin, action_metadata = toggles.tree, toggles.pin, toggles.metadata
+    action_linked, action_zoom, action_copy = toggles.linked, toggles.zoom, command_line.copy
 
     def __init__(self, debugger: Debugger, session: Session, traces: Sequence[Trace]) -> None:
         super().__init__()
@@ -80,7 +85,7 @@ class Workbench(Screen[None]):
         )
         self.rows, self.updated = RowsPane(debugger.views), Signal[None](self, "updated")
         self._findings, self._findings_shown = Static(), list[str]()
-        self.as_tree, self.metadata, self._form = True, False, LOWERED_FORMS[0]
+        self.as_tree, self.metadata, self.form = True, False, LOWERED_FORMS[0]
         self._linked_to: object = None
         self._recorded = RecordedValues(self)
 
@@ -109,7 +114,8 @@ class Workbench(Screen[None]):
 
     def open(self, traces: Sequence[Trace]) -> None:
         self.traces, self.branches, self.reloader.display = traces, Branches(), False
-        self.switch_to(traces[0])
+        stage, pinned = self.debugger.opening
+        self.switch_to(traces[0], stage, pinned)
         if grid.opens_on_grid(traces):
             grid.show_grid(self)
 
@@ -139,7 +145,7 @@ class Workbench(Screen[None]):
             self._show_stage()
 
         self.debugger.views.submit("view", lambda: View.of(left, stage, tree, metadata), show)
-        self._relink()
+        self.relink()
         if self.stage_list.choose(stage):
             self._show_stage()
         else:
@@ -151,8 +157,8 @@ class Workbench(Screen[None]):
         key = str(id(change))
         self.debugger.checks.after(key, lambda: self.debugger.views.after(key, change))
 
-    def _relink(self) -> None:
-        trace, stage, form, metadata = self.trace, self.stage, self._form, self.metadata
+    def relink(self) -> None:
+        trace, stage, form, metadata = self.trace, self.stage, self.form, self.metadata
         pipeline = self.session.settings.pipeline
         wanted = (stage.source, metadata) if stage.source else (stage, form, metadata, pipeline)
         if wanted == self._linked_to:
@@ -243,51 +249,9 @@ class Workbench(Screen[None]):
         self.debugger.tell("Cancelled. Checks go on after the next run.")
         self.update()
 
-    def action_unchanged(self) -> None:
-        self.stage_list.hide_unchanged ^= True
-        self.update()
-
-    def action_host(self) -> None:
-        self.stage_list.hide_host ^= True
-        self.update()
-
-    def action_rows(self) -> None:
-        self.set_class(bool(self.trace.case) and not self.has_class("rows"), "rows")
-
-    def action_tree(self) -> None:
-        self.as_tree ^= True
-        self.select(self.stage)
-
-    def action_pin(self) -> None:
-        self.pinned = None if self.pinned else self.stage
-        self.select(self.stage)
-
-    def action_metadata(self) -> None:
-        self.metadata ^= True
-        self.select(self.stage)
-
-    def action_linked(self) -> None:
-        """On a narrow screen the linked pane takes the output's place, until the cycle ends."""
-        self.remove_class("rows")
-        following = (LOWERED_FORMS.index(self._form) + 1) % len(LOWERED_FORMS)
-        if self.has_class("narrow") and not self.has_class("linking"):
-            self.add_class("linking")
-            return
-        if self.stage.source or not following:
-            self.remove_class("linking")
-        if not self.stage.source:
-            self._form = LOWERED_FORMS[following]
-            self._relink()
-
     def action_change(self, direction: int) -> None:
         if not self.panes.step_change(direction):
             self.debugger.tell("No further change.")
-
-    def action_zoom(self) -> None:
-        if self.maximized:
-            self.minimize()
-        elif self.focused:
-            self.maximize(self.focused, container=False)
 
     def action_map_axis(self, which: int) -> None:
         self.output.next_axis(which)

@@ -1,0 +1,169 @@
+"""The app beside a bare Textual app. Both are timed from outside, through a pseudo-terminal."""
+
+import contextlib
+import os
+import pty
+import re
+import select
+import statistics
+import subprocess
+import sys
+import termios
+import time
+from collections.abc import Iterator
+
+from benchmarks.harness import KERNELDBG, Bench, FailedError, Ratio
+
+ROWS, COLUMNS = 48, 160
+PATIENCE_SECONDS, BETWEEN_KEYS_SECONDS = 20, 0.1
+HEAVY = ("numpy", "llvmlite", "textual")
+ESCAPE = re.compile(rb"\x1b\[[0-9;?<>=$]*[a-zA-Z]")
+# The frame of the pane that shows a stage.
+TITLE = "╭─ {} "
+BARE = f"""
+from textual.app import App
+from textual.widgets import Static
+
+class Bare(App):
+    BINDINGS, stage = [("n", "step")], 1
+
+    def compose(self):
+        yield Static({TITLE.format(1)!r})
+
+    def action_step(self):
+        self.stage += 1
+        self.query_one(Static).update({TITLE!r}.format(self.stage))
+
+Bare().run()
+"""
+
+
+class Terminal(contextlib.AbstractContextManager["Terminal"]):
+    def __init__(self, *command: str) -> None:
+        self._ours, theirs = pty.openpty()
+        termios.tcsetwinsize(theirs, (ROWS, COLUMNS))
+        self._drawn, self._since = b"", time.perf_counter()
+        self._process = subprocess.Popen(command, stdin=theirs, stdout=theirs, stderr=theirs)
+        os.close(theirs)
+
+    def __exit__(self, *_: object) -> None:
+        self._process.kill()
+        self._process.wait()
+        os.close(self._ours)
+
+    def press(self, key: str) -> None:
+        self._drawn, self._since = b"", time.perf_counter()
+        os.write(self._ours, key.encode())
+
+    def until(self, pattern: str) -> float:
+        """The seconds from the start, or the last key, until this is drawn."""
+        while not re.search(pattern.encode(), ESCAPE.sub(b"", self._drawn)):
+            self._drawn = self._drawn[-4096:]
+            if time.perf_counter() > self._since + PATIENCE_SECONDS:
+                raise FailedError(f"the app never drew {pattern!r}")
+            self._read(1)
+        return time.perf_counter() - self._since
+
+    def rest(self, seconds: float) -> None:
+        ends = time.perf_counter() + seconds
+        while (left := ends - time.perf_counter()) > 0:
+            self._read(left)
+
+    def _read(self, seconds: float) -> None:
+        try:
+            if select.select([self._ours], [], [], seconds)[0]:
+                self._drawn += os.read(self._ours, 1 << 16)
+        except OSError:
+            raise FailedError(f"the app ended: {self._drawn[-200:]!r}") from None
+
+    def steps(self, count: int) -> float:
+        """The 95th percentile, in milliseconds, of going on from stage 1."""
+        times = []
+        for stage in range(2, count + 2):
+            self.rest(BETWEEN_KEYS_SECONDS)
+            self.press("n")
+            times.append(1000 * self.until(TITLE.format(stage)))
+        return statistics.quantiles(times, n=20, method="inclusive")[-1]
+
+
+def first_frame(bench: Bench) -> Iterator[Ratio]:
+    def seconds(pattern: str, *command: str) -> float:
+        with Terminal(*command) as terminal:
+            return terminal.until(pattern)
+
+    runs = range(bench.repeat)
+    theirs = min(seconds(TITLE.format(1), sys.executable, "-c", BARE) for _ in runs)
+    frames = ("first frame", "opening", 1.5), ("first stage shown", TITLE.format(1), None)
+    for work, pattern, target in frames:
+        ours = min(seconds(pattern, *KERNELDBG, "sample:banded-matmul") for _ in runs)
+        yield Ratio(work, ours, "a bare Textual app", theirs, target, cost=True)
+
+
+def step(bench: Bench) -> Iterator[Ratio]:
+    count = bench.size(60, 10)
+    with Terminal(sys.executable, "-c", BARE) as terminal:
+        terminal.until(TITLE.format(1))
+        theirs = terminal.steps(count)
+
+    def ratio(work: str, ours: float) -> Ratio:
+        return Ratio(f"step p95, {work}", ours, "a bare Textual app", theirs, 3, True, "ms")
+
+    with Terminal(*KERNELDBG, bench.write(_derivation(count + 2, 32))) as terminal:
+        terminal.until("kerneldbg .{1,200}✓")
+        yield ratio("idle", terminal.steps(count))
+    with Terminal(*KERNELDBG, bench.write(_derivation(count + 2, 8192))) as terminal:
+        terminal.until(TITLE.format(1))
+        terminal.press("r")
+        terminal.until(r"[1-9]\d*%")
+        ours = terminal.steps(count)
+        # Only a run that is still going shows its progress.
+        terminal.press("p" * count)
+        terminal.until(r"░ +\d+%")
+        yield ratio("during a run", ours)
+    megabytes = bench.size(20, 2)
+    with Terminal(*KERNELDBG, bench.write(_log(megabytes << 20))) as terminal:
+        terminal.until(TITLE.format(1))
+        yield ratio(f"{megabytes} MB log", terminal.steps(count))
+
+
+def help_time(bench: Bench) -> Iterator[Ratio]:
+    command = [sys.executable, "-X", "importtime", *KERNELDBG[1:], "--help"]
+    imports = subprocess.run(command, capture_output=True, text=True, check=True).stderr
+    if heavy := [name for name in HEAVY if re.search(rf"\| +{name}$", imports, re.M)]:
+        raise FailedError(f"--help imports {', '.join(heavy)}")
+
+    def seconds(*command: str) -> float:
+        started = time.perf_counter()
+        subprocess.run(command, stdout=subprocess.DEVNULL, check=True)
+        return time.perf_counter() - started
+
+    ours, theirs = (
+        min(seconds(*each) for _ in range(bench.repeat))
+        for each in ([*KERNELDBG, "--help"], [sys.executable, "-c", "import click"])
+    )
+    yield Ratio("--help, no heavy import", ours, "importing click", theirs, None, cost=True)
+
+
+def _derivation(stages: int, side: int) -> str:
+    """A matmul, whose terms each stage takes in another order."""
+    return f"A: f32[{side}, {side}]\nB: f32[{side}, {side}]\n" + "".join(
+        f'with stage("rotate{n}"):\n    C[i:{side}, j:{side}] = sum('
+        f"A[i, (k + {n}) % {side}] * B[(k + {n}) % {side}, j] for k in range({side}))\n"
+        for n in range(stages)
+    )
+
+
+def _log(size: int) -> str:
+    """Dumps of a function of 200 lines, one of which each pass changes."""
+
+    def dump(number: int) -> str:
+        body = "".join(
+            f"  %{n + 1} = arith.{'addi' if n == number % 200 else 'muli'} %{n}, %0 : i32\n"
+            for n in range(200)
+        )
+        return (
+            f"// -----// IR Dump After Pass{number} (pass-{number}) //----- //\n"
+            f"func.func @main(%0: i32) -> i32 {{\n{body}  return %200 : i32\n}}\n\n"
+        )
+
+    return "".join(map(dump, range(size // len(dump(0)) + 1)))
