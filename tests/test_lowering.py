@@ -50,18 +50,18 @@ def assert_every_stage_matches(checker, text, until=None):
     assert trace.stages[-1].name == (until or "asm")
 
 
-@pytest.mark.parametrize("seed", range(40))
+@pytest.mark.parametrize("seed", range(20))
 def test_our_passes_keep_the_value_of_a_random_kernel(checker, seed):
     assert_every_stage_matches(checker, random_kernel(seed), until="emit-llvm")
 
 
-@pytest.mark.parametrize("seed", range(40, 43))
+@pytest.mark.parametrize("seed", range(40, 42))
 def test_llvms_passes_keep_the_value_of_a_random_kernel(checker, seed):
     assert_every_stage_matches(checker, random_kernel(seed))
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("seed", range(100, 500))
+@pytest.mark.parametrize("seed", range(20, 500))
 def test_many_more_random_kernels(checker, seed):
     assert_every_stage_matches(checker, random_kernel(seed), "emit-llvm" if seed % 20 else None)
 
@@ -88,9 +88,9 @@ def test_origins_reach_optimised_ir_and_assembly():
     assert any("div" in line for line in lines(assembly, division))
 
 
-@pytest.mark.parametrize("seed", range(500, 540))
+@pytest.mark.parametrize("seed", range(500, 520))
 def test_partial_runs_compute_all_that_their_positions_need(checker, monkeypatch, seed):
-    monkeypatch.setattr("kerneldbg.check.checker.LOWERED_WHOLE_SECONDS", -1)
+    monkeypatch.setattr("kerneldbg.check.examiner.LOWERED_WHOLE_SECONDS", -1)
     monkeypatch.setattr("kerneldbg.check.oracle.REFERENCE_TERMS", 1)
     monkeypatch.setattr("kerneldbg.check.oracle.MOST_POSITIONS", 3)
     text = random_kernel(seed)

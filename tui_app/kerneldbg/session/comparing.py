@@ -25,8 +25,8 @@ def against(session: Session, befores: Sequence[Trace], path: str) -> list[Trace
     if _is_array(Path(path)):
         return [_joined(_only(befores), _recorded(session, _only(befores), Path(path)), path)]
     afters = session.open([path])
-    by_name = {trace.name: trace for trace in afters}
-    pairs = [(trace, by_name[trace.name]) for trace in befores if trace.name in by_name]
+    by_name = {_function(trace): trace for trace in afters}
+    pairs = [(trace, by_name[_function(trace)]) for trace in befores if _function(trace) in by_name]
     if not (pairs and (befores[1:] or afters[1:])):
         pairs = [(_only(befores), _only(afters))]
     traces = []
@@ -36,6 +36,11 @@ def against(session: Session, befores: Sequence[Trace], path: str) -> list[Trace
             (trace.guess if finding in after.guesses else trace.note)(finding)
         traces.append(trace)
     return traces
+
+
+def _function(trace: Trace) -> str:
+    """A file of one function gives its own name to the trace, and the function's to the stage."""
+    return trace.name if trace.given[1:] else trace.given[0].name
 
 
 def _is_array(path: Path) -> bool:

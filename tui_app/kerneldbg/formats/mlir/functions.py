@@ -37,15 +37,6 @@ def to_program(
     return _Interpreter(function, functions).program(function.body, shapes or {})
 
 
-def op_to_program(operation: Operation, shapes: Shapes | None = None) -> Program:
-    """An op on its own, as a diagnostic quotes it. Every operand becomes an input."""
-    arguments = dict(zip(operation.operands, operation.operand_types, strict=False))
-    end = Operation("func.return", [], operation.last_line, operands=operation.results)
-    function = Operation("func.func", [], operation.line)
-    function.regions.append([Block("", arguments, [operation, end])])
-    return to_program(function, shapes)
-
-
 def dispatch_program(function: Operation, functions: Sequence[Operation] = ()) -> Program:
     """An IREE dispatch before tiling. Inputs and outputs are in order of binding and offset."""
     if not function.body:
