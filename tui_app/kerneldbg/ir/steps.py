@@ -39,7 +39,7 @@ class Step:
         return (self.__doc__ or "").partition("\n")[0]
 
     def __str__(self) -> str:
-        options = " ".join(f"{name}={value}" for name, value in self.options.items())
+        options = " ".join(f"{name}={value}" for name, value in self.options.items() if value != "")
         return f"{self.name}{{{options}}}" if options else self.name
 
 
