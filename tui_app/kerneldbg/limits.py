@@ -2,7 +2,10 @@
 
 FILE_BYTES = 2 << 30
 KERNEL_FILE_BYTES = 32 << 20
+# Python's parser takes hundreds of bytes of memory for each one that it reads.
+KD_FILE_BYTES = 2 << 20
 NODES = 50_000
+OPS = 200_000
 NESTING = 200
 TENSORS = 1_000
 RANK = 16

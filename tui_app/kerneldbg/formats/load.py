@@ -14,7 +14,7 @@ from kerneldbg.formats.logs import failure
 from kerneldbg.formats.logs import reader as logs
 from kerneldbg.formats.manifest import reader as manifest
 from kerneldbg.formats.mlir import reader as mlir
-from kerneldbg.formats.source import ReadOptions, Source
+from kerneldbg.formats.source import CHUNK_CHARACTERS, ReadOptions, Source
 from kerneldbg.trace.trace import Trace
 
 MOST_FILES = 10_000
@@ -69,7 +69,8 @@ def source_at(path: str) -> Source:
 
 def read(source: Source, options: ReadOptions) -> list[Trace]:
     if not source.head.strip():
-        raise InputError(f"{source.name}: the file is empty")
+        blank = "its first MiB is blank" if len(source.head) >= CHUNK_CHARACTERS else ""
+        raise InputError(f"{source.name}: {blank or 'the file is empty'}")
     if reader := reader_for(source):
         return reader.read(source, options)
     known = ", ".join(reader.description for reader in READERS)

@@ -82,9 +82,12 @@ class Source:
                 encoding = json.detect_encoding(stream.read(4))
                 stream.seek(0)
                 text, size = io.TextIOWrapper(stream, encoding, errors="replace"), 0
-                while chunk := text.read(CHUNK_CHARACTERS) + text.readline(
-                    limits.KERNEL_FILE_BYTES
-                ):
+                while chunk := text.read(CHUNK_CHARACTERS):
+                    chunk += (rest := text.readline(limits.KERNEL_FILE_BYTES))
+                    if len(rest) == limits.KERNEL_FILE_BYTES:
+                        raise InputError(
+                            f"{self.name}: a line is over the limit of {len(rest) >> 20} MiB"
+                        )
                     if (size := size + len(chunk)) > limits.FILE_BYTES:
                         raise InputError(
                             f"{self.name}: over the limit of {limits.FILE_BYTES >> 30} GiB of text"
@@ -97,13 +100,12 @@ class Source:
     def head(self) -> str:
         return next(self.chunks(), "")
 
-    def text(self) -> str:
+    def text(self, limit: int = limits.KERNEL_FILE_BYTES) -> str:
         chunks, size = [], 0
         for chunk in self.chunks():
-            if (size := size + len(chunk)) > limits.KERNEL_FILE_BYTES:
-                limit = limits.KERNEL_FILE_BYTES >> 20
+            if (size := size + len(chunk)) > limit:
                 raise InputError(
-                    f"{self.name}: over the limit of {limit} MiB for anything but a pass log"
+                    f"{self.name}: over the limit of {limit >> 20} MiB for a file of this format"
                 )
             chunks.append(chunk)
         return "".join(chunks)

@@ -90,21 +90,33 @@ def _escape(doubt: Doubt) -> dict[str, int] | None:
     if not outside.any():
         return None
     first = np.unravel_index(outside.argmax(), outside.shape)
-    found = {
-        name: int(values.flat[at]) for (name, values), at in zip(grid.items(), first, strict=True)
-    }
+    found = {name: int(np.broadcast_to(line, outside.shape)[first]) for name, line in grid.items()}
     return {name: start for name, (start, _) in ranges.items()} | found
 
 
 def _grid(names: list[str], ranges: Ranges) -> dict[str, Any]:
     """Every point if they are few, else the ends of each range, where linear indexes peak."""
     extents = {name: ranges[name][1] - ranges[name][0] + 1 for name in names}
+    if math.prod(min(extent, 2) for extent in extents.values()) > SEARCH_POINTS:
+        return _corners(names, ranges)
     keep = SEARCH_POINTS
     while keep > 2 and math.prod(min(extent, keep) for extent in extents.values()) > SEARCH_POINTS:
         keep //= 2
     lines = []
     for name in names:
         start, last = ranges[name]
-        near = np.arange(min(extents[name], keep // 2 if extents[name] > keep else keep))
-        lines.append(np.union1d(start + near, last - near))
-    return dict(zip(names, np.ix_(*lines), strict=True))
+        near = np.arange(extents[name] if extents[name] <= keep else keep // 2)
+        far = near[:0] if extents[name] <= keep else near[::-1]
+        lines.append(np.concatenate([start + near, last - far]))
+    varying = {name: line for name, line in zip(names, lines, strict=True) if len(line) > 1}
+    fixed = {name: ranges[name][0] for name in names}
+    return fixed | dict(zip(varying, np.ix_(*varying.values()), strict=True))
+
+
+def _corners(names: list[str], ranges: Ranges) -> dict[str, Any]:
+    """Where even the corners are too many: the lowest, the highest and a sample of the rest."""
+    random = np.random.default_rng(0)
+    return {
+        name: np.append(ranges[name], random.choice(ranges[name], SEARCH_POINTS // len(names)))
+        for name in names
+    }

@@ -2,6 +2,7 @@
 
 import ast
 import contextlib
+import functools
 import re
 import textwrap
 import warnings
@@ -10,6 +11,7 @@ from dataclasses import replace
 
 import networkx as nx
 
+from kerneldbg import limits
 from kerneldbg.errors import InputError
 from kerneldbg.formats.einnet.schema import ROUTINES
 from kerneldbg.formats.kd import syntax
@@ -25,8 +27,11 @@ from kerneldbg.trace.trace import Trace
 
 Definition = ast.Assign | ast.AnnAssign
 _DECLARATION = re.compile(
-    r"^\s*\w+ *: *(?:b?f|i|u|bool)\w*\[[\d, ()]*\] *(?:#.*)?$|^\s*with stage\(", re.M
+    r"^[ \t]*+(?:\w+ *: *(?:b?f|i|u|bool)\w*\[[\d, ()]*\] *(?:#.*)?$|with stage\()", re.M
 )
+
+# A statement outside the stages is part of each, but is worked out only once.
+_shared_by_stages = functools.lru_cache(maxsize=2 * limits.TENSORS)
 
 
 def recognises(head: str) -> bool:
@@ -34,7 +39,7 @@ def recognises(head: str) -> bool:
 
 
 def read(source: Source, options: ReadOptions) -> list[Trace]:
-    text = source.text()
+    text = source.text(limits.KD_FILE_BYTES)
     try:
         return [parse(text, source.stem, source.name)]
     except InputError as cause:
@@ -58,7 +63,8 @@ def parse(text: str, name: str = "kernel", path: str = "") -> Trace:
     stages = []
     for block, call in blocks:
         title, note = map(syntax.string, syntax.arguments(call, "name", note=""))
-        stages.append(Stage.of(title, _program(shared, block.body, block), note))
+        program = _program(shared, block.body, block, thorough=not stages)
+        stages.append(Stage.of(title, program, note))
     trace.extend(stages or [Stage.of("kernel", _program([], shared, ast.Pass()))])
     return trace
 
@@ -86,15 +92,17 @@ def _on_line(statement: ast.AST) -> Iterator[None]:
         raise error(statement, cause) from None
 
 
-def _program(shared: list[ast.stmt], own: list[ast.stmt], place: ast.AST) -> Program:
-    """Definitions outside the stages serve every stage that uses them."""
+def _program(
+    shared: list[ast.stmt], own: list[ast.stmt], place: ast.AST, thorough: bool = True
+) -> Program:
+    """Definitions outside the stages serve each that uses them. `thorough` types the rest too."""
     tensors: dict[str, Tensor] = {}
     definitions: dict[str, Definition] = {}
     returned: list[ast.expr] = []
     size = 0
     for statement in [*shared, *own]:
         with _on_line(statement):
-            size += sum(isinstance(each, ast.expr) for each in ast.walk(statement))
+            size += _size(statement)
             admit_size(nodes=size, tensors=len(tensors) + len(definitions))
             match statement:
                 case ast.Return(value=ast.expr() as value):
@@ -114,17 +122,33 @@ def _program(shared: list[ast.stmt], own: list[ast.stmt], place: ast.AST) -> Pro
                 tensors[name] = _input(name, statement.annotation)
             else:
                 definitions[name] = statement
-    if not returned and not any(each in own for each in definitions.values()):
+    owned = [name for name, each in definitions.items() if each in own]
+    if not returned and not owned:
         raise error(place, "no tensor is defined; a definition looks like C[i:4] = A[i] + 1")
-    for name in _in_order(definitions):
+    outputs = tuple(map(syntax.name, returned)) or (list(definitions)[-1],)
+    kept = (*outputs, *owned)
+    for name in _in_order(definitions if thorough else _needed(kept, definitions)):
         with _on_line(definitions[name]):
-            tensors[name] = _definition(name, definitions[name], tensors)
+            operands = (tensors[each] for each in _uses(definitions[name]) if each in tensors)
+            tensors[name] = _definition(name, definitions[name], *operands)
     for each in returned:
         if syntax.name(each) not in tensors:
             raise error(each, f"no tensor {quote(each)} is declared or defined")
-    outputs = tuple(map(syntax.name, returned)) or (list(definitions)[-1],)
-    kept = (*outputs, *(name for name, each in definitions.items() if each in own))
     return Program(Program(tuple(tensors.values()), kept).pruned().tensors, outputs)
+
+
+@_shared_by_stages
+def _size(statement: ast.stmt) -> int:
+    return sum(isinstance(each, ast.expr) for each in ast.walk(statement))
+
+
+def _needed(names: tuple[str, ...], definitions: dict[str, Definition]) -> dict[str, Definition]:
+    needed, queue = {}, list(names)
+    for name in queue:
+        if name in definitions and name not in needed:
+            needed[name] = definitions[name]
+            queue += _uses(definitions[name])
+    return needed
 
 
 def _in_order(definitions: dict[str, Definition]) -> list[str]:
@@ -144,7 +168,8 @@ def _in_order(definitions: dict[str, Definition]) -> list[str]:
         ) from None
 
 
-def _uses(statement: Definition) -> Iterator[str]:
+@_shared_by_stages
+def _uses(statement: Definition) -> list[str]:
     """The names that stand for tensors, as opposed to axes or functions."""
     assert statement.value
     axes, called, holders = set(), set(), set()
@@ -156,9 +181,9 @@ def _uses(statement: Definition) -> Iterator[str]:
                 called.add(tree.func)
             case ast.Subscript() | ast.Attribute():
                 holders.add(tree.value)
-    for tree in (each for each in ast.walk(statement.value) if isinstance(each, ast.Name)):
-        if tree not in called and (tree in holders or tree.id not in axes):
-            yield tree.id
+    names = (each for each in ast.walk(statement.value) if isinstance(each, ast.Name))
+    used = (e.id for e in names if e not in called and (e in holders or e.id not in axes))
+    return list(dict.fromkeys(used))
 
 
 def _input(name: str, annotation: ast.expr) -> Input:
@@ -169,7 +194,9 @@ def _input(name: str, annotation: ast.expr) -> Input:
     return Input(name, syntax.number_format(annotation.value), axes)
 
 
-def _definition(name: str, statement: Definition, tensors: dict[str, Tensor]) -> Tensor:
+@_shared_by_stages
+def _definition(name: str, statement: Definition, *operands: Tensor) -> Tensor:
+    tensors = {each.name: each for each in operands}
     target = statement.targets[0] if isinstance(statement, ast.Assign) else statement.target
     assert statement.value
     match target, statement.value:

@@ -16,7 +16,10 @@ def error(node: ast.AST, cause: object) -> LineError:
 
 
 def quote(node: ast.AST) -> str:
-    text = ast.unparse(node).partition("\n")[0]
+    try:
+        text = ast.unparse(node).partition("\n")[0]
+    except RecursionError:
+        return "a deeply nested expression"
     return f"`{text if len(text) <= 60 else text[:57] + '...'}`"
 
 

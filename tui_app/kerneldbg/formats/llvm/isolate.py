@@ -4,6 +4,7 @@ Every symbol but the routines that we allow gets a prefix. So a spelling that th
 still cannot bind to anything in the worker's process.
 """
 
+import functools
 import re
 
 from kerneldbg.errors import NotRunnableError
@@ -37,9 +38,8 @@ def private(name: str) -> str:
 
 def isolated(text: str, function: str) -> tuple[str, list[Entity]]:
     """The text, with the file's line numbers, and the functions and globals that are in it."""
-    everything = entities(text)
-    _admit_module(everything)
-    needed, external = _reachable(everything, function)
+    symbols, types = _admitted(text)
+    needed, external = _reachable(symbols, function)
     own = {each.name for each in needed} - set(external)
 
     def renamed(found: re.Match[str]) -> str:
@@ -49,7 +49,7 @@ def isolated(text: str, function: str) -> tuple[str, list[Entity]]:
         return f"@{name if name in external and name not in own else private(name)}"
 
     # LLVM must know a type's size before its first use, and a dump has its types last.
-    pieces, line = [" ".join(each.text.split()) + " " for each in _types(everything, needed)], 1
+    pieces, line = [" ".join(each.text.split()) + " " for each in _types(types, needed)], 1
     for each in sorted(needed, key=lambda each: each.line):
         pieces += ["\n" * (each.line - line), each.text, " "]
         line = max(line, each.line) + each.text.count("\n")
@@ -57,6 +57,16 @@ def isolated(text: str, function: str) -> tuple[str, list[Entity]]:
     missing = [name for name in external if name not in {each.name for each in needed}]
     stand_ins = [declared_from_call(name, code) or f"declare void @{name}()" for name in missing]
     return "\n".join([code, *stand_ins, ""]), needed
+
+
+@functools.lru_cache(maxsize=8)
+def _admitted(text: str) -> tuple[dict[str, Entity], tuple[Entity, ...]]:
+    """The symbols and the types of a module, which all its functions share."""
+    everything = entities(text)
+    _admit_module(everything)
+    symbols = {each.name: each for each in everything if each.kind == "declare"}
+    symbols |= {each.name: each for each in everything if each.kind in ("define", "global")}
+    return symbols, tuple(each for each in everything if each.kind == "type")
 
 
 def _admit_module(everything: tuple[Entity, ...]) -> None:
@@ -77,10 +87,8 @@ def _architecture(triple: str) -> str:
     return _ARCHITECTURES.get(name, name)
 
 
-def _reachable(everything: tuple[Entity, ...], function: str) -> tuple[list[Entity], list[str]]:
+def _reachable(table: dict[str, Entity], function: str) -> tuple[list[Entity], list[str]]:
     """The entities, upgraded, and the names of the routines that they take from outside."""
-    table = {each.name: each for each in everything if each.kind == "declare"}
-    table |= {each.name: each for each in everything if each.kind in ("define", "global")}
     needed, external, queue, seen = [], [], [function], {function}
     for name in queue:
         entity = table.get(name)

@@ -43,7 +43,9 @@ def read(source: Source, options: ReadOptions) -> list[Trace]:
         return [trace]
     traces = []
     for function in functions:
-        traces.append(trace := Trace(function.name if functions[1:] else source.stem, source.name))
+        traces.append(
+            trace := Trace(function.name if len(functions) > 1 else source.stem, source.name)
+        )
         build = partial(module_for, text, function.name, options)
         trace.add(Stage(function.name, "llvm", render, cache(build), foreign=True, adapt=build))
         for argument in options.arguments:

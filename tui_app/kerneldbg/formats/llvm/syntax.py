@@ -10,7 +10,7 @@ from kerneldbg.errors import InvalidError
 
 NAME = r'(?:"[^"]*"|[-\w$.]+)'
 STRING = r'"[^"]*"'
-_COMMENT = re.compile(rf"({STRING})|;[^\n\r]*|/\*.*?\*/", re.S)
+_COMMENT = re.compile(rf"({STRING})|;[^\n\r]*|/\*.*?(?:\*/|\Z)", re.S)
 _STRUCTURE = re.compile(
     rf"(?P<sigil>[@%!$^])(?P<name>{NAME})(?P<defined>\s*=)?|{STRING}|(?P<brace>[{{}}])"
     r"|\b(?P<keyword>define|declare|attributes|module|source_filename|uselistorder\w*"
@@ -121,6 +121,7 @@ def entities(text: str) -> tuple[Entity, ...]:
     return tuple(found)
 
 
+@functools.lru_cache(maxsize=8)
 def definitions(text: str) -> dict[str, Entity]:
     return {each.name: each for each in entities(text) if each.kind == "define"}
 

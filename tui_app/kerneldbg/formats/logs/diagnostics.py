@@ -46,15 +46,21 @@ def scan(text: str) -> list[Diagnostic]:
             continue
         message, end, operation, start = line[header.end() :].strip(), number + 1, "", number
         if message == _CURRENT:
-            start, end = number + 1, _end_of_operation(lines, number + 1)
+            start = _next_filled(lines, end)
+            end = _end_of_operation(lines, start)
             operation = "\n".join(lines[start:end])
         elif message.startswith(_CURRENT):
             operation = message.removeprefix(_CURRENT).strip()
-        quoted = end + 1 < len(lines) and lines[end + 1].strip() == "^"
-        excerpt = lines[end].strip() if quoted else ""
+        end = _next_filled(lines, end)
+        excerpt = lines[end].strip() if lines[_next_filled(lines, end + 1)].strip() == "^" else ""
         place = number + 1, header["location"], header["severity"]
         found.append(Diagnostic(*place, message, excerpt, operation, start + 1))
     return found
+
+
+def _next_filled(lines: list[str], start: int) -> int:
+    """Pasting may put a blank line after every line."""
+    return next((n for n in range(start, len(lines)) if lines[n].strip()), len(lines) - 1)
 
 
 def _end_of_operation(lines: list[str], start: int) -> int:

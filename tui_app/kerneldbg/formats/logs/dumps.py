@@ -22,6 +22,9 @@ _MLIR_END = re.compile(r"\n\}[^\n]*(?<![{(])$(?:\n+[#!][\w$.]+ = [^\n]*)*", re.M
 _LLVM_END = re.compile(
     r"\n(?:LLVM ERROR|PLEASE submit|Stack dump|\S+: (?:error|warning|remark): |\S+: \S+:\d+: )"
 )
+_NOT_TOP_LEVEL = re.compile(
+    r"\n(?![\s;]|[@%!$^]\S.*?= |(?:define|declare|attributes|uselistorder\w*) )"
+)
 
 
 class Spool:
@@ -116,7 +119,10 @@ def _end_of_ir(text: str, header: Header) -> int:
         return 0
     if header.language == "llvm":
         stop = _LLVM_END.search(text)
-        return stop.start() if stop else len(text)
+        end = stop.start() if stop else len(text)
+        closed = text.rfind("\n}", 0, end)
+        stop = _NOT_TOP_LEVEL.search(text, closed + 1, end) if closed >= 0 else None
+        return stop.start() if stop else end
     closed = _MLIR_END.search(text)
     end = closed.end() if closed else len(text)
     stop = _DIAGNOSTIC.search(text, 0, end)

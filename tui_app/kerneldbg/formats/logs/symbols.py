@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Literal
 
+from kerneldbg.formats.llvm.syntax import unquoted
 from kerneldbg.formats.logs.dumps import Dump
 
 Kind = Literal["kernel", "host", "global"]
@@ -60,6 +61,7 @@ class Scanner:
     def symbols(self, dump: Dump, text: str) -> Iterator[Symbol]:
         language, text = dump.header.language, f"\n{text}"
         mlir = language == "mlir"
+        read_name = _bare if mlir else unquoted
         aliases = dict((_ALIAS if mlir else _LLVM_GROUP).findall(text))
         context = digest(repr(aliases))
         pattern, at, line = _MLIR_DEFINITION if mlir else _LLVM_DEFINITION, 0, 0
@@ -74,9 +76,9 @@ class Scanner:
             lines = range(line, line := line + body.count("\n"))
             is_global = op.endswith("global") or not op
             if has_body or is_global:
-                name = _name(body, rest)
+                name = read_name(_spelling(body, rest))
                 if (key := context + digest(body)) not in self._known:
-                    uses = dict.fromkeys(each.strip('"') for each in _SYMBOL.findall(body))
+                    uses = dict.fromkeys(map(read_name, _SYMBOL.findall(body)))
                     self._known[key] = (
                         "global" if is_global else _kind(op, body),
                         digest(_canonical(body.replace(f"@{name}(", "@("), language, aliases)),
@@ -91,10 +93,14 @@ def digest(text: str) -> bytes:
     return hashlib.sha1(text.encode(errors="replace"), usedforsecurity=False).digest()
 
 
-def _name(body: str, first_line: str) -> str:
+def _bare(spelling: str) -> str:
+    return spelling.strip('"')
+
+
+def _spelling(body: str, first_line: str) -> str:
     generic = first_line.startswith('"')
     found = _GENERIC_NAME.search(body) if generic else _SYMBOL.search(first_line)
-    return found[1].strip('"') if found else ""
+    return found[1] if found else ""
 
 
 def _kind(op: str, body: str) -> Kind:

@@ -6,12 +6,15 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 
+from kerneldbg import limits
 from kerneldbg.errors import InputError, InvalidError, NotRunnableError
 from kerneldbg.formats.mlir.builder import UNDEFINED
+from kerneldbg.formats.mlir.calls import CallGraph
 from kerneldbg.formats.mlir.functions import to_program
 from kerneldbg.formats.mlir.operation import Operation, walk
 from kerneldbg.formats.mlir.parser import parse
 from kerneldbg.formats.mlir.running.function import Scope, interface_of, module_for
+from kerneldbg.formats.mlir.running.machine import TOO_LARGE
 from kerneldbg.formats.source import ReadOptions, Source
 from kerneldbg.ir.listing import Line, Listing
 from kerneldbg.ir.module import Module
@@ -46,10 +49,14 @@ def read_text(
         if not operations:
             raise InputError(f"line {first_line}: there is no operation")
         lines, traces = text.split("\n"), []
+        scope, calls = (
+            Scope([each for each in walk(operations) if each.symbol]),
+            CallGraph(functions),
+        )
         for function in functions:
             own = lines[function.line - first_line : function.last_line - first_line + 1]
-            title = function.symbol if functions[1:] or not stem else stem
-            traces.append(_trace(Trace(title, name), function, own, operations, options))
+            title = function.symbol if len(functions) > 1 or not stem else stem
+            traces.append(_trace(Trace(title, name), function, own, scope, calls, options))
     except InputError as error:
         raise error.at(name) from None
     if not traces:
@@ -64,17 +71,20 @@ def _trace(
     trace: Trace,
     function: Operation,
     lines: Sequence[str],
-    operations: Sequence[Operation],
+    scope: Scope,
+    calls: CallGraph,
     options: ReadOptions,
 ) -> Trace:
-    symbols = [each for each in walk(operations) if each.symbol]
+    too_large = calls.sizes[function.symbol] > limits.OPS
     try:
-        program = to_program(function, options.shapes, [s for s in symbols if s.is_function])
+        if too_large:
+            raise NotRunnableError(f"line {function.line}: {TOO_LARGE}")
+        program = to_program(function, options.shapes, calls.needed_by(function.symbol))
     except (NotRunnableError, InvalidError) as error:
         listing = Listing("mlir", [Line(line) for line in lines], function.line)
         build: Callable[[], Module] = failing(error)
-        if isinstance(error, NotRunnableError):
-            build = partial(_module, function, Scope(symbols), options)
+        if isinstance(error, NotRunnableError) and not too_large:
+            build = partial(_module, function, scope, options)
         trace.add(Stage(function.symbol, "mlir", lambda: listing, build, foreign=True))
         return trace
     if any(node.origin == UNDEFINED for node in program.nodes()):

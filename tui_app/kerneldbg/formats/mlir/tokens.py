@@ -19,8 +19,9 @@ _TOKEN = re.compile(
     r"%[\w$.-]++(?:\#\d+)?|=>|[\n,=()\[\]]|//[^\n]*+|->|::?|<\{|\}>|\{-\#(?s:.*?)(?:\#-\}|\Z)"
     r"|-?0x[0-9a-fA-F]++|-?\d++(?:\.\d*+)?(?:[eE][-+]?\d++)?"
     rf"|\^[\w$.-]++|@?{STRING}|(?:[#!@]?[\w$.]++|(?=<))(?:{_angles(ANGLE_DEPTH)}|(?<=[\w$.])(?!<)|<)"
-    r"|\S)"
+    r'|"[^\n]*+|\S)'
 )
+_STRING = re.compile(STRING)
 
 
 @dataclass(slots=True)
@@ -44,10 +45,14 @@ Piece = str | Group
 def tokenize(text: str, first_line: int = 1) -> tuple[list[str], list[int]]:
     """The tokens without comments, and the line of each."""
     tokens, lines, line = [], [], first_line
-    for token in _TOKEN.findall(text):
+    # Spaces that no token follows would be scanned again from each of them.
+    for token in _TOKEN.findall(text.rstrip()):
         if token == "\n":
             line += 1
             continue
+        if token[0] == '"' and not _STRING.fullmatch(token):
+            # An unclosed string took the rest of its line, so that no later quote scans it again.
+            token = '"'
         if not token.startswith(("//", "{-#")):
             tokens.append(token)
             lines.append(line)

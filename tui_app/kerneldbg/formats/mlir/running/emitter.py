@@ -58,6 +58,9 @@ class Emitter:
         if isinstance(node, Const | Var):
             return node
         low, high = self.bounds(node) if node.type == INDEX else UNBOUNDED
+        if low < -(1 << 63) or high >= 1 << 63:
+            # It may wrap round, and the bounds of repeated products would grow without end.
+            low, high = UNBOUNDED
         return index(low) if low == high else self.named(self.emit(node), node.type, (low, high))
 
     def named(self, value: llvm.Value, element: Format, bounds: Interval = UNBOUNDED) -> Var:

@@ -28,7 +28,10 @@ _TERMINATORS = (".yield", ".return", "scf.condition", "scf.reduce")
 BRANCHES = ("cf.br", "cf.cond_br", "cf.switch", "llvm.br", "llvm.cond_br")
 # What Python raises when an op lacks a part that it should have.
 MALFORMED = (LookupError, ValueError, TypeError, AttributeError, ArithmeticError, StopIteration)
-MOST_OPS = 200_000
+TOO_LARGE = (
+    f"with its calls written out, the function is over the limit of {limits.OPS:,} ops "
+    f"or {limits.NESTING} levels"
+)
 
 
 def translates(*names: str) -> Callable[[Translation], Translation]:
@@ -74,8 +77,8 @@ class Machine(Emitter):
             self.values[name] = self._typed(value, declared)
         for operation in block.operations:
             self._ops += 1
-            if self._ops > MOST_OPS or len(self.active) > limits.NESTING:
-                raise NotRunnableError("with its calls written out, the function is too large")
+            if self._ops > limits.OPS or len(self.active) > limits.NESTING:
+                raise NotRunnableError(TOO_LARGE)
             self.active.append(operation)
             ends = operation.name.endswith(_TERMINATORS) or operation.name in BRANCHES
             if not ends and operation.name not in translations():
