@@ -50,12 +50,11 @@ def options_of(command):
     return {name for each in command.params for name in each.opts if name.startswith("--")}
 
 
-def expected_status(name, paths, given):
+def expected_status(name, paths):
     """Only a verdict may be a failure, and only where there is a fault to find."""
     if name not in ("check", "open"):
         return 0
-    faulty = any(path.removeprefix("sample:").startswith(FAULTY) for path in paths)
-    return int(faulty or "expand-conversions" in given["skip_pass"])
+    return int(any(path.removeprefix("sample:").startswith(FAULTY) for path in paths))
 
 
 @pytest.mark.parametrize(("page", "page_calls"), first_calls().items(), ids=first_calls())
@@ -70,7 +69,7 @@ def test_the_commands_work(cli, tmp_path, monkeypatch, page, page_calls):
         if not all(path.startswith("sample:") or Path(path).exists() for path in paths):
             continue
         result = cli(*call, *["--headless"] * (name == "open"))
-        assert result.exit_code == expected_status(name, paths, given), (call, result.output)
+        assert result.exit_code == expected_status(name, paths), (call, result.output)
         assert result.output or given.get("output"), call
         if call in shown:
             pattern = ".*".join(map(re.escape, shown[call].split("...")))
