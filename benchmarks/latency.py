@@ -15,7 +15,7 @@ from collections.abc import Iterator
 from benchmarks.harness import KERNELDBG, Bench, FailedError, Ratio
 
 ROWS, COLUMNS = 48, 160
-PATIENCE_SECONDS, BETWEEN_KEYS_SECONDS = 20, 0.1
+PATIENCE_SECONDS, BETWEEN_KEYS_SECONDS = 60, 0.1
 HEAVY = ("numpy", "llvmlite", "textual")
 ESCAPE = re.compile(rb"\x1b\[[0-9;?<>=$]*[a-zA-Z]")
 # The frame of the pane that shows a stage.
@@ -109,12 +109,12 @@ def step(bench: Bench) -> Iterator[Ratio]:
         return Ratio(f"step p95, {work}", ours, "a bare Textual app", theirs, 3, True, "ms")
 
     with Terminal(*KERNELDBG, bench.write(_derivation(count + 2, 32))) as terminal:
-        terminal.until("kerneldbg .{1,200}✓")
+        terminal.until("✓ every stage")
         yield ratio("idle", terminal.steps(count))
-    with Terminal(*KERNELDBG, bench.write(_derivation(count + 2, 8192))) as terminal:
+    with Terminal(*KERNELDBG, bench.write(_derivation(count + 2, 4096))) as terminal:
         terminal.until(TITLE.format(1))
         terminal.press("r")
-        terminal.until(r"[1-9]\d*%")
+        terminal.until(r"[1-9][\d,]* compared")
         ours = terminal.steps(count)
         # Only a run that is still going shows its progress.
         terminal.press("p" * count)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import gc
 import os
 import signal
 import sys
@@ -61,8 +62,7 @@ class Debugger(App[None]):
 
     def on_mount(self) -> None:
         self.theme = self.theme if self.theme != "textual-dark" else "tokyo-night"
-        self.views.undelivered += 1
-        self.call_after_refresh(self._begin)
+        self.views.after_paint(lambda: self.views.submit("open", self._start, self._started))
         for number in () if self.is_headless else (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
             asyncio.get_running_loop().add_signal_handler(number, self._signalled, number)
 
@@ -84,10 +84,6 @@ class Debugger(App[None]):
         """Textual would print a traceback here. Our caller tells of `failure` instead."""
         self.failure = self.failure or self._exception
         self.panic()
-
-    def _begin(self) -> None:
-        self.views.undelivered -= 1
-        self.views.submit("open", self._start, self._started)
 
     def on_unmount(self) -> None:
         self.checks.stop()
@@ -123,6 +119,9 @@ class Debugger(App[None]):
 
     def _started(self, opened: tuple[Session, Sequence[Trace]]) -> None:
         self.session, traces = opened
+        if not self.is_headless:
+            # A full collection stops every thread, and most of its time would go on our imports.
+            gc.freeze()
         self.session.wary = self.wary
         if traces:
             self._show(traces)

@@ -12,7 +12,7 @@ from rich.text import Text
 from textual.app import ComposeResult
 from textual.containers import VerticalScroll
 from textual.screen import Screen
-from textual.widgets import Footer, Static
+from textual.widgets import Static
 
 from kerneldbg.check.report import MARKS, summary
 from kerneldbg.trace.trace import Trace
@@ -20,6 +20,7 @@ from kerneldbg.ui import dialogs, keys
 from kerneldbg.ui.case_table import CaseTable
 from kerneldbg.ui.code_panes import title
 from kerneldbg.ui.grid_view import STATES, GridView
+from kerneldbg.ui.key_hints import KeyHints
 from kerneldbg.ui.palette import plain
 from kerneldbg.ui.summary import Banner, bullets
 
@@ -64,7 +65,7 @@ class Grid(Screen[None]):
             with VerticalScroll(id="malformed") as box:
                 box.border_title = f"! Malformed lines: {len(self._malformed)}"
                 yield Static(bullets(self._malformed))
-        yield Footer(compact=True, show_command_palette=False)
+        yield KeyHints(keys.GRID)
 
     def on_mount(self) -> None:
         self._bench.updated.subscribe(self, lambda _: self.update())

@@ -64,6 +64,16 @@ class Jobs:
             self.undelivered += 1
             self._changed.notify()
 
+    def after_paint(self, submit: Callable[[], object]) -> None:
+        """For work that would otherwise compete with the next frame for the interpreter."""
+
+        def painted() -> None:
+            self.undelivered -= 1
+            submit()
+
+        self.undelivered += 1
+        self._receiver.call_after_refresh(painted)
+
     def after(self, key: str, then: Callable[[], object]) -> None:
         """Calls `then` once the jobs so far are done."""
         self.submit(key, lambda: None, lambda _: then())

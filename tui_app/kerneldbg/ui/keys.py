@@ -54,7 +54,7 @@ GROUPS = {
         Action(";", "search_again", "Next match"),
         Action("z", "zoom", "Zoom the focused pane"),
         Action("f", "findings", "Read the verdict and the findings in full"),
-        Action("C", "copy", "Copy the command line for this view"),
+        Action("C", "copy", "Copy the command line for this view", "copy command"),
     ],
     "Values": [
         Action("w", "value(1)", "Light the next SSA value of this line"),
@@ -64,7 +64,7 @@ GROUPS = {
         Action("O", "outline", "Outline the blocks and loops of LLVM functions"),
     ],
     "Output": [
-        Action("e", "explain", "Explain the witness; enter explains a cell of the map"),
+        Action("e", "explain", "Explain the witness; enter explains a cell of the map", "explain"),
         Action("i", "inspect", "Inspect the chosen element's bits, and every 8-bit code"),
         Action("d", "rows", "Hide or show a case's rows: input, sorted values and indices"),
         Action("x", "map_axis(1)", "Next axis across the map"),

@@ -15,7 +15,8 @@ from kerneldbg.ir.numbers import Format
 from kerneldbg.ui.palette import Painted, plain
 from kerneldbg.ui.wrong_map import WrongMap
 
-BAR = 20
+BAR, LEAST_BODY = 20, 3
+MORE = "… f reads on"
 SHADES = "░▒▓█"
 
 
@@ -143,7 +144,12 @@ class OutputPane(Painted, can_focus=True):
     def render(self) -> Text:
         width, height = self.size
         lines = list(self._heading().wrap(self.app.console, max(width, 1)))
-        if self.evidence and height - len(lines) >= 3:
+        if self.evidence and len(lines) > (room := height - LEAST_BODY) > 1:
+            # The findings page has the whole sentence, and only this pane has the map.
+            del lines[room:]
+            lines[-1].truncate(max(width - len(MORE), 0))
+            lines[-1].append(MORE, self.tone("dim"))
+        if self.evidence and height - len(lines) >= LEAST_BODY:
             lines += [Text()] * (height - len(lines) > 8)
             self._top = len(lines) + 1
             lines += self._body(self.evidence, width, height - len(lines))
@@ -201,15 +207,14 @@ class OutputPane(Painted, can_focus=True):
         return rows
 
     def _cells(self, grid: WrongMap) -> list[Text]:
-        rows, good, bad = [], self.tone("good"), self.tone("bad")
+        rows = []
         for seen, wrong in zip(grid.seen.tolist(), grid.wrong.tolist(), strict=True):
             rows.append(Text())
-            for count, wrongs in zip(seen, wrong, strict=True):
-                glyph = SHADES[(4 * wrongs - 1) // count] if wrongs else "·" if count else " "
-                rows[-1].append(
-                    glyph * self._scale if wrongs else glyph.center(self._scale),
-                    bad if wrongs else good,
-                )
+            # A run of like cells takes one style, since drawing is paid for by the span.
+            for glyph, run in itertools.groupby(map(_glyph, seen, wrong)):
+                bad = glyph in SHADES
+                cell = glyph * self._scale if bad else glyph.center(self._scale)
+                rows[-1].append(cell * len(list(run)), self.tone("bad" if bad else "good"))
         if self.has_focus:
             row, column = self._cursor(grid)
             start = column * self._scale
@@ -232,6 +237,10 @@ class OutputPane(Painted, can_focus=True):
             f" {index:{index_width}} {expected:>12} ",
             (f"{actual:>12}", self.tone(tone)),
         )
+
+
+def _glyph(seen: int, wrong: int) -> str:
+    return SHADES[(4 * wrong - 1) // seen] if wrong else "·" if seen else " "
 
 
 def _index(evidence: Evidence, which: int) -> str:

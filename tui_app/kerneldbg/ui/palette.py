@@ -1,10 +1,11 @@
 """The styles that panes draw with. `app.tcss` ties each to the theme."""
 
+import functools
 from typing import ClassVar
 
 from pygments.token import Token
 from rich.style import Style
-from rich.text import Text
+from rich.text import Span, Text
 from textual.widget import Widget
 
 from kerneldbg.text import printable
@@ -35,21 +36,44 @@ def plain(text: str, style: Style | str = "") -> Text:
 class Painted(Widget):
     COMPONENT_CLASSES: ClassVar[set[str]] = {f"kd--{name}" for name in _STYLES}
 
+    @functools.cached_property
+    def _palette(self) -> dict[str, tuple[Style, Style]]:
+        """Each name's tone and wash. Asking Textual for every token would set a frame's pace."""
+        styles = {name: self.get_component_rich_style(f"kd--{name}") for name in _STYLES}
+        return {
+            name: (
+                Style(color=s.color),
+                Style(bgcolor=s.bgcolor, bold=s.bold, underline=s.underline),
+            )
+            for name, s in styles.items()
+        }
+
+    def notify_style_update(self) -> None:
+        super().notify_style_update()
+        vars(self).pop("_palette", None)
+
     def tone(self, name: str) -> Style:
         """A colour for text, by its own name or that of a status."""
-        return Style(color=self.get_component_rich_style(f"kd--{TONES.get(name, name)}").color)
+        return self._palette[TONES.get(name, name)][0]
 
     def wash(self, name: str) -> Style:
         """A background."""
-        style = self.get_component_rich_style(f"kd--{name}")
-        return Style(bgcolor=style.bgcolor, bold=style.bold, underline=style.underline)
+        return self._palette[name][1]
 
     def highlighted(self, line: str, language: str) -> Text:
         text = plain(line)
-        for start, token, value in lexer(language).get_tokens_unprocessed(f"{text.plain}\n"):
-            kind: object = token
-            while kind and kind not in _TOKENS:
-                kind = getattr(kind, "parent", None)
-            if name := _TOKENS.get(kind):  # type: ignore[call-overload]
-                text.stylize(self.tone(name), start, start + len(value))
+        text.spans = [Span(*span, self.tone(name)) for span, name in _tokens(text.plain, language)]
         return text
+
+
+@functools.lru_cache(4096)
+def _tokens(line: str, language: str) -> list[tuple[tuple[int, int], str]]:
+    """Neighbouring stages share most of their lines."""
+    found = []
+    for start, token, value in lexer(language).get_tokens_unprocessed(f"{line}\n"):
+        kind: object = token
+        while kind and kind not in _TOKENS:
+            kind = getattr(kind, "parent", None)
+        if (name := _TOKENS.get(kind)) and start < len(line):  # type: ignore[call-overload]
+            found.append(((start, min(start + len(value), len(line))), name))
+    return found

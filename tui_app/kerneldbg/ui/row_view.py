@@ -1,12 +1,14 @@
 """A scrolling list of rows with a cursor, which draws only the rows on screen."""
 
+from functools import cached_property
 from typing import ClassVar
 
 from rich.style import Style
 from rich.text import Text
 from textual import events
 from textual.binding import Binding, BindingType
-from textual.geometry import Size
+from textual.cache import LRUCache
+from textual.geometry import Region, Size
 from textual.message import Message
 from textual.scroll_view import ScrollView
 from textual.strip import Strip
@@ -38,13 +40,18 @@ class RowView(ScrollView, Painted, can_focus=True):
 
     ALLOW_MAXIMIZE = True
     cursor = 0
+    # What every row of a frame shares.
+    _base, _width = Style(), 0
 
     def row(self, number: int) -> tuple[Text, Text, Style]:
         """A gutter that stays put, the text that scrolls, and the background of both."""
         raise NotImplementedError
 
     def resize_to(self, rows: int, width: int = 0) -> None:
-        self.virtual_size = Size(width, rows)
+        # Assigning it would lay the whole screen out again, though no pane changes its place.
+        self.set_reactive(RowView.virtual_size, Size(width, rows))
+        if self.is_mounted:
+            self._scroll_update(self.virtual_size)
         self.cursor = max(0, min(self.cursor, rows - 1))
         self.refresh()
 
@@ -78,17 +85,27 @@ class RowView(ScrollView, Painted, can_focus=True):
         if offset := event.get_content_offset(self):
             self.action_move(offset.y + self.scroll_offset.y - self.cursor)
 
+    @cached_property
+    def _drawn(self) -> LRUCache[object, Strip]:
+        """A step leaves most rows looking as they did, and a strip remembers its own escapes."""
+        return LRUCache(1024)
+
+    def render_lines(self, crop: Region) -> list[Strip]:
+        self._base, self._width = self.rich_style, self.scrollable_content_region.width
+        return super().render_lines(crop)
+
     def render_line(self, y: int) -> Strip:
-        number, width = y + self.scroll_offset.y, self.scrollable_content_region.width
-        if number >= self.virtual_size.height:
-            return Strip.blank(width, self.rich_style)
-        gutter, text, background = self.row(number)
-        base = self.rich_style + background
-        fixed, moving = (self._strip(part, base) for part in (gutter, text))
-        start = self.scroll_offset.x
-        return Strip.join([fixed, moving.crop(start, start + width)]).adjust_cell_length(
-            width, base
-        )
+        (start, top), width = self.scroll_offset, self._width
+        if y + top >= self.virtual_size.height:
+            return Strip.blank(width, self._base)
+        gutter, text, background = self.row(y + top)
+        base = self._base + background
+        look = (start, width, base, *((t.plain, t.style, *t.spans) for t in (gutter, text)))
+        if (strip := self._drawn.get(look)) is None:
+            fixed, moving = (self._strip(part, base) for part in (gutter, text))
+            strip = Strip.join([fixed, moving.crop(start, start + width)])
+            strip = self._drawn[look] = strip.adjust_cell_length(width, base).simplify()
+        return strip
 
     def _strip(self, text: Text, base: Style) -> Strip:
         text.stylize_before(text.style)

@@ -69,7 +69,9 @@ class StageList(RowView):
             else:
                 self.stages.append(stage)
         counts = ", ".join(f"{count:,} {kind}" for kind, count in hidden.items() if count)
-        self.border_subtitle = counts and f"{counts} hidden"
+        if len(f"{counts} hidden") > self.size.width - 4 > 0:
+            counts = f"{sum(hidden.values()):,}"
+        self.border_subtitle = f"{counts} hidden" if any(hidden.values()) else ""
         self.set_class(any(self.functions), "functions")
         self.choose(selected)
 
@@ -107,12 +109,14 @@ class StageList(RowView):
             return Text(), Text(), Style()
         status = self.report[stage].status
         mark = MARKS[status] if stage in self.report.results else WAITING
+        digits = len(str(len(trace.stages) - 1))
         text = Text.assemble(
             (self._indent(stage) + self._branch(number), self.tone("dim")),
             (RUNNING if stage is self.running else mark, self.tone(status)),
-            (f"{trace.position(stage):{len(str(len(trace.stages))) + 1}} ", self.tone("dim")),
+            (f"{trace.position(stage):{digits + 1}} ", self.tone("dim")),
             plain(stage.name, self.tone(status) if self.report[stage].fails else ""),
         )
+        text.truncate(self._width - 1, overflow="ellipsis")
         current = number == self.cursor
         return Text("›" if current else " "), text, self.wash("cursor") if current else Style()
 

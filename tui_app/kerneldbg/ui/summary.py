@@ -7,6 +7,8 @@ from kerneldbg.check.report import MARKS
 from kerneldbg.check.verdict import Report
 from kerneldbg.ui.palette import Painted, plain
 
+ROOM_FOR_OUR_NAME = 70
+
 
 class Banner(Painted):
     _name_text = _state = _verdict = ""
@@ -33,7 +35,9 @@ class Banner(Painted):
 
     def render(self) -> Text:
         left = Text.assemble(
-            (" kerneldbg  ", self.tone("keyword")), plain(self._name_text), style="bold"
+            (" kerneldbg  " if self.size.width >= ROOM_FOR_OUR_NAME else " ", self.tone("keyword")),
+            plain(self._name_text),
+            style="bold",
         )
         right = plain(f"  {self._state} ", self.tone(self._verdict or "dim"))
         right.stylize("bold")

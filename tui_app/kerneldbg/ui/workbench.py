@@ -10,7 +10,7 @@ from textual.app import ComposeResult
 from textual.containers import Container, Horizontal, VerticalScroll
 from textual.screen import Screen
 from textual.signal import Signal
-from textual.widgets import Footer, Static
+from textual.widgets import Static
 
 from kerneldbg.check.report import summary
 from kerneldbg.check.verdict import Report
@@ -37,6 +37,7 @@ from kerneldbg.ui.checking import Checking, Progressed
 from kerneldbg.ui.code_pane import CodePane
 from kerneldbg.ui.code_panes import CodePanes, View
 from kerneldbg.ui.comparison import Comparison
+from kerneldbg.ui.key_hints import KeyHints
 from kerneldbg.ui.output_pane import OutputPane
 from kerneldbg.ui.recorded_values import RecordedValues
 from kerneldbg.ui.reloading import Reloader
@@ -49,7 +50,7 @@ from kerneldbg.ui.summary import Banner, bullets
 if TYPE_CHECKING:
     from kerneldbg.ui.app import Debugger
 
-NARROW, SHORT = 120, 32
+NARROW, SHORT, TINY = 120, 32, 18
 
 
 class Workbench(Screen[None]):
@@ -96,15 +97,16 @@ class Workbench(Screen[None]):
             yield Container(self.panes.left, self.panes.right, id="pair")
         yield Horizontal(self.panes.linked, self.rows, self.output, id="lower")
         findings = VerticalScroll(self._findings, id="findings", can_focus=False)
-        findings.border_title = "Findings"
+        findings.border_title = "Findings (f)"
         yield findings
-        yield Footer(compact=True, show_command_palette=False)
+        yield KeyHints(keys.ACTIONS)
 
     def on_mount(self) -> None:
         self.open(self.traces)
         self.ready = True
 
     def on_resize(self, event: events.Resize) -> None:
+        self.set_class(event.size.height < TINY, "tiny")
         self.set_class(event.size.width < NARROW, "narrow")
         self.set_class(event.size.height < SHORT, "short")
 
@@ -143,9 +145,9 @@ class Workbench(Screen[None]):
             if line is not None:
                 self.panes.go_to(self.panes.right.row_of([line]) or 0)
             self._show_stage()
+            self.debugger.views.after_paint(self.relink)
 
         self.debugger.views.submit("view", lambda: View.of(left, stage, tree, metadata), show)
-        self.relink()
         if self.stage_list.choose(stage):
             self._show_stage()
         else:
@@ -219,10 +221,12 @@ class Workbench(Screen[None]):
     def action_first_bad(self) -> None:
         if stage := self.report.first_bad:
             self.select(stage)
+        elif not self.session.finished(self.trace):
+            self.debugger.tell("No stage is wrong so far.")
+        elif self.report.verdict == "unknown":
+            self.debugger.tell(f"No stage is known to be wrong. Verdict {self.report.headline}.")
         else:
-            self.debugger.tell(
-                "No stage is wrong" + ("." if self.session.finished(self.trace) else " so far.")
-            )
+            self.debugger.tell("No stage is wrong.")
 
     def action_lower(self) -> None:
         trace, source = self.trace, self.stage.source or self.stage

@@ -1,0 +1,32 @@
+"""The footer: as many keys as there is room for, and always the way to the rest."""
+
+from collections.abc import Sequence
+
+from rich.style import Style
+from rich.text import Text
+
+from kerneldbg.ui.keys import Action
+from kerneldbg.ui.palette import Painted
+
+# These go first when room is short, in this order.
+SPARE = ("C", "o", "t", "a", "/", "s", "l", "p", "r", "e", "f", "b")
+
+
+class KeyHints(Painted):
+    def __init__(self, actions: Sequence[Action]) -> None:
+        super().__init__()
+        self._actions = [each for each in actions if each.label]
+
+    def render(self) -> Text:
+        for dropped in range(len(SPARE) + 1):
+            kept = (each for each in self._actions if each.keys not in SPARE[:dropped])
+            line = Text(" ").join(map(self._hint, kept))
+            if line.cell_len <= self.size.width:
+                break
+        return line
+
+    def _hint(self, action: Action) -> Text:
+        key = self.tone("number") + Style(bold=True)
+        hint = Text.assemble(" ", (action.keys, key), f" {action.label}")
+        target = action.action if "." in action.action else f"screen.{action.action}"
+        return hint.on(click=target)
