@@ -97,6 +97,14 @@ def test_text_round_a_log_is_passed_over(saved, name):
     assert saved(name, (before + text + after).encode()) == saved(name, text.encode())
 
 
+@pytest.mark.parametrize("name", ["mlir.log", "llvm.log"])
+def test_a_header_among_other_text_is_not_dropped_in_silence(tmp_path, name):
+    (path := tmp_path / name).write_text("\nopt.exe : " + SPECIMENS[name])
+    assert read(path)[0].guesses == [
+        "Line 2 has other text round a header, so its dump was not read."
+    ]
+
+
 def test_a_folder_of_mixed_forms_with_gaps_is_one_derivation(tmp_path):
     folder = samples.locate("conv-to-matmul-expr")
     for number, (file, save) in enumerate(

@@ -60,7 +60,7 @@ def parse(text: str, name: str = "kernel", path: str = "") -> Trace:
                 trace.guess(syntax.string(*syntax.arguments(call, "text")))
             case _:
                 shared.append(statement)
-    stages = []
+    stages: list[Stage] = []
     for block, call in blocks:
         title, note = map(syntax.string, syntax.arguments(call, "name", note=""))
         program = _program(shared, block.body, block, thorough=not stages)

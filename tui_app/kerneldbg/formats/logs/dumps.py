@@ -22,6 +22,7 @@ _MLIR_END = re.compile(r"\n\}[^\n]*(?<![{(])$(?:\n+[#!][\w$.]+ = [^\n]*)*", re.M
 _LLVM_END = re.compile(
     r"\n(?:LLVM ERROR|PLEASE submit|Stack dump|\S+: (?:error|warning|remark): |\S+: \S+:\d+: )"
 )
+_STRAY_HEADER = re.compile(r" IR Dump (?:After|Before) ")
 _NOT_TOP_LEVEL = re.compile(
     r"\n(?![\s;]|[@%!$^]\S.*?= |(?:define|declare|attributes|uselistorder\w*) )"
 )
@@ -64,11 +65,15 @@ class Splitter:
         self._spool = Spool()
         # Diagnostics come before the dump of the pass that made them, so they wait here for it.
         self.pending: list[Diagnostic] = []
+        # The first line that has a header among other text, as when two streams are mixed.
+        self.garbled: int | None = None
 
     def dumps(self, sources: Iterable[Source]) -> Iterator[tuple[Dump, str]]:
         """Each dump with its text, which the caller should not keep."""
         for source in sources:
             for header, line, body in _sections(source):
+                if not self.garbled and (stray := _STRAY_HEADER.search(body)):
+                    self.garbled = line + body.count("\n", 0, stray.start())
                 if header is None:
                     self._hold(body, line)
                     continue
@@ -101,7 +106,7 @@ def _sections(source: Source) -> Iterator[tuple[Header | None, int, str]]:
     line = 1
     for chunk in source.chunks():
         start = 0
-        for found in HEADER.finditer(chunk):
+        for found in HEADER.finditer(chunk) if " IR " in chunk else ():
             body = "".join([*pieces, chunk[start : found.start()]])
             yield header, line, body
             header, pieces, start = read_header(found), [], found.end()
@@ -120,8 +125,8 @@ def _end_of_ir(text: str, header: Header) -> int:
     if header.language == "llvm":
         stop = _LLVM_END.search(text)
         end = stop.start() if stop else len(text)
-        closed = text.rfind("\n}", 0, end)
-        stop = _NOT_TOP_LEVEL.search(text, closed + 1, end) if closed >= 0 else None
+        brace = text.rfind("\n}", 0, end)
+        stop = _NOT_TOP_LEVEL.search(text, brace + 1, end) if brace >= 0 else None
         return stop.start() if stop else end
     closed = _MLIR_END.search(text)
     end = closed.end() if closed else len(text)

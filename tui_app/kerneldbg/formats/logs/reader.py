@@ -95,6 +95,8 @@ class Log(Trace):
         errors = [each for each in self._splitter.pending if each.severity == "error"]
         if errors and not any(each.dump.header.failed for each in self._showing):
             self.guess(f"After the last dump, {faults.reported(errors[0])}")
+        if line := self._splitter.garbled:
+            self.guess(f"Line {line} has other text round a header, so its dump was not read.")
         self.complete = True
 
     def _add(self, sighting: Sighting) -> None:
