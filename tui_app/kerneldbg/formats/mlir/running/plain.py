@@ -123,7 +123,8 @@ def _call_lowered(
 ) -> None:
     """A memref arrives as a bare pointer, or as the fields of its descriptor."""
     builder, function = machine.builder, callee.function
-    wanted, given = [*function.blocks[0].arguments.values()], []
+    wanted = [*function.blocks[0].arguments.values()]
+    given: list[llvm.Value] = []
     is_bare = len(wanted) == len(arguments)
     for view in arguments:
         type_, pointer = wanted[len(given)], machine.pointer(view.base)
