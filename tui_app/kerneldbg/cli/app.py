@@ -2,6 +2,7 @@ from __future__ import annotations
 
 import os
 import re
+import signal
 import sys
 from collections.abc import Sequence
 from pathlib import Path
@@ -106,6 +107,7 @@ def open_app(
         return session, traces
 
     app = Debugger(start, Call(paths, options.typed(context, without=NOT_COPIED)))
+    app.signals = signal.SIGINT, signal.SIGTERM, signal.SIGHUP
     if headless:
         context.exit(_headless(app, keys, size, screenshot))
     app.run()
@@ -141,6 +143,8 @@ def _headless(app: Debugger, keys: str, size: str, screenshot: Path | None) -> i
     )
     if app.failure:
         raise app.failure
+    if app.return_code:
+        return app.return_code
     say(capture.text)
     if screenshot:
         files.save({screenshot: capture.svg}, overwrite=True)

@@ -49,6 +49,8 @@ class Debugger(App[None]):
         self.opening: Sequence[Stage | None] = (None, None)
         # Someone who only opens a file has not asked for its code to run.
         self.wary = True
+        # The signals that end it in good order. They are for the owner of the process to give.
+        self.signals: Sequence[int] = ()
         self.session: Session | None = None
         self.workbench: Workbench | None = None
         self.watched: Watch | None = None
@@ -63,12 +65,13 @@ class Debugger(App[None]):
     def on_mount(self) -> None:
         self.theme = self.theme if self.theme != "textual-dark" else "tokyo-night"
         self.views.after_paint(lambda: self.views.submit("open", self._start, self._started))
-        for number in () if self.is_headless else (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-            asyncio.get_running_loop().add_signal_handler(number, self._signalled, number)
+        for number in self.signals:
+            if signal.getsignal(number) != signal.SIG_IGN:
+                asyncio.get_running_loop().add_signal_handler(number, self._signalled, number)
 
     def _signalled(self, number: int) -> None:
         """Textual waits until its last words are written, so they need somewhere to go."""
-        if sys.__stderr__ and not os.isatty(0):
+        if sys.__stderr__ and not (self.is_headless or os.isatty(0)):
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.__stderr__.fileno())
         self.exit(return_code=SIGNALLED + number)
 

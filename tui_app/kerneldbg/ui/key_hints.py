@@ -15,6 +15,8 @@ SPARE = ("C", "o", "t", "a", "/", "s", "l", "p", "r", "e", "f", "b")
 class KeyHints(Painted):
     def __init__(self, actions: Sequence[Action]) -> None:
         super().__init__()
+        # Textual would paint all that can be clicked alike, keys and labels.
+        self.auto_links = False
         self._actions = [each for each in actions if each.label]
 
     def render(self) -> Text:
