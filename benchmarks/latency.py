@@ -111,7 +111,7 @@ def step(bench: Bench) -> Iterator[Ratio]:
     with Terminal(*KERNELDBG, bench.write(_derivation(count + 2, 32))) as terminal:
         terminal.until("✓ every stage")
         yield ratio("idle", terminal.steps(count))
-    with Terminal(*KERNELDBG, bench.write(_derivation(count + 2, 4096))) as terminal:
+    with Terminal(*KERNELDBG, bench.write(_derivation(count + 2, 8192))) as terminal:
         terminal.until(TITLE.format(1))
         terminal.press("r")
         terminal.until(r"[1-9][\d,]* compared")

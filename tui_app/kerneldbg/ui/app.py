@@ -57,7 +57,8 @@ class Debugger(App[None]):
         # Why the app could not start or go on, if it could not.
         self.failure: Exception | None = None
         # Compiling and running go on in one thread, and reading and lowering in another.
-        self.checks, self.views = Jobs(self), Jobs(self)
+        # The linked pane has a third, so that the next stage never waits for its compiling.
+        self.checks, self.views, self.links = self.threads = Jobs(self), Jobs(self), Jobs(self)
 
     def compose(self) -> ComposeResult:
         yield Static("kerneldbg\n\nopening…", id="splash")
@@ -89,8 +90,8 @@ class Debugger(App[None]):
         self.panic()
 
     def on_unmount(self) -> None:
-        self.checks.stop()
-        self.views.stop()
+        for each in self.threads:
+            each.stop()
         if self.session:
             self.session.cancel()
             self.session.close()
@@ -98,7 +99,7 @@ class Debugger(App[None]):
     @property
     def busy(self) -> bool:
         starting = self.workbench is not None and not self.workbench.ready
-        return bool(self.checks.undelivered or self.views.undelivered or starting)
+        return starting or any(each.undelivered for each in self.threads)
 
     def on_finished(self, message: Finished) -> None:
         try:

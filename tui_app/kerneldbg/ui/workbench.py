@@ -154,10 +154,11 @@ class Workbench(Screen[None]):
             self.update()
 
     def at_rest(self, change: Callable[[], None]) -> None:
-        """Either thread may hold a stage that is about to go, so both come to rest first."""
+        """Any thread may hold a stage that is about to go, so all come to rest first."""
         self.checking.cancel()
         key = str(id(change))
-        self.debugger.checks.after(key, lambda: self.debugger.views.after(key, change))
+        checks, views, links = self.debugger.threads
+        checks.after(key, lambda: links.after(key, lambda: views.after(key, change)))
 
     def relink(self) -> None:
         trace, stage, form, metadata = self.trace, self.stage, self.form, self.metadata
@@ -171,7 +172,7 @@ class Workbench(Screen[None]):
             name, listing = self.session.linked(trace, stage, form)
             return name, Comparison.of(None, listing, metadata)
 
-        self.debugger.views.submit("linked", make, lambda made: self.panes.show_linked(*made))
+        self.debugger.links.submit("linked", make, lambda made: self.panes.show_linked(*made))
 
     def update(self) -> None:
         """Brings every pane up to date with the results so far."""
