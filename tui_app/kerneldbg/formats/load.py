@@ -73,6 +73,8 @@ def read(source: Source, options: ReadOptions) -> list[Trace]:
         raise InputError(f"{source.name}: {blank or 'the file is empty'}")
     if reader := reader_for(source):
         return reader.read(source, options)
+    if source.head.startswith("BC\N{REPLACEMENT CHARACTER}"):
+        raise InputError(f"{source.name}: it is LLVM bitcode; `llvm-dis` turns it into text")
     known = ", ".join(reader.description for reader in READERS)
     raise InputError(f"{source.name}: line 1: not a format that kerneldbg reads ({known})")
 
