@@ -17,7 +17,7 @@ from functools import cached_property
 from typing import Literal
 
 from kerneldbg.ir.indexes import Interval, Ranges, interval
-from kerneldbg.ir.nodes import Axis, Const, Node, Read, Var
+from kerneldbg.ir.nodes import Axis, Const, Node, Read, Var, reads
 from kerneldbg.ir.numbers import INDEX, Format
 from kerneldbg.ir.program import Program, Tensor
 
@@ -240,6 +240,12 @@ def statements(block: Block) -> Iterator[Statement]:
         yield statement
         for inner in statement.blocks:
             yield from statements(inner)
+
+
+def accesses(statement: Statement) -> list[Read]:
+    """What it reads and writes, apart from its blocks."""
+    found = [read for value in statement.values for read in reads(value)]
+    return [*found, statement.target] if isinstance(statement, Store) else found
 
 
 def bound_names(nest: Nest) -> set[str]:

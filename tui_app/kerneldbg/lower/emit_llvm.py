@@ -1,8 +1,8 @@
 from dataclasses import dataclass
 
-from kerneldbg.ir.loops import For, Kernel, Nest, Store, statements, task_bounds
+from kerneldbg.ir.loops import For, Kernel, Nest, accesses, statements, task_bounds
 from kerneldbg.ir.module import Launch, Module
-from kerneldbg.ir.nodes import Axis, reads
+from kerneldbg.ir.nodes import Axis
 from kerneldbg.lower import cost
 from kerneldbg.lower.base import Pass
 from kerneldbg.lower.llvm.builder import FunctionBuilder, ModuleBuilder, symbol
@@ -30,8 +30,7 @@ class EmitLlvm(Pass):
 def _function(builder: FunctionBuilder, nest: Nest, kernel: Kernel) -> Launch:
     used = {nest.tensor}
     for statement in statements(nest.body):
-        used |= {read.tensor for value in statement.values for read in reads(value)}
-        used |= {statement.target.tensor} if isinstance(statement, Store) else set()
+        used |= {access.tensor for access in accesses(statement)}
     buffers = {b.name: (b, builder.fresh("ptr", b.name)) for b in kernel.buffers if b.name in used}
     tuned = any(
         value.lanes > 1 for statement in statements(nest.body) for value in statement.values

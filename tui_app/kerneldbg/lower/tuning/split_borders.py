@@ -2,8 +2,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from kerneldbg.ir.indexes import Linear, Ranges, is_static
-from kerneldbg.ir.loops import Block, For, If, Kernel, Store
-from kerneldbg.ir.nodes import Lanes, Node, Op, Read, op, reads, variables
+from kerneldbg.ir.loops import Block, For, If, Kernel, accesses
+from kerneldbg.ir.nodes import Lanes, Node, Op, Read, op, variables
 from kerneldbg.lower.base import Pass
 from kerneldbg.lower.tuning.nests import conjunction, loops_in, map_accesses, tests
 
@@ -42,9 +42,7 @@ def _split(block: Block, ranges: Ranges) -> Block:
 
 def _masks(block: Block, ranges: Ranges) -> Iterator[tuple[Node, Ranges]]:
     for statement in block:
-        accesses = [read for value in statement.values for read in reads(value)]
-        accesses += [statement.target] if isinstance(statement, Store) else []
-        yield from ((test, ranges) for access in accesses for test in tests(access.mask))
+        yield from ((test, ranges) for access in accesses(statement) for test in tests(access.mask))
         for inner in statement.blocks:
             yield from _masks(
                 inner, statement.inside(ranges) if isinstance(statement, For) else ranges

@@ -11,6 +11,7 @@ from kerneldbg.ir.loops import (
     Nest,
     Statement,
     Store,
+    accesses,
     bound_names,
     map_statements,
     map_values,
@@ -69,15 +70,10 @@ def _with(block: Block, name: str, value: int) -> Block:
     return map_values(block, lambda node, _: substitute(node, {name: index(value)}), {})
 
 
-def _accesses(statement: Statement) -> list[Read]:
-    found = [read for value in statement.values for read in reads(value)]
-    return [*found, statement.target] if isinstance(statement, Store) else found
-
-
 def _registers(nest: Nest, kernel: Kernel) -> set[str]:
     """The local buffers that are only ever accessed at fixed places, and all at one width."""
     widths: dict[str, set[int | None]] = {}
-    for access in (each for statement in statements(nest.body) for each in _accesses(statement)):
+    for access in (each for statement in statements(nest.body) for each in accesses(statement)):
         fixed = all(isinstance(each, Const) for each in access.children)
         widths.setdefault(access.tensor, set()).add(access.width if fixed else None)
     return {

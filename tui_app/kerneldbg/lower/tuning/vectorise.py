@@ -2,8 +2,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from kerneldbg.ir.indexes import Linear
-from kerneldbg.ir.loops import Assign, For, Kernel, Statement, Store
-from kerneldbg.ir.nodes import Const, Lanes, LaneSum, Node, Op, Read, Var, reads, variables
+from kerneldbg.ir.loops import Assign, For, Kernel, Statement, Store, accesses
+from kerneldbg.ir.nodes import Const, Lanes, LaneSum, Node, Op, Read, Var, variables
 from kerneldbg.lower.base import TargetPass
 from kerneldbg.lower.tuning.model import lanes_for
 from kerneldbg.lower.tuning.nests import stride
@@ -60,11 +60,9 @@ class Vectorise(TargetPass):
 def _is_tile(loop: For, kernel: Kernel) -> bool:
     """Whether it moves whole vectors to or from a local buffer."""
     (statement,) = loop.body
-    accesses = [statement.target] if isinstance(statement, Store) else []
-    accesses += [read for value in statement.values for read in reads(value)]
     return any(
         kernel[each.tensor].role == "local" and stride(each, loop.name, kernel) == 1
-        for each in accesses
+        for each in accesses(statement)
     )
 
 
