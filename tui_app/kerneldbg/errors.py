@@ -26,7 +26,11 @@ class NotRunnableError(KerneldbgError):
 
 
 class CrashError(KerneldbgError):
-    """Native code or a pass died, or ran out of time."""
+    """Native code or a pass died."""
+
+
+class TimedOutError(CrashError):
+    """Native code was still running at its time limit. Trying it another way would only wait."""
 
 
 class CancelledError(KerneldbgError):

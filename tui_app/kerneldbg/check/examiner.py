@@ -15,7 +15,7 @@ from kerneldbg.check.settings import Settings
 from kerneldbg.check.sort_faults import sort_findings
 from kerneldbg.check.speed import Speed, flops
 from kerneldbg.check.trial import Executable, Observer, Trial
-from kerneldbg.errors import CrashError, InvalidError, NotRunnableError
+from kerneldbg.errors import CrashError, InvalidError, NotRunnableError, TimedOutError
 from kerneldbg.ir.module import Module, Recording
 from kerneldbg.ir.program import Program
 from kerneldbg.lower.pipeline import legalise
@@ -63,9 +63,9 @@ class Examiner:
         # A user's expression runs through the pipeline, for speed. If that is at fault, it is ours.
         try:
             return self._trials(stage, self.compiled(code, True), run, observer)
+        except TimedOutError:
+            raise
         except (OwnFaultError, CrashError, InvalidError) as fault:
-            if "timed out" in str(fault):
-                raise
             result = self._trials(stage, self.compiled(code, False), run, observer)
             finding = (
                 f"kerneldbg's own pipeline fails on {stage.name}, "

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from multiprocessing.reduction import send_handle
 
 from kerneldbg import limits
-from kerneldbg.errors import CrashError, InvalidError, NotRunnableError
+from kerneldbg.errors import InvalidError, NotRunnableError, TimedOutError
 from kerneldbg.ir.module import Launch, Module
 from kerneldbg.native import tasks
 from kerneldbg.native.child import Child
@@ -130,7 +130,7 @@ class Runner:
             failure = child.death() if isinstance(error, ConnectionError) else error
             self.close()
             if isinstance(error, TimeoutError):
-                raise CrashError(
+                raise TimedOutError(
                     f"timed out: still running after {limit:.3g} s (--timeout)"
                 ) from None
             raise failure from None
