@@ -26,6 +26,7 @@ ROWS = {
     "sort": (peers.sort, ()),
     "check-full": (costs.check_full, ()),
     "memory": (costs.memory, ()),
+    "log-memory": (costs.log_memory, ("iree", "iree.compiler")),
     "scaling": (costs.scaling, ()),
     "compile": (costs.compile_time, ()),
     "first-frame": (latency.first_frame, ()),

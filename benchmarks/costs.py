@@ -29,6 +29,10 @@ OPTIMISING = (
     "reorder-loops", "tile-registers", "tile-cache", "pack-operands", "vectorise",
     "split-borders", "unroll", "fuse-multiply-add", "parallelise",
 )  # fmt: skip
+LOG_FLAGS = (
+    "--iree-hal-target-device=local", "--iree-hal-local-target-device-backends=llvm-cpu",
+    "--iree-llvmcpu-target-cpu=host", "--mlir-disable-threading", "--mlir-print-ir-after-all",
+)  # fmt: skip
 SAMPLE_SECONDS = 0.02
 IMPORT_TEXTUAL = (
     "import time; t = time.perf_counter(); import textual.app; print(time.perf_counter() - t)"
@@ -56,27 +60,39 @@ def check_full(bench: Bench) -> Iterator[Ratio]:
 
 
 def memory(bench: Bench) -> Iterator[Ratio]:
-    """PSS counts a page that the debugger and its worker share once."""
+    b, m, n, k = sizes = bench.size(*kernels.MATMUL)
+    data = b * (m * k + n * k + 4 * m * n) / 2**20
+    for name, peak in _peaks("run", bench.write(kernels.fp8_matmul(*sizes))).items():
+        yield Ratio(f"peak PSS, {name}", peak, "inputs and output", data, 1.5, True, "MiB")
+
+
+def log_memory(bench: Bench) -> Iterator[Ratio]:
+    """Checks every stage of IREE's log for a model. Half its layers meet a known fp8 fault."""
+    source, log = bench.write(kernels.model(bench.size(20, 2))), bench.folder / "model.log"
+    command = [sys.executable, "-m", "iree.compiler.tools.scripts.iree_compile", *LOG_FLAGS]
+    with log.open("w") as dumps:
+        subprocess.run([*command, source], stdout=subprocess.DEVNULL, stderr=dumps, check=True)
+    size = log.stat().st_size / 1e6
+    for name, peak in _peaks("check", str(log), statuses=(0, 1)).items():
+        yield Ratio(f"peak PSS, {name}", peak * 2**20 / 1e6, "the log", size, 1.5, True, "MB")
+
+
+def _peaks(*arguments: str, statuses: tuple[int, ...] = (0,)) -> dict[str, float]:
+    """In MiB. PSS counts a page that the debugger and its worker share once."""
     if not Path("/proc/self/smaps_rollup").exists():
         raise SkippedError("this system does not report PSS")
-    b, m, n, k = sizes = bench.size(*kernels.MATMUL)
-    command = [*KERNELDBG, "run", bench.write(kernels.fp8_matmul(*sizes))]
     # The first leaves out pages of library files, LLVM's above all, which the system can drop.
     kinds = {"allocated": "Pss_Anon|Pss_Shmem", "with library code": "Pss"}
     peaks = dict.fromkeys(kinds, 0)
-    with subprocess.Popen(command, stdout=subprocess.DEVNULL) as process:
+    with subprocess.Popen([*KERNELDBG, *arguments], stdout=subprocess.DEVNULL) as process:
         while process.poll() is None:
             peaks = {
                 name: max(peak, _pss(process.pid, kinds[name])) for name, peak in peaks.items()
             }
             time.sleep(SAMPLE_SECONDS)
-    if process.returncode:
-        raise FailedError(f"kerneldbg run exited {process.returncode}")
-    data = b * (m * k + n * k + 4 * m * n)
-    for name, peak in peaks.items():
-        yield Ratio(
-            f"peak PSS, {name}", peak / 2**20, "inputs and output", data / 2**20, 1.5, True, "MiB"
-        )
+    if process.returncode not in statuses:
+        raise FailedError(f"kerneldbg {arguments[0]} exited {process.returncode}")
+    return {name: peak / 2**20 for name, peak in peaks.items()}
 
 
 def _pss(process: int, kinds: str) -> int:
@@ -114,7 +130,8 @@ def compile_time(bench: Bench) -> Iterator[Ratio]:
     for program in programs[:: bench.size(1, 24)]:
         started = time.perf_counter()
         module = Pipeline().compile(program)
-        linker.link(module.text, [launch.symbol for launch in module.launches], optimised=True)
+        symbols = [launch.symbol for launch in module.launches]
+        linker.link(module.text, symbols, optimised=True, quick=False)
         times.append(time.perf_counter() - started)
     command = [sys.executable, "-c", IMPORT_TEXTUAL]
     theirs = min(float(subprocess.check_output(command)) for _ in range(bench.repeat))

@@ -1,5 +1,7 @@
 """The kernels that are measured, and data on which any order of summation gives one answer."""
 
+import itertools
+
 import ml_dtypes
 import numpy as np
 
@@ -73,3 +75,33 @@ def conversion(source: str, target: str, count: int) -> str:
 
 def ordering(function: str, element: str, shape: tuple[int, ...]) -> str:
     return f"X: {element}{list(shape)}\nY = {function}(X, axis=-1)\n"
+
+
+def model(layers: int, rows: int = 100) -> str:
+    """A perceptron with fp8 biases. Its layers differ in shape, so each is a dispatch apart."""
+    widths = [24 + 8 * (7 * n % 11) + n for n in range(layers + 1)]
+    maps = ", ".join(f"affine_map<(i, j) -> ({axes})>" for axes in ("i, j", "j", "i, j"))
+    parameters, body = [f"%x0: tensor<{rows}x{widths[0]}xf32>"], ""
+    for n, (depth, width) in enumerate(itertools.pairwise(widths)):
+        narrow = "f8E4M3FN" if n % 2 else "f8E5M2"
+        x, y = (f"tensor<{rows}x{columns}xf32>" for columns in (depth, width))
+        weights, bias = f"tensor<{depth}x{width}xf32>", f"tensor<{width}x{narrow}>"
+        parameters += [f"%w{n}: {weights}", f"%b{n}: {bias}"]
+        body += f"""
+  %empty{n} = tensor.empty() : {y}
+  %zeros{n} = linalg.fill ins(%zero : f32) outs(%empty{n} : {y}) -> {y}
+  %sum{n} = linalg.matmul ins(%x{n}, %w{n} : {x}, {weights}) outs(%zeros{n} : {y}) -> {y}
+  %x{n + 1} = linalg.generic {{indexing_maps = [{maps}], iterator_types = ["parallel", "parallel"]}}
+      ins(%sum{n}, %b{n} : {y}, {bias}) outs(%empty{n} : {y}) {{
+  ^bb0(%product: f32, %code: {narrow}, %unused: f32):
+    %bias = arith.extf %code : {narrow} to f32
+    %biased = arith.addf %product, %bias : f32
+    %rectified = arith.maximumf %biased, %zero : f32
+    linalg.yield %rectified : f32
+  }} -> {y}"""
+    return f"""
+func.func @main({", ".join(parameters)}) -> {y} {{
+  %zero = arith.constant 0.0 : f32{body}
+  return %x{layers} : {y}
+}}
+"""

@@ -1,8 +1,15 @@
 """The failures that a user is meant to read. Any other exception is a fault of ours."""
 
+import copy
+from typing import Self
+
 
 class KerneldbgError(Exception):
     """Its text is a complete message."""
+
+    def detached(self) -> Self:
+        """A copy to keep or to raise again, which holds none of the frames that led to it."""
+        return copy.copy(self)
 
 
 class InputError(KerneldbgError):

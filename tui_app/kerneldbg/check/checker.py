@@ -19,8 +19,9 @@ from kerneldbg.native.runner import Runner
 from kerneldbg.trace.stage import Stage
 from kerneldbg.trace.trace import Trace
 
-# A log's functions take turns, so a few references are kept, if their tensors are small.
-KEPT_REFERENCES, KEPT_BYTES = 8, 4 << 20
+# A log's functions take turns, so their references are kept while they are small. Inputs,
+# expected values and baselines come to about twenty times the bytes of the tensors.
+KEPT_BYTES, LEAST_BYTES = 3 << 20, 48 << 10
 
 
 class Checker:
@@ -89,13 +90,20 @@ class Checker:
     def _examiner(self, trace: Trace, reference: Stage) -> Examiner:
         examiner = self._examiners.pop(reference, None)
         if not examiner or examiner.settings is not self.settings:
-            small = [
-                (s, each) for s, each in self._examiners.items() if each.oracle.bytes <= KEPT_BYTES
-            ]
-            self._examiners = dict(small[-KEPT_REFERENCES:])
+            self._make_room()
             examiner = self._new_examiner(trace, reference)
         self._examiners[reference] = examiner
         return examiner
+
+    def _make_room(self) -> None:
+        """Before a new reference allocates, so that two large ones are never held at once."""
+        sizes = {s: max(each.oracle.bytes, LEAST_BYTES) for s, each in self._examiners.items()}
+        room = KEPT_BYTES
+        for stage, size in reversed(sizes.items()):
+            if size > room:
+                del self._examiners[stage]
+            else:
+                room -= size
 
     def _new_examiner(self, trace: Trace, reference: Stage) -> Examiner:
         def using(oracle: Oracle) -> Examiner:

@@ -3,6 +3,7 @@
 One input is probed at a time. In a reduction the rest of it is zero, so each code is one term.
 """
 
+import functools
 import math
 from collections.abc import Iterator, Sequence
 
@@ -10,7 +11,7 @@ import numpy as np
 
 from kerneldbg.check.arrays import decode, encode
 from kerneldbg.check.inputs import Inputs, Kind, Probe, generate, integers
-from kerneldbg.check.reference import coordinates, locate, position
+from kerneldbg.check.reference import coordinates, locate, position, work
 from kerneldbg.ir.indexes import scoped
 from kerneldbg.ir.nodes import CONVERSIONS, Op, Read, Reduce, variables
 from kerneldbg.ir.numbers import Format
@@ -18,7 +19,8 @@ from kerneldbg.ir.program import Compute, Program, Tensor
 from kerneldbg.native.shared import Array, SharedArray, storage_dtype
 
 MOST_CALLS = 1 << 16
-MOST_ELEMENTS = 1 << 22
+# Further calls stop at so many elements in one input, and so much in all the probes together.
+MOST_ELEMENTS, ALL_ELEMENTS, ALL_TERMS = 1 << 22, 1 << 24, 1 << 28
 # How many codes or boundaries of a format are tried when not all can be.
 SOME, MOST = 256, 1 << 16
 TAME = 2.0**24
@@ -71,10 +73,15 @@ def edge_inputs(
 ) -> Iterator[Inputs]:
     """Without `program` the kernel is taken to be elementwise."""
     reduces = program is not None and any(isinstance(node, Reduce) for node in program.nodes())
-    affordable = max(1, min(MOST_CALLS, MOST_ELEMENTS // max(1, *(each.size for each in tensors))))
-    for probed in tensors:
-        if probed.size == 0 or (reduces and not probed.type.is_narrow and not targets):
-            continue
+    chosen = [t for t in tensors if t.size and (t.type.is_narrow or targets or not reduces)]
+    affordable = _affordable_calls(tensors, program, len(chosen))
+
+    # Every probe has the same values in the other inputs, or a model's would fill the memory.
+    @functools.cache
+    def background(number: int, calls: int) -> SharedArray:
+        return generate(tensors[number], calls, [integers(1)], [seed, number])
+
+    for probed in chosen:
         bits = edge_bits(probed.type, targets, SOME // 2 if reduces else MOST)
         sites, seen_at = _sites(probed, program, len(bits), affordable, seed)
         with np.errstate(all="ignore"):
@@ -88,7 +95,7 @@ def edge_inputs(
             group = group[:: -(-len(group) // (calls * len(sites)))]
             call, site = np.divmod(np.arange(len(group)), len(sites))
             arrays = {
-                each.name: generate(each, calls, [integers(1)], [seed, number])
+                each.name: background(number, calls)
                 for number, each in enumerate(tensors)
                 if each is not probed
             }
@@ -96,6 +103,16 @@ def edge_inputs(
             arrays[probed.name].array.reshape(calls, -1)[call, sites[site]] = group
             focus = {name: call * size + at[site] for name, (size, at) in seen_at.items()}
             yield Inputs(kind, arrays, calls, focus, Probe(probed.name, probed.type, group))
+
+
+def _affordable_calls(tensors: Sequence[Tensor], program: Program | None, probes: int) -> int:
+    sizes, terms = [each.size for each in tensors], work(program) if program else 0
+    budgets = (
+        (MOST_ELEMENTS, max(sizes, default=0)),
+        (ALL_ELEMENTS, probes * sum(sizes)),
+        (ALL_TERMS, probes * terms),
+    )
+    return max(1, min(MOST_CALLS, *(budget // max(cost, 1) for budget, cost in budgets)))
 
 
 def _sites(

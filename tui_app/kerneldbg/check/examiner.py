@@ -1,10 +1,11 @@
 """Examines stages against one reference: chooses the coverage, and makes sure of the blame."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, MutableMapping
 from dataclasses import replace
 
 import numpy as np
 
+from kerneldbg.caches import recent
 from kerneldbg.check import exactness, interface
 from kerneldbg.check.diagnosis import Observation, diagnosed, narrow_formats
 from kerneldbg.check.inputs import Inputs
@@ -29,6 +30,7 @@ WHOLE_SECONDS, LOWERED_WHOLE_SECONDS = 0.5, 0.03
 BASELINE_SECONDS = 20
 # Someone else's code cannot be run in part, so past this it is run only on request.
 FOREIGN_SECONDS = 5
+SEEN_BYTES = 256 << 10
 
 Outputs = dict[str, SharedArray]
 
@@ -47,7 +49,9 @@ class Examiner:
         self._reference, self._runner = reference, runner
         self._baselines: dict[tuple[Inputs, bool], Outputs] = {}
         self._outputs: dict[tuple[object, ...], SharedArray] = {}
-        self._seen: dict[tuple[int, bool], Result] = {}
+        self._seen: MutableMapping[tuple[int, bool], Result] = recent(
+            lambda each: each.bytes, SEEN_BYTES
+        )
 
     def judge(
         self, stage: Stage, code: Code, run: bool = False, observer: Observer | None = None

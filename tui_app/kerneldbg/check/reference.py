@@ -19,7 +19,8 @@ from kerneldbg.ir.ordering import Sort, View
 from kerneldbg.ir.program import Compute, Input, Layout, Program, Tensor
 from kerneldbg.native.shared import Array, storage_dtype
 
-CHUNK = 1 << 18
+# How many terms a reduction takes at once. In a long chain each holds its own, so takes fewer.
+CHUNK, SHORT_CHAIN = 1 << 18, 4
 # The variable that counts calls of the kernel. No axis can have this name.
 CALL = "#"
 
@@ -39,6 +40,8 @@ class Reference:
         self.program, self._inputs, self._cancel = program, inputs, cancel
         self._arithmetic = arithmetic or Declared()
         self._known: dict[str, tuple[Array, Value]] = {}
+        reductions = sum(each.terms > 1 for each in program.computes)
+        self._chunk = CHUNK * SHORT_CHAIN // max(reductions, SHORT_CHAIN)
 
     def at(self, name: str, positions: Array) -> Value:
         """`positions` count elements in row-major order, through all calls."""
@@ -143,8 +146,8 @@ class Reference:
         flat = {
             name: np.broadcast_to(values, shape).reshape(-1, 1) for name, values in scope.items()
         }
-        count, columns = math.prod(shape), max(min(node.terms, CHUNK), 1)
-        rows, results = CHUNK // columns, []
+        count, columns = math.prod(shape), max(min(node.terms, self._chunk), 1)
+        rows, results = self._chunk // columns, []
         for row in range(0, max(count, 1), rows):
             outer = {name: values[row : row + rows] for name, values in flat.items()}
             height = len(outer[CALL])

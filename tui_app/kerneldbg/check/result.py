@@ -95,6 +95,11 @@ class Evidence:
         return replace(self, **columns)
 
     @property
+    def bytes(self) -> int:
+        arrays = (self.positions, self.expected, self.actual, self.wrong, self.everywhere)
+        return sum(each.nbytes for each in arrays if each is not None)
+
+    @property
     def counts(self) -> tuple[int, int]:
         """How many distinct elements were compared, and how many of them are wrong."""
         if self.everywhere is not None:
@@ -150,6 +155,15 @@ class Result:
     @property
     def fails(self) -> bool:
         return self.status in FAILING
+
+    @property
+    def bytes(self) -> int:
+        """Of its outputs. The rest is small."""
+        return self.evidence.bytes if self.evidence else 0
+
+    def repeats(self, other: Result) -> bool:
+        """Whether it is wrong in the very way that `other` is. Text lets NaN equal NaN."""
+        return self.witness is not None and str(self.witness) == str(other.witness)
 
     @property
     def coverage(self) -> str:

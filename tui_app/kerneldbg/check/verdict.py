@@ -93,8 +93,7 @@ class Report:
     def _inherits(self, stage: Stage) -> bool:
         """Whether a log's stage is wrong in the very way that its function already was."""
         before = self.trace.earlier(stage) if stage.function else None
-        witness = self.own(stage).witness
-        return bool(before and witness) and str(witness) == str(before and self.own(before).witness)
+        return before is not None and self.own(stage).repeats(self.own(before))
 
     def _blame(self) -> list[str]:
         bad = self.first_bad

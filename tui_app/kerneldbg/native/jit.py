@@ -1,12 +1,17 @@
 """Parsing, optimising and linking LLVM IR. LLVM may abort, so only child processes call these."""
 
 import itertools
+import mmap
 from collections.abc import Iterable
+from dataclasses import dataclass
 
 import llvmlite.binding as llvm
 
 from kerneldbg.errors import InvalidError, NotRunnableError
 from kerneldbg.native.target import Target, host
+
+# Code, constants and data each start a page of their own.
+SECTION_PAGES = 3
 
 
 def parse(text: str, target: Target) -> llvm.ModuleRef:
@@ -36,6 +41,15 @@ def optimise(module: llvm.ModuleRef, target: Target) -> None:
     builder.getModulePassManager().run(module, builder)
 
 
+@dataclass(frozen=True)
+class Library:
+    """The addresses of its symbols last as long as it does."""
+
+    addresses: llvm.ResourceTracker
+    # Roughly the bytes that keeping it takes, its text included.
+    size: int
+
+
 class Linker:
     """Compiles modules for the host. Unlike MCJIT, LLJIT reports a symbol that it cannot find."""
 
@@ -43,18 +57,16 @@ class Linker:
         self._jit = llvm.create_lljit_compiler(host().machine(), suppress_errors=True)
         self._names = itertools.count()
 
-    def link(
-        self, text: str, symbols: Iterable[str], optimised: bool, quick: bool
-    ) -> llvm.ResourceTracker:
-        """The result maps symbols to addresses, which last as long as it does."""
+    def link(self, text: str, symbols: Iterable[str], optimised: bool, quick: bool) -> Library:
         module = parse(text, host())
         if optimised:
             optimise(module, host())
-        library = llvm.JITLibraryBuilder().add_object_img(host().machine(quick).emit_object(module))
-        library.add_current_process()
+        code = host().machine(quick).emit_object(module)
+        library = llvm.JITLibraryBuilder().add_object_img(code).add_current_process()
         for symbol in symbols:
             library.export_symbol(symbol)
         try:
-            return library.link(self._jit, f"stage{next(self._names)}")
+            addresses = library.link(self._jit, f"stage{next(self._names)}")
         except RuntimeError as error:
             raise NotRunnableError(f"it does not link: {str(error).strip()}") from None
+        return Library(addresses, len(text) + len(code) + SECTION_PAGES * mmap.PAGESIZE)

@@ -15,7 +15,7 @@ from kerneldbg.native import tasks
 from kerneldbg.native.child import Child
 from kerneldbg.native.fingerprints import fingerprints
 from kerneldbg.native.protocol import Box, Memory, Progress, Request, Step, Timing
-from kerneldbg.native.shared import SharedArray
+from kerneldbg.native.shared import SharedArray, allow_many_arrays
 
 BASE_SECONDS = 20
 # How many times its estimate a run may take before it counts as hung.
@@ -49,6 +49,7 @@ class Runner:
     def __init__(self, resources: Resources | None = None) -> None:
         self.resources = resources or Resources()
         self.cancel = threading.Event()
+        allow_many_arrays()
         self._child: Child | None = None
         self._sent: dict[int, weakref.ref[SharedArray]] = {}
 

@@ -4,6 +4,7 @@ import itertools
 import math
 import mmap
 import os
+import resource
 import tempfile
 import weakref
 from typing import IO, Any
@@ -16,6 +17,8 @@ from kerneldbg.ir.numbers import Format
 from kerneldbg.native.protocol import placement
 
 Array = NDArray[Any]
+# The most that macOS grants.
+MOST_FILES = 10_240
 _keys = itertools.count()
 
 
@@ -56,6 +59,14 @@ class SharedArray:
 
     def save(self, file: IO[bytes]) -> None:
         np.save(file, self.array[0])
+
+
+def allow_many_arrays() -> None:
+    """Each takes two descriptors, and a model has hundreds of tensors. Children inherit this."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    wanted = MOST_FILES if hard == resource.RLIM_INFINITY else min(MOST_FILES, hard)
+    if 0 <= soft < wanted:
+        resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))
 
 
 def _unlinked_file() -> int:

@@ -1,7 +1,6 @@
 """The process in which native code runs."""
 
 import ctypes
-import functools
 import math
 import os
 import resource
@@ -12,6 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 from multiprocessing.connection import Connection
 from multiprocessing.reduction import recv_handle
 
+from kerneldbg.caches import release_freed, remembering
 from kerneldbg.errors import CrashError, KerneldbgError, NotRunnableError
 from kerneldbg.native.child import connect_to_parent
 from kerneldbg.native.jit import Linker
@@ -22,6 +22,7 @@ from kerneldbg.native.store import Kept, Store
 # Beyond this a new temporary starts as zeros, which come free, unless its code is under suspicion.
 POISONED_BYTES = 16 << 20
 STACK_BYTES = 256 << 20
+LIBRARY_BYTES, LONG_TEXT = 8 << 20, 100_000
 
 Regions = dict[str, Region]
 
@@ -30,7 +31,7 @@ class Worker:
     def __init__(self, connection: Connection) -> None:
         self._connection = connection
         self._sending = threading.Lock()
-        self._link = functools.lru_cache(maxsize=256)(Linker().link)
+        self._link = remembering(Linker().link, lambda library: library.size, LIBRARY_BYTES)
         self._store = Store()
         self._files: dict[int, int] = {}
         self._mapped: dict[tuple[int, str], Region] = {}
@@ -45,6 +46,8 @@ class Worker:
                 self._send(error)
             except (MemoryError, OSError) as error:
                 self._send(NotRunnableError(f"the worker is out of memory: {error}"))
+            if len(request.text) > LONG_TEXT:
+                release_freed()
 
     def _send(self, message: object) -> None:
         with self._sending:
@@ -74,7 +77,7 @@ class Worker:
         watched = {region: name for regions in threads for name, region in regions.items()}
         for region in watched:
             region.arm()
-        functions = [_function(library[step.symbol], step) for step in request.steps]
+        functions = [_function(library.addresses[step.symbol], step) for step in request.steps]
 
         best = math.inf
         seconds = {name: kept.seconds for name, kept in recalled.items()}

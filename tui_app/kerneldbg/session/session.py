@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 
+from kerneldbg.caches import release_freed
 from kerneldbg.check.checker import Checker
 from kerneldbg.check.execute import Execution, execute
 from kerneldbg.check.given import fit_all
@@ -24,8 +25,8 @@ from kerneldbg.trace.trace import Trace
 
 # How many cases each checker takes in one step of `advance`.
 BATCH = 3
-# Past this, the right stages of a log keep their outputs only when the user runs them.
-EVIDENCE_BYTES = 24 << 20
+# Past this, a stage of a log keeps its outputs only if it goes newly wrong or the user runs it.
+EVIDENCE_BYTES = 16 << 20
 HELD = Result(
     "not_run",
     "it is code from a file, which opening never runs; r runs it",
@@ -121,12 +122,19 @@ class Session(Lowerings):
                 self.check(trace, original)
             return self.own_results.get(original) or self.results[original]
         result = self.checker.check(trace, stage, run, observer)
-        if stage.function and result.evidence and not (run or result.fails):
-            self._evidence_bytes += sum(
-                getattr(each, "nbytes", 0) for each in vars(result.evidence).values()
-            )
-            if self._evidence_bytes > EVIDENCE_BYTES:
-                return replace(result, evidence=None)
+        return self._lightened(trace, stage, result) if stage.function and not run else result
+
+    def _lightened(self, trace: Trace, stage: Stage, result: Result) -> Result:
+        release_freed()
+        self._evidence_bytes += result.bytes
+        if self._evidence_bytes <= EVIDENCE_BYTES:
+            return result
+        if not result.fails:
+            return replace(result, evidence=None)
+        earlier = trace.earlier(stage)
+        if earlier and result.repeats(before := self.report(trace).own(earlier)):
+            # A witness holds its inputs, which are made anew when its reference has been dropped.
+            return replace(result, evidence=None, witness=before.witness)
         return result
 
     def _must_hold(self, trace: Trace, stage: Stage) -> bool:

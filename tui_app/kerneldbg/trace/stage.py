@@ -100,6 +100,6 @@ def failing(error: KerneldbgError) -> Callable[[], NoReturn]:
     """The `build` of a stage that has no code."""
 
     def build() -> NoReturn:
-        raise error.with_traceback(None)
+        raise error.detached()
 
     return build

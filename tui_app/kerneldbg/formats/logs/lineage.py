@@ -3,8 +3,8 @@
 import re
 import threading
 from dataclasses import dataclass, replace
-from functools import lru_cache
 
+from kerneldbg.caches import remembering
 from kerneldbg.errors import InvalidError, NotRunnableError
 from kerneldbg.formats.llvm.syntax import definitions, signature
 from kerneldbg.formats.logs.history import Version
@@ -14,7 +14,8 @@ from kerneldbg.ir.loops import Buffer
 from kerneldbg.ir.module import Module
 from kerneldbg.ir.program import Program
 
-KEPT_CODE = 16
+# Code that is kept, in bytes of LLVM IR. An expression or an error counts as the least.
+KEPT_BYTES, LEAST_BYTES = 4 << 20, 64 << 10
 # These may rightly change what a private function does with arguments that no caller passes.
 _INTERPROCEDURAL = re.compile(
     r"IPSCCP|^SCCP$|Interprocedural|IPO|Dead ?Arg|DeadValues|Attributor|Speciali[sz]"
@@ -52,7 +53,7 @@ class Lineages:
         self.translator = translator
         self._known: dict[Version, Lineage] = {}
         self._lock = threading.RLock()
-        self._built = lru_cache(KEPT_CODE)(self._build)
+        self._built = remembering(self._build, _size, KEPT_BYTES)
 
     def of(self, version: Version) -> Lineage:
         with self._lock:
@@ -71,7 +72,7 @@ class Lineages:
         if lineage.reference is version:
             lineage = replace(lineage, reference=None, buffers=())
         if isinstance(code := self._built(version, lineage), Exception):
-            raise code.with_traceback(None)
+            raise code.detached()
         return code
 
     def _after(self, lineage: Lineage, version: Version) -> Lineage:
@@ -116,9 +117,13 @@ class Lineages:
             try:
                 return program or translator.mlir_module(version, interface)
             except NotRunnableError as error:
-                return translator.program(version, interface) or error.with_traceback(None)
+                return translator.program(version, interface) or error.detached()
         except (NotRunnableError, InvalidError) as error:
-            return error.with_traceback(None)
+            return error.detached()
+
+
+def _size(built: Built) -> int:
+    return max(len(built.text) if isinstance(built, Module) else 0, LEAST_BYTES)
 
 
 def _is_open(interface: Interface) -> bool:

@@ -3,8 +3,8 @@
 import contextlib
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import lru_cache
 
+from kerneldbg.caches import remembering
 from kerneldbg.errors import InputError, InvalidError, KerneldbgError, NotRunnableError
 from kerneldbg.formats.llvm import wrapper
 from kerneldbg.formats.llvm.dumps import whole
@@ -20,7 +20,8 @@ from kerneldbg.ir.loops import Buffer
 from kerneldbg.ir.module import Module
 from kerneldbg.ir.program import Program
 
-KEPT_PARSES = 4
+# A parsed line takes about a kilobyte.
+KEPT_LINES = 4000
 _WORKGROUP_ID = "hal.interface.workgroup.id"
 
 
@@ -29,7 +30,7 @@ class Translator:
 
     def __init__(self, options: ReadOptions, read_on: Callable[[], bool]) -> None:
         self._options, self._read_on = options, read_on
-        self._parse = lru_cache(KEPT_PARSES)(_parse)
+        self._parse = remembering(_parse, lambda op: op.last_line - op.line + 1, KEPT_LINES)
 
     def function(self, version: Version) -> tuple[Operation, Scope]:
         """The parsed form of a function in MLIR, and what it calls and reads."""
