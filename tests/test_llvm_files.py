@@ -152,7 +152,7 @@ def test_roles_are_followed_through_stack_slots_and_calls(call):
 
 
 def test_globals_start_afresh_on_every_call(call):
-    text = """@count = global i32 5
+    text = """@count = internal global i32 5
     define i32 @f() {
       %old = atomicrmw add ptr @count, i32 1 monotonic
       ret i32 %old

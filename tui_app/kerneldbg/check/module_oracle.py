@@ -4,16 +4,19 @@ import itertools
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
 from kerneldbg.check import edges
 from kerneldbg.check.arithmetic import Value
 from kerneldbg.check.arrays import decode
+from kerneldbg.check.definedness import Definedness, rearranged
 from kerneldbg.check.inputs import Draw, Inputs, integers, normal
 from kerneldbg.check.oracle import Oracle
 from kerneldbg.check.settings import Settings
-from kerneldbg.errors import CrashError, NotRunnableError
+from kerneldbg.errors import CrashError, NotRunnableError, TimedOutError
+from kerneldbg.formats.llvm.precision import is_strict, thresholds
 from kerneldbg.ir.module import Module
 from kerneldbg.ir.nodes import Op
 from kerneldbg.ir.numbers import Format
@@ -23,13 +26,16 @@ from kerneldbg.native.runner import Runner
 from kerneldbg.native.shared import Array, SharedArray
 
 SMALL_INTEGERS = 7
-FEWEST_OUTPUTS, MOST_CALLS = 1024, 256
+FEWEST_OUTPUTS, MOST_OUTPUTS, MOST_CALLS = 1024, 1 << 20, 256
 # Units in the last place by which a pass that reorders or fuses may move a typical value.
 ROUNDINGS = 64
 _ROUNDS = re.compile(r"\b(fadd|fsub|fmul|fdiv)\b|@(llvm\.)?(fma|exp|log|sin|cos|tan|pow|erf|sqrt)")
 _SUMS = re.compile(r"\b(fadd|fsub)\b|@llvm\.(fma|fmuladd)")
 # Where these stand, some integers make the result poison, and then any result is right.
 _PROMISES = re.compile(r"\b(nsw|nuw|exact|disjoint|nneg|samesign|[su]div|[su]rem|fpto[su]i)\b")
+# The routine that records a printed number adds it to zero, which is exact.
+_RECORDING = re.compile(r"^define internal void @record\([^}]*", re.M)
+_EITHER_ZERO = re.compile(r"@(llvm\.(vector\.reduce\.)?)?(m(in|ax)num|fm(in|ax)f?)\b")
 _FAST_MATHS = re.compile(r"\b(fast|nnan|ninf|nsz|reassoc|afn|arcp)\b")
 
 
@@ -60,32 +66,55 @@ def conversions_like(module: Module) -> Iterator[Program]:
 
 
 class ModuleOracle(Oracle):
-    """Inputs on which the reference itself crashes are left out, unless they are the first."""
+    """What is undefined in the reference is left out. So is a crash, unless it comes first."""
 
     def __init__(self, module: Module, settings: Settings, runner: Runner) -> None:
         outputs = [Opaque(each.name, each.type, axes_of(each.shape)) for each in module.outputs]
         program = Program((*_inputs(module), *outputs), tuple(each.name for each in outputs))
         super().__init__(program, [], settings, runner)
         self._module, self._values = module, dict[Inputs, dict[str, Array]]()
-        self._rounds, self._sums = (bool(each.search(module.text)) for each in (_ROUNDS, _SUMS))
+        strict = is_strict(module.text) and not settings.tolerance
+        arithmetic = "" if strict else _RECORDING.sub("", module.text)
+        self._rounds, self._sums = (bool(each.search(arithmetic)) for each in (_ROUNDS, _SUMS))
         self._lax = bool(_FAST_MATHS.search(module.text))
+        self._loose_zeros = bool(_EITHER_ZERO.search(module.text))
         self.limit = 0
-        written = self._values[next(self.all_inputs())].values()
+        affordable = min(MOST_CALLS, edges.MOST_ELEMENTS // max(self.bytes, 1))
+        calls = min(FEWEST_OUTPUTS // max(self.total, 1), affordable) if self.inputs else 1
+        self._plain = self.drawn("realistic", [integers(SMALL_INTEGERS)], max(1, calls))
+        # Indexes and shift counts are no use unless every one of them is positive.
+        self._positive = self.drawn("realistic", [_positive], self._plain.calls, 3)
+        self._definedness = Definedness.of(module, runner, [self._plain, self._positive])
+        self._poison: dict[Inputs, dict[str, Array]] = {}
+        if not (first := next(self.all_inputs(), None)):
+            # A crash says more.
+            self._run(self._plain)
+            raise NotRunnableError(
+                "its result is poison, or its behaviour undefined, on every input that was tried; "
+                "--arg or --input can give it others"
+            )
+        written = self._values[first].values()
         if all((bits.reshape(-1).view(np.uint8) == POISON).all() for bits in written):
             raise NotRunnableError("it returns, writes and prints nothing that could be compared")
 
     @property
     def fixes_bits(self) -> bool:
-        return not (self._rounds or self._lax)
+        return not (self._rounds or self._lax or self._loose_zeros)
 
     def _make(self) -> Iterator[Inputs]:
         for number, inputs in enumerate(self._candidates()):
             try:
+                if self._definedness:
+                    if not (sifted := self._definedness.sifted(inputs)):
+                        if inputs.kind == "given":
+                            raise NotRunnableError("its result is undefined on your inputs")
+                        continue
+                    inputs, self._poison[sifted[0]] = sifted
                 self._values[inputs] = self._run(inputs)
             except CrashError as crash:
                 if not number:
                     raise
-                if "timed out" in str(crash):
+                if isinstance(crash, TimedOutError):
                     return
             else:
                 yield inputs
@@ -93,17 +122,22 @@ class ModuleOracle(Oracle):
     def _candidates(self) -> Iterator[Inputs]:
         if self._given:
             yield self.drawn("given", [normal()], 1)
-        affordable = (
-            min(MOST_CALLS, edges.MOST_ELEMENTS // max(self.bytes, 1)) if self.inputs else 1
-        )
-        calls = max(1, min(FEWEST_OUTPUTS // max(self.total, 1), affordable))
-        yield self.drawn("realistic", [integers(SMALL_INTEGERS)], calls)
+        yield self._plain
         if not self.inputs:
             return
-        promises = bool(_PROMISES.search(self._module.text))
-        yield self.drawn(
-            "realistic", [_tame(normal(), promises), _tame(normal(-1), promises)], 2 * calls, 1
-        )
+        calls, watched = self._plain.calls, bool(self._definedness)
+        wide = any(_is_wide_integer(each.type) for each in self.inputs)
+        if watched:
+            yield self._positive
+        if wide:
+            yield self.drawn("realistic", [_tame(normal()), _tame(normal(-1))], 2 * calls, 1)
+        # Where nobody watches for poison, large integers are too likely to make it.
+        promises = not watched and bool(_PROMISES.search(self._module.text))
+        if not (promises and wide):
+            yield self.drawn("realistic", [normal(), normal(-1)], 2 * calls, 1)
+        if not promises:
+            landmarks = partial(_landmarks, thresholds(self._module.text))
+            yield self.drawn("edge", [landmarks], 16 * calls if calls == MOST_CALLS else calls, 2)
         targets = [each.type for each in self.outputs if each.type.is_narrow]
         for inputs in edges.edge_inputs(self.inputs, None, targets, self._settings.seed):
             assert inputs.probe
@@ -115,7 +149,12 @@ class ModuleOracle(Oracle):
             )
             # Large terms that cancel leave an error that the results alone do not reveal.
             if not risky and not (self._sums and element.is_float and element.bits > 8):
-                yield self._focused(inputs)
+                yield self._thinned(self._focused(inputs))
+
+    def _thinned(self, inputs: Inputs) -> Inputs:
+        """A small input may have a large output."""
+        step = -(-inputs.calls // max(1, MOST_OUTPUTS // max(self.total, 1)))
+        return rearranged(inputs, np.arange(0, inputs.calls, step)) if step > 1 else inputs
 
     def _focused(self, inputs: Inputs) -> Inputs:
         """An output of the probed input's shape is taken to be elementwise, to name the values."""
@@ -156,6 +195,10 @@ class ModuleOracle(Oracle):
                     if self._sums or not element.is_narrow
                     else slack
                 )
+        if (poison := self._poison.get(inputs, {}).get(output.name)) is not None:
+            # Any value will do there, and a zero of either sign.
+            values, ideal = (np.where(poison, each.dtype.type(1), each) for each in (values, ideal))
+            slack = np.where(poison, np.inf, slack)
         return tuple(
             part if positions is None else part[positions] for part in (values, ideal, slack)
         )
@@ -165,8 +208,34 @@ def _is_wide_integer(element: Format) -> bool:
     return not element.is_float and element.bits > 16
 
 
-def _tame(draw: Draw, promises: bool) -> Draw:
+def _tame(draw: Draw) -> Draw:
     small = integers(30)
-    return lambda random, element, count: (
-        small if promises and _is_wide_integer(element) else draw
-    )(random, element, count)
+    return lambda random, element, count: (small if _is_wide_integer(element) else draw)(
+        random, element, count
+    )
+
+
+def _positive(random: np.random.Generator, element: Format, count: int) -> Array:
+    return abs(integers(SMALL_INTEGERS)(random, element, count))
+
+
+def _landmarks(
+    compared: list[int | float], random: np.random.Generator, element: Format, count: int
+) -> Array:
+    """What the code compares with, zero, the ends and the powers of two, in every input at once."""
+    if element.kind == "bool":
+        return normal()(random, element, count)
+    if element.is_float:
+        # A threshold far from the other values would swamp the slack of a sum.
+        modest = [each for each in compared if isinstance(each, float) and abs(each) <= 1 << 10]
+        return random.choice([0.0, -0.0, 0.5, 1.0, -1.0, *modest], count)
+    low, high = int(element.lowest), int(element.largest)
+    groups = (
+        [low, 0, high],
+        [sign << n for n in range(element.bits) for sign in (-1, 1)],
+        [each for each in compared if isinstance(each, int)] or [0],
+    )
+    dtype, size = np.int64 if low else np.uint64, high - low + 1
+    near = ([(n + d - low) % size + low for n in each for d in (-1, 0, 1)] for each in groups)
+    drawn = [random.choice(np.array(each, dtype), count) for each in near]
+    return np.choose(random.integers(0, len(groups), count), drawn)

@@ -79,18 +79,30 @@ def _tensors(buffers: Sequence[Buffer]) -> list[Input]:
 
 def _fitted(stage: Stage, other: Stage, path: str) -> Stage:
     """An LLVM function takes the types and sizes of its buffers from the other's signature."""
-    name = f"{Path(path).name}: {stage.name}"
+    stage = replace(stage, name=f"{Path(path).name}: {stage.name}")
     if stage.adapt and not other.adapt and (module := _module(other)):
-        return replace(
-            stage, name=name, build=cache(partial(stage.adapt, [*module.inputs, *module.outputs]))
-        )
-    return replace(stage, name=name)
+        return _adapted(stage, module)
+    return stage
+
+
+def _adapted(stage: Stage, like: Module) -> Stage:
+    assert stage.adapt
+    return replace(stage, build=cache(partial(stage.adapt, [*like.inputs, *like.outputs])))
+
+
+def _same_buffers(ours: Module, theirs: Module) -> bool:
+    return [each.role for each in ours.buffers] == [each.role for each in theirs.buffers]
 
 
 def _joined(before: Trace, second: Stage, path: str) -> Trace:
     first = _first(before)
     stages = _fitted(first, second, before.path), _fitted(second, first, path)
     ours, theirs = map(_module, stages)
+    if ours and first.adapt and second.adapt and not (theirs and _same_buffers(ours, theirs)):
+        # A pass may remove the last use of a global, or of a pointer.
+        adapted = _adapted(stages[1], ours)
+        if module := _module(adapted):
+            stages, theirs = (stages[0], adapted), module
     if ours and theirs and not isinstance(theirs, Recording):
         try:
             interface.pair(theirs, _tensors(ours.inputs), _tensors(ours.outputs))

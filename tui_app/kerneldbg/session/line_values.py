@@ -28,7 +28,7 @@ from kerneldbg.trace.stage import Stage
 from kerneldbg.trace.trace import Trace
 from kerneldbg.trace.values import Value, values_by_line
 
-WIDEST_LINE = 160
+WIDEST_LINE, FEW_LANES = 160, 8
 NOT_ELEMENTWISE = "its output does not follow its inputs element by element"
 Log = list[tuple[Site, list[int]]]
 
@@ -78,11 +78,13 @@ def _record(session: Session, trace: Trace, stage: Stage, witness: Witness) -> L
     oracle = session.checker.oracle(trace, trace.reference(stage))
     names = interface.pair(module, oracle.inputs, oracle.outputs)
     replay = _Replay(with_log(module), probes, names, witness, session.checker.runner)
-    if not replay.failing_input:
+    if not (replay.failing_input or replay.arguments):
         raise NotRunnableError(NOT_ELEMENTWISE)
     log, outcome = replay.run({})
     if not same(outcome, np.array([witness.actual], outcome.dtype)).all():
         raise NotRunnableError("with its values recorded, it gives another result")
+    if replay.arguments:
+        return LineValues(replay.arguments, _last_values(stage.listing, log))
     lanes: dict[int, int] = {}
     responds = False
     for changes in replay.variations():
@@ -134,6 +136,20 @@ class _Replay:
             f"{self.names[name]} = {spell_bits(self._element(source)[0], source.type)}"
             for name, source in self._sources.items()
         )
+
+    @property
+    def arguments(self) -> str:
+        """All of the call's inputs, if they are few. One vector is better followed lane by lane."""
+        inputs = {self.names[b.name]: b for b in self.module.inputs}
+        sizes = [math.prod(each.shape) for each in inputs.values()]
+        if max(sizes, default=0) > FEW_LANES or sizes == [self._size] != [1]:
+            return ""
+        spelled = []
+        for name in inputs:
+            source = self.witness.inputs.arrays[name]
+            lanes = source.array[self.witness.call % source.calls].reshape(-1)
+            spelled.append(f"{name} = {_vector([spell_bits(bits, source.type) for bits in lanes])}")
+        return ", ".join(spelled)
 
     def variations(self) -> Iterator[dict[str, Array]]:
         """The failing element's bytes turned over, cleared, and made ordinary."""
@@ -201,6 +217,20 @@ def _follow(listing: Listing, log: Log, differing: Mapping[int, int]) -> dict[in
     for site in sorted(shown, key=lambda each: each.name):
         lines.setdefault(site.line - listing.first_line, []).append(_spelled(site, shown[site]))
     return {line: ", ".join(values) for line, values in lines.items()}
+
+
+def _last_values(listing: Listing, log: Log) -> dict[int, str]:
+    """With so few inputs, every value matters. Of one in a loop, the last is shown."""
+    lines: dict[int, list[str]] = {}
+    for site, lanes in dict(log).items():
+        value = _vector([_spelled(site, bits) for bits in lanes])
+        lines.setdefault(site.line - listing.first_line, []).append(value)
+    return {line: ", ".join(values) for line, values in lines.items()}
+
+
+def _vector(lanes: list[str]) -> str:
+    shown = [*lanes[:FEW_LANES], *["..."] * (len(lanes) > FEW_LANES)]
+    return f"<{', '.join(shown)}>" if lanes[1:] else lanes[0]
 
 
 def _spelled(site: Site, bits: int) -> str:

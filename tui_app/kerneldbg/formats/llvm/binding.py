@@ -87,11 +87,6 @@ def bind(
             slot.hold(slot.layout.element, slot.layout.shape, names)
     if missing := [each for each in slots if each.is_open and each.used and each.parameter]:
         raise NotRunnableError(_how_to_describe(function, missing))
-    if not any(each.output for each in slots):
-        raise NotRunnableError(
-            f"@{function.name} returns nothing and writes to no buffer; "
-            "--arg NAME=out:f32[256] marks a pointer as an output"
-        )
     return slots
 
 

@@ -1,4 +1,4 @@
-"""Whether a function reads or writes through each of its pointers."""
+"""Whether a function reads or writes through each of its pointers, and each global."""
 
 import re
 from collections import defaultdict
@@ -33,6 +33,13 @@ class Analysis:
     def __init__(self, functions: Iterable[Entity]) -> None:
         self._functions = {each.name: each for each in functions if each.kind == "define"}
         self._known: dict[str, list[set[str]]] = {}
+        self._globals: Effects = defaultdict(set)
+
+    def on_global(self, name: str) -> set[str]:
+        """What any of the functions does to it."""
+        for function in self._functions:
+            self.effects(function)
+        return self._globals[f"@{name}"]
 
     def effects(self, name: str) -> list[set[str]]:
         """For each parameter, READ and WRITE as they apply."""
@@ -46,6 +53,8 @@ class Analysis:
                 for result, opcode, operands in instructions:
                     flow.step(unquoted(result), opcode, operands)
                 self._known[name] = [flow.effects[each.name] for each in function.parameters]
+            for target, effects in flow.effects.items():
+                self._globals[target] |= effects
         return self._known[name]
 
     def of_call(self, callee: str, position: int) -> set[str]:
@@ -103,7 +112,8 @@ class _Flow:
                 self.targets[result] |= targets
 
     def _of(self, operands: str) -> set[str]:
-        return set().union(*(self.targets[name] for name in names(operands, "%")))
+        symbols = {f"@{name}" for name in names(operands, "@")}
+        return symbols.union(*(self.targets[name] for name in names(operands, "%")))
 
     def _touch(self, address: str, effects: set[str]) -> set[str]:
         for target in (targets := self._of(address)):

@@ -6,6 +6,7 @@ still cannot bind to anything in the worker's process.
 
 import functools
 import re
+from collections.abc import Sequence
 
 from kerneldbg.errors import NotRunnableError
 from kerneldbg.formats.llvm.syntax import NAME, STRING, Entity, entities, names, signature, unquoted
@@ -20,6 +21,7 @@ _ROUTINES = re.compile(
     r"|mem(?:cpy|move|set|cmp|chr)|bcmp|bzero|strlen|malloc|calloc|realloc|aligned_alloc"
     r"|posix_memalign|free|printf|puts|putchar"
 )
+_MADE_BY_A_PASS = re.compile(r"switch\.table\.|\.?str\b|\.memset_pattern|__const\.")
 _ASSEMBLY = re.compile(r'asm(?:\s|sideeffect|alignstack|inteldialect|unwind)*"')
 _REMOVED_CONSTANT = re.compile(
     r"(?<![-\w.$@%])([sz]ext|fp(?:trunc|ext|to[su]i)|[su]itofp|[su](?:div|rem)|mul|shl|[al]shr|and"
@@ -36,10 +38,10 @@ def private(name: str) -> str:
     return "file." + re.sub(r"[^A-Za-z0-9_.]", lambda found: f"${ord(found[0]):x}$", name)
 
 
-def isolated(text: str, function: str) -> tuple[str, list[Entity]]:
+def isolated(text: str, function: str, also: Sequence[str] = ()) -> tuple[str, list[Entity]]:
     """The text, with the file's line numbers, and the functions and globals that are in it."""
     symbols, types = _admitted(text)
-    needed, external = _reachable(symbols, function)
+    needed, external = _reachable(symbols, [function, *also])
     own = {each.name for each in needed} - set(external)
 
     def renamed(found: re.Match[str]) -> str:
@@ -87,9 +89,9 @@ def _architecture(triple: str) -> str:
     return _ARCHITECTURES.get(name, name)
 
 
-def _reachable(table: dict[str, Entity], function: str) -> tuple[list[Entity], list[str]]:
+def _reachable(table: dict[str, Entity], roots: list[str]) -> tuple[list[Entity], list[str]]:
     """The entities, upgraded, and the names of the routines that they take from outside."""
-    needed, external, queue, seen = [], [], [function], {function}
+    needed, external, queue, seen = [], [], [*roots], {*roots}
     for name in queue:
         entity = table.get(name)
         if entity is None or entity.kind == "declare" or _is_external_global(entity):
@@ -110,6 +112,10 @@ def _is_external_global(entity: Entity) -> bool:
 
 def _admit_routine(name: str, entity: Entity | None) -> None:
     shown = name.encode("unicode_escape").decode()
+    if not entity and _MADE_BY_A_PASS.match(name):
+        raise NotRunnableError(
+            f"it uses @{shown}, which no dump has shown yet; -print-module-scope prints all"
+        )
     if not _ROUTINES.fullmatch(name) or (entity and entity.kind == "global"):
         raise NotRunnableError(
             f"it uses @{shown}, which is not defined here; "

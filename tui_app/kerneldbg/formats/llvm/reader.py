@@ -1,6 +1,7 @@
 """A `.ll` file as traces, one for each function that it offers."""
 
 import re
+from collections.abc import Callable
 from dataclasses import replace
 from functools import cache, partial
 
@@ -12,6 +13,7 @@ from kerneldbg.formats.llvm.wrapper import module_for
 from kerneldbg.formats.source import ReadOptions, Source
 from kerneldbg.ir.listing import Listing
 from kerneldbg.ir.module import llvm_listing
+from kerneldbg.trace.diff import Sectioned
 from kerneldbg.trace.stage import Stage, failing
 from kerneldbg.trace.trace import Trace
 
@@ -34,11 +36,11 @@ def read(source: Source, options: ReadOptions) -> list[Trace]:
         raise InputError(f"{source.name}: {error}") from None
     if not entities(text):
         raise InputError(f"{source.name}: line 1: expected LLVM IR as text")
-    render = cache(partial(_listing, text))
+    listing = cache(partial(_listing, text))
     if not functions:
         trace = Trace(source.stem, source.name)
         trace.add(
-            Stage("module", "llvm", render, failing(NotRunnableError("it defines no function")))
+            Stage("module", "llvm", listing, failing(NotRunnableError("it defines no function")))
         )
         return [trace]
     traces = []
@@ -46,6 +48,7 @@ def read(source: Source, options: ReadOptions) -> list[Trace]:
         traces.append(
             trace := Trace(function.name if len(functions) > 1 else source.stem, source.name)
         )
+        render = partial(_about, listing, text, function.name) if functions[1:] else listing
         build = partial(module_for, text, function.name, options)
         trace.add(Stage(function.name, "llvm", render, cache(build), foreign=True, adapt=build))
         for argument in options.arguments:
@@ -81,3 +84,12 @@ def _listing(text: str) -> Listing:
     first_line = 1 + len(text) - len(text.lstrip("\n"))
     lines = [replace(line, origins=frozenset()) for line in plain.lines]
     return Listing("llvm", lines, first_line)
+
+
+def _about(listing: Callable[[], Listing], text: str, function: str) -> Listing:
+    """A diff of two files then keeps to that function."""
+    whole, entity = listing(), definitions(text)[function]
+    start = entity.line - whole.first_line
+    span = range(start, start + entity.text.count("\n") + 1)
+    # Alike scopes would have the whole modules compared.
+    return Sectioned("llvm", whole.lines, whole.first_line, {function: span}, function, text)

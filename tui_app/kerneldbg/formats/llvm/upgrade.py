@@ -35,6 +35,7 @@ _HINT = re.compile(
     rf"(?![-\w.$:])(?:{_ARGUMENTS})?"
     rf"|(?P<kept>{_OPAQUE})"
 )
+_PUTS = re.compile(rf"(?:tail )?call (?:noundef )?i32 @puts\([^%\n]*@{NAME}[^%\n]*\)")
 _LITERAL = re.compile(
     rf"{_OPAQUE}|(?<![-+\w.$])(?:(?P<type>half|bfloat|float|double|x86_fp80|fp128|ppc_fp128)"
     r"|f0x(?P<bits>[0-9A-Fa-f]+)"
@@ -53,6 +54,8 @@ def upgraded(entity: Entity) -> str:
         personality = re.search(r"\bpersonality\b[^!\n]*", function.tail)
         tail = f" {personality[0] if personality else ''}{blank(function.tail)}"
         text = text[:end] + tail + function.body
+    # Text is not compared, and a dump of one function lacks the string that a pass made for it.
+    text = _PUTS.sub("add i32 0, 0", text)
     return _literals(_HINT.sub(lambda found: found["kept"] or blank(found[0]), text))
 
 
@@ -94,13 +97,13 @@ def _literals(text: str) -> str:
             return f"0x{(found['sign'] == '-') << 63 | 0x7FF << 52 | fraction:016X}"
         if number := found["number"]:
             value = float.fromhex(number) if "x" in number else float(number)
-            return _hexadecimal(element.round(value))
+            return hexadecimal(element.round(value))
         return found[0]
 
     return _LITERAL.sub(respelled, text)
 
 
-def _hexadecimal(value: float) -> str:
+def hexadecimal(value: float) -> str:
     return f"0x{struct.pack('>d', value).hex().upper()}"
 
 
@@ -109,4 +112,4 @@ def _widened(code: int) -> str:
     sign, _, mantissa = F32.fields(code := code & 0xFFFFFFFF)
     if math.isnan(value := F32.decode(code)):
         return f"0x{sign << 63 | 0x7FF << 52 | mantissa << 29:016X}"
-    return _hexadecimal(value)
+    return hexadecimal(value)

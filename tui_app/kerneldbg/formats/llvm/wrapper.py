@@ -1,14 +1,15 @@
 """A module that our runner can launch, round a function from a file."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 from kerneldbg.errors import NotRunnableError
+from kerneldbg.formats.llvm import printing, variables
 from kerneldbg.formats.llvm.binding import Slot, bind
 from kerneldbg.formats.llvm.dispatch import emit_dispatch, is_dispatch
 from kerneldbg.formats.llvm.effects import Analysis
 from kerneldbg.formats.llvm.isolate import isolated, private
-from kerneldbg.formats.llvm.syntax import NAME, Entity, Function, definitions, find_type, signature
+from kerneldbg.formats.llvm.syntax import NAME, Entity, Function, definitions, signature
 from kerneldbg.formats.source import ReadOptions
 from kerneldbg.ir.loops import Buffer
 from kerneldbg.ir.module import Launch, Module
@@ -20,6 +21,7 @@ SYMBOL = "launch"
 BYTE_SECONDS = 1e-9
 # What a call must repeat of a function's head.
 _CONVENTION = re.compile(r"\b(?:\w+cc|cc ?\d+|zeroext|signext|inreg)\b")
+_EMPTIED = re.compile(rf"\{{\s*(?:{NAME}:\s*)?unreachable\s*\}}")
 # LLVM calls this to round to bfloat, and few systems have it.
 _TO_BFLOAT = """define bfloat @__truncsfbf2(float %x) {
   %bits = bitcast float %x to i32
@@ -47,17 +49,18 @@ def module_for(
     """
     if function not in definitions(text):
         raise NotRunnableError(f"@{function} is not defined here")
-    code, needed = isolated(text, function)
+    shared = variables.standing_for(text, like)
+    code, needed = isolated(text, function, [*dict.fromkeys(shared.values())])
     callee, module = signature(needed[0]), ModuleBuilder()
+    if not callee.is_visible and _EMPTIED.fullmatch(callee.body):
+        raise NotRunnableError(f"nothing calls @{function} any more, so LLVM has emptied it")
     builder = FunctionBuilder(module, SYMBOL)
     like = [each for role in ("input", "output") for each in like if each.role == role]
-    _reset_globals(builder, needed)
     if is_dispatch(callee):
+        variables.enter(builder, needed, {})
         buffers = emit_dispatch(builder, text, callee, options.arguments, like)
     else:
-        slots = bind(callee, Analysis(needed).effects(function), options.arguments, like)
-        own = [s.input for s in slots if s.input] + [s.output for s in slots if s.output]
-        _emit_call(builder, callee, slots, buffers := like or own)
+        code, buffers = _emit_plain(builder, code, needed, options, like, shared)
     if "bfloat" in code and "@__truncsfbf2" not in code:
         module.functions.append(_TO_BFLOAT)
     # LLVM refuses a second declaration of an intrinsic.
@@ -72,10 +75,41 @@ def module_for(
     return Module(code + module.text(), tuple(buffers), (launch,))
 
 
-def _emit_call(
-    builder: FunctionBuilder, callee: Function, slots: list[Slot], buffers: Sequence[Buffer]
-) -> None:
+def _emit_plain(
+    builder: FunctionBuilder,
+    code: str,
+    needed: Sequence[Entity],
+    options: ReadOptions,
+    like: Sequence[Buffer],
+    shared: Collection[Buffer],
+) -> tuple[str, list[Buffer]]:
+    """Returns the code as the wrapper needs it, and the wrapper's parameters."""
+    callee, analysis = signature(needed[0]), Analysis(needed)
+    passed = [each for each in like if each not in (*shared, *printing.OUTPUTS)]
+    slots = bind(callee, analysis.effects(callee.name), options.arguments, passed)
+    own = [each for slot in slots for each in (slot.input, slot.output) if each]
+    own += variables.shared(callee, needed, analysis)
+    own += printing.OUTPUTS * printing.prints(code)
+    buffers = [*like] or sorted(own, key=lambda each: each.role)
+    if not any(each.role == "output" for each in buffers):
+        raise NotRunnableError(
+            f"@{callee.name} returns nothing and writes to no buffer; "
+            "--arg NAME=out:f32[256] marks a pointer as an output"
+        )
     pointers = {each: builder.fresh("ptr", each.name) for each in buffers}
+    if printing.OUTPUTS[0] in pointers:
+        code = printing.recorded(code, builder, pointers)
+    variables.enter(builder, needed, pointers)
+    _emit_call(builder, callee, slots, pointers)
+    variables.leave(builder, needed, pointers)
+    builder.do("ret void")
+    builder.finish([str(each) for each in pointers.values()])
+    return code, buffers
+
+
+def _emit_call(
+    builder: FunctionBuilder, callee: Function, slots: list[Slot], pointers: dict[Buffer, Value]
+) -> None:
     operands = [
         f"{slot.parameter.spelled} {_operand(builder, slot, pointers)}"
         for slot in slots
@@ -96,8 +130,6 @@ def _emit_call(
                 if callee.result.startswith("{"):
                     part = builder.make(slot.layout.type, f"extractvalue {result}, {number}")
                 slot.layout.store(builder, part, pointers[slot.output])
-    builder.do("ret void")
-    builder.finish([str(each) for each in pointers.values()])
 
 
 def _operand(builder: FunctionBuilder, slot: Slot, pointers: dict[Buffer, Value]) -> str:
@@ -115,28 +147,6 @@ def _operand(builder: FunctionBuilder, slot: Slot, pointers: dict[Buffer, Value]
         return layout.type[0] + ", ".join(f"{scalar} {each}" for each in lanes) + layout.type[-1]
     if slot.input and slot.output:
         size = min(slot.input.bytes, slot.output.bytes)
-        _copy(builder, pointers[slot.output], pointers[slot.input], str(size))
+        variables.copy(builder, pointers[slot.output], pointers[slot.input], str(size))
     buffer = slot.output or slot.input
     return pointers[buffer].name if buffer else "null"
-
-
-def _reset_globals(builder: FunctionBuilder, needed: Sequence[Entity]) -> None:
-    """Every call starts from the file's initial values, whatever ran before it."""
-    for entity in needed:
-        if found := re.match(rf"@{NAME}\s*=[\w\s]*?\bglobal\b", entity.text):
-            rest = entity.text[found.end() :]
-            type_, name = rest[slice(*find_type(rest))], private(entity.name)
-            builder.module.declarations[f"@saved.{name} = private global {type_} undef"] = None
-            builder.module.declarations[f"@ready.{name} = private global i1 false"] = None
-            live, saved = Value("ptr", f"@{name}"), Value("ptr", f"@saved.{name}")
-            ready = builder.make("i1", f"load i1, ptr @ready.{name}")
-            source = builder.make("ptr", f"select {ready}, {saved}, {live}")
-            target = builder.make("ptr", f"select {ready}, {live}, {saved}")
-            size = f"ptrtoint (ptr getelementptr ({type_}, ptr null, i32 1) to i64)"
-            _copy(builder, target, source, size)
-            builder.do(f"store i1 true, ptr @ready.{name}")
-
-
-def _copy(builder: FunctionBuilder, target: Value, source: Value, size: str) -> None:
-    operands = target, source, Value("i64", size), Value("i1", "false")
-    builder.call("void", "llvm.memcpy.p0.p0.i64", *operands)

@@ -1,0 +1,73 @@
+"""Shadows follow values into memory and out again, and an access out of bounds is undefined."""
+
+import re
+from collections.abc import Mapping
+
+from kerneldbg.formats.llvm.instructions import Instruction, Operand
+from kerneldbg.formats.llvm.undefined.writer import ShadowWriter
+
+
+def size_of(type_: str, count: str = "i32 1") -> str:
+    return f"ptrtoint (ptr getelementptr ({type_}, ptr null, {count}) to i64)"
+
+
+class MemoryShadower(ShadowWriter):
+    """`sizes` has the bytes of each global."""
+
+    def __init__(self, mask: str, sizes: Mapping[str, str]) -> None:
+        super().__init__(mask)
+        # For a pointer into a global or an alloca, that object and its size.
+        self._objects = {name: (name, size) for name, size in sizes.items()}
+
+    def _alloca(self, instruction: Instruction) -> str:
+        self._keep(instruction)
+        count = next((str(each) for each in instruction.operands[1:] if each.type), "i32 1")
+        end = self._emit(f"getelementptr {instruction.type}, ptr null, {count}")
+        size = self._emit(f"ptrtoint ptr {end} to i64")
+        self._objects[instruction.result] = instruction.result, size
+        self._mark(instruction.result, size, size, "-1")
+        return "0"
+
+    def _getelementptr(self, instruction: Instruction) -> str:
+        self._keep(instruction)
+        if known := self._objects.get(instruction.operands[1].value):
+            self._objects[instruction.result] = known
+        return self._either([self._of(each.value) for each in instruction.operands[1:]])
+
+    def _load(self, instruction: Instruction) -> str:
+        value = instruction.operands[0]
+        pointer, count, width = self._access(value, instruction.operands[1])
+        self._keep(instruction, f"{value.type}, ptr {pointer}, align 1")
+        extent = f"ptr {pointer}, i64 {count}, i64 {width}"
+        self._lines.append(f"store {self._mask} 0, ptr @shadow.result")
+        self._lines.append(f"call void @shadow.load({extent}, ptr @shadow.result)")
+        lanes = self._emit(f"load {self._mask}, ptr @shadow.result")
+        return lanes if width != count else self._spread(value, lanes)
+
+    def _store(self, instruction: Instruction) -> None:
+        value = instruction.operands[0]
+        pointer, count, width = self._access(value, instruction.operands[1])
+        self._keep(instruction, f"{value}, ptr {pointer}, align 1")
+        shadow = self._of(value.value) if width != count else self._spread(value)
+        self._mark(pointer, count, width, shadow)
+
+    def _access(self, value: Operand, pointer: Operand) -> tuple[str, str, str]:
+        """A pointer that is safe to use, the bytes that are touched, and those of one lane."""
+        count = width = size_of(value.type)
+        if value.lanes and re.fullmatch(r"i(8|16|32|64)|[a-hj-z]\w+", value.element):
+            count, width = size_of(value.element, f"i32 {value.lanes}"), size_of(value.element)
+        self._fail(self._any(pointer))
+        at = self._emit(f"ptrtoint ptr {pointer.value} to i64")
+        if known := self._objects.get(pointer.value):
+            base = self._emit(f"ptrtoint ptr {known[0]} to i64")
+            offset = self._emit(f"sub i64 {at}, {base}")
+            last = self._emit(f"sub i64 {known[1]}, {count}")
+            failed = self._fail(self._emit(f"icmp ugt i64 {offset}, {last}"))
+        else:
+            failed = self._fail(self._emit(f"call i1 @shadow.outside(i64 {at}, i64 {count})"))
+        safe = self._emit(f"select i1 {failed}, ptr @shadow.nowhere, ptr {pointer.value}")
+        return safe, count, width
+
+    def _mark(self, pointer: str, count: str, width: str, shadow: str) -> None:
+        extent = f"ptr {pointer}, i64 {count}, i64 {width}"
+        self._lines.append(f"call void @shadow.store({extent}, {self._mask} {shadow})")

@@ -1,0 +1,124 @@
+"""A module that runs another, and reports which of its results were undefined."""
+
+import re
+from dataclasses import replace
+
+from kerneldbg.errors import NotRunnableError
+from kerneldbg.formats.llvm.syntax import NAME, Entity, definitions, entities, find_type
+from kerneldbg.formats.llvm.undefined.memory import size_of
+from kerneldbg.formats.llvm.undefined.runtime import ENTRIES, STACK_BYTES, routines
+from kerneldbg.formats.llvm.undefined.shadows import Shadower
+from kerneldbg.formats.llvm.upgrade import upgraded
+from kerneldbg.ir.loops import Buffer
+from kerneldbg.ir.module import Launch, Module
+from kerneldbg.ir.numbers import BOOL, I64
+
+# How many branches a call may take, and how many of those it had left.
+STEPS = Buffer("shadow.allowed", I64, (), "input")
+STEPS_LEFT = Buffer("shadow.left", I64, (), "output")
+# The call had undefined behaviour, or ran out of steps.
+ABANDONED = Buffer("shadow.abandoned", BOOL, (), "output")
+_TABLE = Buffer("shadow.table", I64, (2, ENTRIES), "temporary")
+# How many times slower than the module itself.
+SLOWDOWN = 50
+_RISKS = re.compile(
+    r"\b(nsw|nuw|exact|disjoint|nneg|samesign|[su]div|[su]rem|fpto[su]i|shl|[al]shr|undef|poison"
+    r"|alloca|unreachable|range|fast|nnan|ninf|br i1|constant|llvm\.(ct[lt]z|abs|assume))\b"
+    r"|(?:element|getelementptr) [^\n]*, i\d+ %"
+)
+
+
+def poison_of(output: Buffer) -> Buffer:
+    """Whether each byte of the output is poison."""
+    return Buffer(f"shadow.of.{output.name}", BOOL, (output.bytes,), "output")
+
+
+def watched(module: Module) -> Module:
+    """Raises NotRunnableError if there is nothing to watch for, or no way to."""
+    launch, *others = module.launches
+    large = sum(each.bytes for each in module.buffers) > ENTRIES
+    if others or launch.shape or module.views or large or not _RISKS.search(module.text):
+        raise NotRunnableError("it is not watched for undefined results")
+    lanes = max(map(int, re.findall(r"<\s*(\d+) x", module.text)), default=1)
+    mask = f"i{64 * (lanes // 64 + 1)}"
+    sizes = {}
+    for each in entities(module.text):
+        if found := re.match(rf"(@{NAME})\s*=[\w\s]*?\b(?:global|constant)\b(.*)", each.text, re.S):
+            sizes[found[1]] = size_of(found[2][slice(*find_type(found[2]))])
+    parts = [_shadowed(each, mask, sizes, module) for each in entities(module.text)]
+    extra = (_TABLE, STEPS, STEPS_LEFT, ABANDONED, *map(poison_of, module.outputs))
+    names = (*launch.buffers, *(each.name for each in extra))
+    outer = Launch("shadow.launch", names[-1], names, (), (), (), SLOWDOWN * launch.seconds, 0, 1)
+    text = "\n".join(
+        [*parts, routines(mask), _bounds(module, sizes), _launcher(module, outer, mask)]
+    )
+    return Module(text, (*module.buffers, *extra), (outer,), quick=True)
+
+
+def _shadowed(entity: Entity, mask: str, sizes: dict[str, str], module: Module) -> str:
+    if entity.kind != "define":
+        return "" if entity.kind == "metadata" else entity.text
+    plain = replace(entity, text=upgraded(entity))
+    try:
+        return Shadower(mask, sizes, definitions(module.text)).function(plain)
+    except (ValueError, IndexError):
+        # LLVM's grammar is larger than the part that we read, and the text may not even be valid.
+        raise NotRunnableError(f"poison cannot be followed through @{entity.name}") from None
+
+
+def _bounds(module: Module, sizes: dict[str, str]) -> str:
+    """Whether an access misses every buffer, global and stack frame. The heap is not followed."""
+    buffers = {each.name: each.bytes for each in module.buffers}
+    lines, regions = ["%frame = alloca i8"], {"%frame": str(STACK_BYTES), **sizes}
+    for number, name in enumerate(module.launches[0].buffers):
+        lines.append(f"%base{number} = load ptr, ptr @shadow.buffer{number}")
+        regions[f"%base{number}"] = str(buffers[name])
+    outside = "false" if re.search(r"alloc\(|memalign\(", module.text) else "true"
+    for n, (base, size) in enumerate(regions.items()):
+        lines += [
+            f"%start{n} = ptrtoint ptr {base} to i64",
+            f"%offset{n} = sub i64 %address, %start{n}",
+            f"%end{n} = add i64 %offset{n}, %count",
+            f"%before{n} = icmp slt i64 %offset{n}, 0",
+            f"%after{n} = icmp ugt i64 %end{n}, {size}",
+            f"%misses{n} = or i1 %before{n}, %after{n}",
+            f"%outside{n} = and i1 {outside}, %misses{n}",
+        ]
+        outside = f"%outside{n}"
+    count = len(module.launches[0].buffers)
+    slots = [f"@shadow.buffer{n} = internal global ptr null" for n in range(count)]
+    head = "define internal i1 @shadow.outside(i64 %address, i64 %count) {"
+    return "\n".join([*slots, head, *lines, f"ret i1 {outside}", "}"])
+
+
+def _launcher(module: Module, outer: Launch, mask: str) -> str:
+    inner = module.launches[0]
+    own, all_ = (", ".join(f'ptr %"{name}"' for name in each.buffers) for each in (inner, outer))
+    reports = "\n  ".join(
+        f'call void @shadow.report(ptr %"{poison_of(b).name}", ptr %"{b.name}", i64 {b.bytes})'
+        for b in module.outputs
+    )
+    bases = "\n  ".join(
+        f'store ptr %"{name}", ptr @shadow.buffer{n}' for n, name in enumerate(inner.buffers)
+    )
+    passed = f"[{len(inner.buffers)} x {mask}]"
+    return f"""define void @{outer.symbol}({all_}) {{
+  store ptr %{_TABLE.name}, ptr @shadow.entries
+  %shadow.before = load i64, ptr @shadow.call
+  %shadow.call = add i64 %shadow.before, {1 << 32}
+  store i64 %shadow.call, ptr @shadow.call
+  %shadow.steps = load i64, ptr %{STEPS.name}
+  store i64 %shadow.steps, ptr @shadow.steps
+  store i1 false, ptr @shadow.undefined
+  store {passed} zeroinitializer, ptr @shadow.arguments
+  {bases}
+  call void @{inner.symbol}({own})
+  %shadow.rest = load i64, ptr @shadow.steps
+  store i64 %shadow.rest, ptr %{STEPS_LEFT.name}
+  %shadow.flag = load i1, ptr @shadow.undefined
+  %shadow.byte = zext i1 %shadow.flag to i8
+  store i8 %shadow.byte, ptr %{ABANDONED.name}
+  {reports}
+  ret void
+}}
+"""
