@@ -33,8 +33,8 @@ def interface(text):
     return interface_of(symbols[-1], Scope(symbols))
 
 
-def printed(outputs):
-    return outputs["printed"][: outputs["printed_count"]]
+def printed(outputs, name="printed"):
+    return outputs[name][: outputs["printed_count"]]
 
 
 def test_a_loop_swaps_the_vectors_that_it_carries(run):
@@ -86,7 +86,7 @@ def test_while_if_switch_and_calls(run):
       vector.print %r : index
       return
     }"""
-    assert printed(run(text)) == [10, 16, 8, 1]
+    assert printed(run(text), "printed_integers") == [10, 16, 8, 1]
 
 
 def test_blocks_and_branches(run):

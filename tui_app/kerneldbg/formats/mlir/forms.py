@@ -3,6 +3,8 @@
 Generic form says everything. Custom form is read by the conventions that dialects share.
 """
 
+import functools
+import re
 from collections.abc import Mapping, Sequence
 
 from kerneldbg.formats.mlir.attributes import (
@@ -15,12 +17,20 @@ from kerneldbg.formats.mlir.attributes import (
     types_of,
 )
 from kerneldbg.formats.mlir.operation import Operation
-from kerneldbg.formats.mlir.tokens import Group, Piece, prefixed, split
-from kerneldbg.formats.mlir.types import UNKNOWN, Type, parse_type, with_element
+from kerneldbg.formats.mlir.tokens import Group, Piece, parameters, prefixed, spell, split
+from kerneldbg.formats.mlir.types import UNKNOWN, Type, is_type, parse_type, with_element
 
 INDEX_TYPE = parse_type("index")
 _COMPARISONS = ("arith.cmpi", "arith.cmpf", "llvm.icmp", "llvm.fcmp")
-_GIVES_INDEX = ("affine.apply", "affine.min", "affine.max", "tensor.dim", "memref.dim")
+_GIVES_INDEX = (
+    "memref.rank",
+    "tensor.rank",
+    "affine.apply",
+    "affine.min",
+    "affine.max",
+    "tensor.dim",
+    "memref.dim",
+)
 _GIVES_ELEMENT = ("tensor.extract", "memref.load", "affine.load", "llvm.extractelement")
 _GIVES_FIRST = ("vector.extract", "vector.transfer_read", "memref.assume_alignment")
 Scope = Mapping[str, Type]
@@ -108,8 +118,25 @@ def _result_types(op: Operation, aliases: Aliases, stated: Scope) -> list[Type]:
         sizes = "".join(f"{n}x" for n in (len(op.groups("[")[0].items), *types[0].shape[1:]))
         return [parse_type(f"vector<{sizes}{types[0].element}>")]
     if name == "llvm.extractvalue":
-        return []  # Its signature gives only the aggregate.
+        return (
+            [functools.reduce(_member, op.groups("[")[0].items, types[0])] if op.groups("[") else []
+        )
+    if name == "llvm.load" and types[0].parameters:
+        return [_llvm_type(types[0].parameters[0])]
     return types[-len(op.results) :]
+
+
+def _llvm_type(text: str) -> Type:
+    """Inside one of its own, the LLVM dialect leaves the prefix off a type."""
+    return parse_type(text if is_type(text) else f"!llvm.{text}")
+
+
+def _member(aggregate: Type, position: Sequence[Piece]) -> Type:
+    if found := re.fullmatch(r"!llvm\.array<\d+ x (.*)>", aggregate.text):
+        return _llvm_type(found[1])
+    found = re.fullmatch(r"!llvm\.struct<[^(]*\((.*)\)>", aggregate.text)
+    members = {str(n): each for n, each in enumerate(parameters(found[1]) if found else [])}
+    return _llvm_type(members[spell(position)]) if spell(position) in members else UNKNOWN
 
 
 def typed_names(group: Group, aliases: Aliases) -> dict[str, Type]:

@@ -50,7 +50,7 @@ def read_text(
             raise InputError(f"line {first_line}: there is no operation")
         lines, traces = text.split("\n"), []
         scope, calls = (
-            Scope([each for each in walk(operations) if each.symbol]),
+            Scope([each for each in walk(operations) if each.symbol], shapes=options.shapes),
             CallGraph(functions),
         )
         for function in functions:
@@ -84,7 +84,7 @@ def _trace(
         listing = Listing("mlir", [Line(line) for line in lines], function.line)
         build: Callable[[], Module] = failing(error)
         if isinstance(error, NotRunnableError) and not too_large:
-            build = partial(_module, function, scope, options)
+            build = partial(_module, function, scope)
         trace.add(Stage(function.symbol, "mlir", lambda: listing, build, foreign=True))
         return trace
     if any(node.origin == UNDEFINED for node in program.nodes()):
@@ -93,26 +93,13 @@ def _trace(
     return trace
 
 
-def _module(function: Operation, scope: Scope, options: ReadOptions) -> Module:
+def _module(function: Operation, scope: Scope) -> Module:
     """A function that is no expression runs as it stands, op by op."""
     if not (interface := interface_of(function, scope)):
         raise NotRunnableError(
             f"line {function.line}: the signature of @{function.symbol} does not size its buffers"
         )
-    ports = []
-    for port in interface.ports:
-        sizes = options.shapes.get(port.name, port.sizes)
-        pairs = zip(sizes, port.sizes, strict=False)
-        if len(sizes) != len(port.sizes) or any(own not in (None, n) for n, own in pairs):
-            raise NotRunnableError(f"line {function.line}: --shape does not fit %{port.name}")
-        if None in sizes:
-            example = "x".join(str("N" if size is None else size) for size in sizes)
-            raise NotRunnableError(
-                f"line {function.line}: {port.name} has dynamic sizes; "
-                f"give its sizes with --shape {port.name}={example}"
-            )
-        ports.append(replace(port, sizes=sizes))
-    return module_for(function, scope, replace(interface, ports=tuple(ports)))
+    return module_for(function, scope, interface)
 
 
 def source_stage(name: str, program: Program, lines: Sequence[str], first_line: int) -> Stage:

@@ -83,6 +83,17 @@ def _quotient(left: Node, right: Node) -> Node:
     )
 
 
+def _ceiling(left: Node, right: Node) -> Node:
+    return left // right + select(op("ne", left % right, 0), Const(left.type, 1), 0)
+
+
+def _rounded(left: Node, right: Node, way: int) -> Node:
+    """A quotient rounded up or down, in MLIR's own steps, so that stages agree even on x / 0."""
+    quotient, opposed = op("div", left, right), op("lt", left, 0) ^ op("lt", right, 0)
+    moves = op("ne", quotient * right, left) & (opposed if way < 0 else opposed ^ True)
+    return select(moves, quotient + way, quotient)
+
+
 def _table(dialect: str, make: Callable[[str], Formula], **names: str) -> dict[str, Formula]:
     return {f"{dialect}.{theirs}": make(ours) for theirs, ours in names.items()}
 
@@ -91,7 +102,7 @@ _SAME_NAME = "exp exp2 log log2 sqrt sin cos tanh erf floor ceil trunc round rou
 # Ops whose operands and result have one type.
 FORMULAS: dict[str, Formula] = {
     **_table("arith", _plain, addf="add", subf="sub", mulf="mul", divf="div", negf="neg"),
-    **_table("arith", _plain, addi="add", subi="sub", muli="mul", floordivsi="floordiv"),
+    **_table("arith", _plain, addi="add", subi="sub", muli="mul"),
     **_table("arith", _plain, andi="and", ori="or", xori="xor", shli="shl", shrsi="shr"),
     **_table("arith", _plain, maximumf="max", minimumf="min", maxnumf="fmax", minnumf="fmin"),
     **_table("arith", _plain, maxf="max", minf="min", maxsi="max", minsi="min"),
@@ -101,7 +112,8 @@ FORMULAS: dict[str, Formula] = {
     **_table("math", _plain, **{name: name for name in _SAME_NAME.split()}),
     "arith.divsi": _quotient,
     "arith.remsi": _remainder,
-    "arith.ceildivsi": lambda a, b: a // b + select(op("ne", a % b, 0), Const(a.type, 1), 0),
+    "arith.floordivsi": lambda a, b: a // b if a.type == INDEX else _rounded(a, b, -1),
+    "arith.ceildivsi": lambda a, b: _ceiling(a, b) if a.type == INDEX else _rounded(a, b, 1),
     "math.rsqrt": lambda x: op("div", 1, op("sqrt", x)),
     "math.tan": lambda x: op("div", op("sin", x), op("cos", x)),
     "math.log10": lambda x: op("log2", x) * math.log10(2),

@@ -27,9 +27,9 @@ class Instruction:
     edges: tuple[Edge, ...] = ()
     # A constant's elements.
     values: tuple[float, ...] = ()
-    # A comparison's predicate, or the symbol that is called.
+    # A comparison's predicate, the kind of an atomic update, or the symbol that is called.
     word: str = ""
-    # A position, a shuffle's mask, or an address's indexes, with None for the next operand.
+    # A position, a shuffle's mask, a switch's cases, or an address's indexes (None for an operand).
     numbers: tuple[int | None, ...] = ()
     # What an address counts in, or an alloca holds.
     element: Type = VOID

@@ -7,9 +7,9 @@ from kerneldbg.errors import InputError, NotRunnableError
 from kerneldbg.formats.mlir.attributes import Dense, keyword
 from kerneldbg.formats.mlir.llvm_dialect import table
 from kerneldbg.formats.mlir.llvm_dialect.model import Block, Edge, Function, Instruction
-from kerneldbg.formats.mlir.llvm_dialect.types import VOID, Type, parse_type, vector
+from kerneldbg.formats.mlir.llvm_dialect.types import parse_type
 from kerneldbg.formats.mlir.operation import Operation
-from kerneldbg.formats.mlir.tokens import Group, prefixed
+from kerneldbg.formats.mlir.tokens import Group, prefixed, split
 
 # In `rawConstantIndices`, this stands for the next operand.
 _DYNAMIC = -(1 << 31)
@@ -34,14 +34,14 @@ def _located(op: Operation) -> Instruction:
     try:
         if not op.name.startswith("llvm."):
             raise NotRunnableError(f"{op.name} is not in the LLVM dialect")
-        return _instruction(op)
+        return read_instruction(op)
     except (NotRunnableError, InputError) as error:
         raise NotRunnableError(f"line {op.line}: {error}") from None
     except (LookupError, ValueError, TypeError):
         raise NotRunnableError(f"line {op.line}: {op.name} is malformed") from None
 
 
-def _instruction(op: Operation) -> Instruction:
+def read_instruction(op: Operation) -> Instruction:
     made = Instruction(op.name.removeprefix("llvm."), op.line, operands=tuple(op.operands))
     made.alignment = int(op.attributes.get("alignment", 0))
     if made.name == "mlir.constant":
@@ -53,11 +53,26 @@ def _instruction(op: Operation) -> Instruction:
         made.word = str(op.attributes.get("global_name", op.symbol)).strip('@"')
     elif made.name == "call":
         made.word = str(op.attributes.get("callee", "")).lstrip("@")
+    elif made.name == "atomicrmw":
+        kind = op.attributes.get("bin_op", op.pieces[0])
+        made.word = table.UPDATES[kind if op.generic else table.UPDATES.index(kind.strip("_"))]
+    elif made.name == "switch":
+        made.numbers = tuple(switch_cases(op))
     (_generic if op.generic else _custom)(op, made)
     if op.results:
-        made.result = op.results[0]
-        made.type = made.type if made.type != VOID else parse_type(op.result_types[0].text)
+        made.result, made.type = op.results[0], parse_type(op.result_types[0].text)
+    if made.name in ("getelementptr", "alloca"):
+        pointer = parse_type(op.types[0].text) if made.name == "getelementptr" else made.type
+        made.element = pointer.scalar.target or made.element
     return made
+
+
+def switch_cases(op: Operation) -> list[int]:
+    """Those of a `cf.switch` or an `llvm.switch`, whose default is its first successor."""
+    if op.generic:
+        return [*map(int, op.attributes["case_values"].values())] if op.successors[1:] else []
+    pieces = op.groups("[")[0].pieces
+    return [int(str(each[0])) for each in split(pieces) if each[0] != "default"]
 
 
 def _generic(op: Operation, made: Instruction) -> None:
@@ -70,8 +85,11 @@ def _generic(op: Operation, made: Instruction) -> None:
         if key in attributes:
             made.numbers = tuple(None if n == _DYNAMIC else int(n) for n in attributes[key])
     made.element = parse_type(str(attributes.get("elem_type", "")))
-    if made.name in ("br", "cond_br"):
-        own, *counts = attributes.get("operandSegmentSizes", [0, len(op.operands)])
+    if made.name in table.BRANCHES:
+        sizes = attributes.get("operandSegmentSizes") or attributes.get("operand_segment_sizes")
+        own, *counts = sizes or [0, len(op.operands)]
+        if made.name == "switch":
+            counts[1:] = attributes["case_operand_segments"]
         passed = iter(op.operands[own:])
         pairs = zip(op.successors, counts, strict=True)
         made.edges = tuple(Edge(block, tuple(islice(passed, count))) for block, count in pairs)
@@ -89,23 +107,14 @@ def _custom(op: Operation, made: Instruction) -> None:
         made.element = parse_type(str(pieces[-1]))
     elif name == "alloca":
         made.element = parse_type(str(pieces[pieces.index("x") + 1]))
-    elif name == "extractvalue":
-        made.type = _member(parse_type(op.types[0].text), made.numbers)
-    elif name == "shufflevector":
-        made.type = vector(len(made.numbers), parse_type(op.types[0].text).scalar)
     elif name in ("insertvalue", "insertelement"):
         # The custom form names what is inserted first.
         made.operands = (op.operands[1], op.operands[0], *op.operands[2:])
-    elif name in ("br", "cond_br"):
-        made.operands = made.operands[: name == "cond_br"]
+    elif name in table.BRANCHES:
+        made.operands = made.operands[: name != "br"]
+        pieces = [*pieces, *(each for cases in op.groups("[") for each in cases.pieces)]
         made.edges = tuple(
             Edge(piece, tuple(prefixed([after])) if isinstance(after, Group) else ())
             for piece, after in zip(pieces, [*pieces[1:], ""], strict=True)
             if isinstance(piece, str) and piece[0] == "^"
         )
-
-
-def _member(aggregate: Type, position: tuple[int | None, ...]) -> Type:
-    for number in position:
-        aggregate = aggregate.member(number or 0)
-    return aggregate

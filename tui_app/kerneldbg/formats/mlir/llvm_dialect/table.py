@@ -18,6 +18,9 @@ UNIFORM = {
     **_each("intr.exp intr.exp2 intr.log intr.log2 intr.log10 intr.sin intr.cos", "float"),
     **_each("intr.floor intr.ceil intr.trunc intr.round intr.roundeven intr.rint", "float"),
     **_each("intr.minimum intr.maximum intr.minnum intr.maxnum intr.tanh", "float"),
+    **_each("intr.tan intr.asin intr.acos intr.atan intr.atan2 intr.sinh intr.cosh", "float"),
+    **_each("intr.sadd.sat intr.uadd.sat intr.ssub.sat intr.usub.sat", "integer"),
+    **_each("intr.bitreverse intr.bswap", "integer"),
 }
 # Op -> the kinds of scalar that it takes and gives.
 CASTS = {
@@ -36,7 +39,34 @@ PREDICATES = {
         "ueq", "ugt", "uge", "ult", "ule", "une", "uno", "true",
     ),
 }  # fmt: skip
-CONSTANTS = {"mlir.undef": "undef", "mlir.poison": "poison", "mlir.zero": "zeroinitializer"}
+UPDATES = (
+    "xchg", "add", "sub", "and", "nand", "or", "xor", "max", "min", "umax", "umin",
+    "fadd", "fsub", "fmax", "fmin",
+)  # fmt: skip
+_PAIRS = (
+    "add:addi sub:subi mul:muli sdiv:divsi udiv:divui srem:remsi urem:remui and:andi or:ori "
+    "xor:xori shl:shli lshr:shrui ashr:shrsi fadd:addf fsub:subf fmul:mulf fdiv:divf frem:remf "
+    "fneg:negf icmp:cmpi fcmp:cmpf select:select zext:extui sext:extsi trunc:trunci fpext:extf "
+    "fptrunc:truncf sitofp:sitofp uitofp:uitofp fptosi:fptosi fptoui:fptoui mlir.constant:constant "
+    "intr.smin:minsi intr.smax:maxsi intr.umin:minui intr.umax:maxui intr.minimum:minimumf "
+    "intr.maximum:maximumf intr.minnum:minnumf intr.maxnum:maxnumf"
+)
+_MATH = "exp exp2 log log2 sqrt sin cos floor ceil round roundeven trunc copysign fma"
+# Op -> the one of another dialect that means the same.
+LOWERED_FROM = {
+    **{pair.split(":")[0]: f"arith.{pair.split(':')[1]}" for pair in _PAIRS.split()},
+    **{f"intr.{name}": f"math.{name}" for name in _MATH.split()},
+    "intr.fabs": "math.absf",
+    "intr.pow": "math.powf",
+}
+# Some operands make these trap or give poison.
+PARTIAL = ("sdiv", "udiv", "srem", "urem", "shl", "ashr", "lshr", "fptosi", "fptoui")
+BRANCHES = ("br", "cond_br", "switch")
+CONSTANTS = {
+    "mlir.undef": "undef",
+    "mlir.poison": "poison",
+    **_each("mlir.zero mlir.null", "zeroinitializer"),
+}
 # Promises to the optimiser, which mean nothing to code that runs as it stands.
 HINTS = ("intr.assume", "intr.prefetch", "intr.lifetime.", "intr.dbg.")
 
@@ -50,6 +80,10 @@ OVERLOADS: dict[str, tuple[int | None, ...]] = {
     **dict.fromkeys(("intr.masked.load", "intr.masked.gather"), (None, 0)),
     **dict.fromkeys(("intr.masked.store", "intr.masked.scatter"), (0, 1)),
     **dict.fromkeys(("intr.memcpy", "intr.memmove"), (0, 1, 2)),
+    **{f"intr.{sign}{name}.with.overflow": (0,) for sign in "su" for name in ("add", "sub", "mul")},
+    "intr.masked.compressstore": (0,),
+    "intr.masked.expandload": (None,),
+    "intr.powi": (0, 1),
     "intr.memset": (0, 2),
     "intr.stackrestore": (0,),
 }
@@ -59,12 +93,19 @@ FLAGGED = ("intr.abs", "intr.ctlz", "intr.cttz", "intr.memcpy", "intr.memmove", 
 LOADS = {"load": 0, "intr.masked.load": 0}
 STORES = {"store": 1, "intr.masked.store": 1}
 
-_MATHS = (
+_ROUTINES = (
     "exp exp2 expm1 log log2 log10 log1p pow sqrt cbrt sin cos tan asin acos atan atan2 sinh cosh "
     "tanh erf erfc fma fmod fabs fmin fmax floor ceil trunc round roundeven rint ldexp"
 )
+MATHS = frozenset(name + suffix for name in _ROUTINES.split() for suffix in ("", "f"))
 # All that someone else's code may call: maths, memory and printing.
-EXTERNALS = frozenset(
-    {name + suffix for name in _MATHS.split() for suffix in ("", "f")}
-    | {"memcpy", "memmove", "memset", "malloc", "aligned_alloc", "free", "puts", "printf"}
-)
+EXTERNALS = MATHS | {
+    "memcpy",
+    "memmove",
+    "memset",
+    "malloc",
+    "aligned_alloc",
+    "free",
+    "puts",
+    "printf",
+}

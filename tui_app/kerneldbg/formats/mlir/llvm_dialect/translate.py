@@ -2,32 +2,14 @@
 
 from collections import defaultdict
 from collections.abc import Mapping
-from dataclasses import replace
-from typing import Protocol
 
 from kerneldbg.errors import NotRunnableError
-from kerneldbg.formats.mlir.llvm_dialect import constants, table
+from kerneldbg.formats.mlir.llvm_dialect import instructions, table
+from kerneldbg.formats.mlir.llvm_dialect.instructions import Linker
 from kerneldbg.formats.mlir.llvm_dialect.model import Function, Instruction
-from kerneldbg.formats.mlir.llvm_dialect.types import VOID
-from kerneldbg.ir.names import Names
-from kerneldbg.ir.nodes import Var, cast
+from kerneldbg.ir.nodes import cast
 from kerneldbg.ir.numbers import FORMATS, Format
-from kerneldbg.lower.expand_conversions import expanded
-from kerneldbg.lower.llvm.builder import FunctionBuilder, ModuleBuilder, Value, symbol, type_name
-from kerneldbg.lower.llvm.statements import Statements
-from kerneldbg.lower.llvm.values import Values
-
-# The ops whose operands follow their name, each with its type, and nothing more.
-_PLAIN = ("fneg", "freeze", "select", "extractelement", "insertelement", "unreachable")
-
-
-class Linker(Protocol):
-    """Supplies the symbols that a function uses."""
-
-    def call(self, builder: FunctionBuilder, op: Instruction, args: list[Value]) -> Value | None:
-        """Emits the call, unless it is one of the C library."""
-
-    def address(self, name: str) -> Value: ...
+from kerneldbg.lower.llvm.builder import FunctionBuilder, ModuleBuilder, Value, symbol
 
 
 def translate(
@@ -40,7 +22,7 @@ def translate(
 
     `narrow` gives the format that the integer side of an `fpext` or an `fptrunc` holds. Those
     conversions are expanded into integer operations. With a `linker` the function is a stage of its
-    own: its lines are its origins, and it runs on buffers of any alignment.
+    own, whose lines are its origins.
     """
     builder = FunctionBuilder(module, f"mlir_{symbol(function.name)}")
     _Translation(function, builder, narrow or {}, linker).emit()
@@ -91,7 +73,6 @@ class _Translation:
     def _located(self, op: Instruction) -> None:
         if self._linker:
             self._builder.origin = op.line
-            op = replace(op, alignment=1) if op.name in ("load", "store") else op
         try:
             self._instruction(op)
         except NotRunnableError as error:
@@ -102,30 +83,29 @@ class _Translation:
     def _instruction(self, op: Instruction) -> None:
         if op.name.startswith(table.HINTS):
             return
-        args, type_ = [self._values[name] for name in op.operands], op.type.llvm
-        if op.name in table.CONSTANTS:
-            self._values[op.result] = Value(type_, table.CONSTANTS[op.name])
-        elif op.name == "mlir.constant":
-            self._values[op.result] = Value(type_, constants.spell(op.values, op.type))
-        elif op.name == "mlir.addressof" and self._linker:
-            self._values[op.result] = self._linker.address(op.word)
+        args = [self._values[name] for name in op.operands]
+        if op.name in table.BRANCHES:
+            self._branch(op, args)
         elif op in self._narrow:
             self._values[op.result] = self._expansion(op, args[0])
-        elif op.name in ("br", "cond_br"):
-            self._branch(op, args)
-        elif op.name in table.OVERLOADS or op.name == "call":
-            self._values[op.result] = self._call(op, args)
-        elif op.type == VOID:
-            self._builder.do(_text(op, args))
         else:
-            self._values[op.result] = self._builder.make(type_, _text(op, args), op.result[1:])
+            types = [self._function.types[name] for name in op.operands]
+            self._values[op.result] = instructions.emit(
+                self._builder, op, args, types, self._linker
+            )
 
     def _branch(self, op: Instruction, args: list[Value]) -> None:
         builder = self._builder
         # A phi tells predecessors apart, so two edges to one block each need a block of their own.
         doubled = len({edge.block for edge in op.edges}) < len(op.edges)
         labels = [builder.label("edge") if doubled else self._labels[e.block] for e in op.edges]
-        builder.do(f"br {', '.join([*map(str, args), *(f'label %{each}' for each in labels)])}")
+        targets = [f"label %{each}" for each in labels]
+        if op.name == "switch":
+            cases = zip(op.numbers, targets[1:], strict=True)
+            listed = " ".join(f"{args[0].type} {number}, {target}" for number, target in cases)
+            builder.do(f"switch {args[0]}, {targets[0]} [{listed}]")
+        else:
+            builder.do(f"br {', '.join([*map(str, args), *targets])}")
         for edge, label in zip(op.edges, labels, strict=True):
             if doubled:
                 builder.enter(label)
@@ -133,70 +113,10 @@ class _Translation:
             passed = [self._values[name] for name in edge.arguments]
             self._incoming[edge.block].append((builder.block, passed))
 
-    def _call(self, op: Instruction, args: list[Value]) -> Value:
-        if op.name == "call":
-            if self._linker and (result := self._linker.call(self._builder, op, args)):
-                return result
-            if op.word not in table.EXTERNALS:
-                raise NotRunnableError(
-                    f"it calls {op.word or 'through a pointer'}, "
-                    "and only maths, memory and print routines may be called"
-                )
-            return self._builder.call(op.type.llvm, op.word, *args, pure=False)
-        types = [self._function.types[name] for name in op.operands]
-        suffixes = ((op.type if n is None else types[n]).mangled for n in table.OVERLOADS[op.name])
-        name = ".".join(["llvm", op.name.removeprefix("intr."), *suffixes])
-        flag = [Value("i1", "false")] * (op.name in table.FLAGGED)
-        return self._builder.call(op.type.llvm, name, *args, *flag, pure=False)
-
     def _expansion(self, op: Instruction, operand: Value) -> Value:
-        builder, lanes = self._builder, op.type.lanes
         source, target = (
             FORMATS[each.scalar.mlir] if each.scalar.kind == "float" else self._narrow[op]
             for each in (self._function.types[op.operands[0]], op.type)
         )
-        names, values = Names(), Values(builder, {})
-        variable = Var(source, names.fresh("code"), lanes)
-        values.variables[variable.name] = self._as(operand, type_name(source, lanes))
-        block, result = expanded(cast(variable, target), names)
-        Statements(builder, values).emit(block)
-        return self._as(values.emit(result, lanes), op.type.llvm)
-
-    def _as(self, value: Value, type_: str) -> Value:
-        """Our own code has no vectors of one lane, and keeps a half as its bits."""
-        same = value.type == type_
-        return value if same else self._builder.make(type_, f"bitcast {value} to {type_}")
-
-
-def _text(op: Instruction, args: list[Value]) -> str:
-    name, listed = op.name, ", ".join(map(str, args))
-    aligned = f", align {op.alignment}" if op.alignment else ""
-    if name in table.BINARY:
-        return f"{name} {args[0]}, {args[1].name}"
-    if name in table.CASTS or name == "bitcast":
-        return f"{name} {args[0]} to {op.type.llvm}"
-    if name in table.PREDICATES:
-        return f"{name} {op.word} {args[0]}, {args[1].name}"
-    if name in _PLAIN:
-        return f"{name} {listed}"
-    match name:
-        case "extractvalue" | "insertvalue":
-            return f"{name} {listed}, {', '.join(map(str, op.numbers))}"
-        case "shufflevector":
-            mask = ", ".join("i32 poison" if n == -1 else f"i32 {n}" for n in op.numbers)
-            return f"shufflevector {listed}, <{len(op.numbers)} x i32> <{mask}>"
-        case "getelementptr":
-            rest = args[:0:-1]
-            indexes = (str(rest.pop()) if n is None else f"i32 {n}" for n in op.numbers)
-            return f"getelementptr {op.element.llvm}, {args[0]}, {', '.join(indexes)}"
-        case "load":
-            return f"load {op.type.llvm}, {listed}{aligned}"
-        case "store":
-            return f"store {listed}{aligned}"
-        case "alloca":
-            return f"alloca {op.element.llvm}, {listed}{aligned}"
-        case "return":
-            return f"ret {listed or 'void'}"
-        case "inline_asm":
-            raise NotRunnableError("llvm.inline_asm: inline assembly from a file is never run")
-    raise NotRunnableError(f"kerneldbg does not translate llvm.{name}")
+        args = [(operand, source)]
+        return instructions.computed(self._builder, lambda code: cast(code, target), args, op.type)

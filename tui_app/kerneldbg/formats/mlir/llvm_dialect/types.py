@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from kerneldbg.errors import NotRunnableError
@@ -23,6 +23,8 @@ class Type:
     bits: int = 0
     members: tuple[Type, ...] = ()
     count: int = 1
+    # What a pointer points to, which older releases state.
+    target: Type | None = field(default=None, compare=False)
 
     @property
     def scalar(self) -> Type:
@@ -42,6 +44,14 @@ class Type:
     def size(self) -> int:
         """Bytes, but for any padding."""
         return self.count * sum(each.size for each in self.members) or (self.bits + 7) // 8
+
+    @property
+    def padded_size(self) -> int:
+        """Bytes that are enough for it and its padding."""
+        if self.kind not in ("array", "struct"):
+            return 1 << (self.size - 1).bit_length()
+        sizes = [each.padded_size for each in self.members]
+        return self.count * len(sizes) * max(sizes, default=0)
 
     def member(self, position: int) -> Type:
         return self.members[position if self.kind == "struct" else 0]
@@ -70,6 +80,8 @@ def parse_type(text: str) -> Type:
         return Type("integer", bare, bare, int(bare[1:]))
     if bare == "ptr":
         return POINTER
+    if found := re.fullmatch(r"ptr<([a-z].*)>", bare):
+        return replace(POINTER, mlir=f"!llvm.{bare}", target=parse_type(found[1]))
     if bare in ("void", "()", ""):
         return VOID
     if found := re.fullmatch(r"(vector|vec|array)<(\d{1,9}) ?x ?(.*)>", bare):

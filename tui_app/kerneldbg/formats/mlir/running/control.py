@@ -7,12 +7,12 @@ from itertools import islice
 import networkx as nx
 
 from kerneldbg.errors import NotRunnableError
+from kerneldbg.formats.mlir.llvm_dialect.reader import switch_cases
 from kerneldbg.formats.mlir.operation import Operation, Region
 from kerneldbg.formats.mlir.running.emitter import UNKNOWN_TRIPS
 from kerneldbg.formats.mlir.running.machine import BRANCHES, Machine
 from kerneldbg.formats.mlir.running.slots import Slots
 from kerneldbg.formats.mlir.running.values import Value, scalar
-from kerneldbg.formats.mlir.tokens import split
 from kerneldbg.ir.nodes import Const, Node, op
 from kerneldbg.ir.numbers import BOOL
 
@@ -51,6 +51,8 @@ def run_body(machine: Machine, owner: Operation, args: Sequence[Value]) -> list[
                     machine.jump(labels[target])
                     builder.enter(other)
                 builder.do("unreachable")
+            elif last.name == "llvm.unreachable":
+                builder.do("unreachable")
             else:
                 results.write(values)
                 machine.jump(end)
@@ -78,10 +80,7 @@ def _guarded(branch: Operation, values: list[Value], edges: list[Edge]) -> list[
         return [(always, edges[0])]
     if branch.name.endswith(".cond_br"):
         return [(scalar(values[0]), edges[0]), (always, edges[1])]
-    if branch.generic:
-        cases = branch.attributes["case_values"].values() if edges[1:] else []
-    else:
-        cases = [int(str(item[0])) for item in split(branch.groups("[")[0].pieces)[1:]]
+    cases = switch_cases(branch)
     if len(cases) != len(edges) - 1:
         raise NotRunnableError("we cannot read its cases")
     tests = [op("eq", scalar(values[0]), case) for case in cases]

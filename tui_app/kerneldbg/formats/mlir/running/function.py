@@ -1,9 +1,9 @@
 """A function at any stage of its lowering, as a module that the one runner takes."""
 
 from kerneldbg.errors import InputError, InvalidError, NotRunnableError
-from kerneldbg.formats.mlir.operation import Operation, walk
-from kerneldbg.formats.mlir.running import bindings, dispatch, lowered, plain
-from kerneldbg.formats.mlir.running.interface import Interface
+from kerneldbg.formats.mlir.operation import Operation
+from kerneldbg.formats.mlir.running import bindings, dispatch, lowered, plain, signature
+from kerneldbg.formats.mlir.running.interface import Interface, Port
 from kerneldbg.formats.mlir.running.machine import MALFORMED, Machine, Observer
 from kerneldbg.formats.mlir.running.scope import Scope
 from kerneldbg.ir.module import Module
@@ -19,11 +19,18 @@ def interface_of(function: Operation, scope: Scope) -> Interface | None:
     try:
         if bindings.is_dispatch(function):
             return bindings.dispatch_interface(function)
-        return plain.interface(function, scope)
+        return signature.interface(function, scope)
     except (NotRunnableError, InputError) as error:
         raise NotRunnableError(f"{place}: {error}") from None
     except MALFORMED:
         raise NotRunnableError(f"{place}: its interface is not as we expect") from None
+
+
+def _unsized(port: Port) -> str:
+    if port.binding is not None:
+        return f"the sizes of {port.name} are not known"
+    example = "x".join(str("N" if size is None else size) for size in port.sizes)
+    return f"{port.name} has dynamic sizes; give its sizes with --shape {port.name}={example}"
 
 
 def module_for(
@@ -35,14 +42,15 @@ def module_for(
     """
     machine = Machine(function, scope, observer)
     machine.builder.origin = function.line
-    callee = lowered.translated(machine, interface.prints) if lowered.is_lowered(function) else None
+    is_lowered = lowered.is_lowered(function, scope)
+    callee = lowered.translated(machine, bool(interface.printed)) if is_lowered else None
     try:
         if unsized := next((port for port in interface.ports if None in port.sizes), None):
-            raise NotRunnableError(f"the sizes of {unsized.name} are not known")
+            raise NotRunnableError(_unsized(unsized))
         if not any(each.role == "output" for each in interface.buffers):
             raise NotRunnableError("it returns, writes and prints nothing")
         if function.name == "llvm.func" and not callee and interface.is_dispatch:
-            stray = next(op for op in walk([function]) if not op.name.startswith("llvm."))
+            stray = next(op for op in scope.reached(function) if not op.name.startswith("llvm."))
             raise NotRunnableError(
                 f"{stray.name}, at line {stray.line}, is not in the LLVM dialect"
             )

@@ -15,6 +15,8 @@ from kerneldbg.ir.numbers import F64, I64, Format
 Access = Literal["read", "write", "both"]
 MOST_PRINTED = 4096
 PRINTED = Buffer("printed", F64, (MOST_PRINTED,), "output")
+# Apart from the floats, since these must agree exactly.
+PRINTED_INTEGERS = Buffer("printed_integers", I64, (MOST_PRINTED,), "output")
 PRINTED_COUNT = Buffer("printed_count", I64, (), "output")
 
 
@@ -61,6 +63,9 @@ class Port:
             return False
         if earlier.encoded and not self.encoded and self.sizes != earlier.sizes:
             return False
+        if self.binding is None and None in self.sizes and len(self.sizes) == len(earlier.sizes):
+            pairs = zip(self.sizes, earlier.sizes, strict=True)
+            return self.type.size == earlier.type.size and all(a in (None, b) for a, b in pairs)
         # A flattened subspan may start where its binding does.
         is_flat = self.binding is not None and len(self.sizes) == 1 and None not in earlier.sizes
         if is_flat and (self.sizes == (None,) or (self.offset == 0 and self.end == earlier.end)):
@@ -79,7 +84,8 @@ class Interface:
 
     ports: tuple[Port, ...]
     constants: Mapping[int, int] = field(default_factory=dict, hash=False)
-    prints: bool = False
+    # The outputs that hold what it prints.
+    printed: tuple[Buffer, ...] = ()
     # The constants that are neither zero nor offsets, and so may bear on the answer.
     operands: tuple[int, ...] = ()
     # The globals that it stores to, by symbol. What they end up holding is an output.
@@ -93,7 +99,7 @@ class Interface:
     def buffers(self) -> list[Buffer]:
         own = [buffer for port in self.ports for buffer in port.buffers]
         own += [buffer for _, buffer in self.stored]
-        return own + [PRINTED, PRINTED_COUNT] * self.prints
+        return [*own, *self.printed]
 
     def continues(self, earlier: Interface) -> bool:
         """Whether a stage with this interface can run on the buffers of `earlier`."""

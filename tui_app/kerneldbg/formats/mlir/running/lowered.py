@@ -5,18 +5,20 @@ from dataclasses import dataclass
 
 from kerneldbg.errors import NotRunnableError
 from kerneldbg.formats.mlir.attributes import Dense, attribute
-from kerneldbg.formats.mlir.llvm_dialect import constants
+from kerneldbg.formats.mlir.llvm_dialect import constants, table
 from kerneldbg.formats.mlir.llvm_dialect.model import Function, Instruction
 from kerneldbg.formats.mlir.llvm_dialect.reader import read_function
 from kerneldbg.formats.mlir.llvm_dialect.translate import translate
 from kerneldbg.formats.mlir.llvm_dialect.typecheck import faults, invalid
 from kerneldbg.formats.mlir.llvm_dialect.types import Type, parse_type
-from kerneldbg.formats.mlir.operation import Operation, walk
-from kerneldbg.formats.mlir.running import lowered_printing, microkernel
+from kerneldbg.formats.mlir.operation import Operation
+from kerneldbg.formats.mlir.running import lowered_copying, lowered_printing, microkernel, printing
 from kerneldbg.formats.mlir.running.emitter import BYTE
 from kerneldbg.formats.mlir.running.machine import Machine
+from kerneldbg.formats.mlir.running.scope import Scope
 from kerneldbg.formats.mlir.running.values import Shaped
 from kerneldbg.lower.llvm.builder import FunctionBuilder, Value, symbol
+from kerneldbg.native.protocol import POISON
 
 
 @dataclass(frozen=True)
@@ -25,22 +27,22 @@ class Callee:
     symbol: str
 
 
-def is_lowered(function: Operation) -> bool:
-    return all(op.name.startswith("llvm.") for op in walk([function]))
+def is_lowered(function: Operation, scope: Scope) -> bool:
+    return all(op.name.startswith("llvm.") for op in scope.reached(function))
 
 
 def translated(machine: Machine, prints: bool) -> Callee:
     function = read_function(machine.function)
     if found := faults(function):
         raise invalid(found, machine.function.line)
-    linker = _Linker(machine, prints)
+    linker = Linker(machine, prints)
     return Callee(function, translate(function, machine.builder.module, linker=linker))
 
 
-class _Linker:
+class Linker:
     def __init__(self, machine: Machine, prints: bool) -> None:
         self._machine, self._prints = machine, prints
-        self._linked = {machine.function.symbol}
+        self._linked = machine.linked
 
     def call(self, builder: FunctionBuilder, op: Instruction, args: list[Value]) -> Value | None:
         callee = self._machine.scope.find(op.word)
@@ -57,7 +59,11 @@ class _Linker:
             builder.do(text)
         elif op.word == microkernel.NAME:
             microkernel.call_lowered(builder, args)
-        elif op.word.startswith(("print", "puts")):
+        elif op.word in ("malloc", "aligned_alloc"):
+            return _poisoned(builder, op.word, args)
+        elif op.word == lowered_copying.NAME:
+            lowered_copying.emit(builder, *args)
+        elif printing.is_routine(op.word) or op.word == "puts":
             if not self._prints:
                 raise NotRunnableError("it prints, and the reference does not")
             lowered_printing.emit(builder, op.word, args)
@@ -69,7 +75,7 @@ class _Linker:
         """A global gets its first value anew in each run."""
         machine, pointer = self._machine, Value("ptr", f"@global_{symbol(name)}")
         definition = machine.scope.find(name)
-        if not definition or definition.name != "llvm.mlir.global" or definition.regions:
+        if not definition or definition.name != "llvm.mlir.global" or _is_computed(definition):
             raise NotRunnableError(f"the stage gives no value for the global {name}")
         if name not in self._linked:
             self._linked.add(name)
@@ -79,9 +85,26 @@ class _Linker:
                 line = f"{each.name} = internal global {type_.llvm} {value}, align 64"
                 machine.builder.module.declarations[line] = None
             size, volatile = Value("i64", str(type_.size)), Value("i1", "false")
-            machine.builder.call("void", "llvm.memmove.p0.p0.i64", pointer, first, size, volatile)
+            with machine.at_start():
+                machine.builder.call(
+                    "void", "llvm.memmove.p0.p0.i64", pointer, first, size, volatile
+                )
             machine.state[f"@{name}"] = Shaped.dense(BYTE, machine.base(pointer), [type_.size])
         return pointer
+
+
+def _poisoned(builder: FunctionBuilder, routine: str, args: list[Value]) -> Value:
+    """New memory holds what it did in earlier stages, and never the answer of the last run."""
+    memory = builder.call("ptr", routine, *args, pure=False)
+    byte, volatile = Value("i8", str(POISON)), Value("i1", "false")
+    builder.call("void", f"llvm.memset.p0.{args[-1].type}", memory, byte, args[-1], volatile)
+    return memory
+
+
+def _is_computed(definition: Operation) -> bool:
+    """A global that starts undefined has a region too."""
+    ops = definition.body.operations[:-1] if definition.body else []
+    return any(op.name.removeprefix("llvm.") not in table.CONSTANTS for op in ops)
 
 
 def _initial(definition: Operation) -> tuple[Type, str]:

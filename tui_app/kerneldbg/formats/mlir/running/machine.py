@@ -24,8 +24,8 @@ Translation = Callable[["Machine", Operation, list[Value]], Results]
 Observer = Callable[["Machine", Operation, str, Value], None]
 
 _TRANSLATIONS: dict[str, Translation] = {}
-_TERMINATORS = (".yield", ".return", "scf.condition", "scf.reduce")
-BRANCHES = ("cf.br", "cf.cond_br", "cf.switch", "llvm.br", "llvm.cond_br")
+_TERMINATORS = (".yield", ".return", "scf.condition", "scf.reduce", "llvm.unreachable")
+BRANCHES = ("cf.br", "cf.cond_br", "cf.switch", "llvm.br", "llvm.cond_br", "llvm.switch")
 # What Python raises when an op lacks a part that it should have.
 MALFORMED = (LookupError, ValueError, TypeError, AttributeError, ArithmeticError, StopIteration)
 TOO_LARGE = (
@@ -51,6 +51,11 @@ def translations() -> dict[str, Translation]:
     return _TRANSLATIONS
 
 
+def _translation(name: str) -> Translation | None:
+    """One that is registered for `dialect.*` takes the ops that have none of their own."""
+    return translations().get(name) or translations().get(f"{name.partition('.')[0]}.*")
+
+
 class Machine(Emitter):
     def __init__(self, function: Operation, scope: Scope, observer: Observer | None = None) -> None:
         super().__init__()
@@ -63,6 +68,8 @@ class Machine(Emitter):
         self.indexes: Sequence[Node] = ()
         # What exists once in a run: globals by their symbol, bindings, workgroup ids.
         self.state: dict[str, Value] = {}
+        # The functions and globals of the LLVM dialect that the module already has.
+        self.linked = {function.symbol}
         self._ops = 0
 
     def value(self, name: str) -> Value:
@@ -81,14 +88,15 @@ class Machine(Emitter):
                 raise NotRunnableError(TOO_LARGE)
             self.active.append(operation)
             ends = operation.name.endswith(_TERMINATORS) or operation.name in BRANCHES
-            if not ends and operation.name not in translations():
+            translation = _translation(operation.name)
+            if not (ends or translation):
                 raise NotRunnableError("not an op that we can run")
             operands = [self.value(name) for name in operation.operands]
-            if ends:
+            if ends or not translation:
                 self.active.pop()
                 return operands
             with self.builder.at(operation.line):
-                self._define(operation, translations()[operation.name](self, operation, operands))
+                self._define(operation, translation(self, operation, operands))
             self.active.pop()
         return []
 

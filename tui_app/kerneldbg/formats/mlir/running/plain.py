@@ -1,73 +1,23 @@
 """Calls a function whose arguments and results are tensors, memrefs, vectors and scalars."""
 
 import math
-import re
-from collections.abc import Iterator
 from dataclasses import replace
 
 from kerneldbg.errors import NotRunnableError
-from kerneldbg.formats.mlir.operation import Operation, walk
-from kerneldbg.formats.mlir.running import lowered_printing, printing
+from kerneldbg.formats.mlir.llvm_dialect.types import VOID, parse_type
+from kerneldbg.formats.mlir.llvm_dialect.types import Type as LlvmType
+from kerneldbg.formats.mlir.operation import walk
+from kerneldbg.formats.mlir.running import crossing, lowered_printing, printing
 from kerneldbg.formats.mlir.running.control import run_body
-from kerneldbg.formats.mlir.running.interface import Access, Interface, Port
+from kerneldbg.formats.mlir.running.interface import Interface
 from kerneldbg.formats.mlir.running.lowered import Callee
 from kerneldbg.formats.mlir.running.machine import Machine
-from kerneldbg.formats.mlir.running.operands import require_row_major
-from kerneldbg.formats.mlir.running.scope import Scope
 from kerneldbg.formats.mlir.running.values import Shaped, Value, static
 from kerneldbg.formats.mlir.scalars import format_of
 from kerneldbg.formats.mlir.types import Type
-from kerneldbg.ir.names import Names
-from kerneldbg.ir.nodes import Node
+from kerneldbg.ir.nodes import Const, Node
 from kerneldbg.ir.numbers import INDEX
 from kerneldbg.lower.llvm import builder as llvm
-
-_STORES = ("memref.store", "affine.store", "vector.store", "memref.copy")
-
-
-def interface(function: Operation, scope: Scope) -> Interface | None:
-    assert function.body
-    if function.name == "llvm.func":
-        return None
-    arguments, results = function.body.arguments, function.attributes["function_type"]
-    names = Names(["printed", "printed_count"])
-
-    def port(name: str, declared: Type, access: Access) -> Port:
-        require_row_major(declared)
-        if re.search(r"offset: [1-9]", declared.text):
-            raise NotRunnableError(f"{name} is {declared}, which starts at an offset")
-        return Port(names.fresh(name), format_of(declared), declared.shape, access)
-
-    ports = [
-        port(name[1:], declared, "both" if declared.kind == "memref" else "read")
-        for name, declared in arguments.items()
-    ]
-    ports += [port("result", declared, "write") for declared in results.results]
-    reached = [*_reached(function, scope, set())]
-    if any(map(printing.prints, reached)):
-        # It is a whole program, whose globals a pass may rightly do away with.
-        return Interface(tuple(ports), prints=True)
-    stored = {name: type_ for each in reached for name, type_ in _stored(each)}
-    outputs = ((name, port(name, type_, "write").buffers[0]) for name, type_ in stored.items())
-    return Interface(tuple(ports), stored=tuple(outputs))
-
-
-def _stored(function: Operation) -> Iterator[tuple[str, Type]]:
-    """The globals that a function stores or copies straight into."""
-    ops = [*walk([function])] if function.is_function else []
-    targets = {name for op in ops if op.name in _STORES for name in op.operands[1:2]}
-    for op in ops:
-        if op.name == "memref.get_global" and op.results[0] in targets:
-            yield str(op.attributes.get("name", op.symbol)).strip('@"'), op.result_types[0]
-
-
-def _reached(function: Operation, scope: Scope, seen: set[Operation]) -> Iterator[Operation]:
-    seen.add(function)
-    for op in walk([function]):
-        yield op
-        callee = scope.find(op.attributes["callee"]) if "callee" in op.attributes else None
-        if callee and callee not in seen:
-            yield from _reached(callee, scope, seen)
 
 
 def call(machine: Machine, interface: Interface, callee: Callee | None) -> None:
@@ -81,11 +31,10 @@ def call(machine: Machine, interface: Interface, callee: Callee | None) -> None:
         else:
             arguments.append(replace(copy[0], mutable=True) if copy else first)
     stored = {name: machine.buffer(buffer) for name, buffer in interface.stored}
-    if interface.prints:
-        printing.start(machine)
-    if callee:
-        if interface.prints:
-            lowered_printing.connect(machine)
+    if interface.printed:
+        printing.start(machine, interface.printed)
+        lowered_printing.connect(machine)
+    if machine.function.name == "llvm.func":
         _call_lowered(machine, callee, arguments, outputs)
     else:
         _call_body(machine, arguments, outputs)
@@ -98,15 +47,27 @@ def call(machine: Machine, interface: Interface, callee: Callee | None) -> None:
 
 
 def _call_body(machine: Machine, arguments: list[Shaped], outputs: list[Shaped]) -> None:
+    values = run_body(machine, machine.function, passed(machine, arguments))
+    for value, output in zip(values, outputs, strict=True):
+        _give(machine, value, output)
+
+
+def _give(machine: Machine, value: Value, output: Shaped) -> None:
+    view = value if isinstance(value, Shaped) else machine.splat(value, ())
+    if view.type.size != output.type.size:
+        raise NotRunnableError(f"it returns {view.type}, and the reference {output.type}")
+    if view.rank != output.rank or all(isinstance(each, Const) for each in view.sizes):
+        if math.prod(view.shape) != math.prod(output.shape):
+            raise NotRunnableError("it returns another number of elements than the reference")
+        output = output.reshaped(view.sizes)
+    machine.copy(replace(view, type=output.type, sizes=output.sizes), output)
+
+
+def passed(machine: Machine, arguments: list[Shaped]) -> list[Value]:
+    """Buffers, as the function's own types have them."""
     assert machine.function.body
     types = machine.function.body.arguments.values()
-    given = [_passed(machine, *pair) for pair in zip(arguments, types, strict=True)]
-    for value, output in zip(run_body(machine, machine.function, given), outputs, strict=True):
-        view = value if isinstance(value, Shaped) else machine.splat(value, ())
-        view = view if view.is_dense else machine.clone(view)
-        if view.type.size != output.type.size:
-            raise NotRunnableError(f"it returns {view.type}, and the reference {output.type}")
-        machine.copy(replace(view.reshaped(output.sizes), type=output.type), output)
+    return [_passed(machine, *pair) for pair in zip(arguments, types, strict=True)]
 
 
 def _passed(machine: Machine, view: Shaped, declared: Type) -> Value:
@@ -119,11 +80,12 @@ def _passed(machine: Machine, view: Shaped, declared: Type) -> Value:
 
 
 def _call_lowered(
-    machine: Machine, callee: Callee, arguments: list[Shaped], outputs: list[Shaped]
+    machine: Machine, callee: Callee | None, arguments: list[Shaped], outputs: list[Shaped]
 ) -> None:
     """A memref arrives as a bare pointer, or as the fields of its descriptor."""
-    builder, function = machine.builder, callee.function
-    wanted = [*function.blocks[0].arguments.values()]
+    builder, function = machine.builder, machine.function
+    assert function.body
+    wanted = [parse_type(each.text) for each in function.body.arguments.values()]
     given: list[llvm.Value] = []
     is_bare = len(wanted) == len(arguments)
     for view in arguments:
@@ -136,22 +98,41 @@ def _call_lowered(
         given += [pointer] if is_bare else [pointer, pointer, *numbers]
     if [each.type for each in given] != [each.llvm for each in wanted]:
         raise NotRunnableError("its arguments are not those of the reference")
-    text = f"call {function.result.llvm} @{callee.symbol}({', '.join(map(str, given))})"
-    if function.result.kind == "void" and not outputs:
-        builder.do(text)
+    if not (found := _returned(machine, callee, given, wanted)):
+        if outputs:
+            raise NotRunnableError("it returns nothing, and the reference does")
         return
-    returned = builder.make(function.result.llvm, text)
+    returned, result = found
     for n, output in enumerate(outputs):
-        type_, value = function.result, returned
+        type_, value = result, returned
         if len(outputs) > 1:
             type_ = type_.member(n)
             value = builder.make(type_.llvm, f"extractvalue {returned}, {n}")
         if type_.kind == "struct":
             machine.copy(_described(machine, value, output), output)
-        elif type_.scalar.bits != 1 and type_.size == output.type.size * math.prod(output.shape):
-            builder.do(f"store {value}, {machine.pointer(output.base)}, align 1")
+        elif type_.kind == "array":
+            _give(machine, crossing.as_vector(machine, value, type_, output.shape), output)
         else:
-            raise NotRunnableError(f"it returns {type_.mlir}, which we cannot take apart")
+            _give(machine, crossing.from_llvm(machine, value, type_), output)
+
+
+def _returned(
+    machine: Machine, callee: Callee | None, given: list[llvm.Value], types: list[LlvmType]
+) -> tuple[llvm.Value, LlvmType] | None:
+    """Calls a function that is wholly lowered, and writes out one that is not."""
+    if callee:
+        result = callee.function.result
+        text = f"call {result.llvm} @{callee.symbol}({', '.join(map(str, given))})"
+        if result != VOID:
+            return machine.builder.make(result.llvm, text), result
+        machine.builder.do(text)
+        return None
+    args = [crossing.from_llvm(machine, *pair) for pair in zip(given, types, strict=True)]
+    if not (values := run_body(machine, machine.function, args)):
+        return None
+    last = next(op for op in walk([machine.function]) if op.name == "llvm.return")
+    result = parse_type(last.types[0].text)
+    return crossing.to_llvm(machine, values[0], result), result
 
 
 def _described(machine: Machine, descriptor: llvm.Value, like: Shaped) -> Shaped:

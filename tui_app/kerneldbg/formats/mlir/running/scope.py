@@ -1,9 +1,9 @@
 """What a function needs to know of its surroundings."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 
-from kerneldbg.formats.mlir.operation import Operation
+from kerneldbg.formats.mlir.operation import Operation, walk
 
 
 @dataclass(frozen=True)
@@ -12,7 +12,19 @@ class Scope:
 
     symbols: Sequence[Operation] = ()
     workgroups: tuple[int, ...] | None = None
+    # The sizes that the user gave for dynamic arguments, by name.
+    shapes: Mapping[str, Sequence[int]] = field(default_factory=dict)
 
     def find(self, symbol: object) -> Operation | None:
         name = str(symbol).strip('@"')
         return next((each for each in self.symbols if each.symbol == name), None)
+
+    def reached(self, function: Operation) -> Iterator[Operation]:
+        """The ops of a function, and of all that it calls."""
+        functions = [function]
+        for each in functions:
+            for op in walk([each]):
+                yield op
+                callee = self.find(op.attributes["callee"]) if "callee" in op.attributes else None
+                if callee and callee.body and callee not in functions:
+                    functions.append(callee)

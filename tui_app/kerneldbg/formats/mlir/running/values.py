@@ -76,6 +76,11 @@ class Shaped:
         sizes, strides = (tuple(each[n] for n in order) for each in (self.sizes, self.strides))
         return replace(self, sizes=sizes, strides=strides)
 
+    def part(self, at: Sequence[Operand]) -> Shaped:
+        """What lies at these indexes of its first axes."""
+        start = [*at, *[ZERO] * (self.rank - len(at))]
+        return self.window(start, self.sizes).axes(range(len(at), self.rank))
+
     def reduced(self, shape: Sequence[int | None]) -> Shaped:
         """Without the axes of size 1 that `shape` lacks."""
         kept: list[int] = []

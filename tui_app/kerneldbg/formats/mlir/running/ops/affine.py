@@ -3,18 +3,21 @@
 import functools
 import re
 from collections.abc import Sequence
+from itertools import islice
 
 from kerneldbg.formats.mlir.affine import parse_map
 from kerneldbg.formats.mlir.attributes import attribute
 from kerneldbg.formats.mlir.operation import Operation
-from kerneldbg.formats.mlir.running.machine import Machine, Results, translates
+from kerneldbg.formats.mlir.running.machine import Machine, Results, translates, translations
 from kerneldbg.formats.mlir.running.operands import listed, mixed
-from kerneldbg.formats.mlir.running.ops.scf import choose, counted
-from kerneldbg.formats.mlir.running.values import ZERO, Value, product, scalar, shaped
-from kerneldbg.formats.mlir.scalars import every
+from kerneldbg.formats.mlir.running.ops.atomics import combiner, identity
+from kerneldbg.formats.mlir.running.ops.scf import choose, counted, grid
+from kerneldbg.formats.mlir.running.slots import Slots
+from kerneldbg.formats.mlir.running.values import ONE, ZERO, Value, product, scalar
+from kerneldbg.formats.mlir.scalars import every, format_of, formula
 from kerneldbg.formats.mlir.structure import integers
-from kerneldbg.formats.mlir.tokens import Piece, parameters, prefixed, spell
-from kerneldbg.ir.nodes import Node, Read, index, op
+from kerneldbg.formats.mlir.tokens import Group, Piece, parameters, prefixed, spell
+from kerneldbg.ir.nodes import Node, index, op
 
 _SET = re.compile(r"affine_set<(.*?):\s*\((.*)\)>", re.S)
 
@@ -69,26 +72,65 @@ def _if(machine: Machine, operation: Operation, args: list[Value]) -> Results:
     return choose(machine, operation, [(holds, 0), (holds ^ True, 1)])
 
 
-def _element(operation: Operation, args: list[Value]) -> Read:
-    """`%memref[%i + 1, symbol(%n)]`"""
-    indexing = operation.attributes["map"]
-    if not operation.generic:
-        names = [f"d{n}" for n in range(len(args) - 1)]
-        text = spell(operation.groups("[")[0].pieces).replace("symbol", "")
-        written = re.sub(r"%[\w$.#-]+", "{}", text).format(*names)
-        indexing = parse_map(f"({', '.join(names)}) -> ({written})")
-    return shaped(args[0])[indexing([*map(scalar, args[1:])])]
+def _written(machine: Machine, pieces: Sequence[Piece]) -> list[Node]:
+    """`%i + 1, symbol(%n)`"""
+    values = prefixed(pieces)
+    names = [f"d{n}" for n in range(len(values))]
+    text = re.sub(r"%[\w$.#-]+", "{}", spell(pieces).replace("symbol", "")).format(*names)
+    return parse_map(f"({', '.join(names)}) -> ({text})")(
+        [scalar(machine.value(v)) for v in values]
+    )
 
 
-@translates("affine.load")
-def _load(_: Machine, operation: Operation, args: list[Value]) -> Results:
-    return _element(operation, args)
+def _listed(bound: Sequence[Piece], kind: str) -> Sequence[Piece]:
+    """`%i + 1` or `min(%i + 1, 8)`"""
+    return bound[-1].pieces if bound[0] == kind and isinstance(bound[-1], Group) else bound
 
 
-@translates("affine.store")
-def _store(machine: Machine, operation: Operation, args: list[Value]) -> Results:
-    machine.store(_element(operation, args[1:]), scalar(args[0]))
-    return None
+def _parallel_bounds(machine: Machine, operation: Operation, args: list[Value]) -> list[list[Node]]:
+    """The starts, the stops and the steps."""
+    bounds, given = [], map(scalar, args)
+    for end, word, kind in (("lower", "=", "max"), ("upper", "to", "min")):
+        if written := operation.clause(word):
+            groups = [_written(machine, _listed(each, kind)) for each in written.items]
+        else:
+            ends = operation.attributes[f"{end}BoundsMap"]
+            results = iter(ends([next(given) for _ in ends.dimensions + ends.symbols]))
+            groups = [[*islice(results, n)] for n in integers(operation, f"{end}BoundsGroups")]
+        bounds.append([_extreme(kind, each) for each in groups])
+    steps = listed(machine, operation.clause("step")) or map(index, integers(operation, "steps"))
+    return [*bounds, [*steps] or [ONE] * len(bounds[0])]
+
+
+@translates("affine.parallel")
+def _parallel(machine: Machine, operation: Operation, args: list[Value]) -> Results:
+    written = operation.clause("reduce")
+    kinds = (
+        [each[0] for each in written.items]
+        if written
+        else operation.attributes.get("reductions", [])
+    )
+    names = [*map(combiner, kinds)]
+    totals = Slots(machine)
+    pairs = zip(names, operation.result_types, strict=True)
+    totals.write([identity(name, format_of(declared)) for name, declared in pairs])
+    with grid(machine, _parallel_bounds(machine, operation, args)) as ids:
+        terms = zip(names, totals.read(), machine.region(operation, ids), strict=True)
+        totals.write([machine.let(formula(name, scalar(a), scalar(b))) for name, a, b in terms])
+    return totals.read()
+
+
+@translates("affine.load", "affine.store", "affine.vector_load", "affine.vector_store")
+def _access(machine: Machine, operation: Operation, args: list[Value]) -> Results:
+    """As the op that takes plain indexes."""
+    count = 1 + operation.name.endswith("store")
+    if operation.generic:
+        at = operation.attributes["map"]([*map(scalar, args[count:])])
+    else:
+        at = _written(machine, operation.groups("[")[0].pieces)
+    dialect = "vector" if "vector" in operation.name else "memref"
+    name = f"{dialect}.{'load' if count == 1 else 'store'}"
+    return translations()[name](machine, operation, [*args[:count], *at])
 
 
 def _basis(machine: Machine, operation: Operation, dynamic: list[Value], rank: int) -> list[Node]:

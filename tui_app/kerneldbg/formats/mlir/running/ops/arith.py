@@ -2,23 +2,28 @@
 
 import math
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 from kerneldbg.errors import InvalidError, NotRunnableError
 from kerneldbg.formats.mlir import scalars
 from kerneldbg.formats.mlir.attributes import Attribute, Dense, keyword
 from kerneldbg.formats.mlir.operation import Operation
-from kerneldbg.formats.mlir.running.machine import Machine, Results, translates
+from kerneldbg.formats.mlir.running.folding import fold
+from kerneldbg.formats.mlir.running.machine import Machine, Results, translates, translations
 from kerneldbg.formats.mlir.running.values import ZERO, Shaped, Value, scalar
 from kerneldbg.formats.mlir.scalars import convert, format_of, unsigned
 from kerneldbg.formats.mlir.types import Type
 from kerneldbg.ir.nodes import Const, Node, cast, op, select
-from kerneldbg.ir.numbers import BOOL, F64, INDEX, integer
+from kerneldbg.ir.numbers import BOOL, F64, I64, INDEX, integer
 
 _INDEX_OPS = {
     **{name: f"{name}i" for name in ("add", "sub", "mul", "and", "or", "xor", "shl")},
     **{name + sign: f"{name}{sign}i" for name in ("div", "rem", "max", "min") for sign in "su"},
     **{name: f"{name}i" for name in ("shrs", "shru", "ceildivs", "ceildivu", "floordivs")},
 }
+_UNSIGNED = ("arith.divui", "arith.remui", "arith.shrui")
+# Bounds that reach further than this come from a value that has none.
+_FARTHEST = 1 << 31
 
 
 def _ceiling_unsigned(left: Node, right: Node) -> Node:
@@ -78,9 +83,22 @@ def elementwise(machine: Machine, args: Sequence[Value], formula: Callable[..., 
     return result
 
 
+def _applied(machine: Machine, operation: Operation, args: Sequence[Node]) -> Node:
+    """The formulas take an index to be a position, which is never negative. Here it may be data."""
+    if operation.name not in _UNSIGNED or args[0].type != INDEX:
+        return scalars.apply(operation, args)
+    position, (low, high) = scalars.apply(operation, args), machine.bounds(args[0])
+    if low >= 0 or (low > -_FARTHEST and high >= 0):
+        return position
+    exact = cast(scalars.apply(operation, [cast(each, I64) for each in args]), INDEX)
+    if operation.name != "arith.remui" or isinstance(fold(exact), Const):
+        return exact
+    return machine.named(machine.emit(exact), INDEX, machine.bounds(position))
+
+
 @translates(*scalars.ELEMENTWISE)
 def _elementwise(machine: Machine, operation: Operation, args: list[Value]) -> Results:
-    return elementwise(machine, args, lambda *each: scalars.apply(operation, each))
+    return elementwise(machine, args, lambda *each: _applied(machine, operation, each))
 
 
 @translates(*_FORMULAS)
@@ -97,13 +115,23 @@ def _library(machine: Machine, operation: Operation, args: list[Value]) -> Resul
     return elementwise(machine, args, _in_doubles(call))
 
 
+def _upper_half(machine: Machine, left: Node, right: Node, widen: str) -> Node:
+    """Of a product of 128 bits, for which we have no format."""
+    make = machine.builder.make
+    first, second = (
+        make("i128", f"{widen} {machine.emit(each)} to i128") for each in (left, right)
+    )
+    upper = make("i128", f"lshr {make('i128', f'mul {first}, {second.name}')}, 64")
+    return machine.named(make("i64", f"trunc {upper} to i64"), left.type)
+
+
 @translates("arith.mulsi_extended", "arith.mului_extended")
 def _wide_product(machine: Machine, operation: Operation, args: list[Value]) -> Results:
     narrow, signed = args[0].type, operation.name == "arith.mulsi_extended"
-    if narrow.bits > 32:
-        raise NotRunnableError("its product has more than 64 bits")
 
     def upper(left: Node, right: Node) -> Node:
+        if narrow.bits > 32:
+            return _upper_half(machine, left, right, "sext" if signed else "zext")
         whole = convert(left, integer(64), signed) * convert(right, integer(64), signed)
         return convert(whole >> narrow.bits, narrow)
 
@@ -148,9 +176,9 @@ def _index_constant(_: Machine, operation: Operation, __: list[Value]) -> Result
 
 
 @translates(*(f"index.{name}" for name in _INDEX_OPS))
-def _index(_: Machine, operation: Operation, args: list[Value]) -> Results:
+def _index(machine: Machine, operation: Operation, args: list[Value]) -> Results:
     name = f"arith.{_INDEX_OPS[operation.name.removeprefix('index.')]}"
-    return (scalars.FORMULAS | _FORMULAS)[name](*map(scalar, args))
+    return translations()[name](machine, replace(operation, name=name), args)
 
 
 @translates("index.cmp")

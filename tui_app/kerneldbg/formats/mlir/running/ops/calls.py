@@ -1,13 +1,17 @@
 """Calls, which are written out in place, and printing."""
 
+from dataclasses import replace
+
 from kerneldbg.errors import NotRunnableError
+from kerneldbg.formats.mlir.llvm_dialect import table
+from kerneldbg.formats.mlir.llvm_dialect.types import POINTER
 from kerneldbg.formats.mlir.operation import Operation
-from kerneldbg.formats.mlir.running import microkernel, printing
+from kerneldbg.formats.mlir.running import crossing, lowered_printing, microkernel, printing
 from kerneldbg.formats.mlir.running.control import run_body
 from kerneldbg.formats.mlir.running.machine import Machine, Results, translates
-from kerneldbg.formats.mlir.running.values import Value, scalar
-from kerneldbg.formats.mlir.scalars import unsigned
-from kerneldbg.ir.nodes import Const
+from kerneldbg.formats.mlir.running.ops.llvm import instruction
+from kerneldbg.formats.mlir.running.values import Value, scalar, shaped
+from kerneldbg.ir.nodes import Const, cast
 from kerneldbg.ir.numbers import I32
 
 
@@ -25,12 +29,20 @@ def _call(machine: Machine, operation: Operation, args: list[Value]) -> Results:
     if name == f"@{microkernel.NAME}":
         microkernel.call(machine, args)
         return [Const(I32, 0) for _ in operation.results]
+    if operation.name == "llvm.call" or name[1:] in table.MATHS:
+        return instruction(machine, replace(operation, name="llvm.call"), args)
     if not printing.prints(operation):
         raise NotRunnableError(f"{name} is not defined in this stage")
-    if name in ("@printF16", "@printBF16"):
-        raise NotRunnableError(f"we have no routine {name}")
+    if half := lowered_printing.HALVES.get(name[1:]):
+        args = [cast(scalar(args[0]), half, "bitcast")]
+    if args and crossing.is_image(args[0]) and printing.is_on(machine):
+        fields = shaped(args[0])
+        rank, descriptor = (machine.let(fields[[n]]) for n in range(2))
+        given = [machine.emit(rank), crossing.to_llvm(machine, descriptor, POINTER)]
+        lowered_printing.emit(machine.builder, name[1:], given)
+        return None
     for value in args[name in ("@printf", "@printString") :]:
-        printing.record(machine, unsigned(scalar(value)) if name == "@printU64" else value)
+        printing.record(machine, value, as_float=name == "@printf")
     return [Const(I32, 0) for _ in operation.results]
 
 

@@ -1,49 +1,73 @@
-"""The LLVM dialect's arithmetic, in a function that is only partly lowered."""
+"""The LLVM dialect, in a function that is only partly lowered."""
 
 from dataclasses import replace
 
 from kerneldbg.errors import NotRunnableError
+from kerneldbg.formats.mlir.llvm_dialect import instructions, table
+from kerneldbg.formats.mlir.llvm_dialect.reader import read_instruction
+from kerneldbg.formats.mlir.llvm_dialect.types import parse_type
 from kerneldbg.formats.mlir.operation import Operation
+from kerneldbg.formats.mlir.running import crossing, printing
+from kerneldbg.formats.mlir.running.lowered import Linker
 from kerneldbg.formats.mlir.running.machine import Machine, Results, translates, translations
-from kerneldbg.formats.mlir.running.ops.arith import elementwise
 from kerneldbg.formats.mlir.running.values import Shaped, Value
 from kerneldbg.formats.mlir.scalars import format_of
-from kerneldbg.ir.nodes import Const, cast
-from kerneldbg.ir.numbers import I32, I64, INDEX
-
-_PAIRS = (
-    "add:addi sub:subi mul:muli sdiv:divsi udiv:divui srem:remsi urem:remui and:andi or:ori "
-    "xor:xori shl:shli lshr:shrui ashr:shrsi fadd:addf fsub:subf fmul:mulf fdiv:divf frem:remf "
-    "fneg:negf icmp:cmpi fcmp:cmpf select:select zext:extui sext:extsi trunc:trunci fpext:extf "
-    "fptrunc:truncf sitofp:sitofp uitofp:uitofp fptosi:fptosi fptoui:fptoui mlir.constant:constant "
-    "intr.smin:minsi intr.smax:maxsi intr.umin:minui intr.umax:maxui intr.minimum:minimumf "
-    "intr.maximum:maximumf intr.minnum:minnumf intr.maxnum:maxnumf"
-)
-_MATH = "exp exp2 log log2 sqrt sin cos floor ceil round roundeven trunc copysign fma"
-_SAME_AS = {
-    **{f"llvm.{pair.split(':')[0]}": f"arith.{pair.split(':')[1]}" for pair in _PAIRS.split()},
-    **{f"llvm.intr.{name}": f"math.{name}" for name in _MATH.split()},
-    "llvm.intr.fabs": "math.absf",
-    "llvm.intr.pow": "math.powf",
-}
+from kerneldbg.formats.mlir.types import Type
+from kerneldbg.ir.nodes import cast
+from kerneldbg.ir.numbers import INDEX
 
 
-@translates(*_SAME_AS)
+@translates(*(f"llvm.{name}" for name in table.LOWERED_FROM))
 def _arithmetic(machine: Machine, operation: Operation, args: list[Value]) -> Results:
-    name = _SAME_AS[operation.name]
+    """As the op that it came from, so that we still know the sizes that it computes."""
+    if not operation.result_types[0].format:
+        return instruction(machine, operation, args)
+    name = table.LOWERED_FROM[operation.name.removeprefix("llvm.")]
     return translations()[name](machine, replace(operation, name=name), args)
+
+
+@translates("llvm.*")
+def instruction(machine: Machine, operation: Operation, args: list[Value]) -> Results:
+    if operation.name.removeprefix("llvm.").startswith(table.HINTS):
+        return None
+    op = read_instruction(operation)
+    # Any value will do for poison, and this one is still defined when it has been through memory.
+    op = replace(op, name="mlir.zero") if op.name in table.CONSTANTS else op
+    written = zip(operation.operands, operation.operand_types, args, strict=True)
+    given = {name: (parse_type(declared.text), value) for name, declared, value in written}
+    types = [given[name][0] for name in op.operands]
+    operands = [crossing.to_llvm(machine, given[name][1], given[name][0]) for name in op.operands]
+    linker = Linker(machine, printing.is_on(machine))
+    result = instructions.emit(machine.builder, op, operands, types, linker)
+    return crossing.from_llvm(machine, result, op.type) if op.result else None
 
 
 @translates("builtin.unrealized_conversion_cast")
 def _cast(machine: Machine, operation: Operation, args: list[Value]) -> Results:
-    target = operation.result_types[0]
-    same_kind = isinstance(args[0], Shaped) == (target.kind == "vector")
-    if len(args) != 1 or not same_kind or {args[0].type, target.format} != {INDEX, I64}:
-        raise NotRunnableError("we follow such a cast only between index and i64")
-    return elementwise(machine, args, lambda each: cast(each, format_of(target)))
+    if len(args) != 1 or len(operation.results) != 1:
+        raise NotRunnableError("we follow such a cast only from one value to one")
+    value, source, target = args[0], operation.types[0], operation.result_types[0]
+    if _is_aggregate(target):
+        type_ = parse_type(target.text)
+        return crossing.from_llvm(machine, crossing.to_llvm(machine, value, type_), type_)
+    if _is_aggregate(source) and not target.element:
+        return value  # An unranked memref, which is good only for passing on.
+    shape = tuple(size or 0 for size in target.shape)
+    if _is_aggregate(source):
+        type_ = parse_type(source.text)
+        whole = crossing.to_llvm(machine, value, type_)
+        if target.kind == "memref":
+            return crossing.as_memref(machine, whole, target)
+        value = crossing.as_vector(machine, whole, type_, shape)
+    elif source.kind != target.kind and (source.element or target.element):
+        raise NotRunnableError(f"we cannot follow a cast from {source} to {target}")
+    if value.type.bits != (element := format_of(target)).bits:
+        raise NotRunnableError(f"{source} and {target} differ in width")
+    if isinstance(value, Shaped):
+        # A vector with no axes becomes one with a single lane.
+        return replace(value if value.rank == len(shape) else value.reshaped(shape), type=element)
+    return cast(value, element, "cast" if INDEX in (value.type, element) else "bitcast")
 
 
-@translates("llvm.mlir.addressof", "llvm.getelementptr")
-def _text(_: Machine, __: Operation, ___: list[Value]) -> Results:
-    """Here an address can only reach a print routine, and we compare no text."""
-    return Const(I32, 0)
+def _is_aggregate(declared: Type) -> bool:
+    return declared.kind in ("!llvm.struct", "!llvm.array")

@@ -1,5 +1,6 @@
 """The `memref` dialect."""
 
+import functools
 from dataclasses import replace
 
 from kerneldbg.errors import NotRunnableError
@@ -7,6 +8,7 @@ from kerneldbg.formats.mlir.affine import parse_map
 from kerneldbg.formats.mlir.attributes import Dense, attribute
 from kerneldbg.formats.mlir.operation import Operation
 from kerneldbg.formats.mlir.running.machine import Machine, Results, translates
+from kerneldbg.formats.mlir.running.memrefs import laid_out, padded
 from kerneldbg.formats.mlir.running.operands import listed, mixed, require_row_major, slicing
 from kerneldbg.formats.mlir.running.ops.arith import literal
 from kerneldbg.formats.mlir.running.values import (
@@ -23,33 +25,75 @@ from kerneldbg.formats.mlir.scalars import format_of
 from kerneldbg.formats.mlir.structure import integers
 from kerneldbg.formats.mlir.tokens import spell
 from kerneldbg.ir.nodes import Const, Node, cast, index, op, select
-from kerneldbg.ir.numbers import INDEX
+from kerneldbg.ir.numbers import BOOL, INDEX
 
 
 @translates("memref.alloc", "memref.alloca")
 def _allocate(machine: Machine, operation: Operation, args: list[Value]) -> Results:
     require_row_major(declared := operation.result_types[0])
-    return machine.allocate(format_of(declared), mixed(declared.shape, iter(args)))
+    view = laid_out(declared, "", sizes := mixed(declared.shape, iter(args)))
+    room = machine.allocate(view.type, [*sizes, *padded([*map(static, view.sizes[len(sizes) :])])])
+    return replace(view, base=room.base)
 
 
-@translates("memref.dealloc", "memref.prefetch")
+@translates("memref.realloc")
+def _reallocate(machine: Machine, operation: Operation, args: list[Value]) -> Results:
+    old, new = (
+        shaped(args[0]),
+        machine.allocate(args[0].type, mixed(operation.result_types[0].shape, iter(args[1:]))),
+    )
+    machine.copy(replace(old, sizes=(machine.let(op("min", *old.sizes, *new.sizes)),)), new)
+    return new
+
+
+def _pointer(machine: Machine, view: Value) -> Node:
+    pointer = machine.pointer(shaped(view).base)
+    return machine.named(machine.builder.make("i64", f"ptrtoint {pointer} to i64"), INDEX)
+
+
+@translates("memref.extract_aligned_pointer_as_index")
+def _aligned_pointer(machine: Machine, _: Operation, args: list[Value]) -> Results:
+    return _pointer(machine, args[0])
+
+
+@translates("bufferization.dealloc")
+def _ownership(machine: Machine, operation: Operation, args: list[Value]) -> Results:
+    """A memref that it retains is owned if it shares memory with one that it was to free."""
+    count = (len(args) - len(operation.results)) // 2
+    freed = [(_pointer(machine, args[n]), scalar(args[count + n])) for n in range(count)]
+
+    def owned(kept: Node) -> Node:
+        tests = [op("eq", kept, pointer) & condition for pointer, condition in freed]
+        return functools.reduce(Node.__or__, tests) if tests else Const(BOOL, False)
+
+    return [owned(_pointer(machine, each)) for each in args[2 * count :]]
+
+
+@translates("memref.dealloc", "memref.prefetch", "bufferization.dealloc_tensor")
 def _nothing(_: Machine, __: Operation, ___: list[Value]) -> Results:
     return None
 
 
-@translates("memref.cast", "memref.memory_space_cast", "memref.assume_alignment")
+@translates(
+    "memref.cast", "memref.memory_space_cast", "memref.assume_alignment", "vector.type_cast"
+)
 def _same(_: Machine, operation: Operation, args: list[Value]) -> Results:
     return args[: len(operation.results)]
 
 
 @translates("memref.load")
-def _load(_: Machine, __: Operation, args: list[Value]) -> Results:
-    return shaped(args[0])[[*map(scalar, args[1:])]]
+def _load(machine: Machine, operation: Operation, args: list[Value]) -> Results:
+    view, at = shaped(args[0]), [*map(scalar, args[1:])]
+    return machine.clone(view.part(at)) if operation.result_types[0].kind == "vector" else view[at]
 
 
 @translates("memref.store")
 def _store(machine: Machine, _: Operation, args: list[Value]) -> Results:
-    machine.store(shaped(args[1])[[*map(scalar, args[2:])]], scalar(args[0]))
+    value, view, at = args[0], shaped(args[1]), [*map(scalar, args[2:])]
+    if isinstance(value, Shaped):
+        machine.copy(value, view.part(at))
+    else:
+        machine.store(view[at], value)
     return None
 
 
@@ -64,7 +108,7 @@ def _dim(_: Machine, __: Operation, args: list[Value]) -> Results:
     return shaped(args[0]).sizes[static(args[1])]
 
 
-@translates("memref.rank")
+@translates("memref.rank", "tensor.rank")
 def _rank(_: Machine, __: Operation, args: list[Value]) -> Results:
     return index(shaped(args[0]).rank)
 

@@ -78,7 +78,7 @@ def _region(machine: Machine, operation: Operation, _: list[Value]) -> Results:
 
 
 @contextlib.contextmanager
-def _grid(machine: Machine, bounds: Sequence[Sequence[Node]]) -> Iterator[list[Node]]:
+def grid(machine: Machine, bounds: Sequence[Sequence[Node]]) -> Iterator[list[Node]]:
     with contextlib.ExitStack() as nest:
         yield [nest.enter_context(machine.loop(*each)) for each in zip(*bounds, strict=True)]
 
@@ -93,7 +93,7 @@ def _forall(machine: Machine, operation: Operation, args: list[Value]) -> Result
     else:
         bounds = [listed(machine, operation.clause(word)) for word in ("=", "to", "step")]
     shared = [machine.clone(shaped(each)) for each in args[len(args) - len(operation.results) :]]
-    with _grid(machine, bounds) as ids:
+    with grid(machine, bounds) as ids:
         machine.region(operation, [*ids, *shared])
     return shared
 
@@ -112,7 +112,7 @@ def _parallel(machine: Machine, operation: Operation, args: list[Value]) -> Resu
     totals = Slots(machine)
     totals.write(args[3 * rank :])
     bounds = [[*map(scalar, args[n * rank : (n + 1) * rank])] for n in range(3)]
-    with _grid(machine, bounds) as ids:
+    with grid(machine, bounds) as ids:
         pairs = zip(totals.read(), machine.region(operation, ids), strict=True)
         totals.write([machine.region(end, pair, n)[0] for n, pair in enumerate(pairs)])
     return totals.read()

@@ -2,13 +2,22 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import accumulate
 
 from kerneldbg.formats.mlir.attributes import attribute
 from kerneldbg.formats.mlir.operation import Operation
 from kerneldbg.formats.mlir.running.machine import Machine, Results, translates
 from kerneldbg.formats.mlir.running.operands import listed, mixed, slicing
 from kerneldbg.formats.mlir.running.ops.linalg import destination, results_of
-from kerneldbg.formats.mlir.running.values import Shaped, Value, product, scalar, shaped, static
+from kerneldbg.formats.mlir.running.values import (
+    ZERO,
+    Shaped,
+    Value,
+    product,
+    scalar,
+    shaped,
+    static,
+)
 from kerneldbg.formats.mlir.scalars import format_of
 from kerneldbg.formats.mlir.structure import integers
 from kerneldbg.ir.nodes import Const, Node, index
@@ -37,7 +46,9 @@ def _sizes(op: Operation, dynamic: Sequence[Value]) -> list[Node]:
 def _empty(machine: Machine, op: Operation, args: list[Value]) -> Results:
     if args and isinstance(args[0], Shaped):
         return args[0]
-    return machine.splat(Const(format_of(op.result_types[0]), 0), _sizes(op, args))
+    # Memory that is never written is poisoned, so a pass that drops a fill shows at once.
+    cell, sizes = machine.allocate(format_of(op.result_types[0]), ()), _sizes(op, args)
+    return replace(cell, sizes=tuple(sizes), strides=(ZERO,) * len(sizes))
 
 
 @translates("tensor.splat")
@@ -111,6 +122,21 @@ def _pad(machine: Machine, op: Operation, args: list[Value]) -> Results:
     sizes = [size if known is None else index(known) for known, size in declared]
     result = machine.tabulate(source.type, sizes, lambda at: scalar(machine.region(op, at)[0]))
     machine.copy(source, result.window(low, source.sizes))
+    return result
+
+
+@translates("tensor.concat")
+def _concat(machine: Machine, op: Operation, args: list[Value]) -> Results:
+    written, parts = op.clause("dim"), [*map(shaped, args)]
+    axis = int(str(written.pieces[0]) if written else op.attributes["dim"])
+    starts = [*accumulate((part.sizes[axis] for part in parts), initial=ZERO)]
+    sizes = [
+        machine.let(starts[-1]) if n == axis else each for n, each in enumerate(parts[0].sizes)
+    ]
+    result = machine.allocate(parts[0].type, sizes)
+    for part, start in zip(parts, starts, strict=False):
+        corner = [start if n == axis else ZERO for n in range(part.rank)]
+        machine.copy(part, result.window(corner, part.sizes))
     return result
 
 

@@ -133,6 +133,31 @@ def _maskedstore(machine: Machine, _: Operation, args: list[Value]) -> Results:
 
 
 @contextmanager
+def _packed(machine: Machine, args: list[Value], vector: Shaped) -> Iterator[tuple[Read, Read]]:
+    """Each lane that takes part, and its place in memory, which is next to that of the last."""
+    memory, *start, mask, _ = args
+    block = _block(memory, start, vector)
+    machine.store(count := machine.variable(INDEX), ZERO)
+    with machine.loops(vector.sizes) as at, machine.when(shaped(mask)[at]):
+        yield vector[at], block[[machine.let(count)]]
+        machine.store(count, count + 1)
+
+
+@translates("vector.expandload")
+def _expandload(machine: Machine, _: Operation, args: list[Value]) -> Results:
+    with _packed(machine, args, result := machine.clone(shaped(args[-1]))) as (lane, place):
+        machine.store(lane, place)
+    return result
+
+
+@translates("vector.compressstore")
+def _compressstore(machine: Machine, _: Operation, args: list[Value]) -> Results:
+    with _packed(machine, args, shaped(args[-1])) as (lane, place):
+        machine.store(place, lane)
+    return None
+
+
+@contextmanager
 def _scattered(
     machine: Machine, memory: Shaped, args: list[Value]
 ) -> Iterator[tuple[list[Node], Read]]:

@@ -33,8 +33,7 @@ def _part(machine: Machine, op: Operation, vector: Shaped, dynamic: Sequence[Val
         position = mixed(integers(op, "static_position"), iter(dynamic))
     else:
         position = listed(machine, op.groups("[")[0])
-    start = [*position, *[ZERO] * (vector.rank - len(position))]
-    return vector.window(start, vector.sizes).axes(range(len(position), vector.rank))
+    return vector.part(position)
 
 
 @translates("vector.broadcast", "vector.splat")

@@ -1,0 +1,152 @@
+"""One op of the LLVM dialect, other than a branch, as LLVM IR."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Protocol
+
+from kerneldbg.errors import NotRunnableError
+from kerneldbg.formats.mlir import scalars
+from kerneldbg.formats.mlir.llvm_dialect import constants, table
+from kerneldbg.formats.mlir.llvm_dialect.model import Instruction
+from kerneldbg.formats.mlir.llvm_dialect.types import VOID, Type
+from kerneldbg.ir.names import Names
+from kerneldbg.ir.nodes import Var
+from kerneldbg.ir.numbers import FORMATS, Format
+from kerneldbg.lower.expand_conversions import expanded
+from kerneldbg.lower.llvm.builder import FunctionBuilder, Value, type_name
+from kerneldbg.lower.llvm.statements import Statements
+from kerneldbg.lower.llvm.values import Values
+
+# The ops whose operands follow their name, each with its type, and nothing more.
+_PLAIN = ("fneg", "freeze", "select", "extractelement", "insertelement", "unreachable")
+
+
+class Linker(Protocol):
+    """Supplies the symbols that a function uses."""
+
+    def call(self, builder: FunctionBuilder, op: Instruction, args: list[Value]) -> Value | None:
+        """Emits the call, unless it is one of the C library."""
+
+    def address(self, name: str) -> Value: ...
+
+
+def emit(
+    builder: FunctionBuilder,
+    op: Instruction,
+    args: list[Value],
+    types: Sequence[Type],
+    linker: Linker | None,
+) -> Value:
+    """With a `linker` the op is part of a stage, which runs on buffers of any alignment."""
+    type_ = op.type.llvm
+    if op.name in table.CONSTANTS:
+        return Value(type_, table.CONSTANTS[op.name])
+    if op.name == "mlir.constant":
+        return Value(type_, constants.spell(op.values, op.type))
+    if linker and (result := _as_before(builder, op, args, types)):
+        return result
+    if op.name in table.OVERLOADS:
+        suffixes = ((op.type if n is None else types[n]).mangled for n in table.OVERLOADS[op.name])
+        name = ".".join(["llvm", op.name.removeprefix("intr."), *suffixes])
+        flag = [Value("i1", "false")] * (op.name in table.FLAGGED)
+        return builder.call(type_, name, *args, *flag, pure=False)
+    if op.name == "call":
+        return (linker and linker.call(builder, op, args)) or _library(builder, op, args)
+    if linker:
+        if op.name == "mlir.addressof":
+            return linker.address(op.word)
+        op = replace(op, alignment=1) if op.name in ("load", "store") else op
+    if op.type != VOID:
+        return builder.make(type_, _text(op, args), op.result[1:])
+    builder.do(_text(op, args))
+    return Value(type_, "")
+
+
+def computed(
+    builder: FunctionBuilder,
+    formula: scalars.Formula,
+    args: Sequence[tuple[Value, Format]],
+    result: Type,
+) -> Value:
+    """Our own code for a formula. It has no vectors of one lane, and keeps a half as its bits."""
+
+    def as_type(value: Value, type_: str) -> Value:
+        return value if value.type == type_ else builder.make(type_, f"bitcast {value} to {type_}")
+
+    names, values, lanes = Names(), Values(builder, {}), result.lanes
+    variables = [Var(element, names.fresh("code"), lanes) for _, element in args]
+    for variable, (value, element) in zip(variables, args, strict=True):
+        values.variables[variable.name] = as_type(value, type_name(element, lanes))
+    block, node = expanded(formula(*variables), names)
+    Statements(builder, values).emit(block)
+    return as_type(values.emit(node, lanes), result.llvm)
+
+
+def _as_before(
+    builder: FunctionBuilder, op: Instruction, args: list[Value], types: Sequence[Type]
+) -> Value | None:
+    """The code that an op had before it was lowered, where LLVM's own will not do.
+
+    Where any result is right, all stages must pick the same. And bf16 needs a runtime library.
+    """
+    name = table.LOWERED_FROM.get(op.name, "")
+    is_partial = op.name in table.PARTIAL and args[-1].name[0] == "%"
+    if not args or not (
+        is_partial or any(each.scalar.mlir == "bf16" for each in (op.type, *types))
+    ):
+        return None
+    source, target = (FORMATS.get(each.scalar.mlir) for each in (types[0], op.type))
+    formula = scalars.FORMULAS.get(name)
+    if op.name == "fcmp":
+        formula = partial(scalars.compare_floats, op.word)
+    elif name in scalars.CASTS and target:
+        formula = partial(scalars.convert, target=target, signed=scalars.CASTS[name])
+    if not (source and formula):
+        return None
+    return computed(builder, formula, [(each, source) for each in args], op.type)
+
+
+def _library(builder: FunctionBuilder, op: Instruction, args: list[Value]) -> Value:
+    if op.word not in table.EXTERNALS:
+        raise NotRunnableError(
+            f"it calls {op.word or 'through a pointer'}, "
+            "and only maths, memory and print routines may be called"
+        )
+    return builder.call(op.type.llvm, op.word, *args, pure=False)
+
+
+def _text(op: Instruction, args: list[Value]) -> str:
+    name, listed = op.name, ", ".join(map(str, args))
+    aligned = f", align {op.alignment}" if op.alignment else ""
+    if name in table.BINARY:
+        return f"{name} {args[0]}, {args[1].name}"
+    if name in table.CASTS or name == "bitcast":
+        return f"{name} {args[0]} to {op.type.llvm}"
+    if name in table.PREDICATES:
+        return f"{name} {op.word} {args[0]}, {args[1].name}"
+    if name in _PLAIN:
+        return f"{name} {listed}"
+    match name:
+        case "extractvalue" | "insertvalue":
+            return f"{name} {listed}, {', '.join(map(str, op.numbers))}"
+        case "shufflevector":
+            mask = ", ".join("i32 poison" if n == -1 else f"i32 {n}" for n in op.numbers)
+            return f"shufflevector {listed}, <{len(op.numbers)} x i32> <{mask}>"
+        case "getelementptr":
+            rest = args[:0:-1]
+            indexes = (str(rest.pop()) if n is None else f"i32 {n}" for n in op.numbers)
+            return f"getelementptr {op.element.llvm}, {args[0]}, {', '.join(indexes)}"
+        case "load":
+            return f"load {op.type.llvm}, {listed}{aligned}"
+        case "store":
+            return f"store {listed}{aligned}"
+        case "atomicrmw":
+            return f"atomicrmw {op.word} {listed} monotonic"
+        case "alloca":
+            return f"alloca {op.element.llvm}, {listed}{aligned}"
+        case "return":
+            return f"ret {listed or 'void'}"
+        case "inline_asm":
+            raise NotRunnableError("llvm.inline_asm: inline assembly from a file is never run")
+    raise NotRunnableError(f"kerneldbg does not translate llvm.{name}")

@@ -1,0 +1,81 @@
+"""The buffers of a function that takes and gives tensors, memrefs, vectors and scalars."""
+
+import contextlib
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+
+from kerneldbg.errors import KerneldbgError, NotRunnableError
+from kerneldbg.formats.mlir.operation import Operation, walk
+from kerneldbg.formats.mlir.running import printing
+from kerneldbg.formats.mlir.running.control import run_body
+from kerneldbg.formats.mlir.running.effects import written_globals
+from kerneldbg.formats.mlir.running.interface import Access, Interface, Port
+from kerneldbg.formats.mlir.running.machine import MALFORMED, Machine
+from kerneldbg.formats.mlir.running.operands import require_row_major
+from kerneldbg.formats.mlir.running.plain import passed
+from kerneldbg.formats.mlir.running.scope import Scope
+from kerneldbg.formats.mlir.running.values import Shaped
+from kerneldbg.formats.mlir.scalars import format_of
+from kerneldbg.formats.mlir.types import Type
+from kerneldbg.ir.names import Names
+
+
+def interface(function: Operation, scope: Scope) -> Interface | None:
+    """None if pointers and structs have taken the place of its types."""
+    assert function.body
+    arguments, results = function.body.arguments, _results(function)
+    if function.name == "llvm.func" and not all(t.format for t in (*arguments.values(), *results)):
+        return None
+    names = Names(each.name for each in printing.OUTPUTS)
+
+    def port(name: str, declared: Type, access: Access) -> Port:
+        return _sized(Port(names.fresh(name), format_of(declared), declared.shape, access), scope)
+
+    for name, declared in arguments.items():
+        require_row_major(declared)
+        if re.search(r"offset: [1-9]", declared.text):
+            raise NotRunnableError(f"{name} is {declared}, which starts at an offset")
+    given = [
+        port(name[1:], declared, "both" if declared.kind == "memref" else "read")
+        for name, declared in arguments.items()
+    ]
+    returned = [port("result", declared, "write") for declared in results]
+    ports = (*given, *_inferred(function, scope, given, returned))
+    if printed := printing.outputs(scope.reached(function)):
+        # It is a whole program, whose globals a pass may rightly do away with.
+        return Interface(ports, printed=printed)
+    stored = written_globals(function, scope)
+    outputs = ((name, port(name, type_, "write").buffers[0]) for name, type_ in stored.items())
+    return Interface(ports, stored=tuple(outputs))
+
+
+def _results(function: Operation) -> list[Type]:
+    if function.name != "llvm.func":
+        return list(function.attributes["function_type"].results)
+    return next((op.types for op in walk([function]) if op.name == "llvm.return"), [])
+
+
+def _sized(port: Port, scope: Scope) -> Port:
+    if None not in port.sizes or not (sizes := scope.shapes.get(port.name)):
+        return port
+    pairs = zip(sizes, port.sizes, strict=False)
+    if len(sizes) != len(port.sizes) or any(own not in (None, n) for n, own in pairs):
+        raise NotRunnableError(f"--shape does not fit %{port.name}")
+    return replace(port, sizes=tuple(sizes))
+
+
+def _inferred(
+    function: Operation, scope: Scope, given: Sequence[Port], returned: Sequence[Port]
+) -> Sequence[Port]:
+    """The results, with the sizes that follow from those of the arguments."""
+    assert function.body
+    if any(None in each.sizes for each in given) or all(None not in e.sizes for e in returned):
+        return returned
+    with contextlib.suppress(KerneldbgError, *MALFORMED):
+        machine = Machine(function, scope)
+        printing.start(machine, ())
+        views = [machine.buffer(each.buffers[0]) for each in given]
+        pairs = zip(returned, run_body(machine, function, passed(machine, views)), strict=True)
+        return [replace(p, sizes=v.shape) if isinstance(v, Shaped) else p for p, v in pairs]
+    return returned
