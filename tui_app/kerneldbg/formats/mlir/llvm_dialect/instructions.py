@@ -88,12 +88,12 @@ def _as_before(
 ) -> Value | None:
     """The code that an op had before it was lowered, where LLVM's own will not do.
 
-    Where any result is right, all stages must pick the same. And bf16 needs a runtime library.
+    Where any result is right, all stages must pick the same.
     """
     name = table.LOWERED_FROM.get(op.name, "")
     is_partial = op.name in table.PARTIAL and args[-1].name[0] == "%"
     if not args or not (
-        is_partial or any(each.scalar.mlir == "bf16" for each in (op.type, *types))
+        is_partial or _needs_runtime({each.scalar.mlir for each in (op.type, *types)})
     ):
         return None
     source, target = (FORMATS.get(each.scalar.mlir) for each in (types[0], op.type))
@@ -105,6 +105,11 @@ def _as_before(
     if not (source and formula):
         return None
     return computed(builder, formula, [(each, source) for each in args], op.type)
+
+
+def _needs_runtime(formats: set[str]) -> bool:
+    """LLVM calls a library, which we lack, to round to bf16, or from f64 to f16."""
+    return "bf16" in formats or formats == {"f16", "f64"}
 
 
 def _library(builder: FunctionBuilder, op: Instruction, args: list[Value]) -> Value:

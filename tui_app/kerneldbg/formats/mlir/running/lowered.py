@@ -63,7 +63,11 @@ class Linker:
             return _poisoned(builder, op.word, args)
         elif op.word == lowered_copying.NAME:
             lowered_copying.emit(builder, *args)
-        elif printing.is_routine(op.word) or op.word == "puts":
+        elif op.word == "abort":
+            builder.call("void", "llvm.trap")
+        elif op.word in ("puts", "printString"):
+            pass  # We compare no text, and an assertion has some in a function that prints nothing.
+        elif printing.is_routine(op.word):
             if not self._prints:
                 raise NotRunnableError("it prints, and the reference does not")
             lowered_printing.emit(builder, op.word, args)

@@ -11,7 +11,7 @@ from kerneldbg.ir.nodes import cast
 from kerneldbg.ir.numbers import BF16, F16, F64
 from kerneldbg.lower.llvm.builder import FunctionBuilder, Value
 
-_PUNCTUATION = ("printNewline", "printOpen", "printClose", "printComma", "printString", "puts")
+_PUNCTUATION = ("printNewline", "printOpen", "printClose", "printComma", "printString")
 _ELEMENTS = {"F16": "half", "BF16": "bfloat", "F32": "float", "F64": "double", "Ind": "i64"} | {
     f"I{bits}": f"i{bits}" for bits in (8, 16, 32, 64)
 }

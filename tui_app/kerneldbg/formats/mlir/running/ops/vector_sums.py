@@ -8,6 +8,7 @@ from kerneldbg.formats.mlir import scalars
 from kerneldbg.formats.mlir.attributes import attribute, keyword
 from kerneldbg.formats.mlir.operation import Operation
 from kerneldbg.formats.mlir.running.machine import Machine, Results, translates
+from kerneldbg.formats.mlir.running.ops.atomics import identity
 from kerneldbg.formats.mlir.running.ops.linalg import extents
 from kerneldbg.formats.mlir.running.ops.vector_masks import take_mask, where
 from kerneldbg.formats.mlir.running.values import (
@@ -106,9 +107,11 @@ def _reduction(machine: Machine, op: Operation, args: list[Value]) -> Results:
         return _accumulate(machine, op, args[1], source.sizes, lambda at: ((), source[at]))
     # With nothing to start from, the first lane that takes part starts the total.
     mask, total, started = take_mask(machine), machine.variable(source.type), machine.variable(BOOL)
-    if mask and keyword(op.attributes.get("kind", op.pieces[0])) != "add":
+    kind = keyword(op.attributes.get("kind", op.pieces[0]))
+    # Releases differ on the extreme of no floats at all.
+    if mask and kind.endswith("f"):
         raise NotRunnableError("it is masked, and has no value to start from")
-    machine.store(total, Const(source.type, 0))
+    machine.store(total, identity(f"arith.{kind}", source.type))
     machine.store(started, Const(BOOL, False))
     with machine.loops(source.sizes) as at, where(machine, [mask[at]] if mask else []):
         lane = machine.let(source[at])
