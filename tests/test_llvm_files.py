@@ -304,3 +304,15 @@ def test_logs_pass_once_their_pointers_are_described(cli, corpus, style):
     assert cli("check", path).exit_code == 3
     flags = "--arg", "in=f8E5M2[256]", "--arg", "out=f32[256]", "--arg", "n=256"
     assert cli("check", path, *flags).exit_code == 0
+
+
+def test_a_binding_may_hold_its_buffer_at_an_offset(call):
+    text = """define i32 @k_dispatch_0(ptr %environment, ptr %state, ptr %workgroup) {
+      %field = getelementptr i8, ptr %state, i64 32
+      %bindings = load ptr, ptr %field
+      %binding = load ptr, ptr %bindings
+      %out = getelementptr i8, ptr %binding, i64 64
+      store i32 7, ptr %out
+      ret i32 0
+    }"""
+    assert call(text, function="k_dispatch_0", arguments=("0=i32[1]", "offsets=64")) == [[7]]

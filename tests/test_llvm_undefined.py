@@ -2,6 +2,7 @@
 
 import json
 
+import numpy as np
 import pytest
 
 
@@ -98,3 +99,12 @@ def test_a_store_to_a_global_may_not_be_dropped(check):
     report = check(GLOBALS, GLOBALS.replace("store i32 %x, ptr @b", ""))
     assert "global_b_out[]: expected" in report
     assert "Each value for global_a = " in report
+
+
+def test_an_llvm_function_judges_an_array(cli, tmp_path):
+    kernel, given, result = (tmp_path / name for name in ("f.ll", "p.npy", "result.npy"))
+    kernel.write_text(function("i32 @f(ptr %p)", "%r = load i32, ptr %p"))
+    np.save(given, np.array([5, 6], np.int32))
+    np.save(result, np.int32(6))
+    flags = "--against", result, "--input", f"p={given}", "--arg", "p=i32[2]"
+    assert "expected 5, got 6" in cli("check", kernel, *flags).stdout

@@ -136,7 +136,7 @@ class ModuleOracle(Oracle):
         if not (promises and wide):
             yield self.drawn("realistic", [normal(), normal(-1)], 2 * calls, 1)
         if not promises:
-            landmarks = partial(_landmarks, thresholds(self._module.text))
+            landmarks = partial(_landmarks, thresholds(self._module.text), self._sums or self._lax)
             yield self.drawn("edge", [landmarks], 16 * calls if calls == MOST_CALLS else calls, 2)
         targets = [each.type for each in self.outputs if each.type.is_narrow]
         for inputs in edges.edge_inputs(self.inputs, None, targets, self._settings.seed):
@@ -220,15 +220,19 @@ def _positive(random: np.random.Generator, element: Format, count: int) -> Array
 
 
 def _landmarks(
-    compared: list[int | float], random: np.random.Generator, element: Format, count: int
+    compared: list[int | float],
+    loose: bool,
+    random: np.random.Generator,
+    element: Format,
+    count: int,
 ) -> Array:
     """What the code compares with, zero, the ends and the powers of two, in every input at once."""
-    if element.kind == "bool":
+    # Where a pass may round otherwise, a pole or an exact tie would make that look like a fault.
+    if element.kind == "bool" or (element.is_float and loose):
         return normal()(random, element, count)
     if element.is_float:
-        # A threshold far from the other values would swamp the slack of a sum.
-        modest = [each for each in compared if isinstance(each, float) and abs(each) <= 1 << 10]
-        return random.choice([0.0, -0.0, 0.5, 1.0, -1.0, *modest], count)
+        own = [each for each in compared if isinstance(each, float)]
+        return random.choice([0.0, -0.0, 0.5, 1.0, -1.0, *own], count)
     low, high = int(element.lowest), int(element.largest)
     groups = (
         [low, 0, high],

@@ -80,7 +80,7 @@ def _tensors(buffers: Sequence[Buffer]) -> list[Input]:
 def _fitted(stage: Stage, other: Stage, path: str) -> Stage:
     """An LLVM function takes the types and sizes of its buffers from the other's signature."""
     stage = replace(stage, name=f"{Path(path).name}: {stage.name}")
-    if stage.adapt and not other.adapt and (module := _module(other)):
+    if stage.adapt and not other.adapt and other.level != "recorded" and (module := _module(other)):
         return _adapted(stage, module)
     return stage
 
@@ -122,8 +122,12 @@ def _joined(before: Trace, second: Stage, path: str) -> Trace:
 
 def _recorded(session: Session, trace: Trace, path: Path) -> Stage:
     """Further outputs lie beside the first, as `run --output` leaves them."""
-    if not (module := _module(_first(trace))):
-        raise InputError(f"{trace.path}: it cannot be run, so {path} cannot be judged by it")
+    try:
+        module = legalise(_first(trace).build())
+    except InputError:
+        raise
+    except KerneldbgError as error:
+        raise InputError(f"{trace.path}: it cannot be run to judge {path}: {error}") from None
     if missing := [each.name for each in module.inputs if each.name not in session.settings.inputs]:
         wanted = " ".join(f"--input {name}=FILE.npy" for name in missing)
         raise InputError(f"{path}: judging it needs the inputs that it was made from: {wanted}")

@@ -186,4 +186,6 @@ def _likely_element(function: Function, slot: Slot) -> Format | str:
     element = r"(half|bfloat|float|double|i(?:8|16|32|64))"
     access = rf"{element}\b[^,\n]*, ptr %{re.escape(slot.parameter.name)}\b"
     found = re.match(element, slot.parameter.type) or re.search(access, function.body)
+    # Unoptimised code keeps its pointers in stack slots, so any array's type is the best guess.
+    found = found or re.search(rf"getelementptr[a-z ]* {element}, ptr", function.body)
     return Layout.of(found[1]).element if found else "f32"

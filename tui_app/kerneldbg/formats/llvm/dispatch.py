@@ -14,7 +14,7 @@ from kerneldbg.formats.llvm.syntax import Function, definitions, signature
 from kerneldbg.ir.loops import Buffer
 from kerneldbg.lower.llvm.builder import FunctionBuilder
 
-KEYS = re.compile(r"(binding)?\d+|workgroups|constants")
+KEYS = re.compile(r"(binding)?\d+|workgroups|constants|offsets")
 # An export's attributes begin with its local memory, and how many constants and bindings it has.
 _COUNTS = re.compile(r"dispatch_attrs_v0_t \{ (?:i64 \d+, )?i16 \d+, i8 (\d+), i8 (\d+)")
 
@@ -52,6 +52,9 @@ def emit_dispatch(
     if len(constants) < constant_count:
         example = ",".join("0" * constant_count)
         raise NotRunnableError(f"it reads push constants; state them: --arg constants={example}")
+    offsets = _integers(function, arguments, "offsets") or (0,) * len(buffers)
+    if len(offsets) != len(buffers) or not 0 <= min(offsets) <= max(offsets) < 1 << 62:
+        raise InputError(f"--arg offsets: expected {len(buffers)} byte offsets, one per binding")
     grid = _integers(function, arguments, "workgroups")
     symbol = private(function.name)
     if not grid and function.uses(function.parameters[2]):
@@ -60,13 +63,14 @@ def emit_dispatch(
             raise NotRunnableError(
                 "LLVM IR does not say how many workgroups run it; state them: --arg workgroups=4x2"
             )
-        row = workgroups.until_written(symbol, outputs[0], buffers[outputs[0]])
+        (at,) = outputs
+        row = workgroups.until_written(symbol, at, offsets[at], buffers[at])
         builder.module.functions.append(row)
         symbol = workgroups.SYMBOL
     if grid[3:] or min(grid, default=1) < 1 or math.prod(grid) >= 1 << 31:
         raise InputError("--arg workgroups: expected up to three positive counts, as in 4x2x1")
     axes = tuple(map(GridAxis, (*grid, 1, 1, 1)[:3]))
-    table = {number: (each.name, 0) for number, each in enumerate(buffers)}
+    table = {number: (each.name, offsets[number]) for number, each in enumerate(buffers)}
     emit_wrapper(builder, Call(symbol, axes, table, constants), 0)
     return buffers
 

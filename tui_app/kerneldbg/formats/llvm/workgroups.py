@@ -40,7 +40,7 @@ def _places_read(function: Function, record: Parameter) -> set[tuple[str, int] |
     return places
 
 
-def until_written(dispatch: str, binding: int, output: Buffer) -> str:
+def until_written(dispatch: str, binding: int, offset: int, output: Buffer) -> str:
     """A dispatch that runs x = 0, 1, ... of another. Any one mark could equal what it writes."""
     record = ", ".join(DISPATCH_STATE)
     run = f"call i32 @{dispatch}(ptr %environment, ptr %state, ptr %workgroup)"
@@ -50,7 +50,7 @@ entry:
   %bindings = load ptr, ptr %field
   %slot = getelementptr ptr, ptr %bindings, i64 {binding}
   %output = load ptr, ptr %slot
-  %last = getelementptr i8, ptr %output, i64 {output.bytes - 1}
+  %last = getelementptr i8, ptr %output, i64 {offset + output.bytes - 1}
   br label %next
 next:
   %step = phi i32 [ 0, %entry ], [ %following, %unwritten ]

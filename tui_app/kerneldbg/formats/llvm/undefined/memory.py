@@ -4,6 +4,8 @@ import re
 from collections.abc import Mapping
 
 from kerneldbg.formats.llvm.instructions import Instruction, Operand
+from kerneldbg.formats.llvm.syntax import split
+from kerneldbg.formats.llvm.undefined.runtime import ENTRIES
 from kerneldbg.formats.llvm.undefined.writer import ShadowWriter
 
 
@@ -20,8 +22,11 @@ class MemoryShadower(ShadowWriter):
         self._objects = {name: (name, size) for name, size in sizes.items()}
 
     def _alloca(self, instruction: Instruction) -> str:
-        self._keep(instruction)
-        count = next((str(each) for each in instruction.operands[1:] if each.type), "i32 1")
+        count = "i32 1"
+        if given := next((each for each in instruction.operands[1:] if each.type), None):
+            failed = self._fail(self._emit(f"icmp ugt {given}, {ENTRIES}"))
+            count = f"{given.type} {self._emit(f'select i1 {failed}, {given.type} 1, {given}')}"
+        self._keep(instruction, instruction.rest.replace(str(given), count) if given else "")
         end = self._emit(f"getelementptr {instruction.type}, ptr null, {count}")
         size = self._emit(f"ptrtoint ptr {end} to i64")
         self._objects[instruction.result] = instruction.result, size
@@ -38,9 +43,16 @@ class MemoryShadower(ShadowWriter):
         value = instruction.operands[0]
         pointer, count, width = self._access(value, instruction.operands[1])
         self._keep(instruction, f"{value.type}, ptr {pointer}, align 1")
-        extent = f"ptr {pointer}, i64 {count}, i64 {width}"
         self._lines.append(f"store {self._mask} 0, ptr @shadow.result")
-        self._lines.append(f"call void @shadow.load({extent}, ptr @shadow.result)")
+        extents = [f"ptr {pointer}, i64 {count}, i64 {width}"]
+        if value.type.startswith("{"):
+            # The padding between a structure's fields is seldom written.
+            extents = [
+                f"ptr {self._emit(f'getelementptr {value.type}, ptr {pointer}, i32 0, i32 {n}')}, "
+                f"i64 {size}, i64 {size}"
+                for n, size in enumerate(map(size_of, split(value.type[1:-1])))
+            ]
+        self._lines += [f"call void @shadow.load({each}, ptr @shadow.result)" for each in extents]
         lanes = self._emit(f"load {self._mask}, ptr @shadow.result")
         return lanes if width != count else self._spread(value, lanes)
 
@@ -61,8 +73,9 @@ class MemoryShadower(ShadowWriter):
         if known := self._objects.get(pointer.value):
             base = self._emit(f"ptrtoint ptr {known[0]} to i64")
             offset = self._emit(f"sub i64 {at}, {base}")
-            last = self._emit(f"sub i64 {known[1]}, {count}")
-            failed = self._fail(self._emit(f"icmp ugt i64 {offset}, {last}"))
+            end = self._emit(f"add i64 {offset}, {count}")
+            self._fail(self._emit(f"icmp slt i64 {offset}, 0"))
+            failed = self._fail(self._emit(f"icmp ugt i64 {end}, {known[1]}"))
         else:
             failed = self._fail(self._emit(f"call i1 @shadow.outside(i64 {at}, i64 {count})"))
         safe = self._emit(f"select i1 {failed}, ptr @shadow.nowhere, ptr {pointer.value}")

@@ -179,6 +179,9 @@ class Shadower(MemoryShadower):
                 self._lines.append(f"call void @shadow.copy({target}, {source}, i64 {count})")
             self._keep(instruction)
             shadow = "0"
+        elif callee == "malloc":
+            shadow = self._elementwise(instruction)
+            self._mark(instruction.result, operands[0].value, operands[0].value, "-1")
         elif writer := _WRITERS.fullmatch(callee):
             count = "4" if writer[1] in ("frexp", "remquo") else size_of(operands[0].type)
             shadow = self._elementwise(instruction)
