@@ -144,3 +144,72 @@ def test_a_global_that_is_stored_to_is_an_output(check, op, status):
 
     after = module(op, "\n    %unused = arith.constant 0 : i32")
     assert check(Source=module("subi %x, %y"), Fold=after)[0] == ["reference", status]
+
+
+def with_callee(step):
+    """The callee has a dynamic size, so it runs only when it is called."""
+    return f"""module {{
+  func.func @first(%m: memref<?xi32>) -> i32 {{
+    %zero = arith.constant 0 : index
+    %x = memref.load %m[%zero] : memref<?xi32>
+    %y = {step} : i32
+    return %y : i32
+  }}
+  func.func @main(%m: memref<4xi32>) -> i32 {{
+    %any = memref.cast %m : memref<4xi32> to memref<?xi32>
+    %y = call @first(%any) : (memref<?xi32>) -> i32
+    return %y : i32
+  }}
+  "func.func"() <{{function_type = () -> (), sym_name = "declared"}}> ({{
+  }}) : () -> ()
+}}"""
+
+
+@pytest.mark.parametrize(
+    ("step", "status", "verdict"),
+    [("arith.ori %x, %x", "match", "pass"), ("arith.xori %x, %x", "differs", "fail")],
+)
+def test_a_function_that_cannot_run_alone_is_judged_by_its_caller(check, step, status, verdict):
+    statuses, trace = check(Source=with_callee("arith.andi %x, %x"), Fold=with_callee(step))
+    assert (statuses[1], trace["verdict"]) == (status, verdict)
+
+
+def scalar(*lines):
+    return "func.func @f(%x: i8, %y: i8) -> i8 {\n  " + "\n  ".join(lines) + "\n  return %r : i8\n}"
+
+
+SHIFTED = "%a = arith.shli %x, %y {} : i8", "%r = arith.shrui %a, %y : i8"
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "status"),
+    [
+        (scalar(*SHIFTED).replace("{}", "overflow<nuw>"), "arith.ori %x, %x", "match"),
+        (scalar(*SHIFTED).replace("{}", ""), "arith.ori %x, %x", "differs"),
+        (scalar("%r = arith.divsi %x, %x : i8"), "arith.constant 1", "match"),
+        (scalar("%r = arith.divsi %x, %y : i8"), "arith.floordivsi %x, %y", "differs"),
+    ],
+)
+def test_a_fold_may_rely_on_poison(check, cli, tmp_path, before, after, status):
+    after = scalar(f"%r = {after} : i8")
+    assert check(Source=before, Fold=after)[0] == ["reference", status]
+    (tmp_path / "a.mlir").write_text(before)
+    (tmp_path / "b.mlir").write_text(after)
+    paired = cli("check", tmp_path / "a.mlir", "--against", tmp_path / "b.mlir", "--atol", "0")
+    assert paired.exit_code == (status == "differs")
+
+
+def test_the_nan_of_an_fp8_operand_is_tried_beside_wider_operands(check):
+    def biased(*lines):
+        head = "func.func @f(%x: tensor<8xf32>, %code: tensor<8xf8E4M3FN>) -> tensor<8xf32> {"
+        widen = "%b = arith.extf %code : tensor<8xf8E4M3FN> to tensor<8xf32>"
+        return "\n  ".join([head, widen, *lines, "return %y : tensor<8xf32>"]) + "\n}"
+
+    add = "%y = arith.addf %x, {} : tensor<8xf32>"
+    lowest = "%low = arith.constant dense<-480.0> : tensor<8xf32>"
+    loses_nan = "%c = arith.maxnumf %b, %low : tensor<8xf32>"
+    statuses, trace = check(
+        Source=biased(add.format("%b")), Expand=biased(lowest, loses_nan, add.format("%c"))
+    )
+    assert statuses == ["reference", "differs"]
+    assert trace["stages"][1]["witness"]["expected"] == "nan"

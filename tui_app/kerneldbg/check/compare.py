@@ -9,6 +9,9 @@ from kerneldbg.check.arrays import same
 from kerneldbg.ir.numbers import Format
 from kerneldbg.native.shared import Array
 
+# The slack of a result that is poison, which no tolerance of the user's replaces.
+ANY_VALUE = -np.inf
+
 
 @dataclass(frozen=True)
 class Tolerance:
@@ -45,7 +48,7 @@ def wrong(
             right = right | same(actual, ideal) | near | (np.isinf(slack) & np.isfinite(ideal))
         if signed_zeros and element.is_float and not tolerance:
             right = right & ((declared != 0) | (np.signbit(actual) == np.signbit(declared)))
-    return ~right
+    return ~(right | (expected[2] == ANY_VALUE)) if len(expected) > 1 else ~right
 
 
 def largest_error(values: Array, ideal: Array) -> float:

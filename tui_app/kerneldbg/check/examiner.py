@@ -135,11 +135,7 @@ class Examiner:
         results: list[Result] = []
         observations: list[Observation] = []
         for inputs in oracle.all_inputs():
-            if (
-                inputs.kind == "extreme"
-                and not stage.source
-                and _may_differ_on_extremes(oracle.program, stage.program)
-            ):
+            if not stage.source and _may_differ_on(inputs, oracle.program, stage.program):
                 continue
             trial = self._new_trial(stage, executable, inputs)
             # The user's own inputs, and the first of ours, are those on which coverage counts.
@@ -277,12 +273,13 @@ def _telling(failure: Result, converts: bool) -> tuple[bool, bool]:
     return failure.witness.inputs.kind == "given", bool(failure.witness.probed) == converts
 
 
-def _may_differ_on_extremes(reference: Program, rewrite: Program | None) -> bool:
+def _may_differ_on(inputs: Inputs, reference: Program, rewrite: Program | None) -> bool:
     """A sound rewrite may drop a product of infinity and padding, or overflow somewhere else."""
-    if only_converts(reference):
+    if inputs.kind != "extreme" or only_converts(reference):
         return False
+    assert inputs.probe
     padded = has_padding(reference) or (rewrite is not None and has_padding(rewrite))
-    return padded or any(each.type.bits > 8 for each in reference.inputs)
+    return padded or inputs.probe.type.bits > 8
 
 
 def _confirm(trial: Trial, program: Program, executable: Executable, result: Result) -> None:

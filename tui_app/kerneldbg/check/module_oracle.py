@@ -11,6 +11,7 @@ import numpy as np
 from kerneldbg.check import edges
 from kerneldbg.check.arithmetic import Value
 from kerneldbg.check.arrays import decode
+from kerneldbg.check.compare import ANY_VALUE
 from kerneldbg.check.definedness import Definedness, rearranged
 from kerneldbg.check.inputs import Draw, Inputs, integers, normal
 from kerneldbg.check.oracle import Oracle
@@ -186,7 +187,7 @@ class ModuleOracle(Oracle):
             if self._rounds and element.is_float:
                 size = np.nan_to_num(abs(ideal), posinf=0)
                 # A sum's error goes with its terms, for which the other outputs have to stand.
-                typical = np.sqrt(np.mean(np.square(size))) if self._sums and size.size else 0
+                typical = _typical(size, output.name == "printed") if self._sums else 0
                 # Printed numbers are held as f64, but were mostly computed as f32.
                 mantissa = min(element.mantissa, 23 if output.name == "printed" else 52)
                 units = 1 if element.is_narrow else ROUNDINGS if self._sums else 4
@@ -196,12 +197,17 @@ class ModuleOracle(Oracle):
                     else slack
                 )
         if (poison := self._poison.get(inputs, {}).get(output.name)) is not None:
-            # Any value will do there, and a zero of either sign.
-            values, ideal = (np.where(poison, each.dtype.type(1), each) for each in (values, ideal))
-            slack = np.where(poison, np.inf, slack)
+            slack = np.where(poison, ANY_VALUE, slack)
         return tuple(
             part if positions is None else part[positions] for part in (values, ideal, slack)
         )
+
+
+def _typical(sizes: Array, unrelated: bool) -> float:
+    """Among unrelated numbers, one huge value must not excuse an error in all the others."""
+    if not (sizes := sizes[sizes > 0] if unrelated else sizes).size:
+        return 0
+    return float(np.median(sizes) if unrelated else np.sqrt(np.mean(np.square(sizes))))
 
 
 def _is_wide_integer(element: Format) -> bool:

@@ -18,6 +18,7 @@ from kerneldbg.ir.nodes import Const, Node, Op, Read, Reduce, Var
 from kerneldbg.ir.ordering import Sort, View
 from kerneldbg.ir.program import Compute, Input, Layout, Program, Tensor
 from kerneldbg.native.shared import Array, storage_dtype
+from kerneldbg.turns import give_way
 
 # How many terms a reduction takes at once. In a long chain each holds its own, so takes fewer.
 CHUNK, SHORT_CHAIN = 1 << 18, 4
@@ -110,6 +111,7 @@ class Reference:
             return self._value(node, scope)
 
     def _value(self, node: Node, scope: Scope) -> Value:
+        give_way()
         match node:
             case Const():
                 number = np.array(

@@ -17,6 +17,7 @@ from kerneldbg.check.result import RIGHT, WRONG, Evidence, Result, Witness
 from kerneldbg.check.speed import Speed
 from kerneldbg.check.suspects import Suspects
 from kerneldbg.ir.module import Launch, Module
+from kerneldbg.ir.numbers import Format
 from kerneldbg.ir.ordering import Sort
 from kerneldbg.ir.program import Tensor
 from kerneldbg.native import tasks
@@ -229,11 +230,8 @@ class Trial:
             int(guilty.positions[first]),
         )
         stored = self.outputs[guilty.output].array
-        unwritten = (
-            stored.itemsize > 1 and stored[call, *index].tobytes() == _poison(stored).tobytes()
-        )
         cause = f"for {witness.probed}" if witness.probed else f"on {LABELS[self.inputs.kind]}"
-        reason = f"{witness}{' (never written)' if unwritten else ''}, {cause}"
+        reason = f"{witness}{_unwritten(stored[call, *index], guilty.type)}, {cause}"
         return replace(result, status="differs", reason=reason, witness=witness, evidence=guilty)
 
     def _error(self, evidence: list[Evidence]) -> tuple[float, float] | None:
@@ -251,6 +249,13 @@ class Trial:
                 )
             )
         return max(errors)
+
+
+def _unwritten(stored: Array, element: Format) -> str:
+    if stored.itemsize == 1 or stored.tobytes() != _poison(stored).tobytes():
+        return ""
+    # No arithmetic gives that NaN, but any may give that integer.
+    return " (never written)" if element.is_float else " (or never written)"
 
 
 def _poison(like: Array) -> Array:

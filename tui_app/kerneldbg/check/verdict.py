@@ -13,11 +13,14 @@ MOST_NAMED = 8
 PENDING = Result("not_run", "it has not been checked")
 
 
-def overall(own: Result, parts: Mapping[Stage, Result]) -> Result:
-    """The result of a stage that changed several functions: its own, unless another's fails."""
-    for part, result in parts.items():
-        if result.fails and not own.fails:
+def overall(stage: Stage, own: Result, results: Mapping[Stage, Result]) -> Result:
+    """The result of a stage that changed several functions: its own, unless another's says more."""
+    for part in stage.parts:
+        if (result := results[part]).fails and not own.fails:
             return replace(result, reason=f"@{part.function}: {result.reason}")
+    for caller in stage.callers if own.status == "not_run" else ():
+        if (result := results[caller]).status == "match":
+            return replace(result, reason=f"as called by @{caller.function}: {result.reason}")
     return own
 
 

@@ -54,7 +54,10 @@ class Linker:
     """Compiles modules for the host. Unlike MCJIT, LLJIT reports a symbol that it cannot find."""
 
     def __init__(self) -> None:
-        self._jit = llvm.create_lljit_compiler(host().machine(), suppress_errors=True)
+        # JITLink maps a module in one piece. The older linker may put its data too far to address.
+        self._jit = llvm.create_lljit_compiler(
+            host().machine(), use_jit_link=True, suppress_errors=True
+        )
         self._names = itertools.count()
 
     def link(self, text: str, symbols: Iterable[str], optimised: bool, quick: bool) -> Library:

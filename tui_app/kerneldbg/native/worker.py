@@ -22,7 +22,7 @@ from kerneldbg.native.store import Kept, Store
 # Beyond this a new temporary starts as zeros, which come free, unless its code is under suspicion.
 POISONED_BYTES = 16 << 20
 STACK_BYTES = 256 << 20
-LIBRARY_BYTES, LONG_TEXT = 8 << 20, 100_000
+LIBRARY_BYTES, LONG_TEXT = 4 << 20, 100_000
 
 Regions = dict[str, Region]
 

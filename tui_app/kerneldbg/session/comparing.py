@@ -96,6 +96,8 @@ def _same_buffers(ours: Module, theirs: Module) -> bool:
 
 def _joined(before: Trace, second: Stage, path: str) -> Trace:
     first = _first(before)
+    if first.with_poison:
+        first = replace(first, build=cache(first.with_poison), program=None, foreign=True)
     stages = _fitted(first, second, before.path), _fitted(second, first, path)
     ours, theirs = map(_module, stages)
     if ours and first.adapt and second.adapt and not (theirs and _same_buffers(ours, theirs)):

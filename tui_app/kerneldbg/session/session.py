@@ -26,7 +26,7 @@ from kerneldbg.trace.trace import Trace
 # How many cases each checker takes in one step of `advance`.
 BATCH = 3
 # Past this, a stage of a log keeps its outputs only if it goes newly wrong or the user runs it.
-EVIDENCE_BYTES = 16 << 20
+EVIDENCE_BYTES = 8 << 20
 HELD = Result(
     "not_run",
     "it is code from a file, which opening never runs; r runs it",
@@ -107,7 +107,7 @@ class Session(Lowerings):
         result = self._check_own(trace, stage, run, observer)
         if stage.parts:
             self.own_results[stage] = result
-        self.results[stage] = overall(result, {part: self.results[part] for part in stage.parts})
+        self.results[stage] = overall(stage, result, self.results)
         return self.results[stage]
 
     def _check_own(

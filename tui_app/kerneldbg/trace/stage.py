@@ -39,6 +39,8 @@ class Stage:
     foreign: bool = False
     # Builds it with another function's inputs and outputs, where its signature leaves them open.
     adapt: Callable[[Sequence[Buffer]], Module] | None = None
+    # Builds it to be a reference, where some of its results may be poison.
+    with_poison: Callable[[], Module] | None = None
     # In a log, the function that it shows.
     function: str = ""
     # It shows code that launches kernels, or none at all, so there is nothing to check.
@@ -47,6 +49,8 @@ class Stage:
     same_as: Stage | None = None
     # The other functions that its pass changed. They are checked with it, but are not listed.
     parts: tuple[Stage, ...] = ()
+    # Those of them that call its function, and so run it even where it cannot run alone.
+    callers: tuple[Stage, ...] = ()
 
     @staticmethod
     def of(name: str, code: Code, note: str = "", source: Stage | None = None) -> Stage:

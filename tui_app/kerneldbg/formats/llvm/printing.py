@@ -5,7 +5,7 @@ import re
 from kerneldbg.formats.llvm.instructions import Instruction, Operand
 from kerneldbg.formats.llvm.syntax import NAME, blank, closing, names
 from kerneldbg.formats.mlir.running.interface import PRINTED, PRINTED_COUNT
-from kerneldbg.formats.mlir.running.lowered_printing import _RECORD, emit
+from kerneldbg.formats.mlir.running.lowered_printing import RECORD, emit
 from kerneldbg.ir.loops import Buffer
 from kerneldbg.lower.llvm.builder import FunctionBuilder, Value
 
@@ -32,7 +32,7 @@ def prints(code: str) -> bool:
 
 def recorded(code: str, builder: FunctionBuilder, pointers: dict[Buffer, Value]) -> str:
     """The code with routines of ours in place of `printf`. `builder` goes on to call it."""
-    builder.module.declarations[_RECORD] = None
+    builder.module.declarations[RECORD] = None
     for each in OUTPUTS:
         builder.do(f"store {pointers[each]}, ptr @{each.name}")
         zeros = Value("i8", "0"), Value("i64", str(each.bytes)), Value("i1", "false")

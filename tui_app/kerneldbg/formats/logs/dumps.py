@@ -13,6 +13,7 @@ from kerneldbg.formats.logs import diagnostics
 from kerneldbg.formats.logs.diagnostics import Diagnostic
 from kerneldbg.formats.logs.headers import HEADER, Header, read_header
 from kerneldbg.formats.source import Source
+from kerneldbg.turns import giving_way
 
 LONGEST_DUMP = 8 * limits.KERNEL_FILE_BYTES
 MOST_DIAGNOSTICS = 50
@@ -71,7 +72,7 @@ class Splitter:
     def dumps(self, sources: Iterable[Source]) -> Iterator[tuple[Dump, str]]:
         """Each dump with its text, which the caller should not keep."""
         for source in sources:
-            for header, line, body in _sections(source):
+            for header, line, body in giving_way(_sections(source)):
                 if not self.garbled and (stray := _STRAY_HEADER.search(body)):
                     self.garbled = line + body.count("\n", 0, stray.start())
                 if header is None:

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field, replace
 from kerneldbg.formats.logs.dumps import Dump
 from kerneldbg.formats.logs.symbols import Scanner, Symbol, digest
 from kerneldbg.formats.logs.workgroups import Counts, constant_counts
+from kerneldbg.turns import giving_way
 
 _OUTER_OP = re.compile(r'^"?(?:builtin\.)?([a-z][\w.]*)', re.M)
 _LOOP = re.compile(r"^; (?:Preheader|Loop):", re.M)
@@ -78,7 +79,7 @@ class History:
         self._last: Sighting | None = None
 
     def add(self, dump: Dump, text: str) -> Sighting:
-        symbols = list(self._scanner.symbols(dump, text))
+        symbols = list(giving_way(self._scanner.symbols(dump, text)))
         self._definitions.update((each.name, (dump, each)) for each in symbols)
         sighting = Sighting(dump, _scope(dump, text))
         names = {each.name for each in symbols}

@@ -115,7 +115,7 @@ class Lineages:
                 raise NotRunnableError("no earlier stage gives the types of its buffers")
             program = None if lineage.reference else translator.program(version, interface)
             try:
-                return program or translator.mlir_module(version, interface)
+                return program or translator.mlir_module(version, interface, not lineage.reference)
             except NotRunnableError as error:
                 return translator.program(version, interface) or error.detached()
         except (NotRunnableError, InvalidError) as error:

@@ -108,6 +108,11 @@ class Log(Trace):
             for each in sighting.changed
             if each is not subject and each.symbol.kind == "kernel"
         )
+        stage.callers = tuple(
+            part
+            for part in stage.parts
+            if any(symbol.name == stage.function for _, symbol in self._version_of[part].needs)
+        )
         if header.failed:
             stage.build = partial(self._fail, sighting)
             stage.same_as, stage.host, stage.note = None, False, "The pass failed"
@@ -170,7 +175,10 @@ class Log(Trace):
         kernels = [each for each in latest if each and each.symbol.kind == "kernel"]
         # IREE's own functions end as host code, or are inlined into it.
         emitted = [each for each in kernels if each.symbol.op != "util.func"]
-        return [self._stage_of[each] for each in emitted or kernels]
+        # A callee runs with its callers, or was inlined, though it may have no way to run alone.
+        called = {symbol.name for each in emitted for _, symbol in each.needs}
+        outermost = [e for e in emitted if not (e.symbol.private or e.symbol.name in called)]
+        return [self._stage_of[each] for each in outermost or emitted or kernels]
 
 
 def _listing(sighting: Sighting, version: Version | None) -> Listing:

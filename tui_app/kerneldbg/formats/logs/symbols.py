@@ -18,7 +18,7 @@ _MLIR_DEFINITION = re.compile(
 )
 _LLVM_DEFINITION = re.compile(r"\n()(define|(?=@))(.*)")
 _GENERIC_NAME = re.compile(r'sym_name = "([^"]*)"')
-_PRIVATE = re.compile(r"\b(?:private|internal)\b")
+_PRIVATE = re.compile(r'^[^@(]*\b(?:private|internal)\b|sym_visibility = "private"')
 _ALIAS = re.compile(r"\n([#!][\w$.]+) = (.*)")
 _ALIAS_USE = re.compile(r"[#!][\w$.]++(?!<)")
 _LLVM_GROUP = re.compile(r"\nattributes (#\d+) = (.*)")
@@ -75,17 +75,19 @@ class Scanner:
             body = text[found.start() : at]
             lines = range(line, line := line + body.count("\n"))
             is_global = op.endswith("global") or not op
-            if has_body or is_global:
+            # In generic form a declaration has a body too, with nothing in it.
+            declared = rest.startswith('"') and body.partition("{\n")[2].lstrip().startswith("}")
+            if (has_body and not declared) or is_global:
                 name = read_name(_spelling(body, rest))
                 if (key := context + digest(body)) not in self._known:
                     uses = dict.fromkeys(map(read_name, _SYMBOL.findall(body)))
                     self._known[key] = (
-                        "global" if is_global else _kind(op, body),
+                        "global" if is_global else _kind(op, name, body),
                         digest(_canonical(body.replace(f"@{name}(", "@("), language, aliases)),
                         tuple(each for each in uses if each != name),
                     )
                 kind, summary, used = self._known[key]
-                private = bool(_PRIVATE.search(rest.partition("@")[0]))
+                private = bool(_PRIVATE.search(rest))
                 yield Symbol(name or op, kind, lines, summary, used, op, private)
 
 
@@ -103,9 +105,9 @@ def _spelling(body: str, first_line: str) -> str:
     return found[1] if found else ""
 
 
-def _kind(op: str, body: str) -> Kind:
-    host = op in ("vm.func", "util.initializer") or (op != "define" and _HOST.search(body))
-    return "host" if host else "kernel"
+def _kind(op: str, name: str, body: str) -> Kind:
+    launcher = op in ("vm.func", "util.initializer") or name.startswith("_mlir_ciface_")
+    return "host" if launcher or (op != "define" and _HOST.search(body)) else "kernel"
 
 
 def _canonical(body: str, language: str, aliases: Mapping[str, str]) -> str:

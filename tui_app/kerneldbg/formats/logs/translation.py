@@ -11,10 +11,12 @@ from kerneldbg.formats.llvm.dumps import whole
 from kerneldbg.formats.logs.dumps import Dump
 from kerneldbg.formats.logs.history import Version
 from kerneldbg.formats.logs.symbols import Symbol
+from kerneldbg.formats.mlir.builder import UNDEFINED
 from kerneldbg.formats.mlir.functions import dispatch_program, to_program
 from kerneldbg.formats.mlir.operation import Operation, walk
 from kerneldbg.formats.mlir.parser import parse
 from kerneldbg.formats.mlir.running.function import Interface, Scope, interface_of, module_for
+from kerneldbg.formats.mlir.running.poison import may_give_poison
 from kerneldbg.formats.source import ReadOptions
 from kerneldbg.ir.loops import Buffer
 from kerneldbg.ir.module import Module
@@ -35,13 +37,15 @@ class Translator:
     def function(self, version: Version) -> tuple[Operation, Scope]:
         """The parsed form of a function in MLIR, and what it calls and reads."""
         function = self._parse(version.dump, version.symbol)
-        return function, Scope([function, *(self._parse(*each) for each in version.needs)])
+        symbols = [function, *(self._parse(*each) for each in version.needs)]
+        return function, Scope(symbols, shapes=self._options.shapes)
 
     def interface(self, version: Version) -> Interface | None:
         return interface_of(*self.function(version))
 
-    def mlir_module(self, version: Version, interface: Interface) -> Module:
+    def mlir_module(self, version: Version, interface: Interface, is_reference: bool) -> Module:
         function, scope = self.function(version)
+        scope = replace(scope, keeps_poison=is_reference and may_give_poison(function))
         if function.name == "llvm.func" or any(op.name == _WORKGROUP_ID for op in walk([function])):
             while interface.is_dispatch and not version.function.counts and self._read_on():
                 pass
@@ -56,6 +60,8 @@ class Translator:
         """The function as an expression, if it is one, and has the very buffers of `interface`."""
         with contextlib.suppress(KerneldbgError):
             function, scope = self.function(version)
+            if may_give_poison(function):
+                return None
             if interface.is_dispatch:
                 program = dispatch_program(function, scope.symbols)
             else:
@@ -65,7 +71,9 @@ class Translator:
                 [(each.type, each.shape) for each in interface.buffers if each.role == role]
                 for role in ("input", "output")
             ]
-            return program if ours == theirs else None
+            # An expression takes what was never set as zero, which no later stage need keep.
+            defined = all(node.origin != UNDEFINED for node in program.nodes())
+            return program if ours == theirs and defined else None
         return None
 
     def llvm_module(self, version: Version, like: Sequence[Buffer]) -> Module:

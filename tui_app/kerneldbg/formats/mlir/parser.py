@@ -12,6 +12,7 @@ from kerneldbg.formats.mlir.attributes import Attribute, attribute
 from kerneldbg.formats.mlir.operation import Block, Operation, Region
 from kerneldbg.formats.mlir.tokens import CLOSERS, Group, Piece, tokenize
 from kerneldbg.formats.mlir.types import Type
+from kerneldbg.turns import give_way
 
 _END = "\0"
 _CLOSING = frozenset({")", "]", "}", "}>", _END})
@@ -81,6 +82,7 @@ class _Parser:
         return bool(named) and self.tokens[at + 1] not in ("=", ",")
 
     def _operation(self) -> Operation:
+        give_way()
         line = self.lines[self.at]
         results, self.at = self._results(self.at)
         token = self.tokens[self.at]

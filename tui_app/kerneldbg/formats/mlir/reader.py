@@ -15,6 +15,7 @@ from kerneldbg.formats.mlir.operation import Operation, walk
 from kerneldbg.formats.mlir.parser import parse
 from kerneldbg.formats.mlir.running.function import Scope, interface_of, module_for
 from kerneldbg.formats.mlir.running.machine import TOO_LARGE
+from kerneldbg.formats.mlir.running.poison import may_give_poison
 from kerneldbg.formats.source import ReadOptions, Source
 from kerneldbg.ir.listing import Line, Listing
 from kerneldbg.ir.module import Module
@@ -57,6 +58,9 @@ def read_text(
             own = lines[function.line - first_line : function.last_line - first_line + 1]
             title = function.symbol if len(functions) > 1 or not stem else stem
             traces.append(_trace(Trace(title, name), function, own, scope, calls, options))
+            if may_give_poison(function):
+                watched = partial(_module, function, replace(scope, keeps_poison=True))
+                traces[-1].stages[0].with_poison = watched
     except InputError as error:
         raise error.at(name) from None
     if not traces:

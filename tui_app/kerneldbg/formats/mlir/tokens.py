@@ -4,6 +4,8 @@ import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
+from kerneldbg.turns import give_way
+
 STRING = r'"(?:[^"\\\n]++|\\.)*+"'
 ANGLE_DEPTH = 24
 CLOSERS = {"(": ")", "[": "]", "{": "}", "<{": "}>"}
@@ -46,9 +48,11 @@ def tokenize(text: str, first_line: int = 1) -> tuple[list[str], list[int]]:
     """The tokens without comments, and the line of each."""
     tokens, lines, line = [], [], first_line
     # Spaces that no token follows would be scanned again from each of them.
-    for token in _TOKEN.findall(text.rstrip()):
+    for found in _TOKEN.finditer(text.rstrip()):
+        token = found[1]
         if token == "\n":
             line += 1
+            give_way()
             continue
         if token[0] == '"' and not _STRING.fullmatch(token):
             # An unclosed string took the rest of its line, so that no later quote scans it again.

@@ -32,7 +32,7 @@ define internal void @{name}({type} %number) {{
   store i64 %next, ptr %counter
   ret void
 }}"""
-_RECORD = "@printed_count = internal global ptr null\n" + _APPEND.format(
+RECORD = "@printed_count = internal global ptr null\n" + _APPEND.format(
     name="record", output=PRINTED.name, type="double", add="fadd", most=MOST_PRINTED
 )
 _RECORD_INTEGER = _APPEND.format(
@@ -71,7 +71,7 @@ done:
 
 def connect(machine: Machine) -> None:
     """Tells the routines where the outputs are."""
-    machine.builder.module.declarations |= dict.fromkeys([_RECORD, _RECORD_INTEGER])
+    machine.builder.module.declarations |= dict.fromkeys([RECORD, _RECORD_INTEGER])
     for name in (each.name for each in OUTPUTS):
         machine.builder.do(
             f"store {machine.pointer(shaped(machine.state[name]).base)}, ptr @{name}"

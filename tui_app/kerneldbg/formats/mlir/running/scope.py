@@ -14,6 +14,8 @@ class Scope:
     workgroups: tuple[int, ...] | None = None
     # The sizes that the user gave for dynamic arguments, by name.
     shapes: Mapping[str, Sequence[int]] = field(default_factory=dict)
+    # Whether ops give poison where MLIR says that they do, and not some value.
+    keeps_poison: bool = False
 
     def find(self, symbol: object) -> Operation | None:
         name = str(symbol).strip('@"')

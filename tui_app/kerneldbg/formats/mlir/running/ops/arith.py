@@ -8,6 +8,7 @@ from kerneldbg.errors import InvalidError, NotRunnableError
 from kerneldbg.formats.mlir import scalars
 from kerneldbg.formats.mlir.attributes import Attribute, Dense, keyword
 from kerneldbg.formats.mlir.operation import Operation
+from kerneldbg.formats.mlir.running import poison
 from kerneldbg.formats.mlir.running.folding import fold
 from kerneldbg.formats.mlir.running.machine import Machine, Results, translates, translations
 from kerneldbg.formats.mlir.running.values import ZERO, Shaped, Value, scalar
@@ -96,9 +97,16 @@ def _applied(machine: Machine, operation: Operation, args: Sequence[Node]) -> No
     return machine.named(machine.emit(exact), INDEX, machine.bounds(position))
 
 
+def _kept(machine: Machine, operation: Operation, args: list[Value]) -> Node | None:
+    values = [each for each in args if isinstance(each, Node)]
+    keeps = machine.scope.keeps_poison and len(values) == len(args)
+    return poison.as_instruction(machine, operation, values) if keeps else None
+
+
 @translates(*scalars.ELEMENTWISE)
 def _elementwise(machine: Machine, operation: Operation, args: list[Value]) -> Results:
-    return elementwise(machine, args, lambda *each: _applied(machine, operation, each))
+    kept = _kept(machine, operation, args)
+    return kept or elementwise(machine, args, lambda *each: _applied(machine, operation, each))
 
 
 @translates(*_FORMULAS)
@@ -167,7 +175,7 @@ def _constant(machine: Machine, operation: Operation, _: list[Value]) -> Results
 @translates("ub.poison")
 def _poison(machine: Machine, operation: Operation, _: list[Value]) -> Results:
     """Any value will do."""
-    return literal(machine, 0, operation.result_types[0])
+    return _kept(machine, operation, []) or literal(machine, 0, operation.result_types[0])
 
 
 @translates("index.constant", "index.bool.constant")

@@ -1,0 +1,69 @@
+"""Lets the work that a user is waiting for have the interpreter to itself.
+
+Python's threads have no priorities, so a key press beside two busy threads takes three times as
+long. Long computations call `give_way` often, and stand still there while a claim lasts.
+"""
+
+import contextlib
+import enum
+import threading
+import time
+from collections.abc import Iterable, Iterator
+from typing import TypeVar
+
+T = TypeVar("T")
+
+
+class Urgency(enum.IntEnum):
+    BACKGROUND = 0
+    # Preparing what the next key will probably ask for.
+    AHEAD = 1
+    # Answering the key in hand.
+    NOW = 2
+
+
+# For each thread that has a claim, its urgency and when it lapses. A thread that stands still may
+# hold a lock that the claimant needs, so no claim lasts for ever.
+_claims: dict[int, tuple[Urgency, float]] = {}
+_released = threading.Condition()
+
+
+def claim(urgency: Urgency, seconds: float) -> None:
+    if urgency > Urgency.BACKGROUND:
+        with _released:
+            _claims[threading.get_ident()] = urgency, time.monotonic() + seconds
+
+
+def release() -> None:
+    with _released:
+        if _claims.pop(threading.get_ident(), None):
+            _released.notify_all()
+
+
+@contextlib.contextmanager
+def claimed(urgency: Urgency, seconds: float) -> Iterator[None]:
+    claim(urgency, seconds)
+    try:
+        yield
+    finally:
+        release()
+
+
+def give_way() -> None:
+    """Waits until no other thread has more urgent work. The main thread never waits."""
+    if _claims and threading.current_thread() is not threading.main_thread():
+        with _released:
+            while (seconds := _seconds_to_wait()) > 0:
+                _released.wait(seconds)
+
+
+def giving_way(items: Iterable[T]) -> Iterator[T]:
+    for item in items:
+        give_way()
+        yield item
+
+
+def _seconds_to_wait() -> float:
+    own, _ = _claims.get(threading.get_ident(), (Urgency.BACKGROUND, 0))
+    ends = (lapses for urgency, lapses in _claims.values() if urgency > own)
+    return max(ends, default=0) - time.monotonic()
