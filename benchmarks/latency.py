@@ -3,6 +3,7 @@
 import contextlib
 import os
 import pty
+import random
 import re
 import select
 import statistics
@@ -15,7 +16,11 @@ from collections.abc import Iterator
 from benchmarks.harness import KERNELDBG, Bench, FailedError, Ratio
 
 ROWS, COLUMNS = 48, 160
-PATIENCE_SECONDS, BETWEEN_KEYS_SECONDS = 60, 0.1
+PATIENCE_SECONDS = 60
+# Keys come at random moments, so that none is in step with the work in the background.
+BETWEEN_KEYS_SECONDS = 0.05, 0.35
+# Textual ends each frame by putting the cursor home.
+HOME = b"\x1b[1;1H"
 HEAVY = ("numpy", "llvmlite", "textual")
 ESCAPE = re.compile(rb"\x1b\[[0-9;?<>=$]*[a-zA-Z]")
 # The frame of the pane that shows a stage.
@@ -56,13 +61,18 @@ class Terminal(contextlib.AbstractContextManager["Terminal"]):
         os.write(self._ours, key.encode())
 
     def until(self, pattern: str) -> float:
-        """The seconds from the start, or the last key, until this is drawn."""
+        """The seconds from the start, or the last key, to the end of the frame that has this."""
+        self._await(pattern)
+        while not self._drawn.endswith(HOME):
+            self._read(1)
+        return time.perf_counter() - self._since
+
+    def _await(self, pattern: str) -> None:
         while not re.search(pattern.encode(), ESCAPE.sub(b"", self._drawn)):
             self._drawn = self._drawn[-4096:]
             if time.perf_counter() > self._since + PATIENCE_SECONDS:
                 raise FailedError(f"the app never drew {pattern!r}")
             self._read(1)
-        return time.perf_counter() - self._since
 
     def rest(self, seconds: float) -> None:
         ends = time.perf_counter() + seconds
@@ -78,9 +88,9 @@ class Terminal(contextlib.AbstractContextManager["Terminal"]):
 
     def steps(self, count: int) -> float:
         """The 95th percentile, in milliseconds, of going on from stage 1."""
-        times = []
+        times, pauses = [], random.Random(0)
         for stage in range(2, count + 2):
-            self.rest(BETWEEN_KEYS_SECONDS)
+            self.rest(pauses.uniform(*BETWEEN_KEYS_SECONDS))
             self.press("n")
             times.append(1000 * self.until(TITLE.format(stage)))
         return statistics.quantiles(times, n=20, method="inclusive")[-1]
@@ -100,7 +110,7 @@ def first_frame(bench: Bench) -> Iterator[Ratio]:
 
 
 def step(bench: Bench) -> Iterator[Ratio]:
-    count = bench.size(60, 10)
+    count = bench.size(100, 10)
     with Terminal(sys.executable, "-c", BARE) as terminal:
         terminal.until(TITLE.format(1))
         theirs = terminal.steps(count)

@@ -110,7 +110,7 @@ with stage("copy"):
         bench.trace, bench.checking.traces = slow, []
         bench.select(slow.stages[0])
         await pilot.press("r")
-        while not bench.output.progress:
+        while not (bench.output.progress and bench.output.progress.done):
             await asyncio.sleep(0.02)
         assert "c cancels" in screen_text(pilot.app)
         await press("c")

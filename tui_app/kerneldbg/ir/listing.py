@@ -1,6 +1,10 @@
 """Text that knows where it came from: what every pane draws and every diff compares."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
+from typing import Any, TypeVar
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True, slots=True)
@@ -25,6 +29,7 @@ class Listing:
     lines: list[Line] = field(default_factory=list)
     # The number of its first line in the file that it comes from.
     first_line: int = 1
+    _derived: dict[object, Any] = field(default_factory=dict, init=False, compare=False, repr=False)
 
     @staticmethod
     def of(language: str, text: str) -> "Listing":
@@ -33,6 +38,13 @@ class Listing:
     @property
     def text(self) -> str:
         return "".join(f"{line.text}\n" for line in self.lines)
+
+    def derived(self, derive: Callable[["Listing"], T]) -> T:
+        """Worked out once: a listing is compared with the stage before it and the stage after."""
+        if derive not in self._derived:
+            self._derived[derive] = derive(self)
+        found: T = self._derived[derive]
+        return found
 
     def block(self, number: int) -> range:
         """Line `number` and the deeper lines under it."""

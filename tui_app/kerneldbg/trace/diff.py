@@ -11,6 +11,7 @@ from difflib import SequenceMatcher
 from typing import Any
 
 from kerneldbg.ir.listing import Listing
+from kerneldbg.turns import giving_way
 
 _TOKEN = re.compile(r"[%!#^]?[\w.]+|\S")
 _RENUMBERED = {
@@ -31,7 +32,7 @@ Span = tuple[int, int]
 
 
 @dataclass(frozen=True, slots=True)
-class Row:
+class Pair:
     """A line number on each side, or None opposite a line that was added or removed."""
 
     left: int | None
@@ -56,12 +57,16 @@ def _key(text: str, language: str) -> str:
     return (pattern.sub("_", text) if pattern else text).strip()
 
 
-def align(left: Listing, right: Listing) -> list[Row]:
+def _keys(listing: Listing) -> list[str]:
+    return [_key(line.text, listing.language) for line in giving_way(listing.lines)]
+
+
+def align(left: Listing, right: Listing) -> list[Pair]:
     """Depth is ignored, so a subtree that gains a parent still lines up with itself."""
     if left.language != right.language:
         return _beside(range(len(left.lines)), range(len(right.lines)))
     before, after = _comparable(left, right)
-    old, new = ([_key(line.text, side.language) for line in side.lines] for side in (left, right))
+    old, new = left.derived(_keys), right.derived(_keys)
     rows = list(_match(before, after, old, new))
     if left.language in ("mlir", "llvm"):
         rows = _with_rewiring(rows, left, right)
@@ -72,8 +77,8 @@ def align(left: Listing, right: Listing) -> list[Row]:
     ]
 
 
-def _beside(before: range, after: range) -> list[Row]:
-    return [Row(*pair, False) for pair in itertools.zip_longest(before, after)]
+def _beside(before: range, after: range) -> list[Pair]:
+    return [Pair(*pair, False) for pair in itertools.zip_longest(before, after)]
 
 
 def _comparable(left: Listing, right: Listing) -> tuple[range, range]:
@@ -89,12 +94,12 @@ def _comparable(left: Listing, right: Listing) -> tuple[range, range]:
     return range(len(left.lines)), range(len(right.lines))
 
 
-def _match(before: range, after: range, old: Sequence[str], new: Sequence[str]) -> Iterator[Row]:
+def _match(before: range, after: range, old: Sequence[str], new: Sequence[str]) -> Iterator[Pair]:
     i, j = before.start, after.start
-    for start, new_start in _equal_lines(before, after, old, new):
+    for start, new_start in giving_way(_equal_lines(before, after, old, new)):
         if start > i or new_start > j:
             yield from _pair(range(i, start), range(j, new_start), old, new)
-        yield Row(start, new_start, False)
+        yield Pair(start, new_start, False)
         i, j = start + 1, new_start + 1
     yield from _pair(range(i, before.stop), range(j, after.stop), old, new)
 
@@ -161,25 +166,29 @@ def _windowed(
             after = after[size:]
 
 
-def _with_rewiring(rows: list[Row], left: Listing, right: Listing) -> list[Row]:
+def _with_rewiring(rows: list[Pair], left: Listing, right: Listing) -> list[Pair]:
     """Two lines that are alike but for numbers still differ if one uses another value."""
     partners: dict[str, str] = {}
-    checked = []
-    for row in rows:
+    checked, old_values, new_values = [], left.derived(_all_values), right.derived(_all_values)
+    for row in giving_way(rows):
         if row.left is not None and row.right is not None:
-            old, new = left.lines[row.left].text, right.lines[row.right].text
+            old = left.lines[row.left].text
             if "func" in old or old.startswith("define"):
                 partners.clear()
-            (defined, used), (new_defined, new_used) = _values(old), _values(new)
+            (defined, used), (new_defined, new_used) = old_values[row.left], new_values[row.right]
             pairs = zip(used, new_used, strict=False)
             if not row.changed and any(partners.get(a, b) != b for a, b in pairs):
-                row = Row(row.left, row.right, True)
+                row = Pair(row.left, row.right, True)
             partners.update(zip(defined, new_defined, strict=False))
         elif row.left is not None:
-            for name in _values(left.lines[row.left].text)[0]:
+            for name in old_values[row.left][0]:
                 partners.pop(name, None)
         checked.append(row)
     return checked
+
+
+def _all_values(listing: Listing) -> list[tuple[list[str], list[str]]]:
+    return [_values(line.text) for line in giving_way(listing.lines)]
 
 
 def _values(line: str) -> tuple[list[str], list[str]]:
@@ -191,7 +200,7 @@ def _values(line: str) -> tuple[list[str], list[str]]:
     return _VALUE.findall(results), _VALUE.findall(rest)
 
 
-def _pair(before: range, after: range, old: Sequence[str], new: Sequence[str]) -> Iterator[Row]:
+def _pair(before: range, after: range, old: Sequence[str], new: Sequence[str]) -> Iterator[Pair]:
     """Sets the most alike two lines side by side, then does the same above and below them."""
     if 1 < len(before) * len(after) <= MOST_PAIRINGS:
         words = {j: set(_TOKEN.findall(new[j])) for j in after}
@@ -203,10 +212,10 @@ def _pair(before: range, after: range, old: Sequence[str], new: Sequence[str]) -
         )
         if likeness >= LEAST_LIKENESS:
             yield from _pair(range(before.start, -i), range(after.start, -j), old, new)
-            yield Row(-i, -j, True)
+            yield Pair(-i, -j, True)
             yield from _pair(range(1 - i, before.stop), range(1 - j, after.stop), old, new)
             return
-    yield from (Row(*pair, True) for pair in itertools.zip_longest(before, after))
+    yield from (Pair(*pair, True) for pair in itertools.zip_longest(before, after))
 
 
 def changed_spans(text: str, other: str, language: str) -> list[Span]:

@@ -11,16 +11,18 @@ from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any, ClassVar
 
+from textual import events
 from textual.app import App, ComposeResult, SystemCommand
 from textual.binding import Binding, BindingType
 from textual.screen import Screen
 from textual.widgets import Static
 
+from kerneldbg import turns
 from kerneldbg.errors import KerneldbgError
 from kerneldbg.faults import SIGNALLED, describe
 from kerneldbg.text import printable
 from kerneldbg.ui.command_line import Call
-from kerneldbg.ui.jobs import Finished, Jobs
+from kerneldbg.ui.jobs import FRAME_SECONDS, Finished, Jobs
 from kerneldbg.ui.keys import ACTIONS
 
 if TYPE_CHECKING:
@@ -31,6 +33,7 @@ if TYPE_CHECKING:
     from kerneldbg.ui.workbench import Workbench
 
 Start = Callable[[], "tuple[Session, Sequence[Trace]]"]
+YOUNG_OBJECTS = 10_000
 
 
 class Debugger(App[None]):
@@ -56,9 +59,10 @@ class Debugger(App[None]):
         self.watched: Watch | None = None
         # Why the app could not start or go on, if it could not.
         self.failure: Exception | None = None
-        # Compiling and running go on in one thread, and reading and lowering in another.
-        # The linked pane has a third, so that the next stage never waits for its compiling.
-        self.checks, self.views, self.links = self.threads = Jobs(self), Jobs(self), Jobs(self)
+        # One thread compiles and runs, and one makes what the user asked to see. The linked pane
+        # and the indexing of logs have their own, so that the next stage never waits for them.
+        self.threads = [Jobs(self) for _ in range(4)]
+        self.checks, self.links, self.indexing, self.views = self.threads
 
     def compose(self) -> ComposeResult:
         yield Static("kerneldbg\n\nopening…", id="splash")
@@ -75,6 +79,16 @@ class Debugger(App[None]):
         if sys.__stderr__ and not (self.is_headless or os.isatty(0)):
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.__stderr__.fileno())
         self.exit(return_code=SIGNALLED + number)
+
+    async def on_event(self, event: events.Event) -> None:
+        """Other threads stand still from a key until its frame."""
+        if isinstance(event, events.Key | events.MouseDown):
+            turns.claim(turns.Urgency.NOW, FRAME_SECONDS)
+        await super().on_event(event)
+
+    def post_display_hook(self) -> None:
+        turns.release()
+        self.views.painted()
 
     async def run_action(self, *action: Any, **options: Any) -> bool:
         """A key that fails costs the user nothing but that key."""
@@ -124,8 +138,9 @@ class Debugger(App[None]):
     def _started(self, opened: tuple[Session, Sequence[Trace]]) -> None:
         self.session, traces = opened
         if not self.is_headless:
-            # A full collection stops every thread, and most of its time would go on our imports.
+            # A full collection stops every thread, so it is to be rare, and to skip our imports.
             gc.freeze()
+            gc.set_threshold(YOUNG_OBJECTS, 10, 100)
         self.session.wary = self.wary
         if traces:
             self._show(traces)

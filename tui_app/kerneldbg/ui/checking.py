@@ -11,19 +11,22 @@ from kerneldbg.session import Session
 from kerneldbg.trace.stage import Stage
 from kerneldbg.trace.trace import Trace
 from kerneldbg.ui.jobs import Jobs
+from kerneldbg.ui.output_pane import Progress
 
 FRAME_SECONDS = 0.1
 
 
 class Progressed(Message):
-    def __init__(self, stage: Stage, done: float, evidence: Evidence | None) -> None:
+    def __init__(self, stage: Stage, progress: Progress) -> None:
         super().__init__()
-        self.stage, self.done, self.evidence = stage, done, evidence
+        self.stage, self.progress = stage, progress
 
 
 class Checking:
+    """`changed` is told whether more is soon to follow."""
+
     def __init__(
-        self, session: Session, jobs: Jobs, screen: MessagePump, changed: Callable[[], None]
+        self, session: Session, jobs: Jobs, screen: MessagePump, changed: Callable[[bool], None]
     ) -> None:
         self._session, self._jobs, self._screen, self._changed = session, jobs, screen, changed
         # In the order in which they are checked.
@@ -48,15 +51,15 @@ class Checking:
     def _checked(self, more: bool) -> None:
         if more and not self.paused:
             self.resume()
-        self._changed()
+        self._changed(more)
 
     def index(self, jobs: Jobs) -> None:
-        """Reads on through the logs. Whatever else `jobs` is given comes between two batches."""
+        """Reads on through the logs, a batch at a time."""
 
         def indexed(_: object) -> None:
             if not self.paused:
                 self.resume()
-            self._changed()
+            self._changed(True)
             self.index(jobs)
 
         if trace := next((each for each in self.traces if not each.complete), None):
@@ -69,7 +72,7 @@ class Checking:
             nonlocal shown
             if time.monotonic() - shown > FRAME_SECONDS:
                 shown = time.monotonic()
-                self._screen.post_message(Progressed(stage, done, evidence))
+                self._screen.post_message(Progressed(stage, Progress.of(done, evidence)))
 
         def work() -> None:
             self._session.resume()
@@ -79,9 +82,14 @@ class Checking:
             finally:
                 self.running = None if self.running is stage else self.running
 
+        def ran(_: None) -> None:
+            if not self.paused:
+                self.resume()
+            self._changed(False)
+
         self.running, self.paused = stage, False
         self._jobs.drop("check")
-        self._jobs.submit("run", work, lambda _: self._checked(True))
+        self._jobs.submit("run", work, ran)
 
     def cancel(self) -> None:
         self.running, self.paused = None, True

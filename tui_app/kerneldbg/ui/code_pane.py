@@ -1,27 +1,30 @@
 """One side of a comparison: a tree or a text, with its changes and relatives marked."""
 
 from collections.abc import Collection, Mapping
-from typing import ClassVar
+from typing import ClassVar, NamedTuple
 
 from rich.style import Style
-from rich.text import Text
+from rich.text import Span, Text
 from textual import events
 from textual.binding import Binding, BindingType
-from textual.content import Content
 from textual.message import Message
 
-from kerneldbg.ir.listing import Line, Listing
-from kerneldbg.text import printable
-from kerneldbg.trace.diff import Row, changed_spans
+from kerneldbg.ir.listing import Listing
+from kerneldbg.trace.diff import Pair
 from kerneldbg.trace.values import Value
-from kerneldbg.ui.comparison import LEFT, RIGHT, Comparison
+from kerneldbg.ui.comparison import LEFT, RIGHT, WIDEST_MARGIN, Comparison
+from kerneldbg.ui.framed import Row
 from kerneldbg.ui.palette import plain
 from kerneldbg.ui.row_view import RowView
 
-# Lexing and word diffs stop here, so that one enormous line cannot stall the screen.
-LONGEST_LINE = 2000
-# A longer note follows its line, since a margin that wide would leave no room for the code.
-WIDEST_MARGIN = 28
+
+class Change(NamedTuple):
+    wash: str
+    sign: str
+    tone: str
+
+
+CHANGES = {LEFT: Change("removed", "-", "bad"), RIGHT: Change("added", "+", "good")}
 
 
 class CodePane(RowView):
@@ -52,7 +55,7 @@ class CodePane(RowView):
         return self.comparison.listings[self.side]
 
     @property
-    def current(self) -> Row | None:
+    def current(self) -> Pair | None:
         return self.comparison.rows[self.cursor] if self.comparison.rows else None
 
     @property
@@ -68,24 +71,26 @@ class CodePane(RowView):
         self.comparison, self.lit, self.cursor, self.caption = comparison, (), 0, caption
         self.follow(None)
         self.record({})
-        self.scroll_to(0, 0, animate=False, immediate=True)
+        self.scroll_x = self.scroll_target_x = 0
+        self.scroll_at_once(0)
 
     def record(self, recorded: Mapping[int, str]) -> None:
         self.recorded = recorded
-        notes = (line.note for line in self.listing.lines if len(line.note) <= WIDEST_MARGIN)
-        self._note_width = min(max(map(len, [*notes, *recorded.values(), ""])), WIDEST_MARGIN)
+        widths = (self.comparison.margins[self.side], *map(len, recorded.values()))
+        self._note_width = min(max(widths), WIDEST_MARGIN)
         self.fit()
 
     def follow(self, value: Value | None) -> None:
-        self.value, self._value_lines = value, set(value.lines if value else ())
+        if value is not self.value:
+            self.value, self._value_lines = value, set(value.lines if value else ())
+            self.refresh()
         parts = [self.caption]
         if value:
             uses = f"{len(value.uses)} use{'s' * (len(value.uses) != 1)}"
             line = value.definition
             source = "" if line is None else f"line {line + self.listing.first_line}, "
             parts.insert(0, f"{value.name}: {source}{uses}")
-        self.border_subtitle = Content(printable(" ".join(" · ".join(filter(None, parts)).split())))
-        self.refresh()
+        self.subtitle(" · ".join(filter(None, parts)))
 
     def follow_cursor(self) -> None:
         """The value stays chosen as long as the cursor is on one of its lines."""
@@ -112,10 +117,11 @@ class CodePane(RowView):
         )
 
     def light(self, numbers: Collection[int], scroll: bool) -> None:
-        self.lit = numbers
-        if scroll and (row := self.row_of(numbers)) is not None:
+        if numbers or self.lit:
+            self.lit = numbers
+            self.refresh()
+        if numbers and scroll and (row := self.row_of(numbers)) is not None:
             self.move_to(row)
-        self.refresh()
 
     def watch_scroll_y(self, old_value: float, new_value: float) -> None:
         super().watch_scroll_y(old_value, new_value)
@@ -136,67 +142,60 @@ class CodePane(RowView):
         if event.chain == 2:
             self.action_fold()
 
-    def row(self, number: int) -> tuple[Text, Text, Style]:
-        comparison = self.comparison
-        if number >= len(comparison.rows):
-            return Text(), Text(), Style()
-        row = comparison.rows[number]
-        line, line_number = comparison.line(row, self.side), comparison.number(row, self.side)
-        current = number == self.cursor and self.has_focus
-        if line is None or line_number is None:
-            return Text("›" if current else ""), Text(), self.wash("cursor") if current else Style()
-        change, sign, tone = (
-            ("removed", "-", "bad") if self.side == LEFT else ("added", "+", "good")
+    def row(self, number: int, width: int) -> Row:
+        if number >= len(self.comparison.rows):
+            return Row()
+        pair, current = self.comparison.rows[number], number == self.cursor and self.has_focus
+        if (line_number := self.comparison.number(pair, self.side)) is None:
+            return Row(Text("›"), background=self.wash("cursor")) if current else Row()
+        line = self.listing.lines[line_number]
+        gutter, text = (
+            self._gutter(pair, line_number, current),
+            self._text(pair, line_number, width),
         )
-        lit, faulty = line_number in self.lit, line_number in self.faulty
-        mark = "▌" if lit else " "
-        if self.value and line_number in self._value_lines:
-            mark = "◆" if line_number == self.value.definition else "◇"
-        gutter = Text("›" if current else mark, self.tone("doubt"))
-        if faulty or row.changed:
-            gutter.append("!" if faulty else sign, self.tone("bad" if faulty else tone))
-        gutter.pad_right(2 - len(gutter))
-        if self.listing.language != "tree":
-            first = self.listing.first_line
-            gutter.append(
-                f"{line_number + first:{len(str(len(self.listing.lines) + first))}} ",
-                self.tone("dim"),
-            )
-        note, text = self.recorded.get(line_number, line.note), self._text(row, line, change)
+        note = self.recorded.get(line_number, line.note)
         if len(note) > WIDEST_MARGIN:
-            text += plain(f"  ◂ {note}", self.tone("doubt"))
+            text.append(plain(f"  ◂ {note}", self.tone("doubt")))
             note = f"{note[: self._note_width - 1]}…" if self._note_width else ""
         if self._note_width:
             margin = f"{note:>{self._note_width}}{'┃' if note else ' '}"
             gutter.append(plain(margin, self.tone("doubt")))
-        wash = (
-            "cursor"
-            if current
-            else "removed"
-            if faulty
-            else "lit"
-            if lit
-            else change
-            if row.changed
-            else ""
+        washes = (
+            ("cursor", current),
+            ("removed", line_number in self.faulty),
+            ("lit", line_number in self.lit),
+            (CHANGES[self.side].wash, pair.changed),
         )
-        return gutter, text, self.wash(wash) if wash else Style()
+        return Row(gutter, text, next((self.wash(name) for name, on in washes if on), Style.null()))
 
-    def _text(self, row: Row, line: Line, change: str) -> Text:
-        comparison, language = self.comparison, self.listing.language
-        source = comparison.text(line)
-        text = self.highlighted(source[:LONGEST_LINE], language) + plain(source[LONGEST_LINE:])
-        if row.changed and (other := comparison.line(row, RIGHT - self.side)):
-            for span in changed_spans(
-                source[:LONGEST_LINE], comparison.text(other)[:LONGEST_LINE], language
-            ):
-                text.stylize(self.wash(f"{change}-word"), *span)
-        if self.value and comparison.number(row, self.side) in self._value_lines:
+    def _gutter(self, pair: Pair, number: int, current: bool) -> Text:
+        mark = "▌" if number in self.lit else " "
+        if self.value and number in self._value_lines:
+            mark = "◆" if number == self.value.definition else "◇"
+        change, faulty = CHANGES[self.side], number in self.faulty
+        sign = "!" if faulty else change.sign if pair.changed else " "
+        label, listing = "", self.listing
+        if listing.language != "tree":
+            digits = len(str(len(listing.lines) + listing.first_line))
+            label = f"{number + listing.first_line:{digits}} "
+        spans = [
+            Span(0, 1, self.tone("doubt")),
+            Span(1, 2, self.tone("bad" if faulty else change.tone)),
+        ]
+        return Text(f"{'›' if current else mark}{sign}{label}", self.tone("dim"), spans=spans)
+
+    def _text(self, pair: Pair, number: int, width: int) -> Text:
+        comparison, line = self.comparison, self.listing.lines[number]
+        source, changes = comparison.marked(pair, self.side)
+        text = self.highlighted(source, self.listing.language, self.scroll_offset.x + width)
+        wash = self.wash(f"{CHANGES[self.side].wash}-word")
+        text.spans += [Span(*each, wash) for each in changes]
+        if self.value and number in self._value_lines:
             text.highlight_regex(self.value.spelling, self.wash("value"))
         if self.query_text:
             text.highlight_words([self.query_text], self.wash("match"), case_sensitive=False)
-        folded = row in comparison.folded
-        if language == "tree":
-            handle = "▸ " if folded else "▾ " if comparison.has_children(row, self.side) else "  "
+        folded = pair in comparison.folded
+        if self.listing.language == "tree":
+            handle = "▸ " if folded else "▾ " if comparison.has_children(pair, self.side) else "  "
             text = Text.assemble(" " * line.indent, (handle, self.tone("dim")), text[line.indent :])
-        return text + Text(" …", self.tone("dim")) if folded else text
+        return text.append(" …", self.tone("dim")) if folded else text

@@ -1,36 +1,11 @@
 """The three code panes, and the selection that links them."""
 
-from dataclasses import dataclass
-
-from textual.content import Content
-
 from kerneldbg.check.report import MARKS
 from kerneldbg.check.verdict import Report
 from kerneldbg.ir.listing import Listing
-from kerneldbg.text import printable
-from kerneldbg.trace.stage import Stage
 from kerneldbg.ui.code_pane import CodePane
 from kerneldbg.ui.comparison import LEFT, RIGHT, Comparison
-
-
-def title(text: str) -> Content:
-    return Content(printable(" ".join(text.split())))
-
-
-@dataclass(frozen=True)
-class View:
-    """Two stages, lined up. It is made off the app's thread."""
-
-    left: Stage | None
-    right: Stage
-    comparison: Comparison
-
-    @staticmethod
-    def of(left: Stage | None, right: Stage, tree: bool, metadata: bool) -> "View":
-        tree = tree and right.program is not None
-        before = (left.tree if tree else left.listing) if left else None
-        after = right.tree if tree else right.listing
-        return View(left, right, Comparison.of(before, after, metadata))
+from kerneldbg.ui.views import View
 
 
 class CodePanes:
@@ -40,6 +15,7 @@ class CodePanes:
         self.left.partner, self.right.partner = self.right, self.left
         self.view: View | None = None
         self._chosen: CodePane | None = None
+        self._in_step = False
         # Where the cursor was put when the view opened. It goes to a fault only from there.
         self._opened_at: int | None = None
 
@@ -47,19 +23,21 @@ class CodePanes:
     def all(self) -> tuple[CodePane, ...]:
         return self.left, self.right, self.linked
 
-    def show(self, view: View) -> None:
-        self.view, self._chosen = view, None
+    def show(self, view: View, keeps_link: bool) -> None:
+        """Unless it `keeps_link`, the linked pane is out of date until `show_linked`."""
+        self.view, self._chosen, self._in_step = view, None, keeps_link and self._in_step
         self.left.display = view.left is not None
         for pane, stage in ((self.left, view.left), (self.right, view.right)):
             pane.show(view.comparison, stage.note if stage else "")
         self.linked.light((), scroll=False)
-        if changes := view.comparison.changes():
-            self.go_to(changes[0])
+        if (change := next(view.comparison.changes(), None)) is not None:
+            self.go_to(change)
         self._opened_at = self.right.cursor
 
     def show_linked(self, name: str, comparison: Comparison) -> None:
         self.linked.show(comparison)
-        self.linked.border_title = title(name)
+        self.linked.entitle(name)
+        self._in_step = True
         self.linked.set_class(not name, "empty")
         if self._chosen and self._chosen is not self.linked:
             self.link(self._chosen)
@@ -72,7 +50,7 @@ class CodePanes:
             if stage and stage in report.trace.graph:
                 mark = MARKS[report[stage].status] if stage in report.results else ""
                 pin = "(pinned)" if pinned and pane is self.left else ""
-                pane.border_title = title(f"{report.trace.title(stage)} {mark} {pin}")
+                pane.entitle(f"{report.trace.title(stage)} {mark} {pin}")
                 pane.set_class(report[stage].fails, "failing")
                 faulty = report[stage].lines if pane.listing.language != "tree" else ()
                 if faulty != pane.faulty:
@@ -130,7 +108,8 @@ class CodePanes:
             right, scroll=chosen is self.linked or (chosen is self.left and not pair.aligned)
         )
         self.left.light(left, scroll=chosen is not self.left and not pair.aligned)
-        self.linked.light(_lines_of(self.linked.listing, origins), scroll=chosen is not self.linked)
+        if self._in_step:
+            self.linked.light(_lines_of(self.linked.listing, origins), chosen is not self.linked)
 
 
 def _lines_of(listing: Listing, origins: frozenset[int]) -> set[int]:

@@ -1,13 +1,21 @@
 """What the code panes draw: one listing, or two that are lined up row by row."""
 
+import itertools
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from kerneldbg.ir.listing import Line, Listing
-from kerneldbg.trace.diff import Row, align
+from kerneldbg.text import printable
+from kerneldbg.trace.diff import Pair, Span, align, changed_spans
 from kerneldbg.trace.values import Value, values_by_line
+from kerneldbg.turns import give_way
+from kerneldbg.ui.lexers import LONGEST_LINE, tokens
+from kerneldbg.ui.row_view import top_to_show
 
 LEFT, RIGHT = 0, 1
+# A longer note follows its line, since a margin that wide would leave no room for the code.
+WIDEST_MARGIN = 28
 _DEBUG_RECORD = re.compile(r",? !dbg !\d+")
 _LONG_ATTRIBUTE = re.compile(r'"[^"\n]{80,}"|(?<=dense<)[^>]{80,}')
 
@@ -18,56 +26,79 @@ class Comparison:
 
     listings: tuple[Listing, Listing]
     metadata: bool
-    all_rows: list[Row]
-    rows: list[Row] = field(default_factory=list)
-    folded: set[Row] = field(default_factory=set)
+    all_rows: list[Pair]
+    rows: list[Pair] = field(default_factory=list)
+    folded: set[Pair] = field(default_factory=set)
     width: int = 0
     # For each side, the SSA values of each line.
     values: tuple[list[list[Value]], ...] = ()
+    # And the width of its longest note that fits in a margin.
+    margins: tuple[int, ...] = ()
+    _marked: dict[tuple[Pair, int], tuple[str, list[Span]]] = field(default_factory=dict)
 
     @staticmethod
     def of(left: Listing | None, right: Listing, metadata: bool) -> "Comparison":
         if left is None:
             left, rows = (
                 Listing(right.language),
-                [Row(None, n, False) for n in range(len(right.lines))],
+                [Pair(None, n, False) for n in range(len(right.lines))],
             )
         else:
             rows = align(left, right)
         comparison = Comparison((left, right), metadata, rows)
-        if not metadata:
+        if not metadata and any(line.metadata for side in (left, right) for line in side.lines):
             comparison.all_rows = [row for row in rows if not comparison._is_metadata(row)]
         comparison.rows = comparison.all_rows
-        comparison.values = tuple(map(values_by_line, comparison.listings))
-        comparison.width = max(
-            (len(line.text) + len(line.note) for side in (left, right) for line in side.lines),
-            default=0,
-        )
+        comparison.values = tuple(each.derived(values_by_line) for each in comparison.listings)
+        comparison.margins = tuple(each.derived(_margin) for each in comparison.listings)
+        comparison.width = max(each.derived(_width) for each in comparison.listings)
         return comparison
+
+    def prepare(self, height: int) -> "Comparison":
+        """Lexes and compares the rows that it opens on, so that drawing them need not."""
+        top = top_to_show(next(self.changes(), 0), 0, height)
+        top = max(min(top, len(self.rows) - height), 0)
+        for row, side in itertools.product(self.rows[top : top + height], (LEFT, RIGHT)):
+            give_way()
+            if self.line(row, side):
+                tokens(self.marked(row, side)[0], self.listings[side].language)
+        return self
+
+    def marked(self, row: Pair, side: int) -> tuple[str, list[Span]]:
+        """The text of a line as it is shown, and the parts of it that the other side lacks."""
+        if (row, side) not in self._marked:
+            line, other = self.line(row, side), self.line(row, RIGHT - side)
+            assert line
+            text, changes = self.text(line), []
+            if row.changed and other:
+                ours, theirs = text[:LONGEST_LINE], self.text(other)[:LONGEST_LINE]
+                changes = changed_spans(ours, theirs, self.listings[side].language)
+            self._marked[row, side] = text, changes
+        return self._marked[row, side]
 
     @property
     def aligned(self) -> bool:
         return self.listings[LEFT].language == self.listings[RIGHT].language
 
-    def number(self, row: Row, side: int) -> int | None:
+    def number(self, row: Pair, side: int) -> int | None:
         return row.right if side == RIGHT else row.left
 
-    def line(self, row: Row, side: int) -> Line | None:
+    def line(self, row: Pair, side: int) -> Line | None:
         number = self.number(row, side)
         return None if number is None else self.listings[side].lines[number]
 
     def text(self, line: Line) -> str:
-        text = line.text.expandtabs()
+        text = printable(line.text.expandtabs())
         if self.metadata:
             return text
         return _LONG_ATTRIBUTE.sub(
             lambda long: f"{long[0][:24]}…{long[0][-1]}", _DEBUG_RECORD.sub("", text)
         )
 
-    def _is_metadata(self, row: Row) -> bool:
+    def _is_metadata(self, row: Pair) -> bool:
         return all(line.metadata for side in (LEFT, RIGHT) if (line := self.line(row, side)))
 
-    def has_children(self, row: Row, side: int) -> bool:
+    def has_children(self, row: Pair, side: int) -> bool:
         number, lines = self.number(row, side), self.listings[side].lines
         return (
             number is not None
@@ -75,7 +106,7 @@ class Comparison:
             and lines[number + 1].indent > lines[number].indent
         )
 
-    def toggle_fold(self, row: Row, side: int) -> None:
+    def toggle_fold(self, row: Pair, side: int) -> None:
         if row in self.folded or self.has_children(row, side):
             self.folded ^= {row}
         hidden: tuple[set[int | None], set[int | None]] = ({None}, {None})
@@ -87,10 +118,19 @@ class Comparison:
             r for r in self.all_rows if not (r.left in hidden[LEFT] and r.right in hidden[RIGHT])
         ]
 
-    def changes(self) -> list[int]:
+    def changes(self) -> Iterator[int]:
         """The first row of each run of changed rows."""
-        return [
+        return (
             n
             for n, row in enumerate(self.rows)
             if row.changed and not (n and self.rows[n - 1].changed)
-        ]
+        )
+
+
+def _margin(listing: Listing) -> int:
+    lengths = (len(line.note) for line in listing.lines)
+    return max((each for each in lengths if each <= WIDEST_MARGIN), default=0)
+
+
+def _width(listing: Listing) -> int:
+    return max((len(line.text) + len(line.note) for line in listing.lines), default=0)

@@ -12,8 +12,8 @@ from textual.containers import Vertical, VerticalScroll
 from textual.screen import ModalScreen
 from textual.widgets import Input, OptionList, Static
 
-from kerneldbg.ui.code_panes import title
 from kerneldbg.ui.keys import GRID, GROUPS, PANE_KEYS
+from kerneldbg.ui.palette import label
 
 T = TypeVar("T")
 LEGEND = "● reference   ✓ match   ✗ differs   ! invalid   ‼ crashed   – not run   ◌ waiting"
@@ -28,7 +28,7 @@ class Dialog(ModalScreen[T | None]):
 
     def frame(self) -> Vertical:
         box = Vertical(classes="dialog")
-        box.border_title, box.border_subtitle = title(self.heading), title(self.hint)
+        box.border_title, box.border_subtitle = label(self.heading), label(self.hint)
         return box
 
 

@@ -18,10 +18,9 @@ from kerneldbg.check.report import MARKS, summary
 from kerneldbg.trace.trace import Trace
 from kerneldbg.ui import dialogs, keys
 from kerneldbg.ui.case_table import CaseTable
-from kerneldbg.ui.code_panes import title
 from kerneldbg.ui.grid_view import STATES, GridView
 from kerneldbg.ui.key_hints import KeyHints
-from kerneldbg.ui.palette import plain
+from kerneldbg.ui.palette import label, plain
 from kerneldbg.ui.summary import Banner, bullets
 
 if TYPE_CHECKING:
@@ -103,7 +102,7 @@ class Grid(Screen[None]):
         if trace and described == self._described:
             return
         self._described = described
-        self._case.border_title = title(trace.name if trace else "")
+        self._case.border_title = label(trace.name if trace else "")
         if not (trace and trace.case):
             self._about.update(f"No case has the status “{self._filter}”. f changes the filter.")
             return

@@ -1,7 +1,9 @@
 """Work that must not hold up a key press."""
 
+import asyncio
 import sys
 import threading
+import time
 from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -10,12 +12,19 @@ from typing import Any
 from textual.message import Message
 from textual.message_pump import MessagePump
 
-from kerneldbg import limits
+from kerneldbg import limits, turns
 from kerneldbg.errors import CancelledError
+from kerneldbg.turns import Urgency
 
 # How long a busy thread keeps the interpreter from one that waits. The app's thread gives it up at
 # every system call, so a key press would pay Python's default of 5 ms many times over.
 SWITCH_SECONDS = 0.0002
+# How long other threads stand still for an urgent job.
+CLAIM_SECONDS = 1
+# The longest that a frame should be in coming.
+FRAME_SECONDS = 0.05
+# News from the background may take this share of the app's time, and wait this long for it.
+NEWS_SHARE, LONGEST_SECONDS = 1 / 40, 2
 
 
 @dataclass
@@ -23,6 +32,7 @@ class Job:
     work: Callable[[], Any]
     done: Callable[[Any], object]
     key: str
+    urgency: Urgency = Urgency.BACKGROUND
 
 
 class Finished(Message):
@@ -52,31 +62,45 @@ class Jobs:
         self._receiver = receiver
         self._waiting: deque[Job | None] = deque()
         self._changed = threading.Condition()
+        self._unpainted: list[Callable[[], object]] = []
         self.undelivered = 0
         sys.setswitchinterval(SWITCH_SECONDS)
         threading.stack_size(limits.STACK_BYTES)
         threading.Thread(target=self._serve, daemon=True).start()
 
-    def submit(self, key: str, work: Callable[[], Any], done: Callable[[Any], object]) -> None:
+    def submit(
+        self,
+        key: str,
+        work: Callable[[], Any],
+        done: Callable[[Any], object],
+        urgency: Urgency = Urgency.BACKGROUND,
+    ) -> None:
         with self._changed:
             self.drop(key)
-            self._waiting.append(Job(work, done, key))
+            self._waiting.append(Job(work, done, key, urgency))
             self.undelivered += 1
             self._changed.notify()
 
-    def after_paint(self, submit: Callable[[], object]) -> None:
-        """For work that would otherwise compete with the next frame for the interpreter."""
+    def after_paint(self, then: Callable[[], object]) -> None:
+        """For work that would compete with the next frame. It goes ahead even if none comes.
 
-        def painted() -> None:
-            self.undelivered -= 1
-            submit()
+        Textual's `call_after_refresh` is lost if the screen on top closes first.
+        """
+        self._unpainted.append(then)
+        self.later(FRAME_SECONDS, self.painted)
 
-        self.undelivered += 1
-        self._receiver.call_after_refresh(painted)
+    def painted(self) -> None:
+        while self._unpainted:
+            self.later(0, self._unpainted.pop(0))
 
     def after(self, key: str, then: Callable[[], object]) -> None:
         """Calls `then` once the jobs so far are done."""
         self.submit(key, lambda: None, lambda _: then())
+
+    def later(self, seconds: float, then: Callable[[], object]) -> None:
+        self.undelivered += 1
+        due = Finished(self, Job(lambda: None, lambda _: then(), ""), None, None)
+        asyncio.get_running_loop().call_later(seconds, self._receiver.post_message, due)
 
     def drop(self, key: str) -> None:
         with self._changed:
@@ -97,6 +121,33 @@ class Jobs:
             if job is None:
                 return
             try:
-                self._receiver.post_message(Finished(self, job, job.work(), None))
+                with turns.claimed(job.urgency, CLAIM_SECONDS):
+                    turns.give_way()
+                    result = job.work()
+                self._receiver.post_message(Finished(self, job, result, None))
             except Exception as error:
                 self._receiver.post_message(Finished(self, job, None, error))
+
+
+class Throttle:
+    """Redraws on request, but the longer that takes the more rarely, so that few keys meet it."""
+
+    def __init__(self, jobs: Jobs, redraw: Callable[[], None]) -> None:
+        self._jobs, self._redraw = jobs, redraw
+        self._requested, self._free_at = False, 0.0
+
+    def request(self) -> None:
+        if not self._requested:
+            self._requested = True
+            self._jobs.later(self._free_at - time.monotonic(), self._serve)
+
+    def _serve(self) -> None:
+        started = time.thread_time()
+
+        def painted() -> None:
+            rest = (time.thread_time() - started) / NEWS_SHARE
+            self._free_at = time.monotonic() + min(rest, LONGEST_SECONDS)
+
+        self._requested = False
+        self._redraw()
+        self._jobs.after_paint(painted)

@@ -17,9 +17,20 @@ from pygments.token import (
     Punctuation,
     String,
     Text,
+    Token,
 )
 
 from kerneldbg.ir.numbers import FORMATS
+from kerneldbg.turns import giving_way
+
+# Lexing and word diffs stop here, so that one enormous line cannot stall the screen.
+LONGEST_LINE = 2000
+_TONES = {
+    Token.Comment: "dim", Token.Punctuation: "dim", Token.Keyword.Type: "type",
+    Token.Keyword: "keyword", Token.Number: "number", Token.String: "good",
+    Token.Name.Class: "name", Token.Name.Variable.Global: "name", Token.Name.Label: "doubt",
+    Token.Name.Function: "type", Token.Name.Attribute: "dim",
+}  # fmt: skip
 
 Rules = dict[str, list[Any]]
 _KEYWORDS = ("for", "in", "if", "else", "while", "with", "return", "parallel", "serial", "range")
@@ -116,3 +127,19 @@ _LEXERS: dict[str, type[Lexer]] = {
 @functools.cache
 def lexer(language: str) -> Lexer:
     return _LEXERS.get(language, TextLexer)()
+
+
+@functools.lru_cache(2048)
+def tokens(line: str, language: str) -> list[tuple[int, int, str]]:
+    """The start, end and tone of each that has one. Neighbouring stages share most lines."""
+    line = line[:LONGEST_LINE]
+    return [
+        (start, min(start + len(value), len(line)), tone)
+        for start, token, value in giving_way(lexer(language).get_tokens_unprocessed(f"{line}\n"))
+        if (tone := _tone(token)) and start < len(line)
+    ]
+
+
+@functools.cache
+def _tone(token: Any) -> str | None:
+    return next((_TONES[each] for each in reversed(token.split()) if each in _TONES), None)

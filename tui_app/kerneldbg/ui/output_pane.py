@@ -1,23 +1,44 @@
 """Progress, the witness, expected beside actual values, and the map of wrong elements."""
 
 import itertools
+import re
+from collections.abc import Iterator
+from functools import partial
 from typing import ClassVar, NamedTuple
 
 import numpy as np
-from rich.text import Text
+from rich.text import Span, Text
 from textual import events
 from textual.binding import Binding, BindingType
+from textual.geometry import Size
 
 from kerneldbg.check.reference import coordinates
 from kerneldbg.check.report import MARKS, summary
 from kerneldbg.check.result import Evidence, Result, number
 from kerneldbg.ir.numbers import Format
-from kerneldbg.ui.palette import Painted, plain
-from kerneldbg.ui.wrong_map import WrongMap
+from kerneldbg.native.shared import Array
+from kerneldbg.ui.framed import Framed, Row
+from kerneldbg.ui.jobs import Jobs
+from kerneldbg.ui.palette import plain
+from kerneldbg.ui.wrong_map import Axes, Cell, WrongMap, ranked
 
 BAR, LEAST_BODY = 20, 3
 MORE = "… f reads on"
-SHADES = "░▒▓█"
+# For a cell with nothing compared, with nothing wrong, and with up to all of it wrong.
+GLYPHS = " ·░▒▓█"
+# The map of a larger output is made off the app's thread.
+QUICK_BYTES = 128 << 10
+
+
+class Progress(NamedTuple):
+    done: float = 0
+    evidence: Evidence | None = None
+    checked: int = 0
+    wrong: int = 0
+
+    @staticmethod
+    def of(done: float, evidence: Evidence | None) -> "Progress":
+        return Progress(done, evidence, *(evidence.counts if evidence else ()))
 
 
 class Element(NamedTuple):
@@ -28,8 +49,7 @@ class Element(NamedTuple):
     wrong: bool
 
 
-class OutputPane(Painted, can_focus=True):
-    BORDER_TITLE = "Output"
+class OutputPane(Framed, can_focus=True):
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("up", "move(-1, 0)", show=False),
         Binding("down", "move(1, 0)", show=False),
@@ -38,31 +58,37 @@ class OutputPane(Painted, can_focus=True):
         Binding("enter", "screen.explain(True)", show=False),
     ]
 
-    def __init__(self) -> None:
+    def __init__(self, jobs: Jobs) -> None:
         super().__init__(id="output")
+        self.entitle("Output")
         self.result: Result | None = None
         self.evidence: Evidence | None = None
-        self.progress: float | None = None
-        self._waiting = ""
+        self.progress: Progress | None = None
+        self._jobs, self._waiting = jobs, ""
         self._shape: tuple[int, ...] | None = None
-        self._axes: tuple[int | None, int | None] = (None, None)
-        self._cell: tuple[int, int] | None = None
-        self._map: tuple[object, WrongMap] | None = None
+        self._axes: Axes = (None, None)
+        self._cell: Cell | None = None
+        self._map: WrongMap | None = None
+        # The axes and the room for which a map of this evidence was last asked for.
+        self._mapped: object = None
         # Where the map was last drawn: its top row, and the columns that a cell takes.
         self._top, self._scale = 0, 1
 
     def show(self, result: Result | None, waiting: str = "") -> None:
-        if result is not self.result or waiting != self._waiting or self.progress is not None:
-            self.result, self._waiting, self.progress, self._cell = result, waiting, None, None
+        if result is not self.result or waiting != self._waiting or self.progress:
+            self.result, self._waiting, self.progress = result, waiting, None
+            self._map = self._cell = None
             self._set_evidence(result.evidence if result else None)
 
-    def show_progress(self, done: float, evidence: Evidence | None) -> None:
-        self.progress = done
-        self._set_evidence(evidence)
+    def show_progress(self, progress: Progress) -> None:
+        """The last map of a run stays up until the next is ready."""
+        self._map = self._map if self.progress else None
+        self.progress = progress
+        self._set_evidence(progress.evidence)
 
     def _set_evidence(self, evidence: Evidence | None) -> None:
-        self.evidence, self._map = evidence, None
-        self.border_subtitle = "e explains, i inspects" if evidence else ""
+        self.evidence, self._mapped = evidence, None
+        self.subtitle("e explains, i inspects" if evidence else "")
         if evidence and evidence.shape != self._shape:
             longest = sorted(range(len(evidence.shape)), key=lambda axis: -evidence.shape[axis])
             across, down = [*longest, None, None][:2]
@@ -82,7 +108,7 @@ class OutputPane(Painted, can_focus=True):
 
     def action_move(self, down: int, across: int) -> None:
         if self._map:
-            row, column = self._cursor(self._map[1])
+            row, column = self._map.clamped(self._cell)
             self._cell = row + down, column + across
             self.refresh()
 
@@ -91,58 +117,25 @@ class OutputPane(Painted, can_focus=True):
             self._cell = offset.y - self._top, offset.x // self._scale
             self.refresh()
 
-    def _cursor(self, grid: WrongMap) -> tuple[int, int]:
-        rows, columns = grid.seen.shape
-        if self._cell:
-            return min(max(self._cell[0], 0), rows - 1), min(max(self._cell[1], 0), columns - 1)
-        first = self._ranked(np.arange(len(grid.cells)))[:1]
-        return divmod(int(grid.cells[first[0]]), columns) if len(first) else (0, 0)
-
-    def _ranked(self, chosen: np.ndarray) -> np.ndarray:
-        """Wrong elements first, each kind in order of position."""
-        assert self.evidence
-        return chosen[np.lexsort((self.evidence.positions[chosen], ~self.evidence.wrong[chosen]))]
-
-    def listed(self) -> np.ndarray:
-        """Which of the evidence's elements the table shows: those nearest the chosen cell."""
-        if not (self._map and self.evidence and len(self.evidence.positions)):
-            return np.zeros(0, int)
-        grid = self._map[1]
-        if not self._cell:
-            return self._ranked(np.arange(len(grid.cells)))
-        (row, column), (rows, columns) = (
-            self._cursor(grid),
-            np.divmod(grid.cells, grid.seen.shape[1]),
-        )
-        distance = abs(rows - row) + abs(columns - column)
-        return self._ranked(np.flatnonzero(distance == distance.min()))
-
-    def _head(self) -> int | None:
+    def _head(self) -> tuple[Evidence, int] | None:
         """The element at the head of the table, or the one that would be if there were room."""
-        evidence = self.evidence
+        evidence = self._map.evidence if self._map else self.evidence
         if not evidence or not len(evidence.positions):
             return None
-        listed = self.listed() if self._map else self._ranked(np.arange(len(evidence.positions)))
-        return int(listed[0])
+        return evidence, int((self._map.nearest(self._cell) if self._map else ranked(evidence))[0])
 
-    def chosen_position(self) -> np.ndarray | None:
-        which = self._head()
-        return self.evidence.positions[which] if self.evidence and which is not None else None
+    def chosen_position(self) -> Array | None:
+        head = self._head()
+        return head[0].positions[head[1]] if head else None
 
     def chosen(self) -> Element | None:
-        evidence, which = self.evidence, self._head()
-        if not evidence or which is None:
+        if not (head := self._head()):
             return None
-        return Element(
-            evidence.output + _index(evidence, which),
-            evidence.type,
-            evidence.expected[which].item(),
-            evidence.actual[which].item(),
-            bool(evidence.wrong[which]),
-        )
+        (element,) = _elements(head[0], np.array([head[1]]))
+        return element._replace(name=head[0].output + element.name)
 
-    def render(self) -> Text:
-        width, height = self.size
+    def rows_in_sight(self, size: Size) -> Iterator[Row]:
+        width, height = size
         lines = list(self._heading().wrap(self.app.console, max(width, 1)))
         if self.evidence and len(lines) > (room := height - LEAST_BODY) > 1:
             # The findings page has the whole sentence, and only this pane has the map.
@@ -153,18 +146,16 @@ class OutputPane(Painted, can_focus=True):
             lines += [Text()] * (height - len(lines) > 8)
             self._top = len(lines) + 1
             lines += self._body(self.evidence, width, height - len(lines))
-        for line in lines:
-            line.truncate(width)
-        return Text("\n").join(lines)
+        return (Row(text=line) for line in lines)
 
     def _heading(self) -> Text:
-        if self.progress is not None:
-            filled = round(self.progress * BAR)
-            checked, wrong = self.evidence.counts if self.evidence else (0, 0)
+        if self.progress:
+            done, _, checked, wrong = self.progress
+            filled = round(done * BAR)
             return Text.assemble(
                 ("█" * filled, self.tone("name")),
                 ("░" * (BAR - filled), self.tone("dim")),
-                f" {self.progress:.0%}  {checked:,} compared, ",
+                f" {done:.0%}  {checked:,} compared, ",
                 (f"{wrong:,} wrong", self.tone("bad" if wrong else "good")),
                 ("  c cancels", self.tone("dim")),
             )
@@ -184,11 +175,11 @@ class OutputPane(Painted, can_focus=True):
     def _body(self, evidence: Evidence, width: int, height: int) -> list[Text]:
         index_width = len(", ".join(map(str, evidence.shape))) + 2
         room = height - 1, max(width - index_width - 30, 12)
-        if not self._map or self._map[0] != (self._axes, room):
-            self._map = (self._axes, room), WrongMap.of(evidence, self._axes, room)
-        grid = self._map[1]
-        self._scale = min(room[1] // grid.seen.shape[1], 3)
-        arrows = zip("↓→", self._axes, strict=True)
+        self._ask_for_map(evidence, room)
+        if not (grid := self._map):
+            return []
+        self._scale = max(min(room[1] // grid.seen.shape[1], 3), 1)
+        arrows = zip("↓→", grid.axes, strict=True)
         legend = "  ".join(
             f"{evidence.axes[a]}:{evidence.shape[a]} {arrow}"
             for arrow, a in arrows
@@ -196,52 +187,62 @@ class OutputPane(Painted, can_focus=True):
         )
         picture = [plain(legend, self.tone("dim")), *self._cells(grid)]
         table = [Text(f"  {'':{index_width}} {'expected':>12} {'actual':>12}", self.tone("dim"))]
-        table += [
-            self._element(evidence, int(each), index_width) for each in self.listed()[: height - 1]
-        ]
+        listed = _elements(grid.evidence, grid.nearest(self._cell)[: height - 1])
+        table += [self._tabled(each, index_width) for each in listed]
         rows = []
         for left, right in itertools.zip_longest(picture, table, fillvalue=Text()):
             row = Text.assemble(left)
             row.truncate(room[1], pad=True)
-            rows.append(Text.assemble(row, " ", right))
+            rows.append(row.append(" ").append(right))
         return rows
+
+    def _ask_for_map(self, evidence: Evidence, room: tuple[int, int]) -> None:
+        if self._mapped == (wanted := (self._axes, room)):
+            return
+        self._mapped, make = wanted, partial(WrongMap.of, evidence, *wanted)
+        if evidence.bytes <= QUICK_BYTES:
+            self._map = make()
+            return
+
+        def made(grid: WrongMap) -> None:
+            running = self.progress and self.evidence and self.evidence.shape == evidence.shape
+            if running or evidence is self.evidence:
+                self._map = grid
+                self.refresh()
+
+        self._jobs.submit("map", make, made)
 
     def _cells(self, grid: WrongMap) -> list[Text]:
-        rows = []
-        for seen, wrong in zip(grid.seen.tolist(), grid.wrong.tolist(), strict=True):
-            rows.append(Text())
+        shades = 2 + (4 * grid.wrong - 1) // np.maximum(grid.seen, 1)
+        kinds = np.where(grid.wrong, shades, grid.seen > 0).tolist()
+        scale, rows = self._scale, []
+        cells = [each.center(scale) if n < 2 else each * scale for n, each in enumerate(GLYPHS)]
+        for row in kinds:
             # A run of like cells takes one style, since drawing is paid for by the span.
-            for glyph, run in itertools.groupby(map(_glyph, seen, wrong)):
-                bad = glyph in SHADES
-                cell = glyph * self._scale if bad else glyph.center(self._scale)
-                rows[-1].append(cell * len(list(run)), self.tone("bad" if bad else "good"))
+            runs = re.finditer(f"[{GLYPHS[2:]}]+", text := "".join(map(cells.__getitem__, row)))
+            spans = [Span(*run.span(), self.tone("bad")) for run in runs]
+            rows.append(Text(text, self.tone("good"), spans=spans))
         if self.has_focus:
-            row, column = self._cursor(grid)
-            start = column * self._scale
-            rows[row] = Text.assemble(
-                rows[row][:start],
-                ("◆".center(self._scale), self.tone("doubt")),
-                rows[row][start + self._scale :],
-            )
+            row, column = grid.clamped(self._cell)
+            start, cursor = column * scale, ("◆".center(scale), self.tone("doubt"))
+            rows[row] = Text.assemble(rows[row][:start], cursor, rows[row][start + scale :])
         return rows
 
-    def _element(self, evidence: Evidence, which: int, index_width: int) -> Text:
-        index = _index(evidence, which)
+    def _tabled(self, element: Element, index_width: int) -> Text:
         expected, actual = (
-            number(each[which].item(), evidence.type)
-            for each in (evidence.expected, evidence.actual)
+            number(each, element.type) for each in (element.expected, element.actual)
         )
-        mark, tone = ("✗", "bad") if evidence.wrong[which] else ("✓", "good")
+        mark, tone = ("✗", "bad") if element.wrong else ("✓", "good")
         return Text.assemble(
             (mark, self.tone(tone)),
-            f" {index:{index_width}} {expected:>12} ",
+            f" {element.name:{index_width}} {expected:>12} ",
             (f"{actual:>12}", self.tone(tone)),
         )
 
 
-def _glyph(seen: int, wrong: int) -> str:
-    return SHADES[(4 * wrong - 1) // seen] if wrong else "·" if seen else " "
-
-
-def _index(evidence: Evidence, which: int) -> str:
-    return str([int(each) for each in coordinates(evidence.positions[which], evidence.shape)[1:]])
+def _elements(evidence: Evidence, chosen: Array) -> Iterator[Element]:
+    """Each is named by its index alone."""
+    indexes = np.stack(coordinates(evidence.positions[chosen], evidence.shape), -1)[:, 1:]
+    columns = (each[chosen] for each in (evidence.expected, evidence.actual, evidence.wrong))
+    for index, *values in zip(*(each.tolist() for each in (indexes, *columns)), strict=True):
+        yield Element(str(index), evidence.type, *values)

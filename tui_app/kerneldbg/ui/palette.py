@@ -1,26 +1,21 @@
 """The styles that panes draw with. `app.tcss` ties each to the theme."""
 
 import functools
+import itertools
 from typing import ClassVar
 
-from pygments.token import Token
 from rich.style import Style
 from rich.text import Span, Text
+from textual.content import Content
 from textual.widget import Widget
 
 from kerneldbg.text import printable
-from kerneldbg.ui.lexers import lexer
+from kerneldbg.ui.lexers import LONGEST_LINE, tokens
 
 TONES = {
     "pass": "good", "match": "good", "reference": "name", "unknown": "doubt", "not_run": "dim",
     "waiting": "dim",
     **dict.fromkeys(("fail", "differs", "invalid", "crashed"), "bad"),
-}  # fmt: skip
-_TOKENS = {
-    Token.Comment: "dim", Token.Punctuation: "dim", Token.Keyword.Type: "type",
-    Token.Keyword: "keyword", Token.Number: "number", Token.String: "good",
-    Token.Name.Class: "name", Token.Name.Variable.Global: "name", Token.Name.Label: "doubt",
-    Token.Name.Function: "type", Token.Name.Attribute: "dim",
 }  # fmt: skip
 _STYLES = (
     "dim", "good", "bad", "doubt", "name", "type", "keyword", "number",
@@ -31,6 +26,11 @@ _STYLES = (
 def plain(text: str, style: Style | str = "") -> Text:
     """Text from a file, which is neither markup nor terminal escapes."""
     return Text(printable(text), style, end="")
+
+
+def label(text: str) -> Content:
+    """For a border, which has one line."""
+    return Content(printable(" ".join(text.split())))
 
 
 class Painted(Widget):
@@ -60,20 +60,8 @@ class Painted(Widget):
         """A background."""
         return self._palette[name][1]
 
-    def highlighted(self, line: str, language: str) -> Text:
-        text = plain(line)
-        text.spans = [Span(*span, self.tone(name)) for span, name in _tokens(text.plain, language)]
-        return text
-
-
-@functools.lru_cache(4096)
-def _tokens(line: str, language: str) -> list[tuple[tuple[int, int], str]]:
-    """Neighbouring stages share most of their lines."""
-    found = []
-    for start, token, value in lexer(language).get_tokens_unprocessed(f"{line}\n"):
-        kind: object = token
-        while kind and kind not in _TOKENS:
-            kind = getattr(kind, "parent", None)
-        if (name := _TOKENS.get(kind)) and start < len(line):  # type: ignore[call-overload]
-            found.append(((start, min(start + len(value), len(line))), name))
-    return found
+    def highlighted(self, line: str, language: str, columns: int = LONGEST_LINE) -> Text:
+        """What lies beyond `columns` is left plain."""
+        line, palette = printable(line), self._palette
+        seen = itertools.takewhile(lambda token: token[0] < columns, tokens(line, language))
+        return Text(line, end="", spans=[Span(a, b, palette[name][0]) for a, b, name in seen])

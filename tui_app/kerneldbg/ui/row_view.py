@@ -1,25 +1,30 @@
 """A scrolling list of rows with a cursor, which draws only the rows on screen."""
 
-from functools import cached_property
+from collections.abc import Iterator
 from typing import ClassVar
 
-from rich.style import Style
-from rich.text import Text
 from textual import events
 from textual.binding import Binding, BindingType
-from textual.cache import LRUCache
-from textual.geometry import Region, Size
+from textual.geometry import Size
 from textual.message import Message
 from textual.scroll_view import ScrollView
-from textual.strip import Strip
 
-from kerneldbg.ui.palette import Painted
+from kerneldbg.ui.framed import Framed, Row
 
 MARGIN = 2
 
 
-class RowView(ScrollView, Painted, can_focus=True):
-    COMPONENT_CLASSES = Painted.COMPONENT_CLASSES
+def top_to_show(row: int, top: int, height: int) -> int:
+    """Scrolls as little as it can for a row nearby, and puts a far one a third of the way down."""
+    margin = min(MARGIN, (height - 1) // 2)
+    if row < top - 1 or row > top + height:
+        top = row - height // 3
+    return max(min(max(top, row + margin + 1 - height), row - margin), 0) if height else 0
+
+
+class RowView(Framed, ScrollView, can_focus=True):
+    """Its right border is its scroll bar, since one that came and went would need a new layout."""
+
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("up,k", "move(-1)", show=False),
         Binding("down,j", "move(1)", show=False),
@@ -40,32 +45,44 @@ class RowView(ScrollView, Painted, can_focus=True):
 
     ALLOW_MAXIMIZE = True
     cursor = 0
-    # What every row of a frame shares.
-    _base, _width = Style(), 0
 
-    def row(self, number: int) -> tuple[Text, Text, Style]:
-        """A gutter that stays put, the text that scrolls, and the background of both."""
+    def row(self, number: int, width: int) -> Row:
+        """`width` is the room that the pane has for it."""
         raise NotImplementedError
+
+    def rows_in_sight(self, size: Size) -> Iterator[Row]:
+        numbers = range(self.scroll_offset.y, self.virtual_size.height)[: size.height]
+        return (self.row(number, size.width) for number in numbers)
+
+    def thumb(self, height: int) -> range:
+        if (hidden := self.virtual_size.height - height) <= 0:
+            return range(0)
+        length = max(height * height // self.virtual_size.height, 1)
+        start = round((height - length) * min(self.scroll_y / hidden, 1))
+        return range(start, start + length)
 
     def resize_to(self, rows: int, width: int = 0) -> None:
         # Assigning it would lay the whole screen out again, though no pane changes its place.
         self.set_reactive(RowView.virtual_size, Size(width, rows))
-        if self.is_mounted:
-            self._scroll_update(self.virtual_size)
+        self.scroll_x, self.scroll_y = self.scroll_x, self.scroll_y
         self.cursor = max(0, min(self.cursor, rows - 1))
         self.refresh()
 
+    def scroll_at_once(self, row: int) -> None:
+        self.scroll_y = self.scroll_target_y = row
+
     def reveal(self, row: int) -> None:
-        top, height = self.scroll_offset.y, self.scrollable_content_region.height
-        margin = min(MARGIN, (height - 1) // 2)
-        if row < top - 1 or row > top + height:
-            top = row - height // 3
-        top = min(max(top, row + margin + 1 - height), row - margin) if height else 0
-        self.scroll_to(y=max(top, 0), animate=False, immediate=True, force=True)
+        self.scroll_at_once(top_to_show(row, self.scroll_offset.y, self.size.height))
 
     def move_to(self, row: int) -> None:
         self.cursor = max(0, min(row, self.virtual_size.height - 1))
         self.reveal(self.cursor)
+        self.refresh()
+
+    def watch_scroll_x(self, old_value: float, new_value: float) -> None:
+        self.refresh()
+
+    def watch_scroll_y(self, old_value: float, new_value: float) -> None:
         self.refresh()
 
     def on_resize(self) -> None:
@@ -85,28 +102,15 @@ class RowView(ScrollView, Painted, can_focus=True):
         if offset := event.get_content_offset(self):
             self.action_move(offset.y + self.scroll_offset.y - self.cursor)
 
-    @cached_property
-    def _drawn(self) -> LRUCache[object, Strip]:
-        """A step leaves most rows looking as they did, and a strip remembers its own escapes."""
-        return LRUCache(1024)
+    def on_mouse_down(self, event: events.MouseDown) -> None:
+        if event.x == self.region.width - 1 and self.max_scroll_y:
+            self.capture_mouse()
+            self.on_mouse_move(event)
 
-    def render_lines(self, crop: Region) -> list[Strip]:
-        self._base, self._width = self.rich_style, self.scrollable_content_region.width
-        return super().render_lines(crop)
+    def on_mouse_move(self, event: events.MouseEvent) -> None:
+        if self.app.mouse_captured is self:
+            share = (event.screen_y - self.content_region.y) / max(self.size.height - 1, 1)
+            self.scroll_at_once(round(share * self.max_scroll_y))
 
-    def render_line(self, y: int) -> Strip:
-        (start, top), width = self.scroll_offset, self._width
-        if y + top >= self.virtual_size.height:
-            return Strip.blank(width, self._base)
-        gutter, text, background = self.row(y + top)
-        base = self._base + background
-        look = (start, width, base, *((t.plain, t.style, *t.spans) for t in (gutter, text)))
-        if (strip := self._drawn.get(look)) is None:
-            fixed, moving = (self._strip(part, base) for part in (gutter, text))
-            strip = Strip.join([fixed, moving.crop(start, start + width)])
-            strip = self._drawn[look] = strip.adjust_cell_length(width, base).simplify()
-        return strip
-
-    def _strip(self, text: Text, base: Style) -> Strip:
-        text.stylize_before(text.style)
-        return Strip(text.render(self.app.console)).apply_style(base)
+    def on_mouse_up(self) -> None:
+        self.release_mouse()

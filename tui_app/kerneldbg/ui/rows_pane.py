@@ -10,7 +10,7 @@ from kerneldbg.check.result import Comparison, number
 from kerneldbg.check.verdict import Report
 from kerneldbg.trace.case import Case
 from kerneldbg.ui.case_rows import CaseRows, Series
-from kerneldbg.ui.code_panes import title
+from kerneldbg.ui.framed import Row
 from kerneldbg.ui.jobs import Jobs
 from kerneldbg.ui.palette import plain
 from kerneldbg.ui.row_view import RowView
@@ -38,7 +38,8 @@ class RowsPane(RowView):
         if case is not self._case:
             self.screen.set_class(case is not None, "rows")
         self._case, self._comparison, self.rows = case, comparison, None
-        self.border_title, self.border_subtitle = "Rows", ""
+        self.entitle("Rows")
+        self.subtitle("")
         self.resize_to(0)
         if case:
             self._jobs.submit("rows", lambda: CaseRows.of(case, comparison), self._arrived)
@@ -49,10 +50,8 @@ class RowsPane(RowView):
         if self._comparison:
             heading = f"Rows: {len(rows.wrong_rows):,} of {rows.count:,} differ"
             heading += f"; recorded = {self._comparison.fault}"
-        self.border_title = title(heading)
-        self.border_subtitle = "d hides, ← → pan" + ", w next wrong row" * bool(
-            len(rows.wrong_rows)
-        )
+        self.entitle(heading)
+        self.subtitle("d hides, ← → pan" + ", w next wrong row" * bool(len(rows.wrong_rows)))
         self.resize_to(rows.count * self._block)
         self.move_to(0)
         self.call_after_refresh(self.action_next_wrong, -1)
@@ -71,36 +70,34 @@ class RowsPane(RowView):
 
     def reveal(self, row: int) -> None:
         """Keeps as much of the cursor's row together as there is room for."""
-        height = max(self.scrollable_content_region.height, 1)
-        top = max(row - row % self._block, row - height + 1)
-        self.scroll_to(y=top, animate=False, immediate=True, force=True)
+        self.scroll_at_once(max(row - row % self._block, row - max(self.size.height, 1) + 1))
 
     def action_pan(self, columns: int) -> None:
         if self.rows:
             self._first = max(0, min(self._first + columns // 2, self.rows.length - 1))
             self.refresh()
 
-    def row(self, number: int) -> tuple[Text, Text, Style]:
+    def row(self, number: int, width: int) -> Row:
         rows = self.rows
         assert rows
         row, line = divmod(number, self._block)
-        columns = range(self._first, rows.length)[: self.size.width // NARROWEST]
+        columns = range(self._first, rows.length)[: width // NARROWEST]
         spelled = [[str(each) for each in columns]]
         spelled += [_spell(series, row, columns) for series in rows.series]
-        width = max([NARROWEST, *(len(cell) + 2 for cells in spelled for cell in cells)])
+        room = max([NARROWEST, *(len(cell) + 2 for cells in spelled for cell in cells)])
         series = rows.series[line - 1] if line else None
         text = Text(style="" if series else self.tone("dim"))
         for column, cell in zip(columns, spelled[line], strict=True):
             if series and series.wrong is not None and series.wrong[row, column]:
-                text.append(f"✗{cell}".rjust(width), self.tone("bad"))
+                text.append(f"✗{cell}".rjust(room), self.tone("bad"))
             else:
-                text.append(cell.rjust(width))
+                text.append(cell.rjust(room))
         labels = [rows.name(rows.count - 1), *(f" {each.label}" for each in rows.series)]
         label = labels[line] if line else rows.name(row)
         mark = "›" if number == self.cursor else " "
         gutter = plain(mark + label.ljust(max(map(len, labels))), "" if line else self.tone("name"))
-        text.truncate(self.scrollable_content_region.width - gutter.cell_len, overflow="ellipsis")
-        return gutter, text, self.wash("cursor") if number == self.cursor else Style()
+        text.truncate(width - gutter.cell_len, overflow="ellipsis")
+        return Row(gutter, text, self.wash("cursor") if number == self.cursor else Style())
 
 
 def _spell(series: Series, row: int, columns: range) -> list[str]:

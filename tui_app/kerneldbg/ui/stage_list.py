@@ -2,14 +2,13 @@
 
 import bisect
 
-from rich.style import Style
 from rich.text import Text
 
 from kerneldbg.check.report import MARKS
 from kerneldbg.check.verdict import Report
 from kerneldbg.trace.stage import Stage
 from kerneldbg.trace.trace import Trace
-from kerneldbg.ui.code_panes import title
+from kerneldbg.ui.framed import Row
 from kerneldbg.ui.palette import plain
 from kerneldbg.ui.row_view import RowView
 
@@ -18,8 +17,6 @@ WAITING, RUNNING = "◌", "◍"
 
 class StageList(RowView):
     """A log's stages are grouped by function. Only `show` looks at all of them."""
-
-    BORDER_TITLE = "Stages"
 
     def __init__(self) -> None:
         super().__init__(id="stages")
@@ -71,7 +68,7 @@ class StageList(RowView):
         counts = ", ".join(f"{count:,} {kind}" for kind, count in hidden.items() if count)
         if len(f"{counts} hidden") > self.size.width - 4 > 0:
             counts = f"{sum(hidden.values()):,}"
-        self.border_subtitle = f"{counts} hidden" if any(hidden.values()) else ""
+        self.subtitle(f"{counts} hidden" if any(hidden.values()) else "")
         self.set_class(any(self.functions), "functions")
         self.choose(selected)
 
@@ -86,7 +83,7 @@ class StageList(RowView):
         self._guest = None if self.stages[row : row + 1] == [stage] else stage
         if self._guest:
             self.stages.insert(row, stage)
-        self.border_title = title(f"@{_shortened(stage.function)}" if stage.function else "Stages")
+        self.entitle(f"@{_shortened(stage.function)}" if stage.function else "Stages")
         self.resize_to(len(self.stages))
         if row != self.cursor:
             self.move_to(row)
@@ -102,11 +99,11 @@ class StageList(RowView):
             parent = trace.parent(parent)
         return parent
 
-    def row(self, number: int) -> tuple[Text, Text, Style]:
+    def row(self, number: int, width: int) -> Row:
         assert self.report
         stage, trace = self.stages[number], self.report.trace
         if stage not in trace.graph:
-            return Text(), Text(), Style()
+            return Row()
         status = self.report[stage].status
         mark = MARKS[status] if stage in self.report.results else WAITING
         digits = len(str(len(trace.stages) - 1))
@@ -116,9 +113,9 @@ class StageList(RowView):
             (f"{trace.position(stage):{digits + 1}} ", self.tone("dim")),
             plain(stage.name, self.tone(status) if self.report[stage].fails else ""),
         )
-        text.truncate(self._width - 1, overflow="ellipsis")
+        text.truncate(width - 1, overflow="ellipsis")
         current = number == self.cursor
-        return Text("›" if current else " "), text, self.wash("cursor") if current else Style()
+        return Row(Text("›"), text, self.wash("cursor")) if current else Row(Text(" "), text)
 
     def _indent(self, stage: Stage) -> str:
         """A branch is set in where it forks, and its further steps stay in line."""

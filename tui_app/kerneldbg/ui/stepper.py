@@ -19,6 +19,7 @@ from kerneldbg.errors import CancelledError, KerneldbgError
 from kerneldbg.session import stepping
 from kerneldbg.ui import keys
 from kerneldbg.ui.dialogs import Question
+from kerneldbg.ui.framed import Row
 from kerneldbg.ui.keys import Action
 from kerneldbg.ui.palette import plain
 from kerneldbg.ui.row_view import RowView
@@ -61,14 +62,15 @@ def open_stepper(bench: Workbench) -> None:
 class Lines(RowView):
     def __init__(self, heading: str) -> None:
         super().__init__()
-        self.border_title, self.lines = plain(heading), list[str]()
+        self.entitle(heading)
+        self.lines: list[str] = []
 
     def show(self, lines: list[str]) -> None:
         self.lines = lines
         self.resize_to(len(lines), max(map(len, lines), default=0) + 8)
 
-    def row(self, number: int) -> tuple[Text, Text, Style]:
-        return Text(end=""), self.highlighted(self.lines[number], "kd"), self._ground(number)
+    def row(self, number: int, width: int) -> Row:
+        return Row(Text(), self.highlighted(self.lines[number], "kd"), self._ground(number))
 
     def _ground(self, number: int) -> Style:
         return self.wash("cursor") if self.has_focus and number == self.cursor else Style()
@@ -77,7 +79,7 @@ class Lines(RowView):
 class Code(Lines):
     state: State
 
-    def row(self, number: int) -> tuple[Text, Text, Style]:
+    def row(self, number: int, width: int) -> Row:
         line, state = number + 1, self.state
         gutter = Text.assemble(
             ("●" if line in state.breakpoints else " ", self.tone("bad")),
@@ -85,7 +87,7 @@ class Code(Lines):
             ("▶ " if line == state.line else "· " if line == state.last_line else "  "),
             end="",
         )
-        return gutter, *super().row(number)[1:]
+        return super().row(number, width)._replace(gutter=gutter)
 
 
 class StepperScreen(Screen[None]):
@@ -93,7 +95,7 @@ class StepperScreen(Screen[None]):
     DEFAULT_CSS = """
     StepperScreen Static { height: auto; padding: 0 1; }
     StepperScreen Lines {
-        width: 1fr; height: 1fr; border: round $primary 40%; scrollbar-size: 0 1;
+        width: 1fr; height: 1fr; border: round $primary 40%;
         border-title-color: $text; background: $background;
     }
     StepperScreen Lines:focus { border: round $primary; }

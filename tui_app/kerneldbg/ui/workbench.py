@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import TYPE_CHECKING
 
 from textual import events
@@ -35,10 +36,11 @@ from kerneldbg.ui import (
 )
 from kerneldbg.ui.checking import Checking, Progressed
 from kerneldbg.ui.code_pane import CodePane
-from kerneldbg.ui.code_panes import CodePanes, View
+from kerneldbg.ui.code_panes import CodePanes
 from kerneldbg.ui.comparison import Comparison
+from kerneldbg.ui.jobs import Throttle
 from kerneldbg.ui.key_hints import KeyHints
-from kerneldbg.ui.output_pane import OutputPane
+from kerneldbg.ui.output_pane import OutputPane, Progress
 from kerneldbg.ui.recorded_values import RecordedValues
 from kerneldbg.ui.reloading import Reloader
 from kerneldbg.ui.row_view import RowView
@@ -46,11 +48,14 @@ from kerneldbg.ui.rows_pane import RowsPane
 from kerneldbg.ui.stage_list import StageList
 from kerneldbg.ui.stepper import open_stepper
 from kerneldbg.ui.summary import Banner, bullets
+from kerneldbg.ui.views import View, Views, Wanted
 
 if TYPE_CHECKING:
     from kerneldbg.ui.app import Debugger
 
 NARROW, SHORT, TINY = 120, 32, 18
+# The steps to prepare for, in the direction of the last one.
+LIKELY_STEPS = (1, 2, -1, 3, 4)
 
 
 class Workbench(Screen[None]):
@@ -77,18 +82,18 @@ class Workbench(Screen[None]):
         self.stage = self.trace.stages[0]
         self.pinned: Stage | None = None
         self.ready, self.branches, self.reloader = False, Branches(), Reloader(self)
-        self.checking = Checking(session, debugger.checks, self, self.update)
-        self.banner, self.stage_list, self.panes, self.output = (
-            Banner(),
-            StageList(),
-            CodePanes(),
-            OutputPane(),
-        )
+        self.checking = Checking(session, debugger.checks, self, self._hear)
+        self.banner, self.stage_list, self.panes = Banner(), StageList(), CodePanes()
+        self.output = OutputPane(debugger.views)
         self.rows, self.updated = RowsPane(debugger.views), Signal[None](self, "updated")
         self._findings, self._findings_shown = Static(), list[str]()
         self.as_tree, self.metadata, self.form = True, False, LOWERED_FORMS[0]
         self._linked_to: object = None
-        self._recorded = RecordedValues(self)
+        self._recorded, self._news = RecordedValues(self), Throttle(debugger.views, self.update)
+        self._views = Views(
+            debugger.views, lambda: self.panes.right.size.height or self.size.height
+        )
+        self._direction = 1
 
     def compose(self) -> ComposeResult:
         yield from (self.banner, self.reloader)
@@ -132,47 +137,67 @@ class Workbench(Screen[None]):
         self.checking.traces = [trace, *(each for each in self.traces if each is not trace)]
         self.select(stage or trace.selected or trace.given[min(1, len(trace.given) - 1)], line)
         self.checking.resume()
-        self.checking.index(self.debugger.views)
+        self.checking.index(self.debugger.indexing)
 
     def select(self, stage: Stage, line: int | None = None) -> None:
         self.stage = stage
         self.stage_list.folded.discard(stage.source)
-        left = self.pinned or self.stage_list.before(self.trace, stage)
-        tree, metadata = self.as_tree, self.metadata
 
         def show(view: View) -> None:
-            self.panes.show(view)
+            self.panes.show(view, keeps_link=self._link_wanted == self._linked_to)
             if line is not None:
                 self.panes.go_to(self.panes.right.row_of([line]) or 0)
             self._show_stage()
-            self.debugger.views.after_paint(self.relink)
+            self.debugger.views.after_paint(self._look_ahead)
 
-        self.debugger.views.submit("view", lambda: View.of(left, stage, tree, metadata), show)
-        if self.stage_list.choose(stage):
-            self._show_stage()
-        else:
+        if not self.stage_list.choose(stage):
             self.update()
+        self._views.fetch(self._wanted(stage), show)
+        self._show_stage()
+
+    def _wanted(self, stage: Stage) -> Wanted:
+        left = self.pinned or self.stage_list.before(self.trace, stage)
+        return Wanted(left, stage, self.as_tree, self.metadata)
+
+    def _look_ahead(self) -> None:
+        stages, row = self.stage_list.stages, self.stage_list.cursor
+        rows = (row + self._direction * step for step in LIKELY_STEPS)
+        likely = (stages[each] for each in rows if 0 <= each < len(stages))
+        self._views.prepare([self._wanted(each) for each in likely if each in self.trace.graph])
+        self.relink()
 
     def at_rest(self, change: Callable[[], None]) -> None:
         """Any thread may hold a stage that is about to go, so all come to rest first."""
         self.checking.cancel()
-        key = str(id(change))
-        checks, views, links = self.debugger.threads
-        checks.after(key, lambda: links.after(key, lambda: views.after(key, change)))
+        key, then = str(id(change)), change
+        for thread in reversed(self.debugger.threads):
+            then = partial(thread.after, key, then)
+        then()
+
+    @property
+    def _link_wanted(self) -> object:
+        stage, pipeline = self.stage, self.session.settings.pipeline
+        return self.metadata, stage.source or (stage, self.form, pipeline)
 
     def relink(self) -> None:
-        trace, stage, form, metadata = self.trace, self.stage, self.form, self.metadata
-        pipeline = self.session.settings.pipeline
-        wanted = (stage.source, metadata) if stage.source else (stage, form, metadata, pipeline)
-        if wanted == self._linked_to:
+        if self._link_wanted == self._linked_to:
             return
-        self._linked_to = wanted
+        trace, stage, form, metadata = self.trace, self.stage, self.form, self.metadata
+        self._linked_to, height = self._link_wanted, self.panes.linked.size.height
 
         def make() -> tuple[str, Comparison]:
             name, listing = self.session.linked(trace, stage, form)
-            return name, Comparison.of(None, listing, metadata)
+            return name, Comparison.of(None, listing, metadata).prepare(height)
 
         self.debugger.links.submit("linked", make, lambda made: self.panes.show_linked(*made))
+
+    def _hear(self, more: bool) -> None:
+        """The selected stage's result shows at once. That of the others can wait if more follow."""
+        if more:
+            self._show_stage()
+            self._news.request()
+        else:
+            self.update()
 
     def update(self) -> None:
         """Brings every pane up to date with the results so far."""
@@ -198,13 +223,13 @@ class Workbench(Screen[None]):
             )
             self.output.show(report.results.get(self.stage), waiting)
         elif self.output.progress is None:
-            self.output.show_progress(0, None)
+            self.output.show_progress(Progress())
         self.rows.show(report)
         self._recorded.show()
 
     def on_progressed(self, message: Progressed) -> None:
         if message.stage is self.stage is self.checking.running:
-            self.output.show_progress(message.done, message.evidence)
+            self.output.show_progress(message.progress)
 
     def on_row_view_moved(self, message: RowView.Moved) -> None:
         if isinstance(message.view, CodePane):
@@ -216,7 +241,10 @@ class Workbench(Screen[None]):
         self.panes.refit()
 
     def action_step(self, direction: int) -> None:
-        stages = self.stage_list.stages
+        if self.stage_list.cursor + direction >= len(self.stage_list.stages):
+            # The list may be behind the log.
+            self.update()
+        stages, self._direction = self.stage_list.stages, direction
         self.select(stages[max(0, min(self.stage_list.cursor + direction, len(stages) - 1))])
 
     def action_first_bad(self) -> None:

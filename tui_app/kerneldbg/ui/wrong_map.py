@@ -8,19 +8,24 @@ from kerneldbg.check.reference import coordinates
 from kerneldbg.check.result import WRONG, Evidence
 from kerneldbg.native.shared import Array
 
+Axes = tuple[int | None, int | None]
+Cell = tuple[int, int]
+
 
 @dataclass(frozen=True)
 class WrongMap:
     """`seen` and `wrong` count the elements of each cell. `cells` places each listed element."""
 
+    evidence: Evidence
+    axes: Axes
     seen: Array
     wrong: Array
     cells: Array
+    # The listed elements, the wrong ones first, each kind in order of position.
+    ranked: Array
 
     @staticmethod
-    def of(
-        evidence: Evidence, axes: tuple[int | None, int | None], room: tuple[int, int]
-    ) -> "WrongMap":
+    def of(evidence: Evidence, axes: Axes, room: tuple[int, int]) -> "WrongMap":
         """`axes` run down and across. None stands for an axis that the output lacks."""
         extents = [1 if axis is None else max(evidence.shape[axis], 1) for axis in axes]
         size = [max(1, min(pair)) for pair in zip(extents, room, strict=True)]
@@ -40,10 +45,30 @@ class WrongMap:
                 _binned(mask, axes, size)
                 for mask in (evidence.everywhere > 0, evidence.everywhere == WRONG)
             )
-        return WrongMap(seen, wrong, cells)
+        return WrongMap(evidence, axes, seen, wrong, cells, ranked(evidence))
+
+    def clamped(self, cell: Cell | None) -> Cell:
+        """With none given, the cell of the first wrong element."""
+        rows, columns = self.seen.shape
+        if cell:
+            return min(max(cell[0], 0), rows - 1), min(max(cell[1], 0), columns - 1)
+        return divmod(int(self.cells[self.ranked[0]]), columns) if len(self.ranked) else (0, 0)
+
+    def nearest(self, cell: Cell | None) -> Array:
+        """The listed elements that lie nearest to `cell`, or else all of them, ranked."""
+        if not (cell and len(self.ranked)):
+            return self.ranked
+        row, column = self.clamped(cell)
+        rows, columns = np.divmod(self.cells[self.ranked], self.seen.shape[1])
+        distance = abs(rows - row) + abs(columns - column)
+        return np.asarray(self.ranked[distance == distance.min()])
 
 
-def _binned(mask: Array, axes: tuple[int | None, int | None], size: list[int]) -> Array:
+def ranked(evidence: Evidence) -> Array:
+    return np.lexsort((evidence.positions, ~evidence.wrong))
+
+
+def _binned(mask: Array, axes: Axes, size: list[int]) -> Array:
     kept = [axis for axis in axes if axis is not None]
     plane = np.moveaxis(mask, kept, range(len(kept))).sum(axis=tuple(range(len(kept), mask.ndim)))
     plane = np.reshape(plane, [1 if axis is None else mask.shape[axis] for axis in axes])

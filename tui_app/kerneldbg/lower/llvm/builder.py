@@ -9,6 +9,7 @@ from dataclasses import dataclass
 
 from kerneldbg.ir.names import Names
 from kerneldbg.ir.numbers import Format
+from kerneldbg.turns import give_way
 
 
 @dataclass(frozen=True)
@@ -115,6 +116,7 @@ class FunctionBuilder:
         return f"  {instruction}, !dbg {self.module.location(self._scope, self.origin, self.note)}"
 
     def do(self, instruction: str) -> None:
+        give_way()
         self.lines.append(self.located(instruction))
 
     def make(self, type_: str, instruction: str, hint: str = "") -> Value:
