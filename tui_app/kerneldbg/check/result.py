@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ctypes
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
@@ -62,11 +63,13 @@ def number(value: float, element: Format) -> str:
     if not element.is_float:
         return str(int(value))
     if element.bits == 32:
-        return next(
-            (t for n in range(6, 10) if element.round(float(t := f"{value:.{n}g}")) == value),
-            f"{value:.9g}",
-        )
+        shortest = (t for n in range(6, 9) if _single(float(t := f"{value:.{n}g}")) == value)
+        return next(shortest, f"{value:.9g}")
     return repr(float(value)).removesuffix(".0")
+
+
+def _single(value: float) -> float:
+    return ctypes.c_float(value).value
 
 
 @dataclass(frozen=True)

@@ -7,6 +7,7 @@ from typing import Literal
 from kerneldbg.check.result import Result
 from kerneldbg.trace.stage import Stage
 from kerneldbg.trace.trace import Trace
+from kerneldbg.turns import giving_way
 
 Verdict = Literal["pass", "fail", "unknown"]
 MOST_NAMED = 8
@@ -43,7 +44,7 @@ class Report:
 
     @property
     def _all(self) -> list[Stage]:
-        return [each for stage in self.trace.stages for each in (stage, *stage.parts)]
+        return [each for stage in giving_way(self.trace.stages) for each in (stage, *stage.parts)]
 
     @property
     def suspects(self) -> list[Stage]:
@@ -87,7 +88,7 @@ class Report:
 
     @property
     def findings(self) -> list[str]:
-        news = (stage for stage in self._all if not self._inherits(stage))
+        news = (stage for stage in giving_way(self._all) if not self._inherits(stage))
         found = (finding for stage in news for finding in self.own(stage).findings)
         return list(
             dict.fromkeys([*self._verified(), *self._blame(), *self.trace.findings, *found])
@@ -120,7 +121,7 @@ class Report:
     def _verified(self) -> list[str]:
         """Says what the matches amount to, reference by reference."""
         groups: dict[tuple[Stage, bool], list[Result]] = {}
-        for stage in self._all:
+        for stage in giving_way(self._all):
             if self.own(stage).status == "match" and not stage.same_as:
                 groups.setdefault((self.trace.reference(stage), bool(stage.source)), []).append(
                     self.own(stage)

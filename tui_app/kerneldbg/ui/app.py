@@ -33,7 +33,7 @@ if TYPE_CHECKING:
     from kerneldbg.ui.workbench import Workbench
 
 Start = Callable[[], "tuple[Session, Sequence[Trace]]"]
-YOUNG_OBJECTS = 10_000
+GC_THRESHOLDS = 1000, 4, 500
 
 
 class Debugger(App[None]):
@@ -140,7 +140,7 @@ class Debugger(App[None]):
         if not self.is_headless:
             # A full collection stops every thread, so it is to be rare, and to skip our imports.
             gc.freeze()
-            gc.set_threshold(YOUNG_OBJECTS, 10, 100)
+            gc.set_threshold(*GC_THRESHOLDS)
         self.session.wary = self.wary
         if traces:
             self._show(traces)

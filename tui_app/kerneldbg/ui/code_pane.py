@@ -1,30 +1,20 @@
 """One side of a comparison: a tree or a text, with its changes and relatives marked."""
 
-from collections.abc import Collection, Mapping
-from typing import ClassVar, NamedTuple
+from collections.abc import Collection, Iterator, Mapping
+from typing import ClassVar
 
-from rich.style import Style
-from rich.text import Span, Text
 from textual import events
 from textual.binding import Binding, BindingType
 from textual.message import Message
+from textual.strip import Strip
 
 from kerneldbg.ir.listing import Listing
 from kerneldbg.trace.diff import Pair
 from kerneldbg.trace.values import Value
-from kerneldbg.ui.comparison import LEFT, RIGHT, WIDEST_MARGIN, Comparison
-from kerneldbg.ui.framed import Row
-from kerneldbg.ui.palette import plain
+from kerneldbg.ui.code_rows import CodeRows, Marks
+from kerneldbg.ui.comparison import WIDEST_MARGIN, Comparison
+from kerneldbg.ui.frame import Frame
 from kerneldbg.ui.row_view import RowView
-
-
-class Change(NamedTuple):
-    wash: str
-    sign: str
-    tone: str
-
-
-CHANGES = {LEFT: Change("removed", "-", "bad"), RIGHT: Change("added", "+", "good")}
 
 
 class CodePane(RowView):
@@ -117,7 +107,7 @@ class CodePane(RowView):
         )
 
     def light(self, numbers: Collection[int], scroll: bool) -> None:
-        if numbers or self.lit:
+        if numbers != self.lit and (numbers or self.lit):
             self.lit = numbers
             self.refresh()
         if numbers and scroll and (row := self.row_of(numbers)) is not None:
@@ -142,60 +132,26 @@ class CodePane(RowView):
         if event.chain == 2:
             self.action_fold()
 
-    def row(self, number: int, width: int) -> Row:
-        if number >= len(self.comparison.rows):
-            return Row()
-        pair, current = self.comparison.rows[number], number == self.cursor and self.has_focus
-        if (line_number := self.comparison.number(pair, self.side)) is None:
-            return Row(Text("›"), background=self.wash("cursor")) if current else Row()
-        line = self.listing.lines[line_number]
-        gutter, text = (
-            self._gutter(pair, line_number, current),
-            self._text(pair, line_number, width),
-        )
-        note = self.recorded.get(line_number, line.note)
-        if len(note) > WIDEST_MARGIN:
-            text.append(plain(f"  ◂ {note}", self.tone("doubt")))
-            note = f"{note[: self._note_width - 1]}…" if self._note_width else ""
-        if self._note_width:
-            margin = f"{note:>{self._note_width}}{'┃' if note else ' '}"
-            gutter.append(plain(margin, self.tone("doubt")))
-        washes = (
-            ("cursor", current),
-            ("removed", line_number in self.faulty),
-            ("lit", line_number in self.lit),
-            (CHANGES[self.side].wash, pair.changed),
-        )
-        return Row(gutter, text, next((self.wash(name) for name, on in washes if on), Style.null()))
+    def lines_in_sight(self, frame: Frame) -> Iterator[Strip]:
+        comparison, cursor = self.comparison, self.cursor if self.has_focus else None
+        pan, recorded = self.scroll_offset.x, self.recorded
+        rows = CodeRows(comparison, self.side, frame, self._note_width, self.query_text, pan)
+        for row, thumb in self.in_sight(frame):
+            if row < len(comparison.rows):
+                pair = comparison.rows[row]
+                number = comparison.number(pair, self.side)
+                marks = Marks(
+                    cursor=row == cursor,
+                    lit=number in self.lit,
+                    faulty=number in self.faulty,
+                    folded=bool(comparison.folded) and pair in comparison.folded,
+                    value=self.value if number in self._value_lines else None,
+                    recorded=None if number is None else recorded.get(number),
+                )
+                yield rows.strip(pair, marks, thumb)
 
-    def _gutter(self, pair: Pair, number: int, current: bool) -> Text:
-        mark = "▌" if number in self.lit else " "
-        if self.value and number in self._value_lines:
-            mark = "◆" if number == self.value.definition else "◇"
-        change, faulty = CHANGES[self.side], number in self.faulty
-        sign = "!" if faulty else change.sign if pair.changed else " "
-        label, listing = "", self.listing
-        if listing.language != "tree":
-            digits = len(str(len(listing.lines) + listing.first_line))
-            label = f"{number + listing.first_line:{digits}} "
-        spans = [
-            Span(0, 1, self.tone("doubt")),
-            Span(1, 2, self.tone("bad" if faulty else change.tone)),
-        ]
-        return Text(f"{'›' if current else mark}{sign}{label}", self.tone("dim"), spans=spans)
-
-    def _text(self, pair: Pair, number: int, width: int) -> Text:
-        comparison, line = self.comparison, self.listing.lines[number]
-        source, changes = comparison.marked(pair, self.side)
-        text = self.highlighted(source, self.listing.language, self.scroll_offset.x + width)
-        wash = self.wash(f"{CHANGES[self.side].wash}-word")
-        text.spans += [Span(*each, wash) for each in changes]
-        if self.value and number in self._value_lines:
-            text.highlight_regex(self.value.spelling, self.wash("value"))
-        if self.query_text:
-            text.highlight_words([self.query_text], self.wash("match"), case_sensitive=False)
-        folded = pair in comparison.folded
-        if self.listing.language == "tree":
-            handle = "▸ " if folded else "▾ " if comparison.has_children(pair, self.side) else "  "
-            text = Text.assemble(" " * line.indent, (handle, self.tone("dim")), text[line.indent :])
-        return text.append(" …", self.tone("dim")) if folded else text
+    def draw_ahead(self, comparison: Comparison) -> None:
+        """Any thread may call this. If the pane changes meanwhile, the work is merely wasted."""
+        if frame := self.frame:
+            margin = comparison.margins[self.side]
+            CodeRows(comparison, self.side, frame, margin, self.query_text).draw_opening()

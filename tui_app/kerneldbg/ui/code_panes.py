@@ -29,10 +29,15 @@ class CodePanes:
         self.left.display = view.left is not None
         for pane, stage in ((self.left, view.left), (self.right, view.right)):
             pane.show(view.comparison, stage.note if stage else "")
-        self.linked.light((), scroll=False)
+        if self._in_step:
+            self.linked.light((), scroll=False)
         if (change := next(view.comparison.changes(), None)) is not None:
             self.go_to(change)
         self._opened_at = self.right.cursor
+
+    def draw_ahead(self, view: View) -> None:
+        for pane in (self.left, self.right):
+            pane.draw_ahead(view.comparison)
 
     def show_linked(self, name: str, comparison: Comparison) -> None:
         self.linked.show(comparison)

@@ -1,17 +1,15 @@
 """What the code panes draw: one listing, or two that are lined up row by row."""
 
-import itertools
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
+from textual.strip import Strip
+
 from kerneldbg.ir.listing import Line, Listing
 from kerneldbg.text import printable
-from kerneldbg.trace.diff import Pair, Span, align, changed_spans
+from kerneldbg.trace.diff import Pair, align
 from kerneldbg.trace.values import Value, values_by_line
-from kerneldbg.turns import give_way
-from kerneldbg.ui.lexers import LONGEST_LINE, tokens
-from kerneldbg.ui.row_view import top_to_show
 
 LEFT, RIGHT = 0, 1
 # A longer note follows its line, since a margin that wide would leave no room for the code.
@@ -34,7 +32,8 @@ class Comparison:
     values: tuple[list[list[Value]], ...] = ()
     # And the width of its longest note that fits in a margin.
     margins: tuple[int, ...] = ()
-    _marked: dict[tuple[Pair, int], tuple[str, list[Span]]] = field(default_factory=dict)
+    # And the rows that have been drawn, with the way in which they were.
+    drawn: dict[int, tuple[object, dict[object, Strip]]] = field(default_factory=dict)
 
     @staticmethod
     def of(left: Listing | None, right: Listing, metadata: bool) -> "Comparison":
@@ -53,28 +52,6 @@ class Comparison:
         comparison.margins = tuple(each.derived(_margin) for each in comparison.listings)
         comparison.width = max(each.derived(_width) for each in comparison.listings)
         return comparison
-
-    def prepare(self, height: int) -> "Comparison":
-        """Lexes and compares the rows that it opens on, so that drawing them need not."""
-        top = top_to_show(next(self.changes(), 0), 0, height)
-        top = max(min(top, len(self.rows) - height), 0)
-        for row, side in itertools.product(self.rows[top : top + height], (LEFT, RIGHT)):
-            give_way()
-            if self.line(row, side):
-                tokens(self.marked(row, side)[0], self.listings[side].language)
-        return self
-
-    def marked(self, row: Pair, side: int) -> tuple[str, list[Span]]:
-        """The text of a line as it is shown, and the parts of it that the other side lacks."""
-        if (row, side) not in self._marked:
-            line, other = self.line(row, side), self.line(row, RIGHT - side)
-            assert line
-            text, changes = self.text(line), []
-            if row.changed and other:
-                ours, theirs = text[:LONGEST_LINE], self.text(other)[:LONGEST_LINE]
-                changes = changed_spans(ours, theirs, self.listings[side].language)
-            self._marked[row, side] = text, changes
-        return self._marked[row, side]
 
     @property
     def aligned(self) -> bool:

@@ -70,7 +70,7 @@ class Why(Painted):
         parts += [_columns([trees])] if self.app.size.width >= BESIDE else trees
         if found.lineup:
             rows = wording.term_rows(found, SHOWN_TERMS)
-            terms = [[self.highlighted(term, "kd") for term in row] for row in rows]
+            terms = [[self.palette.highlighted(term, "kd") for term in row] for row in rows]
             parts += [Text(f"\n{wording.tally(found)}", "bold"), _columns(terms)]
         return Group(*parts)
 
@@ -79,7 +79,7 @@ class Why(Painted):
         table.add_column(justify="right", no_wrap=True)
         table.add_column(overflow="fold")
         for value, text in wording.tree_rows(self._found, side):
-            table.add_row(Text(value, "bold"), self.highlighted(text, "tree"))
+            table.add_row(Text(value, "bold"), self.palette.highlighted(text, "tree"))
         return Group(Text.assemble("\n", plain(f"Stage {side.title}", "bold")), table)
 
 

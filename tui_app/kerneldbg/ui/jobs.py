@@ -23,8 +23,8 @@ SWITCH_SECONDS = 0.0002
 CLAIM_SECONDS = 1
 # The longest that a frame should be in coming.
 FRAME_SECONDS = 0.05
-# News from the background may take this share of the app's time, and wait this long for it.
-NEWS_SHARE, LONGEST_SECONDS = 1 / 40, 2
+# A throttled job rests for this long, or this many times as long as it worked.
+REST_SECONDS, REST_RATIO = 0.25, 10
 
 
 @dataclass
@@ -130,24 +130,33 @@ class Jobs:
 
 
 class Throttle:
-    """Redraws on request, but the longer that takes the more rarely, so that few keys meet it."""
+    """Runs one job on request, and then rests, for longer if the job was slow."""
 
-    def __init__(self, jobs: Jobs, redraw: Callable[[], None]) -> None:
-        self._jobs, self._redraw = jobs, redraw
-        self._requested, self._free_at = False, 0.0
+    def __init__(self, jobs: Jobs, plan: Callable[[], Job]) -> None:
+        self._jobs, self._plan = jobs, plan
+        self._wanted = self._busy = False
 
     def request(self) -> None:
-        if not self._requested:
-            self._requested = True
-            self._jobs.later(self._free_at - time.monotonic(), self._serve)
+        self._wanted = True
+        if not self._busy:
+            self._serve()
+
+    def cancel(self) -> None:
+        self._wanted = False
 
     def _serve(self) -> None:
-        started = time.thread_time()
+        self._busy, self._wanted = self._wanted, False
+        if not self._busy:
+            return
+        job, spent = self._plan(), 0.0
 
-        def painted() -> None:
-            rest = (time.thread_time() - started) / NEWS_SHARE
-            self._free_at = time.monotonic() + min(rest, LONGEST_SECONDS)
+        def work() -> object:
+            nonlocal spent
+            started = time.thread_time()
+            result, spent = job.work(), time.thread_time() - started
+            return result
 
-        self._requested = False
-        self._redraw()
-        self._jobs.after_paint(painted)
+        self._jobs.submit(job.key, work, job.done)
+        self._jobs.after(
+            "rest", lambda: self._jobs.later(max(REST_SECONDS, REST_RATIO * spent), self._serve)
+        )

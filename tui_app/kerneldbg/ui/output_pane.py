@@ -10,14 +10,15 @@ import numpy as np
 from rich.text import Span, Text
 from textual import events
 from textual.binding import Binding, BindingType
-from textual.geometry import Size
+from textual.strip import Strip
 
 from kerneldbg.check.reference import coordinates
 from kerneldbg.check.report import MARKS, summary
 from kerneldbg.check.result import Evidence, Result, number
 from kerneldbg.ir.numbers import Format
 from kerneldbg.native.shared import Array
-from kerneldbg.ui.framed import Framed, Row
+from kerneldbg.ui.frame import Frame, Row
+from kerneldbg.ui.framed import Framed
 from kerneldbg.ui.jobs import Jobs
 from kerneldbg.ui.palette import plain
 from kerneldbg.ui.wrong_map import Axes, Cell, WrongMap, ranked
@@ -134,8 +135,8 @@ class OutputPane(Framed, can_focus=True):
         (element,) = _elements(head[0], np.array([head[1]]))
         return element._replace(name=head[0].output + element.name)
 
-    def rows_in_sight(self, size: Size) -> Iterator[Row]:
-        width, height = size
+    def lines_in_sight(self, frame: Frame) -> Iterator[Strip]:
+        width, height = frame.inside.size
         lines = list(self._heading().wrap(self.app.console, max(width, 1)))
         if self.evidence and len(lines) > (room := height - LEAST_BODY) > 1:
             # The findings page has the whole sentence, and only this pane has the map.
@@ -146,7 +147,7 @@ class OutputPane(Framed, can_focus=True):
             lines += [Text()] * (height - len(lines) > 8)
             self._top = len(lines) + 1
             lines += self._body(self.evidence, width, height - len(lines))
-        return (Row(text=line) for line in lines)
+        return (self.drawn(frame, Row(text=line)) for line in lines)
 
     def _heading(self) -> Text:
         if self.progress:

@@ -2,6 +2,8 @@
 
 import functools
 import itertools
+from collections.abc import Mapping
+from dataclasses import dataclass
 from typing import ClassVar
 
 from rich.style import Style
@@ -33,35 +35,44 @@ def label(text: str) -> Content:
     return Content(printable(" ".join(text.split())))
 
 
+@dataclass(frozen=True)
+class Palette:
+    tones: Mapping[str, Style]
+    washes: Mapping[str, Style]
+
+    def tone(self, name: str) -> Style:
+        """A colour for text, by its own name or that of a status."""
+        return self.tones[TONES.get(name, name)]
+
+    def wash(self, name: str) -> Style:
+        """A background."""
+        return self.washes[name]
+
+    def highlighted(self, line: str, language: str, columns: int = LONGEST_LINE) -> Text:
+        """What lies beyond `columns` is left plain."""
+        line = printable(line)
+        seen = itertools.takewhile(lambda token: token[0] < columns, tokens(line, language))
+        return Text(line, end="", spans=[Span(a, b, self.tones[name]) for a, b, name in seen])
+
+
 class Painted(Widget):
     COMPONENT_CLASSES: ClassVar[set[str]] = {f"kd--{name}" for name in _STYLES}
 
     @functools.cached_property
-    def _palette(self) -> dict[str, tuple[Style, Style]]:
-        """Each name's tone and wash. Asking Textual for every token would set a frame's pace."""
-        styles = {name: self.get_component_rich_style(f"kd--{name}") for name in _STYLES}
-        return {
-            name: (
-                Style(color=s.color),
-                Style(bgcolor=s.bgcolor, bold=s.bold, underline=s.underline),
-            )
-            for name, s in styles.items()
-        }
+    def palette(self) -> Palette:
+        """Asking Textual for the style of every token would set a frame's pace."""
+        styles = {name: self.get_component_rich_style(f"kd--{name}") for name in _STYLES}.items()
+        return Palette(
+            {name: Style(color=s.color) for name, s in styles},
+            {n: Style(bgcolor=s.bgcolor, bold=s.bold, underline=s.underline) for n, s in styles},
+        )
 
     def notify_style_update(self) -> None:
         super().notify_style_update()
-        vars(self).pop("_palette", None)
+        vars(self).pop("palette", None)
 
     def tone(self, name: str) -> Style:
-        """A colour for text, by its own name or that of a status."""
-        return self._palette[TONES.get(name, name)][0]
+        return self.palette.tone(name)
 
     def wash(self, name: str) -> Style:
-        """A background."""
-        return self._palette[name][1]
-
-    def highlighted(self, line: str, language: str, columns: int = LONGEST_LINE) -> Text:
-        """What lies beyond `columns` is left plain."""
-        line, palette = printable(line), self._palette
-        seen = itertools.takewhile(lambda token: token[0] < columns, tokens(line, language))
-        return Text(line, end="", spans=[Span(a, b, palette[name][0]) for a, b, name in seen])
+        return self.palette.wash(name)

@@ -8,8 +8,10 @@ from textual.binding import Binding, BindingType
 from textual.geometry import Size
 from textual.message import Message
 from textual.scroll_view import ScrollView
+from textual.strip import Strip
 
-from kerneldbg.ui.framed import Framed, Row
+from kerneldbg.ui.frame import Frame, Row
+from kerneldbg.ui.framed import Framed
 
 MARGIN = 2
 
@@ -20,6 +22,15 @@ def top_to_show(row: int, top: int, height: int) -> int:
     if row < top - 1 or row > top + height:
         top = row - height // 3
     return max(min(max(top, row + margin + 1 - height), row - margin), 0) if height else 0
+
+
+def thumb(top: int, rows: int, height: int) -> range:
+    """The lines on which the right border shows how far a pane has scrolled."""
+    if rows <= height:
+        return range(0)
+    length = max(height * height // rows, 1)
+    start = round((height - length) * min(top / (rows - height), 1))
+    return range(start, start + length)
 
 
 class RowView(Framed, ScrollView, can_focus=True):
@@ -50,16 +61,16 @@ class RowView(Framed, ScrollView, can_focus=True):
         """`width` is the room that the pane has for it."""
         raise NotImplementedError
 
-    def rows_in_sight(self, size: Size) -> Iterator[Row]:
-        numbers = range(self.scroll_offset.y, self.virtual_size.height)[: size.height]
-        return (self.row(number, size.width) for number in numbers)
+    def in_sight(self, frame: Frame) -> Iterator[tuple[int, bool]]:
+        """The number of each row, and whether the thumb lies beside it."""
+        top, rows, height = self.scroll_offset.y, self.virtual_size.height, frame.inside.height
+        marked = thumb(top, rows, height)
+        return ((number, number - top in marked) for number in range(top, rows)[:height])
 
-    def thumb(self, height: int) -> range:
-        if (hidden := self.virtual_size.height - height) <= 0:
-            return range(0)
-        length = max(height * height // self.virtual_size.height, 1)
-        start = round((height - length) * min(self.scroll_y / hidden, 1))
-        return range(start, start + length)
+    def lines_in_sight(self, frame: Frame) -> Iterator[Strip]:
+        pan = self.scroll_offset.x
+        for number, marked in self.in_sight(frame):
+            yield self.drawn(frame, self.row(number, frame.inside.width), pan, marked)
 
     def resize_to(self, rows: int, width: int = 0) -> None:
         # Assigning it would lay the whole screen out again, though no pane changes its place.

@@ -10,7 +10,7 @@ from kerneldbg.check.result import Comparison, number
 from kerneldbg.check.verdict import Report
 from kerneldbg.trace.case import Case
 from kerneldbg.ui.case_rows import CaseRows, Series
-from kerneldbg.ui.framed import Row
+from kerneldbg.ui.frame import Row
 from kerneldbg.ui.jobs import Jobs
 from kerneldbg.ui.palette import plain
 from kerneldbg.ui.row_view import RowView
@@ -32,7 +32,8 @@ class RowsPane(RowView):
 
     def show(self, report: Report) -> None:
         case = report.trace.case
-        comparison = next(filter(None, (report[s].comparison for s in report.trace.given)), None)
+        stages = report.trace.given if case else ()
+        comparison = next(filter(None, (report[each].comparison for each in stages)), None)
         if case is self._case and comparison is self._comparison:
             return
         if case is not self._case:

@@ -8,16 +8,15 @@ from kerneldbg.check.report import MARKS
 from kerneldbg.check.verdict import Report
 from kerneldbg.trace.stage import Stage
 from kerneldbg.trace.trace import Trace
-from kerneldbg.ui.framed import Row
+from kerneldbg.ui.frame import Row
 from kerneldbg.ui.palette import plain
+from kerneldbg.ui.roster import Filters, Roster
 from kerneldbg.ui.row_view import RowView
 
 WAITING, RUNNING = "◌", "◍"
 
 
 class StageList(RowView):
-    """A log's stages are grouped by function. Only `show` looks at all of them."""
-
     def __init__(self) -> None:
         super().__init__(id="stages")
         self.report: Report | None = None
@@ -25,50 +24,25 @@ class StageList(RowView):
         self.running: Stage | None = None
         self.folded: set[Stage] = set()
         self.hide_unchanged = self.hide_host = True
-        # The one function that is listed, if the user chose one.
         self.only: str | None = None
         self.functions: dict[str, list[Stage]] = {}
-        # The place of each stage, hidden or not.
         self._places: dict[Stage, int] = {}
         # A stage that is listed only while it is selected.
         self._guest: Stage | None = None
 
-    def show(self, report: Report, selected: Stage) -> None:
-        """A stage that fails, or is selected, is never hidden for being unchanged or host code."""
-        self.report, self.functions = report, {}
+    def filters(self, selected: Stage) -> Filters:
         if self.only != selected.function:
             self.only = None
-        lowerings: dict[Stage, list[Stage]] = {}
-        forks: dict[Stage, list[Stage]] = {}
-        for stage in list(report.trace.stages):
-            if parent := report.trace.branches.get(stage):
-                forks.setdefault(parent, []).append(stage)
-            elif not stage.source:
-                self.functions.setdefault(stage.function, []).append(stage)
-            elif stage.source not in self.folded:
-                lowerings.setdefault(stage.source, []).append(stage)
+        return Filters(frozenset(self.folded), self.hide_unchanged, self.hide_host, self.only)
 
-        def under(stage: Stage) -> list[Stage]:
-            branches = (each for fork in forks.get(stage, ()) for each in under(fork))
-            return [stage, *lowerings.get(stage, ()), *branches]
-
-        groups = [each for name, each in self.functions.items() if self.only in (None, name)]
-        listed = [s for group in groups for each in group for s in under(each)]
-        self._places = {stage: place for place, stage in enumerate(listed)}
-        # A log with nothing but host code has nothing for it to be in the way of.
-        hide_host = self.hide_host and not all(stage.host for stage in listed)
-        hidden = {"unchanged": 0, "host": 0}
-        self.stages, self._guest = [], None
-        for stage in listed:
-            host, unchanged = hide_host and stage.host, self.hide_unchanged and stage.unchanged
-            if (host or unchanged) and not report[stage].fails:
-                hidden["host" if host else "unchanged"] += 1
-            else:
-                self.stages.append(stage)
-        counts = ", ".join(f"{count:,} {kind}" for kind, count in hidden.items() if count)
+    def show(self, report: Report, roster: Roster, selected: Stage) -> None:
+        self.report, self._guest = report, None
+        self.stages, self.functions, self._places = roster.stages, roster.functions, roster.places
+        kinds = sorted(roster.hidden.items(), reverse=True)
+        counts = ", ".join(f"{count:,} {kind}" for kind, count in kinds)
         if len(f"{counts} hidden") > self.size.width - 4 > 0:
-            counts = f"{sum(hidden.values()):,}"
-        self.subtitle(f"{counts} hidden" if any(hidden.values()) else "")
+            counts = f"{roster.hidden.total():,}"
+        self.subtitle(f"{counts} hidden" if kinds else "")
         self.set_class(any(self.functions), "functions")
         self.choose(selected)
 

@@ -19,7 +19,7 @@ from kerneldbg.errors import CancelledError, KerneldbgError
 from kerneldbg.session import stepping
 from kerneldbg.ui import keys
 from kerneldbg.ui.dialogs import Question
-from kerneldbg.ui.framed import Row
+from kerneldbg.ui.frame import Row
 from kerneldbg.ui.keys import Action
 from kerneldbg.ui.palette import plain
 from kerneldbg.ui.row_view import RowView
@@ -70,7 +70,7 @@ class Lines(RowView):
         self.resize_to(len(lines), max(map(len, lines), default=0) + 8)
 
     def row(self, number: int, width: int) -> Row:
-        return Row(Text(), self.highlighted(self.lines[number], "kd"), self._ground(number))
+        return Row(Text(), self.palette.highlighted(self.lines[number], "kd"), self._ground(number))
 
     def _ground(self, number: int) -> Style:
         return self.wash("cursor") if self.has_focus and number == self.cursor else Style()

@@ -2,31 +2,37 @@
 
 from rich.table import Table
 from rich.text import Text
+from textual.containers import VerticalScroll
+from textual.widgets import Static
 
 from kerneldbg.check.report import MARKS
 from kerneldbg.check.verdict import Report
+from kerneldbg.turns import giving_way
 from kerneldbg.ui.palette import Painted, plain
 
 ROOM_FOR_OUR_NAME = 70
+# A log of a model has hundreds, which the findings page shows.
+MOST_FINDINGS = 12
+
+
+def heading(report: Report, others: int, finished: bool, paused: bool) -> tuple[str, str, str]:
+    """What `Banner.say` takes."""
+    trace = report.trace
+    name = trace.name + (f"  (+{others} more: {'g' if trace.case else 's'})" if others else "")
+    if not trace.complete:
+        name += f"  indexing: {len(trace.stages):,} stages so far…"
+    if (finished and trace.complete) or report.first_bad:
+        return name, f"{MARKS[report.verdict]} {report.headline}", report.verdict
+    done = sum(stage in report.results for stage in giving_way(trace.stages))
+    return (
+        name,
+        f"{'stopped' if paused else 'checking'}: {done} of {len(trace.stages)} stages",
+        "dim",
+    )
 
 
 class Banner(Painted):
     _name_text = _state = _verdict = ""
-
-    def show(self, report: Report, others: int, finished: bool, paused: bool) -> None:
-        trace = report.trace
-        name = trace.name + (f"  (+{others} more: {'g' if trace.case else 's'})" if others else "")
-        if not trace.complete:
-            name += f"  indexing: {len(trace.stages):,} stages so far…"
-        if (finished and trace.complete) or report.first_bad:
-            verdict, state = str(report.verdict), f"{MARKS[report.verdict]} {report.headline}"
-        else:
-            done = sum(stage in report.results for stage in trace.stages)
-            verdict, state = (
-                "dim",
-                f"{'stopped' if paused else 'checking'}: {done} of {len(trace.stages)} stages",
-            )
-        self.say(name, state, verdict)
 
     def say(self, name: str, state: str, verdict: str) -> None:
         if (name, state, verdict) != (self._name_text, self._state, self._verdict):
@@ -49,6 +55,20 @@ class Banner(Painted):
         line = Text.assemble(left, right)
         line.truncate(self.size.width, overflow="ellipsis")
         return line
+
+
+class Findings(VerticalScroll, can_focus=False):
+    BORDER_TITLE = "Findings (f)"
+
+    def __init__(self) -> None:
+        self._text, self._shown = Static(), list[str]()
+        super().__init__(self._text, id="findings")
+        self.display = False
+
+    def show(self, findings: list[str]) -> None:
+        if (first := findings[:MOST_FINDINGS]) != self._shown:
+            self._shown, self.display = first, bool(first)
+            self._text.update(bullets(first))
 
 
 def bullets(sentences: list[str]) -> Table:

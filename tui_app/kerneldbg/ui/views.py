@@ -29,19 +29,17 @@ class View:
     comparison: Comparison
 
     @staticmethod
-    def of(wanted: Wanted, height: int) -> "View":
+    def of(wanted: Wanted) -> "View":
         left, right = wanted.left, wanted.right
         tree = wanted.tree and right.program is not None
         before = (left.tree if tree else left.listing) if left else None
         comparison = Comparison.of(before, right.tree if tree else right.listing, wanted.metadata)
-        return View(left, right, comparison.prepare(height))
+        return View(left, right, comparison)
 
 
 class Views:
-    """`height` tells how many rows a pane has room for."""
-
-    def __init__(self, jobs: Jobs, height: Callable[[], int]) -> None:
-        self._jobs, self._height = jobs, height
+    def __init__(self, jobs: Jobs, draw_ahead: Callable[[View], None]) -> None:
+        self._jobs, self._draw_ahead = jobs, draw_ahead
         self._ready: MutableMapping[Wanted, View] = recent(
             lambda view: max(len(view.comparison.all_rows), LEAST_ROWS), KEPT_ROWS
         )
@@ -65,11 +63,11 @@ class Views:
         if self._making or not (self._awaited or self._ahead):
             return
         wanted = self._making = self._awaited[0] if self._awaited else self._ahead.pop(0)
-        height = self._height()
 
         def make() -> View | Exception:
             try:
-                return View.of(wanted, height)
+                self._draw_ahead(view := View.of(wanted))
+                return view
             except Exception as error:
                 return error
 

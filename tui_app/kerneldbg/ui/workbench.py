@@ -8,10 +8,9 @@ from typing import TYPE_CHECKING
 
 from textual import events
 from textual.app import ComposeResult
-from textual.containers import Container, Horizontal, VerticalScroll
+from textual.containers import Container, Horizontal
 from textual.screen import Screen
 from textual.signal import Signal
-from textual.widgets import Static
 
 from kerneldbg.check.report import summary
 from kerneldbg.check.verdict import Report
@@ -38,16 +37,17 @@ from kerneldbg.ui.checking import Checking, Progressed
 from kerneldbg.ui.code_pane import CodePane
 from kerneldbg.ui.code_panes import CodePanes
 from kerneldbg.ui.comparison import Comparison
-from kerneldbg.ui.jobs import Throttle
+from kerneldbg.ui.jobs import Job, Throttle
 from kerneldbg.ui.key_hints import KeyHints
 from kerneldbg.ui.output_pane import OutputPane, Progress
 from kerneldbg.ui.recorded_values import RecordedValues
 from kerneldbg.ui.reloading import Reloader
+from kerneldbg.ui.roster import Roster
 from kerneldbg.ui.row_view import RowView
 from kerneldbg.ui.rows_pane import RowsPane
 from kerneldbg.ui.stage_list import StageList
 from kerneldbg.ui.stepper import open_stepper
-from kerneldbg.ui.summary import Banner, bullets
+from kerneldbg.ui.summary import Banner, Findings, bullets, heading
 from kerneldbg.ui.views import View, Views, Wanted
 
 if TYPE_CHECKING:
@@ -86,13 +86,12 @@ class Workbench(Screen[None]):
         self.banner, self.stage_list, self.panes = Banner(), StageList(), CodePanes()
         self.output = OutputPane(debugger.views)
         self.rows, self.updated = RowsPane(debugger.views), Signal[None](self, "updated")
-        self._findings, self._findings_shown = Static(), list[str]()
+        self.findings = Findings()
         self.as_tree, self.metadata, self.form = True, False, LOWERED_FORMS[0]
         self._linked_to: object = None
-        self._recorded, self._news = RecordedValues(self), Throttle(debugger.views, self.update)
-        self._views = Views(
-            debugger.views, lambda: self.panes.right.size.height or self.size.height
-        )
+        self._latest_survey: object = None
+        self._recorded, self._news = RecordedValues(self), Throttle(debugger.indexing, self._survey)
+        self._views = Views(debugger.views, self.panes.draw_ahead)
         self._direction = 1
 
     def compose(self) -> ComposeResult:
@@ -101,9 +100,7 @@ class Workbench(Screen[None]):
             yield self.stage_list
             yield Container(self.panes.left, self.panes.right, id="pair")
         yield Horizontal(self.panes.linked, self.rows, self.output, id="lower")
-        findings = VerticalScroll(self._findings, id="findings", can_focus=False)
-        findings.border_title = "Findings (f)"
-        yield findings
+        yield self.findings
         yield KeyHints(keys.ACTIONS)
 
     def on_mount(self) -> None:
@@ -169,6 +166,7 @@ class Workbench(Screen[None]):
     def at_rest(self, change: Callable[[], None]) -> None:
         """Any thread may hold a stage that is about to go, so all come to rest first."""
         self.checking.cancel()
+        self._news.cancel()
         key, then = str(id(change)), change
         for thread in reversed(self.debugger.threads):
             then = partial(thread.after, key, then)
@@ -183,11 +181,11 @@ class Workbench(Screen[None]):
         if self._link_wanted == self._linked_to:
             return
         trace, stage, form, metadata = self.trace, self.stage, self.form, self.metadata
-        self._linked_to, height = self._link_wanted, self.panes.linked.size.height
+        self._linked_to = self._link_wanted
 
         def make() -> tuple[str, Comparison]:
             name, listing = self.session.linked(trace, stage, form)
-            return name, Comparison.of(None, listing, metadata).prepare(height)
+            return name, Comparison.of(None, listing, metadata)
 
         self.debugger.links.submit("linked", make, lambda made: self.panes.show_linked(*made))
 
@@ -201,17 +199,28 @@ class Workbench(Screen[None]):
 
     def update(self) -> None:
         """Brings every pane up to date with the results so far."""
-        report, self.stage_list.running = self.report, self.checking.running
-        self.stage_list.show(report, self.stage)
-        self.banner.show(
-            report, len(self.traces) - 1, self.session.finished(self.trace), self.checking.paused
-        )
-        if (findings := report.findings) != self._findings_shown:
-            self._findings_shown = findings
-            self._findings.update(bullets(findings))
-        self.query_one("#findings").display = bool(findings)
-        self._show_stage()
-        self.updated.publish(None)
+        survey = self._survey()
+        survey.done(survey.work())
+
+    def _survey(self) -> Job:
+        """All that has to look at every stage. A later survey makes this one void."""
+        report, filters = self.report, self.stage_list.filters(self.stage)
+        ticket = self._latest_survey = object()
+
+        def look() -> tuple[Roster, tuple[str, str, str], list[str]]:
+            state = len(self.traces) - 1, self.session.finished(report.trace), self.checking.paused
+            return Roster.of(report, filters), heading(report, *state), report.findings
+
+        def show(seen: tuple[Roster, tuple[str, str, str], list[str]]) -> None:
+            if ticket is self._latest_survey:
+                self.stage_list.running = self.checking.running
+                self.stage_list.show(report, seen[0], self.stage)
+                self.banner.say(*seen[1])
+                self.findings.show(seen[2])
+                self._show_stage()
+                self.updated.publish(None)
+
+        return Job(look, show, "survey")
 
     def _show_stage(self) -> None:
         """All that a step changes. None of it looks at the other stages."""

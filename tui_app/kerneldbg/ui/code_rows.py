@@ -1,0 +1,137 @@
+"""How one side of a comparison looks. It needs no widget, so that it can be drawn ahead of time."""
+
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+from typing import NamedTuple
+
+from rich.style import Style
+from rich.text import Span, Text
+from textual.strip import Strip
+
+from kerneldbg.trace.diff import Pair, changed_spans
+from kerneldbg.trace.values import Value
+from kerneldbg.turns import giving_way
+from kerneldbg.ui.comparison import LEFT, RIGHT, WIDEST_MARGIN, Comparison
+from kerneldbg.ui.frame import Frame, Row
+from kerneldbg.ui.lexers import LONGEST_LINE
+from kerneldbg.ui.palette import plain
+from kerneldbg.ui.row_view import thumb, top_to_show
+
+KEPT_LINES = 400
+
+
+class Change(NamedTuple):
+    wash: str
+    sign: str
+    tone: str
+
+
+CHANGES = {LEFT: Change("removed", "-", "bad"), RIGHT: Change("added", "+", "good")}
+
+
+class Marks(NamedTuple):
+    """What the user and the check have put on a row."""
+
+    cursor: bool = False
+    lit: bool = False
+    faulty: bool = False
+    folded: bool = False
+    # The chosen value, if the row defines or uses it.
+    value: Value | None = None
+    # What the line computed, which takes the place of its note.
+    recorded: str | None = None
+
+
+@dataclass(frozen=True)
+class CodeRows:
+    comparison: Comparison
+    side: int
+    frame: Frame
+    margin: int
+    query: str
+    pan: int = 0
+
+    def draw_opening(self) -> None:
+        """Draws the rows that the comparison opens on, so that showing it need not."""
+        pairs, height = self.comparison.rows, self.frame.inside.height
+        top = top_to_show(next(self.comparison.changes(), 0), 0, height)
+        top = max(min(top, len(pairs) - height), 0)
+        marked = thumb(top, len(pairs), height)
+        for y, pair in enumerate(giving_way(pairs[top : top + height])):
+            self.strip(pair, Marks(), y in marked)
+
+    def strip(self, pair: Pair, marks: Marks, thumb: bool) -> Strip:
+        look, kept = (pair.left, pair.right, marks, thumb), self._kept
+        if (strip := kept.get(look)) is None:
+            if len(kept) > KEPT_LINES:
+                kept.clear()
+            strip = kept[look] = self.frame.draw(self._row(pair, marks), self.pan, thumb)
+        return strip
+
+    @cached_property
+    def _kept(self) -> dict[object, Strip]:
+        """They live with the comparison, for as long as its rows are drawn in the same way."""
+        way, drawn = (self.frame, self.margin, self.query, self.pan), self.comparison.drawn
+        if self.side not in drawn or drawn[self.side][0] != way:
+            drawn[self.side] = way, {}
+        return drawn[self.side][1]
+
+    def _row(self, pair: Pair, marks: Marks) -> Row:
+        palette = self.frame.palette
+        if (number := self.comparison.number(pair, self.side)) is None:
+            return Row(Text("›"), background=palette.wash("cursor")) if marks.cursor else Row()
+        gutter, text = self._gutter(pair, number, marks), self._text(pair, number, marks)
+        own = self.comparison.listings[self.side].lines[number].note
+        note = own if marks.recorded is None else marks.recorded
+        if len(note) > WIDEST_MARGIN:
+            text.append(plain(f"  ◂ {note}", palette.tone("doubt")))
+            note = f"{note[: self.margin - 1]}…" if self.margin else ""
+        if self.margin:
+            margin = f"{note:>{self.margin}}{'┃' if note else ' '}"
+            gutter.append(plain(margin, palette.tone("doubt")))
+        washes = (
+            ("cursor", marks.cursor),
+            ("removed", marks.faulty),
+            ("lit", marks.lit),
+            (CHANGES[self.side].wash, pair.changed),
+        )
+        return Row(gutter, text, next((palette.wash(name) for name, on in washes if on), Style()))
+
+    def _gutter(self, pair: Pair, number: int, marks: Marks) -> Text:
+        tone, change = self.frame.palette.tone, CHANGES[self.side]
+        mark = "▌" if marks.lit else " "
+        if marks.value:
+            mark = "◆" if number == marks.value.definition else "◇"
+        sign = "!" if marks.faulty else change.sign if pair.changed else " "
+        gutter = Text.assemble(
+            ("›" if marks.cursor else mark, tone("doubt")),
+            (sign, tone("bad" if marks.faulty else change.tone)),
+        )
+        if (listing := self.comparison.listings[self.side]).language != "tree":
+            digits = len(str(len(listing.lines) + listing.first_line))
+            gutter.append(f"{number + listing.first_line:{digits}} ", tone("dim"))
+        return gutter
+
+    def _text(self, pair: Pair, number: int, marks: Marks) -> Text:
+        comparison, palette = self.comparison, self.frame.palette
+        listing = comparison.listings[self.side]
+        line, language = listing.lines[number], listing.language
+        source = comparison.text(line)
+        text = palette.highlighted(source, language, self.pan + self.frame.inside.width)
+        if pair.changed and (other := comparison.line(pair, RIGHT - self.side)):
+            wash = palette.wash(f"{CHANGES[self.side].wash}-word")
+            both = source[:LONGEST_LINE], comparison.text(other)[:LONGEST_LINE]
+            text.spans += [Span(*each, wash) for each in _changed_spans(*both, language)]
+        if marks.value:
+            text.highlight_regex(marks.value.spelling, palette.wash("value"))
+        if self.query:
+            text.highlight_words([self.query], palette.wash("match"), case_sensitive=False)
+        if language == "tree":
+            parent = comparison.has_children(pair, self.side)
+            handle = "▸ " if marks.folded else "▾ " if parent else "  ", palette.tone("dim")
+            text = Text.assemble(" " * line.indent, handle, text[line.indent :])
+        return text.append(" …", palette.tone("dim")) if marks.folded else text
+
+
+# A row is drawn again whenever the cursor passes it.
+_changed_spans = lru_cache(KEPT_LINES)(changed_spans)

@@ -1,0 +1,74 @@
+"""Puts one line of a pane together, border included. Any thread may do so."""
+
+import bisect
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from rich.segment import Segment
+from rich.style import Style
+from rich.text import Text
+from textual.color import Color
+from textual.filter import LineFilter
+from textual.geometry import Region, Size
+from textual.strip import Strip
+
+from kerneldbg.ui.palette import Palette
+
+THUMB = "┃"
+
+
+class Row(NamedTuple):
+    """A gutter that stays put, the text that pans, and the background of both."""
+
+    gutter: Text = Text()
+    text: Text = Text()
+    background: Style = Style()
+
+    @property
+    def look(self) -> tuple[object, ...]:
+        return self.background, *((t.plain, t.style, *t.spans) for t in (self.gutter, self.text))
+
+
+@dataclass(frozen=True)
+class Frame:
+    """A pane's size and style. Two that are equal draw a row alike."""
+
+    outer: Size
+    inside: Region
+    style: Style
+    palette: Palette
+    left: tuple[Segment, ...]
+    right: tuple[Segment, ...]
+    # What the terminal's colours need, such as NO_COLOR.
+    filters: tuple[LineFilter, ...]
+    background: Color
+
+    def draw(self, row: Row, pan: int, thumb: bool) -> Strip:
+        """`thumb` marks the right border, to show how far the pane has scrolled."""
+        base, width = self.style + row.background, self.inside.width
+        text = _segments(row.text, base, pan + width)
+        if pan:
+            text = [*Strip(text).crop(pan)]
+        line = Segment.adjust_line_length([*_segments(row.gutter, base, width), *text], width, base)
+        line = [*self.left, *line, *self.right]
+        if thumb and self.right:
+            line[-1] = Segment(THUMB, self.style)
+        for each in self.filters:
+            line = each.apply(line, self.background)
+        return Strip(line, self.outer.width)
+
+
+def _segments(text: Text, base: Style, cells: int) -> list[Segment]:
+    """As `Text.render`, several times faster. What lies beyond `cells` may be left out."""
+    plain = text.plain[:cells] if text.plain.isascii() else text.plain
+    spans = [(a, min(b, len(plain)), style) for a, b, style in text.spans if a < len(plain)]
+    cuts = sorted({0, len(plain), *(end for span in spans for end in span[:2])})
+    styles = [base + _style(text.style)] * (len(cuts) - 1)
+    for start, end, style in spans:
+        for piece in range(bisect.bisect_left(cuts, start), bisect.bisect_left(cuts, end)):
+            styles[piece] += _style(style)
+    return [Segment(plain[a:b], style) for a, b, style in zip(cuts, cuts[1:], styles, strict=False)]
+
+
+def _style(style: Style | str) -> Style:
+    return Style.parse(style) if isinstance(style, str) else style
