@@ -25,19 +25,15 @@ class Urgency(enum.IntEnum):
 # For each thread that has a claim, its urgency and when it lapses. A thread that stands still may
 # hold a lock that the claimant needs, so no claim lasts for ever.
 _claims: dict[int, tuple[Urgency, float]] = {}
-_released = threading.Condition()
+_changed = threading.Condition()
 
 
 def claim(urgency: Urgency, seconds: float) -> None:
+    """Replaces this thread's last claim."""
     if urgency > Urgency.BACKGROUND:
-        with _released:
+        with _changed:
             _claims[threading.get_ident()] = urgency, time.monotonic() + seconds
-
-
-def release() -> None:
-    with _released:
-        if _claims.pop(threading.get_ident(), None):
-            _released.notify_all()
+            _changed.notify_all()
 
 
 @contextlib.contextmanager
@@ -46,15 +42,17 @@ def claimed(urgency: Urgency, seconds: float) -> Iterator[None]:
     try:
         yield
     finally:
-        release()
+        with _changed:
+            _claims.pop(threading.get_ident(), None)
+            _changed.notify_all()
 
 
 def give_way() -> None:
     """Waits until no other thread has more urgent work. The main thread never waits."""
     if _claims and threading.current_thread() is not threading.main_thread():
-        with _released:
+        with _changed:
             while (seconds := _seconds_to_wait()) > 0:
-                _released.wait(seconds)
+                _changed.wait(seconds)
 
 
 def giving_way(items: Iterable[T]) -> Iterator[T]:
@@ -64,6 +62,8 @@ def giving_way(items: Iterable[T]) -> Iterator[T]:
 
 
 def _seconds_to_wait() -> float:
+    now = time.monotonic()
+    for lapsed in [thread for thread, (_, end) in _claims.items() if end <= now]:
+        del _claims[lapsed]
     own, _ = _claims.get(threading.get_ident(), (Urgency.BACKGROUND, 0))
-    ends = (lapses for urgency, lapses in _claims.values() if urgency > own)
-    return max(ends, default=0) - time.monotonic()
+    return max((end for urgency, end in _claims.values() if urgency > own), default=now) - now

@@ -1,5 +1,6 @@
 """Child processes that may die without taking the debugger along, and never outlive it."""
 
+import contextlib
 import os
 import signal
 import socket
@@ -28,6 +29,9 @@ _MEANINGS = {
 class Child:
     """Runs a module of ours. multiprocessing cannot start one inside a Textual app."""
 
+    # How far children stand back for the CPU. A process that answers keys raises it.
+    niceness = 0
+
     def __init__(self, module: str) -> None:
         ours, theirs = socket.socketpair()
         self._errors = tempfile.TemporaryFile()  # noqa: SIM115
@@ -38,9 +42,13 @@ class Child:
                 stdout=subprocess.DEVNULL,
                 stderr=self._errors,
                 pass_fds=[theirs.fileno()],
-                start_new_session=True,
+                # Out of the way of Ctrl-C. In a session of its own, Linux would ignore `niceness`.
+                process_group=0,
                 env={**os.environ, "PYTHONPATH": os.pathsep.join(sys.path)},
             )
+        if self.niceness:
+            with contextlib.suppress(OSError):
+                os.setpriority(os.PRIO_PROCESS, self._process.pid, self.niceness)
         self.connection = Connection(ours.detach())
         self.close = weakref.finalize(self, _stop, self._process, self.connection, self._errors)
 

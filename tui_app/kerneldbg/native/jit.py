@@ -2,6 +2,7 @@
 
 import itertools
 import mmap
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 
@@ -12,6 +13,7 @@ from kerneldbg.native.target import Target, host
 
 # Code, constants and data each start a page of their own.
 SECTION_PAGES = 3
+_LOCATED = re.compile(r",? !dbg !\d+")
 
 
 def parse(text: str, target: Target) -> llvm.ModuleRef:
@@ -61,7 +63,8 @@ class Linker:
         self._names = itertools.count()
 
     def link(self, text: str, symbols: Iterable[str], optimised: bool, quick: bool) -> Library:
-        module = parse(text, host())
+        # Origins are for reading. Compiling them takes a fifth of the time, and much memory.
+        module = parse(_LOCATED.sub("", text), host())
         if optimised:
             optimise(module, host())
         code = host().machine(quick).emit_object(module)

@@ -1,1 +1,6 @@
 """The Textual app: a thin face on the session."""
+
+import os
+
+# After a frame, Textual waits out its period before the next, even to answer a key.
+os.environ.setdefault("TEXTUAL_FPS", "200")

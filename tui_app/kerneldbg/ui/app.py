@@ -22,7 +22,7 @@ from kerneldbg.errors import KerneldbgError
 from kerneldbg.faults import SIGNALLED, describe
 from kerneldbg.text import printable
 from kerneldbg.ui.command_line import Call
-from kerneldbg.ui.jobs import FRAME_SECONDS, Finished, Jobs
+from kerneldbg.ui.jobs import FRAME_SECONDS, WRITING_SECONDS, Finished, Jobs
 from kerneldbg.ui.keys import ACTIONS
 
 if TYPE_CHECKING:
@@ -33,6 +33,7 @@ if TYPE_CHECKING:
     from kerneldbg.ui.workbench import Workbench
 
 Start = Callable[[], "tuple[Session, Sequence[Trace]]"]
+NICENESS = 10
 GC_THRESHOLDS = 1000, 4, 500
 
 
@@ -60,9 +61,9 @@ class Debugger(App[None]):
         # Why the app could not start or go on, if it could not.
         self.failure: Exception | None = None
         # One thread compiles and runs, and one makes what the user asked to see. The linked pane
-        # and the indexing of logs have their own, so that the next stage never waits for them.
+        # and chores, such as indexing a log, have their own, so that no step waits for them.
         self.threads = [Jobs(self) for _ in range(4)]
-        self.checks, self.links, self.indexing, self.views = self.threads
+        self.checks, self.links, self.chores, self.views = self.threads
 
     def compose(self) -> ComposeResult:
         yield Static("kerneldbg\n\nopening…", id="splash")
@@ -87,7 +88,7 @@ class Debugger(App[None]):
         await super().on_event(event)
 
     def post_display_hook(self) -> None:
-        turns.release()
+        turns.claim(turns.Urgency.NOW, WRITING_SECONDS)
         self.views.painted()
 
     async def run_action(self, *action: Any, **options: Any) -> bool:
@@ -138,6 +139,9 @@ class Debugger(App[None]):
     def _started(self, opened: tuple[Session, Sequence[Trace]]) -> None:
         self.session, traces = opened
         if not self.is_headless:
+            from kerneldbg.native.child import Child
+
+            Child.niceness = NICENESS
             # A full collection stops every thread, so it is to be rare, and to skip our imports.
             gc.freeze()
             gc.set_threshold(*GC_THRESHOLDS)

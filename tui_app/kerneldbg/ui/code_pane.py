@@ -100,11 +100,7 @@ class CodePane(RowView):
         self.resize_to(len(self.comparison.rows), self.comparison.width + self._note_width + 12)
 
     def row_of(self, numbers: Collection[int]) -> int | None:
-        """The first row that shows one of these lines."""
-        rows = enumerate(self.comparison.rows)
-        return next(
-            (n for n, row in rows if self.comparison.number(row, self.side) in numbers), None
-        )
+        return self.comparison.row_of(numbers, self.side)
 
     def light(self, numbers: Collection[int], scroll: bool) -> None:
         if numbers != self.lit and (numbers or self.lit):
@@ -150,8 +146,8 @@ class CodePane(RowView):
                 )
                 yield rows.strip(pair, marks, thumb)
 
-    def draw_ahead(self, comparison: Comparison) -> None:
+    def draw_ahead(self, comparison: Comparison, row: int, lit: Collection[int] = ()) -> None:
         """Any thread may call this. If the pane changes meanwhile, the work is merely wasted."""
         if frame := self.frame:
             margin = comparison.margins[self.side]
-            CodeRows(comparison, self.side, frame, margin, self.query_text).draw_opening()
+            CodeRows(comparison, self.side, frame, margin, self.query_text).draw_round(row, lit)

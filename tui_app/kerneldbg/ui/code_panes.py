@@ -16,6 +16,8 @@ class CodePanes:
         self.view: View | None = None
         self._chosen: CodePane | None = None
         self._in_step = False
+        # Those of the line that is chosen.
+        self._origins = frozenset[int]()
         # Where the cursor was put when the view opened. It goes to a fault only from there.
         self._opened_at: int | None = None
 
@@ -37,7 +39,11 @@ class CodePanes:
 
     def draw_ahead(self, view: View) -> None:
         for pane in (self.left, self.right):
-            pane.draw_ahead(view.comparison)
+            pane.draw_ahead(view.comparison, next(view.comparison.changes(), 0))
+
+    def draw_linked_ahead(self, comparison: Comparison) -> None:
+        lit = _lines_of(comparison.listings[RIGHT], self._origins)
+        self.linked.draw_ahead(comparison, comparison.row_of(lit, RIGHT) or 0, lit)
 
     def show_linked(self, name: str, comparison: Comparison) -> None:
         self.linked.show(comparison)
@@ -55,8 +61,8 @@ class CodePanes:
             if stage and stage in report.trace.graph:
                 mark = MARKS[report[stage].status] if stage in report.results else ""
                 pin = "(pinned)" if pinned and pane is self.left else ""
-                pane.entitle(f"{report.trace.title(stage)} {mark} {pin}")
-                pane.set_class(report[stage].fails, "failing")
+                tone = "bad" if report[stage].fails else ""
+                pane.entitle(f"{report.trace.title(stage)} {mark} {pin}", tone)
                 faulty = report[stage].lines if pane.listing.language != "tree" else ()
                 if faulty != pane.faulty:
                     pane.faulty = faulty
@@ -103,7 +109,7 @@ class CodePanes:
         speaker = self.right if chosen is self.left and not kin else chosen
         number = speaker.comparison.number(row, speaker.side)
         origins = frozenset[int]() if number is None else speaker.listing.lines[number].origins
-        right = _lines_of(self.right.listing, origins)
+        self._origins, right = origins, _lines_of(self.right.listing, origins)
         left = _lines_of(self.left.listing, origins) if kin else set()
         if pair.aligned and not kin:
             left = {

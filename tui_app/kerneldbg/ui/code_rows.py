@@ -1,5 +1,6 @@
 """How one side of a comparison looks. It needs no widget, so that it can be drawn ahead of time."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from typing import NamedTuple
@@ -51,14 +52,14 @@ class CodeRows:
     query: str
     pan: int = 0
 
-    def draw_opening(self) -> None:
-        """Draws the rows that the comparison opens on, so that showing it need not."""
+    def draw_round(self, row: int, lit: Collection[int]) -> None:
+        """Draws what a pane shows when it opens on `row`, so that the pane need not."""
         pairs, height = self.comparison.rows, self.frame.inside.height
-        top = top_to_show(next(self.comparison.changes(), 0), 0, height)
+        top = top_to_show(row, 0, height)
         top = max(min(top, len(pairs) - height), 0)
         marked = thumb(top, len(pairs), height)
         for y, pair in enumerate(giving_way(pairs[top : top + height])):
-            self.strip(pair, Marks(), y in marked)
+            self.strip(pair, Marks(lit=self.comparison.number(pair, self.side) in lit), y in marked)
 
     def strip(self, pair: Pair, marks: Marks, thumb: bool) -> Strip:
         look, kept = (pair.left, pair.right, marks, thumb), self._kept

@@ -1,8 +1,9 @@
 """What the code panes draw: one listing, or two that are lined up row by row."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
+from operator import attrgetter
 
 from textual.strip import Strip
 
@@ -59,6 +60,11 @@ class Comparison:
 
     def number(self, row: Pair, side: int) -> int | None:
         return row.right if side == RIGHT else row.left
+
+    def row_of(self, numbers: Collection[int], side: int) -> int | None:
+        """The first row that shows one of these lines."""
+        shown = map(attrgetter("right" if side == RIGHT else "left"), self.rows)
+        return next((row for row, number in enumerate(shown) if number in numbers), None)
 
     def line(self, row: Pair, side: int) -> Line | None:
         number = self.number(row, side)

@@ -12,9 +12,11 @@ from textual.filter import LineFilter
 from textual.geometry import Region, Size
 from textual.strip import Strip
 
-from kerneldbg.ui.palette import Palette
+from kerneldbg.ui.palette import Palette, plain
 
 THUMB = "┃"
+# The cells of border that a label leaves beside it.
+CORNER = 2
 
 
 class Row(NamedTuple):
@@ -27,6 +29,12 @@ class Row(NamedTuple):
     @property
     def look(self) -> tuple[object, ...]:
         return self.background, *((t.plain, t.style, *t.spans) for t in (self.gutter, self.text))
+
+
+class Label(NamedTuple):
+    text: str
+    tone: str = ""
+    bold: bool = False
 
 
 @dataclass(frozen=True)
@@ -53,6 +61,19 @@ class Frame:
         line = [*self.left, *line, *self.right]
         if thumb and self.right:
             line[-1] = Segment(THUMB, self.style)
+        return self._strip(line)
+
+    def labelled(self, border: Strip, label: Label, at_end: bool) -> Strip:
+        text, room = plain(" ".join(label.text.split())), self.outer.width - 2 * (CORNER + 1)
+        if not text or room < 1:
+            return border
+        text.truncate(room, overflow="ellipsis")
+        tone = self.palette.tone(label.tone) if label.tone else None
+        words = Segment(f" {text.plain} ", self.style + tone + Style(bold=label.bold))
+        start = self.outer.width - CORNER - words.cell_length if at_end else CORNER
+        return self._strip([*border.crop(0, start), words, *border.crop(start + words.cell_length)])
+
+    def _strip(self, line: list[Segment]) -> Strip:
         for each in self.filters:
             line = each.apply(line, self.background)
         return Strip(line, self.outer.width)
@@ -60,14 +81,14 @@ class Frame:
 
 def _segments(text: Text, base: Style, cells: int) -> list[Segment]:
     """As `Text.render`, several times faster. What lies beyond `cells` may be left out."""
-    plain = text.plain[:cells] if text.plain.isascii() else text.plain
-    spans = [(a, min(b, len(plain)), style) for a, b, style in text.spans if a < len(plain)]
-    cuts = sorted({0, len(plain), *(end for span in spans for end in span[:2])})
+    seen = text.plain[:cells] if text.plain.isascii() else text.plain
+    spans = [(a, min(b, len(seen)), style) for a, b, style in text.spans if a < len(seen)]
+    cuts = sorted({0, len(seen), *(end for span in spans for end in span[:2])})
     styles = [base + _style(text.style)] * (len(cuts) - 1)
     for start, end, style in spans:
         for piece in range(bisect.bisect_left(cuts, start), bisect.bisect_left(cuts, end)):
             styles[piece] += _style(style)
-    return [Segment(plain[a:b], style) for a, b, style in zip(cuts, cuts[1:], styles, strict=False)]
+    return [Segment(seen[a:b], style) for a, b, style in zip(cuts, cuts[1:], styles, strict=False)]
 
 
 def _style(style: Style | str) -> Style:

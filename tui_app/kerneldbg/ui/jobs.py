@@ -21,8 +21,8 @@ from kerneldbg.turns import Urgency
 SWITCH_SECONDS = 0.0002
 # How long other threads stand still for an urgent job.
 CLAIM_SECONDS = 1
-# The longest that a frame should be in coming.
-FRAME_SECONDS = 0.05
+# The longest that a frame should be in coming, and the time that it takes to be written.
+FRAME_SECONDS, WRITING_SECONDS = 0.05, 0.004
 # A throttled job rests for this long, or this many times as long as it worked.
 REST_SECONDS, REST_RATIO = 0.25, 10
 
@@ -91,7 +91,7 @@ class Jobs:
 
     def painted(self) -> None:
         while self._unpainted:
-            self.later(0, self._unpainted.pop(0))
+            self.later(WRITING_SECONDS, self._unpainted.pop(0))
 
     def after(self, key: str, then: Callable[[], object]) -> None:
         """Calls `then` once the jobs so far are done."""

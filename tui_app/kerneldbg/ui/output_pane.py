@@ -1,13 +1,13 @@
 """Progress, the witness, expected beside actual values, and the map of wrong elements."""
 
 import itertools
-import re
 from collections.abc import Iterator
 from functools import partial
 from typing import ClassVar, NamedTuple
 
 import numpy as np
-from rich.text import Span, Text
+from rich.cells import set_cell_size
+from rich.text import Text
 from textual import events
 from textual.binding import Binding, BindingType
 from textual.strip import Strip
@@ -25,8 +25,9 @@ from kerneldbg.ui.wrong_map import Axes, Cell, WrongMap, ranked
 
 BAR, LEAST_BODY = 20, 3
 MORE = "… f reads on"
+SHADES, CURSOR = "░▒▓█", "◆"
 # For a cell with nothing compared, with nothing wrong, and with up to all of it wrong.
-GLYPHS = " ·░▒▓█"
+GLYPHS = f" ·{SHADES}{CURSOR}"
 # The map of a larger output is made off the app's thread.
 QUICK_BYTES = 128 << 10
 
@@ -143,11 +144,12 @@ class OutputPane(Framed, can_focus=True):
             del lines[room:]
             lines[-1].truncate(max(width - len(MORE), 0))
             lines[-1].append(MORE, self.tone("dim"))
-        if self.evidence and height - len(lines) >= LEAST_BODY:
+        if shows_body := self.evidence and height - len(lines) >= LEAST_BODY:
             lines += [Text()] * (height - len(lines) > 8)
+        yield from (self.drawn(frame, Row(line)) for line in lines)
+        if shows_body:
             self._top = len(lines) + 1
-            lines += self._body(self.evidence, width, height - len(lines))
-        return (self.drawn(frame, Row(text=line)) for line in lines)
+            yield from self._body(frame, height - len(lines))
 
     def _heading(self) -> Text:
         if self.progress:
@@ -173,12 +175,14 @@ class OutputPane(Framed, can_focus=True):
             (f"{MARKS[status]} {status.replace('_', ' ')}  ", self.tone(status)), plain(detail)
         )
 
-    def _body(self, evidence: Evidence, width: int, height: int) -> list[Text]:
+    def _body(self, frame: Frame, height: int) -> Iterator[Strip]:
+        evidence, width = self.evidence, frame.inside.width
+        assert evidence
         index_width = len(", ".join(map(str, evidence.shape))) + 2
         room = height - 1, max(width - index_width - 30, 12)
         self._ask_for_map(evidence, room)
         if not (grid := self._map):
-            return []
+            return
         self._scale = max(min(room[1] // grid.seen.shape[1], 3), 1)
         arrows = zip("↓→", grid.axes, strict=True)
         legend = "  ".join(
@@ -186,16 +190,19 @@ class OutputPane(Framed, can_focus=True):
             for arrow, a in arrows
             if a is not None
         )
-        picture = [plain(legend, self.tone("dim")), *self._cells(grid)]
-        table = [Text(f"  {'':{index_width}} {'expected':>12} {'actual':>12}", self.tone("dim"))]
+        header = f"  {'':{index_width}} {'expected':>12} {'actual':>12}"
+        titles = plain(f"{set_cell_size(legend, room[1])} {header}", self.tone("dim"))
+        yield self.drawn(frame, Row(titles))
         listed = _elements(grid.evidence, grid.nearest(self._cell)[: height - 1])
-        table += [self._tabled(each, index_width) for each in listed]
-        rows = []
-        for left, right in itertools.zip_longest(picture, table, fillvalue=Text()):
-            row = Text.assemble(left)
-            row.truncate(room[1], pad=True)
-            rows.append(row.append(" ").append(right))
-        return rows
+        for cells, element in itertools.zip_longest(self._cells(grid), listed):
+            picture = (cells or "")[: room[1]].ljust(room[1])
+            # As text, since -0 equals 0.
+            look = (
+                picture,
+                index_width,
+                element and (element.type.name, repr(element[2:]), element.name),
+            )
+            yield self.kept(look, partial(self._line, frame, picture, element, index_width))
 
     def _ask_for_map(self, evidence: Evidence, room: tuple[int, int]) -> None:
         if self._mapped == (wanted := (self._axes, room)):
@@ -213,32 +220,27 @@ class OutputPane(Framed, can_focus=True):
 
         self._jobs.submit("map", make, made)
 
-    def _cells(self, grid: WrongMap) -> list[Text]:
+    def _cells(self, grid: WrongMap) -> list[str]:
         shades = 2 + (4 * grid.wrong - 1) // np.maximum(grid.seen, 1)
-        kinds = np.where(grid.wrong, shades, grid.seen > 0).tolist()
-        scale, rows = self._scale, []
-        cells = [each.center(scale) if n < 2 else each * scale for n, each in enumerate(GLYPHS)]
-        for row in kinds:
-            # A run of like cells takes one style, since drawing is paid for by the span.
-            runs = re.finditer(f"[{GLYPHS[2:]}]+", text := "".join(map(cells.__getitem__, row)))
-            spans = [Span(*run.span(), self.tone("bad")) for run in runs]
-            rows.append(Text(text, self.tone("good"), spans=spans))
+        kinds, scale = np.where(grid.wrong, shades, grid.seen > 0), self._scale
+        cells = [each * scale if each in SHADES else each.center(scale) for each in GLYPHS]
         if self.has_focus:
-            row, column = grid.clamped(self._cell)
-            start, cursor = column * scale, ("◆".center(scale), self.tone("doubt"))
-            rows[row] = Text.assemble(rows[row][:start], cursor, rows[row][start + scale :])
-        return rows
+            kinds[grid.clamped(self._cell)] = GLYPHS.index(CURSOR)
+        return ["".join(map(cells.__getitem__, row)) for row in kinds.tolist()]
 
-    def _tabled(self, element: Element, index_width: int) -> Text:
-        expected, actual = (
-            number(each, element.type) for each in (element.expected, element.actual)
-        )
-        mark, tone = ("✗", "bad") if element.wrong else ("✓", "good")
-        return Text.assemble(
-            (mark, self.tone(tone)),
-            f" {element.name:{index_width}} {expected:>12} ",
-            (f"{actual:>12}", self.tone(tone)),
-        )
+    def _line(self, frame: Frame, cells: str, element: Element | None, index_width: int) -> Strip:
+        picture, table = Text(f"{cells} ", self.tone("good")), Text()
+        picture.highlight_regex(f"[{SHADES}]+", self.tone("bad"))
+        picture.highlight_regex(CURSOR, self.tone("doubt"))
+        if element:
+            values = (number(each, element.type) for each in (element.expected, element.actual))
+            mark, tone = ("✗", "bad") if element.wrong else ("✓", "good")
+            table = Text.assemble(
+                (mark, self.tone(tone)),
+                f" {element.name:{index_width}} {next(values):>12} ",
+                (f"{next(values):>12}", self.tone(tone)),
+            )
+        return frame.draw(Row(picture, table), 0, False)
 
 
 def _elements(evidence: Evidence, chosen: Array) -> Iterator[Element]:

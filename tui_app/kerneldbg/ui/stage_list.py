@@ -1,19 +1,33 @@
 """The stages of a trace, each with its verdict as it arrives."""
 
 import bisect
+from collections.abc import Iterator
+from functools import partial
+from typing import NamedTuple
 
 from rich.text import Text
+from textual.strip import Strip
 
 from kerneldbg.check.report import MARKS
+from kerneldbg.check.result import FAILING, Status
 from kerneldbg.check.verdict import Report
 from kerneldbg.trace.stage import Stage
 from kerneldbg.trace.trace import Trace
-from kerneldbg.ui.frame import Row
+from kerneldbg.ui.frame import Frame, Row
 from kerneldbg.ui.palette import plain
 from kerneldbg.ui.roster import Filters, Roster
 from kerneldbg.ui.row_view import RowView
 
 WAITING, RUNNING = "◌", "◍"
+
+
+class Entry(NamedTuple):
+    current: bool
+    branch: str
+    mark: str
+    status: Status
+    position: str
+    name: str
 
 
 class StageList(RowView):
@@ -73,23 +87,26 @@ class StageList(RowView):
             parent = trace.parent(parent)
         return parent
 
-    def row(self, number: int, width: int) -> Row:
+    def lines_in_sight(self, frame: Frame) -> Iterator[Strip]:
+        for number, thumb in self.in_sight(frame):
+            if entry := self._entry(number):
+                yield self.kept((entry, thumb), partial(_drawn, entry, frame, thumb))
+
+    def _entry(self, number: int) -> Entry | None:
         assert self.report
         stage, trace = self.stages[number], self.report.trace
         if stage not in trace.graph:
-            return Row()
+            return None
         status = self.report[stage].status
         mark = MARKS[status] if stage in self.report.results else WAITING
-        digits = len(str(len(trace.stages) - 1))
-        text = Text.assemble(
-            (self._indent(stage) + self._branch(number), self.tone("dim")),
-            (RUNNING if stage is self.running else mark, self.tone(status)),
-            (f"{trace.position(stage):{digits + 1}} ", self.tone("dim")),
-            plain(stage.name, self.tone(status) if self.report[stage].fails else ""),
+        return Entry(
+            number == self.cursor,
+            self._indent(stage) + self._branch(number),
+            RUNNING if stage is self.running else mark,
+            status,
+            f"{trace.position(stage):{len(str(len(trace.stages) - 1)) + 1}} ",
+            stage.name,
         )
-        text.truncate(width - 1, overflow="ellipsis")
-        current = number == self.cursor
-        return Row(Text("›"), text, self.wash("cursor")) if current else Row(Text(" "), text)
 
     def _indent(self, stage: Stage) -> str:
         """A branch is set in where it forks, and its further steps stay in line."""
@@ -110,6 +127,20 @@ class StageList(RowView):
         first = not number or self.stages[number - 1].function != stage.function
         last = not following or following[0].function != stage.function
         return "│└┌╶"[2 * first + last]
+
+
+def _drawn(entry: Entry, frame: Frame, thumb: bool) -> Strip:
+    tone = frame.palette.tone
+    text = Text.assemble(
+        "›" if entry.current else " ",
+        (entry.branch, tone("dim")),
+        (entry.mark, tone(entry.status)),
+        (entry.position, tone("dim")),
+        plain(entry.name, tone(entry.status) if entry.status in FAILING else ""),
+    )
+    text.truncate(frame.inside.width, overflow="ellipsis")
+    row = Row(text, background=frame.palette.wash("cursor")) if entry.current else Row(text)
+    return frame.draw(row, 0, thumb)
 
 
 def _shortened(name: str, longest: int = 35) -> str:

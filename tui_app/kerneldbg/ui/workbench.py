@@ -84,13 +84,13 @@ class Workbench(Screen[None]):
         self.ready, self.branches, self.reloader = False, Branches(), Reloader(self)
         self.checking = Checking(session, debugger.checks, self, self._hear)
         self.banner, self.stage_list, self.panes = Banner(), StageList(), CodePanes()
-        self.output = OutputPane(debugger.views)
+        self.output = OutputPane(debugger.chores)
         self.rows, self.updated = RowsPane(debugger.views), Signal[None](self, "updated")
         self.findings = Findings()
         self.as_tree, self.metadata, self.form = True, False, LOWERED_FORMS[0]
         self._linked_to: object = None
         self._latest_survey: object = None
-        self._recorded, self._news = RecordedValues(self), Throttle(debugger.indexing, self._survey)
+        self._recorded, self._news = RecordedValues(self), Throttle(debugger.chores, self._survey)
         self._views = Views(debugger.views, self.panes.draw_ahead)
         self._direction = 1
 
@@ -134,7 +134,7 @@ class Workbench(Screen[None]):
         self.checking.traces = [trace, *(each for each in self.traces if each is not trace)]
         self.select(stage or trace.selected or trace.given[min(1, len(trace.given) - 1)], line)
         self.checking.resume()
-        self.checking.index(self.debugger.indexing)
+        self.checking.index(self.debugger.chores)
 
     def select(self, stage: Stage, line: int | None = None) -> None:
         self.stage = stage
@@ -185,7 +185,8 @@ class Workbench(Screen[None]):
 
         def make() -> tuple[str, Comparison]:
             name, listing = self.session.linked(trace, stage, form)
-            return name, Comparison.of(None, listing, metadata)
+            self.panes.draw_linked_ahead(comparison := Comparison.of(None, listing, metadata))
+            return name, comparison
 
         self.debugger.links.submit("linked", make, lambda made: self.panes.show_linked(*made))
 

@@ -70,8 +70,13 @@ def ranked(evidence: Evidence) -> Array:
 
 def _binned(mask: Array, axes: Axes, size: list[int]) -> Array:
     kept = [axis for axis in axes if axis is not None]
-    plane = np.moveaxis(mask, kept, range(len(kept))).sum(axis=tuple(range(len(kept), mask.ndim)))
+    plane = np.moveaxis(mask, kept, range(len(kept)))
+    if others := tuple(range(len(kept), mask.ndim)):
+        plane = plane.sum(axis=others)
     plane = np.reshape(plane, [1 if axis is None else mask.shape[axis] for axis in axes])
-    for axis, cells in enumerate(size):
-        plane = np.add.reduceat(plane, -(-np.arange(cells) * plane.shape[axis] // cells), axis)
-    return np.asarray(plane)
+    down, across = (
+        -(-np.arange(n) * extent // n) for n, extent in zip(size, plane.shape, strict=True)
+    )
+    # A band at a time, since `reduceat` would first make an integer of every element.
+    bands = np.stack([band.sum(axis=0) for band in np.split(plane, down[1:])])
+    return np.asarray(np.add.reduceat(bands, across, 1))
