@@ -11,10 +11,11 @@ from textual.strip import Strip
 from kerneldbg.ir.listing import Listing
 from kerneldbg.trace.diff import Pair
 from kerneldbg.trace.values import Value
-from kerneldbg.ui.code_rows import CodeRows, Marks
+from kerneldbg.turns import giving_way
+from kerneldbg.ui.code_rows import CodeRows, Selection
 from kerneldbg.ui.comparison import WIDEST_MARGIN, Comparison
 from kerneldbg.ui.frame import Frame
-from kerneldbg.ui.row_view import RowView
+from kerneldbg.ui.row_view import RowView, top_to_show
 
 
 class CodePane(RowView):
@@ -35,7 +36,6 @@ class CodePane(RowView):
         self.caption = ""
         # The SSA value whose definition and uses are lit.
         self.value: Value | None = None
-        self._value_lines: Collection[int] = ()
         # What each line computed for the failing input.
         self.recorded: Mapping[int, str] = {}
         self._note_width = 0
@@ -54,8 +54,7 @@ class CodePane(RowView):
 
     @property
     def values_here(self) -> list[Value]:
-        number = self.line_number
-        return [] if number is None else self.comparison.values[self.side][number]
+        return self.comparison.values_at(self.cursor, self.side)
 
     def show(self, comparison: Comparison, caption: str = "") -> None:
         self.comparison, self.lit, self.cursor, self.caption = comparison, (), 0, caption
@@ -72,7 +71,7 @@ class CodePane(RowView):
 
     def follow(self, value: Value | None) -> None:
         if value is not self.value:
-            self.value, self._value_lines = value, set(value.lines if value else ())
+            self.value = value
             self.refresh()
         parts = [self.caption]
         if value:
@@ -129,25 +128,21 @@ class CodePane(RowView):
             self.action_fold()
 
     def lines_in_sight(self, frame: Frame) -> Iterator[Strip]:
-        comparison, cursor = self.comparison, self.cursor if self.has_focus else None
-        pan, recorded = self.scroll_offset.x, self.recorded
-        rows = CodeRows(comparison, self.side, frame, self._note_width, self.query_text, pan)
-        for row, thumb in self.in_sight(frame):
-            if row < len(comparison.rows):
-                pair = comparison.rows[row]
-                number = comparison.number(pair, self.side)
-                marks = Marks(
-                    cursor=row == cursor,
-                    lit=number in self.lit,
-                    faulty=number in self.faulty,
-                    folded=bool(comparison.folded) and pair in comparison.folded,
-                    value=self.value if number in self._value_lines else None,
-                    recorded=None if number is None else recorded.get(number),
-                )
-                yield rows.strip(pair, marks, thumb)
+        (pan, top), cursor = self.scroll_offset, self.cursor if self.has_focus else None
+        rows = CodeRows(self.comparison, self.side, frame, self._note_width, self.query_text, pan)
+        return rows.strips(top, Selection(cursor, self.lit, self.faulty, self.value, self.recorded))
 
-    def draw_ahead(self, comparison: Comparison, row: int, lit: Collection[int] = ()) -> None:
-        """Any thread may call this. If the pane changes meanwhile, the work is merely wasted."""
+    def draw_ahead(
+        self, comparison: Comparison, row: int, lit: Collection[int], value: Value | None = None
+    ) -> None:
+        """Draws what it would show on opening at `row`, and any thread may have it do so.
+
+        If the pane changes meanwhile, the work is merely wasted.
+        """
         if frame := self.frame:
-            margin = comparison.margins[self.side]
-            CodeRows(comparison, self.side, frame, margin, self.query_text).draw_round(row, lit)
+            height, margin = frame.inside.height, comparison.margins[self.side]
+            top = max(min(top_to_show(row, 0, height), len(comparison.rows) - height), 0)
+            selection = Selection(row if self.has_focus else None, lit, value=value)
+            rows = CodeRows(comparison, self.side, frame, margin, self.query_text)
+            for strip in giving_way(rows.strips(top, selection)):
+                strip.render(frame.console)

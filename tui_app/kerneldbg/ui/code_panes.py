@@ -38,8 +38,14 @@ class CodePanes:
         self._opened_at = self.right.cursor
 
     def draw_ahead(self, view: View) -> None:
-        for pane in (self.left, self.right):
-            pane.draw_ahead(view.comparison, next(view.comparison.changes(), 0))
+        pair, row = view.comparison, next(view.comparison.changes(), 0)
+        line, listing = (
+            pair.line(pair.rows[row], RIGHT) if pair.rows else None,
+            pair.listings[RIGHT],
+        )
+        lit = _lines_of(listing, line.origins) if line else set()
+        self.left.draw_ahead(pair, row, ())
+        self.right.draw_ahead(pair, row, lit, next(iter(pair.values_at(row, RIGHT)), None))
 
     def draw_linked_ahead(self, comparison: Comparison) -> None:
         lit = _lines_of(comparison.listings[RIGHT], self._origins)

@@ -1,7 +1,7 @@
 """How one side of a comparison looks. It needs no widget, so that it can be drawn ahead of time."""
 
-from collections.abc import Collection
-from dataclasses import dataclass
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
 from typing import NamedTuple
 
@@ -11,12 +11,11 @@ from textual.strip import Strip
 
 from kerneldbg.trace.diff import Pair, changed_spans
 from kerneldbg.trace.values import Value
-from kerneldbg.turns import giving_way
 from kerneldbg.ui.comparison import LEFT, RIGHT, WIDEST_MARGIN, Comparison
 from kerneldbg.ui.frame import Frame, Row
 from kerneldbg.ui.lexers import LONGEST_LINE
 from kerneldbg.ui.palette import plain
-from kerneldbg.ui.row_view import thumb, top_to_show
+from kerneldbg.ui.row_view import thumb
 
 KEPT_LINES = 400
 
@@ -44,6 +43,17 @@ class Marks(NamedTuple):
 
 
 @dataclass(frozen=True)
+class Selection:
+    """`cursor` is a row. The others go by line numbers in the listing."""
+
+    cursor: int | None = None
+    lit: Collection[int] = ()
+    faulty: Collection[int] = ()
+    value: Value | None = None
+    recorded: Mapping[int, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
 class CodeRows:
     comparison: Comparison
     side: int
@@ -52,16 +62,23 @@ class CodeRows:
     query: str
     pan: int = 0
 
-    def draw_round(self, row: int, lit: Collection[int]) -> None:
-        """Draws what a pane shows when it opens on `row`, so that the pane need not."""
-        pairs, height = self.comparison.rows, self.frame.inside.height
-        top = top_to_show(row, 0, height)
-        top = max(min(top, len(pairs) - height), 0)
-        marked = thumb(top, len(pairs), height)
-        for y, pair in enumerate(giving_way(pairs[top : top + height])):
-            self.strip(pair, Marks(lit=self.comparison.number(pair, self.side) in lit), y in marked)
+    def strips(self, top: int, selection: Selection) -> Iterator[Strip]:
+        comparison, height, value = self.comparison, self.frame.inside.height, selection.value
+        marked = thumb(top, len(comparison.rows), height)
+        value_lines = set(value.lines if value else ())
+        for y, pair in enumerate(comparison.rows[top : top + height]):
+            number = comparison.number(pair, self.side)
+            marks = Marks(
+                top + y == selection.cursor,
+                number in selection.lit,
+                number in selection.faulty,
+                bool(comparison.folded) and pair in comparison.folded,
+                value if number in value_lines else None,
+                None if number is None else selection.recorded.get(number),
+            )
+            yield self._strip(pair, marks, y in marked)
 
-    def strip(self, pair: Pair, marks: Marks, thumb: bool) -> Strip:
+    def _strip(self, pair: Pair, marks: Marks, thumb: bool) -> Strip:
         look, kept = (pair.left, pair.right, marks, thumb), self._kept
         if (strip := kept.get(look)) is None:
             if len(kept) > KEPT_LINES:

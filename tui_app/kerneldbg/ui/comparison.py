@@ -66,6 +66,10 @@ class Comparison:
         shown = map(attrgetter("right" if side == RIGHT else "left"), self.rows)
         return next((row for row, number in enumerate(shown) if number in numbers), None)
 
+    def values_at(self, row: int, side: int) -> list[Value]:
+        number = self.number(self.rows[row], side) if row < len(self.rows) else None
+        return [] if number is None else self.values[side][number]
+
     def line(self, row: Pair, side: int) -> Line | None:
         number = self.number(row, side)
         return None if number is None else self.listings[side].lines[number]

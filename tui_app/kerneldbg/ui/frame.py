@@ -4,6 +4,7 @@ import bisect
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from rich.console import Console
 from rich.segment import Segment
 from rich.style import Style
 from rich.text import Text
@@ -50,6 +51,7 @@ class Frame:
     # What the terminal's colours need, such as NO_COLOR.
     filters: tuple[LineFilter, ...]
     background: Color
+    console: Console
 
     def draw(self, row: Row, pan: int, thumb: bool) -> Strip:
         """`thumb` marks the right border, to show how far the pane has scrolled."""
@@ -76,7 +78,21 @@ class Frame:
     def _strip(self, line: list[Segment]) -> Strip:
         for each in self.filters:
             line = each.apply(line, self.background)
-        return Strip(line, self.outer.width)
+        return Strip(_joined(line), self.outer.width)
+
+
+def _joined(line: list[Segment]) -> list[Segment]:
+    """Each segment costs the terminal some forty bytes, and spaces can be of any colour."""
+    joined: list[Segment] = []
+    for segment in line:
+        text, style, _ = joined[-1] if joined else Segment("")
+        if style and (own := segment.style):
+            blank = segment.text.isspace() and not (own.underline or style.underline)
+            if own == style or (blank and own.bgcolor == style.bgcolor):
+                joined[-1] = Segment(text + segment.text, style)
+                continue
+        joined.append(segment)
+    return joined
 
 
 def _segments(text: Text, base: Style, cells: int) -> list[Segment]:

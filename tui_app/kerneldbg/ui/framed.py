@@ -15,7 +15,7 @@ from textual.strip import Strip
 
 from kerneldbg import turns
 from kerneldbg.ui.frame import Frame, Label, Row
-from kerneldbg.ui.jobs import FRAME_SECONDS
+from kerneldbg.ui.jobs import FRAME_SECONDS, WRITING_SECONDS
 from kerneldbg.ui.palette import Painted
 
 KEPT_LINES = 256
@@ -68,6 +68,8 @@ class Framed(Painted):
         changed = (n for n, pair in enumerate(zip(sent, strips, strict=True)) if is_not(*pair))
         if regions := [Region(-x, n - y, width, 1) for n in changed]:
             super().refresh(*regions)
+        else:
+            turns.claim(turns.Urgency.NOW, WRITING_SECONDS)
 
     def notify_style_update(self) -> None:
         super().notify_style_update()
@@ -102,7 +104,8 @@ class Framed(Painted):
         sides = self._bare(inside.y, outer)
         edges = (*sides.crop(0, inside.x),), (*sides.crop(inside.right),)
         filters, ground = (*self.get_line_filters(),), self.styles.background
-        return Frame(outer, inside, self.rich_style, self.palette, *edges, filters, ground)
+        style, console = self.rich_style, self.app.console
+        return Frame(outer, inside, style, self.palette, *edges, filters, ground, console)
 
     def _bare(self, y: int, outer: Size) -> Strip:
         return self.kept(y, lambda: Painted.render_lines(self, Region(0, y, outer.width, 1))[0])

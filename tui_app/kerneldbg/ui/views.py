@@ -53,7 +53,8 @@ class Views:
         self._go_on()
 
     def prepare(self, likely: Sequence[Wanted]) -> None:
-        self._ahead = [each for each in likely if each not in self._ready]
+        """The likeliest come first. They are looked up last, so that they are kept longest."""
+        self._ahead = [each for each in likely[::-1] if not self._ready.get(each)][::-1]
         self._go_on()
 
     def _go_on(self) -> None:

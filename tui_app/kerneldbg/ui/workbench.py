@@ -55,7 +55,7 @@ if TYPE_CHECKING:
 
 NARROW, SHORT, TINY = 120, 32, 18
 # The steps to prepare for, in the direction of the last one.
-LIKELY_STEPS = (1, 2, -1, 3, 4)
+LIKELY_STEPS = (1, 2, -1, 3, 4, 5, 6, 7)
 
 
 class Workbench(Screen[None]):
