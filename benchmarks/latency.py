@@ -21,6 +21,7 @@ PATIENCE_SECONDS = 60
 BETWEEN_KEYS_SECONDS = 0.05, 0.35
 # Textual ends each frame by putting the cursor home.
 HOME = b"\x1b[1;1H"
+TRUE_COLOUR = {"TERM": "xterm-256color", "COLORTERM": "truecolor"}
 HEAVY = ("numpy", "llvmlite", "textual")
 ESCAPE = re.compile(rb"\x1b\[[0-9;?<>=$]*[a-zA-Z]")
 # The frame of the pane that shows a stage.
@@ -48,7 +49,9 @@ class Terminal(contextlib.AbstractContextManager["Terminal"]):
         self._ours, theirs = pty.openpty()
         termios.tcsetwinsize(theirs, (ROWS, COLUMNS))
         self._drawn, self._since = b"", time.perf_counter()
-        self._process = subprocess.Popen(command, stdin=theirs, stdout=theirs, stderr=theirs)
+        self._process = subprocess.Popen(
+            command, stdin=theirs, stdout=theirs, stderr=theirs, env={**os.environ, **TRUE_COLOUR}
+        )
         os.close(theirs)
 
     def __exit__(self, *_: object) -> None:
@@ -121,10 +124,10 @@ def step(bench: Bench) -> Iterator[Ratio]:
     with Terminal(*KERNELDBG, bench.write(_derivation(count + 2, 32))) as terminal:
         terminal.until("✓ every stage")
         yield ratio("idle", terminal.steps(count))
-    with Terminal(*KERNELDBG, bench.write(_derivation(count + 2, 8192))) as terminal:
+    with Terminal(*KERNELDBG, bench.write(_derivation(count + 2, 8192, laps=8))) as terminal:
         terminal.until(TITLE.format(1))
         terminal.press("r")
-        terminal.until(r"[1-9][\d,]* compared")
+        terminal.until(r" [1-9]\d*%")
         ours = terminal.steps(count)
         # Only a run that is still going shows its progress.
         terminal.press("p" * count)
@@ -154,11 +157,11 @@ def help_time(bench: Bench) -> Iterator[Ratio]:
     yield Ratio("--help, no heavy import", ours, "importing click", theirs, None, cost=True)
 
 
-def _derivation(stages: int, side: int) -> str:
-    """A matmul, whose terms each stage takes in another order."""
+def _derivation(stages: int, side: int, laps: int = 1) -> str:
+    """A matmul, whose terms each stage takes in another order, `laps` times over."""
     return f"A: f32[{side}, {side}]\nB: f32[{side}, {side}]\n" + "".join(
         f'with stage("rotate{n}"):\n    C[i:{side}, j:{side}] = sum('
-        f"A[i, (k + {n}) % {side}] * B[(k + {n}) % {side}, j] for k in range({side}))\n"
+        f"A[i, (k + {n}) % {side}] * B[(k + {n}) % {side}, j] for k in range({laps * side}))\n"
         for n in range(stages)
     )
 

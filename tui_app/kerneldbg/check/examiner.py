@@ -201,10 +201,12 @@ class Examiner:
             patience = (
                 float("inf") if full or fast else BASELINE_SECONDS if run else 2 * WHOLE_SECONDS
             )
-            baseline = self._baseline(trial, fast, patience)
+            baseline = self._baseline(trial, fast, patience, observer)
         return trial.run_whole(executable, baseline, observer)
 
-    def _baseline(self, trial: Trial, fast: bool, patience: float) -> Outputs | None:
+    def _baseline(
+        self, trial: Trial, fast: bool, patience: float, observer: Observer | None = None
+    ) -> Outputs | None:
         """The reference's whole output, compiled, and spot-checked by the reference evaluator."""
         key = trial.inputs, fast
         if key not in self._baselines:
@@ -216,13 +218,15 @@ class Examiner:
                     each.name: SharedArray(each.type, each.shape, trial.inputs.calls)
                     for each in trial.oracle.outputs
                 }
-                result = replace(trial, outputs=outputs).run_whole(executable, None, None)
+                # Its progress is worth showing, but its values are not the stage's.
+                told = observer and (lambda done, _: observer(done, None))
+                result = replace(trial, outputs=outputs).run_whole(executable, None, told)
                 if result.fails:
                     raise OwnFaultError(f"kerneldbg miscompiled the reference: {result.reason}")
             except (OwnFaultError, CrashError, InvalidError) as fault:
                 if not fast:
                     raise NotRunnableError(f"the reference could not be run: {fault}") from None
-                outputs = self._baseline(trial, False, patience) or {}
+                outputs = self._baseline(trial, False, patience, observer) or {}
             self._baselines[key] = outputs
         return self._baselines[key]
 

@@ -7,6 +7,7 @@ from typing import ClassVar, NamedTuple
 
 import numpy as np
 from rich.cells import set_cell_size
+from rich.style import Style
 from rich.text import Text
 from textual import events
 from textual.binding import Binding, BindingType
@@ -154,12 +155,16 @@ class OutputPane(Framed, can_focus=True):
     def _heading(self) -> Text:
         if self.progress:
             done, _, checked, wrong = self.progress
-            filled = round(done * BAR)
+            filled, tone = round(done * BAR), self.tone("bad" if wrong else "good")
+            counts: list[str | tuple[str, Style]] = [
+                f"{checked:,} compared, ",
+                (f"{wrong:,} wrong", tone),
+            ]
             return Text.assemble(
                 ("█" * filled, self.tone("name")),
                 ("░" * (BAR - filled), self.tone("dim")),
-                f" {done:.0%}  {checked:,} compared, ",
-                (f"{wrong:,} wrong", self.tone("bad" if wrong else "good")),
+                f" {done:.0%}  ",
+                *(counts if self.evidence else ["running the reference first" * bool(done)]),
                 ("  c cancels", self.tone("dim")),
             )
         if not self.result:
