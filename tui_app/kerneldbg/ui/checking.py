@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 from textual.message import Message
 from textual.message_pump import MessagePump
@@ -11,9 +12,22 @@ from kerneldbg.session import Session
 from kerneldbg.trace.stage import Stage
 from kerneldbg.trace.trace import Trace
 from kerneldbg.ui.jobs import Jobs
-from kerneldbg.ui.output_pane import Progress
 
-FRAME_SECONDS = 0.1
+# Verdicts and progress reach the screen at most this often.
+NEWS_SECONDS = 0.1
+
+
+class Progress(NamedTuple):
+    """Counting takes time, so the thread that runs the stage does it."""
+
+    done: float = 0
+    evidence: Evidence | None = None
+    checked: int = 0
+    wrong: int = 0
+
+    @staticmethod
+    def of(done: float, evidence: Evidence | None) -> "Progress":
+        return Progress(done, evidence, *(evidence.counts if evidence else ()))
 
 
 class Progressed(Message):
@@ -40,11 +54,11 @@ class Checking:
         self._jobs.submit("check", self._check_some, self._checked)
 
     def _check_some(self) -> bool:
-        """Quick verdicts come a frame's worth at a time, lest redrawing set the pace."""
+        """Quick verdicts come several at a time, lest redrawing set the pace."""
         self._session.resume()
-        frame_ends = time.monotonic() + FRAME_SECONDS
+        due = time.monotonic() + NEWS_SECONDS
         while more := not self.paused and self._session.advance(self.traces):
-            if self.running or time.monotonic() > frame_ends:
+            if self.running or time.monotonic() > due:
                 break
         return more
 
@@ -70,7 +84,7 @@ class Checking:
 
         def observe(done: float, evidence: Evidence | None) -> None:
             nonlocal shown
-            if time.monotonic() - shown > FRAME_SECONDS:
+            if time.monotonic() - shown > NEWS_SECONDS:
                 shown = time.monotonic()
                 self._screen.post_message(Progressed(stage, Progress.of(done, evidence)))
 

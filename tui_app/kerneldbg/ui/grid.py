@@ -21,7 +21,7 @@ from kerneldbg.ui.case_table import CaseTable
 from kerneldbg.ui.grid_view import STATES, GridView
 from kerneldbg.ui.key_hints import KeyHints
 from kerneldbg.ui.palette import label, plain
-from kerneldbg.ui.summary import Banner, bullets
+from kerneldbg.ui.summary import Banner, Heading, bullets
 
 if TYPE_CHECKING:
     from kerneldbg.ui.workbench import Workbench
@@ -89,12 +89,14 @@ class Grid(Screen[None]):
         counts = Counter(self._states.values())
         present = [state for state in STATES if counts[state]]
         parts = [f"{STATES[state]} {counts[state]} {state}" for state in present]
-        parts += [f"! {len(self._malformed)} malformed"] * bool(self._malformed)
-        parts += ["stopped"] * (self._bench.checking.paused and "waiting" in present)
-        files = dict.fromkeys(PurePath(trace.path).name for trace in self._states)
-        others = len(self._bench.traces) - len(self._states)
-        name = ", ".join(files) + f"  (+{others} more: s)" * bool(others)
-        self.banner.say(name, "  ".join(parts), "fail" if self._malformed else present[0])
+        if self._malformed:
+            parts.append(f"! {len(self._malformed)} malformed")
+        if self._bench.checking.paused and "waiting" in present:
+            parts.append("stopped")
+        name = ", ".join(dict.fromkeys(PurePath(trace.path).name for trace in self._states))
+        if others := len(self._bench.traces) - len(self._states):
+            name += f"  (+{others} more: s)"
+        self.banner.show(Heading(name, "  ".join(parts), "fail" if self._malformed else present[0]))
 
     def _describe(self) -> None:
         trace = self.view.chosen

@@ -18,8 +18,8 @@ from kerneldbg.ir.numbers import FORMATS, FP8, Format
 from kerneldbg.ir.program import Program
 from kerneldbg.ui import bits
 from kerneldbg.ui.dialogs import Dialog
-from kerneldbg.ui.output_pane import Element
 from kerneldbg.ui.palette import Painted, plain
+from kerneldbg.ui.wrong_map import Element
 
 if TYPE_CHECKING:
     from kerneldbg.ui.workbench import Workbench

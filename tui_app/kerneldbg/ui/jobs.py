@@ -3,7 +3,6 @@
 import asyncio
 import sys
 import threading
-import time
 from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -23,8 +22,6 @@ SWITCH_SECONDS = 0.0002
 CLAIM_SECONDS = 1
 # The longest that a frame should be in coming, and the time that it takes to be written.
 FRAME_SECONDS, WRITING_SECONDS = 0.05, 0.004
-# A throttled job rests for this long, or this many times as long as it worked.
-REST_SECONDS, REST_RATIO = 0.25, 10
 
 
 @dataclass
@@ -127,36 +124,3 @@ class Jobs:
                 self._receiver.post_message(Finished(self, job, result, None))
             except Exception as error:
                 self._receiver.post_message(Finished(self, job, None, error))
-
-
-class Throttle:
-    """Runs one job on request, and then rests, for longer if the job was slow."""
-
-    def __init__(self, jobs: Jobs, plan: Callable[[], Job]) -> None:
-        self._jobs, self._plan = jobs, plan
-        self._wanted = self._busy = False
-
-    def request(self) -> None:
-        self._wanted = True
-        if not self._busy:
-            self._serve()
-
-    def cancel(self) -> None:
-        self._wanted = False
-
-    def _serve(self) -> None:
-        self._busy, self._wanted = self._wanted, False
-        if not self._busy:
-            return
-        job, spent = self._plan(), 0.0
-
-        def work() -> object:
-            nonlocal spent
-            started = time.thread_time()
-            result, spent = job.work(), time.thread_time() - started
-            return result
-
-        self._jobs.submit(job.key, work, job.done)
-        self._jobs.after(
-            "rest", lambda: self._jobs.later(max(REST_SECONDS, REST_RATIO * spent), self._serve)
-        )

@@ -3,7 +3,7 @@
 import itertools
 from collections.abc import Iterator
 from functools import partial
-from typing import ClassVar, NamedTuple
+from typing import ClassVar
 
 import numpy as np
 from rich.cells import set_cell_size
@@ -13,16 +13,15 @@ from textual import events
 from textual.binding import Binding, BindingType
 from textual.strip import Strip
 
-from kerneldbg.check.reference import coordinates
 from kerneldbg.check.report import MARKS, summary
 from kerneldbg.check.result import Evidence, Result, number
-from kerneldbg.ir.numbers import Format
 from kerneldbg.native.shared import Array
+from kerneldbg.ui.checking import Progress
 from kerneldbg.ui.frame import Frame, Row
 from kerneldbg.ui.framed import Framed
 from kerneldbg.ui.jobs import Jobs
 from kerneldbg.ui.palette import plain
-from kerneldbg.ui.wrong_map import Axes, Cell, WrongMap, ranked
+from kerneldbg.ui.wrong_map import Axes, Cell, Element, WrongMap, elements, ranked
 
 BAR, LEAST_BODY = 20, 3
 MORE = "… f reads on"
@@ -31,25 +30,6 @@ SHADES, CURSOR = "░▒▓█", "◆"
 GLYPHS = f" ·{SHADES}{CURSOR}"
 # The map of a larger output is made off the app's thread.
 QUICK_BYTES = 128 << 10
-
-
-class Progress(NamedTuple):
-    done: float = 0
-    evidence: Evidence | None = None
-    checked: int = 0
-    wrong: int = 0
-
-    @staticmethod
-    def of(done: float, evidence: Evidence | None) -> "Progress":
-        return Progress(done, evidence, *(evidence.counts if evidence else ()))
-
-
-class Element(NamedTuple):
-    name: str
-    type: Format
-    expected: float
-    actual: float
-    wrong: bool
 
 
 class OutputPane(Framed, can_focus=True):
@@ -134,7 +114,7 @@ class OutputPane(Framed, can_focus=True):
     def chosen(self) -> Element | None:
         if not (head := self._head()):
             return None
-        (element,) = _elements(head[0], np.array([head[1]]))
+        (element,) = elements(head[0], np.array([head[1]]))
         return element._replace(name=head[0].output + element.name)
 
     def lines_in_sight(self, frame: Frame) -> Iterator[Strip]:
@@ -198,7 +178,7 @@ class OutputPane(Framed, can_focus=True):
         header = f"  {'':{index_width}} {'expected':>12} {'actual':>12}"
         titles = plain(f"{set_cell_size(legend, room[1])} {header}", self.tone("dim"))
         yield self.drawn(frame, Row(titles))
-        listed = _elements(grid.evidence, grid.nearest(self._cell)[: height - 1])
+        listed = elements(grid.evidence, grid.nearest(self._cell)[: height - 1])
         for cells, element in itertools.zip_longest(self._cells(grid), listed):
             picture = (cells or "")[: room[1]].ljust(room[1])
             # As text, since -0 equals 0.
@@ -246,11 +226,3 @@ class OutputPane(Framed, can_focus=True):
                 (f"{next(values):>12}", self.tone(tone)),
             )
         return frame.draw(Row(picture, table), 0, False)
-
-
-def _elements(evidence: Evidence, chosen: Array) -> Iterator[Element]:
-    """Each is named by its index alone."""
-    indexes = np.stack(coordinates(evidence.positions[chosen], evidence.shape), -1)[:, 1:]
-    columns = (each[chosen] for each in (evidence.expected, evidence.actual, evidence.wrong))
-    for index, *values in zip(*(each.tolist() for each in (indexes, *columns)), strict=True):
-        yield Element(str(index), evidence.type, *values)

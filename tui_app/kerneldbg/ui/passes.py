@@ -101,7 +101,8 @@ def _apply(bench: Workbench, change: Change, news: str) -> None:
     lowered = change()
     if bench.pinned not in bench.trace.graph:
         bench.pinned = None
-    bench.select(source := before if before in bench.trace.graph else before.source or before)
+    source = before if before in bench.trace.graph else before.source or before
+    bench.select(source)
     bench.update()
     bench.debugger.tell(news)
 

@@ -2,7 +2,7 @@
 
 import os
 from pathlib import Path
-from typing import ClassVar
+from typing import ClassVar, NamedTuple
 
 from rich.text import Text
 from textual.app import ComposeResult
@@ -16,6 +16,38 @@ from kerneldbg.ui.palette import plain
 MOST_ENTRIES = 500
 
 
+class Entry(NamedTuple):
+    path: str
+    about: str = ""
+    # Choosing it only goes there.
+    descend: bool = False
+
+
+def _entries(typed: str) -> list[Entry]:
+    folder, part = os.path.split(os.path.expanduser(typed))
+    samples = (Entry(PREFIX + name, about) for name, (_, about) in SAMPLES.items())
+    entries = [each for each in samples if typed in each.path]
+    if not part or os.path.exists(os.path.join(folder, part)):
+        itself = Entry(
+            os.path.join(folder, part) or ".", "" if part else "Everything in this folder"
+        )
+        entries.insert(0 if typed else len(entries), itself)
+    for name in _names(folder, part)[:MOST_ENTRIES]:
+        path = os.path.join(folder, name)
+        entries.append(Entry(f"{path}/", descend=True) if os.path.isdir(path) else Entry(path))
+    return list(dict.fromkeys(entries))
+
+
+def _names(folder: str, part: str) -> list[str]:
+    try:
+        names = sorted(
+            each.name for each in Path(folder).iterdir() if not each.name.startswith(".")
+        )
+    except (OSError, ValueError):
+        return []
+    return [name for name in ("..", *names) if part.casefold() in name.casefold()]
+
+
 class Picker(Dialog[str]):
     """What is typed is a folder and the part of a name. Choosing a subfolder goes into it."""
 
@@ -27,8 +59,7 @@ class Picker(Dialog[str]):
     def __init__(self) -> None:
         super().__init__("Open", "↑ ↓ choose, enter opens, esc closes")
         self._input, self._list = Input(placeholder="Type a path, or part of a name"), OptionList()
-        # The path of each option, and whether choosing it only goes there.
-        self._entries: list[tuple[str, bool]] = []
+        self._entries: list[Entry] = []
 
     def compose(self) -> ComposeResult:
         self._input.select_on_focus = False
@@ -43,42 +74,11 @@ class Picker(Dialog[str]):
         self._fill(event.value)
 
     def _fill(self, typed: str) -> None:
-        folder, part = os.path.split(os.path.expanduser(typed))
-        entries = [
-            (PREFIX + name, False, description)
-            for name, (_, description) in SAMPLES.items()
-            if typed in PREFIX + name
-        ]
-        if not part or os.path.exists(os.path.join(folder, part)):
-            entries.insert(
-                0 if typed else len(entries),
-                (
-                    os.path.join(folder, part) or ".",
-                    False,
-                    "" if part else "Everything in this folder",
-                ),
-            )
-        for name in self._names(folder, part):
-            path = os.path.join(folder, name)
-            entries.append((f"{path}/", True, "") if os.path.isdir(path) else (path, False, ""))
-        entries = list(dict.fromkeys(entries))
-        self._entries = [entry[:2] for entry in entries]
+        self._entries = _entries(typed)
         self._list.set_options(
-            Text.assemble(plain(f"{path:28} "), (about, "dim")) for path, _, about in entries
+            Text.assemble(plain(f"{each.path:28} "), (each.about, "dim")) for each in self._entries
         )
         self._list.highlighted = 0
-
-    @staticmethod
-    def _names(folder: str, part: str) -> list[str]:
-        try:
-            names = sorted(
-                entry.name for entry in Path(folder).iterdir() if not entry.name.startswith(".")
-            )
-        except (OSError, ValueError):
-            return []
-        return [name for name in ("..", *names) if part.casefold() in name.casefold()][
-            :MOST_ENTRIES
-        ]
 
     def action_move(self, rows: int) -> None:
         (self._list.action_cursor_down if rows > 0 else self._list.action_cursor_up)()
@@ -90,7 +90,7 @@ class Picker(Dialog[str]):
             self.dismiss(os.path.expanduser(event.value))
 
     def on_option_list_option_selected(self, event: OptionList.OptionSelected) -> None:
-        path, descend = self._entries[event.option_index]
+        path, _, descend = self._entries[event.option_index]
         if descend:
             self._input.value, self._input.cursor_position = path, len(path)
         else:

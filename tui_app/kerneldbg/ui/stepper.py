@@ -96,7 +96,7 @@ class StepperScreen(Screen[None]):
     StepperScreen Static { height: auto; padding: 0 1; }
     StepperScreen Lines {
         width: 1fr; height: 1fr; border: round $primary 40%;
-        border-title-color: $text; background: $background;
+        background: $background;
     }
     StepperScreen Lines:focus { border: round $primary; }
     StepperScreen Code { height: 2fr; }

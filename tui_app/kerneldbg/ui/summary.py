@@ -1,5 +1,7 @@
 """The verdict across the top of the screen, and the findings along its foot."""
 
+from typing import NamedTuple
+
 from rich.table import Table
 from rich.text import Text
 from textual.containers import VerticalScroll
@@ -15,37 +17,40 @@ ROOM_FOR_OUR_NAME = 70
 MOST_FINDINGS = 12
 
 
-def heading(report: Report, others: int, finished: bool, paused: bool) -> tuple[str, str, str]:
-    """What `Banner.say` takes."""
-    trace = report.trace
-    name = trace.name + (f"  (+{others} more: {'g' if trace.case else 's'})" if others else "")
-    if not trace.complete:
-        name += f"  indexing: {len(trace.stages):,} stages so far…"
-    if (finished and trace.complete) or report.first_bad:
-        return name, f"{MARKS[report.verdict]} {report.headline}", report.verdict
-    done = sum(stage in report.results for stage in giving_way(trace.stages))
-    return (
-        name,
-        f"{'stopped' if paused else 'checking'}: {done} of {len(trace.stages)} stages",
-        "dim",
-    )
+class Heading(NamedTuple):
+    name: str = ""
+    state: str = ""
+    tone: str = "dim"
+
+    @staticmethod
+    def of(report: Report, others: int, finished: bool, paused: bool) -> "Heading":
+        trace, name = report.trace, report.trace.name
+        if others:
+            name += f"  (+{others} more: {'g' if trace.case else 's'})"
+        if not trace.complete:
+            name += f"  indexing: {len(trace.stages):,} stages so far…"
+        if finished or report.first_bad:
+            return Heading(name, f"{MARKS[report.verdict]} {report.headline}", report.verdict)
+        done = sum(stage in report.results for stage in giving_way(trace.stages))
+        doing = "stopped" if paused else "checking"
+        return Heading(name, f"{doing}: {done} of {len(trace.stages)} stages")
 
 
 class Banner(Painted):
-    _name_text = _state = _verdict = ""
+    _heading = Heading()
 
-    def say(self, name: str, state: str, verdict: str) -> None:
-        if (name, state, verdict) != (self._name_text, self._state, self._verdict):
-            self._name_text, self._state, self._verdict = name, state, verdict
+    def show(self, heading: Heading) -> None:
+        if heading != self._heading:
+            self._heading = heading
             self.refresh()
 
     def render(self) -> Text:
         left = Text.assemble(
             (" kerneldbg  " if self.size.width >= ROOM_FOR_OUR_NAME else " ", self.tone("keyword")),
-            plain(self._name_text),
+            plain(self._heading.name),
             style="bold",
         )
-        right = plain(f"  {self._state} ", self.tone(self._verdict or "dim"))
+        right = plain(f"  {self._heading.state} ", self.tone(self._heading.tone))
         right.stylize("bold")
         left.truncate(
             max(self.size.width - right.cell_len, min(left.cell_len, self.size.width // 3)),

@@ -1,4 +1,4 @@
-"""The main screen: which stage is selected, and what each key does about it."""
+"""The main screen: which stage is selected, and what each pane shows of it."""
 
 from __future__ import annotations
 
@@ -12,9 +12,8 @@ from textual.containers import Container, Horizontal
 from textual.screen import Screen
 from textual.signal import Signal
 
-from kerneldbg.check.report import summary
 from kerneldbg.check.verdict import Report
-from kerneldbg.session import LOWERED_FORMS, Session
+from kerneldbg.session import Session
 from kerneldbg.session.branches import Branches
 from kerneldbg.trace.stage import Stage
 from kerneldbg.trace.trace import Trace
@@ -30,24 +29,24 @@ from kerneldbg.ui import (
     passes,
     rule_list,
     searching,
+    stepper,
     switcher,
     toggles,
+    verdict_keys,
 )
-from kerneldbg.ui.checking import Checking, Progressed
+from kerneldbg.ui.checking import Checking, Progress, Progressed
 from kerneldbg.ui.code_pane import CodePane
 from kerneldbg.ui.code_panes import CodePanes
-from kerneldbg.ui.comparison import Comparison
-from kerneldbg.ui.jobs import Job, Throttle
 from kerneldbg.ui.key_hints import KeyHints
-from kerneldbg.ui.output_pane import OutputPane, Progress
+from kerneldbg.ui.linking import Linking
+from kerneldbg.ui.output_pane import OutputPane
 from kerneldbg.ui.recorded_values import RecordedValues
 from kerneldbg.ui.reloading import Reloader
-from kerneldbg.ui.roster import Roster
 from kerneldbg.ui.row_view import RowView
 from kerneldbg.ui.rows_pane import RowsPane
 from kerneldbg.ui.stage_list import StageList
-from kerneldbg.ui.stepper import open_stepper
-from kerneldbg.ui.summary import Banner, Findings, bullets, heading
+from kerneldbg.ui.summary import Banner, Findings
+from kerneldbg.ui.survey import Survey, Surveyor
 from kerneldbg.ui.views import View, Views, Wanted
 
 if TYPE_CHECKING:
@@ -61,10 +60,12 @@ LIKELY_STEPS = (1, 2, -1, 3, 4, 5, 6, 7)
 class Workbench(Screen[None]):
     BINDINGS = keys.bindings()
     AUTO_FOCUS = "#right"
-    action_inspect, action_passes = inspector.inspect, passes.choose_pass
-    action_explain = explanation.explain
+    action_first_bad, action_findings = verdict_keys.first_bad, verdict_keys.findings
+    action_lower, action_passes = verdict_keys.lower, passes.choose_pass
+    action_run, action_cancel = verdict_keys.run, verdict_keys.cancel
+    action_explain, action_inspect = explanation.explain, inspector.inspect
     action_grid, action_switch = grid.show_grid, switcher.choose_trace
-    action_stepper = open_stepper
+    action_stepper, action_copy = stepper.open_stepper, command_line.copy
     action_search, action_search_again = searching.ask, searching.again
     action_value, action_use = navigation.choose_value, navigation.go_to_use
     action_definition, action_outline = navigation.go_to_definition, navigation.show_outline
@@ -73,26 +74,30 @@ class Workbench(Screen[None]):
     action_branches, action_save = branching.choose_branch, branching.save
     action_unchanged, action_host, action_rows = toggles.unchanged, toggles.host, toggles.rows
     action_tree, action_pin, action_metadata = toggles.tree, toggles.pin, toggles.metadata
-    action_linked, action_zoom, action_copy = toggles.linked, toggles.zoom, command_line.copy
+    action_linked, action_zoom = toggles.linked, toggles.zoom
 
     def __init__(self, debugger: Debugger, session: Session, traces: Sequence[Trace]) -> None:
         super().__init__()
         self.debugger, self.session = debugger, session
+        self.ready = False
+        self.updated = Signal[None](self, "updated")
+
         self.traces, self.trace = traces, traces[0]
         self.stage = self.trace.stages[0]
         self.pinned: Stage | None = None
-        self.ready, self.branches, self.reloader = False, Branches(), Reloader(self)
-        self.checking = Checking(session, debugger.checks, self, self._hear)
-        self.banner, self.stage_list, self.panes = Banner(), StageList(), CodePanes()
-        self.output = OutputPane(debugger.chores)
-        self.rows, self.updated = RowsPane(debugger.views), Signal[None](self, "updated")
-        self.findings = Findings()
-        self.as_tree, self.metadata, self.form = True, False, LOWERED_FORMS[0]
-        self._linked_to: object = None
-        self._latest_survey: object = None
-        self._recorded, self._news = RecordedValues(self), Throttle(debugger.chores, self._survey)
-        self._views = Views(debugger.views, self.panes.draw_ahead)
+        self.as_tree, self.metadata = True, False
+        self.branches = Branches()
         self._direction = 1
+
+        self.banner, self.findings, self.reloader = Banner(), Findings(), Reloader(self)
+        self.stage_list, self.panes = StageList(), CodePanes()
+        self.output, self.rows = OutputPane(debugger.chores), RowsPane(debugger.views)
+
+        self.checking = Checking(session, debugger.checks, self, self._hear)
+        self.linking = Linking(self)
+        self._views = Views(debugger.views, self.panes.draw_ahead)
+        self._surveyor = Surveyor(self)
+        self._recorded = RecordedValues(self)
 
     def compose(self) -> ComposeResult:
         yield from (self.banner, self.reloader)
@@ -141,7 +146,7 @@ class Workbench(Screen[None]):
         self.stage_list.folded.discard(stage.source)
 
         def show(view: View) -> None:
-            self.panes.show(view, keeps_link=self._link_wanted == self._linked_to)
+            self.panes.show(view, keeps_link=self.linking.is_current)
             if line is not None:
                 self.panes.go_to(self.panes.right.row_of([line]) or 0)
             self._show_stage()
@@ -161,67 +166,36 @@ class Workbench(Screen[None]):
         rows = (row + self._direction * step for step in LIKELY_STEPS)
         likely = (stages[each] for each in rows if 0 <= each < len(stages))
         self._views.prepare([self._wanted(each) for each in likely if each in self.trace.graph])
-        self.relink()
+        self.linking.refresh()
 
     def at_rest(self, change: Callable[[], None]) -> None:
         """Any thread may hold a stage that is about to go, so all come to rest first."""
         self.checking.cancel()
-        self._news.cancel()
+        self._surveyor.cancel()
         key, then = str(id(change)), change
         for thread in reversed(self.debugger.threads):
             then = partial(thread.after, key, then)
         then()
 
-    @property
-    def _link_wanted(self) -> object:
-        stage, pipeline = self.stage, self.session.settings.pipeline
-        return self.metadata, stage.source or (stage, self.form, pipeline)
-
-    def relink(self) -> None:
-        if self._link_wanted == self._linked_to:
-            return
-        trace, stage, form, metadata = self.trace, self.stage, self.form, self.metadata
-        self._linked_to = self._link_wanted
-
-        def make() -> tuple[str, Comparison]:
-            name, listing = self.session.linked(trace, stage, form)
-            self.panes.draw_linked_ahead(comparison := Comparison.of(None, listing, metadata))
-            return name, comparison
-
-        self.debugger.links.submit("linked", make, lambda made: self.panes.show_linked(*made))
-
     def _hear(self, more: bool) -> None:
         """The selected stage's result shows at once. That of the others can wait if more follow."""
         if more:
             self._show_stage()
-            self._news.request()
+            self._surveyor.soon()
         else:
             self.update()
 
     def update(self) -> None:
         """Brings every pane up to date with the results so far."""
-        survey = self._survey()
-        survey.done(survey.work())
+        self._surveyor.now()
 
-    def _survey(self) -> Job:
-        """All that has to look at every stage. A later survey makes this one void."""
-        report, filters = self.report, self.stage_list.filters(self.stage)
-        ticket = self._latest_survey = object()
-
-        def look() -> tuple[Roster, tuple[str, str, str], list[str]]:
-            state = len(self.traces) - 1, self.session.finished(report.trace), self.checking.paused
-            return Roster.of(report, filters), heading(report, *state), report.findings
-
-        def show(seen: tuple[Roster, tuple[str, str, str], list[str]]) -> None:
-            if ticket is self._latest_survey:
-                self.stage_list.running = self.checking.running
-                self.stage_list.show(report, seen[0], self.stage)
-                self.banner.say(*seen[1])
-                self.findings.show(seen[2])
-                self._show_stage()
-                self.updated.publish(None)
-
-        return Job(look, show, "survey")
+    def show_survey(self, survey: Survey) -> None:
+        self.stage_list.running = self.checking.running
+        self.stage_list.show(survey.report, survey.roster, self.stage)
+        self.banner.show(survey.heading)
+        self.findings.show(survey.findings)
+        self._show_stage()
+        self.updated.publish(None)
 
     def _show_stage(self) -> None:
         """All that a step changes. None of it looks at the other stages."""
@@ -257,54 +231,12 @@ class Workbench(Screen[None]):
         stages, self._direction = self.stage_list.stages, direction
         self.select(stages[max(0, min(self.stage_list.cursor + direction, len(stages) - 1))])
 
-    def action_first_bad(self) -> None:
-        if stage := self.report.first_bad:
-            self.select(stage)
-        elif not self.session.finished(self.trace):
-            self.debugger.tell("No stage is wrong so far.")
-        elif self.report.verdict == "unknown":
-            self.debugger.tell(f"No stage is known to be wrong. Verdict {self.report.headline}.")
-        else:
-            self.debugger.tell("No stage is wrong.")
-
-    def action_lower(self) -> None:
-        trace, source = self.trace, self.stage.source or self.stage
-
-        def lowered(stages: list[Stage]) -> None:
-            if self.stage is source:
-                self.select(next((each for each in stages if not each.unchanged), stages[0]))
-            self.checking.resume()
-
-        if self.stage.source:
-            self.stage_list.folded.add(source)
-            self.select(source)
-            self.update()
-        else:
-            self.debugger.views.submit("lower", lambda: self.session.lower(trace, source), lowered)
-
-    def action_run(self) -> None:
-        self.remove_class("linking", *["rows"] * self.has_class("narrow"))
-        self.checking.run(self.trace, self.stage)
-        self.update()
-
-    def action_cancel(self) -> None:
-        self.checking.cancel()
-        self.debugger.tell("Cancelled. Checks go on after the next run.")
-        self.update()
-
     def action_change(self, direction: int) -> None:
         if not self.panes.step_change(direction):
             self.debugger.tell("No further change.")
 
     def action_map_axis(self, which: int) -> None:
         self.output.next_axis(which)
-
-    def action_findings(self) -> None:
-        report, result = self.report, self.report[self.stage]
-        own = f"Stage {self.trace.title(self.stage)}: {result.status}. {summary(result)}"
-        self.app.push_screen(
-            dialogs.Page(f"{self.trace.name}: {report.headline}", bullets([own, *report.findings]))
-        )
 
     def action_help(self) -> None:
         self.app.push_screen(dialogs.help_page())

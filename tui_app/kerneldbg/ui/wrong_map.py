@@ -1,15 +1,26 @@
 """Projects an output onto a grid of cells, to show where it is wrong."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from kerneldbg.check.reference import coordinates
 from kerneldbg.check.result import WRONG, Evidence
+from kerneldbg.ir.numbers import Format
 from kerneldbg.native.shared import Array
 
 Axes = tuple[int | None, int | None]
 Cell = tuple[int, int]
+
+
+class Element(NamedTuple):
+    name: str
+    type: Format
+    expected: float
+    actual: float
+    wrong: bool
 
 
 @dataclass(frozen=True)
@@ -66,6 +77,14 @@ class WrongMap:
 
 def ranked(evidence: Evidence) -> Array:
     return np.lexsort((evidence.positions, ~evidence.wrong))
+
+
+def elements(evidence: Evidence, chosen: Array) -> Iterator[Element]:
+    """Each is named by its index alone."""
+    indexes = np.stack(coordinates(evidence.positions[chosen], evidence.shape), -1)[:, 1:]
+    columns = (each[chosen] for each in (evidence.expected, evidence.actual, evidence.wrong))
+    for index, *values in zip(*(each.tolist() for each in (indexes, *columns)), strict=True):
+        yield Element(str(index), evidence.type, *values)
 
 
 def _binned(mask: Array, axes: Axes, size: list[int]) -> Array:
