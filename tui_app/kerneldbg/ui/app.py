@@ -69,7 +69,10 @@ class Debugger(App[None]):
         yield Static("kerneldbg\n\nopening…", id="splash")
 
     def on_mount(self) -> None:
-        self.theme = self.theme if self.theme != "textual-dark" else "tokyo-night"
+        if self.theme == "textual-dark":
+            # Shades that are rounded to sixteen colours hide the text on them.
+            few_colours = self.console.color_system == "standard" and not self.is_headless
+            self.theme = "ansi-dark" if few_colours else "tokyo-night"
         self.views.after_paint(lambda: self.views.submit("open", self._start, self._started))
         for number in self.signals:
             if signal.getsignal(number) != signal.SIG_IGN:

@@ -53,8 +53,6 @@ def explain(bench: Workbench, chosen: bool = False) -> None:
 
 
 class Why(Painted):
-    DEFAULT_CSS = "Why { height: auto; }"
-
     def __init__(self, found: Explanation) -> None:
         super().__init__()
         self._found = found
@@ -93,8 +91,6 @@ def _columns(rows: list[list[Text]] | list[list[Group]]) -> Table:
 
 
 class ExplanationScreen(Dialog[None]):
-    DEFAULT_CSS = "ExplanationScreen > .dialog { min-width: 96%; }"
-
     def __init__(self, found: Explanation) -> None:
         super().__init__(f"Why {found.place}", "arrows scroll, esc closes")
         self._found = found

@@ -60,6 +60,8 @@ class Frame:
         if pan:
             text = [*Strip(text).crop(pan)]
         line = Segment.adjust_line_length([*_segments(row.gutter, base, width), *text], width, base)
+        if self.console.color_system == "256":
+            line = [*map(self._legible, line)]
         line = [*self.left, *line, *self.right]
         if thumb and self.right:
             line[-1] = Segment(THUMB, self.style)
@@ -75,6 +77,14 @@ class Frame:
         start = self.outer.width - CORNER - words.cell_length if at_end else CORNER
         return self._strip([*border.crop(0, start), words, *border.crop(start + words.cell_length)])
 
+    def _legible(self, segment: Segment) -> Segment:
+        """Among 256 colours, a wash and dim text may round to the same grey."""
+        text, style, _ = segment
+        washed = style and style.bgcolor != self.style.bgcolor
+        if style and washed and style.color == self.palette.tone("dim").color:
+            return Segment(text, style + Style(color=self.style.color))
+        return segment
+
     def _strip(self, line: list[Segment]) -> Strip:
         for each in self.filters:
             line = each.apply(line, self.background)
@@ -87,7 +97,9 @@ def _joined(line: list[Segment]) -> list[Segment]:
     for segment in line:
         text, style, _ = joined[-1] if joined else Segment("")
         if style and (own := segment.style):
-            blank = segment.text.isspace() and not (own.underline or style.underline)
+            blank = segment.text.isspace() and not any(
+                s.underline or s.reverse for s in (own, style)
+            )
             if own == style or (blank and own.bgcolor == style.bgcolor):
                 joined[-1] = Segment(text + segment.text, style)
                 continue

@@ -23,7 +23,7 @@ from kerneldbg.ui.jobs import Jobs
 from kerneldbg.ui.palette import plain
 from kerneldbg.ui.wrong_map import Axes, Cell, Element, WrongMap, elements, ranked
 
-BAR, LEAST_BODY = 20, 3
+BAR, LEAST_BODY, GAP = 20, 3, 4
 MORE = "… f reads on"
 SHADES, CURSOR = "░▒▓█", "◆"
 # For a cell with nothing compared, with nothing wrong, and with up to all of it wrong.
@@ -175,12 +175,14 @@ class OutputPane(Framed, can_focus=True):
             for arrow, a in arrows
             if a is not None
         )
+        # The table follows the map, however little of its room that takes.
+        taken = min(max(grid.seen.shape[1] * self._scale, len(legend)) + GAP, room[1])
         header = f"  {'':{index_width}} {'expected':>12} {'actual':>12}"
-        titles = plain(f"{set_cell_size(legend, room[1])} {header}", self.tone("dim"))
+        titles = plain(f"{set_cell_size(legend, taken)} {header}", self.tone("dim"))
         yield self.drawn(frame, Row(titles))
         listed = elements(grid.evidence, grid.nearest(self._cell)[: height - 1])
         for cells, element in itertools.zip_longest(self._cells(grid), listed):
-            picture = (cells or "")[: room[1]].ljust(room[1])
+            picture = (cells or "")[:taken].ljust(taken)
             # As text, since -0 equals 0.
             look = (
                 picture,

@@ -63,8 +63,8 @@ class Painted(Widget):
         """Asking Textual for the style of every token would set a frame's pace."""
         styles = {name: self.get_component_rich_style(f"kd--{name}") for name in _STYLES}.items()
         return Palette(
-            {name: Style(color=s.color) for name, s in styles},
-            {n: Style(bgcolor=s.bgcolor, bold=s.bold, underline=s.underline) for n, s in styles},
+            {name: Style(color=style.color, dim=style.dim) for name, style in styles},
+            {name: style.without_color + Style(bgcolor=style.bgcolor) for name, style in styles},
         )
 
     def notify_style_update(self) -> None:

@@ -92,16 +92,6 @@ class Code(Lines):
 
 class StepperScreen(Screen[None]):
     BINDINGS: ClassVar[list[BindingType]] = keys.bindings(KEYS)
-    DEFAULT_CSS = """
-    StepperScreen Static { height: auto; padding: 0 1; }
-    StepperScreen Lines {
-        width: 1fr; height: 1fr; border: round $primary 40%;
-        background: $background;
-    }
-    StepperScreen Lines:focus { border: round $primary; }
-    StepperScreen Code { height: 2fr; }
-    StepperScreen Horizontal { height: 1fr; }
-    """
 
     def __init__(self, debugger: Debugger, heading: str, stepper: Stepper) -> None:
         super().__init__()

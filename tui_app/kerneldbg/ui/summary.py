@@ -9,6 +9,7 @@ from textual.widgets import Static
 
 from kerneldbg.check.report import MARKS
 from kerneldbg.check.verdict import Report
+from kerneldbg.session.session import HELD
 from kerneldbg.turns import giving_way
 from kerneldbg.ui.palette import Painted, plain
 
@@ -29,6 +30,8 @@ class Heading(NamedTuple):
             name += f"  (+{others} more: {'g' if trace.case else 's'})"
         if not trace.complete:
             name += f"  indexing: {len(trace.stages):,} stages so far…"
+        if not report.first_bad and HELD in (report[each] for each in trace.endings()):
+            return Heading(name, "not run yet: r runs this file's code", "unknown")
         if finished or report.first_bad:
             return Heading(name, f"{MARKS[report.verdict]} {report.headline}", report.verdict)
         done = sum(stage in report.results for stage in giving_way(trace.stages))
@@ -71,7 +74,9 @@ class Findings(VerticalScroll, can_focus=False):
         self.display = False
 
     def show(self, findings: list[str]) -> None:
-        if (first := findings[:MOST_FINDINGS]) != self._shown:
+        """There may be room for two lines, so what is wrong comes before what is right."""
+        first = sorted(findings, key=lambda each: each.startswith("Verified"))[:MOST_FINDINGS]
+        if first != self._shown:
             self._shown, self.display = first, bool(first)
             self._text.update(bullets(first))
 
