@@ -16,10 +16,12 @@ T = TypeVar("T")
 
 class Urgency(enum.IntEnum):
     BACKGROUND = 0
+    # Finding the rest of a file's stages.
+    INDEXING = 1
     # Preparing what the next key will probably ask for.
-    AHEAD = 1
+    AHEAD = 2
     # Answering the key in hand.
-    NOW = 2
+    NOW = 3
 
 
 # For each thread that has a claim, its urgency and when it lapses. A thread that stands still may

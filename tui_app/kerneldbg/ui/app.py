@@ -85,9 +85,12 @@ class Debugger(App[None]):
         self.exit(return_code=SIGNALLED + number)
 
     async def on_event(self, event: events.Event) -> None:
-        """Other threads stand still from a key until its frame."""
+        """Other threads and the garbage collector stand still from a key until its frame."""
         if isinstance(event, events.Key | events.MouseDown):
             turns.claim(turns.Urgency.NOW, FRAME_SECONDS)
+            if not self.is_headless and gc.isenabled():
+                gc.disable()
+                self.views.after_paint(gc.enable)
         await super().on_event(event)
 
     def post_display_hook(self) -> None:

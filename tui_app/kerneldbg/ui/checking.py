@@ -11,6 +11,7 @@ from kerneldbg.check.result import Evidence
 from kerneldbg.session import Session
 from kerneldbg.trace.stage import Stage
 from kerneldbg.trace.trace import Trace
+from kerneldbg.turns import Urgency
 from kerneldbg.ui.jobs import Jobs
 
 # Verdicts and progress reach the screen at most this often.
@@ -68,7 +69,7 @@ class Checking:
         self._changed(more)
 
     def index(self, jobs: Jobs) -> None:
-        """Reads on through the logs, a batch at a time."""
+        """Reads on through the logs, a batch at a time. Checks wait, but for a run."""
 
         def indexed(_: object) -> None:
             if not self.paused:
@@ -77,7 +78,8 @@ class Checking:
             self.index(jobs)
 
         if trace := next((each for each in self.traces if not each.complete), None):
-            jobs.submit("index", trace.more, indexed)
+            urgency = Urgency.BACKGROUND if self.running else Urgency.INDEXING
+            jobs.submit("index", trace.more, indexed, urgency)
 
     def run(self, trace: Trace, stage: Stage) -> None:
         shown = 0.0
