@@ -38,9 +38,10 @@ else:
     _HOMES = ("errors", "ir.nodes", "ir.program", "ir.loops", "lower.base", "api")
 
     def __getattr__(name):
-        for home in _HOMES if name in __all__ else ():
-            if found := getattr(importlib.import_module(f"{__name__}.{home}"), name, None):
-                return found
+        if name in __all__:
+            for home in _HOMES:
+                if found := getattr(importlib.import_module(f"{__name__}.{home}"), name, None):
+                    return found
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 
     def __dir__():

@@ -2,6 +2,7 @@
 
 import os
 import secrets
+import shutil
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import IO
@@ -13,7 +14,7 @@ Content = str | Callable[[IO[bytes]], object]
 
 
 class ExistsError(InputError):
-    pass
+    """A file is in the way, and the user has not said to overwrite it."""
 
 
 def _write(path: Path, content: Content) -> None:
@@ -39,6 +40,8 @@ def save(files: Mapping[Path, Content], overwrite: bool) -> None:
             path.parent.mkdir(parents=True, exist_ok=True)
             drafts[path] = path.resolve().with_name(f".{secrets.token_hex(6)}.part")
             _write(drafts[path], content)
+            if path.is_file():
+                shutil.copymode(path, drafts[path])
         for path, draft in drafts.items():
             os.replace(draft, path.resolve())
     except OSError as error:

@@ -37,7 +37,6 @@ def locate(path: str) -> Path:
         raise InputError(f"{path}: no such sample; there are {', '.join(SAMPLES)}")
     # A wheel carries the folder inside the package. A checkout has it at the top.
     package = Path(__file__).parent
-    folder = (
-        package / "bundled" if (package / "bundled").is_dir() else package.parents[1] / "samples"
-    )
+    bundled = package / "bundled"
+    folder = bundled if bundled.is_dir() else package.parents[1] / "samples"
     return folder / SAMPLES[name][0]

@@ -144,9 +144,9 @@ def _pairs(options: Options, name: str, pattern: str, form: str) -> list[re.Matc
 
 def new_session(options: Options) -> Session:
     from kerneldbg.check.compare import Tolerance
-    from kerneldbg.check.given import load_array
     from kerneldbg.check.settings import Settings
     from kerneldbg.formats.arguments import Argument
+    from kerneldbg.formats.npy import load_array
     from kerneldbg.formats.source import ReadOptions
     from kerneldbg.ir.names import identifier
     from kerneldbg.lower.pipeline import Pipeline

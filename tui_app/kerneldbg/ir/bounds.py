@@ -1,7 +1,7 @@
-"""Finds a read that goes beyond its tensor and its padding, with the position that does it."""
+"""How far reads go beyond their tensors, and a position at which one leaves its padding too."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,7 +10,7 @@ import numpy as np
 from kerneldbg.errors import InvalidError
 from kerneldbg.ir import indexes
 from kerneldbg.ir.indexes import Ranges, ranges_of
-from kerneldbg.ir.nodes import Node, Op, Read, Reduce, op, variables
+from kerneldbg.ir.nodes import Axis, Node, Op, Read, Reduce, op, variables
 from kerneldbg.ir.notation import spell
 from kerneldbg.ir.program import Program
 
@@ -42,6 +42,15 @@ class Doubt:
             f"{read.tensor}[{element}]{f' at {where}' if where else ''}, but axis {self.axis} "
             f"allows {self.allowed[0]}..{self.allowed[1]}{padding}"
         )
+
+
+def padding_reached(at: Iterable[Node], axes: Iterable[Axis], ranges: Ranges) -> tuple[int, ...]:
+    """How far the indexes `at` can go beyond either end of each axis."""
+    padding = []
+    for index, axis in zip(at, axes, strict=True):
+        low, high = indexes.interval(indexes.simplify(index, ranges), ranges)
+        padding.append(int(max(0, axis.start - low, high + 1 - axis.stop)))
+    return tuple(padding)
 
 
 def doubtful_reads(program: Program) -> Iterator[Doubt]:
@@ -81,17 +90,17 @@ def guarded_reads(
 
 
 def _escape(doubt: Doubt) -> dict[str, int] | None:
-    index, allowed, ranges, conditions = doubt.index, doubt.allowed, doubt.ranges, doubt.conditions
-    grid = _grid(sorted(variables(index, *conditions)), ranges)
-    value = indexes.evaluate(index, grid)
-    outside = np.asarray((value < allowed[0]) | (value > allowed[1]))
-    for condition in conditions:
+    grid = _grid(sorted(variables(doubt.index, *doubt.conditions)), doubt.ranges)
+    value = indexes.evaluate(doubt.index, grid)
+    low, high = doubt.allowed
+    outside = np.asarray((value < low) | (value > high))
+    for condition in doubt.conditions:
         outside = outside & indexes.evaluate(condition, grid)
     if not outside.any():
         return None
     first = np.unravel_index(outside.argmax(), outside.shape)
     found = {name: int(np.broadcast_to(line, outside.shape)[first]) for name, line in grid.items()}
-    return {name: start for name, (start, _) in ranges.items()} | found
+    return {name: start for name, (start, _) in doubt.ranges.items()} | found
 
 
 def _grid(names: list[str], ranges: Ranges) -> dict[str, Any]:
@@ -102,15 +111,17 @@ def _grid(names: list[str], ranges: Ranges) -> dict[str, Any]:
     keep = SEARCH_POINTS
     while keep > 2 and math.prod(min(extent, keep) for extent in extents.values()) > SEARCH_POINTS:
         keep //= 2
-    lines = []
-    for name in names:
-        start, last = ranges[name]
-        near = np.arange(extents[name] if extents[name] <= keep else keep // 2)
-        far = near[:0] if extents[name] <= keep else near[::-1]
-        lines.append(np.concatenate([start + near, last - far]))
-    varying = {name: line for name, line in zip(names, lines, strict=True) if len(line) > 1}
+    varying = {name: _ends(*ranges[name], keep) for name in names if extents[name] > 1}
     fixed = {name: ranges[name][0] for name in names}
     return fixed | dict(zip(varying, np.ix_(*varying.values()), strict=True))
+
+
+def _ends(first: int, last: int, count: int) -> Any:
+    """The `count` values of a range that lie nearest its ends."""
+    if last - first < count:
+        return first + np.arange(last - first + 1)
+    steps = np.arange(count // 2)
+    return np.concatenate([first + steps, last - steps[::-1]])
 
 
 def _corners(names: list[str], ranges: Ranges) -> dict[str, Any]:

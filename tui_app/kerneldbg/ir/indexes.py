@@ -11,7 +11,19 @@ from typing import Any
 
 import numpy as np
 
-from kerneldbg.ir.nodes import Axis, Const, Lanes, Node, Op, Reduce, Var, index, op, walk
+from kerneldbg.ir.nodes import (
+    COMPARISONS,
+    Axis,
+    Const,
+    Lanes,
+    Node,
+    Op,
+    Reduce,
+    Var,
+    index,
+    op,
+    walk,
+)
 from kerneldbg.ir.numbers import BOOL, INDEX
 
 # The least and the greatest value, both included. Arrays give many intervals at once.
@@ -19,11 +31,9 @@ Interval = tuple[Any, Any]
 Ranges = Mapping[str, Interval]
 UNBOUNDED: Interval = (-(1 << 62), 1 << 62)
 
+_NAMED_AS_IN_PYTHON = ("add", "sub", "mul", "floordiv", "mod", "neg", "xor", "abs")
 INDEX_OPS: dict[str, Callable[..., Any]] = {
-    **{name: getattr(operator, name) for name in ("add", "sub", "mul", "floordiv", "mod", "neg")},
-    **{
-        name: getattr(operator, name) for name in ("lt", "le", "gt", "ge", "eq", "ne", "xor", "abs")
-    },
+    **{name: getattr(operator, name) for name in (*_NAMED_AS_IN_PYTHON, *COMPARISONS)},
     "and": operator.and_,
     "or": operator.or_,
     "shl": operator.lshift,
@@ -32,6 +42,14 @@ INDEX_OPS: dict[str, Callable[..., Any]] = {
     "max": np.maximum,
     "select": np.where,
 }
+
+
+def ceil_div(dividend: int, divisor: int) -> int:
+    return -(-dividend // divisor)
+
+
+def round_up(value: int, multiple: int) -> int:
+    return ceil_div(value, multiple) * multiple
 
 
 @functools.lru_cache(maxsize=4096)
@@ -111,9 +129,21 @@ class Linear:
     def interval(self, ranges: Ranges) -> Interval:
         low = high = self.constant
         for atom, stride in self.strides.items():
-            least, most = _atom_interval(atom, ranges)[:: 1 if stride > 0 else -1]
+            least, most = _atom_interval(atom, ranges)
+            if stride < 0:
+                least, most = most, least
             low, high = low + stride * least, high + stride * most
         return low, high
+
+    def overlaps(self, ranges: Ranges) -> bool:
+        """Whether two values of its atoms can give it one value, as in a sliding window."""
+        reach = 0
+        for atom, stride in sorted(self.strides.items(), key=lambda term: abs(term[1])):
+            low, high = _atom_interval(atom, ranges)
+            if low < high and abs(stride) <= reach:
+                return True
+            reach += abs(stride) * (high - low)
+        return False
 
     def node(self) -> Node:
         terms = sorted(self.strides.items(), key=lambda term: term[1] < 0)
@@ -151,8 +181,10 @@ def _atom_interval(atom: Node, ranges: Ranges) -> Interval:
             low, high = interval(value, ranges)
             if atom.name == "floordiv":
                 return low // divisor, high // divisor
+            # 0..divisor - 1, unless both ends lie in one block. No branch: these may be arrays.
             one_block = low // divisor == high // divisor
-            return one_block * (low % divisor), divisor - 1 - one_block * (~high % divisor)
+            short_of_top = divisor - 1 - high % divisor
+            return one_block * (low % divisor), divisor - 1 - one_block * short_of_top
         case Op(name="floordiv" | "mod", args=(value, Const(value=divisor))) if divisor < 0:
             mirrored = op(atom.name, op("neg", value), -divisor)
             return interval(mirrored if atom.name == "floordiv" else op("neg", mirrored), ranges)
@@ -205,12 +237,14 @@ def _simplify_atom(atom: Node, ranges: Ranges) -> Linear:
         return Linear({}, low)
     match atom:
         case Op(name="floordiv" | "mod", args=(value, Const(value=divisor))) if divisor > 0:
-            return _divide(linear(value, ranges), int(divisor), ranges)[atom.name == "mod"]
+            quotient, remainder = _divide(linear(value, ranges), int(divisor), ranges)
+            return remainder if atom.name == "mod" else quotient
         case Op(name="min" | "max", args=args):
             left, right = (simplify(arg, ranges) for arg in args)
             low, high = interval(left - right, ranges)
             if high <= 0 or low >= 0:
-                return Linear.of(left if (high <= 0) == (atom.name == "min") else right)
+                lesser, greater = (left, right) if high <= 0 else (right, left)
+                return Linear.of(lesser if atom.name == "min" else greater)
             return Linear({op(atom.name, left, right): 1})
     return Linear({atom: 1})
 

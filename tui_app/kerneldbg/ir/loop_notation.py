@@ -30,10 +30,8 @@ def kernel_lines(kernel: Kernel) -> Iterator[tuple[Line, Statement | None]]:
     for buffer in kernel.buffers:
         shape = ", ".join(map(str, buffer.shape)) or "()"
         source = [each.origin for each in kernel.program.tensors if each.name == buffer.name]
-        yield (
-            Line(f"{buffer.name}: {buffer.type}[{shape}]  # {buffer.role}", frozenset(source)),
-            None,
-        )
+        declaration = f"{buffer.name}: {buffer.type}[{shape}]  # {buffer.role}"
+        yield Line(declaration, frozenset(source)), None
     for nest in kernel.nests:
         box = ", ".join(":".join(end.name for end in task_bounds(axis)) for axis in nest.axes)
         yield Line(""), None

@@ -11,7 +11,7 @@ choosing boxes.
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Literal
@@ -87,17 +87,18 @@ class For(Statement):
 
     def inside(self, ranges: Ranges) -> Ranges:
         """`ranges`, and that of the loop's own variable."""
-        own = interval(self.start, ranges)[0], interval(self.stop, ranges)[1] - 1
+        first, _ = interval(self.start, ranges)
+        last = interval(self.stop, ranges)[1] - 1
         if isinstance(self.start, Const):
-            own = own[0], own[1] - (own[1] - own[0]) % self.step
-        return {**ranges, self.name: own}
+            last -= (last - first) % self.step
+        return {**ranges, self.name: (first, last)}
 
     @property
     def spans_box(self) -> bool:
         """Whether it runs over one axis of the task's box."""
-        return isinstance(self.start, Var) and self.values == task_bounds(
-            Axis(self.start.name[:-3], 0, 0)
-        )
+        if not isinstance(self.start, Var):
+            return False
+        return self.values == task_bounds(Axis(self.start.name.removesuffix("_lo"), 0, 0))
 
     def always_runs(self, ranges: Ranges) -> bool:
         return self.spans_box or bool(interval(self.stop - self.start, ranges)[0] > 0)
@@ -233,6 +234,13 @@ class Kernel:
 
 def task_bounds(axis: Axis) -> tuple[Var, Var]:
     return Var(INDEX, f"{axis.name}_lo"), Var(INDEX, f"{axis.name}_hi")
+
+
+def over_box(axes: Sequence[Axis], body: Block, origin: int) -> Block:
+    """`body`, inside a loop over the task's box on each of `axes`."""
+    for axis in reversed(axes):
+        body = (For(axis.name, *task_bounds(axis), body, origin=origin),)
+    return body
 
 
 def statements(block: Block) -> Iterator[Statement]:

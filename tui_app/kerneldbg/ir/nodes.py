@@ -301,6 +301,10 @@ def reads(node: Node) -> list[Read]:
     return [each for each in walk(node) if isinstance(each, Read)]
 
 
+def reduced_axes(node: Node) -> list[Axis]:
+    return [axis for each in walk(node) if isinstance(each, Reduce) for axis in each.axes]
+
+
 def variables(*nodes: Node) -> set[str]:
     return {each.name for node in nodes for each in walk(node) if isinstance(each, Var)}
 

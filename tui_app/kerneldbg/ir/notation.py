@@ -39,7 +39,7 @@ def _spell(node: Node, bare: bool) -> tuple[str, int]:
         case Read():
             return element(node), ATOM
         case Reduce():
-            return f"{node.kind}({_operand(node.body, 1)} {_generators(node)})", ATOM
+            return f"{node.kind}({_operand(node.body, COMPARISON)} {_generators(node)})", ATOM
     assert isinstance(node, Op)
     return _spell_op(node)
 
@@ -48,16 +48,12 @@ def _spell_op(node: Op) -> tuple[str, int]:
     values = node.args[1:] if node.name == "select" else node.args
     typed = any(not isinstance(arg, Const) for arg in values)
     if node.name == "select":
-        chosen, otherwise = _operand(values[0], 1, typed), _operand(values[1], 0, True)
-        return f"{chosen} if {_operand(node.args[0], 1)} else {otherwise}", CONDITIONAL
+        condition = _operand(node.args[0], COMPARISON)
+        chosen = _operand(values[0], COMPARISON, typed)
+        otherwise = _operand(values[1], CONDITIONAL, bare=True)
+        return f"{chosen} if {condition} else {otherwise}", CONDITIONAL
     if node.name in INFIX:
-        symbol, level = INFIX[node.name]
-        left = _operand(values[0], level + (level == COMPARISON), typed)
-        right = _operand(values[1], level + 1, True)
-        gap = "" if node.type == INDEX and node.name in ("mul", "floordiv", "mod") else " "
-        if node.name == "mul" and not gap and not isinstance(values[0], Const):
-            left = _operand(values[0], ATOM, typed)
-        return f"{left}{gap}{symbol}{gap}{right}", level
+        return _spell_infix(node, typed)
     arguments = ", ".join(spell(arg, typed) for arg in values)
     if node.name == "cast":
         return f"{node.type}({arguments})", ATOM
@@ -66,7 +62,24 @@ def _spell_op(node: Op) -> tuple[str, int]:
     return f"{node.name}({arguments})", ATOM
 
 
+def _spell_infix(node: Op, typed: bool) -> tuple[str, int]:
+    symbol, level = INFIX[node.name]
+    left, right = node.args
+    tight = node.type == INDEX and node.name in ("mul", "floordiv", "mod")
+    if tight and node.name == "mul":
+        # i//2*j would read as i//(2*j).
+        left_level = ATOM
+    elif level == COMPARISON:
+        # Python would chain a < b == c.
+        left_level = level + 1
+    else:
+        left_level = level
+    parts = _operand(left, left_level, typed), symbol, _operand(right, level + 1, bare=True)
+    return ("" if tight else " ").join(parts), level
+
+
 def _operand(node: Node, level: int, bare: bool = False) -> str:
+    """In brackets, unless it binds at least as tightly as `level`."""
     text, own = _spell(node, bare)
     return text if own >= level else f"({text})"
 
@@ -133,13 +146,14 @@ def statement(tensor: Tensor, indent: str = "") -> list[Line]:
     if len(whole) <= WIDTH:
         return [Line(whole, own | origins(body))]
     if isinstance(body, Reduce):
-        opening, inner = (
-            f"{body.kind}(",
-            [Line(f"{indent}    {_operand(body.body, 1)}", origins(body.body))],
-        )
-        inner.append(Line(f"{indent}    {_generators(body)}", frozenset({body.origin})))
+        opening = f"{body.kind}("
+        inner = [
+            Line(f"{indent}    {_operand(body.body, COMPARISON)}", origins(body.body)),
+            Line(f"{indent}    {_generators(body)}", frozenset({body.origin})),
+        ]
     else:
-        opening, inner = "(", [Line(f"{indent}    {spell(body)}", origins(body))]
+        opening = "("
+        inner = [Line(f"{indent}    {spell(body)}", origins(body))]
     return [Line(f"{indent}{heading(tensor)} {opening}", own), *inner, Line(f"{indent})")]
 
 

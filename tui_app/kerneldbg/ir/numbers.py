@@ -117,9 +117,14 @@ class Format:
             exponent = math.frexp(max(abs(value), self.smallest_normal))[1] - 1
             steps = round(Fraction(abs(value)) / Fraction(2) ** (exponent - self.mantissa))
             magnitude = ((exponent + self.bias - 1) << self.mantissa) + steps
-        # One past the largest code is infinity where there is one, and NaN elsewhere.
-        magnitude = min(magnitude, self.largest_code + (not saturate))
-        return magnitude | sign if magnitude or self.specials != "fnuz" else 0
+        magnitude = min(magnitude, self.overflow_code(saturate))
+        if magnitude == 0 and self.specials == "fnuz":
+            return 0
+        return magnitude | sign
+
+    def overflow_code(self, saturate: bool) -> int:
+        """One past the largest code is infinity where there is one, and NaN elsewhere."""
+        return self.largest_code if saturate else self.largest_code + 1
 
     def round(self, value: float) -> float:
         return self.decode(self.encode(value))

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from kerneldbg.errors import InputError
 from kerneldbg.ir.admission import admit_axes
 from kerneldbg.ir.indexes import Linear, unflatten
-from kerneldbg.ir.nodes import Read
+from kerneldbg.ir.nodes import Node, Read
 from kerneldbg.ir.numbers import I64
 from kerneldbg.ir.program import Compute, Tensor, axes_of
 
@@ -34,7 +34,8 @@ class View(Tensor):
                 f"a view of {len(shape)} axes needs as many strides, not {len(strides)}"
             )
         reaches = [stride * (extent - 1) for stride, extent in zip(strides, shape, strict=True)]
-        low, high = (offset + sum(end(0, each) for each in reaches) for end in (min, max))
+        low = offset + sum(reach for reach in reaches if reach < 0)
+        high = offset + sum(reach for reach in reaches if reach > 0)
         if 0 not in shape and not 0 <= low <= high < base.size:
             raise InputError(
                 f"the view reaches elements {low}..{high}, but {base.name} has 0..{base.size - 1}"
@@ -46,10 +47,10 @@ class View(Tensor):
         return (self.source,)
 
     def spelled(self) -> Compute:
-        steps = {
+        steps: dict[Node, int] = {
             axis.var: stride for axis, stride in zip(self.axes, self.strides, strict=True) if stride
         }
-        indexes = unflatten(Linear(dict(steps.items()), self.offset).node(), self.source_shape)
+        indexes = unflatten(Linear(steps, self.offset).node(), self.source_shape)
         body = Read(self.type, self.source, tuple(indexes), origin=self.origin)
         return Compute(self.name, self.type, self.axes, body, origin=self.origin)
 

@@ -13,7 +13,7 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
-from kerneldbg.ir.nodes import Axis, Node, Read, Reduce, reads, transform, walk
+from kerneldbg.ir.nodes import Axis, Node, Read, Reduce, Var, reads, transform, walk
 from kerneldbg.ir.numbers import INDEX, Format
 
 
@@ -38,6 +38,11 @@ class Tensor:
 
     def __getitem__(self, indexes: Iterable[Node]) -> Read:
         return Read(self.type, self.name, tuple(indexes))
+
+    @property
+    def element(self) -> Read:
+        """A read of it at its own axes' variables."""
+        return self[(axis.var for axis in self.axes)]
 
     def spelled(self) -> Tensor:
         """The same tensor as a Compute, where it has a formula."""
@@ -70,6 +75,17 @@ class Compute(Tensor):
     def terms(self) -> int:
         """How often the innermost formula is evaluated for one element."""
         return _terms(self.body)
+
+    def with_variables_renamed(self, rename: Callable[[str], str]) -> Compute:
+        def renamed(axes: tuple[Axis, ...]) -> tuple[Axis, ...]:
+            return tuple(replace(axis, name=rename(axis.name)) for axis in axes)
+
+        def visit(node: Node) -> Node:
+            if isinstance(node, Var):
+                return replace(node, name=rename(node.name))
+            return replace(node, axes=renamed(node.axes)) if isinstance(node, Reduce) else node
+
+        return replace(self, axes=renamed(self.axes), body=transform(self.body, visit))
 
 
 @dataclass(frozen=True)
@@ -130,6 +146,9 @@ class Program:
     def results(self) -> list[Tensor]:
         return [self[name] for name in self.outputs]
 
+    def readers(self, name: str) -> list[Tensor]:
+        return [tensor for tensor in self.tensors if name in tensor.operands]
+
     def nodes(self) -> Iterator[Node]:
         for tensor in self.computes:
             yield from walk(tensor.body)
@@ -137,15 +156,12 @@ class Program:
     def map(self, change: Callable[[Tensor], Tensor]) -> Program:
         return replace(self, tensors=tuple(change(tensor) for tensor in self.tensors))
 
+    def map_computes(self, change: Callable[[Compute], Tensor]) -> Program:
+        return self.map(lambda each: change(each) if isinstance(each, Compute) else each)
+
     def transform(self, rule: Callable[[Node], Node]) -> Program:
         """Applies `rule` to every node of every formula, children first."""
-        return self.map(
-            lambda each: (
-                replace(each, body=transform(each.body, rule))
-                if isinstance(each, Compute)
-                else each
-            )
-        )
+        return self.map_computes(lambda each: replace(each, body=transform(each.body, rule)))
 
     def pruned(self) -> Program:
         """Without the definitions that no output needs. Inputs stay: they are the interface."""

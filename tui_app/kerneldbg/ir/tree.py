@@ -43,9 +43,8 @@ def _row(item: Tensor | Node, program: Program) -> tuple[Line, list[Tensor | Nod
         case Read():
             return Line(spell(item), own), [program[item.tensor]]
         case Reduce():
-            return Line(f"{SYMBOLS.get(item.kind, item.kind)} {spell_axes(item.axes)}", own), [
-                item.body
-            ]
+            symbol = SYMBOLS.get(item.kind, item.kind)
+            return Line(f"{symbol} {spell_axes(item.axes)}", own), [item.body]
         case Op() if not is_static(item):
             return Line(_label(item), own), list(item.args)
     return Line(spell(item, bare=True), origins(item)), []
@@ -56,4 +55,6 @@ def _label(node: Op) -> str:
         return f"{node.args[0].type} → {node.type}"
     if node.name in ("saturate", "bitcast"):
         return f"{node.name} {node.args[0].type} → {node.type}"
-    return SYMBOLS.get(node.name) or INFIX.get(node.name, (node.name,))[0]
+    if node.name in SYMBOLS:
+        return SYMBOLS[node.name]
+    return INFIX[node.name][0] if node.name in INFIX else node.name

@@ -41,8 +41,10 @@ def _weight(node: Node) -> float:
 
 def _trips(statement: Statement, known: dict[str, int]) -> tuple[int, dict[str, int]]:
     """How often its blocks run, and the variables that are known the first time."""
+    if isinstance(statement, While):
+        return UNKNOWN_TRIPS, known
     if not isinstance(statement, For):
-        return UNKNOWN_TRIPS if isinstance(statement, While) else 1, known
+        return 1, known
     if not all(is_static(end) and variables(end) <= known.keys() for end in statement.values):
         return UNKNOWN_TRIPS, known
     start, stop = (int(evaluate(end, known)) for end in statement.values)

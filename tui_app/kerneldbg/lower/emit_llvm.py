@@ -12,7 +12,10 @@ from kerneldbg.lower.llvm.values import Values
 
 @dataclass(frozen=True)
 class EmitLlvm(Pass):
-    """Writes each nest as an LLVM function of its buffers and its box."""
+    """Writes each nest as an LLVM function of its buffers and its box.
+
+    parallel C[i_lo:i_hi]: ...   ->   define void @nest0_C(ptr %A, ptr %C, i64 %i_lo, i64 %i_hi)
+    """
 
     name = "emit-llvm"
     gives = Module
@@ -39,7 +42,8 @@ def _function(builder: FunctionBuilder, nest: Nest, kernel: Kernel) -> Launch:
     bounds = {
         end.name: builder.fresh("i64", end.name) for axis in nest.axes for end in task_bounds(axis)
     }
-    values.variables, values.ranges = dict(bounds), nest.ranges
+    values.variables = dict(bounds)
+    values.ranges = nest.ranges
     with builder.at(nest.origin):
         Statements(builder, values, tuned).emit(nest.body)
         builder.do("ret void")
@@ -52,14 +56,14 @@ def _function(builder: FunctionBuilder, nest: Nest, kernel: Kernel) -> Launch:
         nest.shape,
         nest.grain,
         nest.tile,
-        cost.seconds(nest, nest.shape),
-        cost.seconds(nest, nest.grain),
-        1 if nest.threads is None else nest.threads,
-        tuple(_block(nest, axis) for axis in nest.axes),
+        seconds=cost.seconds(nest, nest.shape),
+        least_seconds=cost.seconds(nest, nest.grain),
+        threads=1 if nest.threads is None else nest.threads,
+        block=tuple(_cache_block(nest, axis) for axis in nest.axes),
     )
 
 
-def _block(nest: Nest, axis: Axis) -> int:
+def _cache_block(nest: Nest, axis: Axis) -> int:
     loops = (each for each in statements(nest.body) if isinstance(each, For))
     steps = (
         loop.step

@@ -58,7 +58,8 @@ class _Expansion:
 
     def __init__(self, names: Names) -> None:
         self.statements: list[Statement] = []
-        self._names, self._origin = names, 0
+        self._names = names
+        self._origin = 0
         self._extended: dict[Node, Node] = {}
 
     def expand(self, node: Node) -> Node:
@@ -74,8 +75,10 @@ class _Expansion:
         return self._converted(result, node.type, node.name == "saturate")
 
     def _widened(self, value: Node) -> Node:
-        if not value.type.is_narrow or isinstance(value, Const):
-            return cast(value, F32) if value.type.is_narrow else value
+        if not value.type.is_narrow:
+            return value
+        if isinstance(value, Const):
+            return cast(value, F32)
         if value not in self._extended:
             self._extended[value] = extend(value, self._let)
         return self._extended[value]
@@ -83,9 +86,8 @@ class _Expansion:
     def _converted(self, value: Node, target: Format, saturate: bool) -> Node:
         if not target.is_narrow:
             return cast(value, target)
-        return truncate(
-            cast(value, F32 if F32.holds(value.type) else F64), target, saturate, self._let
-        )
+        wide = F32 if F32.holds(value.type) else F64
+        return truncate(cast(value, wide), target, saturate, self._let)
 
     def _let(self, name: str, note: str, value: Node) -> Node:
         variable = Var(value.type, self._names.fresh(name), value.lanes)

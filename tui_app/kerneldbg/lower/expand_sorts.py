@@ -1,5 +1,6 @@
 from dataclasses import dataclass, replace
 
+from kerneldbg.ir.indexes import ceil_div
 from kerneldbg.ir.loops import (
     Assign,
     Block,
@@ -12,16 +13,17 @@ from kerneldbg.ir.loops import (
     Statement,
     Store,
     While,
-    task_bounds,
+    over_box,
 )
-from kerneldbg.ir.names import Names
 from kerneldbg.ir.nodes import Const, Node, Read, Var, cast, index, op
 from kerneldbg.ir.numbers import INDEX, U32, Format
 from kerneldbg.ir.ordering import Sort
 from kerneldbg.lower.base import Pass
+from kerneldbg.lower.locals import Locals, map_with_locals
 
 # Wider digits mean fewer passes, which only long rows can repay for the extra buckets.
-DIGIT_BITS, WIDE_DIGIT_BITS, LONG = 8, 11, 4096
+DIGIT_BITS, WIDE_DIGIT_BITS = 8, 11
+LONG_ROW = 4096
 
 
 @dataclass(frozen=True)
@@ -37,23 +39,15 @@ class ExpandSorts(Pass):
     short: int = 32
 
     def apply(self, kernel: Kernel) -> Kernel:
-        names = Names(buffer.name for buffer in kernel.buffers)
-        buffers, nests = list(kernel.buffers), []
-        for nest in kernel.nests:
-            match nest.body:
-                case (Define(tensor=Sort() as tensor),):
-                    row = _RowSort(tensor, kernel, names, self.short)
-                    nest = _each_row(nest, row.axis, row.statements())
-                    buffers += row.locals
-            nests.append(nest)
-        return replace(kernel, buffers=tuple(buffers), nests=tuple(nests))
+        return map_with_locals(kernel, self._expanded)
 
-
-def _each_row(nest: Nest, sorted_axis: int, body: Block) -> Nest:
-    for number, axis in reversed(list(enumerate(nest.axes))):
-        if number != sorted_axis:
-            body = (For(axis.name, *task_bounds(axis), body, origin=nest.origin),)
-    return replace(nest, body=body)
+    def _expanded(self, nest: Nest, kernel: Kernel, local_buffers: Locals) -> Nest:
+        match nest.body:
+            case (Define(tensor=Sort() as tensor),):
+                row = _RowSort(tensor, kernel, local_buffers, self.short)
+                others = [axis for number, axis in enumerate(nest.axes) if number != tensor.axis]
+                return replace(nest, body=over_box(others, row.statements(), nest.origin))
+        return nest
 
 
 def _loop(variable: Var, stop: int, *body: Statement) -> For:
@@ -68,10 +62,9 @@ _J, _DIGIT, _BUCKET, _SIDE, _PLACE, _TOTAL, _COUNT = (
 class _RowSort:
     """Keys move together with their items, the values or positions that are the result."""
 
-    def __init__(self, tensor: Sort, kernel: Kernel, names: Names, short: int) -> None:
+    def __init__(self, tensor: Sort, kernel: Kernel, local_buffers: Locals, short: int) -> None:
         assert tensor.axis is not None
-        self.axis, self.locals = tensor.axis, list[Buffer]()
-        self._tensor, self._kernel, self._names = tensor, kernel, names
+        self._tensor, self._kernel, self._locals = tensor, kernel, local_buffers
         self._length = tensor.shape[tensor.axis]
         self._short = self._length <= short
         position = U32 if self._length < 1 << 32 else INDEX
@@ -81,16 +74,13 @@ class _RowSort:
         self._key = Var(self._keys.type, "key")
 
     def _local(self, name: str, element: Format, shape: tuple[int, ...]) -> Buffer:
-        self.locals.append(
-            Buffer(self._names.fresh(f"{self._tensor.name}_{name}"), element, shape, "local")
-        )
-        return self.locals[-1]
+        return self._locals.new(f"{self._tensor.name}_{name}", element, shape)
 
     def _element(self, name: str) -> Read:
+        """Element j of the row in hand."""
         axes = enumerate(self._tensor.axes)
-        return self._kernel[name][
-            (_J if number == self.axis else axis.var for number, axis in axes)
-        ]
+        indexes = (_J if number == self._tensor.axis else axis.var for number, axis in axes)
+        return self._kernel[name][indexes]
 
     def statements(self) -> Block:
         tensor = self._tensor
@@ -117,21 +107,20 @@ class _RowSort:
             ),
         )
         take = Assign(self._key, self._element(self._tensor.keys)), Assign(_PLACE, _J)
-        return [
-            (
-                "insert",
-                _loop(_J, self._length, *take, shift, *self._put(only, _PLACE, self._key, item)),
-            )
-        ]
+        put = self._put(only, _PLACE, self._key, item)
+        return [("insert", _loop(_J, self._length, *take, shift, *put))]
 
     def _by_digits(self, item: Node) -> list[tuple[str, Statement]]:
         """Least significant digit first, between the two sides of the local buffers."""
         key, length = self._key, self._length
-        width = WIDE_DIGIT_BITS if length >= LONG and key.type.bits == 32 else DIGIT_BITS
-        digits, buckets = -(-key.type.bits // width), 1 << width
+        width = WIDE_DIGIT_BITS if length >= LONG_ROW and key.type.bits == 32 else DIGIT_BITS
+        digits = ceil_div(key.type.bits, width)
+        buckets = 1 << width
         counts = self._local("counts", INDEX, (digits, buckets))
-        tally, other = counts[_DIGIT, _BUCKET], op("sub", 1, _SIDE)
-        bucket = Assign(_BUCKET, cast(key >> cast(width * _DIGIT, key.type) & buckets - 1, INDEX))
+        tally = counts[_DIGIT, _BUCKET]
+        other_side = op("sub", 1, _SIDE)
+        shifted = key >> cast(width * _DIGIT, key.type)
+        bucket = Assign(_BUCKET, cast(shifted & (buckets - 1), INDEX))
         clear = _loop(_DIGIT, digits, _loop(_BUCKET, buckets, Store(tally, Const(INDEX, 0))))
         count = _loop(
             _J,
@@ -154,13 +143,13 @@ class _RowSort:
             bucket,
             Assign(_PLACE, tally),
             Store(tally, _PLACE + 1),
-            *self._put(other, _PLACE, key, self._items[_SIDE, _J]),
+            *self._put(other_side, _PLACE, key, self._items[_SIDE, _J]),
         )
         one_pass = (
             Assign(_TOTAL, index(0)),
             replace(starts, note="bucket starts"),
             scatter,
-            Assign(_SIDE, other),
+            Assign(_SIDE, other_side),
         )
         # A digit that every key shares leaves the order as it is.
         varies = If(op("lt", tally, length), one_pass)

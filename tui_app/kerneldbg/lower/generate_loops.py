@@ -9,7 +9,7 @@ from kerneldbg.ir.loops import (
     Nest,
     Statement,
     Store,
-    task_bounds,
+    over_box,
 )
 from kerneldbg.ir.names import Names
 from kerneldbg.ir.nodes import REDUCTIONS, Node, Reduce, Var, index, op, variables
@@ -34,20 +34,13 @@ class GenerateLoops(Pass):
 def _loops(nest: Nest, kernel: Kernel) -> Nest:
     match nest.body:
         case (Define(tensor=Compute() as tensor),):
-            names = Names(
-                [
-                    *variables(tensor.body),
-                    *(axis.name for axis in tensor.axes),
-                    *kernel.program.names,
-                ]
-            )
+            names = Names(variables(tensor.body))
+            names.reserve(axis.name for axis in tensor.axes)
+            names.reserve(kernel.program.names)
             before: list[Statement] = []
             value = _hoist_reductions(tensor.body, before, names)
-            target = tensor[(axis.var for axis in tensor.axes)]
-            body: Block = (*before, Store(target, value, origin=tensor.origin))
-            for axis in reversed(tensor.axes):
-                body = (For(axis.name, *task_bounds(axis), body, origin=tensor.origin),)
-            return replace(nest, body=body)
+            body = (*before, Store(tensor.element, value, origin=tensor.origin))
+            return replace(nest, body=over_box(tensor.axes, body, tensor.origin))
     return nest
 
 

@@ -2,12 +2,21 @@ from dataclasses import dataclass, replace
 
 import networkx as nx
 
-from kerneldbg.ir.indexes import Linear, Ranges, interval, ranges_of, simplify
+from kerneldbg.ir.bounds import padding_reached
+from kerneldbg.ir.indexes import Linear, Ranges, ranges_of
 from kerneldbg.ir.loops import Buffer, Define, Kernel, Nest, task_bounds
 from kerneldbg.ir.names import Names
-from kerneldbg.ir.nodes import Axis, Node, Op, Read, Reduce, Var, substitute, transform, walk
+from kerneldbg.ir.nodes import (
+    Axis,
+    Node,
+    Op,
+    Read,
+    Reduce,
+    reduced_axes,
+    substitute,
+)
 from kerneldbg.ir.ordering import Sort
-from kerneldbg.ir.program import Compute, Input, Program, Tensor
+from kerneldbg.ir.program import Compute, Input, Program, Tensor, axes_of
 from kerneldbg.lower.base import Pass
 from kerneldbg.lower.order_keys import OrderKeys
 
@@ -48,21 +57,11 @@ def _clear_of_bounds(tensor: Tensor) -> Tensor:
     """Renames any axis called `i_lo` or `i_hi`, which would hide an end of the box along `i`."""
     if not isinstance(tensor, Compute):
         return tensor
-    reduced = (axis for each in walk(tensor.body) if isinstance(each, Reduce) for axis in each.axes)
-    own = {axis.name for axis in (*tensor.axes, *reduced)}
+    own = {axis.name for axis in (*tensor.axes, *reduced_axes(tensor.body))}
     bounds = {end.name for axis in tensor.axes for end in task_bounds(axis)}
     names = Names(own | bounds)
     fresh = {name: names.fresh(name) for name in sorted(own & bounds)}
-
-    def renamed(axes: tuple[Axis, ...]) -> tuple[Axis, ...]:
-        return tuple(replace(axis, name=fresh.get(axis.name, axis.name)) for axis in axes)
-
-    def rename(node: Node) -> Node:
-        if isinstance(node, Var) and node.name in fresh:
-            return replace(node, name=fresh[node.name])
-        return replace(node, axes=renamed(node.axes)) if isinstance(node, Reduce) else node
-
-    return replace(tensor, axes=renamed(tensor.axes), body=transform(tensor.body, rename))
+    return tensor.with_variables_renamed(lambda name: fresh.get(name, name))
 
 
 def _own_outputs(program: Program) -> Program:
@@ -71,8 +70,7 @@ def _own_outputs(program: Program) -> Program:
     tensors, outputs = list(program.tensors), list[str]()
     for result in program.results:
         if isinstance(result, Input) or result.name in outputs:
-            body = result[(axis.var for axis in result.axes)]
-            tensors.append(Compute(names.fresh("out"), result.type, result.axes, body))
+            tensors.append(Compute(names.fresh("out"), result.type, result.axes, result.element))
             outputs.append(tensors[-1].name)
         else:
             outputs.append(result.name)
@@ -119,8 +117,4 @@ def _shifted(read: Read, source: Tensor, tidy: bool) -> Read:
 
 def _widened(read: Read, source: Tensor, ranges: Ranges) -> Read:
     """Compiled code evaluates both sides of a condition, so the side not taken needs padding."""
-    spans = (interval(simplify(index, ranges), ranges) for index in read.indexes)
-    padding = (
-        max(0, -low, high + 1 - n) for (low, high), n in zip(spans, source.shape, strict=True)
-    )
-    return replace(read, padding=tuple(padding))
+    return replace(read, padding=padding_reached(read.indexes, axes_of(source.shape), ranges))

@@ -1,6 +1,6 @@
 from dataclasses import dataclass
 
-from kerneldbg.ir.program import Compute, Program
+from kerneldbg.ir.program import Program
 from kerneldbg.lower.base import ExpressionPass
 from kerneldbg.rewrite.inline import inline_reads, reindexes
 
@@ -16,8 +16,4 @@ class MergeReindexing(ExpressionPass):
 
     def apply(self, program: Program) -> Program:
         names = {tensor.name for tensor in program.tensors if reindexes(tensor)}
-        return program.map(
-            lambda tensor: (
-                inline_reads(tensor, program, names) if isinstance(tensor, Compute) else tensor
-            )
-        ).pruned()
+        return program.map_computes(lambda each: inline_reads(each, program, names)).pruned()

@@ -34,38 +34,40 @@ class OrderKeys(ExpressionPass):
             return made[wanted]
 
         for tensor in program.tensors:
-            if isinstance(tensor, Sort) and not (
-                tensor.keys
-                and program[tensor.keys].type.kind == "unsigned"
-                and tensor.axis is not None
-            ):
+            if isinstance(tensor, Sort) and not _is_keyed(tensor, program):
                 operands = [program[name] for name in tensor.operands]
                 if tensor.axis is None:
                     flat = [each[unflatten(tensor.axes[0].var, each.shape)] for each in operands]
                     operands = [define(f"{read.tensor}_flat", tensor, read) for read in flat]
                 source, keys = operands[0], operands[-1]
                 if keys.type.kind != "unsigned":
-                    keys = define(
-                        f"{keys.name}_keys", tensor, _key(keys[(axis.var for axis in tensor.axes)])
-                    )
+                    keys = define(f"{keys.name}_keys", tensor, _key(keys[tensor.element.indexes]))
                 tensor = replace(tensor, source=source.name, keys=keys.name, axis=tensor.axis or 0)
             tensors.append(tensor)
         return replace(program, tensors=tuple(tensors))
 
 
+def _is_keyed(sort: Sort, program: Program) -> bool:
+    return sort.axis is not None and bool(sort.keys) and program[sort.keys].type.kind == "unsigned"
+
+
 def _key(value: Node) -> Node:
     """Both zeros get one key, and every NaN the largest."""
-    element, unsigned = value.type, integer(max(value.type.bits, 8), signed=False)
+    element = value.type
+    unsigned = integer(max(element.bits, 8), signed=False)
     if element.kind == "bool":
         return cast(value, unsigned)
-    bits, middle = cast(value, unsigned, "bitcast"), element.sign_mask
+    bits = cast(value, unsigned, "bitcast")
+    middle = element.sign_mask
     if not element.is_float:
         return bits ^ middle
-    magnitude = bits & middle - 1
+    magnitude = bits & (middle - 1)
     zero = middle - 1
     ordered = select(op("lt", bits, middle), magnitude + zero, op("sub", zero, magnitude))
     if element.specials == "fnuz":
         is_nan = op("eq", bits, element.nan_code)
+    elif element.specials == "ieee":
+        is_nan = op("gt", magnitude, element.top_exponent_code)
     else:
-        is_nan = op("gt", magnitude, element.largest_code + (element.specials == "ieee"))
+        is_nan = op("gt", magnitude, element.largest_code)
     return select(is_nan, unsigned.largest, ordered)

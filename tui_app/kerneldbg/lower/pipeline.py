@@ -116,7 +116,8 @@ class Pipeline:
         return Pipeline(tuple(passes))
 
     def without(self, names: Iterable[str]) -> Pipeline:
-        skipped, own = set(names), {each.name: each for each in self.passes}
+        skipped = set(names)
+        own = {each.name: each for each in self.passes}
         for name in skipped:
             try:
                 if (own.get(name) or _named(name)).required:

@@ -63,7 +63,8 @@ def expression_of(trace: Trace, stage: Stage) -> Program:
 
 def rewritten(trace: Trace, start: Stage, steps: Iterable[Step]) -> list[Stage]:
     """A stage for each step, not yet part of `trace`."""
-    program, made = expression_of(trace, start), []
+    program = expression_of(trace, start)
+    made = []
     for number, step in enumerate(steps, 1):
         try:
             program = step.apply(program)

@@ -86,7 +86,8 @@ class Child:
             complaint = " ".join(line.strip() for line in self.stderr.splitlines()[:-1][:2])
             return InvalidError(f"LLVM's verifier rejects it: {complaint}")
         if code >= 0:
-            return CrashError(f"the worker exited with status {code}{said and ': '}{said}")
+            exited = f"the worker exited with status {code}"
+            return CrashError(f"{exited}: {said}" if said else exited)
         number = signal.Signals(-code)
         return CrashError(
             f"{number.name}: {_MEANINGS.get(number) or said or signal.strsignal(number)}"

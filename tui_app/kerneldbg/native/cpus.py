@@ -75,7 +75,9 @@ def _described(target: Target, child: Child) -> Target | None:
 def _vectors(triple: str, assembly: str) -> tuple[int, int]:
     """The bytes in a vector register, and how many of them there are."""
     if is_x86(triple):
-        return (64, 32) if "%zmm" in assembly else (32 if "%ymm" in assembly else 16, 16)
+        if "%zmm" in assembly:
+            return 64, 32
+        return (32, 16) if "%ymm" in assembly else (16, 16)
     if triple.startswith("riscv"):
         return max(map(int, re.findall(r"zvl(\d+)b", assembly)), default=32) // 8, 32
     # NEON and VSX. A GPU's thread has no vector registers, but loads 16 bytes at a time.

@@ -6,14 +6,12 @@ from collections import Counter
 from collections.abc import Mapping
 
 from kerneldbg.ir.module import Module
-from kerneldbg.native.protocol import Box
+from kerneldbg.native.protocol import Box, without_origins
 
 _NAME = r'@"[^"\n]*"|@[-\w$.]+|[!#]\d+'
 _DEFINITION = re.compile(
     rf"^define [^@\n]*({_NAME})(?s:.*?)^}}|^(?:attributes )?({_NAME}) = .*", re.M
 )
-# Which expression node an instruction came from has no bearing on what it computes.
-_DEBUG = re.compile(r",? !dbg !\d+")
 
 
 def fingerprints(
@@ -23,7 +21,7 @@ def fingerprints(
     if not module.program:
         # Only a launch that came from a formula is known to write nothing but its own tensor.
         return {}
-    text = _DEBUG.sub("", module.text)
+    text = without_origins(module.text)
     definitions = {each[1] or each[2]: each[0] for each in _DEFINITION.finditer(text)}
     buffers = {each.name: each for each in module.buffers}
     writers = Counter(module.place(launch.tensor)[0] for launch in module.launches)
@@ -31,17 +29,13 @@ def fingerprints(
     for launch, cut in zip(module.launches, boxes, strict=True):
         if launch.tensor not in buffers or writers[launch.tensor] > 1:
             continue
-        operands = [
-            (
-                "scratch"
-                if name == launch.tensor or buffers[name].role == "local"
-                else inputs.get(name, known.get(name)),
-                buffers[name].bytes,
-                offset,
-            )
-            for name, offset in map(module.place, launch.buffers)
-        ]
-        if f"@{launch.symbol}" in definitions and all(each[0] is not None for each in operands):
+        operands = []
+        for name, offset in map(module.place, launch.buffers):
+            scratch = name == launch.tensor or buffers[name].role == "local"
+            contents = "scratch" if scratch else inputs.get(name, known.get(name))
+            operands.append((contents, buffers[name].bytes, offset))
+        all_known = all(contents is not None for contents, _, _ in operands)
+        if all_known and f"@{launch.symbol}" in definitions:
             code = _code(f"@{launch.symbol}", definitions)
             description = repr((code, optimised, cut, operands))
             known[launch.tensor] = hashlib.sha256(description.encode()).digest()

@@ -2,18 +2,17 @@
 
 import itertools
 import mmap
-import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 
 import llvmlite.binding as llvm
 
 from kerneldbg.errors import InvalidError, NotRunnableError
+from kerneldbg.native.protocol import without_origins
 from kerneldbg.native.target import Target, host
 
 # Code, constants and data each start a page of their own.
 SECTION_PAGES = 3
-_LOCATED = re.compile(r",? !dbg !\d+")
 
 
 def parse(text: str, target: Target) -> llvm.ModuleRef:
@@ -64,7 +63,7 @@ class Linker:
 
     def link(self, text: str, symbols: Iterable[str], optimised: bool, quick: bool) -> Library:
         # Origins are for reading. Compiling them takes a fifth of the time, and much memory.
-        module = parse(_LOCATED.sub("", text), host())
+        module = parse(without_origins(text), host())
         if optimised:
             optimise(module, host())
         code = host().machine(quick).emit_object(module)

@@ -1,6 +1,7 @@
-"""What the debugger and its worker say to each other. The worker does without NumPy."""
+"""What the debugger and its worker say, and must agree on. The worker does without NumPy."""
 
 import mmap
+import re
 from dataclasses import dataclass
 
 ALIGNMENT = 64
@@ -15,6 +16,16 @@ def placement(size: int) -> tuple[int, int]:
     """The length of a buffer's mapping and its offset there, as near the guard page as it fits."""
     length = -(-max(size, 1) // mmap.PAGESIZE) * mmap.PAGESIZE
     return length, (length - size) // ALIGNMENT * ALIGNMENT
+
+
+def shared_flags(dense: bool) -> int:
+    """Where all of a file will be touched, one call maps its pages faster than faults would."""
+    return mmap.MAP_SHARED | (getattr(mmap, "MAP_POPULATE", 0) if dense else 0)
+
+
+def without_origins(text: str) -> str:
+    """LLVM IR that computes the same, with no debug locations."""
+    return re.sub(r",? !dbg !\d+", "", text)
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ import mmap
 import os
 
 from kerneldbg.errors import NotRunnableError
-from kerneldbg.native.protocol import placement
+from kerneldbg.native.protocol import placement, shared_flags
 
 GUARD = 1 << 21
 CANARY = 0xCB
@@ -29,28 +29,27 @@ class Region:
         reserved = ctypes.addressof(ctypes.c_char.from_buffer(self._reserved))
         _map(reserved, len(self._reserved), 0, private, -1)
         start = (reserved + 2 * GUARD) // GUARD * GUARD
-        flags = private if file < 0 else mmap.MAP_SHARED | getattr(mmap, "MAP_POPULATE", 0) * dense
-        _map(start, length, mmap.PROT_READ | mmap.PROT_WRITE * writable, flags, file)
+        protection = mmap.PROT_READ | mmap.PROT_WRITE if writable else mmap.PROT_READ
+        _map(start, length, protection, private if file < 0 else shared_flags(dense), file)
         if dense and file < 0:
             # Huge pages save most of the page faults. Not every system has them.
             with contextlib.suppress(AttributeError, OSError):
                 self._reserved.madvise(mmap.MADV_HUGEPAGE, start - reserved, length)
         self.address, self.size = start + offset, size
         end = self.address + size
-        self._slack = [(start, offset), (end, start + length - end)] if writable else []
+        slack = {"before the start": (start, offset), "past the end": (end, start + length - end)}
+        self._slack = slack if writable else {}
 
     def fill(self, byte: int) -> None:
         ctypes.memset(self.address, byte, self.size)
 
     def arm(self) -> None:
-        for address, size in self._slack:
+        for address, size in self._slack.values():
             ctypes.memset(address, CANARY, size)
 
     def overrun(self) -> str | None:
         """Which way a write went beyond the buffer since `arm`, if one did."""
-        for side, (address, size) in zip(
-            ("before the start", "past the end"), self._slack, strict=False
-        ):
+        for side, (address, size) in self._slack.items():
             if ctypes.string_at(address, size) != bytes([CANARY]) * size:
                 return side
         return None

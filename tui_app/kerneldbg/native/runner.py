@@ -4,7 +4,7 @@ import os
 import threading
 import time
 import weakref
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from multiprocessing.reduction import send_handle
 
@@ -83,34 +83,20 @@ class Runner:
         plan = plan or tasks.whole(module, self.resources.threads)
         child = self.start()
         calls = max((array.calls for array in arrays.values()), default=1)
-        new = {array.key: array for array in arrays.values() if array.key not in self._sent}
-        closed = [key for key, array in self._sent.items() if array() is None]
-        self._sent = {key: array for key, array in self._sent.items() if key not in closed}
-        self._sent |= {key: weakref.ref(array) for key, array in new.items()}
-        reported = bool(watcher) and not plan.partial
+        new, closed = self._file_changes(arrays.values())
         keys = {name: array.key for name, array in arrays.items()}
         prints = {}
-        if reuse and module.launches[1:] and not plan.partial and calls == repeat == 1:
+        if reuse and len(module.launches) > 1 and not plan.partial and calls == repeat == 1:
             inputs = {each.name: keys[each.name] for each in module.inputs}
             prints = fingerprints(module, optimised, plan.boxes, inputs)
         request = Request(
             module.text,
             optimised,
-            [
-                Memory(b.name, b.role, b.bytes, keys.get(b.name), prints.get(b.name))
-                for b in module.buffers
+            memories=[
+                Memory(each.name, each.role, each.bytes, keys.get(each.name), prints.get(each.name))
+                for each in module.buffers
             ],
-            [
-                Step(
-                    launch.symbol,
-                    launch.tensor,
-                    [*map(module.place, launch.buffers)],
-                    boxes,
-                    reported,
-                    launch.threads,
-                )
-                for launch, boxes in zip(module.launches, plan.boxes, strict=True)
-            ],
+            steps=list(_steps(module, plan, reported=bool(watcher) and not plan.partial)),
             threads=1 if plan.partial else self.resources.threads,
             calls=calls,
             repeat=repeat,
@@ -136,6 +122,17 @@ class Runner:
                 ) from None
             raise failure from None
 
+    def _file_changes(
+        self, arrays: Iterable[SharedArray]
+    ) -> tuple[dict[int, SharedArray], list[int]]:
+        """The arrays that the worker lacks, and the keys of those that it may now close."""
+        new = {array.key: array for array in arrays if array.key not in self._sent}
+        closed = [key for key, array in self._sent.items() if array() is None]
+        for key in closed:
+            del self._sent[key]
+        self._sent |= {key: weakref.ref(array) for key, array in new.items()}
+        return new, closed
+
     def _await(
         self,
         child: Child,
@@ -152,3 +149,9 @@ class Runner:
             watcher(launch, boxes[message.box], min(done, 1))
         assert isinstance(message, Timing)
         return message
+
+
+def _steps(module: Module, plan: tasks.Plan, reported: bool) -> Iterator[Step]:
+    for launch, boxes in zip(module.launches, plan.boxes, strict=True):
+        pointers = [module.place(name) for name in launch.buffers]
+        yield Step(launch.symbol, launch.tensor, pointers, boxes, reported, launch.threads)

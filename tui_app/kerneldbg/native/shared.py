@@ -13,8 +13,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kerneldbg.errors import NotRunnableError
-from kerneldbg.ir.numbers import Format
-from kerneldbg.native.protocol import placement
+from kerneldbg.ir.numbers import BF16, F16, Format
+from kerneldbg.native.protocol import placement, shared_flags
 
 Array = NDArray[Any]
 # The most that macOS grants.
@@ -26,6 +26,20 @@ def storage_dtype(element: Format) -> np.dtype[Any]:
     """How a format lies in memory and in `.npy`: a narrow float as an unsigned integer."""
     letter = {"float": "f", "signed": "i", "unsigned": "u", "bool": "b"}[element.kind]
     return np.dtype(f"{'u' if element.is_narrow else letter}{element.size}")
+
+
+def exact_dtype(element: Format) -> np.dtype[Any]:
+    """The dtype whose arithmetic is the format's own."""
+    if not element.is_narrow:
+        return storage_dtype(element)
+    if element == F16:
+        return np.dtype(np.float16)
+    # It takes long to import, and most kernels never need it.
+    import ml_dtypes
+
+    name = "bfloat16" if element == BF16 else f"float8_{element.name[2:].lower()}"
+    scalar: type[np.generic] = getattr(ml_dtypes, name)
+    return np.dtype(scalar)
 
 
 class SharedArray:
@@ -44,7 +58,7 @@ class SharedArray:
             self.file = _unlinked_file()
             weakref.finalize(self, os.close, self.file)
             os.ftruncate(self.file, length)
-            flags = mmap.MAP_SHARED | getattr(mmap, "MAP_POPULATE", 0) * dense
+            flags = shared_flags(dense)
             mapping = mmap.mmap(self.file, length, flags=flags)
         except OSError as error:
             raise NotRunnableError(f"cannot allocate {length:,} bytes: {error.strerror}") from None

@@ -1,7 +1,7 @@
 """The machines that we generate code for."""
 
 import functools
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import llvmlite.binding as llvm
 
@@ -45,10 +45,10 @@ def is_x86(triple: str) -> bool:
 @functools.cache
 def host() -> Target:
     triple, features = llvm.get_process_triple(), llvm.get_host_cpu_features()
+    target = Target(triple, llvm.get_host_cpu_name(), features.flatten())
     if not is_x86(triple):
-        vectors = 16, 32, True
-    elif features.get("avx512f"):
-        vectors = 64, 32, True
-    else:
-        vectors = 32 if features.get("avx") else 16, 16, bool(features.get("fma"))
-    return Target(triple, llvm.get_host_cpu_name(), features.flatten(), *vectors)
+        return replace(target, vector_registers=32, has_fma=True)
+    if features.get("avx512f"):
+        return replace(target, vector_bytes=64, vector_registers=32, has_fma=True)
+    vector_bytes = 32 if features.get("avx") else 16
+    return replace(target, vector_bytes=vector_bytes, has_fma=bool(features.get("fma")))

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from kerneldbg.ir.indexes import UNBOUNDED, interval, is_bounded, ranges_of, scoped
+from kerneldbg.ir.indexes import UNBOUNDED, ceil_div, interval, is_bounded, ranges_of, scoped
 from kerneldbg.ir.module import Launch, Module
 from kerneldbg.ir.nodes import Read
 from kerneldbg.ir.program import Compute, Tensor
@@ -44,15 +44,13 @@ def _cut(launch: Launch, threads: int) -> list[Box]:
     steps = list(launch.shape)
 
     def count() -> int:
-        return math.prod(
-            -(-extent // step) for extent, step in zip(launch.shape, steps, strict=True)
-        )
+        return math.prod(map(ceil_div, launch.shape, steps))
 
     for units, goal in ((launch.tile, wanted), (launch.grain, min(busy, threads))):
         for axis, unit in enumerate(units):
             if count() < goal:
                 parts = math.ceil(goal / count() / threads) * threads
-                steps[axis] = min(steps[axis], -(-steps[axis] // (parts * unit)) * unit)
+                steps[axis] = min(steps[axis], ceil_div(steps[axis], parts * unit) * unit)
     cuts = [
         [(low, min(low + step, extent)) for low in range(0, extent, step)]
         for extent, step in zip(launch.shape, steps, strict=True)
@@ -66,12 +64,12 @@ def needed(module: Module, wanted: Mapping[str, Array]) -> Plan:
     demand: defaultdict[str, list[Array]] = defaultdict(list)
     for name, boxes in wanted.items():
         demand[name].append(boxes)
-    chosen, seconds = [], 0.0
+    chosen = []
+    seconds = 0.0
     for launch in reversed(module.launches):
         boxes, share = _aligned(launch, _lengthened(launch, demand[launch.tensor]))
-        seconds += max(
-            launch.seconds * share, launch.least_seconds * len(boxes)
-        ) + CALL_SECONDS * len(boxes)
+        work = max(launch.seconds * share, launch.least_seconds * len(boxes))
+        seconds += work + CALL_SECONDS * len(boxes)
         flat = (boxes + np.array([0, 1])).reshape(len(boxes), 2 * len(launch.shape))
         chosen.append([tuple(box) for box in flat.tolist()])
         for name, read in _boxes_read(module.program[launch.tensor], boxes):

@@ -13,6 +13,7 @@ from multiprocessing.reduction import recv_handle
 
 from kerneldbg.caches import release_freed, remembering
 from kerneldbg.errors import CrashError, KerneldbgError, NotRunnableError
+from kerneldbg.limits import STACK_BYTES
 from kerneldbg.native.child import connect_to_parent
 from kerneldbg.native.jit import Linker
 from kerneldbg.native.protocol import POISON, Memory, Progress, Request, Step, Timing
@@ -21,8 +22,9 @@ from kerneldbg.native.store import Kept, Store
 
 # Beyond this a new temporary starts as zeros, which come free, unless its code is under suspicion.
 POISONED_BYTES = 16 << 20
-STACK_BYTES = 256 << 20
-LIBRARY_BYTES, LONG_TEXT = 4 << 20, 100_000
+LIBRARY_BYTES = 4 << 20
+# Compiling this many characters leaves enough freed memory to be worth handing back.
+LONG_TEXT = 100_000
 
 Regions = dict[str, Region]
 
@@ -79,19 +81,19 @@ class Worker:
             region.arm()
         functions = [_function(library.addresses[step.symbol], step) for step in request.steps]
 
-        best = math.inf
         seconds = {name: kept.seconds for name, kept in recalled.items()}
+        best = math.inf
         with ThreadPoolExecutor(request.threads) as pool:
             for _ in range(request.repeat):
                 started = time.perf_counter()
                 if request.calls > 1:
                     pool.submit(self._run_calls, request, functions, threads[0]).result()
                 else:
-                    for number, step in enumerate(request.steps):
-                        if step.tensor not in recalled:
-                            seconds[step.tensor] = self._run_step(
-                                pool, number, step, functions[number], threads
-                            )
+                    seconds |= {
+                        step.tensor: self._run_step(pool, number, step, functions[number], threads)
+                        for number, step in enumerate(request.steps)
+                        if step.tensor not in recalled
+                    }
                 best = min(best, time.perf_counter() - started)
         for region, name in watched.items():
             if side := region.overrun():

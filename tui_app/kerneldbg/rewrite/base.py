@@ -8,10 +8,10 @@ from typing import Self
 
 from kerneldbg.errors import InputError, InvalidError
 from kerneldbg.ir.admission import admit_axes
-from kerneldbg.ir.bounds import check_bounds
-from kerneldbg.ir.indexes import Ranges, interval, ranges_of, simplify
+from kerneldbg.ir.bounds import check_bounds, padding_reached
+from kerneldbg.ir.indexes import Ranges, ranges_of, simplify
 from kerneldbg.ir.names import Names
-from kerneldbg.ir.nodes import Axis, Node, Op, Read, Reduce, substitute, walk
+from kerneldbg.ir.nodes import Axis, Node, Op, Read, Reduce, reduced_axes, substitute
 from kerneldbg.ir.program import Compute, Program, Tensor
 from kerneldbg.ir.steps import Step
 
@@ -81,8 +81,7 @@ def axis_named(axes: Sequence[Axis], name: str, kind: str = "variable") -> Axis:
 
 
 def axis_names(tensor: Compute) -> Names:
-    inner = (axis for node in walk(tensor.body) if isinstance(node, Reduce) for axis in node.axes)
-    return Names(axis.name for axis in (*tensor.axes, *inner))
+    return Names(axis.name for axis in (*tensor.axes, *reduced_axes(tensor.body)))
 
 
 def factors(term: Node) -> list[Read]:
@@ -100,23 +99,17 @@ def map_reads(node: Node, ranges: Ranges, change: Callable[[Read, Ranges], Node]
     return node.with_children(tuple(map_reads(child, ranges, change) for child in node.children))
 
 
+def with_reads_changed(tensor: Compute, change: Callable[[Read, Ranges], Node]) -> Compute:
+    return replace(tensor, body=map_reads(tensor.body, ranges_of(tensor.axes), change))
+
+
 def tidied(read: Read, ranges: Ranges) -> Read:
     return replace(read, indexes=tuple(simplify(each, ranges) for each in read.indexes))
 
 
 def padded_to_fit(read: Read, source: Tensor, ranges: Ranges) -> Read:
     """With just the padding that it reaches. Only for a read that is meant to give zero there."""
-    spans = zip(
-        (interval(simplify(each, ranges), ranges) for each in read.indexes),
-        source.axes,
-        strict=True,
-    )
-    return replace(
-        read,
-        padding=tuple(
-            int(max(0, axis.start - low, high + 1 - axis.stop)) for (low, high), axis in spans
-        ),
-    )
+    return replace(read, padding=padding_reached(read.indexes, source.axes, ranges))
 
 
 def formula(
@@ -131,11 +124,9 @@ def formula(
 
 def replaced(program: Program, old: Tensor, *new: Tensor) -> Program:
     """The last of `new` takes the name and the place of `old`, and the others come before it."""
-    tensors = (
-        each
-        for tensor in program.tensors
-        for each in (new if tensor.name == old.name else (tensor,))
-    )
+    tensors = list(program.tensors)
+    place = program.names.index(old.name)
+    tensors[place : place + 1] = new
     return replace(program, tensors=tuple(tensors))
 
 

@@ -27,7 +27,8 @@ class GuideLayout(Rule):
     kernel: str = "matmul"
 
     def rewrite(self, program: Program, tensor: Compute) -> Program:
-        found, names = arrange(tensor, self.kernel), Names(program.names)
+        found = arrange(tensor, self.kernel)
+        names = Names(program.names)
         pattern, groups = found.pattern, found.groups
         fused = {
             letter: Axis(letter, 0, math.prod(a.extent for a in group))
@@ -36,10 +37,7 @@ class GuideLayout(Rule):
         require(all(axis.extent for axis in fused.values()), f"{tensor.name} has an empty range")
         values: dict[str, Node] = {}
         for letter, group in groups.items():
-            places = unflatten(fused[letter].var, tuple(axis.extent for axis in group))
-            values |= {
-                axis.name: place + axis.start for axis, place in zip(group, places, strict=True)
-            }
+            values |= _unfused(fused[letter], group)
         summed = tuple(fused[letter] for letter in pattern.letters if letter not in pattern.output)
         axes = tuple(fused[letter] for letter in found.used(pattern.output))
 
@@ -52,28 +50,13 @@ class GuideLayout(Rule):
             else:
                 copies.append(copy)
             reads.append(base.padded_to_fit(read, copy, ranges_of([*axes, *summed])))
-        product = base.term_of(tensor)
-        ordered = (
-            product.children
-            if found.operands[0] in (product.children[0], *product.children[0].children)
-            else product.children[::-1]
-        )
         factors = tuple(
             new if isinstance(old, Read) else old.with_children((new,))
-            for old, new in zip(ordered, reads, strict=True)
+            for old, new in zip(found.product.children, reads, strict=True)
         )
-        inner = Compute(
-            names.numbered("S"),
-            tensor.type,
-            axes,
-            Reduce(tensor.type, "sum", summed, product.with_children(factors)),
-        )
-        where = [
-            flatten(
-                [a.var - a.start for a in groups[axis.name]], [a.extent for a in groups[axis.name]]
-            )
-            for axis in axes
-        ]
+        total = Reduce(tensor.type, "sum", summed, found.product.with_children(factors))
+        inner = Compute(names.numbered("S"), tensor.type, axes, total)
+        where = [_position(groups[axis.name]) for axis in axes]
         in_order = [groups[axis.name] for axis in axes] == [[axis] for axis in tensor.axes]
         require(copies or not in_order, f"{tensor.name} is already laid out as a {pattern.routine}")
         return base.wrapped(program, tensor, inner, where, *copies)
@@ -81,6 +64,17 @@ class GuideLayout(Rule):
     @classmethod
     def candidates(cls, program: Program, tensor: Compute) -> Iterator[Self]:
         yield from (cls(tensor.name, kernel) for kernel in KERNELS)
+
+
+def _position(group: list[Axis]) -> Node:
+    """The value of the variable that fuses `group`."""
+    return flatten([axis.var - axis.start for axis in group], [axis.extent for axis in group])
+
+
+def _unfused(fused: Axis, group: list[Axis]) -> dict[str, Node]:
+    """The value of each variable of `group`, in terms of the one that fuses them."""
+    places = unflatten(fused.var, tuple(axis.extent for axis in group))
+    return {axis.name: place + axis.start for axis, place in zip(group, places, strict=True)}
 
 
 def _operand(
@@ -93,27 +87,27 @@ def _operand(
 ) -> tuple[Compute, Read]:
     """A copy with an axis for each of the pattern's, and the kernel's read of it."""
     read = found.operands[side]
-    source, gather, axes, indexes = program[read.tensor], list(read.indexes), [], list[Node]()
+    source = program[read.tensor]
+    gather = list(read.indexes)
+    axes: list[Axis] = []
+    indexes: list[Node] = []
     for dim in found.used(found.pattern.operands[side]):
         if len(dim) == 1:
             axes.append(fused[dim])
             indexes.append(fused[dim].var)
             continue
         # A window keeps the operand's own axis, and with it the padding at its ends.
-        number, starts = found.windows[dim], sum(found.groups[letter][0].start for letter in dim)
+        number = found.windows[dim]
         own = source.axes[number]
-        axes.append(Axis(f"#{dim}", 0, own.extent))
+        axes.append(Axis(dim, 0, own.extent))
+        starts = sum(found.groups[letter][0].start for letter in dim)
         shift = Linear.of(gather[number]).constant + starts - own.start
-        gather[number] = axes[-1].var + own.start
         indexes.append(Linear({fused[letter].var: 1 for letter in dim}, shift).node())
-    windows = {axis.name: replace(axis, name=axis.name[1:]) for axis in axes if axis.name[0] == "#"}
-    axes = [windows.get(axis.name, axis) for axis in axes]
-    copy = base.formula(
-        name,
-        axes,
-        replace(read, indexes=tuple(gather)),
-        values | {k: a.var for k, a in windows.items()},
-    )
+        # Marked, since one of the formula's own variables may be called `dim` too.
+        marked = replace(axes[-1].var, name=f"#{dim}")
+        gather[number] = marked + own.start
+        values = values | {marked.name: axes[-1].var}
+    copy = base.formula(name, axes, replace(read, indexes=tuple(gather)), values)
     assert isinstance(copy.body, Read)
     body = base.padded_to_fit(copy.body, source, ranges_of(axes))
     return replace(copy, body=body, routine=Routine("ElementWise")), copy[indexes]

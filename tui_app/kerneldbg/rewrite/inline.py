@@ -2,9 +2,10 @@
 
 from dataclasses import replace
 
-from kerneldbg.ir.indexes import Linear, Ranges, interval, ranges_of, simplify
-from kerneldbg.ir.nodes import Node, Read, Reduce, substitute, walk
+from kerneldbg.ir.indexes import Linear, Ranges, interval, simplify
+from kerneldbg.ir.nodes import Axis, Read, substitute, walk
 from kerneldbg.ir.program import Compute, Program, Tensor
+from kerneldbg.rewrite.base import with_reads_changed
 
 # Substituting along a chain of reshapes can double an index at each step.
 LARGEST_INDEX = 120
@@ -17,16 +18,12 @@ def reindexes(tensor: Tensor) -> bool:
 def inline_reads(reader: Compute, program: Program, names: set[str]) -> Compute:
     """`reader`, reading through the tensors in `names` wherever that keeps its value."""
 
-    def visit(node: Node, ranges: Ranges) -> Node:
-        if isinstance(node, Read):
-            while node.tensor in names and (merged := read_through(node, program, ranges)):
-                node = merged
-            return node
-        if isinstance(node, Reduce):
-            ranges = {**ranges, **ranges_of(node.axes)}
-        return node.with_children(tuple(visit(child, ranges) for child in node.children))
+    def merged(read: Read, ranges: Ranges) -> Read:
+        while read.tensor in names and (further := read_through(read, program, ranges)):
+            read = further
+        return read
 
-    return replace(reader, body=visit(reader.body, ranges_of(reader.axes)))
+    return with_reads_changed(reader, merged)
 
 
 def read_through(read: Read, program: Program, ranges: Ranges) -> Read | None:
@@ -40,18 +37,9 @@ def read_through(read: Read, program: Program, ranges: Ranges) -> Read | None:
         low, high = interval(simplify(index, ranges), ranges)
         if not margin or (axis.start <= low and high < axis.stop):
             continue
-        # The margin can move if leaving this axis means leaving one of the source's.
-        for number, (target, each) in enumerate(zip(source.axes, inner.indexes, strict=True)):
-            form = Linear.of(each)
-            covers = (
-                axis.start + form.constant <= target.start
-                and axis.stop + form.constant >= target.stop
-            )
-            if form.strides == {axis.var: 1} and covers and _alone(axis.var, inner):
-                margins[number] += margin
-                break
-        else:
+        if (number := _axis_left_with(axis, inner, source)) is None:
             return None
+        margins[number] += margin
     values = {axis.name: index for axis, index in zip(middle.axes, read.indexes, strict=True)}
     indexes = tuple(simplify(substitute(each, values), ranges) for each in inner.indexes)
     if sum(1 for each in indexes for _ in walk(each)) > LARGEST_INDEX:
@@ -59,5 +47,13 @@ def read_through(read: Read, program: Program, ranges: Ranges) -> Read | None:
     return replace(read, tensor=inner.tensor, indexes=indexes, padding=tuple(margins))
 
 
-def _alone(variable: Node, read: Read) -> bool:
-    return sum(node == variable for node in walk(read)) == 1
+def _axis_left_with(axis: Axis, read: Read, source: Tensor) -> int | None:
+    """An axis of `source` that `read` is sure to leave whenever its reader leaves `axis`."""
+    if sum(node == axis.var for node in walk(read)) != 1:
+        return None
+    for number, (target, index) in enumerate(zip(source.axes, read.indexes, strict=True)):
+        form = Linear.of(index)
+        start, stop = axis.start + form.constant, axis.stop + form.constant
+        if form.strides == {axis.var: 1} and start <= target.start and stop >= target.stop:
+            return number
+    return None

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Self
 
-from kerneldbg.ir.indexes import Linear, Ranges, linear, ranges_of
+from kerneldbg.ir.indexes import Linear, Ranges, linear
 from kerneldbg.ir.names import Names
 from kerneldbg.ir.nodes import Node, Read, reads
 from kerneldbg.ir.program import Compute, Layout, Program, Routine, Tensor, axes_of
@@ -31,7 +31,8 @@ class TransformLayout(Rule):
             self.operand in tensor.operands,
             f"{tensor.name} reads {', '.join(tensor.operands)}, not {self.operand!r}",
         )
-        source, axis, factor = program[self.operand], self.axis, self.factor
+        source = program[self.operand]
+        axis, factor = self.axis, self.factor
         require(axis < len(source.axes), f"{source.name} has {len(source.axes)} axes")
         require(
             not any(each.start for each in source.axes),
@@ -69,8 +70,8 @@ class TransformLayout(Rule):
             )
             return base.padded_to_fit(regrouped[indexes], regrouped, ranges)
 
-        body = base.map_reads(tensor.body, ranges_of(tensor.axes), reading_regrouped)
-        return base.replaced(program, tensor, regrouped, replace(tensor, body=body, routine=None))
+        reader = base.with_reads_changed(tensor, reading_regrouped)
+        return base.replaced(program, tensor, regrouped, replace(reader, routine=None))
 
     def _with_block_axis(self, name: str, source: Tensor) -> Compute:
         shape, at = source.shape, self.axis

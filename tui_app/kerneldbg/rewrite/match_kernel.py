@@ -4,10 +4,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Self
 
-from kerneldbg.ir.indexes import Linear, linear
-from kerneldbg.ir.nodes import Read
+from kerneldbg.ir.indexes import Linear, Ranges, linear
+from kerneldbg.ir.nodes import Axis, Node, Read
 from kerneldbg.ir.notation import spell
-from kerneldbg.ir.program import Compute, Program, Routine
+from kerneldbg.ir.program import Compute, Program, Routine, Tensor
 from kerneldbg.rewrite import base
 from kerneldbg.rewrite.base import Rule, require
 from kerneldbg.rewrite.kernels import KERNELS, Arrangement, arrange
@@ -15,6 +15,7 @@ from kerneldbg.rewrite.kernels import KERNELS, Arrangement, arrange
 ELEMENTWISE = "elementwise"
 # A formula is bound by memory if it has at most this many terms for each element that it touches.
 CHEAP = 3
+_HINT = "; guide-layout makes it so"
 
 
 @dataclass(frozen=True)
@@ -41,11 +42,8 @@ class MatchKernel(Rule):
             )
             return base.replaced(program, tensor, replace(tensor, routine=Routine("ElementWise")))
         found = arrange(tensor, self.kernel)
-        term = base.term_of(tensor)
         routine = Routine(found.pattern.routine, _arguments(found, tensor, program))
-        body = tensor.body
-        if found.operands[0] not in (term.children[0], *term.children[0].children):
-            body = body.with_children((term.with_children(term.children[::-1]),))
+        body = tensor.body.with_children((found.product,))
         return base.replaced(program, tensor, replace(tensor, body=body, routine=routine))
 
     @classmethod
@@ -54,58 +52,73 @@ class MatchKernel(Rule):
 
 
 def _arguments(found: Arrangement, tensor: Compute, program: Program) -> tuple[int, ...]:
-    pattern, hint = found.pattern, "; guide-layout makes it so"
-    letters = found.used("".join(pattern.letters))
-    single = all(
-        len(found.groups[each]) == 1 and not found.groups[each][0].start for each in letters
-    )
-    require(
-        single,
-        f"a {pattern.routine} has one variable from 0 for each of {', '.join(letters)}{hint}",
-    )
-    axis = {letter: found.groups[letter][0] for letter in letters}
-    require(
-        tuple(axis[each] for each in found.used(pattern.output)) == tensor.axes,
-        f"its axes are not in the order {pattern.output}{hint}",
-    )
-
-    def fits(read: Read, dims: list[str]) -> bool:
-        source, ranges = program[read.tensor], base.all_ranges(tensor)
-        if len(dims) != len(read.indexes) or any(each.start for each in source.axes):
-            return False
-        return all(
-            Linear.of(index).strides == {axis[letter].var: 1 for letter in dim}
-            if len(dim) == 2
-            else linear(index, ranges) == linear(axis[dim].var, ranges)
-            and extent == axis[dim].extent
-            for index, dim, extent in zip(read.indexes, dims, source.shape, strict=True)
-        )
-
-    swapped = []
+    """The routine's `args`, in EinNet's order."""
+    pattern = found.pattern
+    axes = _axis_of_each_letter(found, tensor)
+    ranges = base.all_ranges(tensor)
+    transposed = []
     for read, dims in zip(found.operands, map(found.used, pattern.operands), strict=True):
-        swapped.append(pattern.routine == "Matmul" and not fits(read, dims))
+        source = program[read.tensor]
+        flipped = pattern.routine == "Matmul" and not _fits(read, source, dims, axes, ranges)
+        order = [*dims[:-2], dims[-1], dims[-2]] if flipped else dims
         require(
-            fits(read, [*dims[:-2], *dims[:-3:-1]] if swapped[-1] else dims),
-            f"{spell(read)} is not laid out as [{', '.join(dims)}]{hint}",
+            _fits(read, source, order, axes, ranges),
+            f"{spell(read)} is not laid out as [{', '.join(dims)}]{_HINT}",
         )
-    size = {"b": 1} | {letter: each.extent for letter, each in axis.items()}
+        transposed.append(flipped)
+    size = {"b": 1} | {letter: axis.extent for letter, axis in axes.items()}
     if pattern.routine == "Matmul":
-        return size["b"], size["m"], size["n"], size["k"], int(swapped[0]), int(not swapped[1])
-
-    margins = []
-    for side, window in pattern.windows:
-        outer, inner = window[0], window[1]
-        read, number = found.operands[side], found.windows[window]
-        margin, length = (
-            -Linear.of(read.indexes[number]).constant,
-            program[read.tensor].shape[number],
-        )
-        centred = margin >= 0 and size[outer] == length + 2 * margin - size[inner] + 1
-        require(
-            centred and (pattern.routine == "Conv" or size[outer] == length),
-            f"the window {spell(read.indexes[number])} is not centred",
-        )
-        margins.append(margin)
+        # The pattern has its right operand as [n, k], which the library calls transposed.
+        left, right = transposed
+        return size["b"], size["m"], size["n"], size["k"], int(left), int(not right)
+    margins = [_margin(found, side, window, size, program) for side, window in pattern.windows]
     if pattern.routine == "Conv":
         return *margins, 1, 1, 1, 1
     return size["b"], size["m"], margins[0], size["k" if pattern.routine == "G2bmm" else "n"], 1
+
+
+def _axis_of_each_letter(found: Arrangement, tensor: Compute) -> dict[str, Axis]:
+    pattern = found.pattern
+    groups = {letter: found.groups[letter] for letter in found.used("".join(pattern.letters))}
+    require(
+        all(len(group) == 1 and not group[0].start for group in groups.values()),
+        f"a {pattern.routine} has one variable from 0 for each of {', '.join(groups)}{_HINT}",
+    )
+    axes = {letter: group[0] for letter, group in groups.items()}
+    require(
+        tuple(axes[letter] for letter in found.used(pattern.output)) == tensor.axes,
+        f"its axes are not in the order {pattern.output}{_HINT}",
+    )
+    return axes
+
+
+def _fits(
+    read: Read, source: Tensor, dims: list[str], axes: dict[str, Axis], ranges: Ranges
+) -> bool:
+    """Whether `read` takes the whole of `source`, with its indexes in the order of `dims`."""
+    if len(dims) != len(read.indexes) or any(axis.start for axis in source.axes):
+        return False
+
+    def index_fits(index: Node, dim: str, extent: int) -> bool:
+        if len(dim) == 2:
+            return Linear.of(index).strides == {axes[letter].var: 1 for letter in dim}
+        return linear(index, ranges) == linear(axes[dim].var, ranges) and extent == axes[dim].extent
+
+    return all(map(index_fits, read.indexes, dims, source.shape))
+
+
+def _margin(
+    found: Arrangement, side: int, window: str, size: dict[str, int], program: Program
+) -> int:
+    """How far a window reaches beyond its operand, which must be the same at both ends."""
+    read, number = found.operands[side], found.windows[window]
+    index = read.indexes[number]
+    length = program[read.tensor].shape[number]
+    positions, width = (size[letter] for letter in window)
+    margin = -Linear.of(index).constant
+    centred = margin >= 0 and positions == length + 2 * margin - width + 1
+    require(
+        centred and (found.pattern.routine == "Conv" or positions == length),
+        f"the window {spell(index)} is not centred",
+    )
+    return margin

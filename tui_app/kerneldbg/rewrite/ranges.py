@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Self
 
-from kerneldbg.ir.indexes import Linear, Ranges, interval, ranges_of
+from kerneldbg.ir.indexes import Linear, Ranges, ceil_div, interval, ranges_of
 from kerneldbg.ir.nodes import Axis, Node, Read, Reduce, variables
-from kerneldbg.ir.program import Compute, Program, Tensor
+from kerneldbg.ir.program import Compute, Program
 from kerneldbg.rewrite import base
 from kerneldbg.rewrite.base import Rule, require
 
@@ -45,26 +45,20 @@ class TightenRanges(Rule):
         require(axes != tensor.axes, "no loop variable has values at which a factor is all padding")
         require(all(axis.extent > 0 for axis in axes), f"{tensor.name} is zero everywhere")
         tight = base.formula(tensor.name, axes, _refitted(tensor.body, axes, program))
-        readers = [each for each in program.definitions if tensor.name in each.operands]
+        readers = program.readers(tensor.name)
         if tensor.name in program.outputs or not all(isinstance(each, Compute) for each in readers):
-            return base.wrapped(
-                program,
-                tensor,
-                replace(tight, name=base.stage_name(program)),
-                (a.var for a in tensor.axes),
-            )
+            inner = replace(tight, name=base.stage_name(program))
+            return base.wrapped(program, tensor, inner, tensor.element.indexes)
 
         def widened(read: Read, ranges: Ranges) -> Read:
             return base.padded_to_fit(read, tight, ranges) if read.tensor == tensor.name else read
 
-        def reading_tight(each: Tensor) -> Tensor:
-            if not (isinstance(each, Compute) and each in readers):
+        def reading_tight(each: Compute) -> Compute:
+            if each not in readers:
                 return each
-            return replace(
-                each, body=base.map_reads(each.body, ranges_of(each.axes), widened), routine=None
-            )
+            return replace(base.with_reads_changed(each, widened), routine=None)
 
-        return base.replaced(program.map(reading_tight), tensor, tight)
+        return base.replaced(program.map_computes(reading_tight), tensor, tight)
 
 
 def _reaching(axis: Axis, index: Linear, bounds: Axis, ranges: Ranges) -> Axis:
@@ -73,8 +67,10 @@ def _reaching(axis: Axis, index: Linear, bounds: Axis, ranges: Ranges) -> Axis:
         return axis
     low, high = (index + Linear({axis.var: -stride})).interval(ranges)
     least, most = bounds.start - high, bounds.stop - 1 - low
-    least, most = (least, most) if stride > 0 else (most, least)
-    return Axis(axis.name, max(axis.start, -(-least // stride)), min(axis.stop, most // stride + 1))
+    if stride < 0:
+        least, most = most, least
+    start, stop = ceil_div(least, stride), most // stride + 1
+    return Axis(axis.name, max(axis.start, start), min(axis.stop, stop))
 
 
 @dataclass(frozen=True)
@@ -94,11 +90,10 @@ class ExtendRange(Rule):
         require(self.stop > axis.stop, f"{axis.name} already runs to {axis.stop}")
         added = {**base.all_ranges(tensor), axis.name: (axis.stop, self.stop - 1)}
         outside = (
-            high < bounds.start or low >= bounds.stop
+            _lies_outside(index, bounds, added)
             for read in zeroing
             for index, bounds in zip(read.indexes, program[read.tensor].axes, strict=True)
             if axis.name in variables(index)
-            for low, high in [interval(index, added)]
         )
         require(
             any(outside), f"no factor is zero for all of {axis.name} = {axis.stop}..{self.stop - 1}"
@@ -118,3 +113,8 @@ class ExtendRange(Rule):
         """An odd extent gains a factor by it."""
         odd = (axis for axis in base.summed_axes(tensor) if axis.extent % 2 and axis.extent > 1)
         yield from (cls(tensor.name, axis.name, axis.stop + 1) for axis in odd)
+
+
+def _lies_outside(index: Node, bounds: Axis, ranges: Ranges) -> bool:
+    low, high = interval(index, ranges)
+    return bool(high < bounds.start or low >= bounds.stop)

@@ -46,8 +46,9 @@ def parse_rules(text: str) -> list[Rule]:
 def attempts(program: Program, name: str) -> Iterator[tuple[Rule, Program | RefusedError]]:
     """Each rule with each of its likely options, and what it makes of the tensor `name`."""
     tensor = program[name]
-    for kind in RULES.values() if isinstance(tensor, Compute) else ():
-        assert isinstance(tensor, Compute)
+    if not isinstance(tensor, Compute):
+        return
+    for kind in RULES.values():
         for rule in kind.candidates(program, tensor):
             try:
                 yield rule, rule.apply(program)

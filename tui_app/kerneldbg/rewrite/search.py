@@ -6,50 +6,54 @@ import itertools
 from collections.abc import Iterator
 from dataclasses import replace
 
-from kerneldbg.errors import InputError, KerneldbgError
+from kerneldbg.errors import KerneldbgError
 from kerneldbg.ir.indexes import Linear
-from kerneldbg.ir.nodes import Axis, Node, Read, Reduce, Var, transform, variables
+from kerneldbg.ir.nodes import Node, Read, transform, variables
 from kerneldbg.ir.program import Compute, Program
 from kerneldbg.rewrite import base
 from kerneldbg.rewrite.base import RefusedError, Rule
 from kerneldbg.rewrite.guide_layout import GuideLayout
 from kerneldbg.rewrite.inline import reindexes
-from kerneldbg.rewrite.kernels import KERNELS, operands_of, overlaps
+from kerneldbg.rewrite.kernels import KERNELS, operands_of, pattern_named, sliding_windows
 from kerneldbg.rewrite.match_kernel import ELEMENTWISE, MatchKernel
 from kerneldbg.rewrite.ranges import TightenRanges
 from kerneldbg.rewrite.rules import attempts
 from kerneldbg.rewrite.stages import MergeStage
 
-MOST_STATES, MOST_STEPS = 400, 8
+MOST_STATES = 400
+MOST_STEPS = 8
 
 Steps = list[tuple[Rule, Program]]
 
 
 def derive(program: Program, kernel: str) -> Steps:
     """Tries first the states whose sliding windows are most like the kernel's."""
-    if kernel not in KERNELS:
-        raise InputError(f"no kernel {kernel!r}; there are {', '.join(KERNELS)}")
-    order, seen = itertools.count(), {canonical(program)}
+    pattern = pattern_named(kernel)
+    seen = {canonical(program)}
+    order = itertools.count()
     frontier: list[tuple[int, int, int, Steps]] = [(0, 0, next(order), [])]
     while frontier and len(seen) <= MOST_STATES:
         steps = heapq.heappop(frontier)[-1]
         state = steps[-1][1] if steps else program
         if ending := _ending(state, kernel):
             return steps + ending
-        for rule, result in attempts(state, _main(state).name) if len(steps) < MOST_STEPS else ():
-            if (
-                isinstance(result, Program)
-                and not isinstance(rule, GuideLayout | MatchKernel | MergeStage)
-                and (key := canonical(result)) not in seen
-            ):
+        if len(steps) >= MOST_STEPS:
+            continue
+        for rule, result in _moves(state):
+            if (key := canonical(result)) not in seen:
                 seen.add(key)
-                rank = len(steps) + 2 * _distance(_main(result), kernel)
-                heapq.heappush(
-                    frontier, (rank, _main(result).size, next(order), [*steps, (rule, result)])
-                )
-    raise KerneldbgError(
-        f"no way to a {KERNELS[kernel].routine} was found among {len(seen)} states"
-    )
+                main = _main(result)
+                rank = len(steps) + 2 * _distance(main, kernel)
+                heapq.heappush(frontier, (rank, main.size, next(order), [*steps, (rule, result)]))
+    raise KerneldbgError(f"no way to a {pattern.routine} was found among {len(seen)} states")
+
+
+def _moves(program: Program) -> Iterator[tuple[Rule, Program]]:
+    """The rules that apply to the main formula, but for those that only an ending uses."""
+    for rule, result in attempts(program, _main(program).name):
+        ends = isinstance(rule, GuideLayout | MatchKernel | MergeStage)
+        if isinstance(result, Program) and not ends:
+            yield rule, result
 
 
 def _main(program: Program) -> Compute:
@@ -66,19 +70,15 @@ def _main(program: Program) -> Compute:
 
 def _distance(tensor: Compute, kernel: str) -> int:
     """A window that is not wanted must leave its sum first. One that is must be plain."""
-    ranges, summed = base.all_ranges(tensor), {axis.name for axis in base.summed_axes(tensor)}
-    windows = [
-        each for read in operands_of(tensor) for each in read.indexes if overlaps(each, ranges)
-    ]
-    wanted = len(KERNELS[kernel].windows)
-    if len(windows) != wanted:
-        return 2 * abs(len(windows) - wanted) + sum(
-            bool(variables(each) & summed) for each in windows
-        )
+    windows = sliding_windows(tensor, operands_of(tensor)).values()
+    if surplus := abs(len(windows) - len(KERNELS[kernel].windows)):
+        summed = {axis.name for axis in base.summed_axes(tensor)}
+        in_a_sum = [each for each in windows if variables(each) & summed]
+        return 2 * surplus + len(in_a_sum)
     strides = [list(Linear.of(each).strides.values()) for each in windows]
-    return sum(each != [1, 1] for each in strides) + sum(
-        len({*each}) == len(each) for each in strides
-    )
+    not_plain = [each for each in strides if each != [1, 1]]
+    no_two_equal = [each for each in strides if len(set(each)) == len(each)]
+    return len(not_plain) + len(no_two_equal)
 
 
 def _ending(program: Program, kernel: str) -> Steps:
@@ -122,16 +122,8 @@ def canonical(program: Program) -> tuple[object, ...]:
 def _nameless(tensor: Compute, tensors: dict[str, str]) -> tuple[object, ...]:
     names: dict[str, str] = {}
 
-    def renamed(axes: tuple[Axis, ...]) -> tuple[Axis, ...]:
-        return tuple(
-            replace(axis, name=names.setdefault(axis.name, str(len(names)))) for axis in axes
-        )
+    def renumbered(node: Node) -> Node:
+        return replace(node, tensor=tensors[node.tensor]) if isinstance(node, Read) else node
 
-    def rename(node: Node) -> Node:
-        if isinstance(node, Var):
-            return replace(node, name=names.setdefault(node.name, str(len(names))))
-        if isinstance(node, Read):
-            return replace(node, tensor=tensors[node.tensor])
-        return replace(node, axes=renamed(node.axes)) if isinstance(node, Reduce) else node
-
-    return renamed(tensor.axes), transform(tensor.body, rename), tensor.routine
+    tensor = tensor.with_variables_renamed(lambda name: names.setdefault(name, str(len(names))))
+    return tensor.axes, transform(tensor.body, renumbered), tensor.routine

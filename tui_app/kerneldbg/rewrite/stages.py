@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Self
 
-from kerneldbg.ir.indexes import Ranges, ranges_of
-from kerneldbg.ir.nodes import Node, Read, Reduce, substitute, transform, walk
+from kerneldbg.ir.indexes import Ranges
+from kerneldbg.ir.nodes import Node, Read, Reduce, reduced_axes, substitute, transform
 from kerneldbg.ir.program import Compute, Program, Tensor
 from kerneldbg.rewrite import base
 from kerneldbg.rewrite.base import Rule, require
@@ -33,14 +33,13 @@ class SplitStage(Rule):
             base.axis_named(body.axes, name, "summed variable")
             for name in self.variables.split("+")
         }
-        outer, inner = (
-            tuple(axis for axis in body.axes if (axis in named) == out) for out in (True, False)
-        )
+        outer = tuple(axis for axis in body.axes if axis in named)
+        inner = tuple(axis for axis in body.axes if axis not in named)
         require(inner, "at least one summed variable must stay inside")
         partial = base.formula(
             base.stage_name(program), (*tensor.axes, *outer), replace(body, axes=inner)
         )
-        total = replace(body, axes=outer, body=partial[(axis.var for axis in partial.axes)])
+        total = replace(body, axes=outer, body=partial.element)
         return base.replaced(
             program, tensor, partial, base.formula(tensor.name, tensor.axes, total)
         )
@@ -64,7 +63,7 @@ class MergeStage(Rule):
     name = "merge-stage"
 
     def rewrite(self, program: Program, tensor: Compute) -> Program:
-        readers = [each for each in program.definitions if tensor.name in each.operands]
+        readers = program.readers(tensor.name)
         require(readers, f"no formula reads {tensor.name}")
 
         def merged(reader: Tensor) -> Tensor:
@@ -86,13 +85,8 @@ def _inlined(reader: Compute, tensor: Compute) -> Compute:
         if not isinstance(node, Reduce):
             return node
         axes = tuple(replace(axis, name=names.fresh(axis.name)) for axis in node.axes)
-        return replace(
-            node,
-            axes=axes,
-            body=substitute(
-                node.body, {old.name: new.var for old, new in zip(node.axes, axes, strict=True)}
-            ),
-        )
+        values = {old.name: new.var for old, new in zip(node.axes, axes, strict=True)}
+        return replace(node, axes=axes, body=substitute(node.body, values))
 
     def inline(read: Read, ranges: Ranges) -> Node:
         if read.tensor != tensor.name:
@@ -113,10 +107,8 @@ def _inlined(reader: Compute, tensor: Compute) -> Compute:
         return substitute(transform(marked, apart), values)
 
     # A fresh name must also differ from those that are still to be renamed.
-    names.reserve(
-        axis.name for node in walk(tensor.body) if isinstance(node, Reduce) for axis in node.axes
-    )
-    body = base.map_reads(reader.body, ranges_of(reader.axes), inline)
+    names.reserve(axis.name for axis in reduced_axes(tensor.body))
+    body = base.with_reads_changed(reader, inline).body
     match body:
         case Reduce(body=Reduce() as inner) if inner.kind == body.kind:
             body = replace(body, axes=(*body.axes, *inner.axes), body=inner.body)

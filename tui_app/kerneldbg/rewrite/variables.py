@@ -32,7 +32,9 @@ class SplitVariable(Rule):
     factor: int = 2
 
     def rewrite(self, program: Program, tensor: Compute) -> Program:
-        summed, factor, names = base.summed_axes(tensor), self.factor, base.axis_names(tensor)
+        factor = self.factor
+        summed = base.summed_axes(tensor)
+        names = base.axis_names(tensor)
         axis = base.axis_named([*tensor.axes, *summed], self.variable)
         require(
             1 < factor < axis.extent and axis.extent % factor == 0,

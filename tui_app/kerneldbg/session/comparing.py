@@ -6,8 +6,9 @@ from functools import cache, partial
 from pathlib import Path
 
 from kerneldbg.check import interface
-from kerneldbg.check.given import fit, load_array
+from kerneldbg.check.given import fit
 from kerneldbg.errors import InputError, InvalidError, KerneldbgError
+from kerneldbg.formats.npy import load_array
 from kerneldbg.ir.listing import Listing
 from kerneldbg.ir.loops import Buffer
 from kerneldbg.ir.module import Module, Recording

@@ -1,16 +1,14 @@
 """Lines up two listings. Names that a compiler numbers afresh do not count as changes."""
 
-import bisect
 import itertools
-import math
 import re
-from collections import Counter
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from difflib import SequenceMatcher
 from typing import Any
 
 from kerneldbg.ir.listing import Listing
+from kerneldbg.trace.matching import equal_lines
 from kerneldbg.turns import giving_way
 
 _TOKEN = re.compile(r"[%!#^]?[\w.]+|\S")
@@ -22,8 +20,6 @@ _RENUMBERED = {
 # MLIR makes a name unique with a suffix, as in %cst_3.
 _SUFFIXED = re.compile(r"(%[A-Za-z][\w-]*?)(?:_\d+)+\b")
 _VALUE = re.compile(r"%[\w$.-]+")
-# The matcher is quadratic too, so a larger block is first cut at lines that occur once in each.
-MOST_MATCHINGS = 40_000
 # Pairing changed lines by likeness is quadratic, so large blocks pair in order.
 MOST_PAIRINGS = 2500
 LEAST_LIKENESS = 0.4
@@ -83,20 +79,24 @@ def _beside(before: range, after: range) -> list[Pair]:
 
 def _comparable(left: Listing, right: Listing) -> tuple[range, range]:
     """A function printed alone is compared with that function, not with the module round it."""
-    if isinstance(left, Sectioned) and isinstance(right, Sectioned):
-        alike = left.scope == right.scope and (
-            len(left.functions.keys() & right.functions.keys()) > 1
-            or left.functions.keys() == right.functions.keys()
-        )
-        for subject in () if alike else (right.subject, left.subject):
+    whole = range(len(left.lines)), range(len(right.lines))
+    if not (isinstance(left, Sectioned) and isinstance(right, Sectioned)):
+        return whole
+    if not _same_scope(left, right):
+        for subject in (right.subject, left.subject):
             if subject in left.functions and subject in right.functions:
                 return left.functions[subject], right.functions[subject]
-    return range(len(left.lines)), range(len(right.lines))
+    return whole
+
+
+def _same_scope(left: Sectioned, right: Sectioned) -> bool:
+    ours, theirs = left.functions.keys(), right.functions.keys()
+    return left.scope == right.scope and (ours == theirs or len(ours & theirs) > 1)
 
 
 def _match(before: range, after: range, old: Sequence[str], new: Sequence[str]) -> Iterator[Pair]:
     i, j = before.start, after.start
-    for start, new_start in giving_way(_equal_lines(before, after, old, new)):
+    for start, new_start in giving_way(equal_lines(before, after, old, new)):
         if start > i or new_start > j:
             yield from _pair(range(i, start), range(j, new_start), old, new)
         yield Pair(start, new_start, False)
@@ -104,72 +104,11 @@ def _match(before: range, after: range, old: Sequence[str], new: Sequence[str]) 
     yield from _pair(range(i, before.stop), range(j, after.stop), old, new)
 
 
-def _equal_lines(
-    before: range, after: range, old: Sequence[str], new: Sequence[str]
-) -> Iterator[tuple[int, int]]:
-    if not (before and after):
-        return
-    ours, theirs = old[before.start : before.stop], new[after.start : after.stop]
-    if ours == theirs:
-        yield from zip(before, after, strict=True)
-    elif len(before) * len(after) <= MOST_MATCHINGS:
-        for i, j, size in SequenceMatcher(None, ours, theirs, False).get_matching_blocks():
-            yield from zip(before[i : i + size], after[j : j + size], strict=True)
-    elif anchors := _anchors(ours, theirs):
-        i = j = 0
-        for start, new_start in anchors:
-            yield from _equal_lines(before[i:start], after[j:new_start], old, new)
-            yield before[start], after[new_start]
-            i, j = start + 1, new_start + 1
-        yield from _equal_lines(before[i:], after[j:], old, new)
-    else:
-        yield from _windowed(before, after, old, new)
-
-
-def _anchors(old: Sequence[str], new: Sequence[str]) -> list[tuple[int, int]]:
-    """Patience diff: of the lines that occur once on each side, the most that keep their order."""
-    counts, new_counts = Counter(old), Counter(new)
-    places = {line: j for j, line in enumerate(new) if new_counts[line] == 1 == counts[line]}
-    tops: list[int] = []
-    below: dict[int, int | None] = {}
-    origins = {places[line]: i for i, line in enumerate(old) if line in places}
-    for j in origins:
-        pile = bisect.bisect(tops, j)
-        below[j] = tops[pile - 1] if pile else None
-        tops[pile : pile + 1] = [j]
-    chain, last = [], tops[-1] if tops else None
-    while last is not None:
-        chain.append((origins[last], last))
-        last = below[last]
-    return chain[::-1]
-
-
-def _windowed(
-    before: range, after: range, old: Sequence[str], new: Sequence[str]
-) -> Iterator[tuple[int, int]]:
-    """Unrolled code has no line of its own, so it is matched a window at a time."""
-    size = math.isqrt(MOST_MATCHINGS) // 2
-    while before and after:
-        if old[before[0]] == new[after[0]]:
-            found = [(before[0], after[0])]
-        else:
-            found = list(_equal_lines(before[:size], after[:size], old, new))[: size // 2]
-        yield from found
-        if found:
-            before, after = (
-                range(found[-1][0] + 1, before.stop),
-                range(found[-1][1] + 1, after.stop),
-            )
-        elif len(before) > len(after):
-            before = before[size:]
-        else:
-            after = after[size:]
-
-
 def _with_rewiring(rows: list[Pair], left: Listing, right: Listing) -> list[Pair]:
     """Two lines that are alike but for numbers still differ if one uses another value."""
     partners: dict[str, str] = {}
-    checked, old_values, new_values = [], left.derived(_all_values), right.derived(_all_values)
+    checked = []
+    old_values, new_values = left.derived(_all_values), right.derived(_all_values)
     for row in giving_way(rows):
         if row.left is not None and row.right is not None:
             old = left.lines[row.left].text
@@ -203,19 +142,27 @@ def _values(line: str) -> tuple[list[str], list[str]]:
 def _pair(before: range, after: range, old: Sequence[str], new: Sequence[str]) -> Iterator[Pair]:
     """Sets the most alike two lines side by side, then does the same above and below them."""
     if 1 < len(before) * len(after) <= MOST_PAIRINGS:
-        words = {j: set(_TOKEN.findall(new[j])) for j in after}
-        likeness, i, j = max(
-            (len(own & words[j]) / (len(own | words[j]) or 1), -i, -j)
-            for i in before
-            for own in [set(_TOKEN.findall(old[i]))]
-            for j in after
-        )
+        likeness, i, j = _most_alike(before, after, old, new)
         if likeness >= LEAST_LIKENESS:
-            yield from _pair(range(before.start, -i), range(after.start, -j), old, new)
-            yield Pair(-i, -j, True)
-            yield from _pair(range(1 - i, before.stop), range(1 - j, after.stop), old, new)
+            yield from _pair(range(before.start, i), range(after.start, j), old, new)
+            yield Pair(i, j, True)
+            yield from _pair(range(i + 1, before.stop), range(j + 1, after.stop), old, new)
             return
     yield from (Pair(*pair, True) for pair in itertools.zip_longest(before, after))
+
+
+def _most_alike(
+    before: range, after: range, old: Sequence[str], new: Sequence[str]
+) -> tuple[float, int, int]:
+    """The largest share of tokens that two lines have in common, and the first two that do."""
+    old_tokens = {i: set(_TOKEN.findall(old[i])) for i in before}
+    new_tokens = {j: set(_TOKEN.findall(new[j])) for j in after}
+    scored = (
+        (len(ours & theirs) / (len(ours | theirs) or 1), i, j)
+        for i, ours in old_tokens.items()
+        for j, theirs in new_tokens.items()
+    )
+    return max(scored, key=lambda each: each[0])
 
 
 def changed_spans(text: str, other: str, language: str) -> list[Span]:
@@ -233,24 +180,29 @@ def changed_spans(text: str, other: str, language: str) -> list[Span]:
 def unified(left: Listing, right: Listing, context: int = 3) -> list[str]:
     """The change as text. Across a change of language, all of both."""
     if left.language != right.language:
-        return [f"- {line.text}" for line in left.lines] + [
-            f"+ {line.text}" for line in right.lines
-        ]
-    left, right = (replace(s, lines=[x for x in s.lines if not x.metadata]) for s in (left, right))
+        removed = [f"- {line.text}" for line in left.lines]
+        return removed + [f"+ {line.text}" for line in right.lines]
+    left, right = _without_metadata(left), _without_metadata(right)
     rows = align(left, right)
     near = {
         n + d for n, row in enumerate(rows) if row.changed for d in range(-context, context + 1)
     }
+    if not near:
+        return []
     lines: list[str] = []
     for (shown, changed), group in itertools.groupby(
         enumerate(rows), lambda item: (item[0] in near, item[1].changed)
     ):
         block = [row for _, row in group]
         if not shown:
-            lines += ["  ..."] * bool(near)
+            lines.append("  ...")
             continue
         if changed:
             lines += [f"- {left.lines[row.left].text}" for row in block if row.left is not None]
         sign = "+" if changed else " "
         lines += [f"{sign} {right.lines[row.right].text}" for row in block if row.right is not None]
     return lines
+
+
+def _without_metadata(listing: Listing) -> Listing:
+    return replace(listing, lines=[line for line in listing.lines if not line.metadata])

@@ -28,8 +28,11 @@ class Block:
     def role(self) -> str:
         if not self.reachable:
             return "unreachable"
-        roles = ["loop header"] * (self.name in self.loops)
-        roles += ["latch"] * any(each in self.loops for each in self.successors)
+        roles = []
+        if self.name in self.loops:
+            roles.append("loop header")
+        if any(each in self.loops for each in self.successors):
+            roles.append("latch")
         return ", ".join(roles)
 
 

@@ -13,7 +13,8 @@ from kerneldbg.ir.module import Launch, Module
 from kerneldbg.ir.numbers import BF16, F16, F32, F64, U64, Format
 from kerneldbg.native.shared import Array
 
-WORDS, MOST_LANES = 1 << 20, 4096
+WORDS = 1 << 20
+MOST_LANES = 4096
 # Once it is full, values land in the spare words at its end.
 LOG = Buffer("kd.log", U64, (WORDS + 2 + MOST_LANES,), "output")
 _FLOATS = {"half": F16, "bfloat": BF16, "float": F32, "double": F64}
@@ -60,12 +61,15 @@ class Probes:
         """The instructions that log an LLVM value, if it is a number or a vector of numbers."""
         if not (found := _TYPE.fullmatch(llvm_type)):
             return []
-        own = _FLOATS.get(found[2])
-        lanes, bits = int(found[1] or 1), own.bits if own else int(found[2][1:])
+        count, scalar = found.groups()
+        own = _FLOATS.get(scalar)
+        lanes = int(count or 1)
+        bits = own.bits if own else int(scalar.removeprefix("i"))
         if bits > 64 or lanes > MOST_LANES:
             return []
-        number, spelled = len(self.sites), f"<{lanes} x {{}}>" if found[1] else "{}"
-        integers, words, new = spelled.format(f"i{bits}"), spelled.format("i64"), f"%kd.{number}"
+        integers = f"<{lanes} x i{bits}>" if count else f"i{bits}"
+        words = f"<{lanes} x i64>" if count else "i64"
+        new = f"%kd.{len(self.sites)}"
         return [
             f"{new}.bits = bitcast {llvm_type} {name} to {integers}",
             f"{new}.words = {'zext' if bits < 64 else 'bitcast'} {integers} {new}.bits to {words}",

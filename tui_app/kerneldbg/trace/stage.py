@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from functools import cached_property, lru_cache, partial
 from typing import Literal, NoReturn
 
 from kerneldbg.errors import KerneldbgError
@@ -55,19 +55,11 @@ class Stage:
     @staticmethod
     def of(name: str, code: Code, note: str = "", source: Stage | None = None) -> Stage:
         if isinstance(code, Kernel):
-            return Stage(
-                name, "loops", lambda: kernel_listing(code), lambda: code, note, None, source
-            )
+            render = partial(kernel_listing, code)
+            return Stage(name, "loops", render, lambda: code, note, source=source)
         if isinstance(code, Module):
-            return Stage(
-                name,
-                "llvm",
-                lambda: llvm_listing(code.text, code.notes),
-                lambda: code,
-                note,
-                None,
-                source,
-            )
+            render = partial(llvm_listing, code.text, code.notes)
+            return Stage(name, "llvm", render, lambda: code, note, source=source)
         program = code if source else code.numbered()
 
         def checked() -> Program:

@@ -33,14 +33,17 @@ class Value:
 
     @property
     def lines(self) -> list[int]:
-        return sorted({*self.uses} | ({self.definition} if self.definition is not None else set()))
+        return sorted({line for line in (self.definition, *self.uses) if line is not None})
 
     @property
     def spelling(self) -> re.Pattern[str]:
         """Matches it on any of its lines: `%0#1` is defined as `%0:2`, and `%exit` as `exit:`."""
         whole, _, part = self.name.partition("#")
         forms = [re.escape(self.name), rf"^{re.escape(whole[1:])}(?=:)"]
-        forms += [rf"{re.escape(whole)}:\d+"] * bool(part) + [re.escape(whole)] * (part == "0")
+        if part:
+            forms.append(rf"{re.escape(whole)}:\d+")
+        if part == "0":
+            forms.append(re.escape(whole))
         return re.compile(rf"(?:{'|'.join(forms)})(?![-\w$.#])")
 
 
@@ -93,7 +96,9 @@ def values_by_line(listing: Listing) -> list[list[Value]]:
 
 
 def _scan(listing: Listing) -> Iterator[_Line]:
-    region, brackets, heading = _Region(None), list[str](), list[_Line]()
+    region = _Region(None)
+    brackets: list[str] = []
+    heading: list[_Line] = []
     for text in giving_way(listing.lines):
         line, entered = _Line(region, []), False
         for token in _TOKENS[listing.language].findall(text.text):

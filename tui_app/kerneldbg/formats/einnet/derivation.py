@@ -87,11 +87,10 @@ class _Derivation:
         message = _MESSAGE.fullmatch(str(document.get("Msg", "")))
         if number is None:
             number = int(message[1]) if message else 0
-        name, note = (
-            (message[2], message[3] or "")
-            if message
-            else (f"step{number}", document.get("Msg", ""))
-        )
+        if message:
+            name, note = message[2], message[3] or ""
+        else:
+            name, note = f"step{number}", document.get("Msg", "")
         self._note_gap(number)
         reader = StageReader(document)
         raw = reader.read()
@@ -99,7 +98,8 @@ class _Derivation:
         for finding in [*reader.findings, *_negative_dividends(program)]:
             self._trace.note(finding)
         stage = Stage.of(name, program, str(note).strip())
-        self._previous, self._next_number = self._trace.add(stage, self._previous), number + 1
+        self._previous = self._trace.add(stage, self._previous)
+        self._next_number = number + 1
 
     def _note_gap(self, number: int) -> None:
         if number and not self._previous:
@@ -140,10 +140,12 @@ class _Derivation:
         if len(found) == 1:
             self._trace.note(f"{_describe(found[0])}, inferred from the stage before it.")
             return found[0]
-        layout, hint = (found[0], None) if found else layouts.guess(layout, program)
-        basis = f"from the index {spell(hint)}" if hint else "with no index to hint at it"
         if found:
+            layout = found[0]
             basis = f"among {len(found)} layouts that fit the stage before it"
+        else:
+            layout, hint = layouts.guess(layout, program)
+            basis = f"from the index {spell(hint)}" if hint else "with no index to hint at it"
         self._trace.guess(
             f"Assumed: {_describe(layout)}, guessed {basis}. "
             f"--layout {layout.name}=AXIS:FACTOR states it."

@@ -89,7 +89,9 @@ def guess(layout: Layout, program: Program) -> tuple[Layout, Node | None]:
 
 def seam_warning(layout: Layout, program: Program) -> str | None:
     """Neighbours across a seam are far apart in the source, so a window should not span one."""
-    for read, ranges in _reads(program, layout.name) if layout.factor > 1 else ():
+    if layout.factor == 1:
+        return None
+    for read, ranges in _reads(program, layout.name):
         form = linear(read.indexes[layout.axis], ranges)
         within = form.split(layout.block)[1]
         low, high = within.interval(ranges)
@@ -104,10 +106,4 @@ def seam_warning(layout: Layout, program: Program) -> str | None:
 
 def _slides(form: Linear, ranges: Ranges) -> bool:
     """Whether the index is shifted, or is a window: two of its terms reach the same element."""
-    reach = 0
-    for atom, stride in sorted(form.strides.items(), key=lambda term: abs(term[1])):
-        if abs(stride) <= reach:
-            return True
-        low, high = interval(atom, ranges)
-        reach += abs(stride) * (high - low)
-    return form.constant != 0
+    return form.constant != 0 or form.overlaps(ranges)

@@ -41,10 +41,9 @@ class StageReader:
         if not isinstance(self._document.get("0"), dict):
             raise InputError("node 0, the root, is missing or is no object")
         root = self._operand("0", "out")
-        for key in (
-            members(self._document, "nnetInputs", str) if "nnetInputs" in self._document else ()
-        ):
-            self._operand(key)
+        if "nnetInputs" in self._document:
+            for key in members(self._document, "nnetInputs", str):
+                self._operand(key)
         tensors = sorted(self._tensors.values(), key=lambda tensor: not isinstance(tensor, Input))
         return Program(tuple(tensors), (root.name,))
 
@@ -143,9 +142,7 @@ class StageReader:
                 return Layout(result.name, F32, result.axes, operands[0].name, 0, 1)
             if member(node, "type", int) == schema.TENSOR:
                 copied = self._tensor(node)
-                written = Compute(
-                    result.name, F32, copied.axes, copied[(a.var for a in copied.axes)]
-                )
+                written = Compute(result.name, F32, copied.axes, copied.element)
             elif DUMMY_AXES & member(node, "loopVarRanges", dict).keys():
                 return None
             else:

@@ -7,10 +7,12 @@ from dataclasses import replace
 from typing import Any
 
 from kerneldbg.errors import InputError
-from kerneldbg.ir.indexes import interval, linear, ranges_of, simplify
+from kerneldbg.ir.bounds import padding_reached
+from kerneldbg.ir.indexes import linear, ranges_of, simplify
 from kerneldbg.ir.nodes import Axis, Node, Op, Read, Reduce, index, reads, substitute
 from kerneldbg.ir.notation import spell
-from kerneldbg.ir.program import Compute, Routine, Tensor
+from kerneldbg.ir.program import Compute, Routine, Tensor, axes_of
+from kerneldbg.rewrite.base import summed_axes, term_of
 
 # The summed axes, and the indexes of each of the two operands.
 Formula = tuple[list[Axis], Sequence[Node], Sequence[Node]]
@@ -20,8 +22,8 @@ def _matmul(at: Sequence[Node], _right: Tensor, args: Sequence[int]) -> Formula:
     *batch, row, column = at
     _, _, _, depth, transpose_left, transpose_right = args
     inner = Axis("k", 0, depth)
-    left = [row, inner.var][:: -1 if transpose_left else 1]
-    right = [inner.var, column][:: -1 if transpose_right else 1]
+    left = [inner.var, row] if transpose_left else [row, inner.var]
+    right = [column, inner.var] if transpose_right else [inner.var, column]
     return [inner], [*batch, *left], [*batch, *right]
 
 
@@ -35,13 +37,15 @@ def _conv(at: Sequence[Node], weights: Tensor, args: Sequence[int]) -> Formula:
 
 
 def _g2bmm(at: Sequence[Node], _right: Tensor, args: Sequence[int]) -> Formula:
-    (batch, row, offset), (_, _, half, depth, dilation) = at, args
+    batch, row, offset = at
+    _, _, half, depth, dilation = args
     inner = Axis("k", 0, depth)
     return [inner], [batch, row, inner.var], [batch, row + dilation * (offset - half), inner.var]
 
 
 def _gbmm(at: Sequence[Node], _right: Tensor, args: Sequence[int]) -> Formula:
-    (batch, row, column), (_, _, half, _, dilation) = at, args
+    batch, row, column = at
+    _, _, half, _, dilation = args
     offset = Axis("w", 0, 2 * half + 1)
     return [offset], [batch, row, offset.var], [batch, row + dilation * (offset.var - half), column]
 
@@ -62,8 +66,7 @@ def definition(routine: Routine, result: Tensor, operands: list[Tensor]) -> Comp
         factors = []
         for operand, raw in zip((left, right), indexes, strict=True):
             at = tuple(simplify(each, ranges) for each in raw)
-            spans = zip((interval(each, ranges) for each in at), operand.shape, strict=True)
-            padding = tuple(max(0, -low, high + 1 - extent) for (low, high), extent in spans)
+            padding = padding_reached(at, axes_of(operand.shape), ranges)
             factors.append(Read(result.type, operand.name, at, padding))
     except ValueError:
         shapes = " and ".join(str(list(each.shape)) for each in operands) or "none"
@@ -82,8 +85,7 @@ def disagreement(written: Compute, called: Compute) -> str | None:
     renaming: dict[str, Node] = {
         c.name: w.var for c, w in zip(called.axes, written.axes, strict=True)
     }
-    own = written.body.axes if isinstance(written.body, Reduce) else ()
-    term = written.body.body if isinstance(written.body, Reduce) else written.body
+    own, term = summed_axes(written), term_of(written)
     ranges = ranges_of([*written.axes, *own])
     mine, theirs = ([axis for axis in axes if axis.extent != 1] for axes in (own, called.body.axes))
     renaming |= {axis.name: index(0) for axis in called.body.axes if axis.extent == 1}

@@ -2,7 +2,7 @@
 
 import ast
 import functools
-import math
+import itertools
 import operator
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -80,15 +80,8 @@ class FormulaReader:
                 admit_size(depth=self._depth + len(tree.values))
                 join = functools.partial(op, _OPERATORS[type(tree.op)])
                 return functools.reduce(join, map(self._condition, tree.values))
-            case ast.Compare() if len(tree.ops) <= 2 and all(
-                type(e) in _OPERATORS for e in tree.ops
-            ):
-                sides = [self._value(each) for each in (tree.left, *tree.comparators)]
-                tests = [
-                    _apply(tree, _OPERATORS[type(e)], *sides[n : n + 2])
-                    for n, e in enumerate(tree.ops)
-                ]
-                return functools.reduce(operator.and_, tests)
+            case ast.Compare(ops=[_] | [_, _] as ops) if all(type(e) in _OPERATORS for e in ops):
+                return self._comparison(tree)
             case ast.IfExp():
                 pair = _apply(tree, "select", self._value(tree.body), self._value(tree.orelse))
                 assert isinstance(pair, Node)
@@ -96,6 +89,15 @@ class FormulaReader:
             case ast.Call(func=ast.Name(id=name), keywords=[]):
                 return self._call(tree, name)
         raise error(tree, f"{quote(tree)} is not part of the kernel notation")
+
+    def _comparison(self, tree: ast.Compare) -> Operand:
+        """a < b <= c   ->   (a < b) & (b <= c)"""
+        sides = [self._value(each) for each in (tree.left, *tree.comparators)]
+        tests = [
+            _apply(tree, _OPERATORS[type(relation)], left, right)
+            for relation, (left, right) in zip(tree.ops, itertools.pairwise(sides), strict=True)
+        ]
+        return functools.reduce(operator.and_, tests)
 
     def _condition(self, tree: ast.expr) -> Node:
         value = self.typed(tree)
@@ -131,24 +133,14 @@ class FormulaReader:
         return _apply(tree, name, *map(self._value, tree.args))
 
     def _reduction(self, kind: str, tree: ast.GeneratorExp) -> Node:
-        outer, axes = dict(self._scope), []
+        outer = dict(self._scope)
+        axes = []
         for clause in tree.generators:
-            match clause:
-                case ast.comprehension(
-                    iter=ast.Call(
-                        func=ast.Name(id="range"), args=[_] | [_, _] as ends, keywords=[]
-                    ),
-                    ifs=[],
-                ):
-                    axes.append(
-                        Axis(syntax.name(clause.target), *[0, *map(syntax.integer, ends)][-2:])
-                    )
-                case _:
-                    raise error(
-                        clause.iter, "expected `for k in range(stop)` or `range(start, stop)`"
-                    )
-            if self._scope.setdefault(axes[-1].name, axes[-1]) is not axes[-1]:
-                raise error(clause.target, f"the axis {axes[-1].name} is already in use")
+            axis = _reduced_axis(clause)
+            if axis.name in self._scope:
+                raise error(clause.target, f"the axis {axis.name} is already in use")
+            self._scope[axis.name] = axis
+            axes.append(axis)
         admit_axes(axes)
         body = self.typed(tree.elt)
         self._scope = outer
@@ -183,6 +175,16 @@ class FormulaReader:
         return Read(tensor.type, name, indexes, padding or ())
 
 
+def _reduced_axis(clause: ast.comprehension) -> Axis:
+    match clause.iter:
+        case ast.Call(func=ast.Name(id="range"), args=ends, keywords=[]) if not clause.ifs:
+            if len(ends) == 1:
+                return Axis(syntax.name(clause.target), 0, syntax.integer(ends[0]))
+            if len(ends) == 2:
+                return Axis(syntax.name(clause.target), *map(syntax.integer, ends))
+    raise error(clause.iter, "expected `for k in range(stop)` or `range(start, stop)`")
+
+
 def _constant(tree: ast.expr, number: float, element: Format) -> Const:
     whole = isinstance(number, int) or number.is_integer()
     if not element.is_float and not (whole and element.lowest <= number <= element.largest):
@@ -197,7 +199,8 @@ def _apply(tree: ast.expr, name: str, *operands: Operand) -> Operand:
     if not types and name in _FOLDED:
         try:
             folded: float = _FOLDED[name](*operands)
-            math.isfinite(folded)
+            # An integer that has outgrown every float overflows here.
+            float(folded)
         except ArithmeticError as cause:
             raise error(tree, f"{quote(tree)}: {cause}") from None
         return folded

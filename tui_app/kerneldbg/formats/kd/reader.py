@@ -1,4 +1,4 @@
-"""Reads the statements of a `.kd` file: inputs, definitions and stages."""
+"""Reads a `.kd` file: its stages, and which statements make up each, in what order."""
 
 import ast
 import contextlib
@@ -7,31 +7,27 @@ import re
 import textwrap
 import warnings
 from collections.abc import Iterator
-from dataclasses import replace
 
 import networkx as nx
 
 from kerneldbg import limits
 from kerneldbg.errors import InputError
-from kerneldbg.formats.einnet.schema import ROUTINES
 from kerneldbg.formats.kd import syntax
-from kerneldbg.formats.kd.formulas import FormulaReader
 from kerneldbg.formats.kd.syntax import LineError, error, quote
+from kerneldbg.formats.kd.tensors import Definition, declared, defined
 from kerneldbg.formats.source import ReadOptions, Source
-from kerneldbg.ir.admission import admit_axes, admit_size
-from kerneldbg.ir.nodes import Axis
-from kerneldbg.ir.ordering import SORTS, Sort, View
-from kerneldbg.ir.program import Compute, Input, Layout, Program, Routine, Tensor, axes_of
+from kerneldbg.ir.admission import admit_size
+from kerneldbg.ir.program import Program, Tensor
 from kerneldbg.trace.stage import Stage
 from kerneldbg.trace.trace import Trace
 
-Definition = ast.Assign | ast.AnnAssign
 _DECLARATION = re.compile(
     r"^[ \t]*+(?:\w+ *: *(?:b?f|i|u|bool)\w*\[[\d, ()]*\] *(?:#.*)?$|with stage\()", re.M
 )
 
 # A statement outside the stages is part of each, but is worked out only once.
 _shared_by_stages = functools.lru_cache(maxsize=2 * limits.TENSORS)
+_definition = _shared_by_stages(defined)
 
 
 def recognises(head: str) -> bool:
@@ -96,32 +92,7 @@ def _program(
     shared: list[ast.stmt], own: list[ast.stmt], place: ast.AST, thorough: bool = True
 ) -> Program:
     """Definitions outside the stages serve each that uses them. `thorough` types the rest too."""
-    tensors: dict[str, Tensor] = {}
-    definitions: dict[str, Definition] = {}
-    returned: list[ast.expr] = []
-    size = 0
-    for statement in [*shared, *own]:
-        with _on_line(statement):
-            size += _size(statement)
-            admit_size(nodes=size, tensors=len(tensors) + len(definitions))
-            match statement:
-                case ast.Return(value=ast.expr() as value):
-                    returned = syntax.items(value)
-                    continue
-                case ast.Expr(value=ast.Constant(value=str())):
-                    continue
-                case ast.Assign(targets=[target]) | ast.AnnAssign(target=target):
-                    name = syntax.name(
-                        target.value if isinstance(target, ast.Subscript) else target
-                    )
-                case _:
-                    raise InputError(f"{quote(statement)} is not an input, a definition or a stage")
-            if name in tensors or name in definitions:
-                raise InputError(f"{name} is defined twice")
-            if isinstance(statement, ast.AnnAssign) and statement.value is None:
-                tensors[name] = _input(name, statement.annotation)
-            else:
-                definitions[name] = statement
+    tensors, definitions, returned = _sorted_out([*shared, *own])
     owned = [name for name, each in definitions.items() if each in own]
     if not returned and not owned:
         raise error(place, "no tensor is defined; a definition looks like C[i:4] = A[i] + 1")
@@ -137,13 +108,47 @@ def _program(
     return Program(Program(tuple(tensors.values()), kept).pruned().tensors, outputs)
 
 
+def _sorted_out(
+    statements: list[ast.stmt],
+) -> tuple[dict[str, Tensor], dict[str, Definition], list[ast.expr]]:
+    """The inputs, the definitions, and what is returned."""
+    inputs: dict[str, Tensor] = {}
+    definitions: dict[str, Definition] = {}
+    returned: list[ast.expr] = []
+    size = 0
+    for statement in statements:
+        with _on_line(statement):
+            size += _size(statement)
+            admit_size(nodes=size, tensors=len(inputs) + len(definitions))
+            match statement:
+                case ast.Return(value=ast.expr() as value):
+                    returned = syntax.items(value)
+                    continue
+                case ast.Expr(value=ast.Constant(value=str())):
+                    continue
+                case ast.Assign(targets=[target]) | ast.AnnAssign(target=target):
+                    name = syntax.name(
+                        target.value if isinstance(target, ast.Subscript) else target
+                    )
+                case _:
+                    raise InputError(f"{quote(statement)} is not an input, a definition or a stage")
+            if name in inputs or name in definitions:
+                raise InputError(f"{name} is defined twice")
+            if isinstance(statement, ast.AnnAssign) and statement.value is None:
+                inputs[name] = declared(name, statement.annotation)
+            else:
+                definitions[name] = statement
+    return inputs, definitions, returned
+
+
 @_shared_by_stages
 def _size(statement: ast.stmt) -> int:
     return sum(isinstance(each, ast.expr) for each in ast.walk(statement))
 
 
 def _needed(names: tuple[str, ...], definitions: dict[str, Definition]) -> dict[str, Definition]:
-    needed, queue = {}, list(names)
+    needed = {}
+    queue = list(names)
     for name in queue:
         if name in definitions and name not in needed:
             needed[name] = definitions[name]
@@ -184,90 +189,3 @@ def _uses(statement: Definition) -> list[str]:
     names = (each for each in ast.walk(statement.value) if isinstance(each, ast.Name))
     used = (e.id for e in names if e not in called and (e in holders or e.id not in axes))
     return list(dict.fromkeys(used))
-
-
-def _input(name: str, annotation: ast.expr) -> Input:
-    if not isinstance(annotation, ast.Subscript):
-        return Input(name, syntax.number_format(annotation), ())
-    axes = axes_of(syntax.integers(annotation.slice))
-    admit_axes(axes)
-    return Input(name, syntax.number_format(annotation.value), axes)
-
-
-@_shared_by_stages
-def _definition(name: str, statement: Definition, *operands: Tensor) -> Tensor:
-    tensors = {each.name: each for each in operands}
-    target = statement.targets[0] if isinstance(statement, ast.Assign) else statement.target
-    assert statement.value
-    match target, statement.value:
-        case ast.Name(), ast.Call(func=ast.Name(id="layout")) as call:
-            return _layout(name, call, tensors)
-        case ast.Name(), ast.Call(func=ast.Name(id="view")) as call:
-            base, shape, strides, offset = syntax.arguments(
-                call, "base", "shape", "strides", offset=0
-            )
-            geometry = syntax.integers(shape), syntax.integers(strides), syntax.integer(offset)
-            return View.of(name, _operand(base, tensors), *geometry)
-        case ast.Name(), ast.Call(func=ast.Name(id=kind)) as call if kind in SORTS:
-            return _sort(name, kind, call, tensors)
-    axes = (
-        tuple(map(_axis, syntax.items(target.slice))) if isinstance(target, ast.Subscript) else ()
-    )
-    admit_axes(axes)
-    if len({axis.name for axis in axes}) < len(axes):
-        raise InputError(f"two axes of {name} have one name")
-    body = FormulaReader(tensors, axes).typed(statement.value)
-    routine = _routine(statement.annotation) if isinstance(statement, ast.AnnAssign) else None
-    return Compute(name, body.type, axes, body, routine)
-
-
-def _axis(tree: ast.expr) -> Axis:
-    match tree:
-        case ast.Slice(lower=ast.Name(id=name), upper=ast.expr() as stop, step=None):
-            return Axis(name, 0, syntax.integer(stop))
-        case ast.Slice(lower=ast.Name(id=name), upper=ast.expr() as start, step=ast.expr() as stop):
-            return Axis(name, syntax.integer(start), syntax.integer(stop))
-    raise error(tree, f"an axis is NAME:STOP or NAME:START:STOP, not {quote(tree)}")
-
-
-def _routine(tree: ast.expr) -> Routine:
-    kind, args = (tree.func, tree.args) if isinstance(tree, ast.Call) else (tree, [])
-    if syntax.name(kind) not in ROUTINES.values():
-        raise error(
-            tree, f"{quote(kind)} is not a routine; there are {', '.join(ROUTINES.values())}"
-        )
-    return Routine(syntax.name(kind), tuple(map(syntax.integer, args)))
-
-
-def _operand(tree: ast.expr, tensors: dict[str, Tensor]) -> Tensor:
-    tensor = tensors.get(syntax.name(tree))
-    if tensor is None or any(axis.start for axis in tensor.axes):
-        raise error(tree, f"{quote(tree)} should be a tensor whose axes start at 0")
-    return tensor
-
-
-def _layout(name: str, call: ast.Call, tensors: dict[str, Tensor]) -> Layout:
-    operand, *numbers = syntax.arguments(call, "source", "axis", "factor")
-    source, (axis, factor) = _operand(operand, tensors), map(syntax.integer, numbers)
-    if not (
-        0 <= axis < len(source.axes)
-        and 0 < factor <= source.shape[axis]
-        and source.shape[axis] % factor == 0
-    ):
-        raise InputError(
-            f"the factor must divide an axis of {source.name}, which is {list(source.shape)}"
-        )
-    return Layout(name, source.type, axes_of(source.shape), source.name, axis, factor)
-
-
-def _sort(name: str, kind: str, call: ast.Call, tensors: dict[str, Tensor]) -> Sort:
-    required = ("source", "kth") if kind.endswith("partition") else ("source",)
-    operand, *kth, axis, keys = syntax.arguments(call, *required, axis=-1, keys=None)
-    source = _operand(operand, tensors)
-    along = None if syntax.is_none(axis) else syntax.integer(axis)
-    tensor = Sort.of(name, source, kind, along, *map(syntax.integer, kth))
-    if syntax.is_none(keys):
-        return tensor
-    if _operand(keys, tensors).shape != source.shape:
-        raise error(keys, f"the keys should have the shape of {source.name}, {list(source.shape)}")
-    return replace(tensor, keys=syntax.name(keys))

@@ -18,12 +18,15 @@ from kerneldbg.trace.case import Case
 
 Fields = dict[str, Any]
 OUTPUTS = dict(zip(SORTS, ("values", "indices", "partitioned", "partition_indices"), strict=True))
+# At eight bytes each, one array of a case may take an eighth of the memory limit.
+MOST_ELEMENTS = limits.MEMORY_BYTES // 64
 _NUMPY_STEMS = {"bf": "bfloat", "f": "float", "i": "int", "u": "uint"}
 
 
 def _numpy_name(element: Format) -> str:
-    stem, bits, rest = re.split(r"(\d+)", element.name, maxsplit=1)
-    return f"{_NUMPY_STEMS.get(stem, stem)}{bits}{'_' * bool(rest)}{rest.lower()}"
+    stem, bits, variant = re.split(r"(\d+)", element.name, maxsplit=1)
+    name = _NUMPY_STEMS[stem] + bits
+    return f"{name}_{variant.lower()}" if variant else name
 
 
 DTYPES = {_numpy_name(each): each for each in FORMATS.values() if each not in (BOOL, INDEX)}
@@ -43,8 +46,8 @@ def case_of(fields: Fields, folder: Path) -> Case:
     base = Input("base", element, axes_of([window.size]))
     admit_axes(base.axes)
     view = View.of("X", base, window.shape, window.strides, window.offset)
-    if 8 * max(base.size, view.size) > limits.MEMORY_BYTES >> 3:
-        raise InputError(f"over the limit of {limits.MEMORY_BYTES >> 6:,} elements for a case")
+    if max(base.size, view.size) > MOST_ELEMENTS:
+        raise InputError(f"over the limit of {MOST_ELEMENTS:,} elements for a case")
     axis = None if fields.get("axis", -1) is None else _integer(fields, "axis", -1)
     kth = _integer(fields, "kth", 0)
     sorts = [Sort.of(name, view, each, axis, kth) for each, name in OUTPUTS.items()]

@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from kerneldbg.errors import InputError
+from kerneldbg.formats.npy import as_stored, load_array
 from kerneldbg.ir.numbers import Format
 from kerneldbg.native.shared import Array, storage_dtype
 
@@ -84,42 +85,19 @@ def recipe(element: Format, size: int) -> Array:
 
 @functools.cache
 def _period(element: Format) -> Array:
-    values = (17 * np.arange(PERIOD) + 31) % PERIOD - 128 * (element.kind != "unsigned")
+    values = (17 * np.arange(PERIOD) + 31) % PERIOD
+    if element.kind != "unsigned":
+        values -= 128
     codes = [element.encode(value) for value in values.tolist()]
     return np.array(codes, f"u{element.size}").view(storage_dtype(element))
 
 
 def from_file(path: Path, element: Format) -> Array:
-    """The array as stored bits. Values of another type are taken only if none changes."""
+    """A copy, since a mapping would hold a descriptor for each case of the manifest."""
     if not path.is_file():
         raise InputError(f"input {path}: no such file")
     try:
-        # Mapped, so that a header cannot ask for more memory than the file holds.
-        array: Array = np.lib.format.open_memmap(path, mode="r")
-    except Exception as error:
-        raise InputError(f"input {path}: not a .npy array of numbers: {error}") from None
-    stored = storage_dtype(element)
-    if array.dtype.itemsize == stored.itemsize and array.dtype.kind in (stored.kind, "V"):
-        return array.view(stored) if array.dtype.kind == "V" else array.astype(stored)
-    if array.dtype.kind in "fiu" and (bits := _converted(array, element)) is not None:
-        return bits
-    form = f"its bits as {stored}" if element.is_narrow else str(stored)
-    raise InputError(
-        f"input {path}: it holds {array.dtype} values that {element} cannot; save {form}"
-    )
-
-
-def _converted(array: Array, element: Format) -> Array | None:
-    with np.errstate(all="ignore"):
-        if element.is_narrow:
-            codes = np.arange(1 << element.bits, dtype=storage_dtype(element))
-            values = np.array([element.decode(code) for code in codes.tolist()])
-            order = values.argsort(kind="stable")
-            bits = codes[order[values[order].searchsorted(array).clip(max=len(codes) - 1)]]
-            bits = np.where((array == 0) & np.signbit(array), element.encode(-0.0), bits)
-            bits = np.where(np.isnan(array), element.nan_code, bits)
-            kept = values[bits]
-        else:
-            kept = bits = array.astype(storage_dtype(element))
-        both_ways = (kept, kept.astype(array.dtype))
-    return bits if all(np.array_equal(each, array, equal_nan=True) for each in both_ways) else None
+        array = load_array(path)
+    except InputError as error:
+        raise InputError(f"input {error}") from None
+    return np.array(as_stored(array, element, f"input {path}"))

@@ -11,6 +11,8 @@ from kerneldbg.ir.names import Names
 from kerneldbg.ir.numbers import Format
 from kerneldbg.turns import give_way
 
+_FLOATS = {32: "float", 64: "double"}
+
 
 @dataclass(frozen=True)
 class Value:
@@ -21,15 +23,18 @@ class Value:
         return f"{self.type} {self.name}"
 
 
-def type_name(element: Format, lanes: int = 1) -> str:
+def is_llvm_float(element: Format) -> bool:
     """A narrow float is an integer here: LLVM has no fp8, and half and bfloat need a runtime."""
-    wide = element.is_float and not element.is_narrow
-    scalar = {32: "float", 64: "double"}[element.bits] if wide else f"i{element.bits}"
+    return element.is_float and not element.is_narrow
+
+
+def type_name(element: Format, lanes: int = 1) -> str:
+    scalar = _FLOATS[element.bits] if is_llvm_float(element) else f"i{element.bits}"
     return scalar if lanes == 1 else f"<{lanes} x {scalar}>"
 
 
 def constant(element: Format, value: float, lanes: int = 1) -> Value:
-    if element.is_float and not element.is_narrow:
+    if is_llvm_float(element):
         value = element.round(value)
         short = f"{value:.1f}"
         exact = abs(value) < 1e9 and float(short) == value
@@ -133,9 +138,8 @@ class FunctionBuilder:
     def call(
         self, type_: str, function: str, *args: Value, pure: bool = True, flags: str = ""
     ) -> Value:
-        self.module.declarations[
-            f"declare {type_} @{function}({', '.join(a.type for a in args)})"
-        ] = None
+        parameters = ", ".join(arg.type for arg in args)
+        self.module.declarations[f"declare {type_} @{function}({parameters})"] = None
         instruction = f"call {flags}{type_} @{function}({', '.join(map(str, args))})"
         if type_ == "void":
             self.do(instruction)
@@ -151,7 +155,8 @@ class FunctionBuilder:
 
     @contextlib.contextmanager
     def at(self, origin: int) -> Iterator[None]:
-        outer, self.origin = self.origin, origin or self.origin
+        outer = self.origin
+        self.origin = origin or outer
         yield
         self.origin = outer
 

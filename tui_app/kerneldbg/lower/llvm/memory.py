@@ -31,7 +31,8 @@ class Memory:
 
     def _address(self, access: Read, offset: Linear) -> Value:
         """The constant comes last, so that the reads of an unrolled tile share one base."""
-        address, element = self._buffers[access.tensor][1], type_name(_stored(access.type))
+        _, address = self._buffers[access.tensor]
+        element = type_name(_stored(access.type))
         for part in (Linear(offset.strides).node(), Const(INDEX, offset.constant)):
             if part != Const(INDEX, 0):
                 pointers = f"<{part.lanes} x ptr>" if part.lanes > 1 else address.type
@@ -44,7 +45,8 @@ class Memory:
         """One for each lane if they are evenly spaced and unmasked, which beats a gather."""
         if access.width == access.lanes:
             return []
-        offset, lanes = self._offset(access), Lanes(INDEX, access.lanes)
+        offset = self._offset(access)
+        lanes = Lanes(INDEX, access.lanes)
         first = Linear({a: s for a, s in offset.strides.items() if a != lanes}, offset.constant)
         if access.mask or lanes not in offset.strides or first.node().lanes > 1:
             return []
@@ -61,7 +63,9 @@ class Memory:
         return self._builder.pure(truths, f"trunc {value} to {truths}")
 
     def _load(self, read: Read, element: Format) -> Value:
-        builder, hint, type_ = self._builder, read.tensor.lower(), type_name(element, read.lanes)
+        builder = self._builder
+        hint = read.tensor.lower()
+        type_ = type_name(element, read.lanes)
         if addresses := self._lane_addresses(read):
             vector, scalar = Value(type_, "poison"), type_name(element)
             for lane, address in enumerate(addresses):
@@ -90,11 +94,9 @@ class Memory:
         return builder.make(type_, f"load {type_}, {address}, align {element.size}", hint)
 
     def store(self, target: Read, node: Node) -> None:
-        builder, value, element = (
-            self._builder,
-            self._emit(node, target.lanes),
-            _stored(target.type),
-        )
+        builder = self._builder
+        value = self._emit(node, target.lanes)
+        element = _stored(target.type)
         if target.type == BOOL:
             byte = type_name(element, target.lanes)
             value = builder.pure(byte, f"zext {value} to {byte}")
@@ -111,13 +113,9 @@ class Memory:
             builder.call("void", name, value, address, mask)
 
     def _masked(self, access: Read, address: Value, together: str, apart: str) -> tuple[str, Value]:
-        data, mask = (
-            mangled(_stored(access.type), access.lanes),
-            self._emit(access.mask or Const(BOOL, True), access.lanes),
-        )
-        name = (
-            f"{together}.{data}.p0"
-            if address.type == "ptr"
-            else f"{apart}.{data}.v{access.lanes}p0"
-        )
-        return f"llvm.masked.{name}", mask
+        """The intrinsic, for lanes that lie `together` or `apart`, and its mask."""
+        data = mangled(_stored(access.type), access.lanes)
+        mask = self._emit(access.mask or Const(BOOL, True), access.lanes)
+        if address.type == "ptr":
+            return f"llvm.masked.{together}.{data}.p0", mask
+        return f"llvm.masked.{apart}.{data}.v{access.lanes}p0", mask

@@ -1,8 +1,8 @@
 """The instructions for each operation. Every one is total: none traps or gives poison."""
 
 from kerneldbg.ir.nodes import COMPARISONS, Const, Op
-from kerneldbg.ir.numbers import BOOL, Format
-from kerneldbg.lower.llvm.builder import FunctionBuilder, Value, constant, type_name
+from kerneldbg.ir.numbers import BOOL, INDEX, Format
+from kerneldbg.lower.llvm.builder import FunctionBuilder, Value, constant, is_llvm_float, type_name
 
 _FLOAT_INSTRUCTIONS = {"add": "fadd", "sub": "fsub", "mul": "fmul", "div": "fdiv"}
 _FLOAT_INTRINSICS = {
@@ -12,7 +12,7 @@ _INTEGER_INSTRUCTIONS = ("add", "sub", "mul", "and", "or", "xor")
 
 
 def mangled(element: Format, lanes: int) -> str:
-    scalar = f"{'f' if element.is_float and not element.is_narrow else 'i'}{element.bits}"
+    scalar = f"{'f' if is_llvm_float(element) else 'i'}{element.bits}"
     return scalar if lanes == 1 else f"v{lanes}{scalar}"
 
 
@@ -36,14 +36,7 @@ class Operations:
         if node.name in COMPARISONS:
             return self._compare(node.name, *args)
         if node.name in ("relu", "prelu"):
-            below = (
-                self._binary("fmul", args[0], self._constant(0.25))
-                if node.name == "prelu"
-                else None
-            )
-            return self._select(
-                self._compare("lt", args[0], self._constant(0)), below or self._constant(0), args[0]
-            )
+            return self._rectify(node.name, args[0])
         if self._element.is_float:
             return self._float(node.name, args)
         if node.name in ("div", "floordiv", "mod"):
@@ -73,6 +66,11 @@ class Operations:
             test = f"icmp {'' if name in ('eq', 'ne') else self._sign}{name}"
         return self._builder.pure(type_name(BOOL, self._lanes), f"{test} {args[0]}, {args[1].name}")
 
+    def _rectify(self, name: str, value: Value) -> Value:
+        zero = self._constant(0)
+        below = self._binary("fmul", value, self._constant(0.25)) if name == "prelu" else zero
+        return self._select(self._compare("lt", value, zero), below, value)
+
     def _float(self, name: str, args: list[Value]) -> Value:
         if name in _FLOAT_INSTRUCTIONS:
             return self._binary(_FLOAT_INSTRUCTIONS[name], *args)
@@ -87,28 +85,26 @@ class Operations:
     def _integer(self, node: Op, args: list[Value]) -> Value:
         name = node.name
         if name in _INTEGER_INSTRUCTIONS:
-            return self._binary(
-                f"{name} nsw"
-                if self._element.name == "index" and name in ("add", "sub", "mul")
-                else name,
-                *args,
-            )
+            never_wraps = self._element == INDEX and name in ("add", "sub", "mul")
+            return self._binary(f"{name} nsw" if never_wraps else name, *args)
         if name in ("shl", "shr"):
-            amount, bits = node.args[1], self._element.bits
-            if not (isinstance(amount, Const) and 0 <= amount.value < bits):
-                args[1] = self._binary("and", args[1], self._constant(bits - 1))
-            return self._binary(
-                name if name == "shl" else {"s": "ashr", "u": "lshr"}[self._sign], *args
-            )
+            return self._shift(node, *args)
         if name == "neg":
             return self._binary("sub", self._constant(0), args[0])
         if name == "abs":
-            return (
-                self._intrinsic("abs", args[0], constant(BOOL, False))
-                if self._sign == "s"
-                else args[0]
-            )
+            if self._sign == "u":
+                return args[0]
+            return self._intrinsic("abs", args[0], constant(BOOL, False))
         return self._intrinsic(self._sign + name, *args)
+
+    def _shift(self, node: Op, value: Value, amount: Value) -> Value:
+        """The amount is taken modulo the width, beyond which LLVM would give poison."""
+        bits = self._element.bits
+        if not (isinstance(known := node.args[1], Const) and 0 <= known.value < bits):
+            amount = self._binary("and", amount, self._constant(bits - 1))
+        if node.name == "shl":
+            return self._binary("shl", value, amount)
+        return self._binary("ashr" if self._sign == "s" else "lshr", value, amount)
 
     def _divide(
         self, name: str, left: Value, right: Value, known: int | None, never_negative: bool
@@ -153,8 +149,8 @@ class Operations:
             instruction = f"{self._sign}itofp"
         elif target.bits == source.bits:
             return value
+        elif target.bits < source.bits:
+            instruction = "trunc"
         else:
-            instruction = (
-                "trunc" if target.bits < source.bits else {"s": "sext", "u": "zext"}[self._sign]
-            )
+            instruction = "sext" if self._sign == "s" else "zext"
         return self._builder.pure(type_, f"{instruction} {value} to {type_}")

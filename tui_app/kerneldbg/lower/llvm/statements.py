@@ -54,9 +54,11 @@ class Statements:
 
     def _for(self, loop: For) -> None:
         builder, values = self._builder, self._values
-        outer_ranges, outer, carried = values.ranges, dict(values.variables), self._carried(loop)
+        outer_ranges, outer = values.ranges, dict(values.variables)
+        carried = self._carried(loop)
         start, stop = values.emit(loop.start), values.emit(loop.stop)
-        values.variables[loop.name], values.ranges = start, loop.inside(outer_ranges)
+        values.variables[loop.name] = start
+        values.ranges = loop.inside(outer_ranges)
 
         def iteration() -> Value:
             self.emit(loop.body)
@@ -78,7 +80,9 @@ class Statements:
     def _repeat(self, hint: str, carried: list[str], iteration: Callable[[], Value]) -> None:
         builder, values = self._builder, self._values
         head = builder.label(hint)
-        after, before, initial = builder.label(f"{head}_end"), builder.block, values.variables
+        after = builder.label(f"{head}_end")
+        before = builder.block
+        initial = values.variables
         builder.do(f"br label %{head}")
         builder.enter(head)
         first_line = len(builder.lines)
@@ -106,7 +110,8 @@ class Statements:
         otherwise: Block = (),
     ) -> None:
         builder, values = self._builder, self._values
-        carried, initial = self._carried(statement), values.variables
+        carried = self._carried(statement)
+        initial = values.variables
         after = builder.label("endif")
         arms = {builder.label("then"): then}
         exits = [] if otherwise else [(builder.block, initial)]

@@ -1,4 +1,4 @@
-"""Emits values, loads and stores."""
+"""Emits a value, by way of `memory` for its reads and `operations` for its arithmetic."""
 
 from collections.abc import Mapping
 
@@ -15,7 +15,8 @@ class Values:
     def __init__(
         self, builder: FunctionBuilder, buffers: Mapping[str, tuple[Buffer, Value]]
     ) -> None:
-        self._builder, self.memory = builder, Memory(builder, buffers, self.emit)
+        self._builder = builder
+        self.memory = Memory(builder, buffers, self.emit)
         self.variables: dict[str, Value] = {}
         self.ranges: indexes.Ranges = {}
 

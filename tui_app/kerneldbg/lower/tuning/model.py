@@ -8,9 +8,10 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from kerneldbg.ir.indexes import is_static
+from kerneldbg.ir.indexes import is_static, round_up
 from kerneldbg.ir.loops import Kernel, Nest
 from kerneldbg.ir.nodes import Node, Op, Read, reads, variables, walk
+from kerneldbg.ir.numbers import INDEX
 from kerneldbg.lower.tuning.nests import Perfect, extent, stride
 from kerneldbg.native.target import Target
 
@@ -24,6 +25,8 @@ CONVERSION_OPERATIONS = 10
 # Copying an operand pays if each copy is used this often.
 PACKING_REUSE = 16
 MOST_ROWS, MOST_COLUMNS = 14, 6
+# What a mask and a far stride each add to a load.
+MASKED_LOAD, FAR_LOAD = 0.25, 2
 
 
 @dataclass(frozen=True)
@@ -43,7 +46,7 @@ class Tile:
 
 def lanes_for(node: Node, target: Target) -> int:
     """Narrow floats are computed in f32, so no lane is thinner than that."""
-    sizes = [each.type.size for each in walk(node) if each.type.name != "index"]
+    sizes = [each.type.size for each in walk(node) if each.type != INDEX]
     return max(target.vector_bytes // max([4, *sizes]), 1)
 
 
@@ -59,7 +62,9 @@ class Model:
         self._innermost = max(depths, key=self.extents.__getitem__, default="")
         self._reads = list(dict.fromkeys(reads(shape.term)))
         self.stride = functools.cache(lambda access, name: stride(access, name, kernel))
-        self._uses, self.reuse = functools.cache(variables), functools.cache(self._reuse)
+        self._uses = functools.cache(variables)
+        self.reuse = functools.cache(self._reuse)
+        self._latency = LATENCY if shape.update else 0
         self._operations = [
             node for node in walk(shape.term) if isinstance(node, Op) and not is_static(node)
         ]
@@ -68,9 +73,7 @@ class Model:
         """None if scalar code would do as well."""
         tiles = [self.best_size(axes) for axes in self._choices()]
         best = min(tiles, key=self.cycles, default=None)
-        scalar = max(
-            LATENCY * bool(self._shape.update), len(self._reads) * SCALAR_MOVE, self._work(None) / 2
-        )
+        scalar = max(self._latency, len(self._reads) * SCALAR_MOVE, self._work(None) / 2)
         return best if best and self.cycles(best) < scalar * self._terms else None
 
     def _choices(self) -> Iterator[Tile]:
@@ -79,19 +82,19 @@ class Model:
             yield from (Tile(row, column) for row in ["", *axes] if self._shares(row, column))
         update = self._shape.update and self._shape.update.value
         sums = isinstance(update, Op) and update.name == "add"
-        for depth in (loop.name for loop in self._shape.reduction if sums):
-            if self.extents[depth] >= 2 * self.lanes and all(
-                self.stride(r, depth) in (0, 1) for r in self._reads
-            ):
-                # The shorter axis goes inside, where what it reads stays in the cache.
-                pairs = itertools.combinations(
-                    sorted(["", *axes], key=lambda name: -self.extents[name]), 2
-                )
-                yield from (
-                    Tile(row, column, depth) if column else Tile("", row, depth)
-                    for row, column in pairs
-                )
-                yield Tile("", "", depth)
+        if not sums:
+            return
+        for loop in self._shape.reduction:
+            contiguous = all(self.stride(read, loop.name) in (0, 1) for read in self._reads)
+            if contiguous and self.extents[loop.name] >= 2 * self.lanes:
+                yield from self._along_depth(loop.name, axes)
+
+    def _along_depth(self, depth: str, axes: list[str]) -> Iterator[Tile]:
+        """The shorter axis goes inside, where what it reads stays in the cache."""
+        longest_first = sorted(["", *axes], key=lambda name: -self.extents[name])
+        for row, column in itertools.combinations(longest_first, 2):
+            yield Tile(row, column, depth) if column else Tile("", row, depth)
+        yield Tile("", "", depth)
 
     def _shares(self, row: str, column: str) -> bool:
         """Whether a tile over these two would reuse some read along its rows."""
@@ -100,12 +103,9 @@ class Model:
 
     def best_size(self, axes: Tile) -> Tile:
         registers = self._target.vector_registers
+        most_columns = min(MOST_COLUMNS, self.extents[axes.column]) if self._shape.update else 1
         rows = range(1, min(MOST_ROWS, self.extents[axes.row]) + 1)
-        columns = (
-            range(1, min(MOST_COLUMNS, self.extents[axes.column]) + 1)
-            if self._shape.update
-            else [1]
-        )
+        columns = range(1, most_columns + 1)
         spacing = self._spacing(axes) if axes.depth else 1
         tiles = (
             Tile(axes.row, axes.column, axes.depth, r, c, spacing)
@@ -142,63 +142,60 @@ class Model:
         return (tile.rows if tile.row in uses else 1) * (tile.columns if tile.column in uses else 1)
 
     def _work(self, tile: Tile | None) -> int:
-        converts = [
-            any(each.type.is_narrow for each in (node, *node.args)) for node in self._operations
-        ]
-        return sum(
-            self._copies(node, tile) * (CONVERSION_OPERATIONS if narrow else 1)
-            for node, narrow in zip(self._operations, converts, strict=True)
-            # Packing takes conversions out of the tile, on either side.
-            if not (
-                narrow
-                and tile
-                and tile.row
-                and not tile.depth
-                and self.reuse(node) >= PACKING_REUSE
-            )
-        )
+        """The operations in one step of the tile, or of scalar code."""
+        # Packing takes conversions out of the tile, on either side.
+        packs = tile and tile.row and not tile.depth
+        total = 0
+        for node in self._operations:
+            if not any(each.type.is_narrow for each in (node, *node.args)):
+                total += self._copies(node, tile)
+            elif not (packs and self.reuse(node) >= PACKING_REUSE):
+                total += self._copies(node, tile) * CONVERSION_OPERATIONS
+        return total
 
     def _loads(self, read: Read, tile: Tile) -> float:
-        copies, extra = self._copies(read, tile), 0.25 * bool(read.mask)
+        copies = self._copies(read, tile)
         if tile.depth:
             down, across = self.stride(read, tile.row), self.stride(read, tile.column)
             if down and across:
-                copies = len(
-                    {
-                        down * tile.spacing * r + across * c
-                        for r in range(tile.rows)
-                        for c in range(tile.columns)
-                    }
-                )
+                places = itertools.product(range(tile.rows), range(tile.columns))
+                copies = len({down * tile.spacing * r + across * c for r, c in places})
             # These, like a packed panel, stream from beyond the nearest cache.
             return 2 * copies
         if self._packed(read, tile):
             return 2.5 * copies
-        extra += 2 * (abs(self.stride(read, self._innermost) or 0) >= FAR)
-        gathers = self.stride(read, tile.column) not in (0, 1)
-        return copies * (2 * SCALAR_MOVE * self.lanes if gathers else 1 + extra)
+        if self.stride(read, tile.column) not in (0, 1):
+            gather = 2 * SCALAR_MOVE * self.lanes
+            return copies * gather
+        each = 1.0
+        if read.mask:
+            each += MASKED_LOAD
+        if abs(self.stride(read, self._innermost) or 0) >= FAR:
+            each += FAR_LOAD
+        return copies * each
 
     def _move(self, access: Read, name: str) -> float:
         return 2 / self.lanes if self.stride(access, name) in (0, 1) else SCALAR_MOVE
 
+    def reach(self, tile: Tile) -> list[tuple[str, int]]:
+        """How many elements a tile spans, on its axis of rows and on that of columns."""
+        width = 1 if tile.depth else self.lanes
+        return [(tile.row, tile.rows * tile.spacing), (tile.column, tile.columns * width)]
+
     def cycles(self, tile: Tile) -> float:
         """For one output element."""
-        accumulators, width = tile.rows * tile.columns, 1 if tile.depth else self.lanes
+        accumulators = tile.rows * tile.columns
         loads = sum(self._loads(read, tile) for read in self._reads)
-        step = max(
-            LATENCY * bool(self._shape.update), max(self._work(tile), accumulators) / 2, loads / 2
-        )
+        step = max(self._latency, max(self._work(tile), accumulators) / 2, loads / 2)
         # Among tiles that keep the units busy, fewer loads are still better.
         total = self._terms * (step + loads / 16) / accumulators / self.lanes
         total += self._terms * sum(
             self._move(r, tile.column) / self.reuse(r) for r in self._reads if self._packed(r, tile)
         )
         total += LANE_SUM if tile.depth else self._move(self._shape.store.target, tile.column)
-        for name, size in (
-            (tile.row, tile.rows * tile.spacing),
-            (tile.column, tile.columns * width),
-        ):
-            total *= -(-self.extents[name] // size) * size / max(self.extents[name], 1)
+        # A tile that overhangs the tensor does its work all the same.
+        for name, size in self.reach(tile):
+            total *= round_up(self.extents[name], size) / max(self.extents[name], 1)
         return total
 
 

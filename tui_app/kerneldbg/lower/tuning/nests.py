@@ -115,11 +115,9 @@ def tests(condition: Node | None) -> list[Node]:
     """The parts of a conjunction."""
     if isinstance(condition, Op) and condition.name == "and":
         return [test for arg in condition.args for test in tests(arg)]
-    return (
-        []
-        if condition is None or (isinstance(condition, Const) and condition.value)
-        else [condition]
-    )
+    if condition is None or (isinstance(condition, Const) and condition.value):
+        return []
+    return [condition]
 
 
 def conjunction(parts: Iterable[Node]) -> Node | None:
@@ -138,13 +136,10 @@ def map_accesses(block: Block, change: Callable[[Read], Read]) -> Block:
         return change(node) if isinstance(node, Read) else node
 
     def visit(statement: Statement) -> list[Statement]:
-        statement = statement.rebuilt(
-            tuple(transform(value, rule) for value in statement.values), statement.blocks
-        )
-        return [
-            replace(statement, target=change(statement.target))
-            if isinstance(statement, Store)
-            else statement
-        ]
+        values = tuple(transform(value, rule) for value in statement.values)
+        statement = statement.rebuilt(values, statement.blocks)
+        if isinstance(statement, Store):
+            statement = replace(statement, target=change(statement.target))
+        return [statement]
 
     return map_statements(block, visit)

@@ -2,17 +2,19 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
-from kerneldbg.ir.indexes import Linear
-from kerneldbg.ir.loops import Buffer, For, Kernel, Nest, Statement, Store
-from kerneldbg.ir.names import Names
-from kerneldbg.ir.nodes import Const, Node, Read, reads, variables
+from kerneldbg.ir.indexes import Linear, ceil_div
+from kerneldbg.ir.loops import For, Kernel, Nest, Statement, Store
+from kerneldbg.ir.nodes import Node, Read, reads, variables
 from kerneldbg.lower.base import Pass
+from kerneldbg.lower.locals import Locals, map_with_locals
 from kerneldbg.lower.tuning.model import PACKING_REUSE
 from kerneldbg.lower.tuning.nests import peel, span, stride, with_role, wrap
 
 LARGEST_BYTES = 16 << 20
 # An operand that is only broadcast gains less from a copy, unless the copy also converts it.
 PLAIN_ROW_REUSE = 128
+# Fewer neighbouring elements than this are not worth copying as vectors.
+SHORTEST_RUN = 8
 
 
 @dataclass(frozen=True)
@@ -25,28 +27,22 @@ class PackOperands(Pass):
     name = "pack-operands"
 
     def apply(self, kernel: Kernel) -> Kernel:
-        names, buffers, nests = (
-            Names(each.name for each in kernel.buffers),
-            list(kernel.buffers),
-            [],
-        )
-        for nest in kernel.nests:
-            box, tile = peel(nest.body)
-            if with_role(box, "blocks of rows") and len(tile) > 1:
-                packing = _Packing(kernel, nest, names)
-                nest = packing.nest()
-                buffers += packing.locals
-            nests.append(nest)
-        return replace(kernel, buffers=tuple(buffers), nests=tuple(nests))
+        return map_with_locals(kernel, _packed)
+
+
+def _packed(nest: Nest, kernel: Kernel, local_buffers: Locals) -> Nest:
+    box, tile = peel(nest.body)
+    if with_role(box, "blocks of rows") and len(tile) > 1:
+        return _Packing(kernel, nest, local_buffers).nest()
+    return nest
 
 
 class _Packing:
-    def __init__(self, kernel: Kernel, nest: Nest, names: Names) -> None:
-        self._kernel, self._nest, self._names = kernel, nest, names
+    def __init__(self, kernel: Kernel, nest: Nest, local_buffers: Locals) -> None:
+        self._kernel, self._nest, self._locals = kernel, nest, local_buffers
         self._box, self._tile = peel(nest.body)
         self._copies: dict[str, list[Statement]] = {}
         self._packed: dict[Node, Node] = {}
-        self.locals: list[Buffer] = []
 
     def nest(self) -> Nest:
         body = tuple(map(self._reading_packed, self._tile))
@@ -76,7 +72,8 @@ class _Packing:
 
     def _hosts(self, operand: Node) -> Iterator[For]:
         """The block loop in which to copy `operand`, if that is worth doing."""
-        uses, by_role = variables(operand), {loop.role: loop for loop in self._box}
+        uses = variables(operand)
+        by_role = {loop.role: loop for loop in self._box}
         reuse = math.prod(axis.extent for axis in self._nest.axes if axis.name not in uses)
         on_rows, on_columns = by_role["rows"].name in uses, by_role["columns"].name in uses
         if on_columns and not on_rows and reuse >= PACKING_REUSE:
@@ -93,38 +90,28 @@ class _Packing:
         # Each row of a tile is contiguous along the depth, and each column along its lanes.
         order = {"rows": 0, "columns": 0, "unrolled": 1, "": 2, "lanes": 3}
         loops.sort(key=lambda loop: order[loop.role])
-        shape = tuple(-(-(span(loop) or 0) // loop.step) for loop in loops)
+        shape = tuple(ceil_div(span(loop) or 0, loop.step) for loop in loops)
         if math.prod(shape) * operand.type.size > LARGEST_BYTES:
             return None
         source = reads(operand)[0]
-        self.locals.append(
-            Buffer(self._names.fresh(f"{source.tensor}_packed"), operand.type, shape, "local")
-        )
-        element = replace(self.locals[-1][map(_count, loops)], origin=operand.origin)
-
-        tiles, *rest = (
-            replace(loop, role="") if number else loop for number, loop in enumerate(loops)
-        )
-        # The copy follows the source's memory if it can, with vectors along it.
-        along = [
-            loop
-            for loop in rest
-            if stride(source, loop.name, self._kernel) == 1 and (span(loop) or 0) >= 8
-        ][-1:]
-        rest = [
-            *(loop for loop in rest if loop not in along),
-            *(replace(loop, role="lanes") for loop in along),
-        ]
-        (copy,) = wrap([tiles, *rest], Store(element, operand, origin=operand.origin))
-        self._copies.setdefault(host.name, []).append(copy)
+        buffer = self._locals.new(f"{source.tensor}_packed", operand.type, shape)
+        element = replace(buffer[map(_count, loops)], origin=operand.origin)
+        store = Store(element, operand, origin=operand.origin)
+        self._copies.setdefault(host.name, []).extend(wrap(self._copying(loops, source), store))
         return element
+
+    def _copying(self, loops: list[For], source: Read) -> list[For]:
+        """The copy follows the source's memory if it can, with vectors along it."""
+        tiles = loops[0]
+        rest = [replace(loop, role="") for loop in loops[1:]]
+        for loop in reversed(rest):
+            if stride(source, loop.name, self._kernel) == 1 and (span(loop) or 0) >= SHORTEST_RUN:
+                rest.remove(loop)
+                return [tiles, *rest, replace(loop, role="lanes")]
+        return [tiles, *rest]
 
 
 def _count(loop: For) -> Node:
     """How many iterations came before this one."""
-    offset = (
-        loop.var
-        if loop.start == Const(loop.start.type, 0)
-        else Linear.of(loop.var - loop.start).node()
-    )
+    offset = Linear.of(loop.var - loop.start).node()
     return offset // loop.step if loop.step > 1 else offset

@@ -1,4 +1,5 @@
 from dataclasses import dataclass, replace
+from enum import IntEnum, auto
 
 from kerneldbg.ir.loops import For, Kernel, Nest
 from kerneldbg.ir.nodes import Op, reads, variables, walk
@@ -45,17 +46,26 @@ def _calls_scalar_code(shape: Perfect) -> bool:
     return any(isinstance(node, Op) and node.name == "erf" for node in nodes)
 
 
-def _rank(loop: For, tile: Tile, shape: Perfect) -> int:
+class _Depth(IntEnum):
+    """Where a loop over the box goes, from the outside in."""
+
+    OUTSIDE = auto()
+    COLUMNS = auto()
+    REUSING_COLUMNS = auto()
+    ROWS = auto()
+    # With the lanes along a sum, the columns are the shorter axis.
+    SHORT_COLUMNS = auto()
+
+
+def _rank(loop: For, tile: Tile, shape: Perfect) -> _Depth:
     """Loops that the column operand does not depend on go inside its loop, to reuse it."""
     if loop.name == tile.column:
-        return 4 if tile.depth else 1
+        return _Depth.SHORT_COLUMNS if tile.depth else _Depth.COLUMNS
     if loop.name == tile.row:
-        return 3
-    operands = [
-        uses
-        for read in reads(shape.term)
-        if tile.column in (uses := variables(read)) and tile.row not in uses
-    ]
-    return (
-        2 if tile.row and not tile.depth and not any(loop.name in uses for uses in operands) else 0
-    )
+        return _Depth.ROWS
+    if tile.depth or not tile.row:
+        return _Depth.OUTSIDE
+    for uses in map(variables, reads(shape.term)):
+        if tile.column in uses and tile.row not in uses and loop.name in uses:
+            return _Depth.OUTSIDE
+    return _Depth.REUSING_COLUMNS

@@ -1,7 +1,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
-from kerneldbg.ir.indexes import Linear, Ranges, is_static
+from kerneldbg.ir.indexes import Linear, Ranges, interval, is_static
 from kerneldbg.ir.loops import Block, For, If, Kernel, accesses
 from kerneldbg.ir.nodes import Lanes, Node, Op, Read, op, variables
 from kerneldbg.lower.base import Pass
@@ -49,37 +49,42 @@ def _masks(block: Block, ranges: Ranges) -> Iterator[tuple[Node, Ranges]]:
             )
 
 
-def _throughout(test: Node, inner: set[str], ranges: Ranges) -> tuple[Linear, bool] | None:
-    """A form in the outer variables alone, and whether the test holds where that is negative."""
+def _throughout(test: Node, inner: set[str], ranges: Ranges) -> Node | None:
+    """A test of the outer variables alone, under which `test` holds in all of the inner loops."""
     if not (isinstance(test, Op) and test.name in ("lt", "ge")):
         return None
     form = Linear.of(test.args[0] - test.args[1])
-    varying = {
-        a: s for a, s in form.strides.items() if isinstance(a, Lanes) or variables(a) & inner
-    }
-    outer = Linear(dict(varying), 0) * -1 + form
-    worst = Linear(varying).interval(ranges)[test.name == "lt"]
-    return (
-        (outer + Linear({}, worst), test.name == "lt")
-        if all(map(is_static, outer.strides))
-        else None
-    )
+    varying, outer = {}, {}
+    for atom, stride in form.strides.items():
+        if isinstance(atom, Lanes) or variables(atom) & inner:
+            varying[atom] = stride
+        else:
+            outer[atom] = stride
+    if not all(map(is_static, outer)):
+        return None
+    low, high = Linear(varying, form.constant).interval(ranges)
+    worst = high if test.name == "lt" else low
+    return op(test.name, Linear(outer).node(), -worst)
+
+
+def _outcomes(test: Node, ranges: Ranges) -> tuple[bool, bool]:
+    """Whether a test that `_throughout` made can hold, and whether it can fail."""
+    assert isinstance(test, Op)
+    low, high = interval(test.args[0] - test.args[1], ranges)
+    return (low < 0, high >= 0) if test.name == "lt" else (high >= 0, low < 0)
 
 
 def _two_versions(body: Block, ranges: Ranges) -> Block:
     inner = {loop.name for loop in loops_in(body)}
-    conditions: dict[Node, None] = {}
+    conditions: list[Node] = []
     settled, unsettled = set(), set()
     for test, scope in _masks(body, ranges):
-        if found := _throughout(test, inner, scope):
-            form, below = found
-            low, high = form.interval(ranges)
-            if low < 0 if below else high >= 0:
+        if outer := _throughout(test, inner, scope):
+            can_hold, can_fail = _outcomes(outer, ranges)
+            if can_hold:
                 settled.add(test)
-                if high >= 0 if below else low < 0:
-                    conditions[
-                        op("lt" if below else "ge", Linear(form.strides).node(), -form.constant)
-                    ] = None
+                if can_fail:
+                    conditions.append(outer)
                 continue
         unsettled.add(test)
     settled -= unsettled

@@ -1,6 +1,7 @@
 import math
 from dataclasses import dataclass, replace
 
+from kerneldbg.ir.indexes import ceil_div, round_up
 from kerneldbg.ir.loops import Block, For, If, Kernel, Nest, Store, bound_names
 from kerneldbg.ir.names import Names
 from kerneldbg.ir.nodes import op
@@ -31,15 +32,12 @@ class TileCache(Pass):
     def _tiled(self, nest: Nest) -> Nest:
         box, tile = peel(nest.body)
         row, column = with_role(box, "rows"), with_role(box, "columns")
-        if not (
-            row
-            and column
-            and row is box[-1]
-            and len(tile) > 1
-            and all(loop.spans_box for loop in box)
-        ):
+        if not (row and column and row is box[-1] and len(tile) > 1):
             return nest
-        names, place = Names(bound_names(nest)), box.index(column)
+        if not all(loop.spans_box for loop in box):
+            return nest
+        names = Names(bound_names(nest))
+        place = box.index(column)
         between = box[place + 1 : -1]
         depth_blocks, tile, depth = self._cut_depth(tile, names)
         reuse = math.prod(extent(loop, nest) for loop in (*between, row))
@@ -50,49 +48,51 @@ class TileCache(Pass):
         )
         row_block, rows = _cut(row, self.rows * scale, extent(row, nest), names)
         loops = [*box[:place], column_block, *depth_blocks, *between, row_block, columns, rows]
-
-        task, wanted = {column.name: column_block.step}, TASK_ROWS
-        for loop in (row, *reversed(between)):
-            task[loop.name] = -(-min(extent(loop, nest), wanted) // loop.step) * loop.step
-            wanted = -(-wanted // task[loop.name])
-        return replace(
-            nest, body=wrap(loops, *tile), tile=tuple(task.get(axis.name, 1) for axis in nest.axes)
-        )
+        task = {column.name: column_block.step} | _task_rows([row, *reversed(between)], nest)
+        task_shape = tuple(task.get(axis.name, 1) for axis in nest.axes)
+        return replace(nest, body=wrap(loops, *tile), tile=task_shape)
 
     def _cut_depth(self, tile: Block, names: Names) -> tuple[list[For], Block, int]:
         """Partial results wait in the output, so it must hold the accumulator as it is."""
-        loops, update = peel(tile[1:2])
+        loops, (update, *others) = peel(tile[1:2])
+        inner, (write, *_) = peel(tile[-1:])
         reduction = [loop for loop in loops if not loop.role]
         depth = math.prod(span(loop) or 1 for loop in reduction)
-        inner, (write, *_) = peel(tile[-1:])
         longest = span(reduction[-1]) or 1
-        size = self.depth // (depth // longest)
-        resumable = (
+        outer_depth = depth // longest
+        size = self.depth // outer_depth
+        if not (
             len(tile) == 3
             and isinstance(write, Store)
-            and isinstance(update[0], Store)
-            and write.value == update[0].target
-        )
-        if not resumable or not min(SHORTEST_DEPTH, self.depth) <= size < longest:
+            and isinstance(update, Store)
+            and write.value == update.target
+            and min(SHORTEST_DEPTH, self.depth) <= size < longest
+        ):
             return [], tile, depth
-        assert isinstance(write, Store)
-        assert isinstance(update[0], Store)
         block, within = _cut(replace(reduction[-1], role="depth"), size, longest, names)
         loops = tuple(replace(within, role="") if loop is reduction[-1] else loop for loop in loops)
-        reload = wrap(inner, Store(update[0].target, write.target, origin=write.origin))
+        reload = wrap(inner, Store(update.target, write.target, origin=write.origin))
         resume = If(op("gt", block.var, block.start), reload)
-        return (
-            [block],
-            (tile[0], resume, *wrap(loops, *update), tile[2]),
-            depth // longest * block.step,
-        )
+        clear, _, write_out = tile
+        resumed = (clear, resume, *wrap(loops, update, *others), write_out)
+        return [block], resumed, outer_depth * block.step
+
+
+def _task_rows(loops: list[For], nest: Nest) -> dict[str, int]:
+    """How much of each loop a task takes, from the innermost out, until it has TASK_ROWS."""
+    sizes = {}
+    wanted = TASK_ROWS
+    for loop in loops:
+        sizes[loop.name] = round_up(min(extent(loop, nest), wanted), loop.step)
+        wanted = ceil_div(wanted, sizes[loop.name])
+    return sizes
 
 
 def _cut(loop: For, most: float, length: int, names: Names) -> tuple[For, For]:
     """A loop over blocks of even size, and one within a block."""
-    steps = -(-length // loop.step)
-    blocks = -(-steps // max(int(most) // loop.step, 1))
-    size = -(-steps // blocks) * loop.step
+    steps = ceil_div(length, loop.step)
+    blocks = ceil_div(steps, max(int(most) // loop.step, 1))
+    size = ceil_div(steps, blocks) * loop.step
     block = replace(
         loop, name=names.fresh(f"{loop.name}_block"), step=size, role=f"blocks of {loop.role}"
     )

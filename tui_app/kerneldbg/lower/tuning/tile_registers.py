@@ -1,10 +1,11 @@
 from dataclasses import dataclass, replace
 
 from kerneldbg.ir.indexes import Linear
-from kerneldbg.ir.loops import Assign, Block, Buffer, For, Kernel, Nest, Store, bound_names
+from kerneldbg.ir.loops import Assign, Block, For, Kernel, Nest, Store, bound_names
 from kerneldbg.ir.names import Names
-from kerneldbg.ir.nodes import Const, Node, Read, Var, index, op, substitute, transform, variables
+from kerneldbg.ir.nodes import Const, Node, Read, index, op, substitute, transform, variables
 from kerneldbg.lower.base import TargetPass
+from kerneldbg.lower.locals import Locals, map_with_locals
 from kerneldbg.lower.tuning.model import Model, Tile, tagged_axes
 from kerneldbg.lower.tuning.nests import Perfect, masked, wrap
 
@@ -24,39 +25,36 @@ class TileRegisters(TargetPass):
     bounds = (0, 32)
 
     def apply(self, kernel: Kernel) -> Kernel:
-        names, buffers, nests = (
-            Names(each.name for each in kernel.buffers),
-            list(kernel.buffers),
-            [],
-        )
-        for nest in kernel.nests:
-            shape = Perfect.of(nest)
-            if shape and shape.update and any(loop.role for loop in (*shape.box, *shape.reduction)):
-                model = Model(shape, nest, kernel, self.target)
-                tile = model.best_size(tagged_axes(shape))
-                tile = replace(
-                    tile,
-                    rows=(tile.row and self.rows) or tile.rows,
-                    columns=(tile.column and self.columns) or tile.columns,
-                )
-                tiling = _Tiling(shape, nest, tile, model, names)
-                nest = tiling.nest()
-                buffers += tiling.locals
-            nests.append(nest)
-        return replace(kernel, buffers=tuple(buffers), nests=tuple(nests))
+        return map_with_locals(kernel, self._tiled)
+
+    def _tiled(self, nest: Nest, kernel: Kernel, local_buffers: Locals) -> Nest:
+        shape = Perfect.of(nest)
+        if not (shape and shape.update):
+            return nest
+        if not any(loop.role for loop in (*shape.box, *shape.reduction)):
+            return nest
+        model = Model(shape, nest, kernel, self.target)
+        tile = model.best_size(tagged_axes(shape))
+        if tile.row and self.rows:
+            tile = replace(tile, rows=self.rows)
+        if tile.column and self.columns:
+            tile = replace(tile, columns=self.columns)
+        return _Tiling(shape, nest, tile, model, local_buffers).nest()
 
 
 class _Tiling:
     """A tile that overhangs the tensor masks what it reads and writes there."""
 
     def __init__(
-        self, shape: Perfect, nest: Nest, tile: Tile, model: Model, buffer_names: Names
+        self, shape: Perfect, nest: Nest, tile: Tile, model: Model, local_buffers: Locals
     ) -> None:
         self._shape, self._nest, self._tile, self._model = shape, nest, tile, model
-        self._buffer_names, self._names = buffer_names, Names(bound_names(nest))
-        self.locals: list[Buffer] = []
-        width = 1 if tile.depth else model.lanes
-        self._sizes = {tile.row: tile.rows * tile.spacing, tile.column: tile.columns * width}
+        assert shape.init
+        assert shape.update
+        self._init, self._update = shape.init, shape.update
+        self._locals = local_buffers
+        self._names = Names(bound_names(nest))
+        self._sizes = dict(model.reach(tile))
         self._inner: list[For] = []
         self._phases: list[For] = []
         self._points: dict[str, Node] = {}
@@ -66,17 +64,12 @@ class _Tiling:
                 self._split(loop, tile.rows, tile.spacing, "unrolled")
         for loop in shape.box:
             if loop.name == tile.column:
-                self._split(loop, tile.columns * width, 1, "unrolled" if tile.depth else "lanes")
+                role = "unrolled" if tile.depth else "lanes"
+                self._split(loop, self._sizes[loop.name], 1, role)
 
     def _new_loop(self, like: For, suffix: str, count: int, role: str) -> For:
-        return For(
-            self._names.fresh(like.name + suffix),
-            index(0),
-            index(count),
-            (),
-            role=role,
-            origin=like.origin,
-        )
+        name = self._names.fresh(like.name + suffix)
+        return For(name, index(0), index(count), (), role=role, origin=like.origin)
 
     def _split(self, loop: For, count: int, spacing: int, role: str) -> None:
         self._inner.append(self._new_loop(loop, "_in", count, role))
@@ -94,25 +87,22 @@ class _Tiling:
         def place(each: Node) -> Node:
             if not isinstance(each, Read):
                 return each
-            return masked(
-                each,
-                (test for name, test in self._limits.items() if name in variables(*each.indexes)),
-            )
+            uses = variables(*each.indexes)
+            return masked(each, (test for name, test in self._limits.items() if name in uses))
 
         return transform(substitute(node, self._points), place)
 
     def _local(self, name: str, loops: list[For]) -> Read:
-        assert self._shape.init
         shape = tuple(int(loop.stop.value) for loop in loops if isinstance(loop.stop, Const))
-        name = self._buffer_names.fresh(f"{self._nest.tensor}_{name}")
-        self.locals.append(Buffer(name, self._shape.init.target.type, shape, "local"))
-        return self.locals[-1][(loop.var for loop in loops)]
+        buffer = self._locals.new(f"{self._nest.tensor}_{name}", self._init.target.type, shape)
+        return buffer[(loop.var for loop in loops)]
 
     def nest(self) -> Nest:
         box: list[For] = []
         for loop in self._shape.box:
             box.append(replace(loop, step=self._sizes.get(loop.name, 1)))
-            box += self._phases if loop.name == self._tile.row else []
+            if loop.name == self._tile.row:
+                box += self._phases
         body = self._lanes_along_depth() if self._tile.depth else self._lanes_along_columns()
         grain = tuple(self._sizes.get(axis.name, 1) for axis in self._nest.axes)
         return replace(self._nest, body=wrap(box, *body), grain=grain, tile=grain)
@@ -120,40 +110,34 @@ class _Tiling:
     def _accumulate(
         self, total: Read, loops: list[For], reduction: list[For], shift: dict[str, Node]
     ) -> Block:
-        init, update = self._shape.init, self._shape.update
-        assert init
-        assert update
+        init, update = self._init, self._update
         term = substitute(self._at_point(self._shape.term), shift)
         step = Store(total, update.value.with_children((total, term)), origin=update.origin)
-        return *wrap(loops, Store(total, init.value, origin=init.origin)), *wrap(
-            [*reduction, *loops], step
-        )
+        clear = Store(total, init.value, origin=init.origin)
+        return *wrap(loops, clear), *wrap([*reduction, *loops], step)
 
     def _write(self, total: Node) -> Store:
         store = self._shape.store
-        assert self._shape.init
         target = self._at_point(store.target)
         assert isinstance(target, Read)
-        value = substitute(self._at_point(store.value), {self._shape.init.target.name: total})
+        value = substitute(self._at_point(store.value), {self._init.target.name: total})
         return replace(store, target=target, value=value)
 
     def _lanes_along_columns(self) -> Block:
-        total, inner = self._local("acc", self._inner), self._inner
+        inner = self._inner
+        total = self._local("acc", inner)
         body = self._accumulate(total, inner, list(self._shape.reduction), {})
         if self._model.stride(self._shape.store.target, self._tile.column) == 1:
             return *body, *wrap(inner, self._write(total))
         # The lanes are not neighbours in the output, so they go there one by one, by way of memory.
-        staged, plain = (
-            self._local("tile", inner),
-            [replace(loop, role="") for loop in reversed(inner)],
-        )
+        staged = self._local("tile", inner)
+        plain = [replace(loop, role="") for loop in reversed(inner)]
         return *body, *wrap(inner, Store(staged, total)), *wrap(plain, self._write(staged))
 
     def _lanes_along_depth(self) -> Block:
         *outer, depth = self._shape.reduction
-        init, update, lanes = self._shape.init, self._shape.update, self._model.lanes
-        assert init
-        assert update
+        init, update = self._init, self._update
+        lanes = self._model.lanes
         lane = self._new_loop(depth, "_in", lanes, "lanes")
         total = self._local("acc", [*self._inner, lane])
         rest = self._model.extents[depth.name] % lanes
@@ -172,5 +156,4 @@ class _Tiling:
                 [*outer, replace(depth, start=split, role="")],
                 adding(self._at_point(self._shape.term)),
             )
-        result: Var = init.target
-        return *body, *wrap(self._inner, *finish, self._write(result))
+        return *body, *wrap(self._inner, *finish, self._write(init.target))

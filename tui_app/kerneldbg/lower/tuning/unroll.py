@@ -45,15 +45,17 @@ class Unroll(Pass):
     name = "unroll"
 
     def apply(self, kernel: Kernel) -> Kernel:
-        nests, gone = [], set[str]()
+        nests = []
+        promoted: set[str] = set()
         for nest in kernel.nests:
             body = map_statements(nest.body, _unrolled)
             if body != nest.body:
                 nest = replace(nest, body=map_values(body, simplified, nest.ranges))
                 registers = _registers(nest, kernel)
-                nest, gone = _in_variables(nest, registers), gone | registers
+                nest = _in_variables(nest, registers)
+                promoted |= registers
             nests.append(nest)
-        buffers = tuple(buffer for buffer in kernel.buffers if buffer.name not in gone)
+        buffers = tuple(buffer for buffer in kernel.buffers if buffer.name not in promoted)
         return replace(kernel, buffers=buffers, nests=tuple(nests))
 
 
@@ -121,11 +123,9 @@ def _shared(block: Block, names: Names) -> Block:
             counts[node] > parent_count and node.type not in (INDEX, BOOL) and not is_static(node)
         )
         if not worth or variables(node) & changing:
-            return (
-                node
-                if isinstance(node, Read)
-                else node.with_children(tuple(share(c, parent_count) for c in node.children))
-            )
+            if isinstance(node, Read):
+                return node
+            return node.with_children(tuple(share(child, parent_count) for child in node.children))
         if node not in named:
             value = share(node, counts[node])
             hint = next((read.tensor.lower() for read in reads(node)), "t")
