@@ -223,6 +223,50 @@ def test_a_sound_rewrite_raises_no_alarm_either_way(checker, name):
         assert (result.status, result.findings) == ("match", ()), result.reason
 
 
+MASKED = "S[i:8, j:8] = A[i, j] + (0.0 if j <= i else -1e9); "
+
+
+def layers(count, layer):
+    steps = (layer.format(f"T{n}", f"T{n + 1}") for n in range(count))
+    return "; ".join(["T0[i:8, j:8] = A[i, j]", *steps, f"R[i:8, j:8] = T{count}[i, j]"])
+
+
+# Kernels in which a careless bound on honest error would allow any value.
+MAGNIFYING = {
+    "masked softmax": MASKED
+    + "M[i:8] = max(S[i, k] for k in range(8)); R[i:8, j:8] = exp(S[i, j] - M[i])",
+    "masked sort": MASKED + "T = sort(S); R[i:8, j:8] = exp(T[i, j])",
+    "deep network": layers(
+        16, "{1}[i:8, j:8] = sum(abs({0}[i, k]) * A[k, j] for k in range(8)) / 3"
+    ),
+}
+
+
+@pytest.mark.parametrize("name", MAGNIFYING)
+def test_the_slack_stays_small_enough_to_catch_a_fault(checker, name):
+    results = ("R[i, j]", "R[i, j] / 3 * 3", "R[i, j] * 1.02")
+    trace = derivation("A: f32[8, 8]", *(f"{MAGNIFYING[name]}; C[i:8, j:8] = {r}" for r in results))
+    assert [checker.check(trace, each).status for each in trace.stages[1:]] == ["match", "differs"]
+
+
+def test_a_slack_that_allows_anything_gives_no_match(checker):
+    body = layers(14, "{1}[i:8, j:8] = {0}[i, j] * 2.1 - {0}[i, j] * 1.1") + "; C[i:8, j:8] = "
+    trace = derivation("A: f32[8, 8]", body + "R[i, j]", body + "R[i, j]", body + "abs(R[i, j])")
+    assert [checker.check(trace, each).status for each in trace.stages[1:]] == ["match", "not_run"]
+
+
+def test_a_mask_excuses_no_error_in_code_without_a_formula(cli, tmp_path):
+    for name in ("fadd", "fsub"):
+        (tmp_path / f"{name}.ll").write_text(
+            "define float @f(float %a, float %b) {\n"
+            f"  %s = {name} reassoc float %a, %b\n"
+            "  %c = fcmp olt float %a, 0.0\n"
+            "  %r = select i1 %c, float 0xC630000000000000, float %s\n"
+            "  ret float %r\n}\n"
+        )
+    assert cli("check", tmp_path / "fadd.ll", "--against", tmp_path / "fsub.ll").exit_code == 1
+
+
 def test_a_read_beyond_the_padding_is_invalid_with_its_index(checker):
     trace = derivation("A: f32[8]", "C[i:8] = A[i]", "C[i:8] = A.pad(1)[i + 2]")
     result = checker.check(trace, trace.stages[1])

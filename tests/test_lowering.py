@@ -4,7 +4,7 @@ from kerneldbg.check.checker import Checker
 from kerneldbg.check.settings import Settings
 from kerneldbg.formats.kd.reader import parse
 from kerneldbg.ir.nodes import Op, Read
-from kerneldbg.lower.driver import lower
+from kerneldbg.lower.driver import lower, run_passes
 from kerneldbg.lower.pipeline import Pipeline
 from kerneldbg.native.target import host
 from random_kernels import random_kernel
@@ -30,29 +30,26 @@ def checker():
     checker.runner.close()
 
 
-def lowered(text, until=None):
+def lowered(text, driver=lower):
     trace = parse(text)
     kernel = trace.stages[0]
-    for stage in lower(kernel, Pipeline(), host()):
-        trace.add(stage, trace.stages[-1])
-        if stage.name == until:
-            break
+    trace.extend(driver(kernel, Pipeline(), host()), kernel)
+    assert trace.stages[-1].name == ("asm" if driver is lower else "emit-llvm")
     return trace
 
 
-def assert_every_stage_matches(checker, text, until=None):
-    trace = lowered(text, until)
-    for stage in trace.stages[1:]:
-        if stage.level != "asm":
-            result = checker.check(trace, stage)
-            assert result.status == "match", f"{stage.name}: {result.reason}\n{text}"
-            assert result.checked == result.total
-    assert trace.stages[-1].name == (until or "asm")
+def assert_every_stage_matches(checker, text, driver=lower):
+    trace = lowered(text, driver)
+    first, *later = trace.stages[1:]
+    for stage in [first, *(each for each in later if not each.unchanged and each.level != "asm")]:
+        result = checker.check(trace, stage)
+        assert result.status == "match", f"{stage.name}: {result.reason}\n{text}"
+        assert result.checked == result.total
 
 
 @pytest.mark.parametrize("seed", range(20))
 def test_our_passes_keep_the_value_of_a_random_kernel(checker, seed):
-    assert_every_stage_matches(checker, random_kernel(seed), until="emit-llvm")
+    assert_every_stage_matches(checker, random_kernel(seed), run_passes)
 
 
 @pytest.mark.parametrize("seed", range(40, 42))
@@ -63,12 +60,12 @@ def test_llvms_passes_keep_the_value_of_a_random_kernel(checker, seed):
 @pytest.mark.slow
 @pytest.mark.parametrize("seed", range(20, 500))
 def test_many_more_random_kernels(checker, seed):
-    assert_every_stage_matches(checker, random_kernel(seed), "emit-llvm" if seed % 20 else None)
+    assert_every_stage_matches(checker, random_kernel(seed), run_passes if seed % 20 else lower)
 
 
 @pytest.mark.parametrize("name", AWKWARD)
 def test_awkward_kernels(checker, name):
-    assert_every_stage_matches(checker, AWKWARD[name], until="emit-llvm")
+    assert_every_stage_matches(checker, AWKWARD[name], run_passes)
 
 
 def test_origins_reach_optimised_ir_and_assembly():
@@ -90,10 +87,10 @@ def test_origins_reach_optimised_ir_and_assembly():
 
 @pytest.mark.parametrize("seed", range(500, 520))
 def test_partial_runs_compute_all_that_their_positions_need(checker, monkeypatch, seed):
-    monkeypatch.setattr("kerneldbg.check.examiner.LOWERED_WHOLE_SECONDS", -1)
+    monkeypatch.setattr("kerneldbg.check.coverage.LOWERED_WHOLE_SECONDS", -1)
     monkeypatch.setattr("kerneldbg.check.oracle.REFERENCE_TERMS", 1)
     monkeypatch.setattr("kerneldbg.check.oracle.MOST_POSITIONS", 3)
     text = random_kernel(seed)
-    trace = lowered(text, until="emit-llvm")
+    trace = lowered(text, run_passes)
     result = checker.check(trace, trace.stages[-1])
     assert result.status == "match", f"{result.reason}\n{text}"

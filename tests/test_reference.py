@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from kerneldbg.check import reference
-from kerneldbg.check.arithmetic import Bounded
+from kerneldbg.check.slack import Bounded
 from kerneldbg.check.reference import Reference
 from random_kernels import program_of
 

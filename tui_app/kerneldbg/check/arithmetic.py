@@ -1,4 +1,4 @@
-"""What each operation means, in NumPy, and how far an honest evaluation may stray from it."""
+"""What each operation means, in NumPy."""
 
 import math
 from collections.abc import Callable
@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from kerneldbg.check.arrays import Codec, encode, exact_dtype, same, value_dtype
+from kerneldbg.check.arrays import Codec, encode, value_dtype
 from kerneldbg.ir.nodes import CONVERSIONS, FLOAT_FUNCTIONS, Op, Reduce
 from kerneldbg.ir.numbers import Format
-from kerneldbg.native.shared import Array, storage_dtype
+from kerneldbg.native.shared import Array, exact_dtype, storage_dtype
 
 # The same quantity, in as many parts as the arithmetic keeps.
 Value = tuple[Array, ...]
@@ -51,12 +51,9 @@ _ACCUMULATORS: dict[str, np.ufunc] = {
 ROUNDING = frozenset({"add", "sub", "mul", "div", "prelu", *FLOAT_FUNCTIONS}) - {
     "floor", "ceil", "trunc", "round", "roundeven", "copysign", "fmin", "fmax",
 }  # fmt: skip
-# Polynomial approximations of these have an absolute error near their zeros.
-_APPROXIMATED = frozenset({"log", "log2", "sin", "cos", "tanh", "erf"})
-_TRANSCENDENTAL = _APPROXIMATED | {"exp", "exp2", "pow"}
 
 
-def _running(node: Reduce, carry: Array, terms: Array, dtype: np.dtype[Any]) -> Array:
+def running(node: Reduce, carry: Array, terms: Array, dtype: np.dtype[Any]) -> Array:
     """Every partial result, taking one term after another."""
     row = np.concatenate([carry[:, np.newaxis], terms], axis=1).astype(dtype, copy=False)
     return _ACCUMULATORS[node.kind].accumulate(row, axis=1, dtype=dtype)
@@ -89,98 +86,10 @@ class Declared:
 
     def accumulate(self, node: Reduce, carry: Value, terms: Value) -> Value:
         """Takes in a row of terms for each element of `carry`."""
-        total = _running(node, carry[0], terms[0], exact_dtype(node.type))[:, -1]
+        total = running(node, carry[0], terms[0], exact_dtype(node.type))[:, -1]
         return (total.astype(value_dtype(node.type)),)
 
     def sort(self, keys: Value, items: Value | None) -> Value:
         """Each row of `items`, or of the positions themselves, in the order of `keys`."""
         order = np.argsort(keys[0], axis=1, kind="stable")
         return (np.take_along_axis(items[0], order, 1) if items else order,)
-
-
-class Bounded(Declared):
-    """A value is (declared, ideal, slack): in the kernel's types, in f64, and the error allowed.
-
-    Slack is a few roundings at each operation, carried forward by trying both its ends. A sum adds
-    a multiple of the error that it really shows, so the bound is neither worst-case nor hopeful.
-    """
-
-    def exact(self, values: Array, element: Format) -> Value:
-        return values, values.astype(np.float64) if element.is_float else values, np.zeros(())
-
-    def operate(self, node: Op, args: list[Value]) -> Value:
-        ideals = [arg[1] for arg in args]
-        ideal, slack = self.apply(node, ideals, ideal=True), np.zeros(())
-        for number, (_, centre, own) in enumerate(args):
-            if own.any():
-                ends = _ends(centre, own, node.args[number].type)
-                moved = [
-                    self.apply(node, [*ideals[:number], end, *ideals[number + 1 :]], True)
-                    for end in ends
-                ]
-                slack = slack + np.maximum(*(_distance(each, ideal) for each in moved))
-        if node.type.is_float and node.name in ROUNDING:
-            size = abs(ideals[0]) + abs(ideals[1]) if node.name in ("add", "sub") else abs(ideal)
-            if node.name == "fma":
-                size = abs(ideals[0] * ideals[1]) + abs(ideals[2])
-            if node.name in _TRANSCENDENTAL and not node.type.is_narrow:
-                size = 4 * size + (node.name in _APPROXIMATED)
-            slack = slack + _roundings(size, node.type)
-        return *super().operate(node, args), ideal, slack
-
-    def accumulate(self, node: Reduce, carry: Value, terms: Value) -> Value:
-        (declared,) = super().accumulate(node, carry, terms)
-        partial = _running(node, carry[1], terms[1], carry[1].dtype)
-        ideal = partial[:, -1]
-        if node.kind in ("max", "min"):
-            slack = np.maximum(carry[2], terms[2].max(axis=1))
-        elif node.kind == "sum":
-            slack = carry[2] + terms[2].sum(axis=1)
-        else:
-            factors = zip(
-                (carry[2][:, np.newaxis], terms[2]), (partial[:, :1], terms[1]), strict=True
-            )
-            slack = abs(ideal) * sum(np.nan_to_num(s / abs(v)).sum(axis=1) for s, v in factors)
-        if node.type.is_float and node.kind in ("sum", "prod"):
-            size = abs(ideal) * math.sqrt(partial.shape[1])
-            if node.kind == "sum":
-                size = abs(terms[1]).sum(axis=1) + np.sqrt(np.square(partial).sum(axis=1))
-            shown = np.nan_to_num(abs(declared - ideal) - carry[2], posinf=0).clip(0)
-            slack = slack + _roundings(size, node.type) + 4 * shown
-        return declared, ideal, slack
-
-    def sort(self, keys: Value, items: Value | None) -> Value:
-        (declared,), (ideal,) = (
-            super().sort(keys, items),
-            super().sort(keys[1:], items and items[1:]),
-        )
-        slack = items[2].max(axis=1, keepdims=True, initial=0) if items else np.zeros(())
-        if items is not keys and keys[2].any():
-            # Keys that are within their error of each other may come in either order.
-            gaps = np.diff(np.sort(keys[1]), prepend=-np.inf, append=np.inf)
-            close = np.minimum(gaps[:, 1:], gaps[:, :-1]) <= 2 * keys[2].max(axis=1, keepdims=True)
-            slack = np.where(close, np.inf, slack)
-        return declared, ideal, slack
-
-
-def _roundings(size: Array, element: Format) -> Array:
-    units = 1 if element.is_narrow else 2
-    return np.nan_to_num(
-        units * (size * 2.0**-element.mantissa + element.smallest_subnormal), posinf=0
-    )
-
-
-def _ends(centre: Array, slack: Array, element: Format) -> tuple[Array, Array]:
-    if element.is_float:
-        return centre - slack, centre + slack
-    if element.kind == "bool":
-        return centre & (slack == 0), centre | (slack > 0)
-    low, high = (
-        np.where(slack > 0, encode(centre + sign * slack, element), centre) for sign in (-1, 1)
-    )
-    return low, high
-
-
-def _distance(left: Array, right: Array) -> Array:
-    apart = abs(left.astype(np.float64) - right)
-    return np.where(same(left, right), 0, np.where(np.isnan(apart), np.inf, apart))

@@ -4,22 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from kerneldbg.ir.numbers import BF16, F16, Format
-from kerneldbg.native.shared import Array, storage_dtype
-
-
-def exact_dtype(element: Format) -> np.dtype[Any]:
-    """The dtype whose arithmetic is the format's own."""
-    if not element.is_narrow:
-        return storage_dtype(element)
-    if element == F16:
-        return np.dtype(np.float16)
-    # It takes long to import, and most kernels never need it.
-    import ml_dtypes
-
-    name = "bfloat16" if element == BF16 else f"float8_{element.name[2:].lower()}"
-    scalar: type[np.generic] = getattr(ml_dtypes, name)
-    return np.dtype(scalar)
+from kerneldbg.ir.numbers import Format
+from kerneldbg.native.protocol import POISON
+from kerneldbg.native.shared import Array, exact_dtype, storage_dtype
 
 
 def value_dtype(element: Format) -> np.dtype[Any]:
@@ -72,3 +59,16 @@ class Codec:
 def same(left: Array, right: Array) -> Array:
     """Equality in which NaN equals NaN. The two zeros are equal."""
     return np.asarray((left == right) | ((left != left) & (right != right)))
+
+
+def poison_like(array: Array) -> Array:
+    """What an element holds until a kernel writes it."""
+    return np.frombuffer(bytes([POISON]) * array.itemsize, array.dtype).reshape(())
+
+
+def poison(array: Array) -> None:
+    array[...] = poison_like(array)
+
+
+def is_poison(array: Array) -> bool:
+    return bool((np.reshape(array, -1).view(np.uint8) == POISON).all())

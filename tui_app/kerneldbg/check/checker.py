@@ -3,6 +3,7 @@
 from dataclasses import replace
 from functools import partial
 
+from kerneldbg.check import interface
 from kerneldbg.check.examiner import Examiner
 from kerneldbg.check.module_oracle import ModuleOracle, conversions_like
 from kerneldbg.check.oracle import Oracle
@@ -77,12 +78,16 @@ class Checker:
         if stage is reference:
             return result if result.fails else replace(result, status="reference")
         if stage.program and not isinstance(examiner.oracle, ModuleOracle):
-            plain = examiner.compiled(stage.program, False)
-            proof = self.prover.compare(examiner.oracle.program, stage.program, plain.names)
-            return settle(
-                result, proof, examiner.oracle, stage.name, partial(examiner.try_on, stage, plain)
-            )
+            return self._with_proof(result, stage.name, stage.program, examiner)
         return result
+
+    def _with_proof(
+        self, result: Result, name: str, program: Program, examiner: Examiner
+    ) -> Result:
+        oracle = examiner.oracle
+        names = interface.input_names(program.inputs, oracle.inputs)
+        proof = self.prover.compare(oracle.program, program, names)
+        return settle(result, proof, oracle, name, partial(examiner.try_on, program))
 
     def oracle(self, trace: Trace, reference: Stage) -> Oracle:
         return self._examiner(trace, reference).oracle

@@ -11,6 +11,10 @@ from kerneldbg.native.shared import Array
 
 # The slack of a result that is poison, which no tolerance of the user's replaces.
 ANY_VALUE = -np.inf
+# A slack of this share of a value no longer tests it.
+USELESS_SLACK = 1 / 16
+# Without that test, an error of this many times the reference's is in doubt.
+DOUBTFUL_ERROR = 8
 
 
 @dataclass(frozen=True)
@@ -41,14 +45,23 @@ def wrong(
         if tolerance or len(expected) > 1:
             ideal = expected[1] if len(expected) > 1 else declared
             slack = tolerance.slack(ideal, element) if tolerance else expected[2]
-            near = (
-                (abs(actual.astype(np.float64) - ideal) <= slack) & (slack > 0) & np.isfinite(ideal)
-            )
+            near = (abs(actual.astype(np.float64) - ideal) <= slack) & (slack > 0)
             # Infinite slack: an honest error may carry the value over the edge of its format.
-            right = right | same(actual, ideal) | near | (np.isinf(slack) & np.isfinite(ideal))
+            allowed = (near | np.isinf(slack)) & np.isfinite(ideal)
+            right = right | same(actual, ideal) | allowed
         if signed_zeros and element.is_float and not tolerance:
             right = right & ((declared != 0) | (np.signbit(actual) == np.signbit(declared)))
     return ~(right | (expected[2] == ANY_VALUE)) if len(expected) > 1 else ~right
+
+
+def is_inconclusive(actual: Array, expected: Value) -> bool:
+    """Whether values that stray far were let pass only by a slack that would let anything pass."""
+    declared, ideal, slack = expected
+    nonzero = ideal != 0
+    useless = slack[nonzero] > USELESS_SLACK * abs(ideal[nonzero])
+    if 2 * np.count_nonzero(useless) <= len(useless):
+        return False
+    return 0 < DOUBTFUL_ERROR * largest_error(declared, ideal) < largest_error(actual, ideal)
 
 
 def largest_error(values: Array, ideal: Array) -> float:

@@ -6,12 +6,13 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from kerneldbg.check import compare
-from kerneldbg.check.arithmetic import Bounded, Declared
+from kerneldbg.check.arithmetic import Declared
 from kerneldbg.check.arrays import Codec, decode
 from kerneldbg.check.faults import Fault, known_faults
 from kerneldbg.check.inputs import Inputs, Probe
 from kerneldbg.check.reference import Reference, work
 from kerneldbg.check.result import Evidence, Result, WrongCodes, spell_bits
+from kerneldbg.check.slack import Bounded
 from kerneldbg.ir.nodes import Op
 from kerneldbg.ir.numbers import Format
 from kerneldbg.ir.program import Program

@@ -2,18 +2,19 @@
 
 import itertools
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 
 import numpy as np
 
 from kerneldbg.check import edges, exactness, sampling
-from kerneldbg.check.arithmetic import ROUNDING, Bounded, Declared, Value
+from kerneldbg.check.arithmetic import ROUNDING, Declared, Value
 from kerneldbg.check.given import fit_all
 from kerneldbg.check.inputs import Draw, Inputs, Kind, generate, integers, normal
 from kerneldbg.check.reference import Reference, work
 from kerneldbg.check.settings import Settings
-from kerneldbg.ir.nodes import Op, Read, Reduce
+from kerneldbg.check.slack import Bounded
+from kerneldbg.ir.nodes import Node, Op, Read, Reduce
 from kerneldbg.ir.ordering import Sort
 from kerneldbg.ir.program import Program, Tensor
 from kerneldbg.native.runner import Runner
@@ -27,24 +28,21 @@ FEWEST_OUTPUTS = 256
 LARGE_INPUT = 1 << 22
 # With a tolerance of the user's, integers stay small enough to be exact in any format.
 SMALL_INTEGERS = 4
+# Every position is evaluated only up to this many, over all calls.
+EVERY_POSITION = 1 << 19
+# These leave a choice of rounding, or of the sign of a zero.
+LOOSE = {*ROUNDING, "sum", "prod", "min", "max", "fmin", "fmax"}
 
 
-def operations(program: Program) -> set[str]:
+def _operations(nodes: Iterable[Node]) -> set[str]:
     return {
         node.name if isinstance(node, Op) else node.kind
-        for node in program.nodes()
+        for node in nodes
         if isinstance(node, Op | Reduce)
     }
 
 
-def only_converts(program: Program) -> bool:
-    """Whether its results are fixed to the bit, the sign of zero included."""
-    loose = {*ROUNDING, "sum", "prod", "min", "max", "fmin", "fmax"}
-    floats = (n for n in program.nodes() if isinstance(n, Op | Reduce) and n.type.is_float)
-    return not any((node.name if isinstance(node, Op) else node.kind) in loose for node in floats)
-
-
-def has_padding(program: Program) -> bool:
+def _has_padding(program: Program) -> bool:
     return any(isinstance(node, Read) and node.padding for node in program.nodes())
 
 
@@ -74,7 +72,20 @@ class Oracle:
 
     @property
     def fixes_bits(self) -> bool:
-        return only_converts(self.program)
+        """Whether its results are fixed to the bit, the sign of zero included."""
+        return self._only_converts
+
+    @cached_property
+    def _only_converts(self) -> bool:
+        return not LOOSE & _operations(node for node in self.program.nodes() if node.type.is_float)
+
+    def excuses(self, rewrite: Program | None, inputs: Inputs) -> bool:
+        """A sound rewrite may drop a product of infinity and padding, or overflow elsewhere."""
+        if inputs.kind != "extreme" or self._only_converts:
+            return False
+        assert inputs.probe
+        padded = any(_has_padding(each) for each in (self.program, rewrite) if each)
+        return padded or inputs.probe.type.bits > 8
 
     def all_inputs(self) -> Iterator[Inputs]:
         """Made when first needed: a stage that fails early never pays for the rest."""
@@ -93,16 +104,15 @@ class Oracle:
     def _make(self) -> Iterator[Inputs]:
         if self._given:
             yield self.drawn("given", [normal()], 1)
-        affordable = REFERENCE_TERMS // max(
-            work(self.program), *(each.size for each in self.inputs), 1
-        )
-        calls = max(1, min(math.ceil(FEWEST_OUTPUTS / max(self.total, 1)), affordable))
+        cost = max(work(self.program), *(each.size for each in self.inputs), 1)
+        wanted = math.ceil(FEWEST_OUTPUTS / max(self.total, 1))
+        calls = max(1, min(wanted, REFERENCE_TERMS // cost))
         if self.limit:
-            # Only ties show whether a sort is stable.
-            ties = [integers(min(self.limit, 3))] * any(
-                isinstance(each, Sort) for each in self.program.tensors
-            )
-            yield self.drawn("exact", [integers(self.limit), *ties], calls)
+            exact = [integers(self.limit)]
+            if any(isinstance(each, Sort) for each in self.program.tensors):
+                # Only ties show whether a sort is stable.
+                exact.append(integers(min(self.limit, 3)))
+            yield self.drawn("exact", exact, calls)
         # A tolerance invites a rewrite to round, so the boundaries of its formats are not sought.
         rounders = [self.program] if self._settings.tolerance else self._family
         targets = [each for program in rounders for each in edges.narrowings(program)]
@@ -111,7 +121,7 @@ class Oracle:
                 self.inputs, self.program, list(dict.fromkeys(targets)), self._settings.seed
             )
         draws = [normal(), normal(-1)]
-        if operations(self.program) & {"log", "log2", "sqrt", "pow"}:
+        if _operations(self.program.nodes()) & {"log", "log2", "sqrt", "pow"}:
             draws.append(normal(1))
         # Large inputs hold each pattern in a part of their own, to save memory.
         large = any(each.size > LARGE_INPUT for each in self.inputs) and len(draws) == 2
@@ -129,9 +139,8 @@ class Oracle:
     @cached_property
     def _samples(self) -> dict[str, Array]:
         count = MOST_POSITIONS
-        while count > FEWEST_POSITIONS and work(self.program, count) > max(
-            REFERENCE_TERMS, 2 * work(self.program, 1)
-        ):
+        allowed = max(REFERENCE_TERMS, 2 * work(self.program, 1))
+        while count > FEWEST_POSITIONS and work(self.program, count) > allowed:
             count //= 2
         distances = sampling.periods(self._family)
         return {
@@ -144,7 +153,7 @@ class Oracle:
         """The most telling come first."""
         few = (
             work(self.program) * inputs.calls <= REFERENCE_TERMS
-            and output.size * inputs.calls <= 1 << 19
+            and output.size * inputs.calls <= EVERY_POSITION
         )
         if inputs.focus.get(output.name) is not None and not few:
             return inputs.focus[output.name]

@@ -5,7 +5,7 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from kerneldbg.check.arrays import decode, same
+from kerneldbg.check.arrays import decode, poison, same
 from kerneldbg.check.digests import Sorted, expected
 from kerneldbg.check.given import fit_all
 from kerneldbg.check.inputs import Inputs
@@ -13,7 +13,6 @@ from kerneldbg.check.result import Comparison, Evidence, Result, Witness
 from kerneldbg.check.settings import Settings
 from kerneldbg.check.sort_faults import Fault, likely_faults
 from kerneldbg.ir.module import Module
-from kerneldbg.native.protocol import POISON
 from kerneldbg.native.runner import Runner
 from kerneldbg.native.shared import Array, SharedArray
 from kerneldbg.trace.case import Case
@@ -39,7 +38,7 @@ def check_compiled(case: Case, module: Module, base: Array, runner: Runner) -> R
     sorts = case.sorts[:2]
     outputs = {each.name: SharedArray(each.type, each.shape) for each in sorts}
     for output in outputs.values():
-        output.array.view(np.uint8).fill(POISON)
+        poison(output.array)
     runner.run(module, _inputs(case, base).arrays | outputs)
     actual = Sorted(*(decode(each.array[0], each.type) for each in outputs.values()))
     result = _compared(case, base, expected(case, base), actual)
@@ -59,7 +58,8 @@ def _compared(case: Case, base: Array, right: Sorted, actual: Sorted) -> Result:
         for sort, want, got in zip(case.sorts, right, actual, strict=False)
     ]
     masks = [~same(a, b) | ((a == 0) & (np.signbit(a) != np.signbit(b))) for _, a, b in columns]
-    total, mismatches = 2 * right.values.size, sum(int(each.sum()) for each in masks)
+    total = right.values.size + right.indices.size
+    mismatches = sum(int(each.sum()) for each in masks)
     shown = next((number for number, mask in enumerate(masks) if mask.any()), 0)
     (sort, want, got), wrong = columns[shown], masks[shown]
     axes = tuple(axis.name for axis in sort.axes)
@@ -68,11 +68,7 @@ def _compared(case: Case, base: Array, right: Sorted, actual: Sorted) -> Result:
     )
     if not mismatches:
         return Result("match", "", total, total, evidence=evidence if total else None)
-    at = int(wrong.argmax())
-    index = tuple(map(int, np.unravel_index(at, sort.shape)))
-    witness = Witness(
-        sort.name, index, want[at].item(), got[at].item(), sort.type, _inputs(case, base), 0, at
-    )
+    witness = Witness.of(evidence, _inputs(case, base))
     return Result("differs", "", total, total, mismatches, witness=witness, evidence=evidence)
 
 
@@ -107,7 +103,7 @@ def _explain(case: Case, right: Sorted, wrong: list[int]) -> tuple[list[Fault], 
 
     def named(numbers: list[int]) -> str:
         kinds = ", ".join(case.sorts[n].kind for n in numbers)
-        return f"recorded digest{'s' * (len(numbers) > 1)} of {kinds}"
+        return f"recorded digests of {kinds}" if numbers[1:] else f"recorded digest of {kinds}"
 
     candidates = [fault for fault in likely_faults(case, right) if reproduced(fault)]
     faults, findings = [], []
@@ -127,7 +123,8 @@ def _first_wrong_row(case: Case, result: Result, width: int = 8) -> tuple[str, .
     if not (result.witness and result.comparison):
         return ()
     name, index, axis = result.witness.output, result.witness.index, case.sorts[0].axis or 0
-    span = slice(start := index[axis] // width * width, start + width)
+    start = index[axis] // width * width
+    span = slice(start, start + width)
     row: tuple[int | slice, ...] = (*index[:axis], span, *index[axis + 1 :])
     right, faulty = (
         side[name][row] for side in (result.comparison.right, result.comparison.faulty)

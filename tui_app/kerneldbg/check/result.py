@@ -12,6 +12,7 @@ import numpy as np
 
 from kerneldbg.check.arrays import decode
 from kerneldbg.check.inputs import Inputs
+from kerneldbg.check.reference import coordinates
 from kerneldbg.check.speed import Speed
 from kerneldbg.errors import InvalidError, KerneldbgError, NotRunnableError
 from kerneldbg.ir.numbers import Format
@@ -38,6 +39,16 @@ class Witness:
     # In row-major order, through all calls.
     position: int = 0
 
+    @staticmethod
+    def of(evidence: Evidence, inputs: Inputs) -> Witness:
+        """A wrong element that sees an edge value says most. Among equals, the first will do."""
+        sees_edge = np.isin(evidence.positions, inputs.focus.get(evidence.output, ()))
+        chosen = np.lexsort((evidence.positions, ~sees_edge, ~evidence.wrong))[0]
+        at = evidence.positions[chosen]
+        call, *index = map(int, coordinates(at, evidence.shape))
+        values = evidence.expected[chosen].item(), evidence.actual[chosen].item()
+        return Witness(evidence.output, tuple(index), *values, evidence.type, inputs, call, int(at))
+
     def __str__(self) -> str:
         where = f"{self.output}[{', '.join(map(str, self.index))}]"
         expected, actual = number(self.expected, self.type), number(self.actual, self.type)
@@ -62,14 +73,11 @@ def number(value: float, element: Format) -> str:
     """Enough digits to tell a value from its neighbours, and no more."""
     if not element.is_float:
         return str(int(value))
-    if element.bits == 32:
-        shortest = (t for n in range(6, 9) if _single(float(t := f"{value:.{n}g}")) == value)
-        return next(shortest, f"{value:.9g}")
-    return repr(float(value)).removesuffix(".0")
-
-
-def _single(value: float) -> float:
-    return ctypes.c_float(value).value
+    if element.bits != 32:
+        return repr(float(value)).removesuffix(".0")
+    spellings = (f"{value:.{digits}g}" for digits in (6, 7, 8))
+    faithful = (each for each in spellings if ctypes.c_float(float(each)).value == value)
+    return next(faithful, f"{value:.9g}")
 
 
 @dataclass(frozen=True)
@@ -106,9 +114,8 @@ class Evidence:
     def counts(self) -> tuple[int, int]:
         """How many distinct elements were compared, and how many of them are wrong."""
         if self.everywhere is not None:
-            return int(np.count_nonzero(self.everywhere)), int(
-                np.count_nonzero(self.everywhere == WRONG)
-            )
+            seen, wrong = self.everywhere != UNSEEN, self.everywhere == WRONG
+            return int(np.count_nonzero(seen)), int(np.count_nonzero(wrong))
         elements = self.positions % max(math.prod(self.shape), 1)
         return len(np.unique(elements)), len(np.unique(elements[self.wrong]))
 
@@ -163,6 +170,9 @@ class Result:
     def bytes(self) -> int:
         """Of its outputs. The rest is small."""
         return self.evidence.bytes if self.evidence else 0
+
+    def noting(self, *findings: str) -> Result:
+        return replace(self, findings=(*self.findings, *findings))
 
     def repeats(self, other: Result) -> bool:
         """Whether it is wrong in the very way that `other` is. Text lets NaN equal NaN."""

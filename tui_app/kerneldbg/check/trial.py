@@ -5,9 +5,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from kerneldbg.check import compare
+from kerneldbg.check import compare, interface
 from kerneldbg.check.arithmetic import Value
-from kerneldbg.check.arrays import decode, same
+from kerneldbg.check.arrays import decode, is_poison, poison, poison_like, same
 from kerneldbg.check.compare import Tolerance
 from kerneldbg.check.inputs import LABELS, Inputs
 from kerneldbg.check.oracle import Oracle
@@ -19,17 +19,24 @@ from kerneldbg.check.suspects import Suspects
 from kerneldbg.ir.module import Launch, Module
 from kerneldbg.ir.numbers import Format
 from kerneldbg.ir.ordering import Sort
-from kerneldbg.ir.program import Tensor
+from kerneldbg.ir.program import Program, Tensor
+from kerneldbg.lower.pipeline import Pipeline, legalise
 from kerneldbg.native import tasks
-from kerneldbg.native.protocol import POISON, Box
+from kerneldbg.native.protocol import Box
 from kerneldbg.native.runner import Runner
 from kerneldbg.native.shared import Array, SharedArray
 
 PARTIAL_SECONDS = 0.04
 FEWEST_POSITIONS = 16
+INCONCLUSIVE = (
+    "its error is far beyond the reference's, but this kernel magnifies rounding too much to tell "
+    "why; --rtol or --atol decides"
+)
 
 # Told the share of the run that is done, and what has been compared so far.
 Observer = Callable[[float, Evidence | None], None]
+# By the oracle's name for each.
+Outputs = Mapping[str, SharedArray]
 
 
 @dataclass(frozen=True)
@@ -40,6 +47,17 @@ class Executable:
     optimised: bool
     names: Mapping[str, str]
 
+    @staticmethod
+    def of(
+        code: Program | Module, oracle: Oracle, pipeline: Pipeline | None = None
+    ) -> "Executable":
+        """With no pipeline, it is compiled plainly."""
+        module = (
+            pipeline.compile(code) if pipeline and isinstance(code, Program) else legalise(code)
+        )
+        names = interface.pair(module, oracle.inputs, oracle.outputs)
+        return Executable(module, pipeline is not None, names)
+
 
 @dataclass
 class Trial:
@@ -49,8 +67,21 @@ class Trial:
     inputs: Inputs
     # Whether only equality will do.
     exact: bool
-    # Where the run puts each of the oracle's outputs.
-    outputs: Mapping[str, SharedArray]
+    outputs: Outputs
+
+    @property
+    def leads(self) -> bool:
+        """Coverage counts on the user's own inputs, and on the first of ours."""
+        first = "exact" if self.oracle.limit else "realistic"
+        return self.inputs.kind in ("given", first)
+
+    @property
+    def is_sampled(self) -> bool:
+        """Whether the oracle leaves some elements out."""
+        return any(
+            len(self.oracle.positions(self.inputs, each)) < each.size * self.inputs.calls
+            for each in self.oracle.outputs
+        )
 
     def run_part(self, executable: Executable) -> Result:
         """Runs only the boxes that the oracle's positions need, for as many as time allows."""
@@ -68,7 +99,7 @@ class Trial:
             positions, plan = fewer, cheaper
         for name, at in positions.items():
             flat = self.outputs[name].array.reshape(-1)
-            flat[at] = _poison(flat)
+            flat[at] = poison_like(flat)
         self.runner.run(
             executable.module, self._arrays(executable), plan, optimised=executable.optimised
         )
@@ -80,12 +111,12 @@ class Trial:
     def run_whole(
         self,
         executable: Executable,
-        baseline: Mapping[str, SharedArray] | None,
+        baseline: Outputs | None,
         observer: Observer | None,
     ) -> Result:
         """`baseline` is the compiled reference's output, with which every element is compared."""
         for shared in self.outputs.values():
-            shared.array[...] = _poison(shared.array)
+            poison(shared.array)
         first = self.oracle.outputs[0]
         live = self._sampled(first, 0)
         if observer and baseline and self.exact:
@@ -107,7 +138,7 @@ class Trial:
         )
         return replace(self.judge(baseline), speed=Speed(timing.kernel_seconds / self.inputs.calls))
 
-    def judge(self, baseline: Mapping[str, SharedArray] | None) -> Result:
+    def judge(self, baseline: Outputs | None) -> Result:
         """Takes the outputs as they stand, which must be whole."""
         self._settle_partitions({})
         evidence = [self._sampled(each) for each in self.oracle.outputs]
@@ -118,16 +149,10 @@ class Trial:
     def _settle_partitions(self, positions: Mapping[str, Array]) -> None:
         for output in self.oracle.outputs:
             if isinstance(output, Sort) and output.partitions:
-                shared, reference = (
-                    self.outputs[output.name],
-                    self.oracle.reference(self.oracle.program, self.inputs, True),
-                )
-                canonicalise(
-                    reference,
-                    output,
-                    shared,
-                    positions.get(output.name, np.arange(shared.array.size)),
-                )
+                shared = self.outputs[output.name]
+                reference = self.oracle.reference(self.oracle.program, self.inputs, exact=True)
+                written = positions.get(output.name, np.arange(shared.array.size))
+                canonicalise(reference, output, shared, written)
 
     def _arrays(self, executable: Executable) -> dict[str, SharedArray]:
         module, names = executable.module, executable.names
@@ -163,9 +188,7 @@ class Trial:
         positions = self.oracle.positions(self.inputs, output)[:count]
         return self._evidence(output, positions, tuple(part[:count] for part in expected))
 
-    def _compare_box(
-        self, live: Evidence, box: Box, baseline: Mapping[str, SharedArray] | None
-    ) -> Evidence:
+    def _compare_box(self, live: Evidence, box: Box, baseline: Outputs | None) -> Evidence:
         """Adds a finished box to what the observer sees."""
         output = self.oracle.program[live.output]
         sample = self._sampled(output)
@@ -200,39 +223,27 @@ class Trial:
         return replace(evidence, everywhere=marks.reshape(output.shape))
 
     def _result(self, evidence: list[Evidence]) -> Result:
-        checked, mismatches = (
-            sum(counts) for counts in zip(*(each.counts for each in evidence), strict=True)
-        )
-        result = Result(
-            "match",
-            "",
-            checked,
-            self.oracle.total,
-            mismatches,
-            evidence=evidence[0],
-            error=self._error(evidence),
-        )
+        checked, mismatches = map(sum, zip(*(each.counts for each in evidence), strict=True))
+        result = Result("match", "", checked, self.oracle.total, mismatches)
+        result = replace(result, evidence=evidence[0], error=self._error(evidence))
         guilty = next((each for each in evidence if each.wrong.any()), None)
         if guilty is None:
-            return result
-        # An element that sees an edge value says most. Among equals, the first will do.
-        sees_edge = np.isin(guilty.positions, self.inputs.focus.get(guilty.output, ()))
-        first = np.lexsort((guilty.positions, ~sees_edge, ~guilty.wrong))[0]
-        call, *index = map(int, coordinates(guilty.positions[first], guilty.shape))
-        values = guilty.expected[first].item(), guilty.actual[first].item()
-        witness = Witness(
-            guilty.output,
-            tuple(index),
-            *values,
-            guilty.type,
-            self.inputs,
-            call,
-            int(guilty.positions[first]),
-        )
-        stored = self.outputs[guilty.output].array
+            return self._unless_inconclusive(result, evidence)
+        witness = Witness.of(guilty, self.inputs)
+        stored = self.outputs[guilty.output].array[witness.call, *witness.index]
         cause = f"for {witness.probed}" if witness.probed else f"on {LABELS[self.inputs.kind]}"
-        reason = f"{witness}{_unwritten(stored[call, *index], guilty.type)}, {cause}"
+        reason = f"{witness}{_unwritten(stored, guilty.type)}, {cause}"
         return replace(result, status="differs", reason=reason, witness=witness, evidence=guilty)
+
+    def _unless_inconclusive(self, match: Result, evidence: list[Evidence]) -> Result:
+        if self.tolerance or not match.error:
+            return match
+        for each in evidence:
+            expected = self.oracle.expected(self.inputs, self.oracle.program[each.output], False)
+            count = min(len(each.actual), len(expected[0]))
+            if compare.is_inconclusive(each.actual[:count], tuple(p[:count] for p in expected)):
+                return replace(match, status="not_run", reason=INCONCLUSIVE)
+        return match
 
     def _error(self, evidence: list[Evidence]) -> tuple[float, float] | None:
         if self.inputs.kind not in ("realistic", "given") or not self.oracle.program.computes:
@@ -242,21 +253,13 @@ class Trial:
             output = self.oracle.program[each.output]
             declared, ideal, _ = self.oracle.expected(self.inputs, output, exact=False)
             actual = each.actual[: len(ideal)]
-            errors.append(
-                (
-                    compare.largest_error(actual, ideal[: len(actual)]),
-                    compare.largest_error(declared, ideal),
-                )
-            )
+            own = compare.largest_error(actual, ideal[: len(actual)])
+            errors.append((own, compare.largest_error(declared, ideal)))
         return max(errors)
 
 
 def _unwritten(stored: Array, element: Format) -> str:
-    if stored.itemsize == 1 or stored.tobytes() != _poison(stored).tobytes():
+    if stored.itemsize == 1 or not is_poison(stored):
         return ""
     # No arithmetic gives that NaN, but any may give that integer.
     return " (never written)" if element.is_float else " (or never written)"
-
-
-def _poison(like: Array) -> Array:
-    return np.frombuffer(bytes([POISON]) * like.itemsize, like.dtype).reshape(())

@@ -34,7 +34,8 @@ def _atom(node: Node, scope: Scope) -> str:
             return scope[node.name]
         case Op(name="floordiv" | "mod", args=(value, Const(value=divisor))) if divisor:
             dividend = affine(value, scope)
-            quotient = f"floor(({'-' * (divisor < 0)}({dividend})) / {abs(divisor)})"
+            sign = "-" if divisor < 0 else ""
+            quotient = f"floor(({sign}({dividend})) / {abs(divisor)})"
             return quotient if node.name == "floordiv" else f"{dividend} + {-divisor} * {quotient}"
         case Op(name="min" | "max", args=(left, right)):
             return f"{node.name}({affine(left, scope)}, {affine(right, scope)})"
@@ -150,18 +151,13 @@ class _Expansion:
                 scope = {**scope, **{axis.name: name for axis, name in used.items()}}
                 return scaled(node.body, summed)
             case Op(name="add" | "sub", args=(left, right)):
-                return self._value(left, scope) + scaled(
-                    right, _Product(Fraction(1 if node.name == "add" else -1))
-                )
+                sign = Fraction(1 if node.name == "add" else -1)
+                return self._value(left, scope) + scaled(right, _Product(sign))
             case Op(name="neg", args=(operand,)):
                 return scaled(operand, _Product(Fraction(-1)))
             case Op(name="mul", args=(left, right)):
-                return [
-                    a * b
-                    for a, b in itertools.product(
-                        self._value(left, scope), self._value(right, scope)
-                    )
-                ]
+                pairs = itertools.product(self._value(left, scope), self._value(right, scope))
+                return [a * b for a, b in pairs]
             case Op(name="fma", args=(left, right, addend)):
                 return self._value(left * right + addend, scope)
             case Op(name="div", args=(left, Const() as right)) if (
@@ -176,15 +172,7 @@ class _Expansion:
                 ]
             case Op(name="cast", args=(operand,)) if self._keeps_value(node, operand):
                 return self._value(operand, scope)
-        what = (
-            node.kind
-            if isinstance(node, Reduce)
-            else node.name
-            if isinstance(node, Op)
-            else spell(node)
-        )
-        what = "a rounding conversion" if what == "cast" else what
-        raise UndecidedError(f"{what} is not a sum or a product of reads")
+        raise UndecidedError(f"{_described(node)} is not a sum or a product of reads")
 
     def _keeps_value(self, cast: Op, operand: Node) -> bool:
         """An integer that was computed may have wrapped, and widening it would show that."""
@@ -195,3 +183,12 @@ class _Expansion:
         return cast.type.holds(operand.type) and (
             operand.type.is_float or isinstance(operand, Read)
         )
+
+
+def _described(node: Node) -> str:
+    match node:
+        case Op(name="cast"):
+            return "a rounding conversion"
+        case Op(name=name) | Reduce(kind=name):
+            return name
+    return spell(node)

@@ -21,13 +21,10 @@ def settle(
     if proof.doubt:
         return replace(result, proof=f"undecided: {proof.doubt}")
     if not proof.output:
-        if result.status != "differs":
+        if result.status == "match":
             return replace(result, proved=True, proof="proved equal")
-        finding = (
+        return replace(result, proof="proved equal in exact arithmetic").noting(
             f"{name} is proved equal in exact arithmetic, so it differs by rounding or overflow."
-        )
-        return replace(
-            result, proof="proved equal in exact arithmetic", findings=(*result.findings, finding)
         )
     if result.status != "differs":
         found = _witnessed(proof, oracle, try_on)
@@ -44,13 +41,10 @@ def _witnessed(proof: Proof, oracle: Oracle, try_on: Callable[[Inputs], Result])
     shape = oracle.program[proof.output].shape
     focus = {proof.output: np.array([position(0, point, shape) for point in proof.points])}
     for salt in range(1, DRAWS + 1):
-        exact = bool(oracle.limit) and salt < DRAWS
-        inputs = oracle.drawn(
-            "exact" if exact else "realistic",
-            [integers(oracle.limit) if exact else normal()],
-            1,
-            salt,
-        )
+        if oracle.limit and salt < DRAWS:
+            inputs = oracle.drawn("exact", [integers(oracle.limit)], 1, salt)
+        else:
+            inputs = oracle.drawn("realistic", [normal()], 1, salt)
         if (result := try_on(replace(inputs, focus=focus))).fails:
             return result
     return None

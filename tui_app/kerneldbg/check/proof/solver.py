@@ -28,7 +28,7 @@ def answer(question: IsZero | FindPoint) -> Answer:
         wrong = _where_not_zero(question)
         return Answer(_ends(wrong), "" if wrong.is_empty() else _words(wrong, question))
     except (UndecidedError, isl.Error) as error:
-        return Answer(doubt=str(error))
+        return Answer(doubt=str(error) or "isl failed")
 
 
 def _where_not_zero(question: IsZero) -> Set:
@@ -90,10 +90,10 @@ def _words(wrong: Set, question: IsZero) -> str:
         return ""
     parts, hull = [], isl.Set("{ [] }")
     for number, (name, extent) in enumerate(zip(question.axes, question.shape, strict=True)):
-        line = wrong.project_out(isl.dim_type.set, number + 1, rank - number - 1).project_out(
-            isl.dim_type.set, 0, number
-        )
-        hull, points = hull.flat_product(line), list[Any]()
+        leading = wrong.project_out(isl.dim_type.set, number + 1, rank - number - 1)
+        line = leading.project_out(isl.dim_type.set, 0, number)
+        hull = hull.flat_product(line)
+        points: list[Any] = []
         line.foreach_point(points.append)
         if len(values := sorted({_coordinates(point, 1)[0] for point in points})) < extent:
             parts.append(in_words(name, values))

@@ -19,17 +19,17 @@ def in_words(name: str, values: list[int]) -> str:
 
 
 def _run(name: str, values: list[int], period: int) -> str:
-    low, high, residues = values[0], values[-1], sorted({value % period for value in values})
+    low, high = values[0], values[-1]
+    residues = sorted({value % period for value in values})
     if len(values) == high - low + 1:
         return f"{name} = {low}" if low == high else f"{name} in {low}..{high}"
     if values != [value for value in range(low, high + 1) if value % period in residues]:
         return ""
     others = sorted(set(range(period)) - set(residues))
-    test = (
-        f"== {residues[0]}"
-        if len(residues) == 1
-        else f"!= {others[0]}"
-        if len(others) == 1
-        else f"in {set(residues)}"
-    )
+    if len(residues) == 1:
+        test = f"== {residues[0]}"
+    elif len(others) == 1:
+        test = f"!= {others[0]}"
+    else:
+        test = f"in {{{', '.join(map(str, residues))}}}"
     return f"{name} in {low}..{high} where {name} % {period} {test}"

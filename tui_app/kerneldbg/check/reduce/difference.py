@@ -7,10 +7,11 @@ from functools import cached_property
 import numpy as np
 
 from kerneldbg.check import compare
-from kerneldbg.check.arithmetic import Bounded, Value
+from kerneldbg.check.arithmetic import Value
 from kerneldbg.check.arrays import same
 from kerneldbg.check.reduce.cropping import Step
 from kerneldbg.check.reference import CALL, Reference, Scope, locate, position
+from kerneldbg.check.slack import Bounded
 from kerneldbg.ir.nodes import Read
 from kerneldbg.ir.program import Input, Program, Tensor
 from kerneldbg.native.shared import Array
