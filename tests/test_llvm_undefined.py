@@ -108,3 +108,14 @@ def test_an_llvm_function_judges_an_array(cli, tmp_path):
     np.save(result, np.int32(6))
     flags = "--against", result, "--input", f"p={given}", "--arg", "p=i32[2]"
     assert "expected 5, got 6" in cli("check", kernel, *flags).stdout
+
+
+def test_printf_is_recorded_alike_in_mlir(check):
+    lowered = """llvm.func @main() -> i32 {
+      %format = llvm.mlir.zero : !llvm.ptr
+      %n = llvm.mlir.constant(1152921504606846976 : i64) : i64
+      %r = llvm.call @printf(%format, %n) : (!llvm.ptr, i64) -> i32
+      llvm.return %r : i32
+    }"""
+    assert json.loads(check(lowered, PRINTS, "--json"))["traces"][0]["verdict"] == "pass"
+    assert "printed[1]: expected 0, got 1" in check(lowered, PRINTS.replace("976", "977"))

@@ -11,9 +11,9 @@ import pytest
 
 from kerneldbg.check.arrays import encode
 from kerneldbg.check.reference import Reference
-from kerneldbg.formats.mlir.reader import read_text
+from kerneldbg.formats.mlir.reader import read
 from kerneldbg.formats.mlir.scalars import FLOAT_PREDICATES, compare_floats
-from kerneldbg.formats.source import ReadOptions
+from kerneldbg.formats.source import ReadOptions, Source
 from kerneldbg.ir.nodes import Const, Reduce
 from kerneldbg.ir.numbers import F32
 from kerneldbg.ir.program import Program
@@ -190,7 +190,7 @@ KERNELS = {
 
 
 def stage_of(text, **shapes):
-    return read_text(text, "k.mlir", ReadOptions(shapes=shapes))[0].stages[0]
+    return read(Source("k.mlir", data=text.encode()), ReadOptions(shapes=shapes))[0].stages[0]
 
 
 def assert_computes(text, expected, **shapes):
@@ -264,6 +264,8 @@ def test_a_filled_matmul_is_a_plain_sum_on_its_line():
         (DYNAMIC, ["--shape", "a=5x4"], 2, "which --shape a=5x4 is not"),
         (function("<3>", "<3>", "%r = odd.op %a : <3>"), [], 3, "line 2: odd.op"),
         (contraction("matmul", "<2x3> <4x4> <2x4>", "")[0], [], 1, "the sizes 3 and 4"),
+        (function("<3>", "<3>", "%r = memref.alloc() : f32"), [], 3, "not a ranked memref"),
+        (function("<3>", "<3>", "%r = scf.parallel () : <3>"), [], 3, "line 2: scf.parallel"),
         (function("<3>", "<3>", "%r = call @f(%a) : (<3>) -> <3>"), [], 3, "line 2: func.call"),
     ],
 )

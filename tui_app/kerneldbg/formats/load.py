@@ -1,7 +1,8 @@
 """Finds the traces in a file or a folder. The content decides the format."""
 
+import contextlib
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -48,21 +49,26 @@ READERS = (
 def load(path: str, options: ReadOptions, lazily: bool = False) -> list[Trace]:
     """`lazily` leaves all but the first stages of a long log to `Trace.more`."""
     source = source_at(path)
-    try:
+    with _reading(path):
         folder = source.path if source.path and source.path.is_dir() else None
         traces = _read_folder(folder, options) if folder else read(source, options)
-        for trace in () if lazily else traces:
-            trace.drain()
+        if not lazily:
+            for trace in traces:
+                trace.drain()
         return traces
-    except OSError as error:
-        raise InputError(f"{error.filename or path}: {error.strerror}") from None
 
 
 def source_at(path: str) -> Source:
-    try:
+    with _reading(path):
         if path == "-":
             return Source.piped("stdin", sys.stdin.buffer)
         return Source.at(samples.locate(path) if path.startswith(samples.PREFIX) else Path(path))
+
+
+@contextlib.contextmanager
+def _reading(path: str) -> Iterator[None]:
+    try:
+        yield
     except OSError as error:
         raise InputError(f"{error.filename or path}: {error.strerror}") from None
 
@@ -90,7 +96,8 @@ def reader_for(source: Source) -> Reader | None:
 def _read_folder(folder: Path, options: ReadOptions) -> list[Trace]:
     files = _files(folder)
     tree = logs.tree_files(files)
-    traces, stages = [logs.read_tree(folder, tree, options)] if tree else [], []
+    traces = [logs.read_tree(folder, tree, options)] if tree else []
+    stages = []
     for source in map(Source.at, sorted(set(files) - set(tree))):
         reader = reader_for(source)
         if reader is EINNET:

@@ -58,7 +58,7 @@ class Source:
         weakref.finalize(source, copy.close)
         while block := pipe.read(CHUNK_CHARACTERS):
             if copy.tell() > limits.FILE_BYTES:
-                raise InputError(f"{name}: over the limit of {limits.FILE_BYTES >> 30} GiB of text")
+                raise _too_large(name)
             copy.write(block)
         copy.flush()
         return source
@@ -81,20 +81,20 @@ class Source:
                 stream = _decompressed(raw)
                 encoding = json.detect_encoding(stream.read(4))
                 stream.seek(0)
-                text, size = io.TextIOWrapper(stream, encoding, errors="replace"), 0
-                while chunk := text.read(CHUNK_CHARACTERS):
-                    chunk += (rest := text.readline(limits.KERNEL_FILE_BYTES))
-                    if len(rest) == limits.KERNEL_FILE_BYTES:
-                        raise InputError(
-                            f"{self.name}: a line is over the limit of {len(rest) >> 20} MiB"
-                        )
-                    if (size := size + len(chunk)) > limits.FILE_BYTES:
-                        raise InputError(
-                            f"{self.name}: over the limit of {limits.FILE_BYTES >> 30} GiB of text"
-                        )
-                    yield _plain(chunk)
+                yield from self._cut(io.TextIOWrapper(stream, encoding, errors="replace"))
         except (OSError, EOFError, lzma.LZMAError, zlib.error) as error:
             raise InputError(f"{self.name}: {getattr(error, 'strerror', None) or error}") from None
+
+    def _cut(self, text: IO[str]) -> Iterator[str]:
+        size = 0
+        while chunk := text.read(CHUNK_CHARACTERS):
+            rest = text.readline(limits.KERNEL_FILE_BYTES)
+            if len(rest) == limits.KERNEL_FILE_BYTES:
+                raise InputError(f"{self.name}: a line is over the limit of {len(rest) >> 20} MiB")
+            size += len(chunk) + len(rest)
+            if size > limits.FILE_BYTES:
+                raise _too_large(self.name)
+            yield _plain(chunk + rest)
 
     @cached_property
     def head(self) -> str:
@@ -109,6 +109,10 @@ class Source:
                 )
             chunks.append(chunk)
         return "".join(chunks)
+
+
+def _too_large(name: str) -> InputError:
+    return InputError(f"{name}: over the limit of {limits.FILE_BYTES >> 30} GiB of text")
 
 
 def _decompressed(raw: IO[bytes]) -> IO[bytes]:

@@ -74,15 +74,12 @@ def emit_wrapper(
             return
         name = "xyz"[dimension]
         first, stop = _range(builder, call.grid[dimension], box)
-        before, head, end = (
-            builder.block,
-            builder.label(f"for_{name}"),
-            builder.label(f"end_{name}"),
-        )
+        before = builder.block
+        head, end = builder.label(f"for_{name}"), builder.label(f"end_{name}")
         builder.do(f"br label %{head}")
         builder.enter(head)
-        phi_line, number = len(builder.lines), builder.fresh("i64", name)
-        position[dimension] = number
+        phi_line = len(builder.lines)
+        number = position[dimension] = builder.fresh("i64", name)
         loops(dimension - 1)
         following = builder.make("i64", f"add {number}, 1", f"{name}_next")
         more = builder.make("i1", f"icmp slt {following}, {stop}")

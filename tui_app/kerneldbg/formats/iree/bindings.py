@@ -73,7 +73,7 @@ def _constants(function: Function, export: Export, packing: Packing) -> tuple[in
     stride = -(-max(sizes) // ALIGNMENT) * ALIGNMENT
 
     def is_upper_half(number: int) -> bool:
-        values = tuple(ALIGNMENT * (n == number) for n in range(export.constants))
+        values = tuple(ALIGNMENT if n == number else 0 for n in range(export.constants))
         accesses = Probe(function, export.counts, constants=values).accesses
         return any(each.offset >> 32 for each in accesses)
 

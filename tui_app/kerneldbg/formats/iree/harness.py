@@ -36,7 +36,8 @@ def harness(packing: Packing, bindings: Bindings, narrow: Mapping[Instruction, F
     prologue = (fill.symbol, result.name) if bindings.accumulates else None
     emit_wrapper(FunctionBuilder(module, "workgroups"), call, len(result.shape), prologue)
     _adopt(module, host, without="" if prologue else fill.symbol)
-    grain, seconds = call.grain(result.shape), result.size * result.terms * TERM_SECONDS
+    grain = call.grain(result.shape)
+    seconds = result.size * result.terms * TERM_SECONDS
     launch = Launch("workgroups", result.name, call.buffers, result.shape, grain, grain, seconds)
     launches = tuple(launch if each is fill else each for each in host.launches)
     return Module(module.text(), buffers, launches, host.program, tuple(module.notes), views)
@@ -59,12 +60,15 @@ def _shared_out(
     groups: defaultdict[int, list[Place]] = defaultdict(list)
     for place in (*bindings.operands, bindings.result):
         groups[place.binding].append(place)
-    buffers, views, table = {each.name: each for each in host.buffers}, [], {}
+    buffers = {each.name: each for each in host.buffers}
+    views, table = [], {}
     names = Names(buffers)
     for number, places in groups.items():
-        start, name = min(each.offset for each in places), places[0].tensor.name
+        start = min(each.offset for each in places)
+        name = places[0].tensor.name
         if len(places) > 1:
-            name, size = names.fresh(f"binding{number}"), max(each.end for each in places) - start
+            name = names.fresh(f"binding{number}")
+            size = max(each.end for each in places) - start
             buffers[name] = Buffer(name, integer(8), (size,), "temporary")
             views += [View(buffers.pop(p.tensor.name).name, name, p.offset - start) for p in places]
         table[number] = name, start

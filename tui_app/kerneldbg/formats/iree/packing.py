@@ -83,12 +83,9 @@ class _Roles:
     def fit(self, tiling: Tiling) -> bool:
         sizes = zip(self.tiled, tiling.counts, tiling.tile, strict=True)
         # IREE drops a batch of one.
-        batches = (
-            [n for n in each if n > 1] for each in ([a.extent for a in self.batch], tiling.batch)
-        )
-        return next(batches) == next(batches) and all(
-            0 <= count * size - axis.extent < size for axis, count, size in sizes
-        )
+        batch = [axis.extent for axis in self.batch if axis.extent > 1]
+        covered = all(0 <= count * size - axis.extent < size for axis, count, size in sizes)
+        return covered and batch == [each for each in tiling.batch if each > 1]
 
 
 def _packed(source: Program, tiling: Tiling, roles: _Roles, pair: list[Read]) -> Packing:

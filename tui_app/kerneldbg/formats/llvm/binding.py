@@ -2,7 +2,7 @@
 
 import re
 import shlex
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from kerneldbg.errors import InputError, NotRunnableError
@@ -15,7 +15,7 @@ from kerneldbg.ir.names import Names, identifier
 from kerneldbg.ir.numbers import Format
 
 
-@dataclass
+@dataclass(eq=False)
 class Slot:
     """A parameter, or a part of the result. One with neither buffers nor values is given zero."""
 
@@ -36,9 +36,9 @@ class Slot:
     @property
     def is_count(self) -> bool:
         """Next to pointers, an integer is likely a size, and a random size would overrun them."""
-        layout = self.layout
-        integral = layout and not (layout.element.is_float or layout.shape)
-        return bool(self.parameter and layout and integral and layout.element.bits >= 16)
+        if not (self.parameter and self.layout) or self.layout.shape:
+            return False
+        return not self.layout.element.is_float and self.layout.element.bits >= 16
 
     def hold(self, element: Format, shape: tuple[int, ...], names: Names) -> None:
         if self.role != "out":
@@ -67,33 +67,47 @@ def bind(
     like: Sequence[Buffer] = (),
 ) -> list[Slot]:
     """The parameters in order, then the parts of the result."""
-    slots, names = _slots(function, effects), Names()
-    given = {}
-    for number, slot in enumerate(slots):
+    slots = _slots(function, effects)
+    given: dict[Slot, Argument] = {}
+    for slot in slots:
         keys = keys_of(slot.parameter) if slot.parameter else (slot.label, "return")
         argument = stated(arguments, function.name, *keys)
         if argument and _applies(argument, slot, function):
-            given[number], slot.values = argument, argument.values
-            slot.role = (not slot.layout and argument.role) or slot.role
+            given[slot] = argument
+            slot.values = argument.values
+            if argument.role and not slot.layout:
+                slot.role = argument.role
     if like:
         _adopt([each for each in slots if not each.values], like, function)
-    has_pointers = any(not each.layout for each in slots)
-    for number, slot in enumerate(() if like else slots):
-        argument = given.get(number)
-        if argument and argument.type:
-            shape = argument.shape or (slot.layout.shape if slot.layout else ())
-            slot.hold(argument.type, shape, names)
-        elif slot.is_open and slot.layout and not (has_pointers and slot.is_count):
-            slot.hold(slot.layout.element, slot.layout.shape, names)
+    else:
+        _make_buffers(slots, given)
     if missing := [each for each in slots if each.is_open and each.used and each.parameter]:
         raise NotRunnableError(_how_to_describe(function, missing))
     return slots
 
 
+def _make_buffers(slots: list[Slot], given: dict[Slot, Argument]) -> None:
+    names = Names()
+    has_pointers = any(not each.layout for each in slots)
+    for slot in slots:
+        argument = given.get(slot)
+        if argument and argument.type:
+            shape = argument.shape or (slot.layout.shape if slot.layout else ())
+            slot.hold(argument.type, shape, names)
+        elif slot.is_open and slot.layout and not (has_pointers and slot.is_count):
+            slot.hold(slot.layout.element, slot.layout.shape, names)
+
+
+def _role(effect: set[str]) -> Role:
+    if WRITE not in effect:
+        return "in"
+    return "inout" if READ in effect else "out"
+
+
 def _slots(function: Function, effects: Sequence[set[str]]) -> list[Slot]:
     slots = []
     for parameter, effect in zip(function.parameters, effects, strict=True):
-        role: Role = "in" if WRITE not in effect else "inout" if READ in effect else "out"
+        role = _role(effect)
         layout = None if parameter.is_pointer else Layout.of(parameter.type)
         slots.append(Slot(parameter.label, role, parameter, layout, function.uses(parameter)))
     if function.result.startswith("{"):
@@ -123,42 +137,55 @@ def _adopt(slots: list[Slot], like: Sequence[Buffer], function: Function) -> Non
     """Inputs go by name if they can and otherwise by order, as outputs do."""
     inputs = [each for each in like if each.role == "input"]
     outputs = [each for each in like if each.role == "output"]
-    writers = [each for each in slots if each.role != "in"]
-    if len(writers) > len(outputs):
-        # A status code beside the real results.
-        writers = [each for each in writers if each.parameter]
-    if len(writers) < len(outputs):
-        # A pointer that should be written, and is not.
-        idle = [each for each in reversed(slots) if not each.layout and each.role == "in"]
-        chosen = [*writers, *sorted(idle, key=lambda each: each.used)][: len(outputs)]
-        writers = [each for each in slots if any(each is other for other in chosen)]
-    written = {id(each) for each in writers}
-    plain = [s for s in slots if s.parameter and id(s) not in written]
-    updated = [s for s in slots if s.parameter and (id(s) not in written or s.role == "inout")]
-    choices = [
-        [each for each in readers if (counts or not each.is_count) and (unused or each.used)]
-        for counts, unused in ((True, True), (False, True), (False, False))
-        for readers in (plain, updated)
-    ]
-    by_name = {identifier(each.label): each for each in slots if each.parameter}
-    if all(each.name in by_name for each in inputs):
-        choices.insert(0, [by_name[each.name] for each in inputs])
-    fitting = (each for each in choices if _fit(each, inputs))
+    writers = _writers(slots, len(outputs))
+    fitting = (each for each in _readers(slots, writers, inputs) if _fit(each, inputs))
     if (readers := next(fitting, None)) is None or not _fit(writers, outputs):
-        theirs = [", ".join(f"{b.type}{list(b.shape)}" for b in each) for each in (inputs, outputs)]
         ours = ", ".join(each.type for each in function.parameters)
         raise NotRunnableError(
             f"{function.result} @{function.name}({ours}) does not fit "
-            f"the other signature, ({theirs[0]}) -> ({theirs[1]})"
+            f"the other signature, ({_spell(inputs)}) -> ({_spell(outputs)})"
         )
     for slot, buffer in zip(readers, inputs, strict=True):
         slot.input = buffer
     for slot, buffer in zip(writers, outputs, strict=True):
         slot.output = buffer
+    # One integer beside vectors of one length is that length.
     counts = [each for each in slots if each.is_open and each.is_count and each.used]
     shapes = {each.shape for each in like if each.shape}
     if len(counts) == len(shapes) == 1 and len(shape := shapes.pop()) == 1:
         counts[0].values = shape
+
+
+def _writers(slots: list[Slot], wanted: int) -> list[Slot]:
+    writers = [each for each in slots if each.role != "in"]
+    if len(writers) > wanted:
+        # A status code beside the real results.
+        writers = [each for each in writers if each.parameter]
+    if len(writers) < wanted:
+        # A pointer that should be written, and is not.
+        idle = [each for each in reversed(slots) if not each.layout and each.role == "in"]
+        chosen = [*writers, *sorted(idle, key=lambda each: each.used)][:wanted]
+        writers = [each for each in slots if each in chosen]
+    return writers
+
+
+def _readers(slots: list[Slot], writers: list[Slot], inputs: list[Buffer]) -> Iterator[list[Slot]]:
+    """The slots that may take the inputs, likeliest first."""
+    parameters = [each for each in slots if each.parameter]
+    by_name = {identifier(each.label): each for each in parameters}
+    if all(each.name in by_name for each in inputs):
+        yield [by_name[each.name] for each in inputs]
+    unwritten = [each for each in parameters if each not in writers]
+    or_updated = [each for each in parameters if each not in writers or each.role == "inout"]
+    choices = [unwritten, or_updated]
+    yield from choices
+    choices = [[each for each in choice if not each.is_count] for choice in choices]
+    yield from choices
+    yield from ([each for each in choice if each.used] for choice in choices)
+
+
+def _spell(buffers: Sequence[Buffer]) -> str:
+    return ", ".join(f"{each.type}{list(each.shape)}" for each in buffers)
 
 
 def _fit(slots: Sequence[Slot], buffers: Sequence[Buffer]) -> bool:

@@ -16,7 +16,7 @@ from kerneldbg.lower.llvm.builder import FunctionBuilder
 
 KEYS = re.compile(r"(binding)?\d+|workgroups|constants|offsets")
 # An export's attributes begin with its local memory, and how many constants and bindings it has.
-_COUNTS = re.compile(r"dispatch_attrs_v0_t \{ (?:i64 \d+, )?i16 \d+, i8 (\d+), i8 (\d+)")
+_COUNTS = re.compile(r"dispatch_attrs_v0_t \{ (?:i64 \d+, )?i16 \d+, i8 (\d{1,3}), i8 (\d{1,3})\b")
 
 
 def is_dispatch(function: Function) -> bool:
@@ -42,37 +42,49 @@ def emit_dispatch(
             f"@{function.name} is one of {len(siblings)} dispatches, so it does part of the work"
         )
     buffers = list(like) or _described(function, arguments)
-    counts = _COUNTS.findall(text)[siblings.index(function.name) :]
-    constant_count, binding_count = map(int, counts[0]) if counts else (0, len(buffers))
-    if binding_count and binding_count != len(buffers):
-        raise NotRunnableError(
-            f"@{function.name} has {binding_count} bindings, and there are {len(buffers)} buffers"
-        )
     constants = _integers(function, arguments, "constants")
-    if len(constants) < constant_count:
-        example = ",".join("0" * constant_count)
-        raise NotRunnableError(f"it reads push constants; state them: --arg constants={example}")
+    _require_layout(text, siblings.index(function.name), function, len(buffers), len(constants))
     offsets = _integers(function, arguments, "offsets") or (0,) * len(buffers)
     if len(offsets) != len(buffers) or not 0 <= min(offsets) <= max(offsets) < 1 << 62:
         raise InputError(f"--arg offsets: expected {len(buffers)} byte offsets, one per binding")
     grid = _integers(function, arguments, "workgroups")
+    if len(grid) > 3 or min(grid, default=1) < 1 or math.prod(grid) >= 1 << 31:
+        raise InputError("--arg workgroups: expected up to three positive counts, as in 4x2x1")
     symbol = private(function.name)
     if not grid and function.uses(function.parameters[2]):
-        outputs = [number for number, each in enumerate(buffers) if each.role == "output"]
-        if len(outputs) != 1 or not workgroups.is_a_row(function):
-            raise NotRunnableError(
-                "LLVM IR does not say how many workgroups run it; state them: --arg workgroups=4x2"
-            )
-        (at,) = outputs
-        row = workgroups.until_written(symbol, at, offsets[at], buffers[at])
-        builder.module.functions.append(row)
+        builder.module.functions.append(_every_workgroup(function, buffers, offsets))
         symbol = workgroups.SYMBOL
-    if grid[3:] or min(grid, default=1) < 1 or math.prod(grid) >= 1 << 31:
-        raise InputError("--arg workgroups: expected up to three positive counts, as in 4x2x1")
     axes = tuple(map(GridAxis, (*grid, 1, 1, 1)[:3]))
     table = {number: (each.name, offsets[number]) for number, each in enumerate(buffers)}
     emit_wrapper(builder, Call(symbol, axes, table, constants), 0)
     return buffers
+
+
+def _require_layout(
+    text: str, export: int, function: Function, buffers: int, constants: int
+) -> None:
+    """Where the library says how many bindings and constants an export has, we must have those."""
+    counts = _COUNTS.findall(text)
+    if export >= len(counts):
+        return
+    constant_count, binding_count = map(int, counts[export])
+    if binding_count not in (0, buffers):
+        raise NotRunnableError(
+            f"@{function.name} has {binding_count} bindings, and there are {buffers} buffers"
+        )
+    if constants < constant_count:
+        example = ",".join("0" * constant_count)
+        raise NotRunnableError(f"it reads push constants; state them: --arg constants={example}")
+
+
+def _every_workgroup(function: Function, buffers: Sequence[Buffer], offsets: Sequence[int]) -> str:
+    outputs = [number for number, each in enumerate(buffers) if each.role == "output"]
+    if len(outputs) != 1 or not workgroups.is_a_row(function):
+        raise NotRunnableError(
+            "LLVM IR does not say how many workgroups run it; state them: --arg workgroups=4x2"
+        )
+    (at,) = outputs
+    return workgroups.until_written(private(function.name), at, offsets[at], buffers[at])
 
 
 def _integers(function: Function, arguments: Sequence[Argument], key: str) -> tuple[int, ...]:

@@ -8,7 +8,7 @@ from kerneldbg.formats.llvm.syntax import (
     NAME,
     Entity,
     closing,
-    find_type,
+    first_type,
     names,
     signature,
     split,
@@ -48,8 +48,10 @@ class Analysis:
             # A recursive call sees these, which grow until nothing changes.
             self._known[name] = [set() for _ in function.parameters]
             flow = _Flow(self, [each.name for each in function.parameters if each.is_pointer])
-            instructions, size = _INSTRUCTION.findall(function.body[1:]), -1
-            while size != (size := flow.size):
+            instructions = _INSTRUCTION.findall(function.body[1:])
+            size = -1
+            while size != flow.size:
+                size = flow.size
                 for result, opcode, operands in instructions:
                     flow.step(unquoted(result), opcode, operands)
                 self._known[name] = [flow.effects[each.name] for each in function.parameters]
@@ -89,8 +91,8 @@ class _Flow:
             for target in self._touch(text, {READ}):
                 self.targets[result] |= self.contents[target]
         elif opcode == "store":
-            value, _, address = "\0".join(split(text)).partition("\0")
-            for target in self._touch(address, {WRITE}):
+            value, *address = split(text) or [""]
+            for target in self._touch(", ".join(address), {WRITE}):
                 self.contents[target] |= self._of(value)
         elif opcode in ("atomicrmw", "cmpxchg"):
             self._touch(text, {READ, WRITE})
@@ -108,7 +110,7 @@ class _Flow:
         arguments = split(text[callee.end() + 1 : closing(text, callee.end()) - 1])
         for position, argument in enumerate(arguments):
             targets = self._touch(argument, self._analysis.of_call(name, position))
-            if re.search(r"ptr|\*", text[slice(*find_type(text[: callee.start()]))]):
+            if re.search(r"ptr|\*", first_type(text[: callee.start()])):
                 self.targets[result] |= targets
 
     def _of(self, operands: str) -> set[str]:

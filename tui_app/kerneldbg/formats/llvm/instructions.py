@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from kerneldbg.formats.llvm.syntax import NAME, closing, find_type, split, unquoted
+from kerneldbg.formats.llvm.syntax import NAME, closing, find_type, first_type, split, unquoted
 
 _FLAGS = (
     r"nsw|nuw|nusw|exact|disjoint|nneg|samesign|inbounds|volatile"
@@ -12,6 +12,7 @@ _FLAGS = (
 )
 _HEAD = re.compile(rf"(?:(%{NAME})\s*=\s*)?(?:\w*tail )?(\w+)((?:\s+(?:{_FLAGS})\b)*)\s*(.*)", re.S)
 _CONSTANT = re.compile(r"(?:splat |getelementptr |bitcast |ptrtoint |inttoptr |[<\[{]).*")
+_CAST_TO = re.compile(r"\sto\s([^()]*)$")
 _LAST_VALUE = re.compile(rf"(?:[%@]{NAME}|[-+\w.]+)$")
 
 
@@ -35,7 +36,7 @@ class Operand:
     @property
     def lanes(self) -> int:
         """0 unless it is a vector."""
-        found = re.match(r"<\s*(\d+)", self.type)
+        found = re.match(r"<\s*(\d{1,9})", self.type)
         return int(found[1]) if found else 0
 
     @property
@@ -66,7 +67,8 @@ class Instruction:
     def parse(text: str) -> "Instruction":
         head = _HEAD.match(text)
         result, opcode, flags, rest = head.groups("") if head else ("", "", "", text)
-        listed, callee = re.sub(r"\sto\s[^()]*$", "", rest), ""
+        listed = _CAST_TO.sub("", rest)
+        callee = ""
         if opcode == "call" and (found := re.search(rf"([@%])({NAME})\s*(?=\()", rest)):
             listed = rest[found.end() + 1 : closing(rest, found.end()) - 1]
             callee = unquoted(found[2]) if found[1] == "@" else ""
@@ -84,8 +86,8 @@ class Instruction:
     def type(self) -> str:
         """Of a call's or a cast's result, or else of the first operand."""
         if self.opcode == "call":
-            return self.rest[slice(*find_type(self.rest))].partition("(")[0].strip()
-        cast = re.search(r"\sto\s([^()]*)$", self.rest)
+            return first_type(self.rest).partition("(")[0].strip()
+        cast = _CAST_TO.search(self.rest)
         return cast[1].strip() if cast else self.operands[0].type
 
 

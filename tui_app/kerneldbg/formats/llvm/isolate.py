@@ -42,6 +42,7 @@ def isolated(text: str, function: str, also: Sequence[str] = ()) -> tuple[str, l
     """The text, with the file's line numbers, and the functions and globals that are in it."""
     symbols, types = _admitted(text)
     needed, external = _reachable(symbols, [function, *also])
+    _require_types(types, needed)
     own = {each.name for each in needed} - set(external)
 
     def renamed(found: re.Match[str]) -> str:
@@ -51,7 +52,8 @@ def isolated(text: str, function: str, also: Sequence[str] = ()) -> tuple[str, l
         return f"@{name if name in external and name not in own else private(name)}"
 
     # LLVM must know a type's size before its first use, and a dump has its types last.
-    pieces, line = [" ".join(each.text.split()) + " " for each in _types(types, needed)], 1
+    pieces = [" ".join(each.text.split()) + " " for each in types]
+    line = 1
     for each in sorted(needed, key=lambda each: each.line):
         pieces += ["\n" * (each.line - line), each.text, " "]
         line = max(line, each.line) + each.text.count("\n")
@@ -80,18 +82,19 @@ def _admit_module(everything: tuple[Entity, ...]) -> None:
                 f"line {each.line}: @{each.name} is refused: it would run @{each.symbols[1]}"
             )
         triple = re.match(r'target\s+triple\s*=\s*"([^"]+)"', each.text)
-        if triple and _architecture(triple[1]) not in (_architecture(host().triple), "unknown"):
+        if triple and architecture(triple[1]) not in (architecture(host().triple), "unknown"):
             raise NotRunnableError(f"it is for {triple[1]}, and this is {host().triple}")
 
 
-def _architecture(triple: str) -> str:
+def architecture(triple: str) -> str:
     name = triple.partition("-")[0]
     return _ARCHITECTURES.get(name, name)
 
 
 def _reachable(table: dict[str, Entity], roots: list[str]) -> tuple[list[Entity], list[str]]:
     """The entities, upgraded, and the names of the routines that they take from outside."""
-    needed, external, queue, seen = [], [], [*roots], {*roots}
+    needed, external = [], []
+    queue, seen = [*roots], {*roots}
     for name in queue:
         entity = table.get(name)
         if entity is None or entity.kind == "declare" or _is_external_global(entity):
@@ -125,7 +128,7 @@ def _admit_routine(name: str, entity: Entity | None) -> None:
         # LLVM aborts on an instruction that the CPU lacks, which would look like the code's fault.
         features = host().features.replace(".", "").split(",")
         feature = {"avx512": "avx512f"}.get(found[2], found[2])
-        if not _architecture(host().triple).startswith(found[1]) or f"-{feature}" in features:
+        if not architecture(host().triple).startswith(found[1]) or f"-{feature}" in features:
             raise NotRunnableError(f"it uses @{shown}, which this CPU does not have")
 
 
@@ -144,12 +147,10 @@ def _admit_code(original: Entity, entity: Entity) -> None:
         )
 
 
-def _types(everything: tuple[Entity, ...], needed: list[Entity]) -> list[Entity]:
-    types = [each for each in everything if each.kind == "type"]
+def _require_types(types: Sequence[Entity], needed: list[Entity]) -> None:
     known = {each.name for each in types}
     sized = rf"\b(?:alloca|load|getelementptr(?: inbounds| nusw| nuw)*) (%{NAME})|(%{NAME})\*"
     for entity in needed:
         for found in re.finditer(f"{sized}|{STRING}", entity.text):
             if unknown := set(names(found[1] or found[2] or "", "%")) - known:
                 raise NotRunnableError(f"the type %{unknown.pop()} is not defined here")
-    return types

@@ -43,17 +43,21 @@ def read(source: Source, options: ReadOptions) -> list[Trace]:
             Stage("module", "llvm", listing, failing(NotRunnableError("it defines no function")))
         )
         return [trace]
+    several = len(functions) > 1
+    strays = [
+        argument
+        for argument in options.arguments
+        if not any(_has_parameter(each, argument.key) for each in functions)
+    ]
     traces = []
     for function in functions:
-        traces.append(
-            trace := Trace(function.name if len(functions) > 1 else source.stem, source.name)
-        )
-        render = partial(_about, listing, text, function.name) if functions[1:] else listing
+        trace = Trace(function.name if several else source.stem, source.name)
+        traces.append(trace)
+        render = partial(_about, listing, text, function.name) if several else listing
         build = partial(module_for, text, function.name, options)
         trace.add(Stage(function.name, "llvm", render, cache(build), foreign=True, adapt=build))
-        for argument in options.arguments:
-            if not any(_has_parameter(each, argument.key) for each in functions):
-                trace.note(f"--arg {argument.text} names no parameter in {source.name}.")
+        for argument in strays:
+            trace.note(f"--arg {argument.text} names no parameter in {source.name}.")
     return traces
 
 

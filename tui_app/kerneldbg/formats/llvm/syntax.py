@@ -101,7 +101,8 @@ def uncommented(text: str) -> str:
 
 @functools.lru_cache(maxsize=8)
 def entities(text: str) -> tuple[Entity, ...]:
-    text, depth = uncommented(text), 0
+    text = uncommented(text)
+    depth = 0
     starts: list[tuple[int, str, str]] = []
     for token in _STRUCTURE.finditer(text):
         if token["brace"]:
@@ -113,7 +114,8 @@ def entities(text: str) -> tuple[Entity, ...]:
     found, line, previous = [], 1, 0
     ends = [start for start, _, _ in starts[1:]] + [len(text)]
     for (start, kind, name), end in zip(starts, ends, strict=False):
-        line, previous = line + text.count("\n", previous, start), start
+        line += text.count("\n", previous, start)
+        previous = start
         own = text[start:end].rstrip()
         if kind in ("define", "declare"):
             name = next(iter(names(own, "@")), "")
@@ -157,24 +159,35 @@ def find_type(text: str) -> tuple[int, int]:
     return found.start(), end
 
 
+def first_type(text: str) -> str:
+    start, end = find_type(text)
+    return text[start:end]
+
+
 @functools.lru_cache(maxsize=256)
 def signature(entity: Entity) -> Function:
     text = entity.text
     if not (symbol := re.search(rf"@{NAME}\s*(?=\()", text)):
         raise InvalidError(f"line {entity.line}: expected a function's name", (entity.line - 1,))
-    before, close = text[len(entity.kind) : symbol.start()], closing(text, symbol.end())
+    before = text[len(entity.kind) : symbol.start()]
+    close = closing(text, symbol.end())
     start, end = find_type(before)
     listed = split(text[symbol.end() + 1 : close - 1])
-    parameters, unnamed = [], 0
-    for position, part in enumerate(each for each in listed if each != "..."):
-        type_end = find_type(part)[1]
-        named = re.search(rf"%({NAME})$", part[type_end:])
-        name = unquoted(named[1]) if named else str(unnamed)
-        unnamed = int(name) + 1 if name.isdecimal() else unnamed
-        spelled = part.removesuffix(named[0] if named else "")
-        parameters.append(Parameter(position, name, part[:type_end], " ".join(spelled.split())))
+    parameters = _parameters([each for each in listed if each != "..."])
     tail, brace, body = text[close:].partition("{")
     head, result = before[:start], before[start:end]
-    return Function(
-        entity.name, head, result, tuple(parameters), "..." in listed, tail, brace + body
-    )
+    return Function(entity.name, head, result, parameters, "..." in listed, tail, brace + body)
+
+
+def _parameters(listed: list[str]) -> tuple[Parameter, ...]:
+    """One with no name has the number after that of the last numbered one."""
+    parameters, next_number = [], 0
+    for position, part in enumerate(listed):
+        type_end = find_type(part)[1]
+        named = re.search(rf"%({NAME})$", part[type_end:])
+        name = unquoted(named[1]) if named else str(next_number)
+        if re.fullmatch("[0-9]{1,10}", name):
+            next_number = int(name) + 1
+        spelled = part.removesuffix(named[0] if named else "")
+        parameters.append(Parameter(position, name, part[:type_end], " ".join(spelled.split())))
+    return tuple(parameters)

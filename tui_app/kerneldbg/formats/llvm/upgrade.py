@@ -14,7 +14,7 @@ from kerneldbg.formats.llvm.syntax import (
     Entity,
     blank,
     closing,
-    find_type,
+    first_type,
     signature,
     split,
 )
@@ -64,14 +64,13 @@ def declared_from_call(name: str, text: str) -> str | None:
     call = re.search(rf"\bcall\b([^@\n]*)@{re.escape(name)}(?=\()", text)
     if not call:
         return None
-    result = call[1][slice(*find_type(call[1]))]
+    result = first_type(call[1])
     if result.endswith(")") and not result.startswith("ptr addrspace"):
         result, _, parameters = result[:-1].partition("(")
     else:
         arguments = split(text[call.end() + 1 : closing(text, call.end()) - 1])
         parameters = ", ".join(
-            "metadata" if each.startswith("metadata") else each[slice(*find_type(each))]
-            for each in arguments
+            "metadata" if each.startswith("metadata") else first_type(each) for each in arguments
         )
     return f"declare {result} @{name}({parameters})"
 

@@ -2,12 +2,15 @@
 
 import math
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from kerneldbg.errors import NotRunnableError
 from kerneldbg.formats.llvm.upgrade import FLOATS
-from kerneldbg.ir.numbers import BOOL, Format, integer
-from kerneldbg.lower.llvm.builder import FunctionBuilder, Value
+from kerneldbg.ir.numbers import BOOL, F64, Format, integer
+from kerneldbg.lower.llvm.builder import FunctionBuilder, Value, constant
+
+_TYPE = re.compile(r"(?:([<\[])\s*(\d{1,9})\s*x\s*)?(\w+)\s*[>\]]?")
 
 
 @dataclass(frozen=True)
@@ -21,17 +24,19 @@ class Layout:
 
     @staticmethod
     def of(type_: str) -> "Layout":
-        found = re.fullmatch(r"(?:([<\[])\s*(\d{1,9})\s*x\s*)?(\w+)\s*[>\]]?", type_)
-        shape = (int(found[2]),) if found and found[2] else ()
-        if found and found[3] in FLOATS:
-            return Layout(type_, type_, FLOATS[found[3]], shape)
-        if found and re.fullmatch(r"i[1-9]\d{0,3}", found[3]):
-            bits = int(found[3][1:])
+        found = _TYPE.fullmatch(type_)
+        bracket, count, scalar = found.groups("") if found else ("", "", "")
+        shape = (int(count),) if count else ()
+        if scalar in FLOATS:
+            return Layout(type_, type_, FLOATS[scalar], shape)
+        if re.fullmatch(r"i[1-9]\d{0,3}", scalar):
+            bits = int(scalar[1:])
             width = max(8, 1 << (bits - 1).bit_length())
             element = BOOL if bits == 1 else integer(min(width, 64))
-            if width == bits or found[1] != "[":
-                stored = type_ if width == bits else type_.replace(found[3], f"i{width}")
-                return Layout(type_, stored, element, shape + (width // 64,) * (width > 64))
+            words = (width // 64,) if width > 64 else ()
+            # No instruction widens the elements of an array.
+            if width == bits or bracket != "[":
+                return Layout(type_, type_.replace(scalar, f"i{width}"), element, shape + words)
         raise NotRunnableError(f"kerneldbg cannot pass or return a value of type {type_}")
 
     def fits(self, element: Format, shape: tuple[int, ...]) -> bool:
@@ -40,6 +45,20 @@ class Layout:
             not self.element.is_float and element.size == self.element.size
         )
         return same and math.prod(shape) == math.prod(self.shape)
+
+    def constant(self, values: Sequence[float]) -> str:
+        """One value stands for every lane."""
+        element = self.element
+        texts = [
+            constant(F64, element.round(each)).name if element.is_float else str(each)
+            for each in values
+        ]
+        opener, closer = self.type[0], self.type[-1]
+        if opener not in "<[":
+            return texts[0]
+        scalar = self.type[1:-1].partition("x")[2]
+        lanes = texts * (self.shape[0] // len(texts))
+        return opener + ", ".join(f"{scalar} {each}" for each in lanes) + closer
 
     def load(self, builder: FunctionBuilder, pointer: Value) -> Value:
         value = builder.make(self.stored, f"load {self.stored}, {pointer}, align 1")

@@ -6,8 +6,9 @@ from dataclasses import dataclass
 
 from kerneldbg.formats.llvm.effects import READ, WRITE, Analysis
 from kerneldbg.formats.llvm.isolate import private
-from kerneldbg.formats.llvm.syntax import NAME, Entity, Function, entities, find_type
+from kerneldbg.formats.llvm.syntax import NAME, Entity, Function, entities, first_type
 from kerneldbg.formats.llvm.values import Layout
+from kerneldbg.formats.memory import copy, size_of
 from kerneldbg.ir.loops import Buffer
 from kerneldbg.ir.names import identifier
 from kerneldbg.lower.llvm.builder import FunctionBuilder, Value
@@ -33,19 +34,19 @@ class Variable:
         """What it holds before and after a call, if that is numbers for all to see."""
         if not (self.is_visible and (found := _NUMBERS.fullmatch(self.type))):
             return None
-        element, name = Layout.of(found[1]).element, f"global_{identifier(self.name)}"
+        element = Layout.of(found[1]).element
+        name = f"global_{identifier(self.name)}"
         shape = tuple(map(int, re.findall(r"(\d+) x", self.type)))
         if 0 in shape:
             return None
-        return Buffer(name, element, shape, "input"), Buffer(
-            f"{name}_out", element, shape, "output"
-        )
+        before = Buffer(name, element, shape, "input")
+        return before, Buffer(f"{name}_out", element, shape, "output")
 
 
 def variables(needed: Sequence[Entity]) -> list[Variable]:
     matches = ((each.name, _VARIABLE.match(each.text)) for each in needed)
     return [
-        Variable(name, found[2][slice(*find_type(found[2]))], not _HIDDEN.search(found[1]))
+        Variable(name, first_type(found[2]), not _HIDDEN.search(found[1]))
         for name, found in matches
         if found
     ]
@@ -59,28 +60,33 @@ def standing_for(text: str, buffers: Sequence[Buffer]) -> dict[Buffer, str]:
 
 def shared(function: Function, needed: Sequence[Entity], analysis: Analysis) -> list[Buffer]:
     """`main` starts from the initial values. So does an integer beside pointers: a size, maybe."""
-    buffers, pointers = [], any(each.is_pointer for each in function.parameters)
+    buffers = []
+    has_pointers = any(each.is_pointer for each in function.parameters)
     for variable in sorted(variables(needed), key=lambda each: each.name):
         if pair := variable.buffers:
             before, after = pair
             effects = analysis.on_global(variable.name)
-            size = pointers and not (before.shape or before.type.is_float)
-            buffers += [before] * (READ in effects and function.name != "main" and not size)
-            buffers += [after] * (WRITE in effects)
+            may_be_size = has_pointers and not (before.shape or before.type.is_float)
+            if READ in effects and function.name != "main" and not may_be_size:
+                buffers.append(before)
+            if WRITE in effects:
+                buffers.append(after)
     return buffers
 
 
 def enter(builder: FunctionBuilder, needed: Sequence[Entity], given: dict[Buffer, Value]) -> None:
     """Every call starts from its inputs or the file's initial values, whatever ran before it."""
     for variable in variables(needed):
-        type_, name, live = variable.type, private(variable.name), variable.pointer
+        type_, live = variable.type, variable.pointer
+        name = private(variable.name)
         builder.module.declarations[f"@saved.{name} = private global {type_} undef"] = None
         builder.module.declarations[f"@ready.{name} = private global i1 false"] = None
         saved = Value("ptr", f"@saved.{name}")
+        # The first call saves the initial value, and each later one restores it.
         ready = builder.make("i1", f"load i1, ptr @ready.{name}")
         source = builder.make("ptr", f"select {ready}, {saved}, {live}")
         target = builder.make("ptr", f"select {ready}, {live}, {saved}")
-        size = f"ptrtoint (ptr getelementptr ({type_}, ptr null, i32 1) to i64)"
+        size = size_of(type_)
         copy(builder, target, source, size)
         builder.do(f"store i1 true, ptr @ready.{name}")
         if (pair := variable.buffers) and pair[0] in given:
@@ -90,9 +96,4 @@ def enter(builder: FunctionBuilder, needed: Sequence[Entity], given: dict[Buffer
 def leave(builder: FunctionBuilder, needed: Sequence[Entity], given: dict[Buffer, Value]) -> None:
     for variable in variables(needed):
         if (pair := variable.buffers) and pair[1] in given:
-            copy(builder, given[pair[1]], variable.pointer, str(pair[1].bytes))
-
-
-def copy(builder: FunctionBuilder, target: Value, source: Value, size: str) -> None:
-    operands = target, source, Value("i64", size), Value("i1", "false")
-    builder.call("void", "llvm.memcpy.p0.p0.i64", *operands)
+            copy(builder, given[pair[1]], variable.pointer, pair[1].bytes)

@@ -4,17 +4,18 @@ import re
 from collections.abc import Collection, Sequence
 
 from kerneldbg.errors import NotRunnableError
+from kerneldbg.formats import memory
 from kerneldbg.formats.llvm import printing, variables
 from kerneldbg.formats.llvm.binding import Slot, bind
 from kerneldbg.formats.llvm.dispatch import emit_dispatch, is_dispatch
 from kerneldbg.formats.llvm.effects import Analysis
 from kerneldbg.formats.llvm.isolate import isolated, private
 from kerneldbg.formats.llvm.syntax import NAME, Entity, Function, definitions, signature
+from kerneldbg.formats.prints import PRINTED, PRINTF_OUTPUTS
 from kerneldbg.formats.source import ReadOptions
 from kerneldbg.ir.loops import Buffer
 from kerneldbg.ir.module import Launch, Module
-from kerneldbg.ir.numbers import F64
-from kerneldbg.lower.llvm.builder import FunctionBuilder, ModuleBuilder, Value, constant
+from kerneldbg.lower.llvm.builder import FunctionBuilder, ModuleBuilder, Value
 
 SYMBOL = "launch"
 # For each byte of its buffers. It only sizes samples and time limits.
@@ -51,9 +52,10 @@ def module_for(
         raise NotRunnableError(f"@{function} is not defined here")
     shared = variables.standing_for(text, like)
     code, needed = isolated(text, function, [*dict.fromkeys(shared.values())])
-    callee, module = signature(needed[0]), ModuleBuilder()
+    callee = signature(needed[0])
     if not callee.is_visible and _EMPTIED.fullmatch(callee.body):
         raise NotRunnableError(f"nothing calls @{function} any more, so LLVM has emptied it")
+    module = ModuleBuilder()
     builder = FunctionBuilder(module, SYMBOL)
     like = [each for role in ("input", "output") for each in like if each.role == role]
     if is_dispatch(callee):
@@ -61,18 +63,21 @@ def module_for(
         buffers = emit_dispatch(builder, text, callee, options.arguments, like)
     else:
         code, buffers = _emit_plain(builder, code, needed, options, like, shared)
-    if "bfloat" in code and "@__truncsfbf2" not in code:
-        module.functions.append(_TO_BFLOAT)
-    # LLVM refuses a second declaration of an intrinsic.
-    module.declarations = {
-        each: None
-        for each in module.declarations
-        if not (found := re.search(r"@llvm\.[\w.]+\(", each)) or found[0] not in code
-    }
+    _link(module, code)
     names = tuple(each.name for each in buffers)
     seconds = BYTE_SECONDS * sum(each.bytes for each in buffers)
     launch = Launch(SYMBOL, names[-1], names, (), (), (), seconds, threads=1)
     return Module(code + module.text(), tuple(buffers), (launch,))
+
+
+def _link(module: ModuleBuilder, code: str) -> None:
+    """Adds the routine that `code` may need, and drops the intrinsics that it declares itself."""
+    if "bfloat" in code and "@__truncsfbf2" not in code:
+        module.functions.append(_TO_BFLOAT)
+    for declaration in [*module.declarations]:
+        intrinsic = re.search(r"@llvm\.[\w.]+\(", declaration)
+        if intrinsic and intrinsic[0] in code:
+            del module.declarations[declaration]
 
 
 def _emit_plain(
@@ -84,12 +89,14 @@ def _emit_plain(
     shared: Collection[Buffer],
 ) -> tuple[str, list[Buffer]]:
     """Returns the code as the wrapper needs it, and the wrapper's parameters."""
-    callee, analysis = signature(needed[0]), Analysis(needed)
-    passed = [each for each in like if each not in (*shared, *printing.OUTPUTS)]
+    callee = signature(needed[0])
+    analysis = Analysis(needed)
+    passed = [each for each in like if each not in (*shared, *PRINTF_OUTPUTS)]
     slots = bind(callee, analysis.effects(callee.name), options.arguments, passed)
     own = [each for slot in slots for each in (slot.input, slot.output) if each]
     own += variables.shared(callee, needed, analysis)
-    own += printing.OUTPUTS * printing.prints(code)
+    if printing.prints_numbers(code):
+        own += PRINTF_OUTPUTS
     buffers = [*like] or sorted(own, key=lambda each: each.role)
     if not any(each.role == "output" for each in buffers):
         raise NotRunnableError(
@@ -97,7 +104,7 @@ def _emit_plain(
             "--arg NAME=out:f32[256] marks a pointer as an output"
         )
     pointers = {each: builder.fresh("ptr", each.name) for each in buffers}
-    if printing.OUTPUTS[0] in pointers:
+    if PRINTED in pointers:
         code = printing.recorded(code, builder, pointers)
     variables.enter(builder, needed, pointers)
     _emit_call(builder, callee, slots, pointers)
@@ -115,38 +122,32 @@ def _emit_call(
         for slot in slots
         if slot.parameter
     ]
-    types = [each.type for each in callee.parameters] + ["..."] * callee.variadic
+    types = [each.type for each in callee.parameters]
+    if callee.variadic:
+        types.append("...")
     call = (
         f"call {' '.join(_CONVENTION.findall(callee.head))} {callee.result} ({', '.join(types)}) "
         f"@{private(callee.name)}({', '.join(operands)})"
     )
     if callee.result == "void":
         builder.do(call)
-    else:
-        result = builder.make(callee.result, call)
-        for number, slot in enumerate(each for each in slots if not each.parameter):
-            if slot.layout and slot.output:
-                part = result
-                if callee.result.startswith("{"):
-                    part = builder.make(slot.layout.type, f"extractvalue {result}, {number}")
-                slot.layout.store(builder, part, pointers[slot.output])
+        return
+    result = builder.make(callee.result, call)
+    for number, slot in enumerate(each for each in slots if not each.parameter):
+        if slot.layout and slot.output:
+            part = result
+            if callee.result.startswith("{"):
+                part = builder.make(slot.layout.type, f"extractvalue {result}, {number}")
+            slot.layout.store(builder, part, pointers[slot.output])
 
 
 def _operand(builder: FunctionBuilder, slot: Slot, pointers: dict[Buffer, Value]) -> str:
-    if layout := slot.layout:
-        if slot.input:
-            return layout.load(builder, pointers[slot.input]).name
-        element, values = layout.element, slot.values or (0,)
-        texts = [
-            constant(F64, element.round(each)).name if element.is_float else str(each)
-            for each in values
-        ]
-        if layout.type[0] not in "<[":
-            return texts[0]
-        scalar, lanes = layout.type[1:-1].partition("x")[2], texts * (layout.shape[0] // len(texts))
-        return layout.type[0] + ", ".join(f"{scalar} {each}" for each in lanes) + layout.type[-1]
+    if slot.layout and slot.input:
+        return slot.layout.load(builder, pointers[slot.input]).name
+    if slot.layout:
+        return slot.layout.constant(slot.values or (0,))
     if slot.input and slot.output:
         size = min(slot.input.bytes, slot.output.bytes)
-        variables.copy(builder, pointers[slot.output], pointers[slot.input], str(size))
+        memory.copy(builder, pointers[slot.output], pointers[slot.input], size)
     buffer = slot.output or slot.input
     return pointers[buffer].name if buffer else "null"

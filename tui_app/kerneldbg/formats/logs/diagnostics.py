@@ -3,6 +3,7 @@
 import re
 from dataclasses import dataclass
 
+LONGEST_MESSAGE = 240
 _HEADER = re.compile(
     r"(?P<location><unknown>:0|loc\(.*?\)|\S+?:\d+:\d+): (?P<severity>error|warning|note|remark): "
 )
@@ -23,6 +24,12 @@ class Diagnostic:
     operation: str = ""
     operation_line: int = 0
 
+    @property
+    def brief(self) -> str:
+        """The message, without the description of the target that IREE puts after it."""
+        message = self.message.partition(" #hal.executable.target")[0]
+        return f"{message[:LONGEST_MESSAGE]}..." if len(message) > LONGEST_MESSAGE else message
+
 
 def has_error(text: str) -> bool:
     """Whether MLIR reports one. Other compilers write the same header, but never speak of ops."""
@@ -31,20 +38,21 @@ def has_error(text: str) -> bool:
 
 
 def _header(line: str) -> re.Match[str] | None:
+    if not re.search(r": (error|warning|note|remark): ", line):
+        return None
     # A CI system may put a time, and Python an exception's name, in front.
-    return (
-        _HEADER.search(line, 0, 500)
-        if re.search(r": (error|warning|note|remark): ", line)
-        else None
-    )
+    return _HEADER.search(line, 0, 500)
 
 
 def scan(text: str) -> list[Diagnostic]:
-    lines, found = [*text.split("\n"), "", ""], []
+    lines = [*text.split("\n"), "", ""]
+    found = []
     for number, line in enumerate(lines):
         if not (header := _header(line)):
             continue
-        message, end, operation, start = line[header.end() :].strip(), number + 1, "", number
+        message = line[header.end() :].strip()
+        operation = ""
+        start, end = number, number + 1
         if message == _CURRENT:
             start = _next_filled(lines, end)
             end = _end_of_operation(lines, start)
@@ -52,7 +60,8 @@ def scan(text: str) -> list[Diagnostic]:
         elif message.startswith(_CURRENT):
             operation = message.removeprefix(_CURRENT).strip()
         end = _next_filled(lines, end)
-        excerpt = lines[end].strip() if lines[_next_filled(lines, end + 1)].strip() == "^" else ""
+        is_underlined = lines[_next_filled(lines, end + 1)].strip() == "^"
+        excerpt = lines[end].strip() if is_underlined else ""
         place = number + 1, header["location"], header["severity"]
         found.append(Diagnostic(*place, message, excerpt, operation, start + 1))
     return found
@@ -63,13 +72,19 @@ def _next_filled(lines: list[str], start: int) -> int:
     return next((n for n in range(start, len(lines)) if lines[n].strip()), len(lines) - 1)
 
 
+def braces_opened(line: str) -> int:
+    """Less those that it closes. Braces in strings do not count."""
+    code = re.sub(r'"[^"]*"', "", line)
+    return code.count("{") - code.count("}")
+
+
 def _end_of_operation(lines: list[str], start: int) -> int:
     """Goes by braces, since pasting loses indentation."""
     depth = 0
     for number in range(start, len(lines)):
         if _header(lines[number]):
             return number
-        code = re.sub(r'"[^"]*"', "", lines[number])
-        if (depth := depth + code.count("{") - code.count("}")) <= 0:
+        depth += braces_opened(lines[number])
+        if depth <= 0:
             return number + 1
     return len(lines)

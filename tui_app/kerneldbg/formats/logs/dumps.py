@@ -77,20 +77,25 @@ class Splitter:
                     self.garbled = line + body.count("\n", 0, stray.start())
                 if header is None:
                     self._hold(body, line)
-                    continue
-                text = body.lstrip("\n")
-                line += len(body) - len(text)
-                if header.language == "llvm" and re.match(r"module\b|func[ .]|#\w+ = ", text):
-                    header = replace(header, language="mlir")
-                if header.language == "mlir":
-                    text = _indented(text)
-                end = _end_of_ir(text, header)
-                text, rest = text[:end].rstrip(), text[end:]
-                own: tuple[Diagnostic, ...] = ()
-                if not header.before:
-                    own, self.pending = tuple(self.pending), []
-                yield Dump(header, line, self._spool, self._spool.write(text), own), text
-                self._hold(rest, line + body.lstrip("\n").count("\n") - rest.count("\n"))
+                else:
+                    yield from self._split(header, line, body)
+
+    def _split(self, header: Header, line: int, body: str) -> Iterator[tuple[Dump, str]]:
+        """Gives the dump that `body` starts with, and holds the diagnostics that follow it."""
+        last_line = line + body.count("\n")
+        text = body.lstrip("\n")
+        line += len(body) - len(text)
+        if header.language == "llvm" and re.match(r"module\b|func[ .]|#\w+ = ", text):
+            header = replace(header, language="mlir")
+        if header.language == "mlir":
+            text = _indented(text)
+        end = _end_of_ir(text, header)
+        text, rest = text[:end].rstrip(), text[end:]
+        own: tuple[Diagnostic, ...] = ()
+        if not header.before:
+            own, self.pending = tuple(self.pending), []
+        yield Dump(header, line, self._spool, self._spool.write(text), own), text
+        self._hold(rest, last_line - rest.count("\n"))
 
     def _hold(self, text: str, line: int) -> None:
         for each in diagnostics.scan(text) if text.strip() else ():
@@ -141,7 +146,7 @@ def _indented(text: str) -> str:
         return text
     lines, depth = [], 0
     for line in text.split("\n"):
-        lines.append("  " * (depth - line.startswith(("}", "^"))) + line)
-        code = re.sub(r'"[^"]*"', "", line)
-        depth = max(depth + code.count("{") - code.count("}"), 0)
+        level = depth - 1 if line.startswith(("}", "^")) else depth
+        lines.append("  " * level + line)
+        depth = max(depth + diagnostics.braces_opened(line), 0)
     return "\n".join(lines)

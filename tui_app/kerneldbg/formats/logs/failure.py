@@ -21,8 +21,6 @@ from kerneldbg.ir.numbers import Format
 from kerneldbg.trace.stage import Stage, failing
 from kerneldbg.trace.trace import Trace
 
-LONGEST_MESSAGE = 240
-
 
 def recognises(head: str) -> bool:
     return "IR Dump" not in head and diagnostics.has_error(head)
@@ -53,15 +51,10 @@ def read(source: Source, _: ReadOptions) -> list[Trace]:
     return list(traces.values()) or [_unexplained(source, text, errors, obstacle)]
 
 
-def quoted(error: Diagnostic) -> str:
-    message = error.message.partition(" #hal.executable.target")[0]
-    return message[:LONGEST_MESSAGE] + "..." * (len(message) > LONGEST_MESSAGE)
-
-
 def _unexplained(source: Source, text: str, errors: list[Diagnostic], obstacle: str) -> Trace:
     """The log itself, open at its first error."""
     trace = Trace(source.stem, source.name)
-    reason = f"line {errors[0].line}: the compiler reports: {quoted(errors[0])}"
+    reason = f"line {errors[0].line}: the compiler reports: {errors[0].brief}"
     error = InvalidError(reason, tuple(each.line - 1 for each in errors))
     trace.selected = trace.add(
         Stage("failed", "mlir", lambda: Listing.of("mlir", text), failing(error))
@@ -83,7 +76,10 @@ class _Failure:
         executable: list[Operation],
         op: Operation,
     ) -> None:
-        self._source, self._note, self._executable, self._op = source, note, executable, op
+        self._source = source
+        self._note = note
+        self._executable = executable
+        self._op = op
         self._found = found
         self.function: Function = read_function(op)
         self.faults: list[Fault] = typecheck.faults(self.function)
@@ -102,7 +98,7 @@ class _Failure:
             if error.severity == "error" and any(
                 f"'llvm.{each.instruction.name}'" in error.message for each in self.faults
             ):
-                trace.note(f"The compiler reports, at line {error.line}: {quoted(error)}")
+                trace.note(f"The compiler reports, at line {error.line}: {error.brief}")
                 break
         trace.note(assumption)
         if any(lost_format(each.instruction, self.function) for each in self.faults):

@@ -7,7 +7,6 @@ from collections.abc import Sequence
 from kerneldbg.errors import InvalidError, KerneldbgError
 from kerneldbg.formats.logs.diagnostics import Diagnostic
 from kerneldbg.formats.logs.dumps import Dump
-from kerneldbg.formats.logs.failure import quoted
 from kerneldbg.formats.mlir.llvm_dialect import typecheck
 from kerneldbg.formats.mlir.llvm_dialect.reader import read_function
 from kerneldbg.formats.mlir.operation import walk
@@ -17,7 +16,7 @@ _VALUE = re.compile(r"%[\w$.#-]+")
 
 
 def reported(diagnostic: Diagnostic) -> str:
-    return f"the compiler reports, at line {diagnostic.line}: {quoted(diagnostic)}"
+    return f"the compiler reports, at line {diagnostic.line}: {diagnostic.brief}"
 
 
 def invalid(dump: Dump, error: Diagnostic | None) -> InvalidError:
@@ -41,7 +40,7 @@ def margin_notes(dump: Dump, lines: Sequence[str]) -> dict[int, str]:
     for each in dump.diagnostics:
         leading = leading if each.severity == "note" else each
         if leading and each.operation and (number := _line_of(each.operation, lines)) is not None:
-            notes.setdefault(number, f"{leading.severity}: {quoted(leading)}")
+            notes.setdefault(number, f"{leading.severity}: {leading.brief}")
     return notes
 
 

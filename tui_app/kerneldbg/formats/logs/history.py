@@ -29,9 +29,8 @@ class Function:
 
     def counts_at(self, dump: Dump) -> Counts | None:
         """Those last printed or, since a function printed alone leaves them out, the next."""
-        known = [*self.counts.items()]
-        earlier = [counts for place, counts in known if place <= dump.place.start]
-        return earlier[-1] if earlier else known[0][1] if known else None
+        earlier = [counts for place, counts in [*self.counts.items()] if place <= dump.place.start]
+        return earlier[-1] if earlier else next(iter(self.counts.values()), None)
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -93,9 +92,10 @@ class History:
                 function.counts[dump.place.start] = counts
         sighting.changed.sort(key=lambda version: version.symbol.kind == "host")
         sighting.subject = subject = self._subject(sighting)
-        sighting.parent = (subject and subject.function.shown) or (
-            self._last if sighting.scope or not subject else None
-        )
+        if subject and subject.function.shown:
+            sighting.parent = subject.function.shown
+        elif sighting.scope or not subject:
+            sighting.parent = self._last
         same_surroundings = self._same_surroundings(sighting, text)
         sighting.unchanged = same_surroundings and not (sighting.changed or dump.header.failed)
         self._note_dropped(sighting)
@@ -146,7 +146,9 @@ class History:
         """Older headers do not name a loop's function, which is then the last one shown."""
         named = re.search(r" in function (\S+)", sighting.dump.header.unit)
         last = self._last and self._last.subject
-        function = self.functions.get(named[1]) if named else last.function if last else None
+        function = last.function if last else None
+        if named:
+            function = self.functions.get(named[1])
         if not (function and (latest := function.latest)):
             return
         sighting.functions[function] = lines = range(text.count("\n") + 1)
@@ -187,9 +189,10 @@ class History:
         lines = text.split("\n")
         for span in reversed(sighting.functions.values()):
             del lines[span.start : span.stop]
-        key, summary = (sighting.scope, *sighting.functions), digest("\n".join(lines))
-        before, self._surroundings[key] = self._surroundings.get(key), summary
-        return before == summary
+        key = (sighting.scope, *sighting.functions)
+        before = self._surroundings.get(key)
+        self._surroundings[key] = digest("\n".join(lines))
+        return before == self._surroundings[key]
 
     def _note_dropped(self, sighting: Sighting) -> None:
         if sighting.scope != "module":

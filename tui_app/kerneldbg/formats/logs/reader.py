@@ -58,7 +58,8 @@ class Log(Trace):
         self, name: str, path: str, sources: Sequence[Source | Path], options: ReadOptions
     ) -> None:
         super().__init__(name, path)
-        self._splitter, self._history = Splitter(), History()
+        self._splitter = Splitter()
+        self._history = History()
         self._dumps = self._splitter.dumps(
             Source.at(each) if isinstance(each, Path) else each for each in sources
         )
@@ -115,7 +116,9 @@ class Log(Trace):
         )
         if header.failed:
             stage.build = partial(self._fail, sighting)
-            stage.same_as, stage.host, stage.note = None, False, "The pass failed"
+            stage.same_as = None
+            stage.host = False
+            stage.note = "The pass failed"
         for diagnostic in sighting.dump.diagnostics:
             if diagnostic.severity == "error" and not header.failed:
                 self.note(f"In stage {len(self.stages)}, {faults.reported(diagnostic)}")
@@ -137,15 +140,12 @@ class Log(Trace):
         return stage
 
     def _fail(self, sighting: Sighting) -> NoReturn:
-        errors = (
-            diagnostic
-            for each in itertools.takewhile(
-                lambda each: each.dump.header.failed,
-                itertools.dropwhile(lambda each: each is not sighting, reversed([*self._showing])),
-            )
-            for diagnostic in each.dump.diagnostics
-            if diagnostic.severity == "error"
-        )
+        """A failure is dumped again for each enclosing pass, but only the first has the error."""
+        sightings = [*self._showing]
+        backwards = sightings[sightings.index(sighting) :: -1]
+        failures = itertools.takewhile(lambda each: each.dump.header.failed, backwards)
+        reports = (report for each in failures for report in each.dump.diagnostics)
+        errors = (each for each in reports if each.severity == "error")
         raise faults.invalid(sighting.dump, next(errors, None))
 
     def settle(self, stage: Stage) -> None:
@@ -187,7 +187,8 @@ def _listing(sighting: Sighting, version: Version | None) -> Listing:
         # The log leaves out text that it has printed before.
         dump, span = version.dump, version.symbol.lines
         lines = dump.text.split("\n")[span.start : span.stop]
-        rows, first = [Line(each) for each in lines], dump.line + span.start
+        rows = [Line(each) for each in lines]
+        first = dump.line + span.start
         functions = {version.function: range(len(rows))}
     else:
         lines, first = dump.text.split("\n"), dump.line

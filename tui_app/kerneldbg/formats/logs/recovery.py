@@ -42,7 +42,8 @@ def implied_by(name: str) -> str | None:
         f"tensor<{'x'.join(map(str, (*tiling.batch, *sizes, element)))}>"
         for sizes, element in zip(((m, k), (n, k), (m, n)), formats, strict=True)
     )
+    op = "batch_matmul_transpose_b" if tiling.batch else "matmul_transpose_b"
     return around(
-        f"%result = linalg.{'batch_' * len(tiling.batch)}matmul_transpose_b "
+        f"%result = linalg.{op} "
         f"ins(%left, %right : {left}, {right}) outs(%initial : {result}) -> {result}"
     )

@@ -9,6 +9,7 @@ from kerneldbg.formats.iree import dispatch, packing
 from kerneldbg.formats.iree.bindings import Bindings, recover
 from kerneldbg.formats.iree.dispatch import Export, Tiling
 from kerneldbg.formats.iree.harness import harness
+from kerneldbg.formats.llvm.isolate import architecture
 from kerneldbg.formats.mlir.llvm_dialect import table
 from kerneldbg.formats.mlir.llvm_dialect.model import Function, Instruction
 from kerneldbg.formats.mlir.llvm_dialect.translate import translate
@@ -20,7 +21,6 @@ from kerneldbg.ir.numbers import Format
 from kerneldbg.ir.program import Program
 from kerneldbg.lower.llvm.builder import ModuleBuilder
 
-_ARCHITECTURES = {"arm64": "aarch64", "amd64": "x86_64"}
 _CONTRACTIONS = ({"intr.fmuladd"}, {"intr.fma"}, {"fmul", "fadd"})
 
 
@@ -87,8 +87,8 @@ def translation(function: Function, faults: list[Fault], formats: list[Format]) 
 
 def _require_host(executable: list[Operation]) -> None:
     triples = (str(op.attributes.get("llvm.target_triple", "")) for op in walk(executable))
-    names = (max(triples, default="").partition("-")[0], platform.machine().lower())
-    theirs, ours = (_ARCHITECTURES.get(name, name) for name in names)
+    theirs = architecture(max(triples, default=""))
+    ours = architecture(platform.machine().lower())
     if theirs not in ("", ours):
         raise NotRunnableError(f"it was compiled for {theirs}, and this machine is {ours}")
 

@@ -59,36 +59,47 @@ class Scanner:
         self._known: dict[bytes, tuple[Kind, bytes, tuple[str, ...]]] = {}
 
     def symbols(self, dump: Dump, text: str) -> Iterator[Symbol]:
-        language, text = dump.header.language, f"\n{text}"
+        language = dump.header.language
+        text = f"\n{text}"
         mlir = language == "mlir"
         read_name = _bare if mlir else unquoted
         aliases = dict((_ALIAS if mlir else _LLVM_GROUP).findall(text))
         context = digest(repr(aliases))
-        pattern, at, line = _MLIR_DEFINITION if mlir else _LLVM_DEFINITION, 0, 0
-        while found := pattern.search(text, at):
-            indent, op, rest = found.groups()
-            line += text.count("\n", at, found.start())
-            at = found.end()
-            if has_body := rest.rstrip().endswith("{"):
-                closer = re.compile(rf"\n{indent}\}}.*").search(text, at)
-                at = closer.end() if closer else len(text)
-            body = text[found.start() : at]
-            lines = range(line, line := line + body.count("\n"))
-            is_global = op.endswith("global") or not op
-            # In generic form a declaration has a body too, with nothing in it.
-            declared = rest.startswith('"') and body.partition("{\n")[2].lstrip().startswith("}")
-            if (has_body and not declared) or is_global:
-                name = read_name(_spelling(body, rest))
-                if (key := context + digest(body)) not in self._known:
-                    uses = dict.fromkeys(map(read_name, _SYMBOL.findall(body)))
-                    self._known[key] = (
-                        "global" if is_global else _kind(op, name, body),
-                        digest(_canonical(body.replace(f"@{name}(", "@("), language, aliases)),
-                        tuple(each for each in uses if each != name),
-                    )
-                kind, summary, used = self._known[key]
-                private = bool(_PRIVATE.search(rest))
-                yield Symbol(name or op, kind, lines, summary, used, op, private)
+        for op, rest, body, lines in _definitions(text, language):
+            name = read_name(_spelling(body, rest))
+            if (key := context + digest(body)) not in self._known:
+                uses = dict.fromkeys(map(read_name, _SYMBOL.findall(body)))
+                self._known[key] = (
+                    _kind(op, name, body),
+                    digest(_canonical(body.replace(f"@{name}(", "@("), language, aliases)),
+                    tuple(each for each in uses if each != name),
+                )
+            kind, summary, used = self._known[key]
+            yield Symbol(name or op, kind, lines, summary, used, op, bool(_PRIVATE.search(rest)))
+
+
+def _definitions(text: str, language: str) -> Iterator[tuple[str, str, str, range]]:
+    """The op of each, the rest of its first line, its whole text, and its lines."""
+    pattern = _MLIR_DEFINITION if language == "mlir" else _LLVM_DEFINITION
+    at = line = 0
+    while found := pattern.search(text, at):
+        indent, op, rest = found.groups()
+        first = line + text.count("\n", at, found.start())
+        at = found.end()
+        if has_body := rest.rstrip().endswith("{"):
+            closer = re.compile(rf"\n{indent}\}}.*").search(text, at)
+            at = closer.end() if closer else len(text)
+        body = text[found.start() : at]
+        line = first + body.count("\n")
+        # In generic form a declaration has a body too, with nothing in it.
+        declared = rest.startswith('"') and body.partition("{\n")[2].lstrip().startswith("}")
+        if (has_body and not declared) or _is_global(op):
+            yield op, rest, body, range(first, line)
+
+
+def _is_global(op: str) -> bool:
+    """In LLVM IR a global has no keyword in front."""
+    return op.endswith("global") or not op
 
 
 def digest(text: str) -> bytes:
@@ -106,6 +117,8 @@ def _spelling(body: str, first_line: str) -> str:
 
 
 def _kind(op: str, name: str, body: str) -> Kind:
+    if _is_global(op):
+        return "global"
     launcher = op in ("vm.func", "util.initializer") or name.startswith("_mlir_ciface_")
     return "host" if launcher or (op != "define" and _HOST.search(body)) else "kernel"
 

@@ -76,12 +76,9 @@ def type_of(piece: Piece, aliases: Aliases) -> Type:
         if isinstance(aliases.get(text), Type):
             return parse_type(aliases[text].text)
         shaped = parse_type(text)
-        if shaped.element and isinstance(element := aliases.get(shaped.element.text), Type):
-            return (
-                shaped
-                if element.element
-                else parse_type(text.replace(shaped.element.text, element.text, 1))
-            )
+        element = aliases.get(shaped.element.text) if shaped.element else None
+        if shaped.element and isinstance(element, Type) and not element.element:
+            return parse_type(text.replace(shaped.element.text, element.text, 1))
     return parse_type(text)
 
 

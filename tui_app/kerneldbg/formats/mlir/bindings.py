@@ -5,11 +5,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from kerneldbg.errors import NotRunnableError
-from kerneldbg.formats.mlir import tensors
+from kerneldbg.formats.mlir import slices
 from kerneldbg.formats.mlir.builder import Builder, Value, View, as_size, as_view
 from kerneldbg.formats.mlir.operation import Operation
 from kerneldbg.formats.mlir.scalars import format_of
-from kerneldbg.formats.mlir.types import Type, parse_type
+from kerneldbg.formats.mlir.types import Type, held
 from kerneldbg.ir.nodes import Const, Node, Var, variables
 from kerneldbg.ir.numbers import INDEX
 from kerneldbg.ir.program import Input, axes_of
@@ -27,11 +27,9 @@ ANNOTATIONS = (
 )
 
 
-def held_type(declared: Type) -> Type:
-    """The tensor in `!flow.dispatch.tensor<readonly:tensor<4xf32>>`. Any other type is itself."""
-    if declared.kind.endswith("dispatch.tensor"):
-        return parse_type(declared.parameters[0].partition(":")[2].strip())
-    return declared
+def binding_name(binding: int, offset: int | None, is_shared: bool) -> str:
+    """Both routes give a tensor this name, so that their stages can be compared."""
+    return f"binding{binding}_at_{offset}" if is_shared else f"binding{binding}"
 
 
 @dataclass
@@ -75,12 +73,12 @@ class Bindings:
             return [self._slot(args[0]).content]
         if name in LOADS:
             content = self._slot(args[0]).content
-            return [tensors.extract_slice(self.builder, operation, [content, *args[1:]])]
+            return [slices.extract_slice(self.builder, operation, [content, *args[1:]])]
         if name in STORES or name == "iree_codegen.store_to_buffer":
             slot, stored = self._slot(args[1]), as_view(args[0])
             if name in STORES:
                 stored = as_view(
-                    tensors.insert_slice(self.builder, operation, [stored, slot.content, *args[2:]])
+                    slices.insert_slice(self.builder, operation, [stored, slot.content, *args[2:]])
                 )
             slot.content, slot.is_output = stored, True
             return []
@@ -95,7 +93,7 @@ class Bindings:
             shared = sum(other.binding == slot.binding for other in self.slots) > 1
             if shared and slot.offset is None:
                 raise NotRunnableError(f"only the host knows the offsets in binding {slot.binding}")
-            name = f"binding{slot.binding}" + f"_at_{slot.offset}" * shared
+            name = binding_name(slot.binding, slot.offset, shared)
             named.append((name, slot, self._inputs[id(slot)]))
         return named
 
@@ -107,9 +105,8 @@ class Bindings:
     def _assumed(self, operation: Operation, args: Sequence[Value]) -> list[Value]:
         """Where the first call site pins a value down, that is the one that we run."""
         results = []
-        for value, facts in zip(
-            args, " ".join(map(str, operation.pieces)).split("%")[1:], strict=True
-        ):
+        _, *hints = " ".join(map(str, operation.pieces)).split("%")
+        for value, facts in zip(args, hints, strict=True):
             found = re.match(r"[^<]*<\s*umin = (\d+), umax = \1\b", facts)
             results.append(Const(value.type, int(found[1])) if found else value)
         return results
@@ -119,8 +116,7 @@ class Bindings:
         if operation.name.startswith("stream."):
             binding, offset = self._arguments.index(operation.operands[0]), args[1]
         else:
-            written = operation.clause("binding")
-            binding = int(str(written.pieces[0]) if written else operation.attributes["binding"])
+            binding = operation.number("binding")
             offset = args[0] if args else Const(INDEX, 0)
         known = isinstance(offset, Node) and not variables(offset)
         read_only = "ReadOnly" in str(operation.clause("flags"))
@@ -130,17 +126,18 @@ class Bindings:
     def _open(
         self, binding: int, offset: int | None, declared: Type, read_only: bool = False
     ) -> View:
-        held = held_type(declared)
-        if None in held.shape:
-            raise NotRunnableError(f"only the host knows the sizes of {held}")
-        element, axes = format_of(held), axes_of(size or 0 for size in held.shape)
+        tensor = held(declared)
+        if None in tensor.shape:
+            raise NotRunnableError(f"only the host knows the sizes of {tensor}")
+        element = format_of(tensor)
+        axes = axes_of(size or 0 for size in tensor.shape)
         slot = next((s for s in self.slots if (s.binding, s.offset) == (binding, offset)), None)
         if slot is None or offset is None:
             content = self.builder.add(Input("slot", element, axes))
             assert isinstance(content.tensor, Input)
             self.slots.append(slot := Slot(binding, offset, content, False))
             self._inputs[id(slot)] = content.tensor
-        elif (slot.content.type, slot.content.shape) != (element, held.shape):
+        elif (slot.content.type, slot.content.shape) != (element, tensor.shape):
             raise NotRunnableError(f"binding {binding} is seen as two types")
         slot.is_input |= read_only or "<read" in declared.text
         handle = replace(slot.content)

@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 from kerneldbg.errors import NotRunnableError
+from kerneldbg.formats.mlir.operation import Operation
 from kerneldbg.ir import indexes
 from kerneldbg.ir.admission import admit_axes, admit_size
 from kerneldbg.ir.names import Names
@@ -64,6 +65,11 @@ class Builder:
         self.name = ""
         self._sizes: dict[int, tuple[Node, int, int]] = {}
 
+    def begin(self, operation: Operation) -> None:
+        """What is defined from now on comes from this op."""
+        self.line = operation.line
+        self.name = operation.results[0] if operation.results else ""
+
     def add(self, tensor: Tensor) -> View:
         admit_axes(tensor.axes)
         admit_size(tensors=len(self.tensors))
@@ -87,7 +93,8 @@ class Builder:
         """Its size and depth as a tree. A body that reuses values can double with every op."""
         if id(node) not in self._sizes:
             parts = [self.measure(child) for child in node.children]
-            size, depth = 1 + sum(p[0] for p in parts), 1 + max((p[1] for p in parts), default=0)
+            size = 1 + sum(size for size, _ in parts)
+            depth = 1 + max((depth for _, depth in parts), default=0)
             admit_size(size, depth)
             self._sizes[id(node)] = node, size, depth
         return self._sizes[id(node)][1:]

@@ -18,7 +18,7 @@ class CallGraph:
         for name, function in self._functions.items():
             operations = list(walk([function]))
             self.sizes[name] = len(operations)
-            called = (str(each.attributes.get("callee")).strip('@"') for each in operations)
+            called = (each.callee for each in operations if each.callee)
             self._graph.add_edges_from((name, each) for each in called if each in self._functions)
         for name in nx.dfs_postorder_nodes(self._graph):
             self.sizes[name] += sum(self.sizes[callee] for _, callee in self._graph.edges(name))

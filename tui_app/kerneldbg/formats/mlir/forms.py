@@ -38,8 +38,7 @@ Scope = Mapping[str, Type]
 
 def complete(op: Operation, aliases: Aliases, scope: Scope) -> None:
     pieces = op.pieces
-    colon = len(pieces) - pieces[::-1].index(":") - 1 if ":" in pieces else len(pieces)
-    tail = pieces[colon + 1 :]
+    tail = split(pieces, ":")[-1] if ":" in pieces else []
     op.types = types_of(tail, aliases)
     op.successors = prefixed(pieces, "^")
     for at, piece in enumerate(pieces):
@@ -54,7 +53,12 @@ def complete(op: Operation, aliases: Aliases, scope: Scope) -> None:
         op.operands = prefixed(pieces[:1])
         if isinstance(signature := attribute(tail, aliases), FunctionType):
             op.operand_types, op.result_types = signature.inputs, signature.results
-        return
+    else:
+        _complete_custom(op, aliases, scope)
+
+
+def _complete_custom(op: Operation, aliases: Aliases, scope: Scope) -> None:
+    pieces = op.pieces
     if op.name.endswith("constant") and pieces:
         _constant(op, aliases)
     elif op.name.startswith("affine.") and pieces:
@@ -74,7 +78,9 @@ def complete(op: Operation, aliases: Aliases, scope: Scope) -> None:
     op.operand_types = [stated.get(name) or scope.get(name, UNKNOWN) for name in op.operands]
     if op.results:
         found = _result_types(op, aliases, stated)
-        op.result_types = (found + (found[-1:] or [UNKNOWN]) * len(op.results))[: len(op.results)]
+        # One type may stand for all the results.
+        missing = [found[-1] if found else UNKNOWN] * (len(op.results) - len(found))
+        op.result_types = found[: len(op.results)] + missing
 
 
 def _constant(op: Operation, aliases: Aliases) -> None:
@@ -98,7 +104,7 @@ def _after_arrow(pieces: Sequence[Piece], aliases: Aliases) -> list[Type]:
 
 def _result_types(op: Operation, aliases: Aliases, stated: Scope) -> list[Type]:
     name, types = op.name, op.types
-    if name == "llvm.getelementptr" or name == "llvm.alloca":
+    if name in ("llvm.getelementptr", "llvm.alloca"):
         return _after_arrow(op.pieces, aliases)[:1]
     if found := _after_arrow(op.pieces, aliases):
         return found
@@ -118,9 +124,7 @@ def _result_types(op: Operation, aliases: Aliases, stated: Scope) -> list[Type]:
         sizes = "".join(f"{n}x" for n in (len(op.groups("[")[0].items), *types[0].shape[1:]))
         return [parse_type(f"vector<{sizes}{types[0].element}>")]
     if name == "llvm.extractvalue":
-        return (
-            [functools.reduce(_member, op.groups("[")[0].items, types[0])] if op.groups("[") else []
-        )
+        return [functools.reduce(_member, each.items, types[0]) for each in op.groups("[")[:1]]
     if name == "llvm.load" and types[0].parameters:
         return [_llvm_type(types[0].parameters[0])]
     return types[-len(op.results) :]

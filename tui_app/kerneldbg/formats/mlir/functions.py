@@ -5,12 +5,12 @@ from collections.abc import Mapping, MutableMapping, Sequence
 from dataclasses import replace
 
 from kerneldbg.errors import InputError, InvalidError, NotRunnableError
-from kerneldbg.formats.mlir import linalg, scalars, tensors
+from kerneldbg.formats.mlir import linalg, scalars, slices, tensors
 from kerneldbg.formats.mlir.bindings import FROM_HOST, Bindings
 from kerneldbg.formats.mlir.builder import Builder, Value, View, as_scalar, as_view
-from kerneldbg.formats.mlir.operation import Block, Operation
+from kerneldbg.formats.mlir.operation import MALFORMED, Block, Operation, spellings
 from kerneldbg.formats.mlir.structure import STRUCTURED, structure
-from kerneldbg.formats.mlir.types import UNKNOWN, Type
+from kerneldbg.formats.mlir.types import UNKNOWN, Type, fits, how_to_size
 from kerneldbg.ir.admission import admit_size
 from kerneldbg.ir.names import identifier
 from kerneldbg.ir.nodes import Node, Read, op, transform, variables
@@ -20,8 +20,6 @@ from kerneldbg.ir.program import Compute, Input, Program, axes_of
 Scope = MutableMapping[str, Value]
 Shapes = Mapping[str, tuple[int, ...]]
 _TERMINATORS = ("func.return", "util.return", "linalg.yield", "tensor.yield")
-# What Python raises when an op lacks a part that it should have.
-_MALFORMED = (LookupError, ValueError, TypeError, AttributeError, ArithmeticError, StopIteration)
 
 
 def to_program(
@@ -47,7 +45,8 @@ def dispatch_program(function: Operation, functions: Sequence[Operation] = ()) -
 class _Interpreter:
     def __init__(self, function: Operation, functions: Sequence[Operation]) -> None:
         self.builder = Builder()
-        self.function, self.functions = function, {each.symbol: each for each in functions}
+        self.function = function
+        self.functions = {each.symbol: each for each in functions}
         self.active: list[Operation] = []
         self.loops: Sequence[Node] = ()
         self.steps = 0
@@ -57,7 +56,7 @@ class _Interpreter:
         args = [self._input(name, declared, shapes) for name, declared in body.arguments.items()]
         try:
             values = self._block(body, args, {})
-        except (NotRunnableError, InvalidError, InputError, *_MALFORMED) as error:
+        except (NotRunnableError, InvalidError, InputError, *MALFORMED) as error:
             raise self._located(error) from None
         if not values:
             raise NotRunnableError(f"line {self.function.line}: the function returns nothing")
@@ -79,20 +78,20 @@ class _Interpreter:
         place = f"line {culprit.line}: {culprit.name}"
         if isinstance(error, InvalidError):
             return InvalidError(f"{place}: {error}", (culprit.line - self.function.line,))
-        if isinstance(error, _MALFORMED):
+        if isinstance(error, MALFORMED):
             return NotRunnableError(f"{place}: its operands or attributes are not as we expect")
         return NotRunnableError(f"{place}: {error}")
 
     def _input(self, name: str, declared: Type, shapes: Shapes) -> Value:
-        place, bare = f"line {self.function.line}: {name} is {declared}", name[1:]
+        place = f"line {self.function.line}: {name} is {declared}"
+        bare = name.removeprefix("%")
         if not declared.format or (declared.element and declared.kind != "tensor"):
             raise NotRunnableError(f"{place}, not a ranked tensor of a number format that we know")
         shape = shapes.get(identifier(bare), declared.shape)
-        if len(shape) != len(declared.shape) or not _fits(shape, declared):
+        if not fits(shape, declared.shape):
             raise InputError(f"{place}, which --shape {bare}={'x'.join(map(str, shape))} is not")
         if None in shape:
-            example = "x".join(str("N" if size is None else size) for size in shape)
-            raise NotRunnableError(f"{place}; give its sizes with --shape {bare}={example}")
+            raise NotRunnableError(f"{place}; {how_to_size(bare, shape)}")
         try:
             view = self.builder.add(Input(name, declared.format, axes_of(s or 0 for s in shape)))
         except InputError as error:
@@ -117,14 +116,16 @@ class _Interpreter:
         raise InvalidError("its body does not end with a return or a yield")
 
     def _value(self, name: str, scope: Scope) -> Value:
-        for spelling in (name, f"{name}#0", name.removesuffix("#0")):
+        for spelling in spellings(name):
             if spelling in scope:
                 return scope[spelling]
         raise InvalidError(f"{name} is not defined")
 
     def _checked(self, value: Value, declared: Type, line: int) -> Value:
         view = as_view(value)
-        if declared.format and (view.type != declared.format or not _fits(view.shape, declared)):
+        if declared.format and (
+            view.type != declared.format or not fits(view.shape, declared.shape)
+        ):
             raise InvalidError(f"it gives {view.type}{list(view.shape) or ''}, not {declared}")
         if isinstance(value, View):
             return value
@@ -134,7 +135,7 @@ class _Interpreter:
     def _operation(self, operation: Operation, args: list[Value], scope: Scope) -> Sequence[Value]:
         name, builder = operation.name, self.builder
         if len(self.active) == 1 or self.active[-2].name.endswith(".call"):
-            builder.line, builder.name = operation.line, "".join(operation.results[:1])
+            builder.begin(operation)
         elif any(each.element for each in operation.result_types):
             raise NotRunnableError("it makes a tensor inside the body of another op")
         if name in tensors.TENSOR_OPS:
@@ -157,10 +158,10 @@ class _Interpreter:
                 return self._region(operation, at, scope)[0]
 
             if name == "tensor.pad":
-                return [tensors.pad(builder, operation, args, element)]
+                return [slices.pad(builder, operation, args, element)]
             return [builder.tabulate(tensors.result_shape(operation, args), element)]
         if name in ("func.call", "util.call"):
-            callee = self.functions.get(str(operation.attributes["callee"]).strip('@"'))
+            callee = self.functions.get(operation.callee)
             if not callee or not callee.body:
                 raise NotRunnableError("the function that it calls is not defined in this file")
             return self._block(callee.body, args, {})
@@ -198,7 +199,7 @@ class _Dispatch(_Interpreter):
             args = [self.bindings.argument(*each) for each in enumerate(body.arguments.values())]
             self._block(body, args, {})
             slots = self.bindings.ordered()
-        except (NotRunnableError, InvalidError, InputError, *_MALFORMED) as error:
+        except (NotRunnableError, InvalidError, InputError, *MALFORMED) as error:
             raise NotRunnableError(str(self._located(error))) from None
         whole = self._returning([slot.content for _, slot, _ in slots if slot.is_output])
         computed = [each for each in whole.tensors if isinstance(each, Compute)]
@@ -225,11 +226,6 @@ class _Dispatch(_Interpreter):
 
     def _operation(self, operation: Operation, args: list[Value], scope: Scope) -> Sequence[Value]:
         if len(self.active) == 1:
-            self.builder.line, self.builder.name = operation.line, "".join(operation.results[:1])
+            self.builder.begin(operation)
         results = self.bindings.apply(operation, args)
         return super()._operation(operation, args, scope) if results is None else results
-
-
-def _fits(shape: Sequence[int | None], declared: Type) -> bool:
-    pairs = zip(shape, declared.shape, strict=False)
-    return len(shape) == len(declared.shape) and all(want in (None, size) for size, want in pairs)

@@ -5,9 +5,14 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
-from kerneldbg.formats.mlir.attributes import Attribute
+from kerneldbg.formats.mlir.attributes import Attribute, attribute
 from kerneldbg.formats.mlir.tokens import Group, Piece
 from kerneldbg.formats.mlir.types import Type
+
+# What Python raises when an op lacks a part that it should have.
+MALFORMED = (LookupError, ValueError, TypeError, AttributeError, ArithmeticError, StopIteration)
+# In a list of sizes or offsets in generic form, this stands for the next operand.
+DYNAMIC = -(1 << 63)
 
 
 @dataclass(slots=True, eq=False)
@@ -52,6 +57,11 @@ class Operation:
         return str(self.attributes.get("sym_name", ""))
 
     @property
+    def callee(self) -> str:
+        """Without its `@`. Empty unless the op calls a function by name."""
+        return str(self.attributes.get("callee", "")).strip('@"')
+
+    @property
     def body(self) -> Block | None:
         """The entry block of the first region."""
         return self.regions[0][0] if self.regions and self.regions[0] else None
@@ -63,8 +73,23 @@ class Operation:
                 return piece
         return None
 
+    def number(self, name: str) -> int:
+        """`binding(1)`, or the attribute of that name."""
+        clause = self.clause(name)
+        return int(str(clause.pieces[0]) if clause else self.attributes[name])
+
+    def listed(self, name: str) -> Attribute:
+        """The attribute of that name, which the custom form writes as a bare list."""
+        written = self.attributes.get(name)
+        return attribute(self.groups("["), {}) if written is None else written
+
     def groups(self, bracket: str) -> list[Group]:
         return [each for each in self.pieces if isinstance(each, Group) and each.bracket == bracket]
+
+
+def spellings(value: str) -> tuple[str, ...]:
+    """`%0` and `%0#0` are the same value."""
+    return value, f"{value}#0", value.removesuffix("#0")
 
 
 def walk(operations: Iterable[Operation]) -> Iterator[Operation]:

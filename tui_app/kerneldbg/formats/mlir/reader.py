@@ -37,64 +37,56 @@ def recognises(head: str) -> bool:
 
 
 def read(source: Source, options: ReadOptions) -> list[Trace]:
-    return read_text(source.text(), source.name, options, stem=source.stem)
-
-
-def read_text(
-    text: str, name: str, options: ReadOptions, first_line: int = 1, stem: str = ""
-) -> list[Trace]:
-    """`name` is what messages call the text. A lone function's trace is named `stem`, if given."""
+    text = source.text()
     try:
-        operations = parse(text, first_line)
-        functions = [each for each in walk(operations) if each.is_function and each.body]
-        if not operations:
-            raise InputError(f"line {first_line}: there is no operation")
-        lines, traces = text.split("\n"), []
-        scope, calls = (
-            Scope([each for each in walk(operations) if each.symbol], shapes=options.shapes),
-            CallGraph(functions),
-        )
-        for function in functions:
-            own = lines[function.line - first_line : function.last_line - first_line + 1]
-            title = function.symbol if len(functions) > 1 or not stem else stem
-            traces.append(_trace(Trace(title, name), function, own, scope, calls, options))
-            if may_give_poison(function):
-                watched = partial(_module, function, replace(scope, keeps_poison=True))
-                traces[-1].stages[0].with_poison = watched
+        return _traces(text, source, options)
     except InputError as error:
-        raise error.at(name) from None
-    if not traces:
-        listing = replace(Listing.of("mlir", text), first_line=first_line)
+        raise error.at(source.name) from None
+
+
+def _traces(text: str, source: Source, options: ReadOptions) -> list[Trace]:
+    if not (operations := parse(text)):
+        raise InputError("line 1: there is no operation")
+    functions = [each for each in walk(operations) if each.is_function and each.body]
+    if not functions:
         reason = NotRunnableError(f"line {operations[0].line}: no function is defined")
-        traces.append(Trace(stem or name, name))
-        traces[0].add(Stage("module", "mlir", lambda: listing, failing(reason)))
+        trace = Trace(source.stem, source.name)
+        trace.add(Stage("module", "mlir", lambda: Listing.of("mlir", text), failing(reason)))
+        return [trace]
+    scope = Scope([each for each in walk(operations) if each.symbol], shapes=options.shapes)
+    calls = CallGraph(functions)
+    lines = text.split("\n")
+    traces = []
+    for function in functions:
+        trace = Trace(function.symbol if len(functions) > 1 else source.stem, source.name)
+        stage = _stage(function, lines[function.line - 1 : function.last_line], scope, calls, trace)
+        if may_give_poison(function):
+            stage.with_poison = partial(_module, function, replace(scope, keeps_poison=True))
+        trace.add(stage)
+        traces.append(trace)
     return traces
 
 
-def _trace(
-    trace: Trace,
-    function: Operation,
-    lines: Sequence[str],
-    scope: Scope,
-    calls: CallGraph,
-    options: ReadOptions,
-) -> Trace:
-    too_large = calls.sizes[function.symbol] > limits.OPS
-    try:
-        if too_large:
-            raise NotRunnableError(f"line {function.line}: {TOO_LARGE}")
-        program = to_program(function, options.shapes, calls.needed_by(function.symbol))
-    except (NotRunnableError, InvalidError) as error:
+def _stage(
+    function: Operation, lines: Sequence[str], scope: Scope, calls: CallGraph, trace: Trace
+) -> Stage:
+    """An expression if it is one. Assumptions are noted in `trace`."""
+
+    def as_it_stands(build: Callable[[], Module]) -> Stage:
         listing = Listing("mlir", [Line(line) for line in lines], function.line)
-        build: Callable[[], Module] = failing(error)
-        if isinstance(error, NotRunnableError) and not too_large:
-            build = partial(_module, function, scope)
-        trace.add(Stage(function.symbol, "mlir", lambda: listing, build, foreign=True))
-        return trace
+        return Stage(function.symbol, "mlir", lambda: listing, build, foreign=True)
+
+    if calls.sizes[function.symbol] > limits.OPS:
+        return as_it_stands(failing(NotRunnableError(f"line {function.line}: {TOO_LARGE}")))
+    try:
+        program = to_program(function, scope.shapes, calls.needed_by(function.symbol))
+    except InvalidError as error:
+        return as_it_stands(failing(error))
+    except NotRunnableError:
+        return as_it_stands(partial(_module, function, scope))
     if any(node.origin == UNDEFINED for node in program.nodes()):
         trace.note(f"@{function.symbol} may use elements that it never set; they are taken as 0.")
-    trace.add(source_stage(function.symbol, program, lines, function.line))
-    return trace
+    return _expression_stage(function.symbol, program, lines, function.line)
 
 
 def _module(function: Operation, scope: Scope) -> Module:
@@ -106,7 +98,7 @@ def _module(function: Operation, scope: Scope) -> Module:
     return module_for(function, scope, interface)
 
 
-def source_stage(name: str, program: Program, lines: Sequence[str], first_line: int) -> Stage:
+def _expression_stage(name: str, program: Program, lines: Sequence[str], first_line: int) -> Stage:
     """A stage that shows MLIR. The origins of `program` are lines, as `to_program` leaves them."""
     stage = Stage.of(name, program)
 

@@ -78,9 +78,9 @@ def _remainder(left: Node, right: Node) -> Node:
 
 
 def _quotient(left: Node, right: Node) -> Node:
-    return (
-        (left - _remainder(left, right)) // right if left.type == INDEX else op("div", left, right)
-    )
+    if left.type == INDEX:
+        return (left - _remainder(left, right)) // right
+    return op("div", left, right)
 
 
 def _ceiling(left: Node, right: Node) -> Node:
@@ -89,7 +89,8 @@ def _ceiling(left: Node, right: Node) -> Node:
 
 def _rounded(left: Node, right: Node, way: int) -> Node:
     """A quotient rounded up or down, in MLIR's own steps, so that stages agree even on x / 0."""
-    quotient, opposed = op("div", left, right), op("lt", left, 0) ^ op("lt", right, 0)
+    quotient = op("div", left, right)
+    opposed = op("lt", left, 0) ^ op("lt", right, 0)
     moves = op("ne", quotient * right, left) & (opposed if way < 0 else opposed ^ True)
     return select(moves, quotient + way, quotient)
 
@@ -158,11 +159,9 @@ def compare_floats(name: str, left: Node, right: Node) -> Node:
         return compare_floats(_OPPOSITES[name], left, right) ^ True
     if name == "ord":
         return op("eq", left, left) & op("eq", right, right)
-    return (
-        op("lt", left, right) | op("gt", left, right)
-        if name == "one"
-        else op(name[1:], left, right)
-    )
+    if name == "one":
+        return op("lt", left, right) | op("gt", left, right)
+    return op(name[1:], left, right)
 
 
 def formula(name: str, *args: Node) -> Node:
@@ -187,7 +186,8 @@ def apply(operation: Operation, args: Sequence[Node]) -> Node:
     if name in ("arith.cmpi", "arith.cmpf"):
         compare = compare_floats if name == "arith.cmpf" else compare_integers
         return compare(predicate(operation), *_agree(args))
-    (value,), target = args, format_of(operation.result_types[0])
+    (value,) = args
+    target = format_of(operation.result_types[0])
     if name == "arith.bitcast":
         if target.bits != value.type.bits:
             raise InvalidError(f"{value.type} and {target} differ in width")

@@ -122,6 +122,11 @@ def integers(operation: Operation, name: str, default: Sequence[int] = ()) -> li
     return [int(each) for each in value]
 
 
+def has_padding_value(pack: Operation) -> bool:
+    """In generic form it is the third group of operands."""
+    return bool(pack.clause("padding_value")) or integers(pack, "operandSegmentSizes")[2:3] == [1]
+
+
 def structure(operation: Operation, ranks: Sequence[int]) -> Structure:
     """Of an op in `STRUCTURED`, whose operands have these ranks."""
     name = operation.name.removeprefix("linalg.")

@@ -2,6 +2,7 @@
 
 import functools
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from kerneldbg.formats.mlir.tokens import parameters
@@ -49,6 +50,35 @@ def parse_type(text: str) -> Type:
         return Type(text, found[1], sizes, parse_type(element), tuple(rest))
     kind, _, rest_text = text.partition("<")
     return Type(text, kind, parameters=tuple(parameters(rest_text[:-1])))
+
+
+def held(declared: Type) -> Type:
+    """The tensor in `!flow.dispatch.tensor<readonly:tensor<4xf32>>`. Any other type is itself."""
+    if declared.kind.endswith("dispatch.tensor"):
+        return parse_type(declared.parameters[0].partition(":")[2].strip())
+    return declared
+
+
+def fits(sizes: Sequence[int | None], shape: Sequence[int | None]) -> bool:
+    """Whether they have one rank, and agree wherever `shape` is static."""
+    pairs = zip(sizes, shape, strict=False)
+    return len(sizes) == len(shape) and all(wanted in (None, size) for size, wanted in pairs)
+
+
+def kept_axes(is_unit: Sequence[bool], shape: Sequence[int | None]) -> list[int]:
+    """The axes of a slice that remain in `shape`, which may lack some of size 1."""
+    kept: list[int] = []
+    for axis, unit in enumerate(is_unit):
+        wanted = shape[len(kept) :]
+        has_spare = len(is_unit) - axis > len(wanted)
+        if not (unit and has_spare) or (wanted and wanted[0] == 1):
+            kept.append(axis)
+    return kept
+
+
+def how_to_size(name: str, shape: Sequence[int | None]) -> str:
+    example = "x".join("N" if size is None else str(size) for size in shape)
+    return f"give its sizes with --shape {name}={example}"
 
 
 def with_element(shaped: Type, element: str) -> Type:

@@ -7,10 +7,10 @@ from kerneldbg.formats.llvm.instructions import Instruction, Operand
 from kerneldbg.formats.llvm.syntax import split
 from kerneldbg.formats.llvm.undefined.runtime import ENTRIES
 from kerneldbg.formats.llvm.undefined.writer import ShadowWriter
+from kerneldbg.formats.memory import size_of
 
-
-def size_of(type_: str, count: str = "i32 1") -> str:
-    return f"ptrtoint (ptr getelementptr ({type_}, ptr null, {count}) to i64)"
+# An integer of these widths, or any other type. The lanes of other vectors share bytes.
+_WHOLE_BYTES = re.compile(r"i(8|16|32|64)|[a-hj-z]\w+")
 
 
 class MemoryShadower(ShadowWriter):
@@ -47,11 +47,10 @@ class MemoryShadower(ShadowWriter):
         extents = [f"ptr {pointer}, i64 {count}, i64 {width}"]
         if value.type.startswith("{"):
             # The padding between a structure's fields is seldom written.
-            extents = [
-                f"ptr {self._emit(f'getelementptr {value.type}, ptr {pointer}, i32 0, i32 {n}')}, "
-                f"i64 {size}, i64 {size}"
-                for n, size in enumerate(map(size_of, split(value.type[1:-1])))
-            ]
+            extents = []
+            for number, size in enumerate(map(size_of, split(value.type[1:-1]))):
+                field = f"getelementptr {value.type}, ptr {pointer}, i32 0, i32 {number}"
+                extents.append(f"ptr {self._emit(field)}, i64 {size}, i64 {size}")
         self._lines += [f"call void @shadow.load({each}, ptr @shadow.result)" for each in extents]
         lanes = self._emit(f"load {self._mask}, ptr @shadow.result")
         return lanes if width != count else self._spread(value, lanes)
@@ -66,7 +65,7 @@ class MemoryShadower(ShadowWriter):
     def _access(self, value: Operand, pointer: Operand) -> tuple[str, str, str]:
         """A pointer that is safe to use, the bytes that are touched, and those of one lane."""
         count = width = size_of(value.type)
-        if value.lanes and re.fullmatch(r"i(8|16|32|64)|[a-hj-z]\w+", value.element):
+        if value.lanes and _WHOLE_BYTES.fullmatch(value.element):
             count, width = size_of(value.element, f"i32 {value.lanes}"), size_of(value.element)
         self._fail(self._any(pointer))
         at = self._emit(f"ptrtoint ptr {pointer.value} to i64")

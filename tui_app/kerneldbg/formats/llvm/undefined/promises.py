@@ -1,62 +1,89 @@
 """When an instruction makes poison out of operands that are not, as the LangRef has it."""
 
+import math
 import re
 from collections.abc import Callable, Iterator
 
 from kerneldbg.formats.llvm.instructions import Instruction, Operand
-from kerneldbg.formats.llvm.upgrade import hexadecimal
+from kerneldbg.formats.llvm.upgrade import FLOATS, hexadecimal
 
 # Adds an instruction, and gives the name of its result.
 Emit = Callable[[str], str]
 _EXTENSIONS = {"nsw": "sext", "nuw": "zext"}
 # What gives the first operand back, if the flag's promise holds.
-_INVERSES = {("shl", "nuw"): "lshr", ("shl", "nsw"): "ashr", ("lshr", "exact"): "shl"}
-_INVERSES |= {("ashr", "exact"): "shl", ("udiv", "exact"): "mul", ("sdiv", "exact"): "mul"}
+_INVERSES = {
+    ("shl", "nuw"): "lshr", ("shl", "nsw"): "ashr",
+    ("lshr", "exact"): "shl", ("ashr", "exact"): "shl",
+    ("udiv", "exact"): "mul", ("sdiv", "exact"): "mul",
+}  # fmt: skip
 
 
 def broken(instruction: Instruction, emit: Emit) -> Iterator[Operand]:
     """Conditions, lane by lane. The instruction itself has been emitted without its flags."""
-    if not instruction.operands:
-        return
+    if instruction.operands:
+        for conditions in (_integer_flags, _domain, _fast_maths):
+            yield from conditions(instruction, emit)
+
+
+def _integer_flags(instruction: Instruction, emit: Emit) -> Iterator[Operand]:
     opcode, flags = instruction.opcode, instruction.flags
-    a, b = instruction.operands[0], instruction.operands[:2][-1]
-    result = Operand(instruction.type, instruction.result)
-
-    def test(comparison: str, left: Operand, right: str) -> Operand:
-        return Operand(left.of("i1"), emit(f"{comparison} {left}, {right}"))
-
-    for extend in (_EXTENSIONS[each] for each in sorted(flags & _EXTENSIONS.keys())):
-        if opcode in ("add", "sub", "mul"):
+    a, b, result = _sides(instruction)
+    for flag in sorted(flags):
+        extend = _EXTENSIONS.get(flag)
+        if extend and opcode in ("add", "sub", "mul"):
             wide = a.of(f"i{2 * _bits(a)}")
             x, y, z = (emit(f"{extend} {each} to {wide}") for each in (a, b, result))
-            yield test("icmp ne", Operand(wide, z), emit(f"{opcode} {wide} {x}, {y}"))
-        elif opcode == "trunc":
-            yield test("icmp ne", a, emit(f"{extend} {result} to {a.type}"))
-    for flag in sorted(flags):
-        if inverse := _INVERSES.get((opcode, flag)):
-            yield test("icmp ne", a, emit(f"{inverse} {result}, {b.value}"))
-    if opcode in ("shl", "lshr", "ashr"):
-        yield test("icmp uge", b, b.splat(_bits(b)))
+            yield _test(emit, "icmp ne", Operand(wide, z), emit(f"{opcode} {wide} {x}, {y}"))
+        elif extend and opcode == "trunc":
+            yield _test(emit, "icmp ne", a, emit(f"{extend} {result} to {a.type}"))
+        elif inverse := _INVERSES.get((opcode, flag)):
+            yield _test(emit, "icmp ne", a, emit(f"{inverse} {result}, {b.value}"))
     if "disjoint" in flags:
-        yield test("icmp ne", Operand(a.type, emit(f"and {a}, {b.value}")), a.splat(0))
+        yield _test(emit, "icmp ne", Operand(a.type, emit(f"and {a}, {b.value}")), a.splat(0))
     if "samesign" in flags and a.element.startswith("i"):
-        yield test("icmp slt", Operand(a.type, emit(f"xor {a}, {b.value}")), a.splat(0))
+        yield _test(emit, "icmp slt", Operand(a.type, emit(f"xor {a}, {b.value}")), a.splat(0))
     if "nneg" in flags:
-        yield test("icmp slt", a, a.splat(0))
-    if opcode in ("fptosi", "fptoui"):
+        yield _test(emit, "icmp slt", a, a.splat(0))
+
+
+def _domain(instruction: Instruction, emit: Emit) -> Iterator[Operand]:
+    """Operands for which there is no result, whatever the flags."""
+    opcode, callee = instruction.opcode, instruction.callee
+    a, b, result = _sides(instruction)
+    if opcode in ("shl", "lshr", "ashr"):
+        yield _test(emit, "icmp uge", b, b.splat(_bits(b)))
+    elif opcode in ("fptosi", "fptoui"):
         if a.element != "double":
             a = Operand(a.of("double"), emit(f"fpext {a} to {a.of('double')}"))
-        end = 2.0 ** (_bits(result) - (opcode == "fptosi"))
-        yield test("fcmp uge", a, a.splat(hexadecimal(end)))
-        yield test("fcmp ole", a, a.splat(hexadecimal(-end - 1 if opcode == "fptosi" else -1)))
-    if re.match(r"llvm\.(ct[lt]z|abs)\.", instruction.callee) and b.value in ("true", "1"):
-        yield test("icmp eq", a, a.splat(lowest(a) if ".abs." in instruction.callee else 0))
-    for each in () if opcode == "select" else (*instruction.operands, result):
-        if each.element in ("half", "bfloat", "float", "double") and opcode != "fcmp":
-            if flags & {"nnan", "fast"}:
-                yield test("fcmp uno", each, each.value)
-            for infinity in ("inf", "-inf") if flags & {"ninf", "fast"} else ():
-                yield test("fcmp oeq", each, each.splat(hexadecimal(float(infinity))))
+        signed = opcode == "fptosi"
+        above = 2.0 ** (_bits(result) - 1 if signed else _bits(result))
+        below = -above - 1 if signed else -1
+        yield _test(emit, "fcmp uge", a, a.splat(hexadecimal(above)))
+        yield _test(emit, "fcmp ole", a, a.splat(hexadecimal(below)))
+    elif re.match(r"llvm\.(ct[lt]z|abs)\.", callee) and b.value in ("true", "1"):
+        yield _test(emit, "icmp eq", a, a.splat(lowest(a) if ".abs." in callee else 0))
+
+
+def _fast_maths(instruction: Instruction, emit: Emit) -> Iterator[Operand]:
+    if instruction.opcode in ("select", "fcmp"):
+        return
+    values = (*instruction.operands, Operand(instruction.type, instruction.result))
+    for value in (each for each in values if each.element in FLOATS):
+        if instruction.flags & {"nnan", "fast"}:
+            yield _test(emit, "fcmp uno", value, value.value)
+        if instruction.flags & {"ninf", "fast"}:
+            for infinity in (math.inf, -math.inf):
+                yield _test(emit, "fcmp oeq", value, value.splat(hexadecimal(infinity)))
+
+
+def _sides(instruction: Instruction) -> tuple[Operand, Operand, Operand]:
+    """The first operand, the second or else the first again, and the result."""
+    first, *others = instruction.operands
+    return first, others[0] if others else first, Operand(instruction.type, instruction.result)
+
+
+def _test(emit: Emit, comparison: str, left: Operand, right: str) -> Operand:
+    return Operand(left.of("i1"), emit(f"{comparison} {left}, {right}"))
 
 
 def out_of_range(operand: Operand, emit: Emit) -> Iterator[Operand]:

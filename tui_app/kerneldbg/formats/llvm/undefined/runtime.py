@@ -31,9 +31,6 @@ def routines(mask: str) -> str:
 
     The stack has entries of its own. `mask` is the type of a shadow.
     """
-    lane = f"""%lane = udiv i64 %i, %width
-  %wide = zext i64 %lane to i4096
-  %shift = trunc i4096 %wide to {mask}"""
     return f"""
 @shadow.entries = internal global ptr null
 @shadow.call = internal global i64 0
@@ -94,37 +91,42 @@ define internal i1 @shadow.step(i1 %poison) {{
   %over = call i1 @shadow.fail(i1 %now)
   ret i1 %over
 }}
-""" + "".join(
-        [
-            _loop(
-                "void @shadow.load(ptr %start, i64 %count, i64 %width, ptr %into)",
-                f"""{lane}
+{_over_bytes(mask)}"""
+
+
+def _over_bytes(mask: str) -> str:
+    """Routines that move the shadows of %count bytes, of which %width make a lane."""
+    lane = f"""%lane = udiv i64 %i, %width
+  %wide = zext i64 %lane to i4096
+  %shift = trunc i4096 %wide to {mask}"""
+    load = _loop(
+        "void @shadow.load(ptr %start, i64 %count, i64 %width, ptr %into)",
+        f"""{lane}
   %poison = call i1 @shadow.get(ptr %at)
   %one = zext i1 %poison to {mask}
   %bit = shl {mask} %one, %shift
   %before = load {mask}, ptr %into
   %after = or {mask} %before, %bit
   store {mask} %after, ptr %into""",
-            ),
-            _loop(
-                f"void @shadow.store(ptr %start, i64 %count, i64 %width, {mask} %lanes)",
-                f"""{lane}
+    )
+    store = _loop(
+        f"void @shadow.store(ptr %start, i64 %count, i64 %width, {mask} %lanes)",
+        f"""{lane}
   %bits = lshr {mask} %lanes, %shift
   %poison = trunc {mask} %bits to i1
   call void @shadow.set(ptr %at, i1 %poison)""",
-            ),
-            _loop(
-                "void @shadow.copy(ptr %target, ptr %start, i64 %count)",
-                """%poison = call i1 @shadow.get(ptr %at)
+    )
+    copy = _loop(
+        "void @shadow.copy(ptr %target, ptr %start, i64 %count)",
+        """%poison = call i1 @shadow.get(ptr %at)
   %to = getelementptr i8, ptr %target, i64 %i
   call void @shadow.set(ptr %to, i1 %poison)""",
-            ),
-            _loop(
-                "void @shadow.report(ptr %target, ptr %start, i64 %count)",
-                """%poison = call i1 @shadow.get(ptr %at)
+    )
+    report = _loop(
+        "void @shadow.report(ptr %target, ptr %start, i64 %count)",
+        """%poison = call i1 @shadow.get(ptr %at)
   %to = getelementptr i8, ptr %target, i64 %i
   %byte = zext i1 %poison to i8
   store i8 %byte, ptr %to""",
-            ),
-        ]
     )
+    return load + store + copy + report

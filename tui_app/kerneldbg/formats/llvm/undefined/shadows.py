@@ -6,14 +6,15 @@ its next branch.
 """
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 
 from kerneldbg.errors import NotRunnableError
 from kerneldbg.formats.llvm.instructions import Instruction, Operand, statements
 from kerneldbg.formats.llvm.syntax import NAME, Entity, signature, split
 from kerneldbg.formats.llvm.undefined import promises
-from kerneldbg.formats.llvm.undefined.memory import MemoryShadower, size_of
+from kerneldbg.formats.llvm.undefined.memory import MemoryShadower
+from kerneldbg.formats.memory import size_of
 
 _UNFOLLOWED = ("invoke", "callbr", "indirectbr", "atomicrmw", "cmpxchg", "va_arg", "")
 _READERS = re.compile(r"free|strlen|memcmp|bcmp|printf|puts|llvm\.(prefetch|stackrestore).*")
@@ -28,18 +29,39 @@ _BIT_FIELD = re.compile(
 
 
 class Shadower(MemoryShadower):
-    """A method named after an opcode handles it, and returns the shadow of its result."""
+    """A handler writes an instruction out, and returns the shadow of its result."""
 
     def __init__(self, mask: str, sizes: Mapping[str, str], defined: Iterable[str]) -> None:
         super().__init__(mask, sizes)
-        self._defined, self._head = set(defined), ""
+        self._defined = set(defined)
+        # That of the function in hand, which has the attributes of its result.
+        self._head = ""
+        self._handlers: dict[str, Callable[[Instruction], str | None]] = {
+            **dict.fromkeys(("udiv", "sdiv", "urem", "srem"), self._divide),
+            "alloca": self._alloca,
+            "getelementptr": self._getelementptr,
+            "load": self._load,
+            "store": self._store,
+            "select": self._select,
+            "phi": self._phi,
+            "shufflevector": self._shufflevector,
+            "extractelement": self._extractelement,
+            "insertelement": self._insertelement,
+            "extractvalue": self._extractvalue,
+            "insertvalue": self._insertvalue,
+            "br": self._br,
+            "switch": self._switch,
+            "unreachable": self._unreachable,
+            "ret": self._ret,
+            "call": self._call,
+        }
 
     def function(self, entity: Entity) -> str:
         """Raises NotRunnableError for what it cannot follow."""
         function = signature(entity)
         body = list(statements(function.body[1:].removesuffix("}")))
         self._head = function.head
-        words = {found[1] for found in _BIT_FIELD.finditer(function.body)}
+        bit_fields = {found[1] for found in _BIT_FIELD.finditer(function.body)}
         self._lines = [entity.text.removesuffix(function.body) + "{"]
         if isinstance(body[0], str):
             self._lines.append(str(body.pop(0)))
@@ -53,8 +75,8 @@ class Shadower(MemoryShadower):
                 self._lines.append(each)
             elif each.opcode in _UNFOLLOWED:
                 raise NotRunnableError(f"poison cannot be followed through {each.text}")
-            elif shadow := getattr(self, f"_{each.opcode}", self._elementwise)(each):
-                self._define(each.result, "0" if each.result in words else shadow)
+            elif shadow := self._handlers.get(each.opcode, self._elementwise)(each):
+                self._define(each.result, "0" if each.result in bit_fields else shadow)
         nothing = "" if function.result == "void" else "zeroinitializer"
         self._lines += ["shadow.leave:", f"ret {function.result} {nothing}", "}"]
         # With a promise left in, the code that tests it could be folded away.
@@ -79,13 +101,12 @@ class Shadower(MemoryShadower):
         if instruction.opcode[0] == "s":
             lowest = self._emit(f"icmp eq {a}, {a.splat(promises.lowest(a))}")
             negates = self._emit(f"icmp eq {b}, {b.splat(-1)}")
-            bad = self._emit(f"or {flags} {bad}, {self._emit(f'and {flags} {lowest}, {negates}')}")
+            overflows = self._emit(f"and {flags} {lowest}, {negates}")
+            bad = self._emit(f"or {flags} {bad}, {overflows}")
         lanes = self._either([self._packed(Operand(flags, bad)), self._of(b.value)])
         failed = self._fail(self._any(b, lanes))
         divisor = self._emit(f"select i1 {failed}, {b.type} {b.splat(1)}, {b}")
         return self._elementwise(instruction, f"{a}, {divisor}")
-
-    _udiv = _sdiv = _urem = _srem = _divide
 
     def _select(self, instruction: Instruction) -> str:
         self._keep(instruction)
@@ -139,9 +160,11 @@ class Shadower(MemoryShadower):
     def _br(self, instruction: Instruction) -> None:
         if instruction.rest.startswith("label"):
             return self._keep(instruction)
-        condition, (_, yes, no) = instruction.operands[0], split(instruction.rest)
+        condition = instruction.operands[0]
+        _, yes, no = split(instruction.rest)
         over = self._emit(f"call i1 @shadow.step(i1 {self._any(condition)})")
-        way = self._emit(f"select i1 {over}, i8 2, i8 {self._emit(f'zext {condition} to i8')}")
+        taken = self._emit(f"zext {condition} to i8")
+        way = self._emit(f"select i1 {over}, i8 2, i8 {taken}")
         self._lines.append(f"switch i8 {way}, label %shadow.leave [ i8 1, {yes} i8 0, {no} ]")
 
     def _switch(self, instruction: Instruction) -> None:
@@ -160,17 +183,29 @@ class Shadower(MemoryShadower):
 
     def _call(self, instruction: Instruction) -> str | None:
         callee, operands = instruction.callee, instruction.operands
-        if callee in self._defined or not callee:
-            for position, each in enumerate(operands):
-                shadow = f"{self._mask} {self._of(each.value)}"
-                self._lines.append(f"store {shadow}, ptr {self._argument(position)}")
-            self._keep(instruction)
-            shadow = self._emit(f"load {self._mask}, ptr @shadow.result")
-        elif callee == "llvm.assume":
+        if callee == "llvm.assume":
             self._fail(self._any(operands[0]))
             self._fail(self._emit(f"xor {operands[0]}, true"))
             return None
-        elif routine := re.match(r"(?:llvm\.)?mem(cpy|move|set)", callee):
+        if callee in self._defined or not callee:
+            shadow = self._call_shadowed(instruction)
+        else:
+            shadow = self._call_routine(instruction)
+        attributes = instruction.rest.partition("@")[0]
+        return self._ranged(Operand(instruction.type, instruction.result, attributes), shadow)
+
+    def _call_shadowed(self, instruction: Instruction) -> str:
+        """Shadows travel in globals, so that no signature changes."""
+        for position, each in enumerate(instruction.operands):
+            shadow = f"{self._mask} {self._of(each.value)}"
+            self._lines.append(f"store {shadow}, ptr {self._argument(position)}")
+        self._keep(instruction)
+        return self._emit(f"load {self._mask}, ptr @shadow.result")
+
+    def _call_routine(self, instruction: Instruction) -> str:
+        """An intrinsic or a routine of C's, whose effect on memory we must know."""
+        callee, operands = instruction.callee, instruction.operands
+        if routine := re.match(r"(?:llvm\.)?mem(cpy|move|set)", callee):
             target, source, size = operands[:3]
             count = size.value if size.type == "i64" else self._emit(f"zext {size} to i64")
             if routine[1] == "set":
@@ -178,18 +213,15 @@ class Shadower(MemoryShadower):
             else:
                 self._lines.append(f"call void @shadow.copy({target}, {source}, i64 {count})")
             self._keep(instruction)
-            shadow = "0"
-        elif callee == "malloc":
-            shadow = self._elementwise(instruction)
+            return "0"
+        shadow = self._elementwise(instruction)
+        takes_pointer = any(re.search(r"ptr|\*", each.type) for each in operands)
+        if callee == "malloc":
             self._mark(instruction.result, operands[0].value, operands[0].value, "-1")
         elif writer := _WRITERS.fullmatch(callee):
             count = "4" if writer[1] in ("frexp", "remquo") else size_of(operands[0].type)
-            shadow = self._elementwise(instruction)
             for pointer in (each for each in operands if each.type != operands[0].type):
                 self._mark(pointer.value, count, count, shadow)
-        elif any(re.search(r"ptr|\*", e.type) for e in operands) and not _READERS.fullmatch(callee):
+        elif takes_pointer and not _READERS.fullmatch(callee):
             raise NotRunnableError(f"poison cannot be followed through @{callee}")
-        else:
-            shadow = self._elementwise(instruction)
-        attributes = instruction.rest.partition("@")[0]
-        return self._ranged(Operand(instruction.type, instruction.result, attributes), shadow)
+        return shadow

@@ -4,11 +4,11 @@ import re
 from dataclasses import replace
 
 from kerneldbg.errors import NotRunnableError
-from kerneldbg.formats.llvm.syntax import NAME, Entity, definitions, entities, find_type
-from kerneldbg.formats.llvm.undefined.memory import size_of
+from kerneldbg.formats.llvm.syntax import NAME, Entity, definitions, entities, first_type
 from kerneldbg.formats.llvm.undefined.runtime import ENTRIES, STACK_BYTES, routines
 from kerneldbg.formats.llvm.undefined.shadows import Shadower
 from kerneldbg.formats.llvm.upgrade import upgraded
+from kerneldbg.formats.memory import size_of
 from kerneldbg.ir.loops import Buffer
 from kerneldbg.ir.module import Launch, Module
 from kerneldbg.ir.numbers import BOOL, I64
@@ -21,6 +21,7 @@ ABANDONED = Buffer("shadow.abandoned", BOOL, (), "output")
 _TABLE = Buffer("shadow.table", I64, (2, ENTRIES), "temporary")
 # How many times slower than the module itself.
 SLOWDOWN = 50
+_GLOBAL = re.compile(rf"(@{NAME})\s*=[\w\s]*?\b(?:global|constant)\b(.*)", re.S)
 _RISKS = re.compile(
     r"\b(nsw|nuw|exact|disjoint|nneg|samesign|[su]div|[su]rem|fpto[su]i|shl|[al]shr|undef|poison"
     r"|alloca|unreachable|range|fast|nnan|ninf|br i1|constant|llvm\.(ct[lt]z|abs|assume))\b"
@@ -41,18 +42,25 @@ def watched(module: Module) -> Module:
         raise NotRunnableError("it is not watched for undefined results")
     lanes = max(map(int, re.findall(r"<\s*(\d+) x", module.text)), default=1)
     mask = f"i{64 * (lanes // 64 + 1)}"
-    sizes = {}
-    for each in entities(module.text):
-        if found := re.match(rf"(@{NAME})\s*=[\w\s]*?\b(?:global|constant)\b(.*)", each.text, re.S):
-            sizes[found[1]] = size_of(found[2][slice(*find_type(found[2]))])
+    sizes = _global_sizes(module.text)
     parts = [_shadowed(each, mask, sizes, module) for each in entities(module.text)]
     extra = (_TABLE, STEPS, STEPS_LEFT, ABANDONED, *map(poison_of, module.outputs))
     names = (*launch.buffers, *(each.name for each in extra))
-    outer = Launch("shadow.launch", names[-1], names, (), (), (), SLOWDOWN * launch.seconds, 0, 1)
+    seconds = SLOWDOWN * launch.seconds
+    outer = Launch("shadow.launch", names[-1], names, (), (), (), seconds, threads=1)
     text = "\n".join(
         [*parts, routines(mask), _bounds(module, sizes), _launcher(module, outer, mask)]
     )
     return Module(text, (*module.buffers, *extra), (outer,), quick=True)
+
+
+def _global_sizes(text: str) -> dict[str, str]:
+    sizes = {}
+    for each in entities(text):
+        if found := _GLOBAL.match(each.text):
+            symbol, rest = found.groups()
+            sizes[symbol] = size_of(first_type(rest))
+    return sizes
 
 
 def _shadowed(entity: Entity, mask: str, sizes: dict[str, str], module: Module) -> str:
@@ -61,7 +69,7 @@ def _shadowed(entity: Entity, mask: str, sizes: dict[str, str], module: Module) 
     plain = replace(entity, text=upgraded(entity))
     try:
         return Shadower(mask, sizes, definitions(module.text)).function(plain)
-    except (ValueError, IndexError):
+    except (ValueError, IndexError, OverflowError):
         # LLVM's grammar is larger than the part that we read, and the text may not even be valid.
         raise NotRunnableError(f"poison cannot be followed through @{entity.name}") from None
 
@@ -69,7 +77,8 @@ def _shadowed(entity: Entity, mask: str, sizes: dict[str, str], module: Module) 
 def _bounds(module: Module, sizes: dict[str, str]) -> str:
     """Whether an access misses every buffer, global and stack frame. The heap is not followed."""
     buffers = {each.name: each.bytes for each in module.buffers}
-    lines, regions = ["%frame = alloca i8"], {"%frame": str(STACK_BYTES), **sizes}
+    lines = ["%frame = alloca i8"]
+    regions = {"%frame": str(STACK_BYTES), **sizes}
     for number, name in enumerate(module.launches[0].buffers):
         lines.append(f"%base{number} = load ptr, ptr @shadow.buffer{number}")
         regions[f"%base{number}"] = str(buffers[name])
@@ -91,9 +100,12 @@ def _bounds(module: Module, sizes: dict[str, str]) -> str:
     return "\n".join([*slots, head, *lines, f"ret i1 {outside}", "}"])
 
 
+def _parameters(launch: Launch) -> str:
+    return ", ".join(f'ptr %"{name}"' for name in launch.buffers)
+
+
 def _launcher(module: Module, outer: Launch, mask: str) -> str:
     inner = module.launches[0]
-    own, all_ = (", ".join(f'ptr %"{name}"' for name in each.buffers) for each in (inner, outer))
     reports = "\n  ".join(
         f'call void @shadow.report(ptr %"{poison_of(b).name}", ptr %"{b.name}", i64 {b.bytes})'
         for b in module.outputs
@@ -102,7 +114,7 @@ def _launcher(module: Module, outer: Launch, mask: str) -> str:
         f'store ptr %"{name}", ptr @shadow.buffer{n}' for n, name in enumerate(inner.buffers)
     )
     passed = f"[{len(inner.buffers)} x {mask}]"
-    return f"""define void @{outer.symbol}({all_}) {{
+    return f"""define void @{outer.symbol}({_parameters(outer)}) {{
   store ptr %{_TABLE.name}, ptr @shadow.entries
   %shadow.before = load i64, ptr @shadow.call
   %shadow.call = add i64 %shadow.before, {1 << 32}
@@ -112,7 +124,7 @@ def _launcher(module: Module, outer: Launch, mask: str) -> str:
   store i1 false, ptr @shadow.undefined
   store {passed} zeroinitializer, ptr @shadow.arguments
   {bases}
-  call void @{inner.symbol}({own})
+  call void @{inner.symbol}({_parameters(inner)})
   %shadow.rest = load i64, ptr @shadow.steps
   store i64 %shadow.rest, ptr %{STEPS_LEFT.name}
   %shadow.flag = load i1, ptr @shadow.undefined

@@ -49,7 +49,7 @@ def emit(
     if op.name in table.OVERLOADS:
         suffixes = ((op.type if n is None else types[n]).mangled for n in table.OVERLOADS[op.name])
         name = ".".join(["llvm", op.name.removeprefix("intr."), *suffixes])
-        flag = [Value("i1", "false")] * (op.name in table.FLAGGED)
+        flag = [Value("i1", "false")] if op.name in table.FLAGGED else []
         return builder.call(type_, name, *args, *flag, pure=False)
     if op.name == "call":
         return (linker and linker.call(builder, op, args)) or _library(builder, op, args)
@@ -74,7 +74,9 @@ def computed(
     def as_type(value: Value, type_: str) -> Value:
         return value if value.type == type_ else builder.make(type_, f"bitcast {value} to {type_}")
 
-    names, values, lanes = Names(), Values(builder, {}), result.lanes
+    names = Names()
+    values = Values(builder, {})
+    lanes = result.lanes
     variables = [Var(element, names.fresh("code"), lanes) for _, element in args]
     for variable, (value, element) in zip(variables, args, strict=True):
         values.variables[variable.name] = as_type(value, type_name(element, lanes))
@@ -90,12 +92,12 @@ def _as_before(
 
     Where any result is right, all stages must pick the same.
     """
-    name = table.LOWERED_FROM.get(op.name, "")
-    is_partial = op.name in table.PARTIAL and args[-1].name[0] == "%"
-    if not args or not (
-        is_partial or _needs_runtime({each.scalar.mlir for each in (op.type, *types)})
-    ):
+    if not args:
         return None
+    is_partial = op.name in table.PARTIAL and args[-1].name.startswith("%")
+    if not (is_partial or _needs_runtime({each.scalar.mlir for each in (op.type, *types)})):
+        return None
+    name = table.LOWERED_FROM.get(op.name, "")
     source, target = (FORMATS.get(each.scalar.mlir) for each in (types[0], op.type))
     formula = scalars.FORMULAS.get(name)
     if op.name == "fcmp":
@@ -139,8 +141,8 @@ def _text(op: Instruction, args: list[Value]) -> str:
             mask = ", ".join("i32 poison" if n == -1 else f"i32 {n}" for n in op.numbers)
             return f"shufflevector {listed}, <{len(op.numbers)} x i32> <{mask}>"
         case "getelementptr":
-            rest = args[:0:-1]
-            indexes = (str(rest.pop()) if n is None else f"i32 {n}" for n in op.numbers)
+            dynamic = args[1:]
+            indexes = [str(dynamic.pop(0)) if n is None else f"i32 {n}" for n in op.numbers]
             return f"getelementptr {op.element.llvm}, {args[0]}, {', '.join(indexes)}"
         case "load":
             return f"load {op.type.llvm}, {listed}{aligned}"

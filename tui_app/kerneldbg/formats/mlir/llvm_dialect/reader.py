@@ -8,7 +8,7 @@ from kerneldbg.formats.mlir.attributes import Dense, keyword
 from kerneldbg.formats.mlir.llvm_dialect import table
 from kerneldbg.formats.mlir.llvm_dialect.model import Block, Edge, Function, Instruction
 from kerneldbg.formats.mlir.llvm_dialect.types import parse_type
-from kerneldbg.formats.mlir.operation import Operation
+from kerneldbg.formats.mlir.operation import MALFORMED, Operation
 from kerneldbg.formats.mlir.tokens import Group, prefixed, split
 
 # In `rawConstantIndices`, this stands for the next operand.
@@ -37,7 +37,7 @@ def _located(op: Operation) -> Instruction:
         return read_instruction(op)
     except (NotRunnableError, InputError) as error:
         raise NotRunnableError(f"line {op.line}: {error}") from None
-    except (LookupError, ValueError, TypeError):
+    except MALFORMED:
         raise NotRunnableError(f"line {op.line}: {op.name} is malformed") from None
 
 
@@ -52,10 +52,11 @@ def read_instruction(op: Operation) -> Instruction:
     elif made.name == "mlir.addressof":
         made.word = str(op.attributes.get("global_name", op.symbol)).strip('@"')
     elif made.name == "call":
-        made.word = str(op.attributes.get("callee", "")).lstrip("@")
+        made.word = op.callee
     elif made.name == "atomicrmw":
         kind = op.attributes.get("bin_op", op.pieces[0])
-        made.word = table.UPDATES[kind if op.generic else table.UPDATES.index(kind.strip("_"))]
+        number = kind if op.generic else table.UPDATES.index(kind.strip("_"))
+        made.word = table.UPDATES[number]
     elif made.name == "switch":
         made.numbers = tuple(switch_cases(op))
     (_generic if op.generic else _custom)(op, made)
@@ -111,7 +112,7 @@ def _custom(op: Operation, made: Instruction) -> None:
         # The custom form names what is inserted first.
         made.operands = (op.operands[1], op.operands[0], *op.operands[2:])
     elif name in table.BRANCHES:
-        made.operands = made.operands[: name != "br"]
+        made.operands = () if name == "br" else made.operands[:1]
         pieces = [*pieces, *(each for cases in op.groups("[") for each in cases.pieces)]
         made.edges = tuple(
             Edge(piece, tuple(prefixed([after])) if isinstance(after, Group) else ())

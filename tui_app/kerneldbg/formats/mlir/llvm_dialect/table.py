@@ -1,5 +1,7 @@
 """What is known of each op. The reader, the type check and the translation all go by this."""
 
+from kerneldbg.formats.mlir.scalars import FLOAT_PREDICATES, INTEGER_PREDICATES
+
 
 def _each(names: str, value: str) -> dict[str, str]:
     return dict.fromkeys(names.split(), value)
@@ -31,14 +33,8 @@ CASTS = {
     "ptrtoint": ("pointer", "integer"),
     "inttoptr": ("integer", "pointer"),
 }
+PREDICATES = {"icmp": INTEGER_PREDICATES, "fcmp": FLOAT_PREDICATES}
 # In the order of their numbers in the generic form.
-PREDICATES = {
-    "icmp": ("eq", "ne", "slt", "sle", "sgt", "sge", "ult", "ule", "ugt", "uge"),
-    "fcmp": (
-        "false", "oeq", "ogt", "oge", "olt", "ole", "one", "ord",
-        "ueq", "ugt", "uge", "ult", "ule", "une", "uno", "true",
-    ),
-}  # fmt: skip
 UPDATES = (
     "xchg", "add", "sub", "and", "nand", "or", "xor", "max", "min", "umax", "umin",
     "fadd", "fsub", "fmax", "fmin",
@@ -98,14 +94,6 @@ _ROUTINES = (
     "tanh erf erfc fma fmod fabs fmin fmax floor ceil trunc round roundeven rint ldexp"
 )
 MATHS = frozenset(name + suffix for name in _ROUTINES.split() for suffix in ("", "f"))
-# All that someone else's code may call: maths, memory and printing.
-EXTERNALS = MATHS | {
-    "memcpy",
-    "memmove",
-    "memset",
-    "malloc",
-    "aligned_alloc",
-    "free",
-    "puts",
-    "printf",
-}
+_MEMORY = ("memcpy", "memmove", "memset", "malloc", "aligned_alloc", "free")
+# All that someone else's code may call.
+EXTERNALS = frozenset({*MATHS, *_MEMORY, "puts", "printf"})

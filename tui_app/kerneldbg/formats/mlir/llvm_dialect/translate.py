@@ -7,6 +7,7 @@ from kerneldbg.errors import NotRunnableError
 from kerneldbg.formats.mlir.llvm_dialect import instructions, table
 from kerneldbg.formats.mlir.llvm_dialect.instructions import Linker
 from kerneldbg.formats.mlir.llvm_dialect.model import Function, Instruction
+from kerneldbg.formats.mlir.operation import MALFORMED
 from kerneldbg.ir.nodes import cast
 from kerneldbg.ir.numbers import FORMATS, Format
 from kerneldbg.lower.llvm.builder import FunctionBuilder, ModuleBuilder, Value, symbol
@@ -49,7 +50,8 @@ class _Translation:
         self._incoming: defaultdict[str, list[tuple[str, list[Value]]]] = defaultdict(list)
 
     def emit(self) -> None:
-        builder, (entry, *rest) = self._builder, self._function.ordered
+        builder = self._builder
+        entry, *rest = self._function.ordered
         heads = {}
         for block in (entry, *rest):
             if block is not entry:
@@ -77,7 +79,7 @@ class _Translation:
             self._instruction(op)
         except NotRunnableError as error:
             raise NotRunnableError(f"line {op.line}: {error}") from None
-        except (LookupError, ValueError):
+        except MALFORMED:
             raise NotRunnableError(f"line {op.line}: llvm.{op.name} is malformed") from None
 
     def _instruction(self, op: Instruction) -> None:

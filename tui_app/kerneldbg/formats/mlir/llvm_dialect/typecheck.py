@@ -78,12 +78,13 @@ def _complaints(op: Instruction, function: Function) -> Iterator[str]:
 
 def _cast(op: Instruction, types: list[Type]) -> Iterator[str]:
     yield from _count(types, 1)
-    source, (takes, gives) = types[0], table.CASTS[op.name]
+    source = types[0]
+    takes, gives = table.CASTS[op.name]
     yield from _kind(source, takes, "operand")
     yield from _kind(op.type, gives, "result")
     growth = op.type.scalar.bits - source.scalar.bits
-    wrong_way = (
-        growth <= 0 if op.name.endswith("ext") else op.name.endswith("trunc") and growth >= 0
+    wrong_way = (op.name.endswith("ext") and growth <= 0) or (
+        op.name.endswith("trunc") and growth >= 0
     )
     if wrong_way or source.lanes != op.type.lanes:
         yield f"cannot turn {source.mlir} into {op.type.mlir}"

@@ -1,19 +1,18 @@
 """The interface of a dispatch function: the subspans of its bindings, and its push constants."""
 
-import re
 from collections import Counter
 from dataclasses import replace
 
-from kerneldbg.formats.mlir.attributes import attribute
+from kerneldbg.formats.mlir.bindings import binding_name
 from kerneldbg.formats.mlir.operation import Operation, walk
+from kerneldbg.formats.mlir.running.hints import KnownIntegers
 from kerneldbg.formats.mlir.running.interface import Access, Interface, Port
 from kerneldbg.formats.mlir.scalars import format_of
 from kerneldbg.formats.mlir.tokens import spell
-from kerneldbg.formats.mlir.types import Type, parse_type
+from kerneldbg.formats.mlir.types import Type, held
 
 SUBSPANS = ("hal.interface.binding.subspan", "stream.binding.subspan")
 _ACCESS: dict[str, Access] = {"readonly": "read", "writeonly": "write", "readwrite": "both"}
-_SAME_NUMBER = ("arith.index_cast", "arith.index_castui", "arith.extui", "util.assume.int")
 
 
 def is_binding(declared: Type) -> bool:
@@ -25,28 +24,18 @@ def is_dispatch(function: Operation) -> bool:
     return any(map(is_binding, arguments)) or any(op.name in SUBSPANS for op in walk([function]))
 
 
-def held(declared: Type) -> Type:
-    """The tensor in `!flow.dispatch.tensor<readonly:tensor<4xf32>>`. A memref is itself."""
-    return declared if declared.element else parse_type(declared.parameters[0].partition(":")[2])
-
-
-def number(op: Operation, name: str) -> int:
-    """`binding(1)`, or the attribute of that name."""
-    clause = op.clause(name)
-    return int(str(clause.pieces[0]) if clause else op.attributes[name])
-
-
 def subspan_operands(op: Operation) -> tuple[str | None, list[str]]:
     """The offset in bytes, and the dynamic sizes."""
-    operands = op.operands[op.name.startswith("stream") :]
+    operands = op.operands[1:] if op.name.startswith("stream") else op.operands
     count = len(operands) - held(op.result_types[0]).shape.count(None)
     return operands[0] if count else None, operands[count:]
 
 
 def dispatch_interface(function: Operation) -> Interface:
     assert function.body
-    arguments, known = function.body.arguments, _Known(function)
+    arguments = function.body.arguments
     bindings = [name for name, declared in arguments.items() if is_binding(declared)]
+    known = KnownIntegers(function, [name for name in arguments if name not in bindings])
     found = [
         _port(arguments[name], n, 0, [])
         for n, name in enumerate(bindings)
@@ -57,7 +46,7 @@ def dispatch_interface(function: Operation) -> Interface:
         if op.name in SUBSPANS:
             offset, sizes = subspan_operands(op)
             is_stream = op.name.startswith("stream")
-            binding = bindings.index(op.operands[0]) if is_stream else number(op, "binding")
+            binding = bindings.index(op.operands[0]) if is_stream else op.number("binding")
             start = known.value(offset) if offset else 0
             offsets |= known.ordinals(offset) if offset else set()
             port = _port(op.result_types[0], binding, start, [*map(known.value, sizes)])
@@ -85,71 +74,6 @@ def _named(found: list[Port]) -> tuple[Port, ...]:
             places[place] = replace(places[place], access="both")
     sharing = Counter(port.binding for port in places.values())
     return tuple(
-        replace(p, name=f"binding{p.binding}" + f"_at_{p.offset}" * (sharing[p.binding] > 1))
+        replace(p, name=binding_name(p.binding or 0, p.offset, sharing[p.binding] > 1))
         for p in places.values()
     )
-
-
-class _Known:
-    """The integers of the first call of a dispatch, as far as its hints tell them."""
-
-    def __init__(self, function: Operation) -> None:
-        assert function.body
-        ops = list(walk(function.body.operations))
-        self._makers = {name: op for op in ops for name in op.results}
-        pushed = [name for name, type_ in function.body.arguments.items() if not is_binding(type_)]
-        self._ordinals = {name: n for n, name in enumerate(pushed)}
-        self._hints: dict[str, int] = {}
-        self.constants: dict[int, int] = {}
-        for item in function.groups("(")[0].items if function.groups("(") else ():
-            if isinstance(hints := attribute(item[3:], {}), dict) and "stream.values" in hints:
-                self._learn(str(item[0]), hints["stream.values"][0])
-        for op in ops:
-            if op.name == "hal.interface.constant.load":
-                self._ordinals[op.results[0]] = number(op, "ordinal")
-                if found := re.search(r"values\W+(\d+)", spell(op.pieces)):
-                    self._learn(op.results[0], int(found[1]))
-            elif op.name == "util.assume.int":
-                parts = re.split(r"\[\s*#" if op.generic else "%", spell(op.pieces))[1:]
-                for name, part in zip(op.operands, parts, strict=False):
-                    found = re.search(r"<[^<>]*>", part)
-                    if found := found and re.search(r"umin = (\d+), umax = \1\b", found[0]):
-                        self._learn(name, int(found[1]))
-
-    def _source(self, name: str) -> str | None:
-        op = self._makers.get(name)
-        return op.operands[op.results.index(name)] if op and op.name in _SAME_NUMBER else None
-
-    def _learn(self, name: str, value: int) -> None:
-        """Follows a value back to the constants that it is made of: `low | high << 32`."""
-        self._hints[name], op = value, self._makers.get(name)
-        if name in self._ordinals:
-            self.constants[self._ordinals[name]] = value
-        elif source := self._source(name):
-            self._learn(source, value)
-        elif op and op.name == "arith.ori":
-            for half in op.operands:
-                shift = self._makers.get(half)
-                if shift and shift.name == "arith.shli":
-                    self._learn(shift.operands[0], value >> 32)
-                else:
-                    self._learn(half, value & 0xFFFFFFFF)
-
-    def ordinals(self, name: str) -> set[int]:
-        """The constants that a value is made of."""
-        if name in self._ordinals:
-            return {self._ordinals[name]}
-        if source := self._source(name):
-            return self.ordinals(source)
-        op = self._makers.get(name)
-        halves = op.operands if op and op.name in ("arith.ori", "arith.shli") else ()
-        return {ordinal for half in halves for ordinal in self.ordinals(half)}
-
-    def value(self, name: str) -> int | None:
-        op = self._makers.get(name)
-        if op and op.name == "arith.constant":
-            return int(op.attributes["value"])
-        if op and op.name.endswith("workload.ordinal"):
-            return self.value(op.operands[0])
-        source = self._source(name)
-        return self._hints.get(name, self.value(source) if source else None)

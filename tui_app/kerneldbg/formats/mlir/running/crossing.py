@@ -36,7 +36,8 @@ def to_llvm(machine: Machine, value: Value, type_: Type) -> llvm.Value:
     if not isinstance(value, Shaped):
         return _recast(builder, machine.emit(value), type_.llvm)
     if type_.kind == "vector":
-        held, dense = _held(type_), value if value.is_dense else machine.clone(value)
+        held = _held(type_)
+        dense = value if value.is_dense else machine.clone(value)
         if (dense.type.size, math.prod(dense.shape)) != (type_.scalar.size, type_.lanes):
             raise NotRunnableError(f"its operand is not a {type_.mlir}")
         loaded = builder.make(held, f"load {held}, {machine.address(dense)}, align 1")
@@ -47,10 +48,9 @@ def to_llvm(machine: Machine, value: Value, type_: Type) -> llvm.Value:
         rows = (to_llvm(machine, value.part([n]), type_.member(n)) for n in range(type_.count))
         return _aggregate(builder, type_.llvm, {str(n): row for n, row in enumerate(rows)})
     if type_.member(0).kind == "integer":
-        return _aggregate(
-            builder, type_.llvm, dict(zip("01", unranked(machine, value), strict=True))
-        )
-    return _descriptor(machine, value, type_.member(3).count if type_.members[3:] else 0)
+        return _unranked(machine, value, type_)
+    rank = type_.member(3).count if len(type_.members) > 3 else 0
+    return _descriptor(machine, value, rank)
 
 
 def from_llvm(machine: Machine, value: llvm.Value, type_: Type) -> Value:
@@ -83,30 +83,36 @@ def as_vector(machine: Machine, value: llvm.Value, type_: Type, shape: tuple[int
 
 def as_memref(machine: Machine, descriptor: llvm.Value, declared: mlir.Type) -> Shaped:
     """What its type says of a memref holds, whatever its descriptor says."""
-
-    def field(position: str) -> Node:
-        return machine.named(
-            machine.builder.make("i64", f"extractvalue {descriptor}, {position}"), INDEX
-        )
-
-    axes = range(len(declared.shape))
     sizes = [
-        field(f"3, {n}") if size is None else index(size) for n, size in enumerate(declared.shape)
+        _field(machine, descriptor, f"3, {axis}") if size is None else index(size)
+        for axis, size in enumerate(declared.shape)
     ]
+    view = laid_out(declared, "", sizes)
+    placed = described(machine, descriptor, view, len(sizes))
+    return placed if declared.parameters else replace(view, base=placed.base)
+
+
+def described(machine: Machine, descriptor: llvm.Value, like: Shaped, rank: int) -> Shaped:
+    """The sizes of `like`, with the memory, the offset and the strides of a descriptor."""
     base = machine.base(machine.builder.make("ptr", f"extractvalue {descriptor}, 1"))
-    view = laid_out(declared, base, sizes)
-    if not declared.parameters:
-        return view
-    unit = _unit(view, len(axes))
-    strides = (*(product([field(f"4, {n}"), unit]) for n in axes), *view.strides[len(axes) :])
-    return replace(view, offset=product([field("2"), unit]), strides=strides)
+    unit = _unit(like, rank)
+    offset = product([_field(machine, descriptor, "2"), unit])
+    strides = [product([_field(machine, descriptor, f"4, {axis}"), unit]) for axis in range(rank)]
+    return replace(like, base=base, offset=offset, strides=(*strides, *like.strides[rank:]))
 
 
-def unranked(machine: Machine, view: Shaped) -> list[llvm.Value]:
+def _field(machine: Machine, descriptor: llvm.Value, position: str) -> Node:
+    value = machine.builder.make("i64", f"extractvalue {descriptor}, {position}")
+    return machine.named(value, INDEX)
+
+
+def _unranked(machine: Machine, view: Shaped, type_: Type) -> llvm.Value:
     """The rank, and the address of a descriptor."""
     descriptor = _descriptor(machine, view, view.rank)
-    machine.builder.do(f"store {descriptor}, {(cell := machine.stack(descriptor.type))}")
-    return [llvm.Value("i64", str(view.rank)), cell]
+    cell = machine.stack(descriptor.type)
+    machine.builder.do(f"store {descriptor}, {cell}")
+    rank = llvm.Value("i64", str(view.rank))
+    return _aggregate(machine.builder, type_.llvm, {"0": rank, "1": cell})
 
 
 def _descriptor(machine: Machine, view: Shaped, rank: int) -> llvm.Value:
@@ -117,7 +123,7 @@ def _descriptor(machine: Machine, view: Shaped, rank: int) -> llvm.Value:
     for axis in range(rank):
         fields[f"3, {axis}"] = machine.emit(view.sizes[axis])
         fields[f"4, {axis}"] = machine.emit(view.strides[axis] // unit)
-    lists = f", [{rank} x i64]" * 2 * bool(rank)
+    lists = f", [{rank} x i64], [{rank} x i64]" if rank else ""
     return _aggregate(machine.builder, f"{{ ptr, ptr, i64{lists} }}", fields)
 
 

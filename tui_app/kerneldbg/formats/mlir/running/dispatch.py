@@ -7,7 +7,7 @@ from kerneldbg.errors import NotRunnableError
 from kerneldbg.formats.iree import abi
 from kerneldbg.formats.mlir.llvm_dialect.model import Function
 from kerneldbg.formats.mlir.operation import Operation, walk
-from kerneldbg.formats.mlir.running.bindings import held, is_binding
+from kerneldbg.formats.mlir.running.bindings import is_binding
 from kerneldbg.formats.mlir.running.control import run_body
 from kerneldbg.formats.mlir.running.emitter import ALIGNMENT, BYTE
 from kerneldbg.formats.mlir.running.interface import Interface, Port
@@ -15,7 +15,7 @@ from kerneldbg.formats.mlir.running.lowered import Callee
 from kerneldbg.formats.mlir.running.machine import Machine
 from kerneldbg.formats.mlir.running.values import Shaped, Value, shaped
 from kerneldbg.formats.mlir.scalars import format_of
-from kerneldbg.formats.mlir.types import Type
+from kerneldbg.formats.mlir.types import Type, held
 from kerneldbg.ir.loops import Buffer
 from kerneldbg.ir.nodes import Const, Node, index
 from kerneldbg.lower.llvm import builder as llvm
@@ -52,13 +52,15 @@ def _binding(
         first, *output = (views[each] for each in ports[0].buffers)
         if output:
             machine.copy(first, output[0])
-        start = Shaped(BYTE, [first, *output][-1].base, (), (), index(-(ports[0].offset or 0)))
+        place = output[0] if output else first
+        start = Shaped(BYTE, place.base, (), (), index(-(ports[0].offset or 0)))
         return Shaped.dense(BYTE, machine.base(machine.address(start)), [ports[0].end]), []
     if any(port.offset is None for port in ports):
         raise NotRunnableError(f"the offsets in binding {ports[0].binding} are not known")
     if any(one.end > (other.offset or 0) for one, other in itertools.pairwise(ports)):
         raise NotRunnableError(f"the tensors in binding {ports[0].binding} overlap")
-    memory, copies = machine.allocate(BYTE, [ports[-1].end + ALIGNMENT]), []
+    memory = machine.allocate(BYTE, [ports[-1].end + ALIGNMENT])
+    copies = []
     for port in ports:
         start = replace(memory, offset=index(port.offset or 0))
         place = Shaped.dense(port.type, machine.base(machine.address(start)), port.shape)
@@ -78,7 +80,8 @@ def binding(machine: Machine, number: int) -> Shaped:
 
 def constant(machine: Machine, ordinal: int, declared: Type) -> Node:
     """One that no hint tells is zero in every stage."""
-    value, element = machine.state.get(f"constant {ordinal}"), format_of(declared)
+    value = machine.state.get(f"constant {ordinal}")
+    element = format_of(declared)
     return Const(element, element.round(value.value) if isinstance(value, Const) else 0)
 
 

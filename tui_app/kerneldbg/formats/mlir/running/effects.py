@@ -47,18 +47,16 @@ class _Search:
             elif op.results:
                 is_view = op.name.startswith("memref.") and op.name.endswith(_VIEWS)
                 roots[op.results[0]] = given[0] if is_view else None
-            if callee := "callee" in op.attributes and self._scope.find(op.attributes["callee"]):
+            if callee := self._scope.find(op.callee):
                 yield from self.written(callee, given)
             yield from filter(None, _targets(op, given))
 
 
 def _targets(op: Operation, given: Sequence[Operation | None]) -> Sequence[Operation | None]:
     if op.name in STRUCTURED:
-        outs = op.clause("outs")
-        count = (
-            len(prefixed(outs.pieces))
-            if outs
-            else op.attributes.get("operandSegmentSizes", [1])[-1]
-        )
-        return given[-count:]
-    return given[_WRITES[op.name] :][:1] if op.name in _WRITES else []
+        if outs := op.clause("outs"):
+            return given[-len(prefixed(outs.pieces)) :]
+        return given[-op.attributes.get("operandSegmentSizes", [1])[-1] :]
+    if (position := _WRITES.get(op.name)) is not None:
+        return given[position : position + 1]
+    return []

@@ -7,6 +7,7 @@ from dataclasses import replace
 
 from kerneldbg import limits
 from kerneldbg.errors import NotRunnableError
+from kerneldbg.formats import memory
 from kerneldbg.formats.mlir.running.folding import fold
 from kerneldbg.formats.mlir.running.values import ONE, ZERO, Shaped, product
 from kerneldbg.ir.indexes import UNBOUNDED, Interval, interval
@@ -32,6 +33,7 @@ class Emitter:
 
     def __init__(self, builder: llvm.FunctionBuilder | None = None) -> None:
         self.builder = builder or llvm.FunctionBuilder(llvm.ModuleBuilder(), "stage")
+        # The work so far, and how often the code in hand will run. Both are estimates.
         self.steps, self.trips = 0.0, 1.0
         self._names = Names()
         self._memory: dict[str, tuple[Buffer, llvm.Value]] = {}
@@ -97,7 +99,8 @@ class Emitter:
     def constant(self, element: Format, values: Sequence[float], shape: Sequence[int]) -> Shaped:
         """Read-only memory that holds `values` in row-major order. One stands for all."""
         codes = (element.encode(each).to_bytes(element.size, "little") for each in values)
-        data, name = b"".join(codes), f"@{self._names.numbered('constant')}"
+        data = b"".join(codes)
+        name = f"@{self._names.numbered('constant')}"
         text = "".join(f"\\{byte:02X}" for byte in data)
         line = f'{name} = private constant [{len(data)} x i8] c"{text}", align {ALIGNMENT}'
         self.builder.module.declarations[line] = None
@@ -139,9 +142,8 @@ class Emitter:
                 return
             size = self.let(op("max", count * source.type.size, 0))
             self.steps += self.trips * min(self.bounds(size)[1], 1 << 30) / BYTES_PER_STEP
-            ends = [self.address(replace(e, offset=e.position(at))) for e in (target, source)]
-            volatile = llvm.Value("i1", "false")
-            self.builder.call("void", "llvm.memmove.p0.p0.i64", *ends, self.emit(size), volatile)
+            to, from_ = (self.address(each.part(at[:outer])) for each in (target, source))
+            memory.copy(self.builder, to, from_, self.emit(size).name)
 
     def clone(self, source: Shaped) -> Shaped:
         """A dense copy, which the caller may write to."""
@@ -192,7 +194,8 @@ class Emitter:
     @contextlib.contextmanager
     def repeat(self, trips: float = UNKNOWN_TRIPS) -> Iterator[Callable[[Node], None]]:
         """An endless loop. It gives a function that goes on if a condition holds, or leaves."""
-        builder, outer = self.builder, self.trips
+        builder = self.builder
+        outer_trips = self.trips
         head, after = builder.label("loop"), builder.label("done")
 
         def proceed(condition: Node) -> None:
@@ -204,7 +207,7 @@ class Emitter:
         self.trips *= max(trips, 2)
         with builder.branch():
             yield proceed
-        self.trips = outer
+        self.trips = outer_trips
         self.jump(head)
         builder.enter(after)
 
@@ -213,6 +216,7 @@ class Emitter:
         first, end, stride = (self.let(index(each)) for each in (start, stop, step))
         (low, latest), (earliest, high) = self.bounds(first), self.bounds(end)
         least_step = max(self.bounds(stride)[0], 1)
+        # It runs exactly once.
         if latest < earliest and high - low <= least_step:
             yield first
             return
@@ -237,7 +241,8 @@ class Emitter:
         self.builder.finish([*map(str, parameters)])
 
     def finish(self) -> Module:
-        builder, used = self.builder, 0
+        builder = self.builder
+        used = 0
         scratch = builder.fresh("ptr", "scratch")
         for base, size in self._reserved.items():
             name = self.pointer(base).name
@@ -249,7 +254,8 @@ class Emitter:
         buffers = {**self._buffers, Buffer(name, BYTE, (used or ALIGNMENT,), "temporary"): scratch}
         self.close([*buffers.values()])
         result = next(each.name for each in buffers if each.role == "output")
-        seconds, names = self.steps * STEP_SECONDS, tuple(each.name for each in buffers)
+        seconds = self.steps * STEP_SECONDS
+        names = tuple(each.name for each in buffers)
         launch = Launch(builder.name, result, names, (), (), (), seconds, seconds, threads=1)
         text, notes = builder.module.text(), tuple(builder.module.notes)
         return Module(text, tuple(buffers), (launch,), None, notes, quick=seconds < QUICK_SECONDS)

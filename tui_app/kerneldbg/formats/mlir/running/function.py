@@ -1,11 +1,12 @@
 """A function at any stage of its lowering, as a module that the one runner takes."""
 
 from kerneldbg.errors import InputError, InvalidError, NotRunnableError
-from kerneldbg.formats.mlir.operation import Operation
+from kerneldbg.formats.mlir.operation import MALFORMED, Operation
 from kerneldbg.formats.mlir.running import bindings, dispatch, lowered, plain, signature
 from kerneldbg.formats.mlir.running.interface import Interface, Port
-from kerneldbg.formats.mlir.running.machine import MALFORMED, Machine, Observer
+from kerneldbg.formats.mlir.running.machine import Machine, Observer
 from kerneldbg.formats.mlir.running.scope import Scope
+from kerneldbg.formats.mlir.types import how_to_size
 from kerneldbg.ir.module import Module
 
 __all__ = ["Interface", "Scope", "interface_of", "module_for"]
@@ -29,8 +30,7 @@ def interface_of(function: Operation, scope: Scope) -> Interface | None:
 def _unsized(port: Port) -> str:
     if port.binding is not None:
         return f"the sizes of {port.name} are not known"
-    example = "x".join(str("N" if size is None else size) for size in port.sizes)
-    return f"{port.name} has dynamic sizes; give its sizes with --shape {port.name}={example}"
+    return f"{port.name} has dynamic sizes; {how_to_size(port.name, port.sizes)}"
 
 
 def module_for(
@@ -42,8 +42,8 @@ def module_for(
     """
     machine = Machine(function, scope, observer)
     machine.builder.origin = function.line
-    is_lowered = lowered.is_lowered(function, scope)
-    callee = lowered.translated(machine, bool(interface.printed)) if is_lowered else None
+    machine.prints = bool(interface.printed)
+    callee = lowered.translated(machine) if lowered.is_lowered(function, scope) else None
     try:
         if unsized := next((port for port in interface.ports if None in port.sizes), None):
             raise NotRunnableError(_unsized(unsized))

@@ -9,15 +9,11 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
+from kerneldbg.formats.mlir.types import fits
 from kerneldbg.ir.loops import Buffer
-from kerneldbg.ir.numbers import F64, I64, Format
+from kerneldbg.ir.numbers import Format
 
 Access = Literal["read", "write", "both"]
-MOST_PRINTED = 4096
-PRINTED = Buffer("printed", F64, (MOST_PRINTED,), "output")
-# Apart from the floats, since these must agree exactly.
-PRINTED_INTEGERS = Buffer("printed_integers", I64, (MOST_PRINTED,), "output")
-PRINTED_COUNT = Buffer("printed_count", I64, (), "output")
 
 
 @dataclass(frozen=True)
@@ -59,17 +55,18 @@ class Port:
         return {"read": [read], "write": [written], "both": [read, written]}[self.access]
 
     def continues(self, earlier: Port) -> bool:
+        """Whether it can be the same bytes as a port of an earlier stage."""
         if self.binding != earlier.binding or (self.type != earlier.type and self.type.is_float):
             return False
         if earlier.encoded and not self.encoded and self.sizes != earlier.sizes:
             return False
         if self.binding is None and None in self.sizes and len(self.sizes) == len(earlier.sizes):
-            pairs = zip(self.sizes, earlier.sizes, strict=True)
-            return self.type.size == earlier.type.size and all(a in (None, b) for a, b in pairs)
+            return self.type.size == earlier.type.size and fits(earlier.sizes, self.sizes)
         # A flattened subspan may start where its binding does.
         is_flat = self.binding is not None and len(self.sizes) == 1 and None not in earlier.sizes
         if is_flat and (self.sizes == (None,) or (self.offset == 0 and self.end == earlier.end)):
             return True
+        # One shape may only split or merge the axes of the other.
         ours, theirs = ({1, *itertools.accumulate(e.shape, operator.mul)} for e in (self, earlier))
         return (
             self.offset in (None, earlier.offset or 0)

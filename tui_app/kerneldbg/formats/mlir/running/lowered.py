@@ -4,6 +4,7 @@ import re
 from dataclasses import dataclass
 
 from kerneldbg.errors import NotRunnableError
+from kerneldbg.formats import memory
 from kerneldbg.formats.mlir.attributes import Dense, attribute
 from kerneldbg.formats.mlir.llvm_dialect import constants, table
 from kerneldbg.formats.mlir.llvm_dialect.model import Function, Instruction
@@ -31,28 +32,23 @@ def is_lowered(function: Operation, scope: Scope) -> bool:
     return all(op.name.startswith("llvm.") for op in scope.reached(function))
 
 
-def translated(machine: Machine, prints: bool) -> Callee:
+def translated(machine: Machine) -> Callee:
     function = read_function(machine.function)
     if found := faults(function):
         raise invalid(found, machine.function.line)
-    linker = Linker(machine, prints)
+    linker = Linker(machine)
     return Callee(function, translate(function, machine.builder.module, linker=linker))
 
 
 class Linker:
-    def __init__(self, machine: Machine, prints: bool) -> None:
-        self._machine, self._prints = machine, prints
+    def __init__(self, machine: Machine) -> None:
+        self._machine = machine
         self._linked = machine.linked
 
     def call(self, builder: FunctionBuilder, op: Instruction, args: list[Value]) -> Value | None:
         callee = self._machine.scope.find(op.word)
         if callee and callee.body:
-            if op.word not in self._linked:
-                self._linked.add(op.word)
-                function = read_function(callee)
-                if faults(function):
-                    raise NotRunnableError(f"it calls {op.word}, which is ill-typed")
-                translate(function, builder.module, linker=self)
+            self._link(builder, callee)
             text = f"call {op.type.llvm} @mlir_{symbol(op.word)}({', '.join(map(str, args))})"
             if op.result:
                 return builder.make(op.type.llvm, text)
@@ -68,16 +64,24 @@ class Linker:
         elif op.word in ("puts", "printString"):
             pass  # We compare no text, and an assertion has some in a function that prints nothing.
         elif printing.is_routine(op.word):
-            if not self._prints:
-                raise NotRunnableError("it prints, and the reference does not")
+            printing.require_outputs(self._machine)
             lowered_printing.emit(builder, op.word, args)
         else:
             return None
         return Value(op.type.llvm, "0")
 
+    def _link(self, builder: FunctionBuilder, callee: Operation) -> None:
+        if callee.symbol not in self._linked:
+            self._linked.add(callee.symbol)
+            function = read_function(callee)
+            if faults(function):
+                raise NotRunnableError(f"it calls {callee.symbol}, which is ill-typed")
+            translate(function, builder.module, linker=self)
+
     def address(self, name: str) -> Value:
         """A global gets its first value anew in each run."""
-        machine, pointer = self._machine, Value("ptr", f"@global_{symbol(name)}")
+        machine = self._machine
+        pointer = Value("ptr", f"@global_{symbol(name)}")
         definition = machine.scope.find(name)
         if not definition or definition.name != "llvm.mlir.global" or _is_computed(definition):
             raise NotRunnableError(f"the stage gives no value for the global {name}")
@@ -88,21 +92,17 @@ class Linker:
             for each in (pointer, first):
                 line = f"{each.name} = internal global {type_.llvm} {value}, align 64"
                 machine.builder.module.declarations[line] = None
-            size, volatile = Value("i64", str(type_.size)), Value("i1", "false")
             with machine.at_start():
-                machine.builder.call(
-                    "void", "llvm.memmove.p0.p0.i64", pointer, first, size, volatile
-                )
+                memory.copy(machine.builder, pointer, first, type_.size)
             machine.state[f"@{name}"] = Shaped.dense(BYTE, machine.base(pointer), [type_.size])
         return pointer
 
 
 def _poisoned(builder: FunctionBuilder, routine: str, args: list[Value]) -> Value:
     """New memory holds what it did in earlier stages, and never the answer of the last run."""
-    memory = builder.call("ptr", routine, *args, pure=False)
-    byte, volatile = Value("i8", str(POISON)), Value("i1", "false")
-    builder.call("void", f"llvm.memset.p0.{args[-1].type}", memory, byte, args[-1], volatile)
-    return memory
+    pointer = builder.call("ptr", routine, *args, pure=False)
+    memory.fill(builder, pointer, POISON, args[-1])
+    return pointer
 
 
 def _is_computed(definition: Operation) -> bool:
@@ -113,10 +113,8 @@ def _is_computed(definition: Operation) -> bool:
 
 def _initial(definition: Operation) -> tuple[Type, str]:
     if definition.generic:
-        value, declared = (
-            definition.attributes.get("value", 0),
-            definition.attributes["global_type"],
-        )
+        value = definition.attributes.get("value", 0)
+        declared = definition.attributes["global_type"]
     else:
         written = definition.groups("(")[0].pieces
         value = attribute(written, {}) if written else 0
@@ -125,11 +123,7 @@ def _initial(definition: Operation) -> tuple[Type, str]:
         codes = re.findall(rb"\\[0-9A-Fa-f]{2}|\\?.", value.encode())
         value = [int(each[1:], 16) if len(each) == 3 else each[-1] for each in codes]
         declared = f"array<{len(value)} x i8>"
-    numbers = (
-        value.values()
-        if isinstance(value, Dense)
-        else value
-        if isinstance(value, list)
-        else [value]
-    )
-    return parse_type(str(declared)), constants.spell(numbers, parse_type(str(declared)))
+    if isinstance(value, Dense):
+        value = value.values()
+    type_ = parse_type(str(declared))
+    return type_, constants.spell(value if isinstance(value, list) else [value], type_)

@@ -1,5 +1,6 @@
 """`memrefCopy`, which MLIR's runtime provides for memrefs that are not contiguous."""
 
+from kerneldbg.formats.mlir.running.memrefs import descriptor_fields, word_at
 from kerneldbg.lower.llvm.builder import FunctionBuilder, Value
 
 NAME = "memrefCopy"
@@ -46,18 +47,11 @@ _MEMMOVE = "declare void @llvm.memmove.p0.p0.i64(ptr, ptr, i64, i1)"
 def emit(builder: FunctionBuilder, size: Value, source: Value, target: Value) -> None:
     """`source` and `target` are the addresses of unranked memrefs."""
     builder.module.declarations |= dict.fromkeys([_ROUTINE, _MEMMOVE])
-
-    def field(record: Value, number: int) -> Value:
-        return builder.make("ptr", f"getelementptr i64, {record}, i64 {number}")
-
     starts, sizes = [], []
     for memref in (source, target):
-        descriptor = builder.make("ptr", f"load ptr, {field(memref, 1)}")
-        data, offset = (
-            builder.make("ptr", f"load ptr, {field(descriptor, 1)}"),
-            field(descriptor, 2),
-        )
+        descriptor = builder.make("ptr", f"load ptr, {word_at(builder, memref, 1)}")
+        data, offset, own_sizes = descriptor_fields(builder, descriptor)
         starts.append(builder.make("ptr", f"call ptr @advanced({data}, {offset}, {size})"))
-        sizes.append(field(descriptor, 3))
+        sizes.append(own_sizes)
     rank = builder.make("i64", f"load i64, {source}")
     builder.do(f"call void @copy_axes({', '.join(map(str, [size, *starts, *sizes, rank, rank]))})")

@@ -10,7 +10,7 @@ from dataclasses import replace
 
 from kerneldbg import limits
 from kerneldbg.errors import InputError, InvalidError, NotRunnableError
-from kerneldbg.formats.mlir.operation import Block, Operation
+from kerneldbg.formats.mlir.operation import Block, Operation, spellings
 from kerneldbg.formats.mlir.running import ops
 from kerneldbg.formats.mlir.running.emitter import Emitter
 from kerneldbg.formats.mlir.running.scope import Scope
@@ -26,8 +26,6 @@ Observer = Callable[["Machine", Operation, str, Value], None]
 _TRANSLATIONS: dict[str, Translation] = {}
 _TERMINATORS = (".yield", ".return", "scf.condition", "scf.reduce", "llvm.unreachable")
 BRANCHES = ("cf.br", "cf.cond_br", "cf.switch", "llvm.br", "llvm.cond_br", "llvm.switch")
-# What Python raises when an op lacks a part that it should have.
-MALFORMED = (LookupError, ValueError, TypeError, AttributeError, ArithmeticError, StopIteration)
 TOO_LARGE = (
     f"with its calls written out, the function is over the limit of {limits.OPS:,} ops "
     f"or {limits.NESTING} levels"
@@ -38,6 +36,7 @@ def translates(*names: str) -> Callable[[Translation], Translation]:
     """Registers `function(machine, op, operands) -> results` for these ops."""
 
     def register(translation: Translation) -> Translation:
+        assert not _TRANSLATIONS.keys() & names, "an op has two translations"
         _TRANSLATIONS.update(dict.fromkeys(names, translation))
         return translation
 
@@ -51,15 +50,20 @@ def translations() -> dict[str, Translation]:
     return _TRANSLATIONS
 
 
-def _translation(name: str) -> Translation | None:
+def _translation(name: str) -> Translation:
     """One that is registered for `dialect.*` takes the ops that have none of their own."""
-    return translations().get(name) or translations().get(f"{name.partition('.')[0]}.*")
+    for key in (name, f"{name.partition('.')[0]}.*"):
+        if key in translations():
+            return translations()[key]
+    raise NotRunnableError("not an op that we can run")
 
 
 class Machine(Emitter):
     def __init__(self, function: Operation, scope: Scope, observer: Observer | None = None) -> None:
         super().__init__()
-        self.function, self.scope, self._observer = function, scope, observer
+        self.function = function
+        self.scope = scope
+        self._observer = observer
         # The values of the function that is being translated, by name.
         self.values: dict[str, Value] = {}
         # The ops that are being translated, outermost first.
@@ -70,10 +74,12 @@ class Machine(Emitter):
         self.state: dict[str, Value] = {}
         # The functions and globals of the LLVM dialect that the module already has.
         self.linked = {function.symbol}
+        # Whether it has outputs for what it prints.
+        self.prints = False
         self._ops = 0
 
     def value(self, name: str) -> Value:
-        for spelling in (name, f"{name}#0", name.removesuffix("#0")):
+        for spelling in spellings(name):
             if spelling in self.values:
                 return self.values[spelling]
         raise NotRunnableError(f"{name} is not defined")
@@ -88,11 +94,9 @@ class Machine(Emitter):
                 raise NotRunnableError(TOO_LARGE)
             self.active.append(operation)
             ends = operation.name.endswith(_TERMINATORS) or operation.name in BRANCHES
-            translation = _translation(operation.name)
-            if not (ends or translation):
-                raise NotRunnableError("not an op that we can run")
+            translation = None if ends else _translation(operation.name)
             operands = [self.value(name) for name in operation.operands]
-            if ends or not translation:
+            if not translation:
                 self.active.pop()
                 return operands
             with self.builder.at(operation.line):

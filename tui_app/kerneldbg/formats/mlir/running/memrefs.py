@@ -3,10 +3,12 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
+from kerneldbg.errors import InvalidError
 from kerneldbg.formats.mlir.running.values import Shaped
 from kerneldbg.formats.mlir.scalars import format_of
 from kerneldbg.formats.mlir.types import Type
 from kerneldbg.ir.nodes import Node, index
+from kerneldbg.lower.llvm.builder import FunctionBuilder, Value
 
 
 def padded(lanes: Sequence[int]) -> list[int]:
@@ -16,7 +18,18 @@ def padded(lanes: Sequence[int]) -> list[int]:
 
 def laid_out(declared: Type, base: str, sizes: Sequence[Node]) -> Shaped:
     """Row-major, from the start of `base`."""
-    assert declared.element
+    if not declared.element:
+        raise InvalidError(f"{declared} is not a ranked memref")
     lanes = [each or 0 for each in declared.element.shape]
     view = Shaped.dense(format_of(declared.element), base, [*sizes, *padded(lanes)])
     return replace(view, sizes=(*sizes, *map(index, lanes)), mutable=True)
+
+
+def word_at(builder: FunctionBuilder, record: Value, number: int) -> Value:
+    return builder.make("ptr", f"getelementptr i64, {record}, i64 {number}")
+
+
+def descriptor_fields(builder: FunctionBuilder, descriptor: Value) -> tuple[Value, Value, Value]:
+    """Of a descriptor in memory: its data, and the addresses of its offset and of its sizes."""
+    data = builder.make("ptr", f"load ptr, {word_at(builder, descriptor, 1)}")
+    return data, word_at(builder, descriptor, 2), word_at(builder, descriptor, 3)

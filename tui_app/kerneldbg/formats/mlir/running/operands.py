@@ -5,15 +5,13 @@ import re
 from collections.abc import Iterator, Sequence
 
 from kerneldbg.errors import NotRunnableError
-from kerneldbg.formats.mlir.operation import Operation
+from kerneldbg.formats.mlir.operation import DYNAMIC, Operation
 from kerneldbg.formats.mlir.running.machine import Machine
 from kerneldbg.formats.mlir.running.values import Value, scalar
 from kerneldbg.formats.mlir.structure import integers
 from kerneldbg.formats.mlir.tokens import Group
 from kerneldbg.formats.mlir.types import Type
 from kerneldbg.ir.nodes import Node, index
-
-DYNAMIC = -(1 << 63)
 
 
 def listed(machine: Machine, group: Group | None) -> list[Node]:

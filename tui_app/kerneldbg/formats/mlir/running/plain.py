@@ -7,7 +7,7 @@ from kerneldbg.errors import NotRunnableError
 from kerneldbg.formats.mlir.llvm_dialect.types import VOID, parse_type
 from kerneldbg.formats.mlir.llvm_dialect.types import Type as LlvmType
 from kerneldbg.formats.mlir.operation import walk
-from kerneldbg.formats.mlir.running import crossing, lowered_printing, printing
+from kerneldbg.formats.mlir.running import crossing, printing
 from kerneldbg.formats.mlir.running.control import run_body
 from kerneldbg.formats.mlir.running.interface import Interface
 from kerneldbg.formats.mlir.running.lowered import Callee
@@ -15,8 +15,7 @@ from kerneldbg.formats.mlir.running.machine import Machine
 from kerneldbg.formats.mlir.running.values import Shaped, Value, static
 from kerneldbg.formats.mlir.scalars import format_of
 from kerneldbg.formats.mlir.types import Type
-from kerneldbg.ir.nodes import Const, Node
-from kerneldbg.ir.numbers import INDEX
+from kerneldbg.ir.nodes import Const
 from kerneldbg.lower.llvm import builder as llvm
 
 
@@ -33,7 +32,6 @@ def call(machine: Machine, interface: Interface, callee: Callee | None) -> None:
     stored = {name: machine.buffer(buffer) for name, buffer in interface.stored}
     if interface.printed:
         printing.start(machine, interface.printed)
-        lowered_printing.connect(machine)
     if machine.function.name == "llvm.func":
         _call_lowered(machine, callee, arguments, outputs)
     else:
@@ -82,34 +80,46 @@ def _passed(machine: Machine, view: Shaped, declared: Type) -> Value:
 def _call_lowered(
     machine: Machine, callee: Callee | None, arguments: list[Shaped], outputs: list[Shaped]
 ) -> None:
+    assert machine.function.body
+    types = [parse_type(each.text) for each in machine.function.body.arguments.values()]
+    given = _lowered_arguments(machine, arguments, types)
+    if found := _returned(machine, callee, given, types):
+        _give_lowered(machine, *found, outputs)
+    elif outputs:
+        raise NotRunnableError("it returns nothing, and the reference does")
+
+
+def _lowered_arguments(
+    machine: Machine, arguments: list[Shaped], wanted: list[LlvmType]
+) -> list[llvm.Value]:
     """A memref arrives as a bare pointer, or as the fields of its descriptor."""
-    builder, function = machine.builder, machine.function
-    assert function.body
-    wanted = [parse_type(each.text) for each in function.body.arguments.values()]
     given: list[llvm.Value] = []
     is_bare = len(wanted) == len(arguments)
     for view in arguments:
-        type_, pointer = wanted[len(given)], machine.pointer(view.base)
+        type_ = wanted[len(given)]
         if type_.kind != "pointer":
-            given.append(builder.make(type_.llvm, f"load {type_.llvm}, {pointer}, align 1"))
+            load = f"load {type_.llvm}, {machine.pointer(view.base)}, align 1"
+            given.append(machine.builder.make(type_.llvm, load))
             continue
-        pointer = pointer if view.mutable else machine.pointer(machine.clone(view).base)
+        pointer = machine.pointer((view if view.mutable else machine.clone(view)).base)
         numbers = (llvm.Value("i64", str(n)) for n in (0, *view.shape, *map(static, view.strides)))
         given += [pointer] if is_bare else [pointer, pointer, *numbers]
     if [each.type for each in given] != [each.llvm for each in wanted]:
         raise NotRunnableError("its arguments are not those of the reference")
-    if not (found := _returned(machine, callee, given, wanted)):
-        if outputs:
-            raise NotRunnableError("it returns nothing, and the reference does")
-        return
-    returned, result = found
+    return given
+
+
+def _give_lowered(
+    machine: Machine, returned: llvm.Value, result: LlvmType, outputs: list[Shaped]
+) -> None:
+    """Several results come back in one struct."""
     for n, output in enumerate(outputs):
         type_, value = result, returned
         if len(outputs) > 1:
-            type_ = type_.member(n)
-            value = builder.make(type_.llvm, f"extractvalue {returned}, {n}")
+            type_ = result.member(n)
+            value = machine.builder.make(type_.llvm, f"extractvalue {returned}, {n}")
         if type_.kind == "struct":
-            machine.copy(_described(machine, value, output), output)
+            machine.copy(crossing.described(machine, value, output, output.rank), output)
         elif type_.kind == "array":
             _give(machine, crossing.as_vector(machine, value, type_, output.shape), output)
         else:
@@ -133,13 +143,3 @@ def _returned(
     last = next(op for op in walk([machine.function]) if op.name == "llvm.return")
     result = parse_type(last.types[0].text)
     return crossing.to_llvm(machine, values[0], result), result
-
-
-def _described(machine: Machine, descriptor: llvm.Value, like: Shaped) -> Shaped:
-    def number(position: str) -> Node:
-        field = machine.builder.make("i64", f"extractvalue {descriptor}, {position}")
-        return machine.named(field, INDEX)
-
-    base = machine.base(machine.builder.make("ptr", f"extractvalue {descriptor}, 1"))
-    strides = tuple(number(f"4, {axis}") for axis in range(like.rank))
-    return replace(like, base=base, offset=number("2"), strides=strides)

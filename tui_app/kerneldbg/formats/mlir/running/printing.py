@@ -1,23 +1,17 @@
-"""The numbers that a function prints, which are an output like any other."""
+"""Which ops print, and the recording of what they print before they are lowered."""
 
 from collections.abc import Iterable, Sequence
 
 from kerneldbg.errors import NotRunnableError
+from kerneldbg.formats import prints
 from kerneldbg.formats.mlir.operation import Operation
-from kerneldbg.formats.mlir.running.interface import (
-    MOST_PRINTED,
-    PRINTED,
-    PRINTED_COUNT,
-    PRINTED_INTEGERS,
-)
 from kerneldbg.formats.mlir.running.machine import Machine
-from kerneldbg.formats.mlir.running.values import Shaped, Value, shaped
+from kerneldbg.formats.mlir.running.values import Shaped, Value
 from kerneldbg.formats.mlir.scalars import convert
 from kerneldbg.ir.loops import Buffer
-from kerneldbg.ir.nodes import Const, cast, op
-from kerneldbg.ir.numbers import BOOL, INDEX
+from kerneldbg.ir.nodes import Node
+from kerneldbg.ir.numbers import BOOL, F64, I64
 
-OUTPUTS = (PRINTED, PRINTED_INTEGERS, PRINTED_COUNT)
 # A routine with this prefix takes its memref by address.
 C_INTERFACE = "_mlir_ciface_"
 
@@ -26,40 +20,44 @@ def is_routine(name: str) -> bool:
     return name.removeprefix(C_INTERFACE).startswith("print")
 
 
-def prints(operation: Operation) -> bool:
-    callee = str(operation.attributes.get("callee", "")).lstrip("@")
-    return operation.name == "vector.print" or is_routine(callee)
-
-
 def outputs(operations: Iterable[Operation]) -> tuple[Buffer, ...]:
     """`printf` alone has the outputs that it has in LLVM IR, so that the two can be compared."""
-    routines = {str(each.attributes.get("callee")) for each in operations if prints(each)}
-    return (PRINTED, PRINTED_COUNT) if routines == {"@printf"} else OUTPUTS * bool(routines)
+    printers = {
+        each.callee for each in operations if each.name == "vector.print" or is_routine(each.callee)
+    }
+    if not printers:
+        return ()
+    return prints.PRINTF_OUTPUTS if printers == {"printf"} else prints.OUTPUTS
 
 
 def start(machine: Machine, wanted: Sequence[Buffer]) -> None:
-    for each in OUTPUTS:
+    """What would go to an output that is not wanted goes to scratch memory."""
+    pointers = {}
+    for each in prints.OUTPUTS:
         view = machine.buffer(each) if each in wanted else machine.allocate(each.type, each.shape)
-        machine.copy(machine.splat(Const(each.type, 0), each.shape), view)
-        machine.state[each.name] = view
+        pointers[each] = machine.pointer(view.base)
+    prints.start(machine.builder, pointers)
 
 
-def is_on(machine: Machine) -> bool:
-    return PRINTED.name in machine.state
-
-
-def record(machine: Machine, value: Value, as_float: bool = False) -> None:
-    """Past the end of the buffer, numbers are added to those at its start, so that all count."""
-    if not is_on(machine):
+def require_outputs(machine: Machine) -> None:
+    if not machine.prints:
         raise NotRunnableError("it prints, and the reference does not")
+
+
+def record(machine: Machine, value: Value) -> None:
+    require_outputs(machine)
     if isinstance(value, Shaped):
         with machine.loops(value.sizes) as at:
-            record(machine, value[at], as_float)
-        return
-    output = PRINTED if as_float or value.type.is_float else PRINTED_INTEGERS
-    printed, count = (shaped(machine.state[each.name]) for each in (output, PRINTED_COUNT))
-    position = machine.let(cast(count[()], INDEX))
-    number = convert(value, output.type, value.type != BOOL)
-    place = printed[[position % MOST_PRINTED]]
-    machine.store(place, op("add", place, number))
-    machine.store(count[()], count[()] + 1)
+            record(machine, value[at])
+    elif value.type.is_float:
+        prints.record(machine.builder, machine.emit(convert(value, F64)))
+    else:
+        number = convert(value, I64, signed=value.type != BOOL)
+        prints.record_integer(machine.builder, machine.emit(number))
+
+
+def record_printf(machine: Machine, numbers: Sequence[Node]) -> None:
+    require_outputs(machine)
+    # We hold a narrow float as an integer.
+    widened = [convert(each, F64) if each.type.is_float else each for each in numbers]
+    prints.record_printf(machine.builder, [*map(machine.emit, widened)])

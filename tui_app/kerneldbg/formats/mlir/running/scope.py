@@ -13,12 +13,14 @@ class Scope:
     symbols: Sequence[Operation] = ()
     workgroups: tuple[int, ...] | None = None
     # The sizes that the user gave for dynamic arguments, by name.
-    shapes: Mapping[str, Sequence[int]] = field(default_factory=dict)
+    shapes: Mapping[str, tuple[int, ...]] = field(default_factory=dict)
     # Whether ops give poison where MLIR says that they do, and not some value.
     keeps_poison: bool = False
 
     def find(self, symbol: object) -> Operation | None:
         name = str(symbol).strip('@"')
+        if not name:
+            return None
         return next((each for each in self.symbols if each.symbol == name), None)
 
     def reached(self, function: Operation) -> Iterator[Operation]:
@@ -27,6 +29,6 @@ class Scope:
         for each in functions:
             for op in walk([each]):
                 yield op
-                callee = self.find(op.attributes["callee"]) if "callee" in op.attributes else None
+                callee = self.find(op.callee)
                 if callee and callee.body and callee not in functions:
                     functions.append(callee)

@@ -6,28 +6,30 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from kerneldbg.errors import KerneldbgError, NotRunnableError
-from kerneldbg.formats.mlir.operation import Operation, walk
+from kerneldbg.formats import prints
+from kerneldbg.formats.mlir.operation import MALFORMED, Operation, walk
 from kerneldbg.formats.mlir.running import printing
 from kerneldbg.formats.mlir.running.control import run_body
 from kerneldbg.formats.mlir.running.effects import written_globals
 from kerneldbg.formats.mlir.running.interface import Access, Interface, Port
-from kerneldbg.formats.mlir.running.machine import MALFORMED, Machine
+from kerneldbg.formats.mlir.running.machine import Machine
 from kerneldbg.formats.mlir.running.operands import require_row_major
 from kerneldbg.formats.mlir.running.plain import passed
 from kerneldbg.formats.mlir.running.scope import Scope
 from kerneldbg.formats.mlir.running.values import Shaped
 from kerneldbg.formats.mlir.scalars import format_of
-from kerneldbg.formats.mlir.types import Type
+from kerneldbg.formats.mlir.types import Type, fits
 from kerneldbg.ir.names import Names
 
 
 def interface(function: Operation, scope: Scope) -> Interface | None:
     """None if pointers and structs have taken the place of its types."""
     assert function.body
-    arguments, results = function.body.arguments, _results(function)
+    arguments = function.body.arguments
+    results = _results(function)
     if function.name == "llvm.func" and not all(t.format for t in (*arguments.values(), *results)):
         return None
-    names = Names(each.name for each in printing.OUTPUTS)
+    names = Names(each.name for each in prints.OUTPUTS)
 
     def port(name: str, declared: Type, access: Access) -> Port:
         return _sized(Port(names.fresh(name), format_of(declared), declared.shape, access), scope)
@@ -59,8 +61,7 @@ def _results(function: Operation) -> list[Type]:
 def _sized(port: Port, scope: Scope) -> Port:
     if None not in port.sizes or not (sizes := scope.shapes.get(port.name)):
         return port
-    pairs = zip(sizes, port.sizes, strict=False)
-    if len(sizes) != len(port.sizes) or any(own not in (None, n) for n, own in pairs):
+    if not fits(sizes, port.sizes):
         raise NotRunnableError(f"--shape does not fit %{port.name}")
     return replace(port, sizes=tuple(sizes))
 
@@ -74,7 +75,7 @@ def _inferred(
         return returned
     with contextlib.suppress(KerneldbgError, *MALFORMED):
         machine = Machine(function, scope)
-        printing.start(machine, ())
+        machine.prints = True  # This code never runs, so it needs no outputs.
         views = [machine.buffer(each.buffers[0]) for each in given]
         pairs = zip(returned, run_body(machine, function, passed(machine, views)), strict=True)
         return [replace(p, sizes=v.shape) if isinstance(v, Shaped) else p for p, v in pairs]

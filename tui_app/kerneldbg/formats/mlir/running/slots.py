@@ -42,7 +42,9 @@ class _Size:
     """An index that keeps its bounds. Code that has read it relies on them."""
 
     def __init__(self, code: Emitter) -> None:
-        self._code, self._cell, self._was_read = code, code.variable(INDEX), False
+        self._code = code
+        self._cell = code.variable(INDEX)
+        self._was_read = False
         self._bounds: Interval | None = None
 
     def write(self, size: Node) -> None:
@@ -54,18 +56,24 @@ class _Size:
 
     def read(self) -> Node:
         assert self._bounds
-        (low, high), code, self._was_read = self._bounds, self._code, True
+        self._was_read = True
+        low, high = self._bounds
+        code = self._code
         return index(low) if low == high else code.named(code.emit(self._cell), INDEX, (low, high))
 
 
 class _Slot:
     def __init__(self, code: Emitter, first: Value) -> None:
-        self._code, self._first, self.base = code, first, ""
+        self._code = code
+        self._first = first
+        # The memory of a tensor or a vector, which is copied in. A memref stays where it is.
+        self.base = ""
         self.last_read: Value | None = None
         if not isinstance(first, Shaped):
             self._cell = code.variable(first.type)
             return
-        self._sizes = [_Size(code) for _ in range(first.rank * (1 + first.mutable))]
+        numbers = first.sizes + first.strides if first.mutable else first.sizes
+        self._sizes = [_Size(code) for _ in numbers]
         if first.mutable:
             self._cell, self._pointer = code.variable(INDEX), code.stack("ptr")
         else:

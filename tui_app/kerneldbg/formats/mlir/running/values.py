@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from kerneldbg.errors import InvalidError, NotRunnableError
+from kerneldbg.formats.mlir.types import kept_axes
 from kerneldbg.ir.indexes import Linear
 from kerneldbg.ir.nodes import Const, Node, Operand, Read, index
 from kerneldbg.ir.numbers import Format
@@ -83,11 +84,7 @@ class Shaped:
 
     def reduced(self, shape: Sequence[int | None]) -> Shaped:
         """Without the axes of size 1 that `shape` lacks."""
-        kept: list[int] = []
-        for axis, size in enumerate(self.sizes):
-            spare = self.rank - axis > len(shape) - len(kept)
-            if not (spare and size == ONE and [*shape[len(kept) :]][:1] != [1]):
-                kept.append(axis)
+        kept = kept_axes([size == ONE for size in self.sizes], shape)
         if len(kept) != len(shape):
             raise NotRunnableError("we cannot tell which axes it drops")
         return self.axes(kept)

@@ -33,7 +33,8 @@ def _apply(_: Machine, operation: Operation, args: list[Value]) -> Results:
 
 def _bound(machine: Machine, operation: Operation, kind: str, pieces: Sequence[Piece]) -> Node:
     """`4`, `%n` or `min #map(%i)[%n]`"""
-    pieces = pieces[pieces[0] == kind :]
+    if pieces[0] == kind:
+        pieces = pieces[1:]
     values = [scalar(machine.value(name)) for name in prefixed(pieces)]
     if str(pieces[0])[0] == "%":
         return values[0]
@@ -48,7 +49,8 @@ def _for(machine: Machine, operation: Operation, args: list[Value]) -> Results:
     if operation.generic:
         lower, upper = attributes["lowerBoundMap"], attributes["upperBoundMap"]
         given = [*map(scalar, args[: len(args) - len(initial)])]
-        count, step = len(lower.dimensions + lower.symbols), attributes["step"]
+        count = len(lower.dimensions + lower.symbols)
+        step = attributes["step"]
         start, stop = _extreme("max", lower(given[:count])), _extreme("min", upper(given[count:]))
     else:
         to = pieces.index("to")
@@ -104,12 +106,9 @@ def _parallel_bounds(machine: Machine, operation: Operation, args: list[Value]) 
 
 @translates("affine.parallel")
 def _parallel(machine: Machine, operation: Operation, args: list[Value]) -> Results:
-    written = operation.clause("reduce")
-    kinds = (
-        [each[0] for each in written.items]
-        if written
-        else operation.attributes.get("reductions", [])
-    )
+    kinds = operation.attributes.get("reductions", [])
+    if written := operation.clause("reduce"):
+        kinds = [each[0] for each in written.items]
     names = [*map(combiner, kinds)]
     totals = Slots(machine)
     pairs = zip(names, operation.result_types, strict=True)
@@ -123,14 +122,15 @@ def _parallel(machine: Machine, operation: Operation, args: list[Value]) -> Resu
 @translates("affine.load", "affine.store", "affine.vector_load", "affine.vector_store")
 def _access(machine: Machine, operation: Operation, args: list[Value]) -> Results:
     """As the op that takes plain indexes."""
-    count = 1 + operation.name.endswith("store")
+    verb = "store" if operation.name.endswith("store") else "load"
+    # The indexes follow the memref, and a store has its value before that.
+    count = 2 if verb == "store" else 1
     if operation.generic:
         at = operation.attributes["map"]([*map(scalar, args[count:])])
     else:
         at = _written(machine, operation.groups("[")[0].pieces)
     dialect = "vector" if "vector" in operation.name else "memref"
-    name = f"{dialect}.{'load' if count == 1 else 'store'}"
-    return translations()[name](machine, operation, [*args[:count], *at])
+    return translations()[f"{dialect}.{verb}"](machine, operation, [*args[:count], *at])
 
 
 def _basis(machine: Machine, operation: Operation, dynamic: list[Value], rank: int) -> list[Node]:

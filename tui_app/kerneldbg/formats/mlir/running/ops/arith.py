@@ -88,7 +88,8 @@ def _applied(machine: Machine, operation: Operation, args: Sequence[Node]) -> No
     """The formulas take an index to be a position, which is never negative. Here it may be data."""
     if operation.name not in _UNSIGNED or args[0].type != INDEX:
         return scalars.apply(operation, args)
-    position, (low, high) = scalars.apply(operation, args), machine.bounds(args[0])
+    position = scalars.apply(operation, args)
+    low, high = machine.bounds(args[0])
     if low >= 0 or (low > -_FARTHEST and high >= 0):
         return position
     exact = cast(scalars.apply(operation, [cast(each, I64) for each in args]), INDEX)

@@ -14,7 +14,9 @@ from kerneldbg.ir.numbers import Format
 def combiner(kind: object) -> str:
     """The op of an `AtomicRMWKind`. Releases agree only on the numbers of the sums."""
     name = {"0": "addf", "1": "addi"}.get(str(kind), str(kind).strip('"'))
-    if (name := f"arith.{name}{'i' * name.endswith(('s', 'u'))}") not in FORMULAS:
+    # The kind `maxs` is the op `arith.maxsi`.
+    name = f"arith.{name}i" if name.endswith(("s", "u")) else f"arith.{name}"
+    if name not in FORMULAS:
         raise NotRunnableError(f"we do not know the reduction {kind}")
     return name
 
@@ -32,6 +34,8 @@ def identity(name: str, element: Format) -> Node:
 @translates("memref.atomic_rmw")
 def _update(machine: Machine, operation: Operation, args: list[Value]) -> Results:
     kind = operation.attributes.get("kind", operation.pieces[0])
-    value, old = scalar(args[0]), machine.let(place := shaped(args[1])[[*map(scalar, args[2:])]])
+    value = scalar(args[0])
+    place = shaped(args[1])[[*map(scalar, args[2:])]]
+    old = machine.let(place)
     machine.store(place, value if kind == "assign" else formula(combiner(kind), old, value))
     return old

@@ -17,33 +17,43 @@ from kerneldbg.ir.numbers import I32
 
 @translates("func.call", "util.call", "llvm.call")
 def _call(machine: Machine, operation: Operation, args: list[Value]) -> Results:
-    name = str(operation.attributes["callee"])
+    name = operation.callee
     callee = machine.scope.find(name)
     if callee and callee.body:
         if sum(each is operation for each in machine.active) > 1:
-            raise NotRunnableError(f"{name} is recursive")
-        outer, machine.values = machine.values, {}
+            raise NotRunnableError(f"@{name} is recursive")
+        outer = machine.values
+        machine.values = {}
         results = run_body(machine, callee, args)
         machine.values = outer
         return results
-    if name == f"@{microkernel.NAME}":
+    if name == microkernel.NAME:
         microkernel.call(machine, args)
-        return [Const(I32, 0) for _ in operation.results]
-    if operation.name == "llvm.call" or name[1:] in table.MATHS:
+    elif operation.name == "llvm.call" or name in table.MATHS:
         return instruction(machine, replace(operation, name="llvm.call"), args)
-    if not printing.prints(operation):
-        raise NotRunnableError(f"{name} is not defined in this stage")
-    if half := lowered_printing.HALVES.get(name[1:]):
-        args = [cast(scalar(args[0]), half, "bitcast")]
-    if args and crossing.is_image(args[0]) and printing.is_on(machine):
-        fields = shaped(args[0])
-        rank, descriptor = (machine.let(fields[[n]]) for n in range(2))
-        given = [machine.emit(rank), crossing.to_llvm(machine, descriptor, POINTER)]
-        lowered_printing.emit(machine.builder, name[1:], given)
-        return None
-    for value in args[name in ("@printf", "@printString") :]:
-        printing.record(machine, value, as_float=name == "@printf")
+    elif printing.is_routine(name):
+        _call_printer(machine, operation, args)
+    else:
+        raise NotRunnableError(f"@{name} is not defined in this stage")
     return [Const(I32, 0) for _ in operation.results]
+
+
+def _call_printer(machine: Machine, operation: Operation, args: list[Value]) -> None:
+    name = operation.callee
+    if name in ("printf", "printString"):
+        # We hold a pointer as a number too, but its value is not printed.
+        typed = zip(args, operation.operand_types, strict=True)
+        printing.record_printf(machine, [scalar(each) for each, type_ in typed if type_.format])
+    elif half := lowered_printing.HALVES.get(name):
+        printing.record(machine, cast(scalar(args[0]), half, "bitcast"))
+    elif args and crossing.is_image(args[0]):
+        printing.require_outputs(machine)
+        rank, descriptor = (machine.let(shaped(args[0])[[n]]) for n in range(2))
+        given = [machine.emit(rank), crossing.to_llvm(machine, descriptor, POINTER)]
+        lowered_printing.emit(machine.builder, name, given)
+    else:
+        for value in args:
+            printing.record(machine, value)
 
 
 @translates("vector.print")

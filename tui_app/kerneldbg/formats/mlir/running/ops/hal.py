@@ -10,16 +10,17 @@ from kerneldbg.formats.mlir.running.machine import Machine, Results, translates
 from kerneldbg.formats.mlir.running.operands import mixed, require_row_major
 from kerneldbg.formats.mlir.running.values import ZERO, Shaped, Value, scalar, shaped
 from kerneldbg.formats.mlir.scalars import format_of
+from kerneldbg.formats.mlir.types import held
 
 
 @translates(*bindings.SUBSPANS)
 def _subspan(machine: Machine, operation: Operation, args: list[Value]) -> Results:
-    declared = bindings.held(operation.result_types[0])
+    declared = held(operation.result_types[0])
     require_row_major(declared)
     if operation.name.startswith("stream"):
         memory = shaped(args[0])
     else:
-        memory = dispatch.binding(machine, bindings.number(operation, "binding"))
+        memory = dispatch.binding(machine, operation.number("binding"))
     name, dynamic = bindings.subspan_operands(operation)
     start = scalar(machine.value(name)) if name else ZERO
     sizes = mixed(declared.shape, map(machine.value, dynamic))
@@ -32,7 +33,7 @@ def _subspan(machine: Machine, operation: Operation, args: list[Value]) -> Resul
 
 @translates("hal.interface.constant.load")
 def _constant(machine: Machine, operation: Operation, _: list[Value]) -> Results:
-    ordinal = bindings.number(operation, "ordinal")
+    ordinal = operation.number("ordinal")
     return dispatch.constant(machine, ordinal, operation.result_types[0])
 
 

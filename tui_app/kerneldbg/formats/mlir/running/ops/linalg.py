@@ -1,19 +1,15 @@
 """Structured ops as loop nests, and the packing of tiles, on tensors and on buffers."""
 
+import math
 from collections.abc import Sequence
 
 from kerneldbg.errors import InvalidError
 from kerneldbg.formats.mlir.affine import AffineMap
 from kerneldbg.formats.mlir.operation import Operation
 from kerneldbg.formats.mlir.running.machine import Machine, Results, translates
-from kerneldbg.formats.mlir.running.values import (
-    Shaped,
-    Value,
-    scalar,
-    shaped,
-)
+from kerneldbg.formats.mlir.running.values import Shaped, Value, scalar, shaped
 from kerneldbg.formats.mlir.scalars import every
-from kerneldbg.formats.mlir.structure import STRUCTURED, integers, structure
+from kerneldbg.formats.mlir.structure import STRUCTURED, has_padding_value, integers, structure
 from kerneldbg.ir import nodes
 from kerneldbg.ir.nodes import Const, Node, Var
 from kerneldbg.ir.numbers import BOOL
@@ -44,7 +40,8 @@ def extents(maps: Sequence[AffineMap], operands: Sequence[Value]) -> list[Node]:
 def _structured(machine: Machine, op: Operation, args: list[Value]) -> Results:
     form = structure(op, [each.rank if isinstance(each, Shaped) else 0 for each in args])
     outputs = [destination(machine, each) for each in args[form.inputs :]]
-    operands, outer = [*args[: form.inputs], *outputs], machine.indexes
+    operands = [*args[: form.inputs], *outputs]
+    outer = machine.indexes
     with machine.loops(extents(form.maps, operands)) as point:
         machine.indexes = point
         elements = [
@@ -71,15 +68,14 @@ def _index(machine: Machine, op: Operation, _: list[Value]) -> Results:
 
 @translates("linalg.softmax")
 def _softmax(machine: Machine, op: Operation, args: list[Value]) -> Results:
-    """In the steps that MLIR decomposes it into."""
+    """As MLIR decomposes it: exp(x - max), over the sum of those."""
     source, target = shaped(args[0]), destination(machine, args[1])
-    written = op.clause("dimension")
-    axis = int(str(written.pieces[0]) if written else op.attributes["dimension"])
+    axis = op.number("dimension")
     order = [*(n for n in range(source.rank) if n != axis), axis]
     rows, results = source.axes(order), target.axes(order)
     most, total = machine.variable(source.type), machine.variable(source.type)
     with machine.loops(rows.sizes[:-1]) as at:
-        machine.store(most, rows[[*at, 0]])
+        machine.store(most, Const(source.type, -math.inf))
         machine.store(total, Const(source.type, 0))
         with machine.loop(0, rows.sizes[-1]) as n:
             machine.store(most, nodes.op("fmax", most, rows[[*at, n]]))
@@ -100,13 +96,13 @@ def _tiling(op: Operation, plain: Shaped, packed: Shaped) -> tuple[list[int], di
 @translates("linalg.pack", "tensor.pack")
 def _pack(machine: Machine, op: Operation, args: list[Value]) -> Results:
     source, given = (each for each in args if isinstance(each, Shaped))
-    target, (order, tiles) = destination(machine, given), _tiling(op, source, given)
-    padded = op.clause("padding_value") or integers(op, "operandSegmentSizes")[2:3] == [1]
+    target = destination(machine, given)
+    order, tiles = _tiling(op, source, given)
     with machine.loops(target.sizes) as at:
         position = [at[order.index(axis)] for axis in range(source.rank)]
         for inner, (axis, tile) in zip(at[source.rank :], tiles.items(), strict=True):
             position[axis] = position[axis] * tile + inner
-        if padded:
+        if has_padding_value(op):
             machine.store(target[at], next(each for each in args if isinstance(each, Node)))
         inside = (nodes.op("lt", position[axis], source.sizes[axis]) for axis in tiles)
         with machine.when(every([Const(BOOL, True), *inside])):

@@ -7,7 +7,7 @@ from kerneldbg.formats.mlir.llvm_dialect import instructions, table
 from kerneldbg.formats.mlir.llvm_dialect.reader import read_instruction
 from kerneldbg.formats.mlir.llvm_dialect.types import parse_type
 from kerneldbg.formats.mlir.operation import Operation
-from kerneldbg.formats.mlir.running import crossing, printing
+from kerneldbg.formats.mlir.running import crossing
 from kerneldbg.formats.mlir.running.lowered import Linker
 from kerneldbg.formats.mlir.running.machine import Machine, Results, translates, translations
 from kerneldbg.formats.mlir.running.values import Shaped, Value
@@ -37,8 +37,7 @@ def instruction(machine: Machine, operation: Operation, args: list[Value]) -> Re
     given = {name: (parse_type(declared.text), value) for name, declared, value in written}
     types = [given[name][0] for name in op.operands]
     operands = [crossing.to_llvm(machine, given[name][1], given[name][0]) for name in op.operands]
-    linker = Linker(machine, printing.is_on(machine))
-    result = instructions.emit(machine.builder, op, operands, types, linker)
+    result = instructions.emit(machine.builder, op, operands, types, Linker(machine))
     return crossing.from_llvm(machine, result, op.type) if op.result else None
 
 
@@ -46,7 +45,8 @@ def instruction(machine: Machine, operation: Operation, args: list[Value]) -> Re
 def _cast(machine: Machine, operation: Operation, args: list[Value]) -> Results:
     if len(args) != 1 or len(operation.results) != 1:
         raise NotRunnableError("we follow such a cast only from one value to one")
-    value, source, target = args[0], operation.types[0], operation.result_types[0]
+    (value,) = args
+    source, target = operation.types[0], operation.result_types[0]
     if _is_aggregate(target):
         type_ = parse_type(target.text)
         return crossing.from_llvm(machine, crossing.to_llvm(machine, value, type_), type_)

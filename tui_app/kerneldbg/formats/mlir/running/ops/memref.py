@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from kerneldbg.errors import NotRunnableError
 from kerneldbg.formats.mlir.affine import parse_map
-from kerneldbg.formats.mlir.attributes import Dense, attribute
+from kerneldbg.formats.mlir.attributes import Dense
 from kerneldbg.formats.mlir.operation import Operation
 from kerneldbg.formats.mlir.running.machine import Machine, Results, translates
 from kerneldbg.formats.mlir.running.memrefs import laid_out, padded
@@ -30,19 +30,21 @@ from kerneldbg.ir.numbers import BOOL, INDEX
 
 @translates("memref.alloc", "memref.alloca")
 def _allocate(machine: Machine, operation: Operation, args: list[Value]) -> Results:
-    require_row_major(declared := operation.result_types[0])
-    view = laid_out(declared, "", sizes := mixed(declared.shape, iter(args)))
-    room = machine.allocate(view.type, [*sizes, *padded([*map(static, view.sizes[len(sizes) :])])])
+    declared = operation.result_types[0]
+    require_row_major(declared)
+    sizes = mixed(declared.shape, iter(args))
+    view = laid_out(declared, "", sizes)
+    lanes = [*map(static, view.sizes[len(sizes) :])]
+    room = machine.allocate(view.type, [*sizes, *padded(lanes)])
     return replace(view, base=room.base)
 
 
 @translates("memref.realloc")
 def _reallocate(machine: Machine, operation: Operation, args: list[Value]) -> Results:
-    old, new = (
-        shaped(args[0]),
-        machine.allocate(args[0].type, mixed(operation.result_types[0].shape, iter(args[1:]))),
-    )
-    machine.copy(replace(old, sizes=(machine.let(op("min", *old.sizes, *new.sizes)),)), new)
+    old = shaped(args[0])
+    new = machine.allocate(old.type, mixed(operation.result_types[0].shape, iter(args[1:])))
+    kept = machine.let(op("min", *old.sizes, *new.sizes))
+    machine.copy(replace(old, sizes=(kept,)), new)
     return new
 
 
@@ -75,7 +77,11 @@ def _nothing(_: Machine, __: Operation, ___: list[Value]) -> Results:
 
 
 @translates(
-    "memref.cast", "memref.memory_space_cast", "memref.assume_alignment", "vector.type_cast"
+    "memref.cast",
+    "memref.memory_space_cast",
+    "memref.assume_alignment",
+    "tensor.cast",
+    "vector.type_cast",
 )
 def _same(_: Machine, operation: Operation, args: list[Value]) -> Results:
     return args[: len(operation.results)]
@@ -103,7 +109,7 @@ def _copy(machine: Machine, _: Operation, args: list[Value]) -> Results:
     return None
 
 
-@translates("memref.dim")
+@translates("memref.dim", "tensor.dim")
 def _dim(_: Machine, __: Operation, args: list[Value]) -> Results:
     return shaped(args[0]).sizes[static(args[1])]
 
@@ -131,16 +137,12 @@ def _metadata(_: Machine, __: Operation, args: list[Value]) -> Results:
     return [replace(view.axes(()), offset=ZERO), view.offset, *view.sizes, *view.strides]
 
 
-def _groups(operation: Operation) -> list[list[int]]:
-    written = operation.attributes.get("reassociation")
-    return list(attribute(operation.groups("["), {}) if written is None else written)
-
-
 @translates("memref.collapse_shape")
 def _collapse(_: Machine, operation: Operation, args: list[Value]) -> Results:
     """A group moves as its innermost axis does, of those that move at all."""
-    view, sizes, strides = shaped(args[0]), [], []
-    for group in _groups(operation):
+    view = shaped(args[0])
+    sizes, strides = [], []
+    for group in operation.listed("reassociation"):
         stride = view.strides[group[0]]
         for axis in group[1:]:
             size, own = view.sizes[axis], view.strides[axis]
@@ -160,7 +162,7 @@ def _expand(machine: Machine, operation: Operation, args: list[Value]) -> Result
     sizes = listed(machine, written) if written else mixed(numbers, iter(args[1:]))
     strides: list[Node] = [
         product([stride, *sizes[axis + 1 : group[-1] + 1]])
-        for stride, group in zip(view.strides, _groups(operation), strict=True)
+        for stride, group in zip(view.strides, operation.listed("reassociation"), strict=True)
         for axis in group
     ]
     return replace(view, sizes=tuple(sizes), strides=tuple(strides or [ONE] * len(sizes)))
@@ -176,7 +178,8 @@ def _reshape(machine: Machine, _: Operation, args: list[Value]) -> Results:
 @translates("memref.transpose")
 def _transpose(_: Machine, operation: Operation, args: list[Value]) -> Results:
     order = operation.attributes.get("permutation") or parse_map(spell(operation.pieces[1:4]))
-    return shaped(args[0]).axes([*map(static, order([*map(index, range(len(order.results)))]))])
+    axes = [index(axis) for axis in range(len(order.results))]
+    return shaped(args[0]).axes([*map(static, order(axes))])
 
 
 @translates("memref.view")
@@ -189,7 +192,8 @@ def _view(machine: Machine, operation: Operation, args: list[Value]) -> Results:
 
 @translates("memref.get_global")
 def _global(machine: Machine, operation: Operation, _: list[Value]) -> Results:
-    name, declared = operation.attributes.get("name", operation.symbol), operation.result_types[0]
+    name = operation.attributes.get("name", operation.symbol)
+    declared = operation.result_types[0]
     if not (definition := machine.scope.find(name)):
         raise NotRunnableError("the stage does not show this global")
     if (key := f"@{definition.symbol}") not in machine.state:

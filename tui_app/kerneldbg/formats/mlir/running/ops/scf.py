@@ -53,11 +53,12 @@ def _switch(machine: Machine, operation: Operation, args: list[Value]) -> Result
     """The default region is written last, but comes first in generic form."""
     pairs = zip(operation.pieces, operation.pieces[1:], strict=False)
     cases = integers(operation, "cases") or [int(str(n)) for word, n in pairs if word == "case"]
-    arms = [(op("eq", scalar(args[0]), c), n) for n, c in enumerate(cases, operation.generic)]
+    first_case, default_region = (1, 0) if operation.generic else (0, len(cases))
+    arms = [(op("eq", scalar(args[0]), case), n) for n, case in enumerate(cases, first_case)]
     default: Node = Const(BOOL, True)
     for condition, _ in arms:
         default &= condition ^ True
-    return choose(machine, operation, [*arms, (default, 0 if operation.generic else len(cases))])
+    return choose(machine, operation, [*arms, (default, default_region)])
 
 
 @translates("scf.while")
@@ -105,8 +106,9 @@ def _in_parallel(machine: Machine, operation: Operation, _: list[Value]) -> Resu
 
 @translates("scf.parallel")
 def _parallel(machine: Machine, operation: Operation, args: list[Value]) -> Results:
-    assert operation.body
-    rank, end = len(operation.body.arguments), operation.body.operations[-1]
+    body = operation.regions[0][0]
+    rank = len(body.arguments)
+    end = body.operations[-1]
     if len(end.regions) != len(operation.results):
         raise NotRunnableError("its results do not come from one scf.reduce")
     totals = Slots(machine)

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from dataclasses import replace
 from itertools import accumulate
 
-from kerneldbg.formats.mlir.attributes import attribute
 from kerneldbg.formats.mlir.operation import Operation
 from kerneldbg.formats.mlir.running.machine import Machine, Results, translates
 from kerneldbg.formats.mlir.running.operands import listed, mixed, slicing
@@ -47,7 +46,8 @@ def _empty(machine: Machine, op: Operation, args: list[Value]) -> Results:
     if args and isinstance(args[0], Shaped):
         return args[0]
     # Memory that is never written is poisoned, so a pass that drops a fill shows at once.
-    cell, sizes = machine.allocate(format_of(op.result_types[0]), ()), _sizes(op, args)
+    cell = machine.allocate(format_of(op.result_types[0]), ())
+    sizes = _sizes(op, args)
     return replace(cell, sizes=tuple(sizes), strides=(ZERO,) * len(sizes))
 
 
@@ -68,16 +68,6 @@ def _from_elements(machine: Machine, op: Operation, args: list[Value]) -> Result
 def _generate(machine: Machine, op: Operation, args: list[Value]) -> Results:
     element = format_of(op.result_types[0])
     return machine.tabulate(element, _sizes(op, args), lambda at: scalar(machine.region(op, at)[0]))
-
-
-@translates("tensor.cast")
-def _cast(_: Machine, __: Operation, args: list[Value]) -> Results:
-    return args[0]
-
-
-@translates("tensor.dim")
-def _dim(_: Machine, __: Operation, args: list[Value]) -> Results:
-    return shaped(args[0]).sizes[static(args[1])]
 
 
 @translates("tensor.extract")
@@ -127,8 +117,8 @@ def _pad(machine: Machine, op: Operation, args: list[Value]) -> Results:
 
 @translates("tensor.concat")
 def _concat(machine: Machine, op: Operation, args: list[Value]) -> Results:
-    written, parts = op.clause("dim"), [*map(shaped, args)]
-    axis = int(str(written.pieces[0]) if written else op.attributes["dim"])
+    parts = [*map(shaped, args)]
+    axis = op.number("dim")
     starts = [*accumulate((part.sizes[axis] for part in parts), initial=ZERO)]
     sizes = [
         machine.let(starts[-1]) if n == axis else each for n, each in enumerate(parts[0].sizes)
@@ -143,7 +133,7 @@ def _concat(machine: Machine, op: Operation, args: list[Value]) -> Results:
 @translates("tensor.collapse_shape")
 def _collapse_shape(machine: Machine, op: Operation, args: list[Value]) -> Results:
     source = shaped(args[0])
-    groups = op.attributes["reassociation"] if op.generic else attribute(op.groups("["), {})
+    groups = op.listed("reassociation")
     sizes = [machine.let(product([source.sizes[axis] for axis in group])) for group in groups]
     return reshaped(machine, source, sizes)
 

@@ -7,11 +7,7 @@ from dataclasses import replace
 from kerneldbg.errors import NotRunnableError
 from kerneldbg.formats.mlir.operation import Operation
 from kerneldbg.formats.mlir.running.machine import Machine, Results, translates, translations
-from kerneldbg.formats.mlir.running.values import (
-    Shaped,
-    Value,
-    shaped,
-)
+from kerneldbg.formats.mlir.running.values import Shaped, Value, shaped
 from kerneldbg.formats.mlir.scalars import every
 from kerneldbg.ir.nodes import Node, select
 

@@ -10,14 +10,7 @@ from kerneldbg.formats.mlir.running.machine import Machine, Results, translates
 from kerneldbg.formats.mlir.running.ops.linalg import destination, results_of
 from kerneldbg.formats.mlir.running.ops.vector_masks import take_mask, where
 from kerneldbg.formats.mlir.running.ops.vector_shapes import shape_of
-from kerneldbg.formats.mlir.running.values import (
-    ONE,
-    ZERO,
-    Shaped,
-    Value,
-    scalar,
-    shaped,
-)
+from kerneldbg.formats.mlir.running.values import ONE, ZERO, Shaped, Value, scalar, shaped
 from kerneldbg.formats.mlir.scalars import format_of
 from kerneldbg.ir import nodes
 from kerneldbg.ir.nodes import Node, Read, Var, cast

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from kerneldbg.errors import NotRunnableError
-from kerneldbg.formats.mlir.attributes import attribute
 from kerneldbg.formats.mlir.operation import Operation
 from kerneldbg.formats.mlir.running.machine import Machine, Results, translates
 from kerneldbg.formats.mlir.running.operands import listed, mixed
@@ -22,9 +21,9 @@ def shape_of(op: Operation) -> list[int]:
     return [size or 0 for size in op.result_types[0].shape]
 
 
-def _numbers(op: Operation, name: str) -> list[int]:
+def numbers(op: Operation, name: str) -> list[int]:
     """An attribute that the custom form writes as a bare list."""
-    return integers(op, name) if op.generic else attribute(op.groups("["), {})
+    return integers(op, name) if op.generic else op.listed(name)
 
 
 def _part(machine: Machine, op: Operation, vector: Shaped, dynamic: Sequence[Value]) -> Shaped:
@@ -54,7 +53,7 @@ def _step(machine: Machine, op: Operation, _: list[Value]) -> Results:
 
 @translates("vector.create_mask", "vector.constant_mask")
 def _create_mask(machine: Machine, op: Operation, args: list[Value]) -> Results:
-    ends = [*map(scalar, args)] or [*map(index, _numbers(op, "mask_dim_sizes"))]
+    ends = [*map(scalar, args)] or [*map(index, numbers(op, "mask_dim_sizes"))]
 
     def lane(at: list[Node]) -> Node:
         return every([nodes.op("lt", *pair) for pair in zip(at or [ZERO], ends, strict=True)])
@@ -130,13 +129,13 @@ def _bitcast(machine: Machine, op: Operation, args: list[Value]) -> Results:
 
 @translates("vector.transpose")
 def _transpose(_: Machine, op: Operation, args: list[Value]) -> Results:
-    return shaped(args[0]).axes(_numbers(op, "permutation"))
+    return shaped(args[0]).axes(numbers(op, "permutation"))
 
 
 @translates("vector.shuffle")
 def _shuffle(machine: Machine, op: Operation, args: list[Value]) -> Results:
     left, right = (each if each.rank else each.reshaped([1]) for each in map(shaped, args))
-    (count, *row), picks = left.shape, _numbers(op, "mask")
+    (count, *row), picks = left.shape, numbers(op, "mask")
     both = machine.allocate(left.type, [count + right.shape[0], *row])
     machine.copy(left, both)
     machine.copy(right, both.window([count, *[0] * len(row)], right.sizes))

@@ -5,19 +5,15 @@ from collections.abc import Callable, Sequence
 
 from kerneldbg.errors import NotRunnableError
 from kerneldbg.formats.mlir import scalars
-from kerneldbg.formats.mlir.attributes import attribute, keyword
+from kerneldbg.formats.mlir.attributes import keyword
 from kerneldbg.formats.mlir.operation import Operation
 from kerneldbg.formats.mlir.running.machine import Machine, Results, translates
 from kerneldbg.formats.mlir.running.ops.atomics import identity
 from kerneldbg.formats.mlir.running.ops.linalg import extents
 from kerneldbg.formats.mlir.running.ops.vector_masks import take_mask, where
-from kerneldbg.formats.mlir.running.values import (
-    Shaped,
-    Value,
-    shaped,
-)
+from kerneldbg.formats.mlir.running.ops.vector_shapes import numbers
+from kerneldbg.formats.mlir.running.values import Shaped, Value, shaped
 from kerneldbg.formats.mlir.scalars import by_type, convert
-from kerneldbg.formats.mlir.structure import integers
 from kerneldbg.ir import nodes
 from kerneldbg.ir.nodes import Const, Node, select
 from kerneldbg.ir.numbers import BOOL
@@ -46,7 +42,8 @@ def _accumulate(
     term: Callable[[list[Node]], tuple[Sequence[Node], Node]],
 ) -> Value:
     """`term` gives the lane to add to, and the value to add, at each point of the loops."""
-    mask, combine = take_mask(machine), _combiner(op)
+    mask = take_mask(machine)
+    combine = _combiner(op)
     total = machine.clone(initial) if isinstance(initial, Shaped) else machine.splat(initial, ())
     with machine.loops(sizes) as point, where(machine, [mask[point]] if mask else []):
         at, value = term(point)
@@ -92,7 +89,7 @@ def _outerproduct(machine: Machine, op: Operation, args: list[Value]) -> Results
 @translates("vector.multi_reduction")
 def _multi_reduction(machine: Machine, op: Operation, args: list[Value]) -> Results:
     source = shaped(args[0])
-    dropped = integers(op, "reduction_dims") if op.generic else attribute(op.groups("["), {})
+    dropped = numbers(op, "reduction_dims")
 
     def term(at: list[Node]) -> tuple[Sequence[Node], Node]:
         return [each for axis, each in enumerate(at) if axis not in dropped], source[at]
@@ -106,7 +103,8 @@ def _reduction(machine: Machine, op: Operation, args: list[Value]) -> Results:
     if args[1:]:
         return _accumulate(machine, op, args[1], source.sizes, lambda at: ((), source[at]))
     # With nothing to start from, the first lane that takes part starts the total.
-    mask, total, started = take_mask(machine), machine.variable(source.type), machine.variable(BOOL)
+    mask = take_mask(machine)
+    total, started = machine.variable(source.type), machine.variable(BOOL)
     kind = keyword(op.attributes.get("kind", op.pieces[0]))
     # Releases differ on the extreme of no floats at all.
     if mask and kind.endswith("f"):
