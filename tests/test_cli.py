@@ -1,12 +1,15 @@
 """The contract that scripts depend on: commands, exit statuses and JSON."""
 
 import gzip
+import io
 import json
 import lzma
 
 import numpy as np
 import pytest
 
+from kerneldbg.check.report import MARKS
+from kerneldbg.cli.terminal import say
 from kerneldbg.samples import SAMPLES
 
 DOUBLE = "A: f32[3]\nC[i:3] = A[i] * 2\n"
@@ -164,3 +167,21 @@ def test_a_conversion_does_not_adopt_the_tail_of_a_longer_derivation(cli, tmp_pa
     result = cli(*convert, input=DOUBLE)
     assert result.exit_code == 2
     assert "stdin_1.expr: it would be read as a further stage" in result.stderr
+
+
+def test_the_marks_stay_distinct_in_ascii(monkeypatch):
+    monkeypatch.setattr("sys.stdout", stream := io.TextIOWrapper(io.BytesIO(), "ascii"))
+    marks = set(MARKS.values())
+    say("".join(marks))
+    assert len(set(stream.buffer.getvalue().decode("ascii").strip())) == len(marks)
+
+
+def test_an_option_of_no_use_is_accepted_but_not_listed(cli):
+    assert "--cpu" in cli("show", "--help").stdout
+    assert "--cpu" not in cli("rewrite", "--help").stdout
+    assert cli("rewrite", "-", "--list", "--cpu", "native", input=DOUBLE).exit_code == 0
+
+
+@pytest.mark.parametrize("option", ["--rtol", "--timeout", "--max-memory"])
+def test_a_limit_must_be_a_number(cli, option):
+    assert cli("check", "-", option, "nan", input=DOUBLE).exit_code == 2

@@ -10,7 +10,7 @@ from kerneldbg.errors import InvalidError
 from kerneldbg.ir.numbers import FORMATS
 from kerneldbg.ir.program import Input, axes_of
 from kerneldbg.native.runner import Runner
-from kerneldbg.session import Session, session
+from kerneldbg.session import Session, evidence
 
 
 @pytest.mark.parametrize(
@@ -51,7 +51,7 @@ def test_a_runner_lifts_a_low_limit_on_open_files():
 
 
 def test_past_its_budget_a_log_keeps_the_outputs_of_new_faults_alone(tmp_path, monkeypatch):
-    monkeypatch.setattr(session, "EVIDENCE_BYTES", 0)
+    monkeypatch.setattr(evidence, "EVIDENCE_BYTES", 0)
     steps = ["addi %x, %y", "addi %y, %x", "xori %x, %y", "xori %y, %x", "andi %x, %y"]
     (path := tmp_path / "passes.log").write_text(
         "".join(

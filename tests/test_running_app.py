@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from kerneldbg import files
-from kerneldbg.cli import completion, main, options
+from kerneldbg.cli import completion, main, opening
 from kerneldbg.errors import KerneldbgError
 from kerneldbg.lower.pipeline import Pipeline
 from kerneldbg.ui.command_line import Call
@@ -64,8 +64,8 @@ async def test_the_copied_command_finds_the_same_stages(tmp_path):
         await press("P", "l", "C")
         command, shown = pilot.app.clipboard, (bench.stage.name, bench.pinned.name)
     given = main.app.open_app.make_context("open", shlex.split(command)[1:]).params
-    with options.new_session(given) as session:
-        trace = options.open_one(session, *given["paths"], given)
+    with opening.new_session(given) as session:
+        trace = opening.open_one(session, *given["paths"], given)
         assert tuple(session.find(trace, given[key]).name for key in ("stage", "pin")) == shown
     assert given["seed"] == 3
 

@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 
 from kerneldbg import limits
 from kerneldbg.check import report as wording
+from kerneldbg.check.phrases import listed
 from kerneldbg.check.result import Status
 from kerneldbg.check.settings import Settings
 from kerneldbg.check.verdict import Verdict
@@ -177,7 +178,7 @@ def load(path: str | os.PathLike[str], trace: str | None = None) -> Trace:
     with Session() as session:
         found = session.open([os.fspath(path)], trace)
     if found[1:]:
-        names = ", ".join(each.name for each in found[:8]) + ", ..." * (len(found) > 8)
+        names = listed([each.name for each in found])
         raise InputError(f"{path}: it holds {len(found)} traces; trace= picks one of {names}")
     if found[0].unread:
         raise InputError(found[0].unread[0])

@@ -60,17 +60,18 @@ def diagnosed(
             )
         )
         fault = next(fitting, None)
-    findings = (
-        [f"Diagnosis of {name}: {fault.description}. That reproduces its outputs."] if fault else []
-    )
-    scope = list(_wrong_inputs(observations, name, [*read, *written]))[:1]
-    if scope and not fault:
-        findings.append(f"Diagnosis of {name}: none of {len(faults)} known conversion faults fits.")
-    return replace(
-        result,
-        findings=(*result.findings, *findings, *scope),
-        wrong_codes=_wrong_codes(program, observations),
-    )
+    scope = next(_wrong_inputs(observations, name, [*read, *written]), None)
+    if fault:
+        result = result.noting(
+            f"Diagnosis of {name}: {fault.description}. That reproduces its outputs."
+        )
+    elif scope:
+        result = result.noting(
+            f"Diagnosis of {name}: none of {len(faults)} known conversion faults fits."
+        )
+    if scope:
+        result = result.noting(scope)
+    return replace(result, wrong_codes=_wrong_codes(program, observations))
 
 
 def _reproduces(fault: Fault, program: Program, observation: Observation, count: int) -> bool:
@@ -83,10 +84,8 @@ def _reproduces(fault: Fault, program: Program, observation: Observation, count:
     predicted = reference.at(evidence.output, chosen.positions)
     unexplained = compare.wrong(chosen.actual, predicted, evidence.type, compare.Tolerance(), False)
     # Where the stage is wrong, a prediction that the fault does not change explains nothing.
-    unchanged = chosen.wrong & (
-        predicted[0].view(f"u{predicted[0].itemsize}")
-        == chosen.expected.view(f"u{predicted[0].itemsize}")
-    )
+    as_bits = f"u{predicted[0].itemsize}"
+    unchanged = chosen.wrong & (predicted[0].view(as_bits) == chosen.expected.view(as_bits))
     return not (unexplained | unchanged).any()
 
 
@@ -164,7 +163,8 @@ def _wrong_codes(program: Program, observations: Sequence[Observation]) -> Wrong
         note(probe.type, probe.bits, evidence)
     for each in observations:
         _, in_order = np.unique(each.evidence.positions, return_index=True)
-        wrong, recorder = each.evidence.where(in_order[each.evidence.wrong[in_order]]), _Recorder()
+        wrong = each.evidence.where(in_order[each.evidence.wrong[in_order]])
+        recorder = _Recorder()
         Reference(program, each.inputs.bits, Declared(recorder)).at(wrong.output, wrong.positions)
         for element, codes in recorder.codes.items():
             # A code that is one term of a reduction cannot be held to account.

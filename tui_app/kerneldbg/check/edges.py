@@ -4,6 +4,7 @@ One input is probed at a time. In a reduction the rest of it is zero, so each co
 """
 
 import functools
+import itertools
 import math
 from collections.abc import Iterator, Sequence
 
@@ -23,6 +24,7 @@ MOST_CALLS = 1 << 16
 MOST_ELEMENTS, ALL_ELEMENTS, ALL_TERMS = 1 << 22, 1 << 24, 1 << 28
 # How many codes or boundaries of a format are tried when not all can be.
 SOME, MOST = 256, 1 << 16
+# A float beyond this, or below its reciprocal, is extreme.
 TAME = 2.0**24
 
 
@@ -84,11 +86,7 @@ def edge_inputs(
     for probed in chosen:
         bits = edge_bits(probed.type, targets, SOME // 2 if reduces else MOST)
         sites, seen_at = _sites(probed, program, len(bits), affordable, seed)
-        with np.errstate(all="ignore"):
-            size = abs(decode(bits, probed.type).astype(np.float64))
-        tame = (size == 0) | ((size <= TAME) & (size >= 1 / TAME)) | (not probed.type.is_float)
-        groups: dict[Kind, Array] = {"edge": bits[tame], "extreme": bits[~tame]}
-        for kind, group in groups.items():
+        for kind, group in _by_kind(bits, probed.type).items():
             if not (len(group) and len(sites)):
                 continue
             calls = min(affordable, -(-len(group) // len(sites)))
@@ -103,6 +101,13 @@ def edge_inputs(
             arrays[probed.name].array.reshape(calls, -1)[call, sites[site]] = group
             focus = {name: call * size + at[site] for name, (size, at) in seen_at.items()}
             yield Inputs(kind, arrays, calls, focus, Probe(probed.name, probed.type, group))
+
+
+def _by_kind(bits: Array, element: Format) -> dict[Kind, Array]:
+    with np.errstate(all="ignore"):
+        size = abs(decode(bits, element).astype(np.float64))
+    tame = (size == 0) | ((size <= TAME) & (size >= 1 / TAME)) | (not element.is_float)
+    return {"edge": bits[tame], "extreme": bits[~tame]}
 
 
 def _affordable_calls(tensors: Sequence[Tensor], program: Program | None, probes: int) -> int:
@@ -142,11 +147,13 @@ def _follow(
     """
     leads_there = {probed.name}
     for each in program.definitions:
-        leads_there |= {each.name} if leads_there & set(each.operands) else set()
+        if not leads_there.isdisjoint(each.operands):
+            leads_there.add(each.name)
     if tensor.name not in leads_there:
         return None
     _, *offsets = coordinates(viewers, tensor.shape)
-    summed, alive = [False] * len(offsets), np.ones(len(viewers), bool)
+    summed = [False] * len(offsets)
+    alive = np.ones(len(viewers), bool)
     while tensor.name != probed.name:
         formula = tensor.spelled()
         if not isinstance(formula, Compute):
@@ -160,14 +167,9 @@ def _follow(
         scope |= {
             name: _terms(low, high, len(viewers), random) for name, (low, high) in ranges.items()
         }
-        tainted = {
-            *ranges,
-            *(axis.name for axis, flag in zip(formula.axes, summed, strict=True) if flag),
-        }
-        summed, tensor = (
-            [bool(variables(each) & tainted) for each in read.indexes],
-            program[read.tensor],
-        )
+        tainted = {*ranges, *(axis.name for axis in itertools.compress(formula.axes, summed))}
+        summed = [bool(variables(each) & tainted) for each in read.indexes]
+        tensor = program[read.tensor]
         offsets, inside = locate(read, tensor, scope)
         alive &= inside
     zero = np.zeros(len(viewers), np.int64)

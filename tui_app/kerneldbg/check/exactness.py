@@ -62,24 +62,19 @@ def _grid(node: Node, grids: dict[str, Grid]) -> Grid:
         case Const(value=value):
             value = node.type.round(value)
             # An infinite constant, such as a mask's, takes part in no rounding.
-            return (
-                Grid(abs(value), 1 / Fraction(value).denominator)
-                if math.isfinite(value)
-                else Grid(0)
-            )
+            if not math.isfinite(value):
+                return Grid(0)
+            return Grid(abs(value), 1 / Fraction(value).denominator)
         case Read():
             return grids[node.tensor]
         case Reduce():
             term = _grid(node.body, grids)
             if node.kind == "prod":
-                return _held(
-                    Grid(float(term.bound) ** node.terms, term.step**node.terms), node.type
-                )
-            return (
-                _held(Grid(term.bound * node.terms, term.step), node.type)
-                if node.kind == "sum"
-                else term
-            )
+                product = Grid(float(term.bound) ** node.terms, term.step**node.terms)
+                return _held(product, node.type)
+            if node.kind == "sum":
+                return _held(Grid(term.bound * node.terms, term.step), node.type)
+            return term
         case Op():
             return _operation(node, [_grid(arg, grids) for arg in node.args])
     return Grid(INDEX_BOUND)

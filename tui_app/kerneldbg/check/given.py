@@ -1,11 +1,33 @@
-"""Fits a user's arrays to a kernel's tensors."""
+"""A user's arrays: where they lie, and how they fit a kernel's tensors."""
 
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 
+import numpy as np
+
+from kerneldbg.check.inputs import generate, normal
 from kerneldbg.errors import InputError
 from kerneldbg.formats.npy import as_stored
 from kerneldbg.ir.program import Tensor
-from kerneldbg.native.shared import Array
+from kerneldbg.native.shared import Array, SharedArray
+
+
+def output_paths(first: Path, count: int) -> list[Path]:
+    """Further outputs lie beside the first: FILE.npy, FILE.1.npy, ..."""
+    return [first.with_suffix(f".{n}{first.suffix}") if n else first for n in range(count)]
+
+
+def completed(
+    arrays: Mapping[str, Array], tensors: Sequence[Tensor], seed: int
+) -> dict[str, SharedArray]:
+    """The inputs of one call: the user's, and realistic values for the rest."""
+    given = fit_all(arrays, tensors)
+    return {
+        each.name: SharedArray.holding(each.type, given[each.name][np.newaxis])
+        if each.name in given
+        else generate(each, 1, [normal()], [seed, number])
+        for number, each in enumerate(tensors)
+    }
 
 
 def fit_all(arrays: Mapping[str, Array], tensors: Sequence[Tensor]) -> dict[str, Array]:

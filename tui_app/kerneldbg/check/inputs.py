@@ -69,7 +69,10 @@ def normal(sign: int = 0) -> Draw:
             values = random.standard_normal(count)
             return sign * abs(values) if sign else values
         low, high = int(element.lowest), int(element.largest)
-        low, high = (low, -1) if sign < 0 and low else (0, high) if sign > 0 else (low, high)
+        if sign > 0:
+            low = 0
+        elif sign < 0 and low:
+            high = -1
         return random.integers(low, high, count, np.int64 if low else np.uint64, endpoint=True)
 
     return draw
@@ -79,9 +82,8 @@ def generate(tensor: Tensor, calls: int, draws: list[Draw], seed: list[int]) -> 
     """Each of `draws` fills an equal share, in memory order."""
     random = np.random.default_rng(seed)
     shared = SharedArray(tensor.type, tensor.shape, calls)
-    for share, draw in zip(
-        np.array_split(shared.array.reshape(-1), len(draws)), draws, strict=True
-    ):
+    shares = np.array_split(shared.array.reshape(-1), len(draws))
+    for share, draw in zip(shares, draws, strict=True):
         block = encode(draw(random, tensor.type, min(len(share), PERIOD)), tensor.type)
         for start in range(0, len(share), PERIOD):
             share[start : start + PERIOD] = block[: len(share) - start]

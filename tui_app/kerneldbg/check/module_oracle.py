@@ -10,7 +10,7 @@ from kerneldbg.check.arithmetic import Value
 from kerneldbg.check.arrays import decode, is_poison, poison
 from kerneldbg.check.compare import ANY_VALUE
 from kerneldbg.check.definedness import Definedness
-from kerneldbg.check.inputs import Inputs, normal
+from kerneldbg.check.inputs import Inputs
 from kerneldbg.check.interface import as_tensors
 from kerneldbg.check.leeway import Leeway
 from kerneldbg.check.module_inputs import Candidates
@@ -76,7 +76,7 @@ class ModuleOracle(Oracle):
         return self._leeway.fixes_bits
 
     def _make(self) -> Iterator[Inputs]:
-        given = [self.drawn("given", [normal()], 1)] if self._given else []
+        given = [self._given_inputs()] if self._given else []
         generated = self._candidates.all(watched=bool(self._definedness))
         for number, inputs in enumerate(itertools.chain(given, generated)):
             try:

@@ -9,7 +9,7 @@ import numpy as np
 
 from kerneldbg.check import edges, exactness, sampling
 from kerneldbg.check.arithmetic import ROUNDING, Declared, Value
-from kerneldbg.check.given import fit_all
+from kerneldbg.check.given import completed, fit_all
 from kerneldbg.check.inputs import Draw, Inputs, Kind, generate, integers, normal
 from kerneldbg.check.reference import Reference, work
 from kerneldbg.check.settings import Settings
@@ -18,7 +18,7 @@ from kerneldbg.ir.nodes import Node, Op, Read, Reduce
 from kerneldbg.ir.ordering import Sort
 from kerneldbg.ir.program import Program, Tensor
 from kerneldbg.native.runner import Runner
-from kerneldbg.native.shared import Array, SharedArray
+from kerneldbg.native.shared import Array
 
 # How many terms the reference evaluates for one set of inputs.
 REFERENCE_TERMS = 3_000_000
@@ -103,7 +103,7 @@ class Oracle:
 
     def _make(self) -> Iterator[Inputs]:
         if self._given:
-            yield self.drawn("given", [normal()], 1)
+            yield self._given_inputs()
         cost = max(work(self.program), *(each.size for each in self.inputs), 1)
         wanted = math.ceil(FEWEST_OUTPUTS / max(self.total, 1))
         calls = max(1, min(wanted, REFERENCE_TERMS // cost))
@@ -127,11 +127,12 @@ class Oracle:
         large = any(each.size > LARGE_INPUT for each in self.inputs) and len(draws) == 2
         yield self.drawn("realistic", draws, 1 if large else calls * len(draws))
 
+    def _given_inputs(self) -> Inputs:
+        return Inputs("given", completed(self._given, self.inputs, self._settings.seed))
+
     def drawn(self, kind: Kind, draws: list[Draw], calls: int, salt: int = 0) -> Inputs:
         arrays = {
-            tensor.name: SharedArray.holding(tensor.type, self._given[tensor.name][np.newaxis])
-            if kind == "given" and tensor.name in self._given
-            else generate(tensor, calls, draws, [self._settings.seed, number, salt])
+            tensor.name: generate(tensor, calls, draws, [self._settings.seed, number, salt])
             for number, tensor in enumerate(self.inputs)
         }
         return Inputs(kind, arrays, calls)

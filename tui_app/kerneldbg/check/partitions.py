@@ -13,15 +13,14 @@ def canonicalise(reference: Reference, tensor: Sort, output: SharedArray, positi
     rows, _ = rows_of(tensor, positions)
     flat = output.array.reshape(-1)
     actual = decode(flat[rows], output.type)
-    source, valid = reference.at(tensor.source, rows)[0], np.ones(len(rows), bool)
+    source = reference.at(tensor.source, rows)[0]
+    valid = np.ones(len(rows), bool)
     if tensor.gives_indexes:
         valid = (np.sort(actual) == np.arange(rows.shape[1])).all(axis=1)
-        actual = np.take_along_axis(
-            source, np.where(valid[:, np.newaxis], actual, 0).astype(np.int64), 1
-        )
+        indexes = np.where(valid[:, np.newaxis], actual, 0).astype(np.int64)
+        actual = np.take_along_axis(source, indexes, 1)
     # Sorting either side of the kth element gives the sorted row, if and only if it is a partition.
     sides = np.split(actual, [tensor.kth, tensor.kth + 1], axis=1)
-    valid &= same(np.concatenate([np.sort(side) for side in sides], axis=1), np.sort(source)).all(
-        axis=1
-    )
+    joined = np.concatenate([np.sort(side) for side in sides], axis=1)
+    valid &= same(joined, np.sort(source)).all(axis=1)
     flat[rows[valid]] = encode(reference.at(tensor.name, rows[valid])[0], output.type)

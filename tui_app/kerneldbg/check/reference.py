@@ -74,7 +74,8 @@ class Reference:
             known = np.concatenate([known, missing])
             order = known.argsort(kind="stable")
             joined = map(np.concatenate, zip(values, fresh, strict=True)) if values else fresh
-            known, values = self._known[tensor.name] = known[order], tuple(p[order] for p in joined)
+            known, values = known[order], tuple(part[order] for part in joined)
+            self._known[tensor.name] = known, values
         where = np.searchsorted(known, wanted)[inverse].reshape(np.shape(positions))
         return tuple(part[where] for part in values)
 
@@ -148,8 +149,10 @@ class Reference:
         flat = {
             name: np.broadcast_to(values, shape).reshape(-1, 1) for name, values in scope.items()
         }
-        count, columns = math.prod(shape), max(min(node.terms, self._chunk), 1)
-        rows, results = self._chunk // columns, []
+        count = math.prod(shape)
+        columns = max(min(node.terms, self._chunk), 1)
+        rows = self._chunk // columns
+        results = []
         for row in range(0, max(count, 1), rows):
             outer = {name: values[row : row + rows] for name, values in flat.items()}
             height = len(outer[CALL])
@@ -182,10 +185,8 @@ def locate(read: Read, tensor: Tensor, scope: Scope) -> tuple[list[Array], Array
 
 def rows_of(tensor: Sort, positions: Array) -> tuple[Array, tuple[Array, Array]]:
     """The positions of each row that holds one of `positions`, and where those are among them."""
-    length, stride = (
-        tensor.shape[tensor.axis or 0],
-        math.prod(tensor.shape[(tensor.axis or 0) + 1 :]),
-    )
+    axis = tensor.axis or 0
+    length, stride = tensor.shape[axis], math.prod(tensor.shape[axis + 1 :])
     column = positions // max(stride, 1) % max(length, 1)
     starts, row = np.unique(positions - column * stride, return_inverse=True)
     return starts[:, np.newaxis] + stride * np.arange(length), (row, column)
@@ -219,10 +220,8 @@ def work(program: Program, elements: int | None = None) -> int:
     total = 0
     for tensor in reversed(program.definitions):
         count = demand.get(tensor.name, 0)
-        if isinstance(tensor, Compute):
-            count = (
-                count if isinstance(tensor.body, Read) else min(count, tensor.size) * tensor.terms
-            )
+        if isinstance(tensor, Compute) and not isinstance(tensor.body, Read):
+            count = min(count, tensor.size) * tensor.terms
         elif isinstance(tensor, Sort):
             count = min(count * tensor.shape[tensor.axis or 0], tensor.size)
         total += count

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from kerneldbg.check.result import Result
+from kerneldbg.check.result import Result, Witness
 from kerneldbg.check.verdict import Report
 from kerneldbg.trace.stage import Stage
 
@@ -17,6 +17,7 @@ MARKS = {
 }  # fmt: skip
 # A longer run of stages with nothing to say takes one line.
 LONGEST_RUN = 30
+WIDEST_NAME = 32
 
 
 def unread(reports: Sequence[Report]) -> list[str]:
@@ -29,7 +30,9 @@ def exit_status(reports: Sequence[Report]) -> int:
     if unread(reports):
         return 2
     verdicts = {report.verdict for report in reports}
-    return 1 if "fail" in verdicts else 3 if "unknown" in verdicts else 0
+    if "fail" in verdicts:
+        return 1
+    return 3 if "unknown" in verdicts else 0
 
 
 def as_json(reports: Sequence[Report]) -> dict[str, Any]:
@@ -42,11 +45,12 @@ def as_json(reports: Sequence[Report]) -> dict[str, Any]:
 
 def _trace(report: Report) -> dict[str, Any]:
     trace, first_bad = report.trace, report.first_bad
+    doubts = [f"Unknown: {report.doubt}."] if report.verdict == "unknown" else []
     return {
         "name": trace.name,
         "verdict": report.verdict,
         "first_bad": trace.position(first_bad) if first_bad else None,
-        "findings": report.findings + [f"Unknown: {report.doubt}."] * (report.verdict == "unknown"),
+        "findings": report.findings + doubts,
         "suspects": [trace.position(stage) for stage in report.suspects],
         "stages": [_stage(number, stage, report) for number, stage in enumerate(trace.stages)],
     }
@@ -54,7 +58,6 @@ def _trace(report: Report) -> dict[str, Any]:
 
 def _stage(number: int, stage: Stage, report: Report) -> dict[str, Any]:
     result = report[stage]
-    witness = result.witness
     return {
         "index": number,
         "name": stage.name,
@@ -78,18 +81,24 @@ def _stage(number: int, stage: Stage, report: Report) -> dict[str, Any]:
         "proof": result.proof or None,
         "seconds": result.speed and result.speed.seconds,
         "gflops": result.speed and result.speed.gflops,
-        "witness": witness
-        and {
-            "index": list(witness.index),
-            "expected": strict(witness.expected),
-            "actual": strict(witness.actual),
-            "output": witness.output,
-            "inputs": witness.inputs.kind,
-            "edge": witness.probed or None,
-        },
-        "error": result.error
-        and dict(zip(("stage", "reference"), map(strict, result.error), strict=True)),
+        "witness": _witness(result.witness) if result.witness else None,
+        "error": _error(*result.error) if result.error else None,
     }
+
+
+def _witness(witness: Witness) -> dict[str, Any]:
+    return {
+        "index": list(witness.index),
+        "expected": strict(witness.expected),
+        "actual": strict(witness.actual),
+        "output": witness.output,
+        "inputs": witness.inputs.kind,
+        "edge": witness.probed or None,
+    }
+
+
+def _error(stage: float, reference: float) -> dict[str, Any]:
+    return {"stage": strict(stage), "reference": strict(reference)}
 
 
 def strict(number: float) -> float | str:
@@ -128,24 +137,31 @@ def as_lines(report: Report, brief: bool = False) -> Iterator[tuple[str, str]]:
         return
     verdict, headline = report.verdict, report.headline.removeprefix("unknown: ")
     yield f"{MARKS[verdict]} {trace.name}: {verdict}, {headline}", verdict
-    width = min(max((len(stage.name) for stage in trace.stages), default=0), 32)
-    levels = max([5, *(len(stage.level) for stage in trace.stages)])
-    first_bad, function = report.first_bad, ""
+    first_bad = report.first_bad
     listed = [each for each in trace.stages if each is first_bad or not (each.host or each.same_as)]
-    for status, group in itertools.groupby(listed, lambda stage: report[stage].status):
-        stages = list(group)
-        hidden = stages[LONGEST_RUN // 2 : -1] if len(stages) > LONGEST_RUN else []
-        skipped = set(hidden)
-        for stage in stages:
-            if stage not in skipped:
-                if function != (function := report.culprit(stage).function) and function:
-                    yield f"  @{function}", ""
-                name = f"{trace.position(stage):3} {stage.name:{width}}"
-                row = f"{name} {stage.level:{levels}} {status:9}"
-                yield f"  {MARKS[status]} {row} {summary(report[stage])}".rstrip(), status
-            elif stage is hidden[0]:
-                yield f"  {MARKS[status]}     ... {len(hidden)} more, all {status}", status
+    yield from _table(report, listed)
     if unlisted := len(trace.stages) - len(listed):
         yield f"  Not listed: {unlisted:,} stages that change no kernel.", ""
     for finding in report.findings:
         yield f"  * {finding}", ""
+
+
+def _table(report: Report, stages: Sequence[Stage]) -> Iterator[tuple[str, str]]:
+    """A row for each stage, under the name of its function."""
+    trace = report.trace
+    names = min(max((len(stage.name) for stage in trace.stages), default=0), WIDEST_NAME)
+    levels = max([5, *(len(stage.level) for stage in trace.stages)])
+    heading = ""
+    for status, group in itertools.groupby(stages, lambda stage: report[stage].status):
+        run, mark = list(group), MARKS[status]
+        hidden = len(run) - LONGEST_RUN // 2 - 1 if len(run) > LONGEST_RUN else 0
+        for stage in [*run[: LONGEST_RUN // 2], run[-1]] if hidden else run:
+            if hidden and stage is run[-1]:
+                yield f"  {mark}     ... {hidden} more, all {status}", status
+            function = report.culprit(stage).function
+            if function and function != heading:
+                yield f"  @{function}", ""
+            heading = function
+            title = f"{trace.position(stage):3} {stage.name:{names}}"
+            row = f"{title} {stage.level:{levels}} {status:9}"
+            yield f"  {mark} {row} {summary(report[stage])}".rstrip(), status

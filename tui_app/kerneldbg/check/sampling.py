@@ -14,12 +14,9 @@ def periods(programs: Iterable[Program]) -> set[int]:
     """Divisors and paddings: the distances at which something changes."""
     found = set()
     for program in programs:
-        found |= {
-            n
-            for each in program.tensors
-            if isinstance(each, Layout)
-            for n in (each.factor, each.block)
-        }
+        for tensor in program.tensors:
+            if isinstance(tensor, Layout):
+                found |= {tensor.factor, tensor.block}
         for node in program.nodes():
             match node:
                 case Op(name="floordiv" | "mod", args=(_, Const(value=divisor))):
@@ -43,18 +40,16 @@ def sample(shape: tuple[int, ...], distances: set[int], count: int, seed: int) -
     random = np.random.default_rng(seed)
     # Each row is a corner, a mix of landmarks and chance, or pure chance.
     style = np.arange(count) % 4
+    # Corners are few, so only the early rows seek them.
+    early = np.arange(count) < 16 << len(shape)
     offsets = []
     for extent in shape:
-        end, anywhere = (
-            random.integers(0, 2, count) * (extent - 1),
-            random.integers(0, extent, count),
-        )
+        end = random.integers(0, 2, count) * (extent - 1)
+        anywhere = random.integers(0, extent, count)
         landmark = random.choice(_landmarks(extent, distances), count)
         mixed = np.choose(random.integers(0, 3, count), [end, landmark, anywhere])
-        column = np.choose(
-            style,
-            [np.where(np.arange(count) < 16 << len(shape), end, mixed), mixed, landmark, anywhere],
-        )
+        corner = np.where(early, end, mixed)
+        column = np.choose(style, [corner, mixed, landmark, anywhere])
         column[:2] = 0, extent - 1
         offsets.append(column)
     positions = position(np.zeros(count, np.int64), offsets, shape)

@@ -28,17 +28,16 @@ class Fault:
 
 def likely_faults(case: Case, right: Sorted) -> Iterator[Fault]:
     memory, axis = decode(case.base, case.view.type), case.sorts[0].axis
-    for description, places in _misreadings(case.view, axis):
-        if places.size and places.min() >= 0 and places.max() < memory.size:
-            outputs = stable_sort(memory[places], axis)
-            yield Fault(description, outputs.digests(), outputs)
+    for description, outputs in _misread_sorts(case.view, memory, axis):
+        yield Fault(description, outputs.digests(), outputs)
     for description, outputs in _misorderings(memory[addresses(case.view)], axis):
         outputs = Sorted(*(each.reshape(right.values.shape) for each in outputs))
         yield Fault(description, outputs.digests(), outputs)
     own = hashlib.sha256(encode(right.values, case.view.type).tobytes()).hexdigest()
     yield Fault(f"another encoding, {case.dtype} and not float32", (own, "") * 2)
     for encoding in ENCODINGS:
-        name = "big-endian " * encoding.startswith(">") + np.dtype(encoding).name
+        order = "big-endian " if encoding.startswith(">") else ""
+        name = order + np.dtype(encoding).name
         yield Fault(f"another encoding, {name} and not float32", right.digests(encoding))
 
 
@@ -54,12 +53,7 @@ def sort_findings(reference: Reference, name: str, actual: SharedArray, call: in
 
     candidates = _misorderings(values(tensor.source), tensor.axis)
     if isinstance(view := program[tensor.source], View):
-        memory = values(view.source).ravel()
-        misread = (
-            (description, stable_sort(memory[places], tensor.axis))
-            for description, places in _misreadings(view, tensor.axis)
-            if places.size and places.min() >= 0 and places.max() < memory.size
-        )
+        misread = _misread_sorts(view, values(view.source).ravel(), tensor.axis)
         candidates = itertools.chain(misread, candidates)
     seen = decode(actual.array[call], actual.type).ravel()
     for description, outputs in candidates:
@@ -73,14 +67,18 @@ def sort_findings(reference: Reference, name: str, actual: SharedArray, call: in
 
 
 def _is_unstable(source: Array, right: Array, seen: Array, axis: int | None) -> bool:
-    rows, along, seen = source.reshape(right.shape), axis or 0, seen.reshape(right.shape)
+    along = axis or 0
+    rows, seen = source.reshape(right.shape), seen.reshape(right.shape)
     if not np.array_equal(np.sort(seen, along), np.sort(right, along)):
         return False
-    return bool(
-        same(
-            *(np.take_along_axis(rows, each.astype(np.int64), along) for each in (seen, right))
-        ).all()
-    )
+    values = (np.take_along_axis(rows, each.astype(np.int64), along) for each in (seen, right))
+    return bool(same(*values).all())
+
+
+def _misread_sorts(view: View, memory: Array, axis: int | None) -> Iterator[tuple[str, Sorted]]:
+    for description, places in _misreadings(view, axis):
+        if places.size and places.min() >= 0 and places.max() < memory.size:
+            yield description, stable_sort(memory[places], axis)
 
 
 def _misreadings(view: View, axis: int | None) -> Iterator[tuple[str, Array]]:

@@ -78,7 +78,9 @@ class Report:
 
     @property
     def verdict(self) -> Verdict:
-        return "fail" if self.first_bad else "unknown" if self.doubt else "pass"
+        if self.first_bad:
+            return "fail"
+        return "unknown" if self.doubt else "pass"
 
     @property
     def headline(self) -> str:
@@ -123,19 +125,16 @@ class Report:
         groups: dict[tuple[Stage, bool], list[Result]] = {}
         for stage in giving_way(self._all):
             if self.own(stage).status == "match" and not stage.same_as:
-                groups.setdefault((self.trace.reference(stage), bool(stage.source)), []).append(
-                    self.own(stage)
-                )
-        sentences = []
-        for (reference, lowered), results in groups.items():
-            least = min(results, key=lambda result: result.checked)
-            claim = "stages match" if len(results) > 1 else "stage matches"
-            count = f"{len(results)} {'lowering ' * lowered}{claim}"
-            coverage = (
-                least.coverage if least.checked == least.total else f"at least {least.coverage}"
-            )
-            function = f" of @{reference.function}" * bool(reference.function)
-            sentences.append(
-                f"Verified: {count} stage {self.trace.title(reference)}{function}, on {coverage}."
-            )
-        return sentences
+                key = self.trace.reference(stage), bool(stage.source)
+                groups.setdefault(key, []).append(self.own(stage))
+        return [self._claim(*key, results) for key, results in groups.items()]
+
+    def _claim(self, reference: Stage, lowered: bool, matches: list[Result]) -> str:
+        kind = "lowering stage" if lowered else "stage"
+        subject = f"{len(matches)} {kind}s match" if matches[1:] else f"1 {kind} matches"
+        title = self.trace.title(reference)
+        if reference.function:
+            title += f" of @{reference.function}"
+        least = min(matches, key=lambda result: result.checked)
+        coverage = least.coverage if least.checked == least.total else f"at least {least.coverage}"
+        return f"Verified: {subject} stage {title}, on {coverage}."

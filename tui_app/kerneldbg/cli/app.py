@@ -1,3 +1,5 @@
+"""`kerneldbg open`: the app, on a terminal or without one."""
+
 from __future__ import annotations
 
 import os
@@ -11,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from kerneldbg import files
-from kerneldbg.cli import options
+from kerneldbg.cli import opening, options
 from kerneldbg.cli.terminal import say
 from kerneldbg.errors import InputError
 
@@ -92,15 +94,15 @@ def open_app(
     from kerneldbg.ui.command_line import Call
 
     def start() -> tuple[Session, Sequence[Trace]]:
-        session = options.new_session(given)
+        session = opening.new_session(given)
         if watch:
             from kerneldbg.session.watching import Watch
 
             watched = [*paths, *filter(None, [given.get("against")])]
-            app.watched = Watch(watched, lambda each: options.open_traces(each, paths, given))
-        traces = options.open_traces(session, paths, given, lazily=not placed) if paths else []
+            app.watched = Watch(watched, lambda each: opening.open_traces(each, paths, given))
+        traces = opening.open_traces(session, paths, given, lazily=not placed) if paths else []
         if placed:
-            trace = options.only(traces, " ".join(paths))
+            trace = opening.only(traces, " ".join(paths))
             app.opening = [
                 None if key is None else session.find(trace, key) for key in (stage, pin)
             ]

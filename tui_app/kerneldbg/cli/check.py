@@ -3,15 +3,18 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from kerneldbg import files
-from kerneldbg.cli import options
+from kerneldbg.cli import opening, options
 from kerneldbg.cli.terminal import progress, say
+
+if TYPE_CHECKING:
+    from kerneldbg.trace.trace import Trace
 
 # These say where the report goes, which has no bearing on the failure.
 PRESENTATION = ("as_json", "junit")
@@ -48,31 +51,38 @@ def check(
     from kerneldbg.session.failure import failure_report
 
     reports, failures = [], {}
-    with options.new_session(given) as session, progress() as update:
-        traces = options.open_traces(session, paths, given)
+    with opening.new_session(given) as session, progress() as update:
+        traces = opening.open_traces(session, paths, given)
         brief = sum(trace.case is not None for trace in traces) > 1
         for each in session.check_each(
             traces, lambda trace, stage: update(f"checking {trace.name}: {trace.title(stage)}")
         ):
             update("")
             reports.append(each)
-            for line, status in () if as_json else report.as_lines(each, brief):
-                say(line, COLOURS.get(status))
+            if not as_json:
+                for line, status in report.as_lines(each, brief):
+                    say(line, COLOURS.get(status))
             if (bad := each.first_bad) and (junit or not as_json):
-                alone = [trace.name for trace in traces].count(each.trace.name) == 1 < len(traces)
-                command = _command(context, paths, each.trace.name if alone else None)
+                command = _command(context, paths, _picking(each.trace, traces))
                 failures[bad] = failure_report(session, each.trace, bad, list(command))
                 if not as_json:
-                    say(f"\n{failures[bad]}" + "\n" * (len(traces) > 1))
+                    say(f"\n{failures[bad]}\n" if traces[1:] else f"\n{failures[bad]}")
     if junit:
         files.save({junit: as_junit(reports, failures)}, overwrite=True)
     if as_json:
         say(json.dumps(report.as_json(reports), indent=1, allow_nan=False))
-    for line in () if as_json else report.closing_lines(reports):
-        say(line)
+    else:
+        for line in report.closing_lines(reports):
+            say(line)
     for message in report.unread(reports):
         say(f"kerneldbg: {message}", err=True)
     context.exit(report.exit_status(reports))
+
+
+def _picking(trace: Trace, traces: Sequence[Trace]) -> str | None:
+    """The name by which --trace tells it from the others, if it needs one and has one."""
+    namesakes = sum(each.name == trace.name for each in traces)
+    return trace.name if traces[1:] and namesakes == 1 else None
 
 
 def _command(context: click.Context, paths: tuple[str, ...], trace: str | None) -> Iterator[str]:

@@ -8,7 +8,7 @@ from typing import Any
 
 import click
 
-from kerneldbg.cli import options
+from kerneldbg.cli import opening, options
 from kerneldbg.cli.terminal import say
 from kerneldbg.errors import InputError
 
@@ -44,14 +44,13 @@ def explain(
     from kerneldbg.session.line_values import LineValues, line_values
 
     index = None if at is None else _index(at)
-    with options.new_session(given) as session:
-        trace = options.open_one(session, path, given)
+    with opening.new_session(given) as session:
+        trace = opening.open_one(session, path, given)
         if kernel := session.lone_kernel(trace):
             session.lower(trace, kernel)
         stage, other = (None if k is None else session.find(trace, k) for k in (key, against))
         stage = stage or explaining.first_wrong(session, trace)
-        if stage not in session.results:
-            session.check(trace, stage)
+        session.result(trace, stage)
         culprit = session.report(trace).culprit(stage)
         at_witness = index is None and tensor is None
         recorded = line_values(session, trace, culprit) if at_witness else LineValues()
@@ -65,12 +64,12 @@ def explain(
             found = explaining.explain(session, trace, stage, index, other, tensor)
             data, lines = wording.as_json(found), list(wording.as_lines(found, terms))
         if as_json:
-            data |= {"values": recorded.as_json(listing)} if recorded.values else {}
+            if recorded.values:
+                data["values"] = recorded.as_json(listing)
             say(json.dumps(data, indent=1, allow_nan=False))
         else:
-            say(
-                "\n\n".join("\n".join(part) for part in (lines, recorded.as_lines(listing)) if part)
-            )
+            paragraphs = filter(None, (lines, recorded.as_lines(listing)))
+            say("\n\n".join(map("\n".join, paragraphs)))
 
 
 def _index(text: str) -> list[int]:

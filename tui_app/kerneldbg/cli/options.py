@@ -1,28 +1,34 @@
-"""The options that commands share, and the session that they describe."""
+"""The options that commands share."""
 
 from __future__ import annotations
 
-import re
+import math
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, TypeVar
 
 import click
 from click.core import ParameterSource
 
 from kerneldbg import limits
 from kerneldbg.cli import completion
-from kerneldbg.errors import InputError
-
-if TYPE_CHECKING:
-    from kerneldbg.session import Session
-    from kerneldbg.trace.trace import Trace
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 Options = dict[str, Any]
 PATH = completion.InputPath(allow_dash=True, readable=False)
 NEW_FILE = click.Path(path_type=Path, readable=False)
-NOT_NEGATIVE = click.FloatRange(min=0)
+
+
+class _Range(click.FloatRange):
+    """NaN compares false with every bound, so click would let it through."""
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        if math.isnan(number := super().convert(value, param, ctx)):
+            self.fail(f"{value} is not a number.", param, ctx)
+        return number
+
+
+NOT_NEGATIVE = _Range(min=0)
 
 
 def _together(*options: Callable[[Any], Any]) -> Callable[[Command], Command]:
@@ -85,7 +91,7 @@ running = _together(
     ),
     click.option(
         "--timeout",
-        type=click.FloatRange(min=0, min_open=True),
+        type=_Range(min=0, min_open=True),
         metavar="SECONDS",
         help="Time limit for one run.",
     ),
@@ -120,6 +126,18 @@ as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 force = click.option("--force", is_flag=True, help="Overwrite files that exist.")
 
 
+def unlisted(*names: str) -> Callable[[click.Command], click.Command]:
+    """Shared options that the command accepts but has no use for stay out of its help."""
+
+    def hide(command: click.Command) -> click.Command:
+        for option in command.params:
+            if isinstance(option, click.Option) and option.name in names:
+                option.hidden = True
+        return command
+
+    return hide
+
+
 def typed(context: click.Context, without: Sequence[str]) -> dict[str, list[str]]:
     """The words of each option that this call gave, by the option's name."""
     words: dict[str, list[str]] = {}
@@ -129,81 +147,6 @@ def typed(context: click.Context, without: Sequence[str]) -> dict[str, list[str]
         if isinstance(option, click.Option) and given and name not in without:
             for value in context.params[name] if option.multiple else [context.params[name]]:
                 words.setdefault(name, []).append(option.opts[0])
-                words[name] += [] if option.is_flag else [str(value)]
+                if not option.is_flag:
+                    words[name].append(str(value))
     return words
-
-
-def _pairs(options: Options, name: str, pattern: str, form: str) -> list[re.Match[str]]:
-    pairs = []
-    for text in options.get(name, ()):
-        if not (found := re.fullmatch(f"%?([^=]+)={pattern}", text)):
-            raise InputError(f"--{name} {text}: expected {form}")
-        pairs.append(found)
-    return pairs
-
-
-def new_session(options: Options) -> Session:
-    from kerneldbg.check.compare import Tolerance
-    from kerneldbg.check.settings import Settings
-    from kerneldbg.formats.arguments import Argument
-    from kerneldbg.formats.npy import load_array
-    from kerneldbg.formats.source import ReadOptions
-    from kerneldbg.ir.names import identifier
-    from kerneldbg.lower.pipeline import Pipeline
-    from kerneldbg.native.cpus import target_named
-    from kerneldbg.native.runner import Resources, available_cores
-    from kerneldbg.session import Session
-
-    layouts = _pairs(options, "layout", "([0-9]{1,9}):([0-9]{1,18})", "TENSOR=AXIS:FACTOR")
-    shapes = _pairs(options, "shape", "([0-9]{1,18}(?:[x,][0-9]{1,18})*)", "NAME=4x8")
-    inputs = _pairs(options, "input", "(.+)", "NAME=FILE.npy")
-    pipeline = Pipeline.parse(options["pipeline"]) if options.get("pipeline") else Pipeline()
-    memory = min(options.get("max_memory", limits.MEMORY_BYTES >> 30), 1 << 30) * 2**30
-    settings = Settings(
-        seed=options.get("seed", 0),
-        full=options.get("full", False),
-        inputs={identifier(pair[1]): load_array(Path(pair[2]).expanduser()) for pair in inputs},
-        tolerance=Tolerance(*map(options.get, ("rtol", "atol", "ulp"))),
-        pipeline=pipeline.without(options.get("skip_pass", ())),
-        target=target_named("native" if options.get("cpu") is None else options["cpu"]),
-        resources=Resources(
-            options.get("threads") or available_cores(), options.get("timeout"), int(memory)
-        ),
-    )
-    return Session(
-        settings,
-        ReadOptions(
-            {identifier(pair[1]): (int(pair[2]), int(pair[3])) for pair in layouts},
-            {identifier(pair[1]): tuple(map(int, re.split("[x,]", pair[2]))) for pair in shapes},
-            tuple(map(Argument.parse, options.get("arg", ()))),
-        ),
-    )
-
-
-def open_traces(
-    session: Session, paths: Sequence[str], options: Options, lazily: bool = False
-) -> list[Trace]:
-    lazily = lazily and not options.get("against") and options.get("lower") is None
-    traces = session.open(paths, options.get("trace"), lazily)
-    if options.get("against"):
-        from kerneldbg.session.comparing import against
-
-        traces = against(session, traces, options["against"])
-    session.validate(traces)
-    for trace in traces if options.get("lower") is not None else ():
-        try:
-            session.lower(trace, trace.find(options["lower"]))
-        except InputError as error:
-            raise error.at("--lower") from None
-    return traces
-
-
-def open_one(session: Session, path: str, options: Options) -> Trace:
-    return only(open_traces(session, [path], options), path)
-
-
-def only(traces: Sequence[Trace], path: str) -> Trace:
-    if traces[1:]:
-        names = ", ".join(trace.name for trace in traces[:8]) + ", ..." * (len(traces) > 8)
-        raise InputError(f"{path}: it holds {len(traces)} traces; --trace picks one of {names}")
-    return traces[0]

@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 from kerneldbg import files
-from kerneldbg.cli import options
+from kerneldbg.cli import opening, options
 from kerneldbg.cli.terminal import progress, say
 from kerneldbg.errors import InputError
 
@@ -14,6 +14,7 @@ from kerneldbg.errors import InputError
 REPLAYED = ("pipeline", "skip_pass", "cpu", "seed", "threads", "timeout", "rtol", "atol", "ulp")
 
 
+@options.unlisted("input")
 @click.command()
 @click.argument("path", type=options.PATH)
 @click.option(
@@ -33,8 +34,8 @@ def reduce(path: str, output: Path | None, stage: str | None, force: bool, **giv
         raise InputError("--input: a reduced file stands alone, so it cannot rest on your data")
     if output and output.is_file() and not force:
         raise files.ExistsError(f"{output}: it exists already; --force overwrites it")
-    with options.new_session(given) as session, progress() as update:
-        trace = options.open_one(session, path, given)
+    with opening.new_session(given) as session, progress() as update:
+        trace = opening.open_one(session, path, given)
         update(f"reducing {trace.name}")
         chosen = None if stage is None else session.find(trace, stage)
         small = reduction.reduce(session, trace, chosen, _flags(given))
@@ -50,7 +51,7 @@ def reduce(path: str, output: Path | None, stage: str | None, force: bool, **giv
 
 
 def _flags(given: options.Options) -> list[str]:
-    flags = ["--full"] * given["full"]
+    flags = ["--full"] if given["full"] else []
     for name in REPLAYED:
         for value in given[name] if isinstance(given[name], tuple) else [given[name]]:
             if value is not None and (name, value) != ("seed", 0):

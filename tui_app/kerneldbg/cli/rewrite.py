@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from kerneldbg import files
-from kerneldbg.cli import options
+from kerneldbg.cli import opening, options
 from kerneldbg.cli.terminal import say
 from kerneldbg.errors import InputError
 
@@ -25,6 +25,7 @@ _output = click.option(
 )
 
 
+@options.unlisted("pipeline", "skip_pass", "cpu")
 @click.command()
 @click.argument("path", type=options.PATH)
 @click.option("--stage", metavar="STAGE", help="Start here; by default, the selected or last one.")
@@ -75,6 +76,7 @@ def rewrite(
     _write(trace, start, made, output, force)
 
 
+@options.unlisted("pipeline", "skip_pass", "cpu")
 @click.command()
 @click.argument("path", type=options.PATH)
 @click.option("--to", required=True, metavar="KERNEL", help="matmul, conv, g2bmm or gbmm.")
@@ -94,9 +96,11 @@ def derive(path: str, to: str, stage: str, output: Path | None, force: bool, **g
 
 
 def _start(path: str, key: str | None, given: options.Options) -> tuple[Trace, Stage]:
-    with options.new_session(given) as session:
-        trace = options.open_one(session, path, given)
-    return trace, trace.find(key) if key is not None else trace.selected or trace.find("-1")
+    with opening.new_session(given) as session:
+        trace = opening.open_one(session, path, given)
+    if key is not None:
+        return trace, trace.find(key)
+    return trace, trace.selected or trace.find("-1")
 
 
 def _write(

@@ -4,16 +4,22 @@ from __future__ import annotations
 
 import json
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from kerneldbg import files
-from kerneldbg.cli import options
+from kerneldbg.cli import opening, options
 from kerneldbg.cli.terminal import say
 from kerneldbg.errors import InputError, KerneldbgError
 
+if TYPE_CHECKING:
+    from kerneldbg.check.execute import Execution
+    from kerneldbg.trace.stage import Stage
+    from kerneldbg.trace.trace import Trace
 
+
+@options.unlisted("cpu")
 @click.command()
 @click.argument("path", type=options.PATH)
 @click.option("--stage", "key", metavar="STAGE", help="By default the selected stage, or the last.")
@@ -38,24 +44,28 @@ def run(
     path: str, key: str | None, output: Path | None, repeat: int, as_json: bool, **given: Any
 ) -> None:
     """Compile and run one stage, and time it."""
-    with options.new_session(given) as session:
-        trace = options.open_one(session, path, given)
-        stage = session.find(trace, key) if key is not None else trace.selected or trace.given[-1]
+    from kerneldbg.check.given import output_paths
+
+    with opening.new_session(given) as session:
+        trace = opening.open_one(session, path, given)
+        stage = opening.chosen_stage(session, trace, key)
         try:
             execution = session.run(stage, repeat, trace.case)
         except KerneldbgError as error:
             kind = InputError if isinstance(error, InputError) else KerneldbgError
             raise kind(f"{trace.path}: stage {trace.title(stage)}: {error}") from None
     if output:
-        names = [
-            output,
-            *(output.with_suffix(f".{n}{output.suffix}") for n in range(1, len(execution.outputs))),
-        ]
-        files.save(
-            dict(zip(names, (each.save for each in execution.outputs.values()), strict=False)),
-            overwrite=True,
-        )
-    summary = {
+        writers = [each.save for each in execution.outputs.values()]
+        paths = output_paths(output, len(writers))
+        files.save(dict(zip(paths, writers, strict=True)), overwrite=True)
+    if as_json:
+        say(json.dumps(_as_json(trace, stage, execution), indent=1))
+    else:
+        _print(trace, stage, execution)
+
+
+def _as_json(trace: Trace, stage: Stage, execution: Execution) -> dict[str, Any]:
+    return {
         "trace": trace.name,
         "stage": stage.name,
         "index": trace.position(stage),
@@ -69,9 +79,9 @@ def run(
         "generated_inputs": execution.generated,
         "findings": trace.findings,
     }
-    if as_json:
-        say(json.dumps(summary, indent=1))
-        return
+
+
+def _print(trace: Trace, stage: Stage, execution: Execution) -> None:
     say(
         f"{trace.name}, stage {trace.title(stage)}: ran in {execution.speed}, "
         f"compiled in {execution.compile_seconds:.2g} s"

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from kerneldbg import files
-from kerneldbg.cli import options
+from kerneldbg.cli import opening, options
 from kerneldbg.cli.terminal import say
 from kerneldbg.errors import InputError
 
@@ -46,24 +46,19 @@ def show(
     **given: Any,
 ) -> None:
     """Print a stage, its changes or the list of stages."""
-    with options.new_session(given) as session:
+    with opening.new_session(given) as session:
         if as_list:
-            traces = options.open_traces(session, [path], given)
+            traces = opening.open_traces(session, [path], given)
             for trace in traces:
                 if kernel := session.lone_kernel(trace):
                     session.lower(trace, kernel)
                 _list(trace, named=len(traces) > 1)
             return
-        trace = options.open_one(session, path, given)
+        trace = opening.open_one(session, path, given)
         stage = None if key is None else session.find(trace, key)
     if kind or output:
-        _convert(
-            trace,
-            stage,
-            kind or ("kd" if output and output.suffix == ".kd" else "expr"),
-            output,
-            force,
-        )
+        implied = "kd" if output and output.suffix.lower() == ".kd" else "expr"
+        _convert(trace, stage, kind or implied, output, force)
         return
     stage = stage or trace.selected
     for each in [stage] if stage else trace.given:

@@ -1,16 +1,23 @@
 """`kerneldbg step`: the state of a stage's loops at a write or a breakpoint."""
 
-from typing import Any
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
 
 import click
 
-from kerneldbg.cli import options
+from kerneldbg.cli import opening, options
 from kerneldbg.cli.terminal import say
 from kerneldbg.errors import InputError
 
+if TYPE_CHECKING:
+    from kerneldbg.check.stepper.stepper import Stepper
+
+# Lines shown on either side of the one in hand.
 CONTEXT = 3
 
 
+@options.unlisted("threads", "timeout")
 @click.command()
 @click.argument("path", type=options.PATH)
 @click.option("--stage", "key", metavar="STAGE", help="An expression stands for its last loops.")
@@ -21,14 +28,13 @@ CONTEXT = 3
 @options.running
 def step(path: str, key: str | None, at: str, stops: tuple[str, ...], **given: Any) -> None:
     """Run loops to an element's write, or a breakpoint, and print the state."""
-    from kerneldbg.check.stepper.state import State
     from kerneldbg.session import stepping
 
     conditions = [each for each in stops if not each.strip().isdecimal()]
     lines = dict.fromkeys(each for each in stops if each not in conditions)
-    with options.new_session(given) as session:
-        trace = options.open_one(session, path, given)
-        stage = session.find(trace, key) if key is not None else trace.selected or trace.given[-1]
+    with opening.new_session(given) as session:
+        trace = opening.open_one(session, path, given)
+        stage = opening.chosen_stage(session, trace, key)
         stage = stepping.loops_of(session, trace, stage)
         stepper = stepping.start(session, trace, stage, at)
         try:
@@ -39,16 +45,23 @@ def step(path: str, key: str | None, at: str, stops: tuple[str, ...], **given: A
         except InputError as error:
             raise error.at(f"{trace.path}: --break") from None
         reached = stepper.to_break() if stops else stepper.to_last_write()
+    say(f"{trace.name}, stage {trace.title(stage)}")
+    _print_state(stepper, at_break=bool(stops))
+    if not reached:
+        say(f"The box ended before {'a breakpoint' if stops else 'the write'}.", err=True)
+        raise SystemExit(1)
+
+
+def _print_state(stepper: Stepper, at_break: bool) -> None:
+    from kerneldbg.check.stepper.state import State
+
     state = State.of(stepper)
-    say(f"{trace.name}, stage {trace.title(stage)}\n{state.heading}\n")
-    centre = state.line if stops and state.line else state.last_line
+    say(f"{state.heading}\n")
+    centre = state.line if at_break and state.line else state.last_line
+    marks = {state.last_line: "*", state.line: ">"}
     for number in range(max(centre - CONTEXT, 1), min(centre + CONTEXT, len(stepper.text)) + 1):
-        mark = ">" if number == state.line else "*" if number == state.last_line else " "
-        say(f"{mark}{number:5}  {stepper.text[number - 1]}")
+        say(f"{marks.get(number, ' ')}{number:5}  {stepper.text[number - 1]}")
     say(f"\n{state.indexes}")
     for name, rows in (("Locals", state.locals), ("Loads", state.loads), ("Stores", state.stores)):
         if rows:
             say("\n  ".join([name, *rows]))
-    if not reached:
-        say(f"The box ended before {'a breakpoint' if stops else 'the write'}.", err=True)
-        raise SystemExit(1)

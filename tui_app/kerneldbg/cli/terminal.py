@@ -1,5 +1,6 @@
 """Results to stdout, progress to a terminal's stderr."""
 
+import codecs
 import contextlib
 import os
 import signal
@@ -13,13 +14,33 @@ from kerneldbg.errors import KerneldbgError
 from kerneldbg.faults import SIGNALLED
 from kerneldbg.text import printable
 
+# For a stream that lacks them. `?` would not do for a mark, since it is the one for unknown.
+STAND_INS = {
+    "✓": "+", "✗": "x", "●": "=", "‼": "#", "–": "-", "◌": ".",
+    "→": ">", "×": "*", "Σ": "S", "…": "~", "·": ".", "▸": ">", "▾": "v",
+    **dict.fromkeys(map(chr, range(0x2500, 0x2580)), "+"),
+    **dict.fromkeys(map(chr, range(0x2580, 0x25A0)), "#"),
+    **dict.fromkeys("─━═", "-"),
+    **dict.fromkeys("│┃║", "|"),
+}  # fmt: skip
+PLAINER = "kerneldbg.plainer"
+
+
+def _plainer(error: UnicodeError) -> tuple[str, int]:
+    assert isinstance(error, UnicodeEncodeError)
+    lacking = error.object[error.start : error.end]
+    return "".join(STAND_INS.get(each, "?") for each in lacking), error.end
+
+
+codecs.register_error(PLAINER, _plainer)
+
 
 def say(text: str = "", colour: str | None = None, err: bool = False) -> None:
     stream = sys.stderr if err else sys.stdout
     if stream is None:
         return
     encoding = stream.encoding or "utf-8"
-    text = printable(text).encode(encoding, "replace").decode(encoding)
+    text = printable(text).encode(encoding, PLAINER).decode(encoding)
     colour = None if os.environ.get("NO_COLOR") else colour
     try:
         click.secho(text, fg=colour, err=err, reset=bool(colour))

@@ -6,13 +6,13 @@ from functools import cache, partial
 from pathlib import Path
 
 from kerneldbg.check import interface
-from kerneldbg.check.given import fit
+from kerneldbg.check.given import fit, output_paths
+from kerneldbg.check.interface import as_tensors
+from kerneldbg.check.phrases import listed
 from kerneldbg.errors import InputError, InvalidError, KerneldbgError
 from kerneldbg.formats.npy import load_array
 from kerneldbg.ir.listing import Listing
-from kerneldbg.ir.loops import Buffer
 from kerneldbg.ir.module import Module, Recording
-from kerneldbg.ir.program import Input, axes_of
 from kerneldbg.lower.pipeline import legalise
 from kerneldbg.session.session import Session
 from kerneldbg.trace.stage import Stage
@@ -53,7 +53,7 @@ def _is_array(path: Path) -> bool:
 
 def _only(traces: Sequence[Trace]) -> Trace:
     if traces[1:]:
-        names = ", ".join(trace.name for trace in traces[:8])
+        names = listed([trace.name for trace in traces])
         raise InputError(
             f"{traces[0].path}: --against needs one kernel, or shared names; it has {names}"
         )
@@ -72,10 +72,6 @@ def _module(stage: Stage) -> Module | None:
         raise
     except KerneldbgError:
         return None
-
-
-def _tensors(buffers: Sequence[Buffer]) -> list[Input]:
-    return [Input(each.name, each.type, axes_of(each.shape)) for each in buffers]
 
 
 def _fitted(stage: Stage, other: Stage, path: str) -> Stage:
@@ -108,23 +104,19 @@ def _joined(before: Trace, second: Stage, path: str) -> Trace:
             stages, theirs = (stages[0], adapted), module
     if ours and theirs and not isinstance(theirs, Recording):
         try:
-            interface.pair(theirs, _tensors(ours.inputs), _tensors(ours.outputs))
+            interface.pair(theirs, as_tensors(ours.inputs), as_tensors(ours.outputs))
         except InvalidError as error:
             raise InputError(
                 f"{path}: its signature does not fit that of {before.path}: {error}"
             ) from None
     trace = Trace(before.name, before.path)
     trace.extend(stages)
-    trace.findings, trace.guesses, trace.selected = (
-        list(before.findings),
-        list(before.guesses),
-        stages[1],
-    )
+    trace.findings, trace.guesses = list(before.findings), list(before.guesses)
+    trace.selected = stages[1]
     return trace
 
 
 def _recorded(session: Session, trace: Trace, path: Path) -> Stage:
-    """Further outputs lie beside the first, as `run --output` leaves them."""
     try:
         module = legalise(_first(trace).build())
     except InputError:
@@ -134,12 +126,10 @@ def _recorded(session: Session, trace: Trace, path: Path) -> Stage:
     if missing := [each.name for each in module.inputs if each.name not in session.settings.inputs]:
         wanted = " ".join(f"--input {name}=FILE.npy" for name in missing)
         raise InputError(f"{path}: judging it needs the inputs that it was made from: {wanted}")
-    paths = [
-        path.with_suffix(f".{n}{path.suffix}") if n else path for n in range(len(module.outputs))
-    ]
+    paths = output_paths(path, len(module.outputs))
     arrays = [
         fit(load_array(at), each, "--against")
-        for at, each in zip(paths, _tensors(module.outputs), strict=True)
+        for at, each in zip(paths, as_tensors(module.outputs), strict=True)
     ]
     recording = Recording("", tuple(module.outputs), (), arrays=tuple(arrays))
     text = "\n".join(

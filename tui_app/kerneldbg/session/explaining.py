@@ -23,7 +23,7 @@ def explain(
 ) -> Explanation:
     """By default the first wrong stage, at its witness, against the stage before it."""
     stage = stage or first_wrong(session, trace)
-    result = session.results.get(stage) or session.check(trace, stage)
+    result = session.result(trace, stage)
     if result is HELD:
         raise KerneldbgError(f"stage {trace.title(stage)} has no value yet: {result.reason}")
     against = against or _counterpart(trace, stage)
@@ -31,26 +31,20 @@ def explain(
     if call is not None and call < place.inputs.calls:
         place = replace(place, call=call)
 
+    witness = result.witness
+    if witness and witness.output != place.output.name:
+        witness = None
+
     def run(each: Stage) -> float:
-        seen = result.witness
-        if (
-            each is stage
-            and seen
-            and (seen.output, seen.position) == (place.output.name, place.position)
-        ):
-            return seen.actual
+        if each is stage and witness and witness.position == place.position:
+            return witness.actual
         try:
             return compiled_value(each, place, session.checker.runner)
         except KerneldbgError as error:
             raise KerneldbgError(f"stage {trace.title(each)} has no value: {error}") from None
 
     # Edge values sit wherever they were put, so where they go wrong is no pattern.
-    witness = result.witness
-    evidence = (
-        result.evidence
-        if witness and witness.output == place.output.name and not witness.inputs.probe
-        else None
-    )
+    evidence = result.evidence if witness and not witness.inputs.probe else None
     found = explanation.explain(trace, (against, stage), place, run, evidence)
     if result.status in ("invalid", "crashed", "not_run"):
         note = f"Stage {trace.title(stage)} is {result.status.replace('_', ' ')}: {result.reason}."
@@ -59,17 +53,16 @@ def explain(
 
 
 def first_wrong(session: Session, trace: Trace) -> Stage:
-    while not (bad := session.report(trace).first_bad) and session.check_next(trace):
-        pass
-    if not bad:
+    if not (bad := session.first_bad(trace)):
         raise InputError(f"{trace.path}: no stage was found wrong; --stage names one to explain")
     return bad
 
 
 def _counterpart(trace: Trace, stage: Stage) -> Stage:
     parent, reference = trace.parent(stage), trace.reference(stage)
-    comparable = parent and is_formula(parent) and trace.reference(parent) is reference
-    return parent if parent and comparable and is_formula(stage) else reference
+    if parent and is_formula(parent) and is_formula(stage) and trace.reference(parent) is reference:
+        return parent
+    return reference
 
 
 def _place(

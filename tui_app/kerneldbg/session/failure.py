@@ -5,6 +5,7 @@ import textwrap
 from collections.abc import Sequence
 
 from kerneldbg.check.explain import wording
+from kerneldbg.check.phrases import shortened
 from kerneldbg.check.report import summary
 from kerneldbg.errors import CancelledError, KerneldbgError
 from kerneldbg.session.explaining import explain
@@ -22,8 +23,8 @@ def failure_report(
     session: Session, trace: Trace, stage: Stage, command: Sequence[str] = ()
 ) -> str:
     """The step, its diff, the witness, the explanation, and `command`, which repeats it."""
-    result, parent = session.report(trace)[stage], trace.parent(stage)
-    culprit = session.report(trace).culprit(stage)
+    report, parent = session.report(trace), trace.parent(stage)
+    result, culprit = report[stage], report.culprit(stage)
     recorded = line_values(session, trace, culprit)
     explicable = result.witness and (trace.reference(stage).program or not recorded.values)
     step = f"{trace.title(parent)} → " if parent else ""
@@ -46,9 +47,7 @@ def failure_report(
 
 def _diff(parent: Stage, stage: Stage) -> list[str]:
     lines = unified(parent.listing, stage.listing)
-    shown = [
-        line[:WIDEST_LINE] + "..." * (len(line) > WIDEST_LINE) for line in lines[:LONGEST_DIFF]
-    ]
+    shown = [shortened(line, WIDEST_LINE) for line in lines[:LONGEST_DIFF]]
     if hidden := len(lines) - len(shown):
         shown.append(f"... {hidden:,} more lines, which `show --diff` prints")
     return shown

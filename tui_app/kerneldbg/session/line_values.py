@@ -4,33 +4,30 @@ The stage runs with probes, and again with only the failing element changed. Wha
 between the runs belongs to that element, however the stage tiles, unrolls or shuffles.
 """
 
-import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 
 import numpy as np
 
 from kerneldbg.check import interface
-from kerneldbg.check.arrays import decode, same
-from kerneldbg.check.result import Witness, number, spell_bits
+from kerneldbg.check.arrays import same
+from kerneldbg.check.phrases import shortened
+from kerneldbg.check.result import Witness, number
 from kerneldbg.errors import CancelledError, KerneldbgError, NotRunnableError
 from kerneldbg.formats.llvm.isolate import private
 from kerneldbg.formats.mlir.running import recorder
 from kerneldbg.ir.listing import Listing
 from kerneldbg.ir.module import Module
-from kerneldbg.native.protocol import POISON
-from kerneldbg.native.runner import Runner
-from kerneldbg.native.shared import Array, SharedArray, storage_dtype
+from kerneldbg.session.replay import Log, Replay, vector
 from kerneldbg.session.session import Session
 from kerneldbg.trace import llvm_probes
-from kerneldbg.trace.probes import LOG, Probes, Site, with_log
+from kerneldbg.trace.probes import Probes, Site, with_log
 from kerneldbg.trace.stage import Stage
 from kerneldbg.trace.trace import Trace
 from kerneldbg.trace.values import Value, values_by_line
 
-WIDEST_LINE, FEW_LANES = 160, 8
+WIDEST_LINE = 160
 NOT_ELEMENTWISE = "its output does not follow its inputs element by element"
-Log = list[tuple[Site, list[int]]]
 
 
 @dataclass(frozen=True)
@@ -43,13 +40,13 @@ class LineValues:
 
     def as_lines(self, listing: Listing) -> list[str]:
         if not self.values:
-            return [f"Its values were not recorded: {self.reason}."] * bool(self.reason)
+            return [f"Its values were not recorded: {self.reason}."] if self.reason else []
         width = max(map(len, self.values.values()))
         rows = (
             f"{value:>{width}} | {n + listing.first_line:4}  {listing.lines[n].text.strip()}"
             for n, value in sorted(self.values.items())
         )
-        cut = (row[:WIDEST_LINE] + "..." * (len(row) > WIDEST_LINE) for row in rows)
+        cut = (shortened(row, WIDEST_LINE) for row in rows)
         return [f"Each value for {self.input}:", *cut]
 
     def as_json(self, listing: Listing) -> list[dict[str, object]]:
@@ -77,7 +74,7 @@ def _record(session: Session, trace: Trace, stage: Stage, witness: Witness) -> L
     module = _probed(stage, trace.reference(stage), probes)
     oracle = session.checker.oracle(trace, trace.reference(stage))
     names = interface.pair(module, oracle.inputs, oracle.outputs)
-    replay = _Replay(with_log(module), probes, names, witness, session.checker.runner)
+    replay = Replay(with_log(module), probes, names, witness, session.checker.runner)
     if not (replay.failing_input or replay.arguments):
         raise NotRunnableError(NOT_ELEMENTWISE)
     log, outcome = replay.run({})
@@ -102,78 +99,6 @@ def _probed(stage: Stage, reference: Stage, probes: Probes) -> Module:
     if isinstance(module := stage.build(), Module):
         return llvm_probes.probed(module, stage.listing, probes, private)
     raise NotRunnableError("it does not run line by line")
-
-
-@dataclass(frozen=True)
-class _Replay:
-    """The one call of the kernel in which the witness was seen."""
-
-    module: Module
-    probes: Probes
-    names: Mapping[str, str]
-    witness: Witness
-    runner: Runner
-
-    @property
-    def _sources(self) -> dict[str, SharedArray]:
-        """The inputs that have an element for each of the output's."""
-        arrays = {
-            b.name: self.witness.inputs.arrays[self.names[b.name]] for b in self.module.inputs
-        }
-        return {name: a for name, a in arrays.items() if math.prod(a.shape) == self._size}
-
-    @property
-    def _size(self) -> int:
-        outputs = (b for b in self.module.outputs if self.names.get(b.name) == self.witness.output)
-        return math.prod(next(outputs).shape)
-
-    def _element(self, source: SharedArray) -> Array:
-        return source.array.reshape(-1)[self.witness.position :][:1]
-
-    @property
-    def failing_input(self) -> str:
-        return ", ".join(
-            f"{self.names[name]} = {spell_bits(self._element(source)[0], source.type)}"
-            for name, source in self._sources.items()
-        )
-
-    @property
-    def arguments(self) -> str:
-        """All of the call's inputs, if they are few. One vector is better followed lane by lane."""
-        inputs = {self.names[b.name]: b for b in self.module.inputs}
-        sizes = [math.prod(each.shape) for each in inputs.values()]
-        if max(sizes, default=0) > FEW_LANES or sizes == [self._size] != [1]:
-            return ""
-        spelled = []
-        for name in inputs:
-            source = self.witness.inputs.arrays[name]
-            lanes = source.array[self.witness.call % source.calls].reshape(-1)
-            spelled.append(f"{name} = {_vector([spell_bits(bits, source.type) for bits in lanes])}")
-        return ", ".join(spelled)
-
-    def variations(self) -> Iterator[dict[str, Array]]:
-        """The failing element's bytes turned over, cleared, and made ordinary."""
-        for name, source in self._sources.items():
-            own = self._element(source).view(np.uint8)
-            mask = (1 << min(source.type.bits, 8)) - 1
-            yield from ({name: each & mask} for each in (~own, own & 0, own & 0 | 0x41))
-
-    def run(self, changes: Mapping[str, Array]) -> tuple[Log, Array]:
-        witness, at = self.witness, self.witness.position % self._size
-        arrays = {b.name: SharedArray(b.type, b.shape, dense=False) for b in self.module.outputs}
-        for buffer in self.module.inputs:
-            given = witness.inputs.arrays[self.names[buffer.name]]
-            call = given.array[witness.call % given.calls][None]
-            arrays[buffer.name] = SharedArray.holding(given.type, call)
-        cells = {name: each.array.reshape(-1)[at : at + 1] for name, each in arrays.items()}
-        output = next(b.name for b in self.module.outputs if self.names[b.name] == witness.output)
-        cells[output].view(np.uint8).fill(POISON)
-        for name, bits in changes.items():
-            cells[name].view(np.uint8)[:] = bits
-        self.runner.run(self.module, arrays)
-        element = interface.meant(arrays[output].type, witness.type)
-        outcome = decode(cells[output].view(storage_dtype(element)), element).copy()
-        return list(self.probes.read(arrays[LOG.name].array[0])), outcome
 
 
 def _differences(log: Log, other: Log) -> Iterator[tuple[int, int]]:
@@ -223,14 +148,9 @@ def _last_values(listing: Listing, log: Log) -> dict[int, str]:
     """With so few inputs, every value matters. Of one in a loop, the last is shown."""
     lines: dict[int, list[str]] = {}
     for site, lanes in dict(log).items():
-        value = _vector([_spelled(site, bits) for bits in lanes])
+        value = vector([_spelled(site, bits) for bits in lanes])
         lines.setdefault(site.line - listing.first_line, []).append(value)
     return {line: ", ".join(values) for line, values in lines.items()}
-
-
-def _vector(lanes: list[str]) -> str:
-    shown = [*lanes[:FEW_LANES], *["..."] * (len(lanes) > FEW_LANES)]
-    return f"<{', '.join(shown)}>" if lanes[1:] else lanes[0]
 
 
 def _spelled(site: Site, bits: int) -> str:

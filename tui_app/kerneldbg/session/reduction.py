@@ -42,7 +42,7 @@ def reduce(
 ) -> Reduction:
     """`flags` are the options of `check` that give a fresh process this session's settings."""
     stage = stage or _first_wrong(session, trace)
-    result = session.results.get(stage) or session.check(trace, stage)
+    result = session.result(trace, stage)
     place = f"{trace.path or trace.name}: stage {trace.title(stage)}"
     if not result.fails:
         raise InputError(f"{place} does not fail ({result.status}), so there is nothing to reduce")
@@ -52,23 +52,28 @@ def reduce(
         raise InputError(f"{place} fails, but it has no expression, and only those can be reduced")
     reducer = _Reducer(session, trace, stage, result, stages, flags)
     steps = list(dict.fromkeys([step, *reducer.shrink(step)]))
-    # A fresh check draws its own inputs, which may miss a fault that has become slight.
-    for back in sorted({min(2**n, len(steps)) for n in range(len(steps).bit_length() + 1)}):
-        text = reducer.text(steps[-back])
+    for smaller in _retreat(steps):
+        text = reducer.text(smaller)
         if (reason := reducer.replay(text)) is not None:
-            before, after = (sum(t.size for t in s[-1].results) for s in (step, steps[-back]))
+            before, after = (sum(t.size for t in s[-1].results) for s in (step, smaller))
             return Reduction(text, stage, result.status, reason, before, after)
     raise KerneldbgError(f"{place} does not fail alike in a fresh process, so nothing was written")
 
 
 def _first_wrong(session: Session, trace: Trace) -> Stage:
-    while not (bad := session.report(trace).first_bad):
-        if not session.check_next(trace):
-            raise InputError(
-                f"{trace.path or trace.name}: no stage fails, so there is nothing to reduce "
-                f"({session.report(trace).headline})"
-            )
+    if not (bad := session.first_bad(trace)):
+        raise InputError(
+            f"{trace.path or trace.name}: no stage fails, so there is nothing to reduce "
+            f"({session.report(trace).headline})"
+        )
     return bad
+
+
+def _retreat(steps: list[Step]) -> list[Step]:
+    """From the smallest back to the first, in strides that double. A fresh check draws its own
+    inputs, which may miss a fault that has become slight."""
+    distances = {min(2**n, len(steps)) for n in range(len(steps).bit_length() + 1)}
+    return [steps[-distance] for distance in sorted(distances)]
 
 
 def _stages(session: Session, trace: Trace, stage: Stage) -> list[Stage]:
@@ -76,7 +81,7 @@ def _stages(session: Session, trace: Trace, stage: Stage) -> list[Stage]:
     parent = trace.parent(stage)
     if stage.source or not parent or not stage.program:
         return [stage.source or stage]
-    status = (session.results.get(parent) or session.check(trace, parent)).status
+    status = session.result(trace, parent).status
     return [parent if status in ("match", "reference") else trace.reference(stage), stage]
 
 
@@ -124,7 +129,8 @@ class _Reducer:
         stages = [Stage.of(s.name, p) for s, p in zip(self.stages, step, strict=True)]
         command = shlex.join(["kerneldbg", "check", "FILE", *self.flags])
         comments = [f"Reduced from {self.trace.name}, stage {self.trace.title(self.stage)}."]
-        comments += [f"Fails under: {command}"] * bool(self.flags)
+        if self.flags:
+            comments.append(f"Fails under: {command}")
         heading = "".join(f"# {each if each.isprintable() else ascii(each)}\n" for each in comments)
         return heading + writer.write(stages, self.trace.guesses)
 
@@ -154,10 +160,5 @@ class _Reducer:
         (report,) = json.loads(done.stdout)["traces"]
         bad = report["stages"][report["first_bad"]]
         placed = bool(self.stage.source) or report["first_bad"] == len(self.stages) - 1
-        if (
-            placed
-            and bad["name"] == self.stage.name
-            and self._is_same(bad["status"], bad["reason"])
-        ):
-            return str(bad["reason"])
-        return None
+        alike = bad["name"] == self.stage.name and self._is_same(bad["status"], bad["reason"])
+        return str(bad["reason"]) if placed and alike else None

@@ -2,13 +2,12 @@
 
 import itertools
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import replace
 from functools import partial
 
-from kerneldbg.caches import release_freed
 from kerneldbg.check.checker import Checker
 from kerneldbg.check.execute import Execution, execute
 from kerneldbg.check.given import fit_all
+from kerneldbg.check.phrases import listed
 from kerneldbg.check.result import Result
 from kerneldbg.check.settings import Settings
 from kerneldbg.check.trial import Observer
@@ -17,6 +16,7 @@ from kerneldbg.errors import InputError, KerneldbgError
 from kerneldbg.formats.load import load
 from kerneldbg.formats.source import ReadOptions
 from kerneldbg.ir.program import Layout
+from kerneldbg.session.evidence import EvidenceBudget
 from kerneldbg.session.lowering import Lowerings
 from kerneldbg.session.pool import CheckerPool
 from kerneldbg.trace.case import Case
@@ -25,8 +25,6 @@ from kerneldbg.trace.trace import Trace
 
 # How many cases each checker takes in one step of `advance`.
 BATCH = 3
-# Past this, a stage of a log keeps its outputs only if it goes newly wrong or the user runs it.
-EVIDENCE_BYTES = 8 << 20
 HELD = Result(
     "not_run",
     "it is code from a file, which opening never runs; r runs it",
@@ -50,7 +48,7 @@ class Session(Lowerings):
         self.own_results: dict[Stage, Result] = {}
         # For each trace, a number of leading stages that had results when last looked at.
         self._checked: dict[Trace, int] = {}
-        self._evidence_bytes = 0
+        self._evidence = EvidenceBudget()
 
     def __enter__(self) -> "Session":
         return self
@@ -70,8 +68,8 @@ class Session(Lowerings):
         if name is not None:
             names = [trace.name for trace in traces]
             if name not in names:
-                listed = ", ".join(names[:12]) + ", ..." * (len(names) > 12)
-                raise InputError(f"{' '.join(paths)}: no trace {name!r}; there are {listed}")
+                known = listed(names, 12)
+                raise InputError(f"{' '.join(paths)}: no trace {name!r}; there are {known}")
             traces = [traces[names.index(name)]]
         return traces
 
@@ -110,6 +108,10 @@ class Session(Lowerings):
         self.results[stage] = overall(stage, result, self.results)
         return self.results[stage]
 
+    def result(self, trace: Trace, stage: Stage) -> Result:
+        """It is checked only if it has not been."""
+        return self.results.get(stage) or self.check(trace, stage)
+
     def _check_own(
         self, trace: Trace, stage: Stage, run: bool = False, observer: Observer | None = None
     ) -> Result:
@@ -118,23 +120,11 @@ class Session(Lowerings):
         if self._must_hold(trace, stage):
             return _refusal(stage) or HELD
         if (original := stage.same_as) and not run:
-            if original not in self.results:
-                self.check(trace, original)
-            return self.own_results.get(original) or self.results[original]
+            result = self.result(trace, original)
+            return self.own_results.get(original) or result
         result = self.checker.check(trace, stage, run, observer)
-        return self._lightened(trace, stage, result) if stage.function and not run else result
-
-    def _lightened(self, trace: Trace, stage: Stage, result: Result) -> Result:
-        release_freed()
-        self._evidence_bytes += result.bytes
-        if self._evidence_bytes <= EVIDENCE_BYTES:
-            return result
-        if not result.fails:
-            return replace(result, evidence=None)
-        earlier = trace.earlier(stage)
-        if earlier and result.repeats(before := self.report(trace).own(earlier)):
-            # A witness holds its inputs, which are made anew when its reference has been dropped.
-            return replace(result, evidence=None, witness=before.witness)
+        if stage.function and not run:
+            return self._evidence.lightened(result, stage, self.report(trace))
         return result
 
     def _must_hold(self, trace: Trace, stage: Stage) -> bool:
@@ -188,6 +178,12 @@ class Session(Lowerings):
             pass
         return self.report(trace)
 
+    def first_bad(self, trace: Trace) -> Stage | None:
+        """Checks no further than it takes to find it."""
+        while not (bad := self.report(trace).first_bad) and self.check_next(trace):
+            pass
+        return bad
+
     def check_each(
         self, traces: Sequence[Trace], on_stage: Callable[[Trace, Stage], None] = lambda *_: None
     ) -> Iterator[Report]:
@@ -223,12 +219,9 @@ class Session(Lowerings):
         return Report(trace, self.results, self.own_results)
 
     def run(self, stage: Stage, repeat: int = 1, case: Case | None = None) -> Execution:
-        """A stage of a manifest's `case` runs on that case's input, unless the user gave one."""
         if not self.settings.target.is_host:
             raise InputError(f"--cpu {self.settings.target.cpu} is view only, so it cannot be run")
-        own = {case.view.source: case.base} if case else {}
-        settings = replace(self.settings, inputs={**own, **self.settings.inputs})
-        return execute(stage, settings, self.checker.runner, repeat)
+        return execute(stage, self.settings.on(case), self.checker.runner, repeat)
 
 
 def _is_small(trace: Trace) -> bool:

@@ -85,4 +85,6 @@ class Bookmark:
 
 
 def _peers(trace: Trace, source: Stage | None, branch: bool) -> list[Stage]:
-    return trace.lowering(source) if source else list(trace.branches) if branch else trace.given
+    if source:
+        return trace.lowering(source)
+    return list(trace.branches) if branch else trace.given

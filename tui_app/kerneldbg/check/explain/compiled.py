@@ -3,11 +3,10 @@
 import numpy as np
 
 from kerneldbg.check import interface
-from kerneldbg.check.arrays import decode
+from kerneldbg.check.arrays import decode, poison
 from kerneldbg.check.explain.explanation import Place
 from kerneldbg.lower.pipeline import legalise
 from kerneldbg.native import tasks
-from kerneldbg.native.protocol import POISON
 from kerneldbg.native.runner import Runner
 from kerneldbg.native.shared import SharedArray
 from kerneldbg.trace.stage import Stage
@@ -22,7 +21,7 @@ def compiled_value(stage: Stage, place: Place, runner: Runner) -> float:
         arrays[each.name] = SharedArray(each.type, each.shape, place.inputs.calls, dense=False)
     output = next(each for each in module.outputs if names[each.name] == place.output.name)
     cell = arrays[output.name].array.reshape(-1)[place.position : place.position + 1]
-    cell.view(np.uint8)[:] = POISON
+    poison(cell)
     point = np.array([place.index], np.int64)
     runner.start()
     plan = tasks.needed(module, {output.name: np.stack([point, point], axis=-1)})

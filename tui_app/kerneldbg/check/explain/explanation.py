@@ -10,6 +10,7 @@ from kerneldbg.check.explain.lineup import Lineup, line_up
 from kerneldbg.check.explain.terms import Expansion, Term, TooManyTermsError
 from kerneldbg.check.explain.values import Valued, ValuedTree
 from kerneldbg.check.inputs import Inputs
+from kerneldbg.check.interface import input_names
 from kerneldbg.check.reference import Reference, position
 from kerneldbg.check.result import Evidence, number
 from kerneldbg.errors import InvalidError
@@ -68,13 +69,12 @@ class _Formula:
     """An expression stage, bound to the reference's inputs and output."""
 
     def __init__(self, title: str, program: Program, place: Place) -> None:
-        self._title, self._place, reference = title, place, place.reference
-        theirs = [each.name for each in reference.inputs]
-        own = [each.name for each in program.inputs]
-        self._names = dict(zip(own, own if {*own} <= {*theirs} else theirs, strict=False))
+        self._title, self._place = title, place
+        reference = place.reference
+        self._names = input_names(program.inputs, reference.inputs)
         pairs = [(program[a], reference[b]) for a, b in self._names.items()]
         if (
-            len(pairs) < len(own)
+            len(pairs) < len(program.inputs)
             or any((a.shape, a.type) != (b.shape, b.type) for a, b in pairs)
             or [t.shape for t in program.results] != [t.shape for t in reference.results]
         ):
@@ -90,7 +90,8 @@ class _Formula:
         return self._expansion.terms
 
     def side(self, term: Term | None) -> Side:
-        choice, place = self._expansion.choice(term) if self._expansion else {}, self._place
+        place = self._place
+        choice = self._expansion.choice(term) if self._expansion else {}
         value = self._reference.at(self._output.name, np.array([place.position]))[0].item()
         tree = ValuedTree(self._reference, place.call, choice).of(self._output, place.index)
         return Side(self._title, value, tree)
@@ -114,7 +115,9 @@ def explain(
         else None
         for each in stages
     ]
-    lineup, found, notes = None, list[patterns.Pattern](), []
+    lineup = None
+    found: list[patterns.Pattern] = []
+    notes = []
     if formulas[0] and formulas[1]:
         try:
             old, new = formulas[0].terms(), formulas[1].terms()

@@ -31,7 +31,8 @@ def line_up(before: Sequence[Term], after: Sequence[Term]) -> Lineup:
         return Lineup(len(before) - len(gone))
     if slid := _slid(before, after):
         return Lineup(0, slid)
-    same, changed = len(before) - len(gone), list[Pair]()
+    same = len(before) - len(gone)
+    changed: list[Pair] = []
     slots = range(max(len(term.elements) for term in gone + come))
     keys: list[Callable[[Term], Sequence[Hashable]]] = [
         lambda term: [term.elements],

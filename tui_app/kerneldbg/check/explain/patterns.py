@@ -9,6 +9,7 @@ import numpy as np
 
 from kerneldbg.check.explain.lineup import Lineup, Pair, shift
 from kerneldbg.check.explain.terms import Element
+from kerneldbg.check.phrases import counted
 from kerneldbg.check.reference import coordinates
 from kerneldbg.check.result import WRONG, Evidence
 
@@ -28,11 +29,12 @@ def of_terms(lineup: Lineup, before: str, after: str) -> Iterator[Pattern]:
         yield Pattern(name, f"{before} reads {old} where {after} reads {new}")
     yield from _regularities([m for each in _moves(lineup.changed).values() for m in each])
     kept = [(old, new) for old, new in lineup.changed if old.elements == new.elements]
+    scaled = counted(len(kept), "term")
     if len(ratios := {new.weight / old.weight for old, new in kept if old.weight}) == 1:
         if (ratio := ratios.pop()) != 1:
-            yield Pattern("constant factor", f"{after} scales {_terms(len(kept))} by {ratio:.9g}")
+            yield Pattern("constant factor", f"{after} scales {scaled} by {ratio:.9g}")
     elif ratios:
-        yield Pattern("different factors", f"{after} weighs {_terms(len(kept))} differently")
+        yield Pattern("different factors", f"{after} weighs {scaled} differently")
     for functions in dict.fromkeys((a.within, b.within) for a, b in kept if a.within != b.within):
         old, new = (", ".join(each) or "no function" for each in functions)
         yield Pattern("different function", f"{before} applies {old} where {after} applies {new}")
@@ -43,11 +45,8 @@ def of_terms(lineup: Lineup, before: str, after: str) -> Iterator[Pattern]:
         if len(terms) == 1:
             yield Pattern(f"one {kind} term", f"{after} {verb} {terms[0]}")
         elif terms:
-            yield Pattern(f"{kind} terms", f"{after} {verb} {_terms(len(terms))}, from {terms[0]}")
-
-
-def _terms(count: int) -> str:
-    return f"{count:,} term{'s' * (count != 1)}"
+            count = counted(len(terms), "term")
+            yield Pattern(f"{kind} terms", f"{after} {verb} {count}, from {terms[0]}")
 
 
 def _moves(pairs: Sequence[Pair]) -> dict[tuple[str, str, bool, bool], list[Move]]:

@@ -17,6 +17,8 @@ from kerneldbg.ir.program import Compute, Input, Program, Tensor
 from kerneldbg.native.shared import Array
 
 MOST_TERMS = 100_000
+# A block costs about as much to make as this many terms.
+BLOCK_COST = 20
 Scope = Mapping[str, Array]
 # The values of reduction variables, each known by its reduction and its name.
 Choice = Mapping[tuple[Reduce, str], int]
@@ -32,7 +34,8 @@ class Element(NamedTuple):
     padding: bool = False
 
     def __str__(self) -> str:
-        return f"{self.tensor}[{', '.join(map(str, self.at))}]{' (padding)' * self.padding}"
+        element = f"{self.tensor}[{', '.join(map(str, self.at))}]"
+        return f"{element} (padding)" if self.padding else element
 
 
 class Term(NamedTuple):
@@ -47,9 +50,11 @@ class Term(NamedTuple):
         return not self.within and (not self.weight or any(e.padding for e in self.elements))
 
     def __str__(self) -> str:
-        weight = [f"{self.weight:.9g}"] * (self.weight != 1 or not self.elements)
-        within = f" in {', '.join(self.within)}" * bool(self.within)
-        return " × ".join([*weight, *map(str, self.elements)]) + within
+        factors = list(map(str, self.elements))
+        if self.weight != 1 or not factors:
+            factors.insert(0, f"{self.weight:.9g}")
+        product = " × ".join(factors)
+        return f"{product} in {', '.join(self.within)}" if self.within else product
 
 
 @dataclass(frozen=True)
@@ -113,7 +118,7 @@ class Expansion:
         if not len(positions):
             return []
         # A chain of stencils doubles its paths at every link, however few terms each has.
-        self._spent += 20
+        self._spent += BLOCK_COST
         _admit(self._spent)
         _, *offsets = coordinates(positions, tensor.shape)
         if isinstance(tensor, Input):
@@ -192,7 +197,7 @@ def _combine(node: Op, args: list[list[Block]]) -> list[Block]:
         case Op(name="div", args=(_, Const(value=divisor))) if divisor and node.type.is_float:
             return _scaled(args[0], 1 / divisor)
         case Op(name="mul" | "fma"):
-            _admit(20 * len(args[0]) * len(args[1]))
+            _admit(BLOCK_COST * len(args[0]) * len(args[1]))
             products = [left.times(right) for left in args[0] for right in args[1]]
             return products + (args[2] if node.name == "fma" else [])
     return _under([block for arg in args for block in arg], node.name)

@@ -1,5 +1,6 @@
 """A stage's tree with the value of each node at one position."""
 
+import itertools
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
@@ -33,8 +34,8 @@ class ValuedTree:
     def of(self, output: Tensor, offsets: Sequence[int]) -> list[Valued]:
         index = [at + axis.start for at, axis in zip(offsets, output.axes, strict=True)]
         rows = self._element(output, index, 0, "")
-        shown = [row for _, row in zip(range(MOST_NODES), rows, strict=False)]
-        return shown + [Valued(0, "...", "")] * (next(rows, None) is not None)
+        shown = list(itertools.islice(rows, MOST_NODES))
+        return [*shown, Valued(0, "...", "")] if next(rows, None) else shown
 
     def _element(
         self, tensor: Tensor, index: Sequence[int], depth: int, written: str

@@ -20,8 +20,8 @@ def headline(found: Explanation) -> str:
 def causes(found: Explanation) -> list[str]:
     sentences = [f"{name.capitalize()}: {text}." for name, text in found.patterns]
     if found.lineup and not found.lineup.rows:
-        doubt = ", so the cause is in the arithmetic: its types, its order or its operations"
-        sentences.insert(0, f"Both stages read the same terms here{doubt * (not found.equal)}.")
+        cause = ", so the cause is in the arithmetic: its types, its order or its operations"
+        sentences.insert(0, f"Both stages read the same terms here{'' if found.equal else cause}.")
     return [*sentences, *found.notes]
 
 
@@ -36,7 +36,9 @@ def tally(found: Explanation) -> str:
 def term_rows(found: Explanation, most: int) -> list[tuple[str, str]]:
     rows = found.lineup.rows if found.lineup else []
     shown = [(str(old or "(none)"), str(new or "(none)")) for old, new in rows[:most]]
-    return shown + [(f"... {len(rows) - most:,} more", "")] * (len(rows) > most)
+    if len(rows) > most:
+        shown.append((f"... {len(rows) - most:,} more", ""))
+    return shown
 
 
 def tree_rows(found: Explanation, side: Side) -> list[tuple[str, str]]:

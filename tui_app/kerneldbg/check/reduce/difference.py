@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -20,6 +21,16 @@ from kerneldbg.native.shared import Array
 PRECISION = 2.0**-6
 
 Elements = set[tuple[str, int]]
+
+
+class Symptom(NamedTuple):
+    """What a difference keeps as it shrinks."""
+
+    size: str
+    loses_padding: bool
+    gains_padding: bool
+    loses_reads: bool
+    gains_reads: bool
 
 
 class Footprint(Reference):
@@ -70,10 +81,11 @@ class Difference:
         return sides
 
     @cached_property
-    def kind(self) -> tuple[str, bool, bool, bool, bool] | None:
-        """How far apart they are, which reads padding, and which reads what the other does not."""
+    def kind(self) -> Symptom | None:
+        """None if they agree."""
         (parent, expected), (child, (actual, *_)) = self._sides
-        element, allowed = self.step[0].results[0].type, expected[:1] if self.exact else expected
+        element = self.step[0].results[0].type
+        allowed = expected[:1] if self.exact else expected
         if not compare.wrong(actual, allowed, element, self.tolerance, False).any():
             zeros = same(actual, expected[0]) & (np.signbit(actual) != np.signbit(expected[0]))
             if self.exact or not (zeros & (actual == 0)).any():
@@ -86,7 +98,7 @@ class Difference:
         else:
             size = "value"
         pads = parent.padded > child.padded, child.padded > parent.padded
-        return size, *pads, bool(self.missing), bool(self.extra)
+        return Symptom(size, *pads, bool(self.missing), bool(self.extra))
 
     @cached_property
     def missing(self) -> Elements:

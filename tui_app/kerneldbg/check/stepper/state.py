@@ -30,16 +30,14 @@ class State:
         box = ", ".join(f"{span.start}:{span.stop}" for span in machine.box)
         # What the last statement used stays on show, though its block may have ended.
         scope = {**machine.previous.scope, **machine.current.scope}
-        indexes, others = list[str](), list[str]()
+        counters = [n for n, each in scope.items() if each.type == INDEX and each.lanes == 1]
+        indexes = [f"{name}={machine.variables[name]}" for name in counters]
+        others = []
         for name in sorted(scope, key=lambda each: each == machine.previous.sets):
-            variable, value = scope[name], machine.variables[name]
-            if variable.type == INDEX and variable.lanes == 1:
-                continue
-            lanes = value if variable.lanes > 1 else [value]
-            others.append(f"{name}: {variable.type} = {_lanes(lanes, variable.type)}")
-        for name, variable in scope.items():
-            if variable.type == INDEX and variable.lanes == 1:
-                indexes.append(f"{name}={machine.variables[name]}")
+            if name not in counters:
+                variable, value = scope[name], machine.variables[name]
+                lanes = value if variable.lanes > 1 else [value]
+                others.append(f"{name}: {variable.type} = {_lanes(lanes, variable.type)}")
         return State(
             f"{machine.nest.tensor}[{box}], step {machine.steps:,}: {stepper.reason}",
             machine.current.line,
@@ -57,7 +55,9 @@ def _number(value: Any, element: Format) -> str:
         return f"{element.decode(value):g} ({value:#x})"
     if element.kind == "unsigned" and value > 9:
         return f"{value} ({value:#x})"
-    return str(np.float32(value) if element == F32 else bool(value) if element == BOOL else value)
+    if element == BOOL:
+        return str(bool(value))
+    return str(np.float32(value) if element == F32 else value)
 
 
 def _lanes(values: Sequence[Any], element: Format) -> str:

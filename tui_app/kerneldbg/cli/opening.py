@@ -1,0 +1,110 @@
+"""From a call's options to a session and its traces. Importing the engine waits until then."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from kerneldbg import limits
+from kerneldbg.check.phrases import listed
+from kerneldbg.cli.options import Options
+from kerneldbg.errors import InputError
+
+if TYPE_CHECKING:
+    from kerneldbg.check.settings import Settings
+    from kerneldbg.formats.source import ReadOptions
+    from kerneldbg.session import Session
+    from kerneldbg.trace.stage import Stage
+    from kerneldbg.trace.trace import Trace
+
+
+def _pairs(options: Options, name: str, pattern: str, form: str) -> list[re.Match[str]]:
+    pairs = []
+    for text in options.get(name, ()):
+        if not (found := re.fullmatch(f"%?([^=]+)={pattern}", text)):
+            raise InputError(f"--{name} {text}: expected {form}")
+        pairs.append(found)
+    return pairs
+
+
+def new_session(options: Options) -> Session:
+    from kerneldbg.session import Session
+
+    return Session(_settings(options), _read_options(options))
+
+
+def _settings(options: Options) -> Settings:
+    from kerneldbg.check.compare import Tolerance
+    from kerneldbg.check.settings import Settings
+    from kerneldbg.formats.npy import load_array
+    from kerneldbg.ir.names import identifier
+    from kerneldbg.lower.pipeline import Pipeline
+    from kerneldbg.native.cpus import target_named
+    from kerneldbg.native.runner import Resources, available_cores
+
+    inputs = _pairs(options, "input", "(.+)", "NAME=FILE.npy")
+    pipeline = Pipeline.parse(options["pipeline"]) if options.get("pipeline") else Pipeline()
+    threads = options.get("threads") or available_cores()
+    # Capped, since `inf` is a fair way to ask for no limit.
+    gibibytes = min(options.get("max_memory", limits.MEMORY_BYTES >> 30), 1 << 30)
+    return Settings(
+        seed=options.get("seed", 0),
+        full=options.get("full", False),
+        inputs={identifier(pair[1]): load_array(Path(pair[2]).expanduser()) for pair in inputs},
+        tolerance=Tolerance(*map(options.get, ("rtol", "atol", "ulp"))),
+        pipeline=pipeline.without(options.get("skip_pass", ())),
+        target=target_named("native" if options.get("cpu") is None else options["cpu"]),
+        resources=Resources(threads, options.get("timeout"), int(gibibytes * 2**30)),
+    )
+
+
+def _read_options(options: Options) -> ReadOptions:
+    from kerneldbg.formats.arguments import Argument
+    from kerneldbg.formats.source import ReadOptions
+    from kerneldbg.ir.names import identifier
+
+    layouts = _pairs(options, "layout", "([0-9]{1,9}):([0-9]{1,18})", "TENSOR=AXIS:FACTOR")
+    shapes = _pairs(options, "shape", "([0-9]{1,18}(?:[x,][0-9]{1,18})*)", "NAME=4x8")
+    return ReadOptions(
+        {identifier(pair[1]): (int(pair[2]), int(pair[3])) for pair in layouts},
+        {identifier(pair[1]): tuple(map(int, re.split("[x,]", pair[2]))) for pair in shapes},
+        tuple(map(Argument.parse, options.get("arg", ()))),
+    )
+
+
+def open_traces(
+    session: Session, paths: Sequence[str], options: Options, lazily: bool = False
+) -> list[Trace]:
+    lazily = lazily and not options.get("against") and options.get("lower") is None
+    traces = session.open(paths, options.get("trace"), lazily)
+    if options.get("against"):
+        from kerneldbg.session.comparing import against
+
+        traces = against(session, traces, options["against"])
+    session.validate(traces)
+    for trace in traces if options.get("lower") is not None else ():
+        try:
+            session.lower(trace, trace.find(options["lower"]))
+        except InputError as error:
+            raise error.at("--lower") from None
+    return traces
+
+
+def open_one(session: Session, path: str, options: Options) -> Trace:
+    return only(open_traces(session, [path], options), path)
+
+
+def only(traces: Sequence[Trace], path: str) -> Trace:
+    if traces[1:]:
+        names = listed([trace.name for trace in traces])
+        raise InputError(f"{path}: it holds {len(traces)} traces; --trace picks one of {names}")
+    return traces[0]
+
+
+def chosen_stage(session: Session, trace: Trace, key: str | None) -> Stage:
+    """By default the one that the path selects, or else the last."""
+    if key is not None:
+        return session.find(trace, key)
+    return trace.selected or trace.given[-1]
