@@ -49,17 +49,11 @@ def compare(cli, tmp_path):
 
     def check(before, after, **inputs):
         given = [f"--input={name}={written(name, each)}" for name, each in inputs.items()]
-        result = cli(
-            "check",
-            written("before", before),
-            "--against",
-            written("after", after),
-            *given,
-            "--json",
-        )
-        return result.exit_code, json.loads(result.stdout)["traces"][
-            0
-        ] if result.stdout else result.stderr
+        paths = written("before", before), written("after", after)
+        result = cli("check", paths[0], "--against", paths[1], *given, "--json")
+        if not result.stdout:
+            return result.exit_code, result.stderr
+        return result.exit_code, json.loads(result.stdout)["traces"][0]
 
     return check
 
@@ -81,23 +75,6 @@ def test_a_specification_against_plain_pointers(compare):
     specification = "x: f8E5M2[16]\ny[i:16] = f32(x[i])"
     assert compare(specification, LOOP.replace("SHIFT", "8"))[0] == 0
     assert compare(specification, LOOP.replace("SHIFT", "7"))[0] == 1
-
-
-@pytest.mark.parametrize(
-    ("before", "after", "status"),
-    [
-        ("%r = mul i32 %x, 8", "%r = shl i32 %x, 3", 0),
-        ("%r = sdiv i32 %x, 8", "%r = ashr i32 %x, 3", 1),
-        (
-            "%s = add nsw i32 %x, 1\n%c = icmp sgt i32 %s, %x\n%r = zext i1 %c to i32",
-            "%r = add i32 1, 0",
-            0,
-        ),
-    ],
-)
-def test_two_llvm_functions(compare, before, after, status):
-    texts = (f"define i32 @f(i32 %x) {{\n{body}\nret i32 %r\n}}" for body in (before, after))
-    assert compare(*texts)[0] == status
 
 
 def test_an_output_made_elsewhere_is_judged_and_diagnosed(compare):

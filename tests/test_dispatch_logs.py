@@ -47,14 +47,11 @@ def lowered(flags):
     return head + "".join(f"  {line}\n" for line in lines) + "}"
 
 
-@pytest.mark.parametrize("form", [called, lowered])
-@pytest.mark.parametrize(
-    ("flags", "status"),
-    [(0x701, "match"), (0x601, "differs"), (0x901, "not_run"), (0x108, "not_run")],
-)
-def test_the_microkernel_follows_its_flags(check, form, flags, status):
-    statuses, trace = check(Source=PRODUCT, Lower=form(flags))
-    assert statuses == ["reference", status]
+def test_the_microkernel_follows_its_flags(check):
+    expected = {0x701: "match", 0x601: "differs", 0x901: "not_run", 0x108: "not_run"}
+    dumps = {f"{form.__name__}{n}": form(n) for form in (called, lowered) for n in expected}
+    statuses, trace = check(Source=PRODUCT, **dumps)
+    assert statuses == ["reference", *expected.values(), *expected.values()]
     assert any("a model of it runs" in each for each in trace["findings"])
 
 
@@ -82,21 +79,21 @@ PACKED = """%i = arith.index_castui %p : i32 to index
 %k:2 = util.assume.int %i<umin = 64, umax = 64>, %j<umin = 0, umax = 0> : index, index"""
 
 
-@pytest.mark.parametrize(
-    ("op", "status"), [("arith.subf %x, %y", "match"), ("arith.subf %y, %x", "differs")]
-)
-def test_the_reference_outlives_new_offsets(check, op, status):
+def test_the_reference_outlives_new_offsets(check):
+    def packed(op):
+        places = ["%a[%k#0]", "%a[%k#1]", "%b[%c0]"]
+        return dispatch(f"{BINDINGS}, %q: i32, %p: i32", places, op, PACKED)
+
     fused = ["%a[%i]", "%a[%j]", "%b[%c0]"]
     hints = "%i: index {stream.values = [64 : index]}, %j: index {stream.values = [0 : index]}"
     statuses, _ = check(
         Source=dispatch(f"{BINDINGS}, %c: !stream.binding", ["%a[%c0]", "%b[%c0]", "%c[%c0]"]),
         FuseDispatchBindingsPass=dispatch(f"{BINDINGS}, %i: index, %j: index", fused),
         AnnotateDispatchArgumentsPass=dispatch(f"{BINDINGS}, {hints}", fused),
-        PackDispatchOperandsPass=dispatch(
-            f"{BINDINGS}, %q: i32, %p: i32", ["%a[%k#0]", "%a[%k#1]", "%b[%c0]"], op, PACKED
-        ),
+        PackDispatchOperandsPass=packed("arith.subf %x, %y"),
+        Swap=packed("arith.subf %y, %x"),
     )
-    assert statuses == ["reference", "not_run", "match", status]
+    assert statuses == ["reference", "not_run", "match", "match", "differs"]
 
 
 def test_a_newly_known_operand_is_a_new_reference(check):
@@ -128,8 +125,7 @@ def test_hints_are_read_in_the_generic_form(check):
     assert check(Source=dispatch(arguments, places, before=assume))[0] == ["reference"]
 
 
-@pytest.mark.parametrize(("op", "status"), [("subi %x, %y", "match"), ("subi %y, %x", "differs")])
-def test_a_global_that_is_stored_to_is_an_output(check, op, status):
+def test_a_global_that_is_stored_to_is_an_output(check):
     def module(op, extra=""):
         return f"""module {{
   memref.global @g : memref<i32> = dense<5>
@@ -142,8 +138,12 @@ def test_a_global_that_is_stored_to_is_an_output(check, op, status):
   }}
 }}"""
 
-    after = module(op, "\n    %unused = arith.constant 0 : i32")
-    assert check(Source=module("subi %x, %y"), Fold=after)[0] == ["reference", status]
+    statuses, _ = check(
+        Source=module("subi %x, %y"),
+        Fold=module("subi %x, %y", "\n    %unused = arith.constant 0 : i32"),
+        Swap=module("subi %y, %x"),
+    )
+    assert statuses == ["reference", "match", "differs"]
 
 
 def with_callee(step):
@@ -174,29 +174,28 @@ def test_a_function_that_cannot_run_alone_is_judged_by_its_caller(check, step, s
     assert (statuses[1], trace["verdict"]) == (status, verdict)
 
 
-def scalar(*lines):
-    return "func.func @f(%x: i8, %y: i8) -> i8 {\n  " + "\n  ".join(lines) + "\n  return %r : i8\n}"
+def scalar(name, body):
+    return f"func.func @{name}(%x: i8, %y: i8) -> i8 {{\n  {body} : i8\n  return %r : i8\n}}\n"
 
 
-SHIFTED = "%a = arith.shli %x, %y {} : i8", "%r = arith.shrui %a, %y : i8"
+SHIFTED = "%a = arith.shli %x, %y {} : i8\n  %r = arith.shrui %a, %y"
+FOLDS = {
+    "promised": (SHIFTED.format("overflow<nuw>"), "%r = arith.ori %x, %x", "match"),
+    "wrapping": (SHIFTED.format(""), "%r = arith.ori %x, %x", "differs"),
+    "by_itself": ("%r = arith.divsi %x, %x", "%r = arith.constant 1", "match"),
+    "floored": ("%r = arith.divsi %x, %y", "%r = arith.floordivsi %x, %y", "differs"),
+}
 
 
-@pytest.mark.parametrize(
-    ("before", "after", "status"),
-    [
-        (scalar(*SHIFTED).replace("{}", "overflow<nuw>"), "arith.ori %x, %x", "match"),
-        (scalar(*SHIFTED).replace("{}", ""), "arith.ori %x, %x", "differs"),
-        (scalar("%r = arith.divsi %x, %x : i8"), "arith.constant 1", "match"),
-        (scalar("%r = arith.divsi %x, %y : i8"), "arith.floordivsi %x, %y", "differs"),
-    ],
-)
-def test_a_fold_may_rely_on_poison(check, cli, tmp_path, before, after, status):
-    after = scalar(f"%r = {after} : i8")
-    assert check(Source=before, Fold=after)[0] == ["reference", status]
-    (tmp_path / "a.mlir").write_text(before)
-    (tmp_path / "b.mlir").write_text(after)
-    paired = cli("check", tmp_path / "a.mlir", "--against", tmp_path / "b.mlir", "--atol", "0")
-    assert paired.exit_code == (status == "differs")
+def test_a_fold_may_rely_on_poison(check, cli, tmp_path):
+    before, after = ([scalar(name, each[n]) for name, each in FOLDS.items()] for n in (0, 1))
+    expected = [status for _, _, status in FOLDS.values()]
+    dumps = {f"Pass{n}": text for n, text in enumerate(before + after)}
+    assert check(**dumps)[0] == ["reference"] * len(FOLDS) + expected
+    (first := tmp_path / "a.mlir").write_text("".join(before))
+    (second := tmp_path / "b.mlir").write_text("".join(after))
+    report = json.loads(cli("check", first, "--against", second, "--atol", "0", "--json").stdout)
+    assert [each["stages"][1]["status"] for each in report["traces"]] == expected
 
 
 def test_the_nan_of_an_fp8_operand_is_tried_beside_wider_operands(check):

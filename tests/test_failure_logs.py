@@ -34,6 +34,14 @@ def check(cli):
     return run
 
 
+@pytest.fixture(scope="module")
+def repairs(cli):
+    """The last stage of each log in the folder, by the log's name."""
+    traces = json.loads(cli("check", FAILURES, "--json").stdout)["traces"]
+    assert {each["verdict"] for each in traces} == {"fail"}
+    return {each["name"]: each["stages"][-1] for each in traces}
+
+
 @on_x86
 def test_the_sample_is_explained_and_repaired(check):
     stages, findings = check("sample:failed-compile")
@@ -67,8 +75,8 @@ def test_it_opens_on_the_offending_ops_and_marks_the_repair_as_foreign():
         "accumulating",
     ],
 )
-def test_other_formats_shapes_and_layouts(check, name):
-    repaired = check(FAILURES / f"{name}.log.xz")[0]["repaired"]
+def test_other_formats_shapes_and_layouts(repairs, name):
+    repaired = repairs[name]
     assert (repaired["status"], repaired["checked"]) == ("match", repaired["total"])
 
 
@@ -122,8 +130,8 @@ def test_a_log_that_quotes_no_source_is_compared_with_the_matmul_in_its_name(che
 @pytest.mark.parametrize(
     ("name", "reason"), [("no_source", "no source kernel"), ("aarch64", "compiled for aarch64")]
 )
-def test_what_cannot_be_compared_is_not_run(check, name, reason):
-    repaired = check(FAILURES / f"{name}.log.xz")[0]["repaired"]
+def test_what_cannot_be_compared_is_not_run(repairs, name, reason):
+    repaired = repairs[name]
     assert repaired["status"] == "not_run"
     assert reason in repaired["reason"]
 

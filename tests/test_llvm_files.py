@@ -1,6 +1,7 @@
 """LLVM IR from files: wrappers, `--arg`, old and new syntax, refusals and dumps."""
 
 import json
+import re
 
 import numpy as np
 import pytest
@@ -53,18 +54,6 @@ def call():
 
     yield run
     runner.close()
-
-
-@pytest.fixture
-def check(cli, tmp_path):
-    def run(before, after, *flags):
-        paths = tmp_path / "before.ll", tmp_path / "after.ll"
-        for path, text in zip(paths, (before, after), strict=True):
-            path.write_text(text)
-        result = cli("check", paths[0], "--against", paths[1], "--json", *flags)
-        return result.exit_code, json.loads(result.stdout)["traces"][0]["stages"][-1]
-
-    return run
 
 
 @pytest.mark.parametrize(
@@ -206,23 +195,27 @@ def test_a_function_named_like_a_library_routine_is_the_files_own(call):
     assert call(text) == [-7]
 
 
-@pytest.mark.parametrize(
-    ("old", "new", "status", "reason"),
-    [
-        ("ret void", "store volatile i8 0, ptr null\nret void", "crashed", "SIGSEGV|segmentation"),
-        ("ret void", "br label %done", "crashed", "timed out"),
-        ("icmp slt", "icmp sle", "crashed", "wrote|SIGSEGV|segmentation"),
-        ("ret void", "call i32 @system(ptr null)\nret void", "not_run", "@system"),
-        ("2.0", "3.0", "differs", "expected"),
-        ("fmul float %v", "fmul float %missing", "invalid", "line 8"),
-    ],
-)
-def test_a_faulty_function_gets_a_status_and_the_next_check_works(check, old, new, status, reason):
-    _, stage = check(DOUBLE, DOUBLE.replace(old, new), *FLAGS, "--timeout", "1")
-    assert stage["status"] == status
-    assert any(each.lower() in stage["reason"].lower() for each in reason.split("|"))
-    code, stage = check(DOUBLE, DOUBLE.replace("fmul float %v, 2.0", "fadd float %v, %v"), *FLAGS)
-    assert (code, stage["status"]) == (0, "match")
+EDITS = [
+    ("fmul float %v", "fmul float %missing", "invalid", "line 8"),
+    ("ret void", "store volatile i8 0, ptr null\nret void", "crashed", "SIGSEGV"),
+    ("ret void", "br label %done", "crashed", "timed out"),
+    ("icmp slt", "icmp sle", "crashed", "wrote|SIGSEGV"),
+    ("ret void", "call i32 @system(ptr null)\nret void", "not_run", "@system"),
+    ("2.0", "3.0", "differs", "expected"),
+    ("fmul float %v, 2.0", "fadd float %v, %v", "match", "agree"),
+]
+
+
+def test_a_faulty_function_gets_a_status_and_the_next_still_runs(cli, tmp_path):
+    copies = [DOUBLE.replace("@twice", f"@twice{n}") for n in range(len(EDITS))]
+    edited = (text.replace(*edit[:2]) for text, edit in zip(copies, EDITS, strict=True))
+    (before := tmp_path / "before.ll").write_text("".join(copies))
+    (after := tmp_path / "after.ll").write_text("".join(edited))
+    report = cli("check", before, "--against", after, "--json", *FLAGS, "--timeout", "1").stdout
+    for trace, (*_, status, reason) in zip(json.loads(report)["traces"], EDITS, strict=True):
+        stage = trace["stages"][-1]
+        assert stage["status"] == status
+        assert re.search(reason, stage["reason"])
 
 
 def test_plain_pointers_take_their_buffers_from_the_other_file(cli, tmp_path):

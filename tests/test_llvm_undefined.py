@@ -13,6 +13,11 @@ def function(signature, body):
 
 TABLE = "@table = internal constant [4 x i8] [i8 0, i8 2, i8 4, i8 6]\n"
 REFINEMENTS = {
+    "i32 @shift(i32 %x)": ("%r = mul i32 %x, 8", "%r = shl i32 %x, 3"),
+    "i1 @successor(i32 %x)": (
+        "%s = add nsw i32 %x, 1; %r = icmp sgt i32 %s, %x",
+        "%r = or i1 true, true",
+    ),
     "i1 @overflow(i8 %x, i8 %y)": (
         "%a = mul nsw i8 %x, 3; %b = mul nsw i8 %y, 3; %r = icmp slt i8 %a, %b",
         "%r = icmp slt i8 %x, %y",
@@ -39,6 +44,7 @@ REFINEMENTS = {
     ),
 }
 FAULTS = {
+    "i32 @negative(i32 %x)": ("%r = sdiv i32 %x, 8", "%r = ashr i32 %x, 3"),
     "i32 @large(i32 %x)": (
         "%r = sdiv i32 %x, 1",
         "%a = shl i32 %x, 1; %r = ashr i32 %a, 1",

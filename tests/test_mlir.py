@@ -1,7 +1,6 @@
 """Each kernel is compared with NumPy, and again in generic form where `iree-opt` is at hand."""
 
 import itertools
-import json
 import re
 import shutil
 import subprocess
@@ -193,12 +192,17 @@ def stage_of(text, **shapes):
     return read(Source("k.mlir", data=text.encode()), ReadOptions(shapes=shapes))[0].stages[0]
 
 
-def assert_computes(text, expected, **shapes):
-    program, random = stage_of(text, **shapes).build(), np.random.default_rng(0)
+def inputs_for(program):
+    """Small integers, as numbers and as the program's inputs."""
+    random = np.random.default_rng(0)
     values = [random.choice([*range(-9, 0), *range(1, 10)], t.shape) for t in program.inputs]
-    bits = {
-        t.name: encode(np.array([v]), t.type) for t, v in zip(program.inputs, values, strict=True)
-    }
+    pairs = zip(program.inputs, values, strict=True)
+    return values, {t.name: encode(np.array([v]), t.type) for t, v in pairs}
+
+
+def assert_computes(text, expected, **shapes):
+    program = stage_of(text, **shapes).build()
+    values, bits = inputs_for(program)
     actual = Reference(program, bits).whole(program.outputs[0])[0]
     assert np.array_equal(actual, expected(*values))
 
@@ -216,12 +220,15 @@ def test_generic_form(name):
     assert_computes(subprocess.check_output(command, input=text, text=True), expected)
 
 
-def test_kernels_lower(cli, tmp_path):
-    names = ("unsigned", "reduce", "generic", "pack", "insert")
-    for name in names:
-        (tmp_path / f"{name}.mlir").write_text(KERNELS[name][0])
-    traces = json.loads(cli("check", tmp_path, "--json").stdout)["traces"]
-    assert {trace["name"]: trace["verdict"] for trace in traces} == dict.fromkeys(names, "pass")
+@pytest.mark.parametrize("name", ["unsigned", "reduce", "generic", "pack", "insert"])
+def test_kernels_lower(cli, tmp_path, name):
+    text, expected = KERNELS[name]
+    values, bits = inputs_for(stage_of(text).build())
+    for input_, array in bits.items():
+        np.save(tmp_path / input_, array[0])
+    flags = [f"--input={each}={tmp_path / each}.npy" for each in bits]
+    cli("run", "-", *flags, "--output", tmp_path / "result.npy", input=text)
+    assert np.array_equal(np.load(tmp_path / "result.npy"), expected(*values))
 
 
 @pytest.mark.parametrize("name", FLOAT_PREDICATES[1:-1])
@@ -260,7 +267,7 @@ def test_a_filled_matmul_is_a_plain_sum_on_its_line():
     ("text", "flags", "status", "message"),
     [
         (DYNAMIC, [], 3, "--shape a=Nx3"),
-        (DYNAMIC, ["--shape", "a=5x3"], 0, "pass"),
+        (DYNAMIC, ["--shape", "a=2x3"], 0, "pass"),
         (DYNAMIC, ["--shape", "a=5x4"], 2, "which --shape a=5x4 is not"),
         (function("<3>", "<3>", "%r = odd.op %a : <3>"), [], 3, "line 2: odd.op"),
         (contraction("matmul", "<2x3> <4x4> <2x4>", "")[0], [], 1, "the sizes 3 and 4"),
