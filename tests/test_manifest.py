@@ -4,7 +4,10 @@ import json
 import numpy as np
 import pytest
 
+from kerneldbg.errors import InputError
 from kerneldbg.formats.manifest.reader import compiled
+from kerneldbg.formats.npy import as_stored
+from kerneldbg.ir.numbers import FORMATS
 from kerneldbg.session import Session
 
 BASE = (17 * np.arange(24) + 31) % 257 - 128
@@ -94,6 +97,26 @@ def test_record_follows_numpy_and_never_overwrites_unasked(cli, manifest, tmp_pa
     output.write_text("mine")
     assert cli("record", cases, "--output", output).exit_code == 2
     assert output.read_text() == "mine"
+    output.chmod(0o600)
+    assert cli("record", cases, "--output", output, "--force").exit_code == 0
+    assert (output.stat().st_mode & 0o777, output.read_text()[0]) == (0o600, "{")
+
+
+@pytest.mark.parametrize(
+    ("element", "kept", "bits", "changed"),
+    [
+        ("f64", 2**53, 2.0**53, 2**53 + 1),
+        ("i64", 2.0**62, 2**62, 2.0**64),
+        ("u8", 255, 255, -1),
+        ("bf16", 256, 0x4380, 257),
+        ("f8E4M3FN", -0.0, 0x80, np.inf),
+        ("f8E4M3FNUZ", np.nan, 0x80, 0.3),
+    ],
+)
+def test_values_of_another_type_are_taken_only_if_none_changes(element, kept, bits, changed):
+    assert as_stored(np.array([kept]), FORMATS[element], "x").tolist() == [bits]
+    with pytest.raises(InputError, match=f"x: it holds .* values that {element} cannot"):
+        as_stored(np.array([kept, changed]), FORMATS[element], "x")
 
 
 def test_the_sample_has_one_bad_case(cli):

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from kerneldbg.check import edges
-from kerneldbg.check.arrays import decode, encode, exact_dtype
+from kerneldbg.check.arrays import decode, encode
 from kerneldbg.check.checker import Checker
 from kerneldbg.check.settings import Settings
 from kerneldbg.check.verdict import Report
@@ -14,9 +14,9 @@ from kerneldbg.formats.kd.reader import parse
 from kerneldbg.ir.loops import Assign
 from kerneldbg.ir.nodes import Var, op, select
 from kerneldbg.ir.numbers import BF16, F16, F32, F64, FORMATS, FP8, U32
-from kerneldbg.lower.driver import lower
+from kerneldbg.lower.driver import run_passes
 from kerneldbg.lower.pipeline import Pipeline, legalise
-from kerneldbg.native.shared import SharedArray, storage_dtype
+from kerneldbg.native.shared import SharedArray, exact_dtype, storage_dtype
 from kerneldbg.native.target import host
 from kerneldbg.trace.stage import Stage
 from random_kernels import program_of
@@ -172,7 +172,7 @@ def planted(checker, text, step, change):
     source = trace.stages[0]
     pipeline = Pipeline.parse("materialise,generate-loops,expand-conversions,emit-llvm")
     kernel = next(
-        s for s in lower(source, pipeline, host()) if s.name == "expand-conversions"
+        s for s in run_passes(source, pipeline, host()) if s.name == "expand-conversions"
     ).build()
 
     def plant(statement):

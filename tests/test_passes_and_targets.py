@@ -11,6 +11,10 @@ from kerneldbg.trace.stage import Stage, failing
 from test_app import opened
 
 EXTEND = "A: f8E4M3FN[8]\nY[i:8] = f32(A[i])\n"
+MATMUL = """
+A: f8E4M3FN[2, 5]
+B: f8E4M3FN[5, 4]
+C[i:2, j:4] = sum(f32(A[i, k]) * f32(B[k, j]) for k in range(5))"""
 
 
 @pytest.fixture
@@ -66,7 +70,7 @@ def test_what_a_cpu_can_do(name, abilities):
 
 @pytest.mark.parametrize(("cpu", "sign"), [("sm_90", ".target sm_90"), ("gfx942", "v_")])
 def test_assembly_for_another_cpu(cli, cpu, sign):
-    assert sign in cli("show", "sample:fp8-matmul", "--cpu", cpu, "--stage", "asm").stdout
+    assert sign in cli("show", "-", "--cpu", cpu, "--stage", "asm", input=MATMUL).stdout
 
 
 def test_another_cpu_is_view_only(cli, kernel):

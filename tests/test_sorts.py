@@ -99,9 +99,9 @@ def test_every_stage_of_a_sort_runs_and_round_trips(checker):
     assert "base[i0 - 7*i1 + 290]" in source.tree.text
     trace.extend(lower(source, Pipeline(), host())[:-1], source)
     own = list(itertools.takewhile(lambda stage: stage.name != "emit-llvm", trace.stages[1:]))
-    changed = {stage.name for stage in own if not stage.unchanged}
-    assert {"resolve-views", "order-keys", "expand-sorts"} <= changed
-    for stage in [*own, trace.stages[-1]]:
+    changed = [stage for stage in own if not stage.unchanged]
+    assert {"resolve-views", "order-keys", "expand-sorts"} <= {stage.name for stage in changed}
+    for stage in [*changed, trace.stages[-1]]:
         assert checker.check(trace, stage).status == "match", stage.name
         if stage.program:
             assert program_of(write([stage])) == stage.program

@@ -16,19 +16,14 @@ from kerneldbg.native.runner import Runner
 from kerneldbg.native.shared import SharedArray
 from kerneldbg.native.store import Kept, Store
 from kerneldbg.session import Session
+from random_kernels import program_of
 from test_app import opened
 
 CHAIN = "X: f32[4, 8]\nT[i:4] = sum(X[i, k] * {} for k in range(8))\nY[i:4] = T[i] + {}\n"
 
 
-@pytest.fixture
-def chain(tmp_path):
-    def module(scale, shift):
-        (path := tmp_path / "chain.kd").write_text(CHAIN.format(scale, shift))
-        with Session() as session:
-            return legalise(session.open([str(path)])[0].given[0].program)
-
-    return module
+def chain(scale, shift):
+    return legalise(program_of(CHAIN.format(scale, shift)))
 
 
 @pytest.fixture
@@ -47,7 +42,7 @@ def filled(value):
     return SharedArray.holding(F32, np.full((1, 4, 8), value, np.float32))
 
 
-def test_an_intermediate_is_reused_only_with_the_same_code_and_inputs(chain, run):
+def test_an_intermediate_is_reused_only_with_the_same_code_and_inputs(run):
     ones = filled(1)
     assert run(chain(2, 1), ones) == ((), 17)
     assert run(chain(2, 5), ones) == (("T",), 21)
@@ -57,7 +52,7 @@ def test_an_intermediate_is_reused_only_with_the_same_code_and_inputs(chain, run
         assert run(chain(2, 5), ones, **options) == ((), 21)
 
 
-def test_recycled_memory_does_not_hide_an_unwritten_element(chain, run):
+def test_recycled_memory_does_not_hide_an_unwritten_element(run):
     module, ones = chain(2, 1), filled(1)
     assert run(module, ones, reuse=False) == ((), 17)
     assert np.isnan(run(replace(module, launches=module.launches[1:]), ones)[1])

@@ -16,18 +16,29 @@ from kerneldbg.trace.stage import Code, Level, Stage, failing
 _LEVELS: dict[type, Level] = {Program: "expr", Kernel: "loops", Module: "llvm"}
 
 
-def lower(source: Stage, pipeline: Pipeline, target: Target) -> list[Stage]:
+def run_passes(source: Stage, pipeline: Pipeline, target: Target) -> list[Stage]:
     """A pass that fails is the last stage, and leaves those before it intact."""
     assert source.program
     code: Code = source.program
     stages: list[Stage] = []
     for each in pipeline.for_target(target).passes:
         try:
-            before, code = code, apply_pass(each, code)
+            result = apply_pass(each, code)
         except KerneldbgError as error:
             return [*stages, _failed(each.name, _LEVELS[each.gives], error, source)]
-        stages.append(Stage.of(each.name, code, each.summary, source))
-        stages[-1].unchanged = code == before
+        stages.append(Stage.of(each.name, result, each.summary, source))
+        stages[-1].unchanged = result == code
+        code = result
+    return stages
+
+
+def lower(source: Stage, pipeline: Pipeline, target: Target) -> list[Stage]:
+    """The pipeline's stages and, if it got to the end, those of O3 and the assembly."""
+    stages = run_passes(source, pipeline, target)
+    try:
+        code = stages[-1].build()
+    except KerneldbgError:
+        return stages
     assert isinstance(code, Module)
     try:
         stages += _optimise(code, target, source)
