@@ -41,6 +41,13 @@ PLAIN = (
     "{}materialise,generate-loops,expand-sorts,guard-padding,"
     "{}parallelise,expand-conversions,emit-llvm"
 )
+CONV = """X: f32[1, 4, 4, 3]
+W: f32[3, 3, 2, 3]
+Y[n:1, h:4, w:4, f:2] = sum(
+    X.pad(0, 2, 2, 0)[n, h + r, w + s, c] * W[r + 1, s + 1, f, c]
+    for c in range(3) for r in range(-1, 2) for s in range(-1, 2)
+)
+"""
 
 
 @pytest.fixture
@@ -94,7 +101,7 @@ def test_stages_are_added_and_checked_and_no_worker_stays():
 
 
 def test_a_check_leaves_no_lowering_on_the_trace():
-    trace = kerneldbg.parse(KERNEL)
+    trace = kerneldbg.parse("A: f32[1]\nB[i:1] = A[i]")
     assert len(trace.check().stages) > len(trace.stages) == 1
 
 
@@ -122,7 +129,7 @@ def test_nothing_compared_is_a_failure(tmp_path):
 def test_a_users_pass_is_a_stage(cli, folder, name, on_loops, status):
     places = ("", f"own_passes:{name},")
     pipeline = PLAIN.format(*(places if on_loops else places[::-1]))
-    result = cli("check", "k.kd", "--json", "--pipeline", pipeline)
+    result = cli("check", "-", "--json", "--pipeline", pipeline, input="A: i8[1]\nB[i:1] = A[i]")
     (trace,) = json.loads(result.stdout)["traces"]
     (own,) = (each for each in trace["stages"] if ":" in each["name"])
     assert own["status"] == status
@@ -146,7 +153,7 @@ def test_rewrite_takes_what_it_lists_and_overwrites_only_when_told(cli, folder):
 
 
 def test_derive_writes_a_derivation_that_passes(cli, folder):
-    assert cli("derive", "sample:conv-to-matmul", "--to", "matmul", "--output", "d").exit_code == 0
+    assert cli("derive", "-", "--to", "matmul", "--output", "d", input=CONV).exit_code == 0
     trace = kerneldbg.load("d")
     assert "Matmul" in trace[-1].text
     kerneldbg.assert_equivalent(trace)

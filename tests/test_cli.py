@@ -10,6 +10,8 @@ import pytest
 
 from kerneldbg.check.report import MARKS
 from kerneldbg.cli.terminal import say
+from kerneldbg.formats.load import load
+from kerneldbg.formats.source import ReadOptions
 from kerneldbg.samples import SAMPLES
 
 DOUBLE = "A: f32[3]\nC[i:3] = A[i] * 2\n"
@@ -33,7 +35,7 @@ def traces(result):
 @pytest.mark.parametrize("name", SAMPLES)
 def test_every_sample_is_listed_and_opens(cli, name):
     assert f"sample:{name} " in cli("samples").stdout
-    assert "0" in cli("show", f"sample:{name}", "--list").stdout.split()[:2]
+    assert all(trace.stages[0].listing.lines for trace in load(f"sample:{name}", ReadOptions()))
 
 
 @pytest.mark.parametrize(

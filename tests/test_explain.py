@@ -8,6 +8,10 @@ from xml.etree import ElementTree
 
 import pytest
 
+from kerneldbg.errors import InputError
+from kerneldbg.session import Session
+from kerneldbg.session.explaining import explain
+
 MATMUL = "sum(A[i, k] * B[k, j] for k in range(8))"
 
 
@@ -17,6 +21,12 @@ def pair(folder, after, before=MATMUL, name="pair.kd"):
     )
     (path := folder / name).write_text("A: f32[8, 8]\nB: f32[8, 8]\n" + "".join(blocks))
     return path
+
+
+@pytest.fixture(scope="module")
+def session():
+    with Session() as opened:
+        yield opened
 
 
 def explained(cli, *args):
@@ -35,9 +45,9 @@ def explained(cli, *args):
         (f"{MATMUL} if i > 0 else 0", "borders only", "within 1 of an end of i:8"),
     ],
 )
-def test_patterns_are_named(cli, tmp_path, after, pattern, words):
-    found = explained(cli, pair(tmp_path, after), "--at", "2,3")
-    assert words in {each["name"]: each["text"] for each in found["patterns"]}[pattern]
+def test_patterns_are_named(session, tmp_path, after, pattern, words):
+    (trace,) = session.open([str(pair(tmp_path, after))])
+    assert words in dict(explain(session, trace, at=(2, 3)).patterns)[pattern]
 
 
 def test_a_right_stage_has_the_same_terms_through_layouts(cli):
@@ -47,15 +57,22 @@ def test_a_right_stage_has_the_same_terms_through_layouts(cli):
 
 
 def test_a_lowered_stage_is_run_beside_the_reference(cli, tmp_path):
-    found = explained(cli, pair(tmp_path, MATMUL), "--lower=1", "--stage=llvm", "--at=2,3")
+    path = pair(tmp_path, "A[j, i]", "A[j, i]")
+    found = explained(cli, path, "--lower=1", "--stage=llvm", "--at=2,3")
     assert found["equal"]
     assert found["against"]["tree"]
     assert not found["stage"]["tree"]
 
 
-@pytest.mark.parametrize("args", [["--at=8,0"], ["--at=1"], ["--at=x"], ["--tensor=Z"]])
-def test_an_element_that_does_not_exist_is_refused(cli, tmp_path, args):
-    assert cli("explain", pair(tmp_path, "A[i, j]"), *args).exit_code == 2
+@pytest.mark.parametrize("choice", [{"at": (8, 0)}, {"at": (1,)}, {"output": "Z"}])
+def test_an_element_that_does_not_exist_is_refused(session, tmp_path, choice):
+    (trace,) = session.open([str(pair(tmp_path, "A[i, j]"))])
+    with pytest.raises(InputError, match=r"no (element|output)"):
+        explain(session, trace, **choice)
+
+
+def test_an_element_is_given_in_numbers(cli, tmp_path):
+    assert cli("explain", pair(tmp_path, "A[i, j]"), "--at=x").exit_code == 2
 
 
 def test_the_walk_through_in_the_readme(cli):

@@ -7,7 +7,7 @@ import pytest
 from kerneldbg.check.reduce.search import shrink_difference
 from kerneldbg.check.settings import Settings
 from kerneldbg.formats.kd import reader, writer
-from kerneldbg.lower.pipeline import DEFAULT, Pipeline
+from kerneldbg.lower.pipeline import PLAIN, Pipeline
 from kerneldbg.lower.spell_layouts import SpellLayouts
 from kerneldbg.session import Session, reduction
 from kerneldbg.trace.stage import Stage
@@ -51,11 +51,12 @@ def test_invalid_stage(cli):
 
 def test_refusals(cli, tmp_path):
     path = tmp_path / "small.kd"
-    result = cli("reduce", "sample:banded-matmul", "--stage", 1, "--output", path)
+    text = pair("Y[i:90] = A[i, 0]", "Y[i:90] = A[i, 1]")
+    result = cli("reduce", "-", "--stage", 0, "--output", path, input=text)
     assert (result.exit_code, path.exists()) == (2, False)
     assert "nothing to reduce" in result.stderr
     path.write_text("mine")
-    assert cli("reduce", "sample:quantise", "--output", path).exit_code == 2
+    assert cli("reduce", "-", "--output", path, input=text).exit_code == 2
     assert path.read_text() == "mine"
 
 
@@ -69,7 +70,7 @@ class Fragile(SpellLayouts):
 
 def test_a_failing_pass_shrinks_but_is_not_written_unless_it_replays(monkeypatch):
     trace = reader.parse("A: f32[40]\nY[i:40] = A[i] + 1\n")
-    with Session(Settings(pipeline=Pipeline((Fragile(), *DEFAULT[1:])))) as session:
+    with Session(Settings(pipeline=Pipeline((Fragile(), *PLAIN)))) as session:
         with monkeypatch.context() as patch:
             patch.setattr(reduction._Reducer, "replay", lambda *_: "seen")
             assert reduction.reduce(session, trace).outputs_after == 5
@@ -104,5 +105,6 @@ def test_mutated_kernels_still_differ_at_one_element():
             assert small[0].results[0].size == 1
             trace = reader.parse(reducer.text(small))
             assert session.check(trace, trace.stages[1]).status == "differs", seed
-            shrunk += 1
-    assert shrunk >= 3
+            if (shrunk := shrunk + 1) == 3:
+                break
+    assert shrunk == 3

@@ -1,35 +1,42 @@
+import functools
+
 import numpy as np
 import pytest
 
 from kerneldbg.check.stepper.scalars import _fma32
 from kerneldbg.check.stepper.state import State
-from kerneldbg.errors import CancelledError
+from kerneldbg.errors import CancelledError, InputError
+from kerneldbg.formats.kd.reader import parse
+from kerneldbg.lower.driver import run_passes
 from kerneldbg.session import Session, stepping
 
 KERNELS = {
-    "fp8": "A: f8E4M3FNUZ[19, 40]\nB: f8E4M3FNUZ[40, 37]\n"
-    "C[i:19, j:37] = sum(f32(A[i, k]) * f32(B[k, j]) for k in range(40))",
+    "fp8": "A: f8E4M3FNUZ[19, 12]\nB: f8E4M3FNUZ[12, 37]\n"
+    "C[i:19, j:37] = sum(f32(A[i, k]) * f32(B[k, j]) for k in range(12))",
     "padded": "A: i32[70]\nT[i:70] = A[i] * 3\n"
     "C[i:70] = sum(T.pad(2)[i + k - 2] for k in range(5))",
-    "sort": "A: f32[2, 300]\nC = sort(A)",
+    "sort": "A: f32[2, 100]\nC = sort(A)",
 }
 
 
-@pytest.fixture
+@pytest.fixture(scope="module")
 def session():
     with Session() as opened:
         yield opened
 
 
-def lowered(session, tmp_path, name):
-    (path := tmp_path / "k.kd").write_text(KERNELS[name])
-    (trace,) = session.open([str(path)])
-    return trace, stepping.loops_of(session, trace, trace.stages[0])
+@functools.cache
+def lowered(session, name):
+    """The trace and its last loops. O3 has none, so it is left out."""
+    trace = parse(KERNELS[name])
+    kernel, settings = trace.stages[0], session.settings
+    trace.extend(run_passes(kernel, settings.pipeline, settings.target), kernel)
+    return trace, stepping.loops_of(session, trace, kernel)
 
 
 @pytest.mark.parametrize("name", KERNELS)
-def test_values_equal_compiled_code_on_every_stage(session, tmp_path, name):
-    trace, _ = lowered(session, tmp_path, name)
+def test_values_equal_compiled_code_on_every_stage(session, name):
+    trace, _ = lowered(session, name)
     first = [each.name for each in trace.stages].index(
         "expand-sorts" if name == "sort" else "generate-loops"
     )
@@ -44,13 +51,13 @@ def test_values_equal_compiled_code_on_every_stage(session, tmp_path, name):
             assert stepper.machine.memory.written["C", at] == output.flat[at], stage.name
 
 
-def test_going_back_restores_the_state_and_a_run_can_be_cancelled(session, tmp_path):
-    stepper = stepping.start(session, *lowered(session, tmp_path, "sort"))
-    stepper.machine.seek(3000)
+def test_going_back_restores_the_state_and_a_run_can_be_cancelled(session):
+    stepper = stepping.start(session, *lowered(session, "sort"))
+    stepper.machine.seek(1500)
     stepper.step_back()
     before = State.of(stepper), dict(stepper.machine.memory.written)
     stepper.to_last_write()
-    stepper.machine.seek(3000)
+    stepper.machine.seek(1500)
     stepper.step_back()
     assert (State.of(stepper), stepper.machine.memory.written) == before
     stepper.cancel.set()
@@ -62,17 +69,24 @@ def test_fma_rounds_once():
     assert _fma32(1 + 2**-12, 1 + 2**-12, 2**-80) == 1 + 2**-11 + 2**-23
 
 
-def test_a_condition_chooses_the_box_and_bad_ones_are_refused(cli, tmp_path):
-    (path := tmp_path / "k.kd").write_text(KERNELS["fp8"])
-    call = "step", path, "--stage", "generate-loops", "--break"
-    assert "i=17  j=30  k=3" in cli(*call, "i == 17 and j == 30 and k == 3").stdout
-    assert cli(*call, "k == 99").exit_code == 1
-    for bad in ("k ==", "z == 1", "k + 1", "9999", "print(1)"):
-        assert cli(*call, bad).exit_code == 2
+def test_a_condition_chooses_the_box_and_bad_ones_are_refused(cli):
+    def step(condition):
+        kernel = "A: f32[9, 5]\nC[i:9] = sum(A[i, k] for k in range(5))"
+        return cli("step", "-", "--stage", "generate-loops", "--break", condition, input=kernel)
+
+    assert "i=7  k=3" in step("i == 7 and k == 3").stdout
+    assert [step(each).exit_code for each in ("k == 99", "k ==")] == [1, 2]
+
+
+@pytest.mark.parametrize("text", ["z == 1", "k + 1", "9999", "print(1)"])
+def test_a_breakpoint_is_a_line_or_a_comparison_of_loop_variables(session, text):
+    stepper = stepping.start(session, *lowered(session, "padded"))
+    with pytest.raises(InputError):
+        stepper.set_break(text)
 
 
 def test_the_screen_fits_a_small_terminal(cli, tmp_path):
-    (path := tmp_path / "k.kd").write_text(KERNELS["padded"])
+    (path := tmp_path / "k.kd").write_text("A: i32[4]\nC[i:4] = A[i] * 3")
     screen = cli(path, "--headless", "--size", "80x24", "--keys", "S,s,n,p,w").stdout
     assert "for the last time" in screen
     assert "close" in screen

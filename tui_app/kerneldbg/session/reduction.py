@@ -18,7 +18,7 @@ from kerneldbg.check.reduce.search import shrink_difference, shrink_failure
 from kerneldbg.check.result import Result
 from kerneldbg.errors import InputError, KerneldbgError
 from kerneldbg.formats.kd import reader, writer
-from kerneldbg.lower.driver import lower
+from kerneldbg.lower.driver import lower, run_passes
 from kerneldbg.session.session import Session
 from kerneldbg.trace.stage import Stage
 from kerneldbg.trace.trace import Trace
@@ -144,7 +144,9 @@ class _Reducer:
             return False
         suspects, settings = trace.stages[-1:], self.session.settings
         if self.stage.source:
-            trace.extend(lower(suspects[0], settings.pipeline, settings.target), suspects[0])
+            # O3 takes most of a lowering's time, and only LLVM IR can fail by it.
+            stages_of = lower if self.stage.level in ("llvm", "asm") else run_passes
+            trace.extend(stages_of(suspects[0], settings.pipeline, settings.target), suspects[0])
             suspects = [each for each in trace.stages[1:] if each.name == self.stage.name]
         results = (self.session.checker.check(trace, each) for each in suspects)
         return any(self._is_same(each.status, each.reason) for each in results)
