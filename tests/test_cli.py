@@ -7,8 +7,10 @@ import lzma
 
 import numpy as np
 import pytest
+from click.shell_completion import get_completion_class
 
 from kerneldbg.check.report import MARKS
+from kerneldbg.cli.main import commands
 from kerneldbg.cli.terminal import say
 from kerneldbg.formats.load import load
 from kerneldbg.formats.source import ReadOptions
@@ -187,3 +189,20 @@ def test_an_option_of_no_use_is_accepted_but_not_listed(cli):
 @pytest.mark.parametrize("option", ["--rtol", "--timeout", "--max-memory"])
 def test_a_limit_must_be_a_number(cli, option):
     assert cli("check", "-", option, "nan", input=DOUBLE).exit_code == 2
+
+
+@pytest.mark.parametrize(
+    ("shell", "words", "current", "offered"),
+    [
+        ("bash", "check --skip-pass = vec", "4", "plain,vectorise"),
+        ("bash", "check sample : qu", "4", "plain,quantise"),
+        ("zsh", "check --skip-pass=vec", "2", "plain\n--skip-pass=vectorise\n_"),
+        ("fish", "check --pipeline=unroll,vec", "", "plain,--pipeline=unroll,vectorise"),
+    ],
+)
+def test_completion_replaces_what_the_shell_calls_a_word(
+    monkeypatch, shell, words, current, offered
+):
+    monkeypatch.setenv("COMP_WORDS", f"kerneldbg {words}")
+    monkeypatch.setenv("COMP_CWORD", current or words.split()[-1])
+    assert get_completion_class(shell)(commands, {}, "kerneldbg", "_").complete() == offered

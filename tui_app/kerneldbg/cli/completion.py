@@ -4,7 +4,14 @@ import glob
 import re
 
 import click
-from click.shell_completion import BashComplete, CompletionItem, add_completion_class
+from click.shell_completion import (
+    BashComplete,
+    CompletionItem,
+    FishComplete,
+    ShellComplete,
+    ZshComplete,
+    add_completion_class,
+)
 
 from kerneldbg.samples import PREFIX, SAMPLES
 
@@ -44,16 +51,42 @@ def passes(_context: click.Context, _option: click.Parameter, incomplete: str) -
 
 @add_completion_class
 class Bash(BashComplete):
-    """Bash breaks `sample:NAME` into three words, and replaces only what follows the colon."""
+    """Bash makes three words of `sample:NAME` and `--option=VALUE`, and replaces only the last."""
 
     _typed = ""
 
     def get_completion_args(self) -> tuple[list[str], str]:
         earlier, incomplete = super().get_completion_args()
         line = re.sub(r"(?<![^\0])sample\0:\0?", PREFIX, "\0".join([*earlier, incomplete]))
+        line = re.sub(r"(\0--[\w-]+)\0=\0?", r"\1=", f"\0{line}")[1:]
         *earlier, incomplete = line.split("\0")
         self._typed = PREFIX if incomplete.startswith(PREFIX) else ""
         return earlier, incomplete
 
     def format_completion(self, item: CompletionItem) -> str:
         return f"{item.type},{item.value.removeprefix(self._typed)}"
+
+
+class _WholeWords(ShellComplete):
+    """click completes the VALUE of `--option=VALUE`, where these shells replace the whole word."""
+
+    def get_completions(self, args: list[str], incomplete: str) -> list[CompletionItem]:
+        items = super().get_completions(args, incomplete)
+        if option := re.match(r"--[\w-]+=", incomplete):
+            for item in items:
+                item.value = option[0] + item.value
+        return items
+
+
+@add_completion_class
+class Zsh(_WholeWords, ZshComplete):
+    source_template = ZshComplete.source_template.replace(
+        "_path_files -f", "compset -P '--*='; _path_files -f"
+    )
+
+
+@add_completion_class
+class Fish(_WholeWords, FishComplete):
+    """click's script would cut a list of passes, or a description, at its first comma."""
+
+    source_template = FishComplete.source_template.replace('split ","', 'split --max 1 ","')
