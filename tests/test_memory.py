@@ -15,9 +15,9 @@ from kerneldbg.session import Session, evidence
 
 @pytest.mark.parametrize(
     ("sizes", "computed"),
-    [([3, 4, 3, 4], [3, 4]), ([4, 5, 3, 4], [4, 5, 3, 4]), ([99, 98, 99, 98], [99, 98])],
+    [([3, 4, 3, 4], [3, 4]), ([4, 5, 3, 4], [4, 5, 3, 4]), ([99, 2, 99, 98, 99], [99, 2, 98, 99])],
 )
-def test_a_cache_keeps_what_fits_and_the_last_two(sizes, computed):
+def test_a_cache_keeps_what_fits_and_one_thing_of_any_size(sizes, computed):
     calls = []
     cached = remembering(lambda size: calls.append(size) or size, int, 10)
     assert [*map(cached, sizes)] == sizes

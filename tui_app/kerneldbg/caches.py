@@ -12,8 +12,10 @@ Value = TypeVar("Value")
 
 
 def recent(size: Callable[[Value], int], budget: int) -> MutableMapping[Any, Value]:
-    """Keeps the latest values whose sizes fit in `budget`, and the last two whatever theirs."""
-    return cachetools.LRUCache(budget, lambda value: min(size(value), budget // 2))
+    """Keeps the latest values whose sizes fit in `budget`. One of any size is kept for a time."""
+    # It leaves a little room, for the small things that are used along with it.
+    most = budget * 3 // 4
+    return cachetools.LRUCache(budget, lambda value: min(size(value), most))
 
 
 def remembering(
