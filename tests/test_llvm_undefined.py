@@ -38,6 +38,11 @@ REFINEMENTS = {
         "%p = alloca i8; %old = load i8, ptr %p; %r = select i1 %c, i8 %x, i8 %old",
         "%r = freeze i8 %x",
     ),
+    "i8 @past_the_stack(i1 %c, i8 %x)": (
+        "%p = alloca i8; store i8 %x, ptr %p; %far = getelementptr i8, ptr %p, i64 4096; "
+        "%q = select i1 %c, ptr %far, ptr %p; %r = load i8, ptr %q",
+        "%r = freeze i8 %x",
+    ),
     "i8 @lookup(i64 %i)": (
         "%p = getelementptr [4 x i8], ptr @table, i64 0, i64 %i; %r = load i8, ptr %p",
         "%a = trunc i64 %i to i8; %r = shl i8 %a, 1",
@@ -88,6 +93,18 @@ def test_only_defined_results_are_compared(check):
     texts = (TABLE + "".join(function(s, each[n]) for s, each in pairs.items()) for n in (0, 1))
     verdicts = [each["verdict"] for each in json.loads(check(*texts, "--json"))["traces"]]
     assert verdicts == ["pass"] * len(REFINEMENTS) + ["fail"] * len(FAULTS)
+
+
+def test_a_read_that_strays_into_another_buffer_is_undefined(check):
+    signature = "i8 @f(ptr %p, ptr %q, i1 %c)"
+    strays = (
+        "%a = ptrtoint ptr %p to i64; %b = ptrtoint ptr %q to i64; %gap = sub i64 %b, %a; "
+        "%i = select i1 %c, i64 %gap, i64 0; %at = getelementptr i8, ptr %p, i64 %i; "
+        "%r = load i8, ptr %at"
+    )
+    texts = function(signature, strays), function(signature, "%r = load i8, ptr %p")
+    report = json.loads(check(*texts, "--arg=p=i8[4]", "--arg=q=i8[4]", "--json"))
+    assert report["traces"][0]["verdict"] == "pass"
 
 
 def test_a_reference_that_is_always_poison_verifies_nothing(check):

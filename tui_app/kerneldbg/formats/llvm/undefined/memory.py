@@ -20,6 +20,8 @@ class MemoryShadower(ShadowWriter):
         super().__init__(mask)
         # For a pointer into a global or an alloca, that object and its size.
         self._objects = {name: (name, size) for name, size in sizes.items()}
+        # For any other, the pointer that it was computed from.
+        self._roots: dict[str, str] = {}
 
     def _alloca(self, instruction: Instruction) -> str:
         count = "i32 1"
@@ -35,8 +37,11 @@ class MemoryShadower(ShadowWriter):
 
     def _getelementptr(self, instruction: Instruction) -> str:
         self._keep(instruction)
-        if known := self._objects.get(instruction.operands[1].value):
+        base = instruction.operands[1].value
+        if known := self._objects.get(base):
             self._objects[instruction.result] = known
+        elif base.startswith("%"):
+            self._roots[instruction.result] = self._roots.get(base, base)
         return self._either([self._of(each.value) for each in instruction.operands[1:]])
 
     def _load(self, instruction: Instruction) -> str:
@@ -76,7 +81,9 @@ class MemoryShadower(ShadowWriter):
             self._fail(self._emit(f"icmp slt i64 {offset}, 0"))
             failed = self._fail(self._emit(f"icmp ugt i64 {end}, {known[1]}"))
         else:
-            failed = self._fail(self._emit(f"call i1 @shadow.outside(i64 {at}, i64 {count})"))
+            root = self._roots.get(pointer.value, pointer.value)
+            outside = self._emit(f"call i1 @shadow.outside(ptr {root}, i64 {at}, i64 {count})")
+            failed = self._fail(outside)
         safe = self._emit(f"select i1 {failed}, ptr @shadow.nowhere, ptr {pointer.value}")
         return safe, count, width
 

@@ -33,6 +33,7 @@ def routines(mask: str) -> str:
     """
     return f"""
 @shadow.entries = internal global ptr null
+@shadow.top = internal global ptr null
 @shadow.call = internal global i64 0
 @shadow.steps = internal global i64 0
 @shadow.undefined = internal global i1 false

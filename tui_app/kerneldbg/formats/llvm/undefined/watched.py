@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from kerneldbg.errors import NotRunnableError
 from kerneldbg.formats.llvm.syntax import NAME, Entity, definitions, entities, first_type
-from kerneldbg.formats.llvm.undefined.runtime import ENTRIES, STACK_BYTES, routines
+from kerneldbg.formats.llvm.undefined.runtime import ENTRIES, routines
 from kerneldbg.formats.llvm.undefined.shadows import Shadower
 from kerneldbg.formats.llvm.upgrade import upgraded
 from kerneldbg.formats.memory import size_of
@@ -75,13 +75,23 @@ def _shadowed(entity: Entity, mask: str, sizes: dict[str, str], module: Module) 
 
 
 def _bounds(module: Module, sizes: dict[str, str]) -> str:
-    """Whether an access misses every buffer, global and stack frame. The heap is not followed."""
-    buffers = {each.name: each.bytes for each in module.buffers}
-    lines = ["%frame = alloca i8"]
-    regions = {"%frame": str(STACK_BYTES), **sizes}
-    for number, name in enumerate(module.launches[0].buffers):
-        lines.append(f"%base{number} = load ptr, ptr @shadow.buffer{number}")
-        regions[f"%base{number}"] = str(buffers[name])
+    """Whether an access leaves the buffer that %root points into, or misses all that there is.
+
+    The heap is not followed, so with one only the first can be told.
+    """
+    bytes_of = {each.name: each.bytes for each in module.buffers}
+    buffers = [bytes_of[name] for name in module.launches[0].buffers]
+    # The call's frames lie between this one and the launcher's. What lies beyond varies by run.
+    lines = [
+        "%frame = alloca i8",
+        "%bottom = ptrtoint ptr %frame to i64",
+        "%top = load i64, ptr @shadow.top",
+        "%stack = sub i64 %top, %bottom",
+        "%origin = ptrtoint ptr %root to i64",
+        *(f"%base{n} = load ptr, ptr @shadow.buffer{n}" for n in range(len(buffers))),
+    ]
+    regions = {f"%base{n}": str(size) for n, size in enumerate(buffers)}
+    regions |= {"%frame": "%stack", **sizes}
     outside = "false" if re.search(r"alloc\(|memalign\(", module.text) else "true"
     for n, (base, size) in enumerate(regions.items()):
         lines += [
@@ -94,9 +104,16 @@ def _bounds(module: Module, sizes: dict[str, str]) -> str:
             f"%outside{n} = and i1 {outside}, %misses{n}",
         ]
         outside = f"%outside{n}"
-    count = len(module.launches[0].buffers)
-    slots = [f"@shadow.buffer{n} = internal global ptr null" for n in range(count)]
-    head = "define internal i1 @shadow.outside(i64 %address, i64 %count) {"
+    # A large index may well land in another buffer.
+    for n, extent in enumerate(buffers):
+        lines += [
+            f"%depth{n} = sub i64 %origin, %start{n}",
+            f"%rooted{n} = icmp ult i64 %depth{n}, {extent}",
+            f"%strays{n} = select i1 %rooted{n}, i1 %misses{n}, i1 {outside}",
+        ]
+        outside = f"%strays{n}"
+    slots = [f"@shadow.buffer{n} = internal global ptr null" for n in range(len(buffers))]
+    head = "define internal i1 @shadow.outside(ptr %root, i64 %address, i64 %count) {"
     return "\n".join([*slots, head, *lines, f"ret i1 {outside}", "}"])
 
 
@@ -115,6 +132,8 @@ def _launcher(module: Module, outer: Launch, mask: str) -> str:
     )
     passed = f"[{len(inner.buffers)} x {mask}]"
     return f"""define void @{outer.symbol}({_parameters(outer)}) {{
+  %shadow.frame = alloca i8
+  store ptr %shadow.frame, ptr @shadow.top
   store ptr %{_TABLE.name}, ptr @shadow.entries
   %shadow.before = load i64, ptr @shadow.call
   %shadow.call = add i64 %shadow.before, {1 << 32}
