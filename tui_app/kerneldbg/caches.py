@@ -1,14 +1,30 @@
-"""Bounds on what is kept. They go by size: one function of a log may be lines or megabytes."""
+"""What is kept. Bounds go by size: one function of a log may be lines or megabytes."""
 
 import ctypes
+import functools
 import threading
 from collections.abc import Callable, MutableMapping
-from typing import Any, ParamSpec, TypeVar
+from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar
 
 import cachetools
 
 Arguments = ParamSpec("Arguments")
 Value = TypeVar("Value")
+
+if TYPE_CHECKING:
+    from functools import cached_property as cached_property
+else:
+
+    class cached_property(functools.cached_property):
+        """Takes no lock. Python 3.11's has one for all instances, held while it computes.
+
+        Two threads that walk trees take those of different classes in any order, and deadlock.
+        """
+
+        def __get__(self, instance, owner=None):
+            if instance is None:
+                return self
+            return vars(instance).setdefault(self.attrname, self.func(instance))
 
 
 def recent(size: Callable[[Value], int], budget: int) -> MutableMapping[Any, Value]:

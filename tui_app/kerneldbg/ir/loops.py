@@ -13,9 +13,9 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 from typing import Literal
 
+from kerneldbg.caches import cached_property
 from kerneldbg.ir.indexes import Interval, Ranges, interval
 from kerneldbg.ir.nodes import Axis, Const, Node, Read, Var, reads
 from kerneldbg.ir.numbers import INDEX, Format

@@ -13,9 +13,9 @@ import math
 import operator
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 from typing import Any, TypeVar
 
+from kerneldbg.caches import cached_property
 from kerneldbg.ir.numbers import BOOL, INDEX, Format
 from kerneldbg.turns import give_way
 

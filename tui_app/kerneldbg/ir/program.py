@@ -11,8 +11,8 @@ import itertools
 import math
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 
+from kerneldbg.caches import cached_property
 from kerneldbg.ir.nodes import Axis, Node, Read, Reduce, Var, reads, transform, walk
 from kerneldbg.ir.numbers import INDEX, Format
 

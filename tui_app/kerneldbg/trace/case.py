@@ -2,8 +2,8 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from functools import cached_property
 
+from kerneldbg.caches import cached_property
 from kerneldbg.ir.ordering import Sort, View
 from kerneldbg.ir.program import Program
 from kerneldbg.native.shared import Array

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cached_property, lru_cache, partial
+from functools import lru_cache, partial
 from typing import Literal, NoReturn
 
+from kerneldbg.caches import cached_property
 from kerneldbg.errors import KerneldbgError
 from kerneldbg.ir.bounds import check_bounds
 from kerneldbg.ir.listing import Listing
