@@ -8,6 +8,8 @@ import re
 import pytest
 
 from kerneldbg.errors import InputError, KerneldbgError
+from kerneldbg.formats.llvm.undefined.watched import watched
+from kerneldbg.ir.module import Module
 from specimens import SPECIMENS, read
 
 ROUNDS = int(os.environ.get("KERNELDBG_FUZZ", "25"))
@@ -55,7 +57,8 @@ def exercise(path):
             assert stage.listing.lines is not None
             assert stage.tree.lines is not None
             with contextlib.suppress(KerneldbgError):
-                stage.build()
+                if isinstance(code := stage.build(), Module):
+                    watched(code)
         return True
     assert path.name in refusal
     return False
