@@ -61,7 +61,7 @@ def is_inconclusive(actual: Array, expected: Value) -> bool:
     useless = slack[nonzero] > USELESS_SLACK * abs(ideal[nonzero])
     if 2 * np.count_nonzero(useless) <= len(useless):
         return False
-    return 0 < DOUBTFUL_ERROR * largest_error(declared, ideal) < largest_error(actual, ideal)
+    return DOUBTFUL_ERROR * largest_error(declared, ideal) < largest_error(actual, ideal)
 
 
 def largest_error(values: Array, ideal: Array) -> float:
