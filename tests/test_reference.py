@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 from kerneldbg.check import reference
-from kerneldbg.check.slack import Bounded
 from kerneldbg.check.reference import Reference
+from kerneldbg.check.slack import Bounded
 from random_kernels import program_of
 
 RANDOM = np.random.default_rng(0)

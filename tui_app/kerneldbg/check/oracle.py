@@ -3,10 +3,10 @@
 import itertools
 import math
 from collections.abc import Iterable, Iterator, Sequence
-from functools import cached_property
 
 import numpy as np
 
+from kerneldbg.caches import cached_property
 from kerneldbg.check import edges, exactness, sampling
 from kerneldbg.check.arithmetic import ROUNDING, Declared, Value
 from kerneldbg.check.given import completed, fit_all

@@ -11,11 +11,11 @@ import weakref
 import zlib
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from functools import cached_property
 from pathlib import Path
 from typing import IO, cast
 
 from kerneldbg import limits
+from kerneldbg.caches import cached_property
 from kerneldbg.errors import InputError
 from kerneldbg.formats.arguments import Argument
 

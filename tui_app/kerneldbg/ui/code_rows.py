@@ -2,13 +2,14 @@
 
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field
-from functools import cached_property, lru_cache
+from functools import lru_cache
 from typing import NamedTuple
 
 from rich.style import Style
 from rich.text import Span, Text
 from textual.strip import Strip
 
+from kerneldbg.caches import cached_property
 from kerneldbg.trace.diff import Pair, changed_spans
 from kerneldbg.trace.values import Value
 from kerneldbg.ui.comparison import LEFT, RIGHT, WIDEST_MARGIN, Comparison

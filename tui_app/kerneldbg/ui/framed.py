@@ -5,7 +5,7 @@ A step leaves most lines looking as they did, so each is kept whole, and sent on
 """
 
 from collections.abc import Callable, Iterator
-from functools import cached_property, partial
+from functools import partial
 from operator import is_not
 from typing import Any, Self
 
@@ -14,6 +14,7 @@ from textual.geometry import Region, Size
 from textual.strip import Strip
 
 from kerneldbg import turns
+from kerneldbg.caches import cached_property
 from kerneldbg.ui.frame import Frame, Label, Row
 from kerneldbg.ui.jobs import FRAME_SECONDS, WRITING_SECONDS
 from kerneldbg.ui.palette import Painted

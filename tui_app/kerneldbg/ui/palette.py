@@ -1,6 +1,5 @@
 """The styles that panes draw with. `app.tcss` ties each to the theme."""
 
-import functools
 import itertools
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -11,6 +10,7 @@ from rich.text import Span, Text
 from textual.content import Content
 from textual.widget import Widget
 
+from kerneldbg.caches import cached_property
 from kerneldbg.text import printable
 from kerneldbg.ui.lexers import LONGEST_LINE, tokens
 
@@ -58,7 +58,7 @@ class Palette:
 class Painted(Widget):
     COMPONENT_CLASSES: ClassVar[set[str]] = {f"kd--{name}" for name in _STYLES}
 
-    @functools.cached_property
+    @cached_property
     def palette(self) -> Palette:
         """Asking Textual for the style of every token would set a frame's pace."""
         styles = {name: self.get_component_rich_style(f"kd--{name}") for name in _STYLES}.items()

@@ -2,11 +2,11 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
+from kerneldbg.caches import cached_property
 from kerneldbg.check import compare
 from kerneldbg.check.arithmetic import Value
 from kerneldbg.check.arrays import same

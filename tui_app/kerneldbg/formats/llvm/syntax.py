@@ -4,8 +4,8 @@ import functools
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property
 
+from kerneldbg.caches import cached_property
 from kerneldbg.errors import InvalidError
 
 NAME = r'(?:"[^"]*"|[-\w$.]+)'

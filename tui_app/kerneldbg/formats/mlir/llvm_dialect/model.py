@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from functools import cached_property
 
 import networkx as nx
 
+from kerneldbg.caches import cached_property
 from kerneldbg.formats.mlir.llvm_dialect.types import VOID, Type
 
 
