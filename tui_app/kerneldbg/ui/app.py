@@ -7,6 +7,7 @@ import gc
 import os
 import signal
 import sys
+import time
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any, ClassVar
@@ -36,6 +37,8 @@ Start = Callable[[], "tuple[Session, Sequence[Trace]]"]
 NICENESS = 10
 GC_THRESHOLDS = 1000, 4, 500
 
+STEPS = {each.keys: each.action for each in ACTIONS if each.action.startswith("step(")}
+
 
 class Debugger(App[None]):
     TITLE = "kerneldbg"
@@ -64,6 +67,7 @@ class Debugger(App[None]):
         # and chores, such as indexing a log, have their own, so that no step waits for them.
         self.threads = [Jobs(self) for _ in range(4)]
         self.checks, self.links, self.chores, self.views = self.threads
+        self._last_input = 0.0
 
     def compose(self) -> ComposeResult:
         yield Static("kerneldbg\n\nopening…", id="splash")
@@ -85,13 +89,23 @@ class Debugger(App[None]):
         self.exit(return_code=SIGNALLED + number)
 
     async def on_event(self, event: events.Event) -> None:
-        """Other threads and the garbage collector stand still from a key until its frame."""
-        if isinstance(event, events.Key | events.MouseDown):
-            turns.claim(turns.Urgency.NOW, FRAME_SECONDS)
-            if not self.is_headless and gc.isenabled():
-                gc.disable()
-                self.views.after_paint(gc.enable)
+        if isinstance(event, events.Key | events.MouseDown) and not event.is_forwarded:
+            alone = time.monotonic() - self._last_input > FRAME_SECONDS
+            self._last_input = time.monotonic()
+            self._clear_the_way()
+            # A key takes a millisecond to rise through the widgets, and may not overtake another.
+            step = STEPS.get(event.key) if isinstance(event, events.Key) else None
+            if step and alone and self.screen is self.workbench:
+                await self.run_action(step, self.screen)
+                return
         await super().on_event(event)
+
+    def _clear_the_way(self) -> None:
+        """Other threads and the garbage collector stand still from a key until its frame."""
+        turns.claim(turns.Urgency.NOW, FRAME_SECONDS)
+        if not self.is_headless and gc.isenabled():
+            gc.disable()
+            self.views.after_paint(gc.enable)
 
     def post_display_hook(self) -> None:
         turns.claim(turns.Urgency.NOW, WRITING_SECONDS)

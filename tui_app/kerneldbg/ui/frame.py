@@ -1,7 +1,7 @@
 """Puts one line of a pane together, border included. Any thread may do so."""
 
 import bisect
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from rich.console import Console
@@ -40,10 +40,11 @@ class Label(NamedTuple):
 
 @dataclass(frozen=True)
 class Frame:
-    """A pane's size and style. Two that are equal draw a row alike."""
+    """A pane's size and style. Two that are equal draw a row alike, whatever their heights."""
 
-    outer: Size
-    inside: Region
+    outer: Size = field(compare=False)
+    inside: Region = field(compare=False)
+    width: int
     style: Style
     palette: Palette
     left: tuple[Segment, ...]
@@ -68,13 +69,13 @@ class Frame:
         return self._strip(line)
 
     def labelled(self, border: Strip, label: Label, at_end: bool) -> Strip:
-        text, room = plain(" ".join(label.text.split())), self.outer.width - 2 * (CORNER + 1)
+        text, room = plain(" ".join(label.text.split())), self.width - 2 * (CORNER + 1)
         if not text or room < 1:
             return border
         text.truncate(room, overflow="ellipsis")
         tone = self.palette.tone(label.tone) if label.tone else None
         words = Segment(f" {text.plain} ", self.style + tone + Style(bold=label.bold))
-        start = self.outer.width - CORNER - words.cell_length if at_end else CORNER
+        start = self.width - CORNER - words.cell_length if at_end else CORNER
         return self._strip([*border.crop(0, start), words, *border.crop(start + words.cell_length)])
 
     def _legible(self, segment: Segment) -> Segment:
@@ -88,7 +89,7 @@ class Frame:
     def _strip(self, line: list[Segment]) -> Strip:
         for each in self.filters:
             line = each.apply(line, self.background)
-        return Strip(_joined(line), self.outer.width)
+        return Strip(_joined(line), self.width)
 
 
 def _joined(line: list[Segment]) -> list[Segment]:

@@ -106,7 +106,9 @@ class Framed(Painted):
         edges = (*sides.crop(0, inside.x),), (*sides.crop(inside.right),)
         filters, ground = (*self.get_line_filters(),), self.styles.background
         style, console = self.rich_style, self.app.console
-        return Frame(outer, inside, style, self.palette, *edges, filters, ground, console)
+        return Frame(
+            outer, inside, outer.width, style, self.palette, *edges, filters, ground, console
+        )
 
     def _bare(self, y: int, outer: Size) -> Strip:
         return self.kept(y, lambda: Painted.render_lines(self, Region(0, y, outer.width, 1))[0])

@@ -22,7 +22,6 @@ WAITING, RUNNING = "◌", "◍"
 
 
 class Entry(NamedTuple):
-    current: bool
     branch: str
     mark: str
     status: Status
@@ -43,6 +42,8 @@ class StageList(RowView):
         self._places: dict[Stage, int] = {}
         # A stage that is listed only while it is selected.
         self._guest: Stage | None = None
+        # By row, until the next survey or change of rows.
+        self._entries: dict[int, Entry | None] = {}
 
     def filters(self, selected: Stage) -> Filters:
         if self.only != selected.function:
@@ -50,7 +51,7 @@ class StageList(RowView):
         return Filters(frozenset(self.folded), self.hide_unchanged, self.hide_host, self.only)
 
     def show(self, report: Report, roster: Roster, selected: Stage) -> None:
-        self.report, self._guest = report, None
+        self.report, self._guest, self._entries = report, None, {}
         self.stages, self.functions, self._places = roster.stages, roster.functions, roster.places
         kinds = sorted(roster.hidden.items(), reverse=True)
         counts = ", ".join(f"{count:,} {kind}" for kind, count in kinds)
@@ -67,10 +68,12 @@ class StageList(RowView):
             return False
         if self._guest:
             del self.stages[self._row(self._guest)]
+            self._entries = {}
         row = self._row(stage)
         self._guest = None if self.stages[row : row + 1] == [stage] else stage
         if self._guest:
             self.stages.insert(row, stage)
+            self._entries = {}
         self.entitle(f"@{_shortened(stage.function)}" if stage.function else "Stages")
         self.resize_to(len(self.stages))
         if row != self.cursor:
@@ -89,8 +92,12 @@ class StageList(RowView):
 
     def lines_in_sight(self, frame: Frame) -> Iterator[Strip]:
         for number, thumb in self.in_sight(frame):
-            if entry := self._entry(number):
-                yield self.kept((entry, thumb), partial(_drawn, entry, frame, thumb))
+            current = number == self.cursor
+            if current or number not in self._entries:
+                self._entries[number] = self._entry(number)
+            if entry := self._entries[number]:
+                look = entry, current, thumb
+                yield self.kept(look, partial(_drawn, frame, *look))
 
     def _entry(self, number: int) -> Entry | None:
         assert self.report
@@ -100,7 +107,6 @@ class StageList(RowView):
         status = self.report[stage].status
         mark = MARKS[status] if stage in self.report.results else WAITING
         return Entry(
-            number == self.cursor,
             self._indent(stage) + self._branch(number),
             RUNNING if stage is self.running else mark,
             status,
@@ -129,17 +135,17 @@ class StageList(RowView):
         return "│└┌╶"[2 * first + last]
 
 
-def _drawn(entry: Entry, frame: Frame, thumb: bool) -> Strip:
+def _drawn(frame: Frame, entry: Entry, current: bool, thumb: bool) -> Strip:
     tone = frame.palette.tone
     text = Text.assemble(
-        "›" if entry.current else " ",
+        "›" if current else " ",
         (entry.branch, tone("dim")),
         (entry.mark, tone(entry.status)),
         (entry.position, tone("dim")),
         plain(entry.name, tone(entry.status) if entry.status in FAILING else ""),
     )
     text.truncate(frame.inside.width, overflow="ellipsis")
-    row = Row(text, background=frame.palette.wash("cursor")) if entry.current else Row(text)
+    row = Row(text, background=frame.palette.wash("cursor")) if current else Row(text)
     return frame.draw(row, 0, thumb)
 
 

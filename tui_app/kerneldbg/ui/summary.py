@@ -77,8 +77,14 @@ class Findings(VerticalScroll, can_focus=False):
         """There may be room for two lines, so what is wrong comes before what is right."""
         first = sorted(findings, key=lambda each: each.startswith("Verified"))[:MOST_FINDINGS]
         if first != self._shown:
+            # Counts change with each verdict, and a new layout would repaint the whole screen.
+            resized = self._height(first) != self._height(self._shown)
             self._shown, self.display = first, bool(first)
-            self._text.update(bullets(first))
+            self._text.update(bullets(first), layout=resized)
+
+    def _height(self, findings: list[str]) -> int:
+        width = max(self._text.size.width - len("• "), 1)
+        return sum(len(plain(each).wrap(self.app.console, width)) for each in findings)
 
 
 def bullets(sentences: list[str]) -> Table:

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from kerneldbg.ui.workbench import Workbench
 
 # Between surveys in the background: this long, or this many times as long as the last one took.
-REST_SECONDS, REST_RATIO = 0.25, 10
+REST_SECONDS, REST_RATIO = 0.5, 10
 
 
 @dataclass(frozen=True)

@@ -47,10 +47,11 @@ class Views:
         self._ahead: list[Wanted] = []
         self._making: Wanted | None = None
 
-    def fetch(self, wanted: Wanted, show: Callable[[View], None]) -> None:
-        """Calls `show` at once if it can, and not at all if another is fetched meanwhile."""
+    def fetch(self, wanted: Wanted, show: Callable[[View], None]) -> bool:
+        """True if it was ready. If not it is shown later, unless another is fetched first."""
         self._awaited, self._ahead = (wanted, show), []
         self._go_on()
+        return self._awaited is None
 
     def prepare(self, likely: Sequence[Wanted]) -> None:
         """The likeliest come first. They are looked up last, so that they are kept longest."""

@@ -154,8 +154,8 @@ class Workbench(Screen[None]):
 
         if not self.stage_list.choose(stage):
             self.update()
-        self._views.fetch(self._wanted(stage), show)
-        self._show_stage()
+        if not self._views.fetch(self._wanted(stage), show):
+            self._show_stage()
 
     def _wanted(self, stage: Stage) -> Wanted:
         left = self.pinned or self.stage_list.before(self.trace, stage)
