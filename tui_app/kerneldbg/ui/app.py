@@ -35,7 +35,7 @@ if TYPE_CHECKING:
 
 Start = Callable[[], "tuple[Session, Sequence[Trace]]"]
 NICENESS = 10
-GC_THRESHOLDS = 1000, 4, 500
+GC_THRESHOLDS = 1000, 4, 150
 
 STEPS = {each.keys: each.action for each in ACTIONS if each.action.startswith("step(")}
 

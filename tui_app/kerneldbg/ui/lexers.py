@@ -129,10 +129,9 @@ def lexer(language: str) -> Lexer:
     return _LEXERS.get(language, TextLexer)()
 
 
-@functools.lru_cache(2048)
+@functools.lru_cache(1024)
 def tokens(line: str, language: str) -> list[tuple[int, int, str]]:
     """The start, end and tone of each that has one. Neighbouring stages share most lines."""
-    line = line[:LONGEST_LINE]
     return [
         (start, min(start + len(value), len(line)), tone)
         for start, token, value in giving_way(lexer(language).get_tokens_unprocessed(f"{line}\n"))

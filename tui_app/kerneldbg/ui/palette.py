@@ -14,6 +14,7 @@ from kerneldbg.caches import cached_property
 from kerneldbg.text import printable
 from kerneldbg.ui.lexers import LONGEST_LINE, tokens
 
+LEXED_STEP = 64
 TONES = {
     "pass": "good", "match": "good", "reference": "name", "unknown": "doubt", "not_run": "dim",
     "waiting": "dim",
@@ -51,7 +52,9 @@ class Palette:
     def highlighted(self, line: str, language: str, columns: int = LONGEST_LINE) -> Text:
         """What lies beyond `columns` is left plain."""
         line = printable(line)
-        seen = itertools.takewhile(lambda token: token[0] < columns, tokens(line, language))
+        # Well past the edge, since a token that is cut short may be taken for another kind.
+        lexed = line[: min((columns // LEXED_STEP + 2) * LEXED_STEP, LONGEST_LINE)]
+        seen = itertools.takewhile(lambda token: token[0] < columns, tokens(lexed, language))
         return Text(line, end="", spans=[Span(a, b, self.tones[name]) for a, b, name in seen])
 
 

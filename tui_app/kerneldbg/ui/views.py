@@ -9,7 +9,8 @@ from kerneldbg.turns import Urgency
 from kerneldbg.ui.comparison import Comparison
 from kerneldbg.ui.jobs import Jobs
 
-KEPT_ROWS, LEAST_ROWS = 30_000, 1000
+# A row takes a few kilobytes. Views stop being made ahead before they would push each other out.
+KEPT_ROWS, AHEAD_ROWS, LEAST_ROWS = 16_000, 9000, 800
 
 
 @dataclass(frozen=True)
@@ -37,34 +38,47 @@ class View:
         return View(left, right, comparison)
 
 
+def _size(view: View) -> int:
+    return max(len(view.comparison.all_rows), LEAST_ROWS)
+
+
 class Views:
     def __init__(self, jobs: Jobs, draw_ahead: Callable[[View], None]) -> None:
         self._jobs, self._draw_ahead = jobs, draw_ahead
-        self._ready: MutableMapping[Wanted, View] = recent(
-            lambda view: max(len(view.comparison.all_rows), LEAST_ROWS), KEPT_ROWS
-        )
+        self._ready: MutableMapping[Wanted, View] = recent(_size, KEPT_ROWS)
         self._awaited: tuple[Wanted, Callable[[View], None]] | None = None
-        self._ahead: list[Wanted] = []
+        self._likely: Sequence[Wanted] = ()
         self._making: Wanted | None = None
 
     def fetch(self, wanted: Wanted, show: Callable[[View], None]) -> bool:
         """True if it was ready. If not it is shown later, unless another is fetched first."""
-        self._awaited, self._ahead = (wanted, show), []
+        self._awaited, self._likely = (wanted, show), ()
         self._go_on()
         return self._awaited is None
 
     def prepare(self, likely: Sequence[Wanted]) -> None:
-        """The likeliest come first. They are looked up last, so that they are kept longest."""
-        self._ahead = [each for each in likely[::-1] if not self._ready.get(each)][::-1]
+        """The likeliest come first."""
+        self._likely = likely
         self._go_on()
+
+    def _next_ahead(self) -> Wanted | None:
+        rows = 0
+        for wanted in self._likely:
+            if not (view := self._ready.get(wanted)):
+                return wanted
+            if (rows := rows + _size(view)) > AHEAD_ROWS:
+                break
+        return None
 
     def _go_on(self) -> None:
         if self._awaited and (view := self._ready.get(self._awaited[0])):
             (_, show), self._awaited = self._awaited, None
             show(view)
-        if self._making or not (self._awaited or self._ahead):
+        if self._making:
             return
-        wanted = self._making = self._awaited[0] if self._awaited else self._ahead.pop(0)
+        if not (wanted := self._awaited[0] if self._awaited else self._next_ahead()):
+            return
+        self._making = wanted
 
         def make() -> View | Exception:
             try:
@@ -81,7 +95,11 @@ class Views:
         wanted, self._making = self._making, None
         if isinstance(outcome, View):
             self._ready[wanted] = outcome
+            if _size(outcome) > KEPT_ROWS - AHEAD_ROWS:
+                self._likely = ()
         elif self._awaited and self._awaited[0] == wanted:
             self._awaited = None
             raise outcome
+        else:
+            self._likely = ()
         self._go_on()
