@@ -1,5 +1,6 @@
 """Compiled conversions against ml_dtypes, and each fault that a real compiler has shipped."""
 
+import math
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -249,3 +250,10 @@ def test_wrong_codes_of_an_intermediate_are_marked(checker):
     text = "x: f32[64]\ny[i:64] = f32(f8E4M3FNUZ(x[i]))"
     result = planted(checker, text, "tiny", lambda steps: steps & 7)
     assert sorted(result.wrong_codes[FORMATS["f8E4M3FNUZ"]]) == [0x08, 0x88]
+
+
+@pytest.mark.parametrize("code", [0, 1, 0x7FFFFF, 0x3F800000, 0x3F800001, 0x7F7FFFFE])
+def test_f32_rounds_on_the_cpu_as_it_does_by_its_code(code):
+    tie = (F32.decode(code) + F32.decode(code + 1)) / 2
+    for value in (tie, -tie, math.nextafter(tie, 0), math.nextafter(tie, math.inf), 2 * tie):
+        assert repr(F32.round(value)) == repr(F32.decode(F32.encode(value)))

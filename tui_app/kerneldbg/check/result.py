@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import ctypes
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
@@ -76,7 +75,7 @@ def number(value: float, element: Format) -> str:
     if element.bits != 32:
         return repr(float(value)).removesuffix(".0")
     spellings = (f"{value:.{digits}g}" for digits in (6, 7, 8))
-    faithful = (each for each in spellings if ctypes.c_float(float(each)).value == value)
+    faithful = (each for each in spellings if element.round(float(each)) == value)
     return next(faithful, f"{value:.9g}")
 
 

@@ -1,5 +1,6 @@
 """Number formats as data. One description drives decoding, encoding, lowering and display."""
 
+import ctypes
 import math
 from dataclasses import dataclass
 from fractions import Fraction
@@ -127,6 +128,9 @@ class Format:
         return self.largest_code if saturate else self.largest_code + 1
 
     def round(self, value: float) -> float:
+        if self is F32 and isinstance(value, float) and not math.isnan(value):
+            # The CPU rounds alike, and far faster than fractions do.
+            return ctypes.c_float(value).value
         return self.decode(self.encode(value))
 
     def holds(self, other: "Format") -> bool:

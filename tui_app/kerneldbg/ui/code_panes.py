@@ -39,11 +39,8 @@ class CodePanes:
 
     def draw_ahead(self, view: View) -> None:
         pair, row = view.comparison, next(view.comparison.changes(), 0)
-        line, listing = (
-            pair.line(pair.rows[row], RIGHT) if pair.rows else None,
-            pair.listings[RIGHT],
-        )
-        lit = _lines_of(listing, line.origins) if line else set()
+        line = pair.line(pair.rows[row], RIGHT) if pair.rows else None
+        lit = _lines_of(pair.listings[RIGHT], line.origins) if line else set()
         self.left.draw_ahead(pair, row, ())
         self.right.draw_ahead(pair, row, lit, next(iter(pair.values_at(row, RIGHT)), None))
 

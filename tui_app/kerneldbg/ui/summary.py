@@ -30,10 +30,12 @@ class Heading(NamedTuple):
             name += f"  (+{others} more: {'g' if trace.case else 's'})"
         if not trace.complete:
             name += f"  indexing: {len(trace.stages):,} stages so far…"
-        if not report.first_bad and HELD in (report[each] for each in trace.endings()):
+        failed = report.first_bad is not None
+        if not failed and HELD in (report[each] for each in trace.endings()):
             return Heading(name, "not run yet: r runs this file's code", "unknown")
-        if finished or report.first_bad:
-            return Heading(name, f"{MARKS[report.verdict]} {report.headline}", report.verdict)
+        if finished or failed:
+            verdict = report.verdict
+            return Heading(name, f"{MARKS[verdict]} {report.headline}", verdict)
         done = sum(stage in report.results for stage in giving_way(trace.stages))
         doing = "stopped" if paused else "checking"
         return Heading(name, f"{doing}: {done} of {len(trace.stages)} stages")
