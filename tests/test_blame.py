@@ -5,7 +5,6 @@ from dataclasses import dataclass, field, replace
 import pytest
 
 from kerneldbg.check import edges
-from kerneldbg.check.checker import Checker
 from kerneldbg.check.settings import Settings
 from kerneldbg.check.verdict import Report
 from kerneldbg.formats.kd.reader import parse
@@ -16,6 +15,7 @@ from kerneldbg.lower.base import Pass
 from kerneldbg.lower.driver import lower
 from kerneldbg.lower.pipeline import PLAIN, Pipeline
 from kerneldbg.native.target import host
+from kerneldbg.session.checker import Checker
 
 MATMUL = "A: {0}[9, 64]\nB: {0}[64, 7]\nC[i:9, j:7] = sum(A[i, k] * B[k, j] for k in range(64))"
 BLUR = "A: f32[{0}, {0}]\nC[i:{0}, j:{0}] = sum(A.pad(0, 1)[i, j + k%3 - 1] for k in range(90))"

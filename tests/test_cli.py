@@ -9,11 +9,11 @@ import numpy as np
 import pytest
 from click.shell_completion import get_completion_class
 
-from kerneldbg.check.report import MARKS
 from kerneldbg.cli.main import commands
 from kerneldbg.cli.terminal import say
 from kerneldbg.formats.load import load
 from kerneldbg.formats.source import ReadOptions
+from kerneldbg.report.text import MARKS
 from kerneldbg.samples import SAMPLES
 
 DOUBLE = "A: f32[3]\nC[i:3] = A[i] * 2\n"

@@ -1,12 +1,12 @@
 import pytest
 
-from kerneldbg.check.checker import Checker
 from kerneldbg.check.settings import Settings
 from kerneldbg.formats.kd.reader import parse
 from kerneldbg.ir.nodes import Op, Read
 from kerneldbg.lower.driver import lower, run_passes
 from kerneldbg.lower.pipeline import Pipeline
 from kerneldbg.native.target import host
+from kerneldbg.session.checker import Checker
 from random_kernels import random_kernel
 
 AWKWARD = {

@@ -8,7 +8,6 @@ import pytest
 
 from kerneldbg.check import edges
 from kerneldbg.check.arrays import decode, encode
-from kerneldbg.check.checker import Checker
 from kerneldbg.check.settings import Settings
 from kerneldbg.check.verdict import Report
 from kerneldbg.formats.kd.reader import parse
@@ -19,6 +18,7 @@ from kerneldbg.lower.driver import run_passes
 from kerneldbg.lower.pipeline import Pipeline, legalise
 from kerneldbg.native.shared import SharedArray, exact_dtype, storage_dtype
 from kerneldbg.native.target import host
+from kerneldbg.session.checker import Checker
 from kerneldbg.trace.stage import Stage
 from random_kernels import program_of
 

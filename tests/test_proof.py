@@ -7,14 +7,14 @@ import threading
 import numpy as np
 import pytest
 
-from kerneldbg.check.checker import Checker
-from kerneldbg.check.proof import prover as prover_module
-from kerneldbg.check.proof.prover import Prover
-from kerneldbg.check.proof.wording import in_words
+from kerneldbg.analyse.proof import prover as prover_module
+from kerneldbg.analyse.proof.prover import Prover
+from kerneldbg.analyse.proof.wording import in_words
 from kerneldbg.check.reference import Reference
 from kerneldbg.check.settings import Settings
 from kerneldbg.formats.kd.reader import parse
 from kerneldbg.lower.merge_reindexing import MergeReindexing
+from kerneldbg.session.checker import Checker
 from random_kernels import program_of
 
 pytest.importorskip("islpy")

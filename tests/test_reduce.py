@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import pytest
 
-from kerneldbg.check.reduce.search import shrink_difference
+from kerneldbg.analyse.reduce.search import shrink_difference
 from kerneldbg.check.settings import Settings
 from kerneldbg.formats.kd import reader, writer
 from kerneldbg.lower.pipeline import PLAIN, Pipeline

@@ -5,12 +5,12 @@ from dataclasses import replace
 
 import pytest
 
-from kerneldbg.check.checker import Checker
 from kerneldbg.check.settings import Settings
 from kerneldbg.errors import CancelledError
 from kerneldbg.formats.kd.reader import parse
 from kerneldbg.lower.pipeline import legalise
 from kerneldbg.native.runner import Resources
+from kerneldbg.session.checker import Checker
 from kerneldbg.trace.stage import Stage
 
 ENTER = "br label %entry\nentry:"

@@ -7,7 +7,6 @@ import numpy as np
 import pytest
 
 from kerneldbg.check.arrays import decode, encode
-from kerneldbg.check.checker import Checker
 from kerneldbg.check.settings import Settings
 from kerneldbg.formats.kd.reader import parse
 from kerneldbg.formats.kd.writer import write
@@ -16,6 +15,7 @@ from kerneldbg.lower.driver import lower
 from kerneldbg.lower.pipeline import Pipeline, legalise
 from kerneldbg.native.shared import SharedArray
 from kerneldbg.native.target import host
+from kerneldbg.session.checker import Checker
 from random_kernels import program_of
 
 TYPES = [each for each in FORMATS.values() if each.is_float or each.name[1:] in ("32", "64")]

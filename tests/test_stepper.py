@@ -3,8 +3,8 @@ import functools
 import numpy as np
 import pytest
 
-from kerneldbg.check.stepper.scalars import _fma32
-from kerneldbg.check.stepper.state import State
+from kerneldbg.analyse.stepper.scalars import _fma32
+from kerneldbg.analyse.stepper.state import State
 from kerneldbg.errors import CancelledError, InputError
 from kerneldbg.formats.kd.reader import parse
 from kerneldbg.lower.driver import run_passes

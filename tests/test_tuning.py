@@ -5,7 +5,6 @@ from dataclasses import replace
 
 import pytest
 
-from kerneldbg.check.checker import Checker
 from kerneldbg.check.settings import Settings
 from kerneldbg.errors import InputError
 from kerneldbg.formats.kd.reader import parse
@@ -14,6 +13,7 @@ from kerneldbg.ir.nodes import op
 from kerneldbg.lower.pipeline import DEFAULT, Pipeline, apply_pass
 from kerneldbg.native.cpus import target_named
 from kerneldbg.native.target import host
+from kerneldbg.session.checker import Checker
 from kerneldbg.trace.stage import Stage
 from random_kernels import random_kernel
 

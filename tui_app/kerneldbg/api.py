@@ -9,8 +9,6 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 
 from kerneldbg import limits
-from kerneldbg.check import report as wording
-from kerneldbg.check.phrases import listed
 from kerneldbg.check.result import Status
 from kerneldbg.check.settings import Settings
 from kerneldbg.check.verdict import Verdict
@@ -22,6 +20,8 @@ from kerneldbg.ir.steps import Step
 from kerneldbg.lower.base import Pass
 from kerneldbg.lower.pipeline import Pipeline
 from kerneldbg.lower.user_passes import as_pass, parse_rewrites, rewritten, verified
+from kerneldbg.phrases import listed
+from kerneldbg.report.text import as_lines
 from kerneldbg.session import Session
 from kerneldbg.session.failure import failure_report
 from kerneldbg.trace import stage as inner
@@ -135,7 +135,7 @@ class Trace:
                 tuple(report[each].status for each in trace.stages),
                 tuple(report.findings),
                 failure_report(session, trace, bad) if bad else report.doubt,
-                "\n".join(line for line, _ in wording.as_lines(report)),
+                "\n".join(line for line, _ in as_lines(report)),
             )
 
     @_deep_recursion()

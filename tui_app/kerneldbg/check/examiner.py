@@ -6,17 +6,17 @@ from dataclasses import replace
 
 import numpy as np
 
+from kerneldbg.analyse.diagnosis import Observation, diagnosed, narrow_formats
+from kerneldbg.analyse.sort_faults import sort_findings
 from kerneldbg.caches import recent
 from kerneldbg.check import exactness, interface
 from kerneldbg.check.baselines import Baselines
 from kerneldbg.check.blame import PIPELINE_FAULTS, confirm
 from kerneldbg.check.coverage import Coverage
-from kerneldbg.check.diagnosis import Observation, diagnosed, narrow_formats
 from kerneldbg.check.inputs import Inputs
 from kerneldbg.check.oracle import Oracle
 from kerneldbg.check.result import Result
 from kerneldbg.check.settings import Settings
-from kerneldbg.check.sort_faults import sort_findings
 from kerneldbg.check.speed import Speed, flops
 from kerneldbg.check.trial import Executable, Observer, Outputs, Trial
 from kerneldbg.errors import NotRunnableError, TimedOutError

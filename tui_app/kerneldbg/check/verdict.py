@@ -1,6 +1,6 @@
 """From the results of its stages to the verdict on a trace."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
@@ -138,3 +138,18 @@ class Report:
         least = min(matches, key=lambda result: result.checked)
         coverage = least.coverage if least.checked == least.total else f"at least {least.coverage}"
         return f"Verified: {subject} stage {title}, on {coverage}."
+
+
+def unread(reports: Sequence[Report]) -> list[str]:
+    """The lines of their files that could not be read. The traces of one file share a list."""
+    by_file = {report.trace.path: report.trace.unread for report in reports}
+    return [message for messages in by_file.values() for message in messages]
+
+
+def exit_status(reports: Sequence[Report]) -> int:
+    if unread(reports):
+        return 2
+    verdicts = {report.verdict for report in reports}
+    if "fail" in verdicts:
+        return 1
+    return 3 if "unknown" in verdicts else 0

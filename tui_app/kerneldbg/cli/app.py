@@ -135,7 +135,7 @@ def _take_terminal(paths: Sequence[str]) -> None:
 
 
 def _headless(app: Debugger, keys: str, size: str, screenshot: Path | None) -> int:
-    from kerneldbg.check.report import exit_status, unread
+    from kerneldbg.check.verdict import exit_status, unread
     from kerneldbg.ui.headless import drive
 
     if not (found := re.fullmatch(r"([1-9][0-9]{0,2})[xX]([1-9][0-9]{0,2})", size)):

@@ -46,8 +46,10 @@ def check(
 
     Exits 0 if every trace passes, 1 if one fails, 3 if one is unknown, and 2 for unusable input.
     """
-    from kerneldbg.check import report
-    from kerneldbg.check.junit import as_junit
+    from kerneldbg.check.verdict import exit_status, unread
+    from kerneldbg.report import json as json_report
+    from kerneldbg.report.junit import as_junit
+    from kerneldbg.report.text import as_lines, closing_lines
     from kerneldbg.session.failure import failure_report
 
     reports, failures = [], {}
@@ -60,7 +62,7 @@ def check(
             update("")
             reports.append(each)
             if not as_json:
-                for line, status in report.as_lines(each, brief):
+                for line, status in as_lines(each, brief):
                     say(line, COLOURS.get(status))
             if (bad := each.first_bad) and (junit or not as_json):
                 command = _command(context, paths, _picking(each.trace, traces))
@@ -70,13 +72,13 @@ def check(
     if junit:
         files.save({junit: as_junit(reports, failures)}, overwrite=True)
     if as_json:
-        say(json.dumps(report.as_json(reports), indent=1, allow_nan=False))
+        say(json.dumps(json_report.as_json(reports), indent=1, allow_nan=False))
     else:
-        for line in report.closing_lines(reports):
+        for line in closing_lines(reports):
             say(line)
-    for message in report.unread(reports):
+    for message in unread(reports):
         say(f"kerneldbg: {message}", err=True)
-    context.exit(report.exit_status(reports))
+    context.exit(exit_status(reports))
 
 
 def _picking(trace: Trace, traces: Sequence[Trace]) -> str | None:

@@ -38,8 +38,8 @@ def explain(
     **given: Any,
 ) -> None:
     """Show one element's value in two stages, and the terms in which they differ."""
-    from kerneldbg.check.explain import wording
-    from kerneldbg.check.report import SCHEMA
+    from kerneldbg.report import explanation as wording
+    from kerneldbg.report.json import SCHEMA
     from kerneldbg.session import explaining
     from kerneldbg.session.line_values import LineValues, line_values
 

@@ -8,9 +8,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from kerneldbg import limits
-from kerneldbg.check.phrases import listed
 from kerneldbg.cli.options import Options
 from kerneldbg.errors import InputError
+from kerneldbg.phrases import listed
 
 if TYPE_CHECKING:
     from kerneldbg.check.settings import Settings

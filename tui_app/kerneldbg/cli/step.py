@@ -11,7 +11,7 @@ from kerneldbg.cli.terminal import say
 from kerneldbg.errors import InputError
 
 if TYPE_CHECKING:
-    from kerneldbg.check.stepper.stepper import Stepper
+    from kerneldbg.analyse.stepper.stepper import Stepper
 
 # Lines shown on either side of the one in hand.
 CONTEXT = 3
@@ -53,7 +53,7 @@ def step(path: str, key: str | None, at: str, stops: tuple[str, ...], **given: A
 
 
 def _print_state(stepper: Stepper, at_break: bool) -> None:
-    from kerneldbg.check.stepper.state import State
+    from kerneldbg.analyse.stepper.state import State
 
     state = State.of(stepper)
     say(f"{state.heading}\n")

@@ -8,12 +8,12 @@ from pathlib import Path
 from kerneldbg.check import interface
 from kerneldbg.check.given import fit, output_paths
 from kerneldbg.check.interface import as_tensors
-from kerneldbg.check.phrases import listed
 from kerneldbg.errors import InputError, InvalidError, KerneldbgError
 from kerneldbg.formats.npy import load_array
 from kerneldbg.ir.listing import Listing
 from kerneldbg.ir.module import Module, Recording
 from kerneldbg.lower.pipeline import legalise
+from kerneldbg.phrases import listed
 from kerneldbg.session.session import Session
 from kerneldbg.trace.stage import Stage
 from kerneldbg.trace.trace import Trace

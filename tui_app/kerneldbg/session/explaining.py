@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from kerneldbg.check.explain import explanation
-from kerneldbg.check.explain.compiled import compiled_value
-from kerneldbg.check.explain.explanation import Explanation, Place, is_formula
+from kerneldbg.analyse.explain import explanation
+from kerneldbg.analyse.explain.compiled import compiled_value
+from kerneldbg.analyse.explain.explanation import Explanation, Place, is_formula
 from kerneldbg.errors import InputError, KerneldbgError
 from kerneldbg.session.session import HELD, Session
 from kerneldbg.trace.stage import Stage

@@ -4,10 +4,10 @@ import shlex
 import textwrap
 from collections.abc import Sequence
 
-from kerneldbg.check.explain import wording
-from kerneldbg.check.phrases import shortened
-from kerneldbg.check.report import summary
 from kerneldbg.errors import CancelledError, KerneldbgError
+from kerneldbg.phrases import shortened
+from kerneldbg.report import explanation as wording
+from kerneldbg.report.text import summary
 from kerneldbg.session.explaining import explain
 from kerneldbg.session.line_values import line_values
 from kerneldbg.session.session import Session

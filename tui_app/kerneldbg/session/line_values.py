@@ -11,13 +11,13 @@ import numpy as np
 
 from kerneldbg.check import interface
 from kerneldbg.check.arrays import same
-from kerneldbg.check.phrases import shortened
 from kerneldbg.check.result import Witness, number
 from kerneldbg.errors import CancelledError, KerneldbgError, NotRunnableError
 from kerneldbg.formats.llvm.isolate import private
 from kerneldbg.formats.mlir.running import recorder
 from kerneldbg.ir.listing import Listing
 from kerneldbg.ir.module import Module
+from kerneldbg.phrases import shortened
 from kerneldbg.session.replay import Log, Replay, vector
 from kerneldbg.session.session import Session
 from kerneldbg.trace import llvm_probes

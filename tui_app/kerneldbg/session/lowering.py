@@ -4,7 +4,6 @@ import threading
 from collections.abc import Sequence
 from dataclasses import replace
 
-from kerneldbg.check.checker import Checker
 from kerneldbg.check.result import Result
 from kerneldbg.check.settings import Settings
 from kerneldbg.errors import InputError, KerneldbgError
@@ -12,6 +11,7 @@ from kerneldbg.ir.listing import Listing
 from kerneldbg.lower.base import Pass
 from kerneldbg.lower.driver import lower
 from kerneldbg.lower.pipeline import Pipeline
+from kerneldbg.session.checker import Checker
 from kerneldbg.trace.stage import Stage
 from kerneldbg.trace.trace import Trace
 

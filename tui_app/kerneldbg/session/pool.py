@@ -5,9 +5,9 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
-from kerneldbg.check.checker import Checker
 from kerneldbg.check.settings import Settings
 from kerneldbg.errors import CancelledError
+from kerneldbg.session.checker import Checker
 from kerneldbg.trace.trace import Trace
 
 # Lowering holds the interpreter's lock, so further threads would only wait for it.

@@ -3,8 +3,8 @@
 from contextlib import closing
 from pathlib import Path
 
+from kerneldbg.analyse.recorded import check_compiled
 from kerneldbg.check.digests import expected
-from kerneldbg.check.recorded import check_compiled
 from kerneldbg.errors import InputError, KerneldbgError
 from kerneldbg.formats.load import source_at
 from kerneldbg.formats.manifest.reader import compiled, entries, folder_of

@@ -11,10 +11,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from kerneldbg.check.reduce.cropping import Step
-from kerneldbg.check.reduce.difference import Difference
-from kerneldbg.check.reduce.moves import only_output
-from kerneldbg.check.reduce.search import shrink_difference, shrink_failure
+from kerneldbg.analyse.reduce.cropping import Step
+from kerneldbg.analyse.reduce.difference import Difference
+from kerneldbg.analyse.reduce.moves import only_output
+from kerneldbg.analyse.reduce.search import shrink_difference, shrink_failure
 from kerneldbg.check.result import Result
 from kerneldbg.errors import InputError, KerneldbgError
 from kerneldbg.formats.kd import reader, writer

@@ -8,11 +8,11 @@ import numpy as np
 
 from kerneldbg.check import interface
 from kerneldbg.check.arrays import decode, poison
-from kerneldbg.check.phrases import listed
 from kerneldbg.check.result import Witness, spell_bits
 from kerneldbg.ir.module import Module
 from kerneldbg.native.runner import Runner
 from kerneldbg.native.shared import Array, SharedArray, storage_dtype
+from kerneldbg.phrases import listed
 from kerneldbg.trace.probes import LOG, Probes, Site
 
 FEW_LANES = 8

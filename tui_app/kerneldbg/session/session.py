@@ -4,10 +4,8 @@ import itertools
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 
-from kerneldbg.check.checker import Checker
 from kerneldbg.check.execute import Execution, execute
 from kerneldbg.check.given import fit_all
-from kerneldbg.check.phrases import listed
 from kerneldbg.check.result import Result
 from kerneldbg.check.settings import Settings
 from kerneldbg.check.trial import Observer
@@ -16,6 +14,8 @@ from kerneldbg.errors import InputError, KerneldbgError
 from kerneldbg.formats.load import load
 from kerneldbg.formats.source import ReadOptions
 from kerneldbg.ir.program import Layout
+from kerneldbg.phrases import listed
+from kerneldbg.session.checker import Checker
 from kerneldbg.session.evidence import EvidenceBudget
 from kerneldbg.session.lowering import Lowerings
 from kerneldbg.session.pool import CheckerPool

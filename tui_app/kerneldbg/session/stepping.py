@@ -1,8 +1,8 @@
 """Starts a stepper on a stage, with the inputs that `run` would give it."""
 
+from kerneldbg.analyse.stepper.stepper import Stepper
 from kerneldbg.check.given import completed
 from kerneldbg.check.interface import as_tensors
-from kerneldbg.check.stepper.stepper import Stepper
 from kerneldbg.errors import InputError, KerneldbgError
 from kerneldbg.ir.loops import Kernel
 from kerneldbg.session.session import Session

@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING
 from rich.text import Text
 from textual.app import SuspendNotSupported
 
-from kerneldbg.check.report import MARKS
 from kerneldbg.errors import KerneldbgError
 from kerneldbg.files import ExistsError
 from kerneldbg.ir.names import identifier
+from kerneldbg.report.text import MARKS
 from kerneldbg.session import editing
 from kerneldbg.session.branches import SUFFIXES
 from kerneldbg.session.watching import Bookmark

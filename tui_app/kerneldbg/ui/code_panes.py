@@ -1,8 +1,8 @@
 """The three code panes, and the selection that links them."""
 
-from kerneldbg.check.report import MARKS
 from kerneldbg.check.verdict import Report
 from kerneldbg.ir.listing import Listing
+from kerneldbg.report.text import MARKS
 from kerneldbg.ui.code_pane import CodePane
 from kerneldbg.ui.comparison import LEFT, RIGHT, Comparison
 from kerneldbg.ui.views import View

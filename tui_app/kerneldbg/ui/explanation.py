@@ -10,10 +10,10 @@ from rich.text import Text
 from textual.app import ComposeResult
 from textual.containers import VerticalScroll
 
-from kerneldbg.check.explain import wording
-from kerneldbg.check.explain.explanation import Explanation, Side
+from kerneldbg.analyse.explain.explanation import Explanation, Side
 from kerneldbg.check.reference import coordinates
 from kerneldbg.errors import KerneldbgError
+from kerneldbg.report import explanation as wording
 from kerneldbg.session import explaining
 from kerneldbg.ui.dialogs import Dialog
 from kerneldbg.ui.palette import Painted, plain

@@ -14,7 +14,7 @@ from textual.containers import VerticalScroll
 from textual.screen import Screen
 from textual.widgets import Static
 
-from kerneldbg.check.report import MARKS, summary
+from kerneldbg.report.text import MARKS, summary
 from kerneldbg.trace.trace import Trace
 from kerneldbg.ui import dialogs, keys
 from kerneldbg.ui.case_table import CaseTable

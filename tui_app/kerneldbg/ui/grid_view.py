@@ -14,7 +14,7 @@ from textual.message import Message
 from textual.scroll_view import ScrollView
 from textual.strip import Strip
 
-from kerneldbg.check.report import MARKS
+from kerneldbg.report.text import MARKS
 from kerneldbg.text import printable
 from kerneldbg.trace.trace import Trace
 from kerneldbg.ui.case_table import CaseTable

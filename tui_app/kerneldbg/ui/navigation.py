@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from rich.text import Text
 
-from kerneldbg.check.report import MARKS
+from kerneldbg.report.text import MARKS
 from kerneldbg.trace.outline import Block, outline
 from kerneldbg.trace.stage import Stage
 from kerneldbg.ui.code_pane import CodePane

@@ -13,9 +13,9 @@ from textual import events
 from textual.binding import Binding, BindingType
 from textual.strip import Strip
 
-from kerneldbg.check.report import MARKS, summary
 from kerneldbg.check.result import Evidence, Result, number
 from kerneldbg.native.shared import Array
+from kerneldbg.report.text import MARKS, summary
 from kerneldbg.ui.checking import Progress
 from kerneldbg.ui.frame import Frame, Row
 from kerneldbg.ui.framed import Framed

@@ -8,9 +8,9 @@ from typing import NamedTuple
 from rich.text import Text
 from textual.strip import Strip
 
-from kerneldbg.check.report import MARKS
 from kerneldbg.check.result import FAILING, Status
 from kerneldbg.check.verdict import Report
+from kerneldbg.report.text import MARKS
 from kerneldbg.trace.stage import Stage
 from kerneldbg.trace.trace import Trace
 from kerneldbg.ui.frame import Frame, Row

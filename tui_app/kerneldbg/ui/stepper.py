@@ -13,8 +13,8 @@ from textual.containers import Horizontal
 from textual.screen import Screen
 from textual.widgets import Footer, Static
 
-from kerneldbg.check.stepper.state import State
-from kerneldbg.check.stepper.stepper import Stepper
+from kerneldbg.analyse.stepper.state import State
+from kerneldbg.analyse.stepper.stepper import Stepper
 from kerneldbg.errors import CancelledError, KerneldbgError
 from kerneldbg.session import stepping
 from kerneldbg.ui import keys

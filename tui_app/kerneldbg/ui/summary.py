@@ -7,8 +7,8 @@ from rich.text import Text
 from textual.containers import VerticalScroll
 from textual.widgets import Static
 
-from kerneldbg.check.report import MARKS
 from kerneldbg.check.verdict import Report
+from kerneldbg.report.text import MARKS
 from kerneldbg.session.session import HELD
 from kerneldbg.turns import giving_way
 from kerneldbg.ui.palette import Painted, plain

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from rich.text import Text
 
-from kerneldbg.check.report import MARKS
+from kerneldbg.report.text import MARKS
 from kerneldbg.trace.trace import Trace
 from kerneldbg.ui.dialogs import Choice
 from kerneldbg.ui.palette import plain

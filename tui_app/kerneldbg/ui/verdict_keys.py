@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from kerneldbg.check.report import summary
+from kerneldbg.report.text import summary
 from kerneldbg.trace.stage import Stage
 from kerneldbg.ui.dialogs import Page
 from kerneldbg.ui.summary import bullets

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from kerneldbg.check.explain import patterns
-from kerneldbg.check.explain.lineup import Lineup, line_up
-from kerneldbg.check.explain.terms import Expansion, Term, TooManyTermsError
-from kerneldbg.check.explain.values import Valued, ValuedTree
+from kerneldbg.analyse.explain import patterns
+from kerneldbg.analyse.explain.lineup import Lineup, line_up
+from kerneldbg.analyse.explain.terms import Expansion, Term, TooManyTermsError
+from kerneldbg.analyse.explain.values import Valued, ValuedTree
 from kerneldbg.check.inputs import Inputs
 from kerneldbg.check.interface import input_names
 from kerneldbg.check.reference import Reference, position

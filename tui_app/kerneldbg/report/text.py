@@ -1,16 +1,13 @@
-"""A report as text for people, and as JSON for programs."""
+"""A report as text, for people."""
 
 import itertools
-import math
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from typing import Any
 
-from kerneldbg.check.result import Result, Witness
-from kerneldbg.check.verdict import Report
+from kerneldbg.check.result import Result
+from kerneldbg.check.verdict import Report, unread
 from kerneldbg.trace.stage import Stage
 
-SCHEMA = 1
 MARKS = {
     "reference": "●", "match": "✓", "differs": "✗", "invalid": "!", "crashed": "‼", "not_run": "–",
     "pass": "✓", "fail": "✗", "unknown": "?",
@@ -18,91 +15,6 @@ MARKS = {
 # A longer run of stages with nothing to say takes one line.
 LONGEST_RUN = 30
 WIDEST_NAME = 32
-
-
-def unread(reports: Sequence[Report]) -> list[str]:
-    """The lines of their files that could not be read. The traces of one file share a list."""
-    by_file = {report.trace.path: report.trace.unread for report in reports}
-    return [message for messages in by_file.values() for message in messages]
-
-
-def exit_status(reports: Sequence[Report]) -> int:
-    if unread(reports):
-        return 2
-    verdicts = {report.verdict for report in reports}
-    if "fail" in verdicts:
-        return 1
-    return 3 if "unknown" in verdicts else 0
-
-
-def as_json(reports: Sequence[Report]) -> dict[str, Any]:
-    return {
-        "schema": SCHEMA,
-        "traces": [_trace(report) for report in reports],
-        "unread": unread(reports),
-    }
-
-
-def _trace(report: Report) -> dict[str, Any]:
-    trace, first_bad = report.trace, report.first_bad
-    doubts = [f"Unknown: {report.doubt}."] if report.verdict == "unknown" else []
-    return {
-        "name": trace.name,
-        "verdict": report.verdict,
-        "first_bad": trace.position(first_bad) if first_bad else None,
-        "findings": report.findings + doubts,
-        "suspects": [trace.position(stage) for stage in report.suspects],
-        "stages": [_stage(number, stage, report) for number, stage in enumerate(trace.stages)],
-    }
-
-
-def _stage(number: int, stage: Stage, report: Report) -> dict[str, Any]:
-    result = report[stage]
-    return {
-        "index": number,
-        "name": stage.name,
-        "level": stage.level,
-        "function": report.culprit(stage).function or None,
-        "unchanged": stage.unchanged,
-        "parts": [
-            {
-                "function": each.function,
-                "status": report[each].status,
-                "reason": report[each].reason,
-            }
-            for each in stage.parts
-        ],
-        "status": result.status,
-        "reason": result.reason,
-        "checked": result.checked,
-        "total": result.total,
-        "mismatches": result.mismatches,
-        "proved": result.proved,
-        "proof": result.proof or None,
-        "seconds": result.speed and result.speed.seconds,
-        "gflops": result.speed and result.speed.gflops,
-        "witness": _witness(result.witness) if result.witness else None,
-        "error": _error(*result.error) if result.error else None,
-    }
-
-
-def _witness(witness: Witness) -> dict[str, Any]:
-    return {
-        "index": list(witness.index),
-        "expected": strict(witness.expected),
-        "actual": strict(witness.actual),
-        "output": witness.output,
-        "inputs": witness.inputs.kind,
-        "edge": witness.probed or None,
-    }
-
-
-def _error(stage: float, reference: float) -> dict[str, Any]:
-    return {"stage": strict(stage), "reference": strict(reference)}
-
-
-def strict(number: float) -> float | str:
-    return number if math.isfinite(number) else str(number)
 
 
 def summary(result: Result) -> str:

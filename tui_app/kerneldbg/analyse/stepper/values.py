@@ -4,8 +4,8 @@ import functools
 from collections.abc import Callable
 from typing import Any
 
-from kerneldbg.check.stepper.memory import Memory
-from kerneldbg.check.stepper.scalars import function
+from kerneldbg.analyse.stepper.memory import Memory
+from kerneldbg.analyse.stepper.scalars import function
 from kerneldbg.ir.indexes import row_major
 from kerneldbg.ir.loops import Kernel
 from kerneldbg.ir.nodes import Const, Lanes, LaneSum, Node, Op, Read, Var, op

@@ -6,11 +6,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from kerneldbg.analyse.reduce.cropping import Step
 from kerneldbg.caches import cached_property
 from kerneldbg.check import compare
 from kerneldbg.check.arithmetic import Value
 from kerneldbg.check.arrays import same
-from kerneldbg.check.reduce.cropping import Step
 from kerneldbg.check.reference import CALL, Reference, Scope, locate, position
 from kerneldbg.check.slack import Bounded
 from kerneldbg.ir.nodes import Read

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from kerneldbg.check.stepper.memory import Access
-from kerneldbg.check.stepper.stepper import Stepper
+from kerneldbg.analyse.stepper.memory import Access
+from kerneldbg.analyse.stepper.stepper import Stepper
 from kerneldbg.ir.numbers import BOOL, F32, INDEX, Format
 
 

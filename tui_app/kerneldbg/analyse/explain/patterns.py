@@ -7,11 +7,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from kerneldbg.check.explain.lineup import Lineup, Pair, shift
-from kerneldbg.check.explain.terms import Element
-from kerneldbg.check.phrases import counted
+from kerneldbg.analyse.explain.lineup import Lineup, Pair, shift
+from kerneldbg.analyse.explain.terms import Element
 from kerneldbg.check.reference import coordinates
 from kerneldbg.check.result import WRONG, Evidence
+from kerneldbg.phrases import counted
 
 Move = tuple[Element, Element]
 

@@ -3,13 +3,13 @@
 from dataclasses import replace
 from functools import partial
 
+from kerneldbg.analyse.proof.prover import Prover
+from kerneldbg.analyse.proof.settling import settle
+from kerneldbg.analyse.recorded import check_case
 from kerneldbg.check import interface
 from kerneldbg.check.examiner import Examiner
 from kerneldbg.check.module_oracle import ModuleOracle, conversions_like
 from kerneldbg.check.oracle import Oracle
-from kerneldbg.check.proof.prover import Prover
-from kerneldbg.check.proof.settling import settle
-from kerneldbg.check.recorded import check_case
 from kerneldbg.check.result import Result
 from kerneldbg.check.settings import Settings
 from kerneldbg.check.trial import Observer

@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 from typing import Any
 
-from kerneldbg.check.explain.explanation import Explanation, Side
-from kerneldbg.check.explain.terms import Term
+from kerneldbg.analyse.explain.explanation import Explanation, Side
+from kerneldbg.analyse.explain.terms import Term
 from kerneldbg.check.inputs import LABELS
-from kerneldbg.check.report import SCHEMA, strict
+from kerneldbg.report.json import SCHEMA, strict
 
 SHOWN_TERMS = 6
 

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from kerneldbg.check.stepper.memory import Access
-from kerneldbg.check.stepper.values import Closure, Values, Variables
+from kerneldbg.analyse.stepper.memory import Access
+from kerneldbg.analyse.stepper.values import Closure, Values, Variables
 from kerneldbg.errors import InputError
 from kerneldbg.ir.loop_notation import kernel_lines
 from kerneldbg.ir.loops import Assign, Block, For, If, Nest, Statement, Store, While, statements

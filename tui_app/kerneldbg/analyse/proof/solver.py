@@ -8,8 +8,8 @@ from typing import Any
 
 import islpy as isl
 
-from kerneldbg.check.proof.questions import Answer, FindPoint, IsZero, Point, UndecidedError
-from kerneldbg.check.proof.wording import in_words
+from kerneldbg.analyse.proof.questions import Answer, FindPoint, IsZero, Point, UndecidedError
+from kerneldbg.analyse.proof.wording import in_words
 from kerneldbg.native.child import connect_to_parent
 
 MOST_REPEATS = 32

@@ -2,9 +2,9 @@
 
 import numpy as np
 
+from kerneldbg.analyse.explain.explanation import Place
 from kerneldbg.check import interface
 from kerneldbg.check.arrays import decode, poison
-from kerneldbg.check.explain.explanation import Place
 from kerneldbg.lower.pipeline import legalise
 from kerneldbg.native import tasks
 from kerneldbg.native.runner import Runner

@@ -6,9 +6,9 @@ from itertools import chain, product
 
 import numpy as np
 
-from kerneldbg.check.reduce import moves
-from kerneldbg.check.reduce.cropping import Step, cropped
-from kerneldbg.check.reduce.difference import Difference
+from kerneldbg.analyse.reduce import moves
+from kerneldbg.analyse.reduce.cropping import Step, cropped
+from kerneldbg.analyse.reduce.difference import Difference
 from kerneldbg.errors import InvalidError
 from kerneldbg.ir.bounds import check_bounds
 

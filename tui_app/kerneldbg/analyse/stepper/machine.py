@@ -4,10 +4,10 @@ import threading
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
+from kerneldbg.analyse.stepper.instructions import Compiler, Instruction
+from kerneldbg.analyse.stepper.memory import Access, Memory
+from kerneldbg.analyse.stepper.values import Values, Variables
 from kerneldbg.check.reference import Reference
-from kerneldbg.check.stepper.instructions import Compiler, Instruction
-from kerneldbg.check.stepper.memory import Access, Memory
-from kerneldbg.check.stepper.values import Values, Variables
 from kerneldbg.errors import CancelledError, InvalidError
 from kerneldbg.ir.loops import Kernel, Nest, task_bounds
 

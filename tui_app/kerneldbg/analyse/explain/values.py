@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from kerneldbg.check.explain.terms import Choice, Element
+from kerneldbg.analyse.explain.terms import Choice, Element
 from kerneldbg.check.reference import CALL, Reference, position
 from kerneldbg.check.result import number
 from kerneldbg.ir import indexes

@@ -4,8 +4,8 @@ from collections.abc import Mapping, Sequence
 from xml.etree import ElementTree
 from xml.etree.ElementTree import Element
 
-from kerneldbg.check.report import summary, unread
-from kerneldbg.check.verdict import Report
+from kerneldbg.check.verdict import Report, unread
+from kerneldbg.report.text import summary
 from kerneldbg.text import printable
 from kerneldbg.trace.stage import Stage
 

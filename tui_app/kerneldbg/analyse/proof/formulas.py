@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from fractions import Fraction
 
-from kerneldbg.check.proof.questions import Term, UndecidedError
+from kerneldbg.analyse.proof.questions import Term, UndecidedError
 from kerneldbg.ir.indexes import Linear, is_static
 from kerneldbg.ir.nodes import Axis, Const, Node, Op, Read, Reduce, Var, variables
 from kerneldbg.ir.notation import spell

@@ -5,9 +5,9 @@ from dataclasses import replace
 
 import numpy as np
 
+from kerneldbg.analyse.proof.prover import Proof
 from kerneldbg.check.inputs import Inputs, integers, normal
 from kerneldbg.check.oracle import Oracle
-from kerneldbg.check.proof.prover import Proof
 from kerneldbg.check.reference import position
 from kerneldbg.check.result import Result
 

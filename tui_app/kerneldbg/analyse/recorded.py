@@ -5,13 +5,13 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
+from kerneldbg.analyse.sort_faults import Fault, likely_faults
 from kerneldbg.check.arrays import decode, poison, same
 from kerneldbg.check.digests import Sorted, expected
 from kerneldbg.check.given import fit_all
 from kerneldbg.check.inputs import Inputs
 from kerneldbg.check.result import Comparison, Evidence, Result, Witness
 from kerneldbg.check.settings import Settings
-from kerneldbg.check.sort_faults import Fault, likely_faults
 from kerneldbg.ir.module import Module
 from kerneldbg.native.runner import Runner
 from kerneldbg.native.shared import Array, SharedArray

@@ -4,9 +4,9 @@ import re
 import threading
 from collections.abc import Callable, Mapping
 
+from kerneldbg.analyse.stepper.conditions import element_for, read_condition
+from kerneldbg.analyse.stepper.machine import Machine
 from kerneldbg.check.reference import Reference, position
-from kerneldbg.check.stepper.conditions import element_for, read_condition
-from kerneldbg.check.stepper.machine import Machine
 from kerneldbg.errors import InputError
 from kerneldbg.ir.loop_notation import kernel_lines
 from kerneldbg.ir.loops import Kernel, Nest, statements

@@ -5,10 +5,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from kerneldbg.analyse.faults import Fault, known_faults
 from kerneldbg.check import compare
 from kerneldbg.check.arithmetic import Declared
 from kerneldbg.check.arrays import Codec, decode
-from kerneldbg.check.faults import Fault, known_faults
 from kerneldbg.check.inputs import Inputs, Probe
 from kerneldbg.check.reference import Reference, work
 from kerneldbg.check.result import Evidence, Result, WrongCodes, spell_bits

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 
-from kerneldbg.check.reduce.cropping import Step, reshaped
+from kerneldbg.analyse.reduce.cropping import Step, reshaped
 from kerneldbg.ir.nodes import CONVERSIONS, Axis, Const, Node, Op, Reduce
 from kerneldbg.ir.numbers import INDEX
 from kerneldbg.ir.program import Compute, Layout, Program, Tensor

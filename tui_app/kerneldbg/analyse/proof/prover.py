@@ -6,8 +6,8 @@ import time
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from kerneldbg.check.proof import formulas
-from kerneldbg.check.proof.questions import Answer, FindPoint, IsZero, Point, UndecidedError
+from kerneldbg.analyse.proof import formulas
+from kerneldbg.analyse.proof.questions import Answer, FindPoint, IsZero, Point, UndecidedError
 from kerneldbg.errors import CrashError
 from kerneldbg.ir.bounds import doubtful_reads
 from kerneldbg.ir.nodes import Axis
@@ -43,7 +43,7 @@ class Prover:
             return Answer(doubt="islpy is not installed")
         try:
             if not (self._child and self._child.alive):
-                self._child = Child("kerneldbg.check.proof.solver")
+                self._child = Child("kerneldbg.analyse.proof.solver")
                 self._child.receive(time.monotonic() + START_SECONDS, self._cancel)
             self._child.connection.send(question)
             answer: Answer = self._child.receive(time.monotonic() + self._seconds, self._cancel)

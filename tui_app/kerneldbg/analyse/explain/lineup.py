@@ -5,7 +5,7 @@ from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 from functools import partial
 
-from kerneldbg.check.explain.terms import Element, Term
+from kerneldbg.analyse.explain.terms import Element, Term
 
 Pair = tuple[Term, Term]
 

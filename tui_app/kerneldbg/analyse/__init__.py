@@ -1,0 +1,1 @@
+"""Why a stage is wrong: proof, explanation, reduction, stepping and diagnoses."""
