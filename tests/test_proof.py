@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from kerneldbg.analyse.proof import prover as prover_module
-from kerneldbg.analyse.proof.prover import Prover
+from kerneldbg.analyse.proof.prover import Proof, Prover
 from kerneldbg.analyse.proof.wording import in_words
 from kerneldbg.check.reference import Reference
 from kerneldbg.check.settings import Settings
@@ -18,6 +18,14 @@ from kerneldbg.session.checker import Checker
 from random_kernels import program_of
 
 pytest.importorskip("islpy")
+
+
+@pytest.fixture(scope="module")
+def prover():
+    """It has all the time that it needs, so that a busy machine changes no answer."""
+    prover = Prover(threading.Event(), seconds=200)
+    yield prover
+    prover.close()
 
 
 @pytest.fixture(scope="module")
@@ -45,7 +53,7 @@ def random_pair(rng):
         return rng.choice([product, f"2 * {product}", f"({product} if i < k + 1 else 0)"])
 
     head = (
-        f"A: f64[4, 3]\nT[x:3, y:4] = A.pad(20, 20)[{index('xy')}, {index('xy')}]\nC[i:3, j:4] = "
+        f"A: i64[4, 3]\nT[x:3, y:4] = A.pad(20, 20)[{index('xy')}, {index('xy')}]\nC[i:3, j:4] = "
     )
     one, two = term(), term()
     first = f"sum({one} - {two} for k in range(3))"
@@ -60,14 +68,12 @@ def random_pair(rng):
 @pytest.mark.parametrize(
     "seed", [*range(36), *(pytest.param(n, marks=pytest.mark.slow) for n in range(36, 600))]
 )
-def test_the_prover_agrees_with_exhaustive_evaluation(checker, seed):
+def test_the_prover_agrees_with_exhaustive_evaluation(prover, seed):
     pair = random_pair(random.Random(seed))
-    inputs = {"A": np.random.default_rng(seed).integers(-999, 999, (4, 4, 3)).astype(np.float64)}
+    inputs = {"A": np.random.default_rng(seed).integers(-999, 999, (4, 4, 3))}
     first, second = (Reference(each, inputs).whole("C", 4) for each in pair)
     wrong = [tuple(each) for each in np.argwhere((first != second).any(axis=0)).tolist()]
-    proof = checker.prover.compare(*pair, {"A": "A"})
-    if "took more" in proof.doubt:
-        pytest.skip("undecided in time, which is no disagreement")
+    proof = prover.compare(*pair, {"A": "A"})
     assert not proof.doubt
     assert set(proof.points) == {*wrong[:1], *wrong[-1:]}
 
@@ -94,7 +100,59 @@ def test_rounding_is_not_hidden_by_a_proof(checker):
     bodies = "C[i:9] = f32(A[i]) + f32(B[i]) - f32(A[i])", "C[i:9] = f32(A[i] + B[i] - A[i])"
     result = last_result(checker, "A: bf16[9]\nB: bf16[9]", *bodies)
     assert (result.status, result.proved) == ("differs", False)
-    assert "by rounding" in result.findings[-1]
+
+
+def proof_of(prover, element, *values):
+    inputs = "".join(f"{name}: {element}[9]\n" for name in "XYZ")
+    bodies = (re.sub(r"\b[xyz]\b", lambda m: f"{m[0].upper()}[i]", each) for each in values)
+    programs = (program_of(f"{inputs}C[i:9] = {body}") for body in bodies)
+    return prover.compare(*programs, {name: name for name in "XYZ"})
+
+
+@pytest.mark.parametrize(
+    ("element", "first", "second"),
+    [
+        ("f32", "x + 12582912 - 12582912", "x"),
+        ("f32", "x + 12582912 - 12582912", "12582912 + (x - 12582912)"),
+        ("f32", "x + y - y", "x"),
+        ("f32", "x + y - y", "x + (y - y)"),
+        ("f32", "x + y - y", "x + z - z"),
+        ("f32", "(x + y) * (x - y)", "x * x - y * y"),
+        ("f32", "sum(X[k] for k in range(9)) - x", "sum(X[k] if k != i else 0 for k in range(9))"),
+        ("f32", "x * 3 / 3", "x"),
+        ("f16", "x * 1024 * 0.0009765625", "x"),
+        ("f16", "x * 1024 / 1024", "x / 1024 * 1024"),
+        ("f32", "(x + x) / 2", "x"),
+        ("f32", "sum(x for k in range(3)) / 3", "x"),
+        ("f32", "y + 0 * x", "y"),
+        ("f32", "f32(f16(x))", "x"),
+        ("f16", "f32(x * y)", "f32(x) * f32(y)"),
+        ("bf16", "f32(x + y) + f32(z)", "f32(x) + f32(y + z)"),
+    ],
+)
+def test_what_rounding_may_change_is_not_proved(prover, element, first, second):
+    for pair in ((first, second), (second, first)):
+        proof = proof_of(prover, element, *pair)
+        assert "round" in proof.doubt
+        assert not proof.output
+
+
+@pytest.mark.parametrize(
+    ("element", "first", "second"),
+    [
+        ("f32", "x + y - z", "y - z + x"),
+        ("f32", "x * y + z", "fma(y, x, z)"),
+        ("f32", "x / 4 + 1.5", "1.5 + 0.25 * x"),
+        ("f32", "sum(X[k] for k in range(9)) / 9", "sum(X[8 - k] / 9 for k in range(9))"),
+        ("f32", "x - X.pad(1)[i + 1]", "-(X.pad(1)[i + 1] - x)"),
+        ("f16", "f32(x * y) + f32(z)", "f32(z) + f32(y * x)"),
+        ("i32", "x + y - y", "x"),
+        ("i8", "(x + y) * (x - y)", "x * x - y * y"),
+        ("i32", "x * 3 * 5 + 0 * y", "x * 15"),
+    ],
+)
+def test_floats_may_be_reordered_and_integers_may_cancel(prover, element, first, second):
+    assert proof_of(prover, element, first, second) == Proof()
 
 
 def test_a_constant_that_differs_by_rounding_is_no_alarm(checker):

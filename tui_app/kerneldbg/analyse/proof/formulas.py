@@ -8,14 +8,17 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from fractions import Fraction
 
-from kerneldbg.analyse.proof.questions import Term, UndecidedError
+from kerneldbg.analyse.proof.questions import Scale, Term, UndecidedError
 from kerneldbg.ir.indexes import Linear, is_static
 from kerneldbg.ir.nodes import Axis, Const, Node, Op, Read, Reduce, Var, variables
 from kerneldbg.ir.notation import spell
+from kerneldbg.ir.numbers import Format
 from kerneldbg.ir.program import Compute, Input, Program, Tensor
 
 MOST_TERMS, MOST_FACTORS, MOST_STEPS = 200, 4, 5000
 _RELATIONS = {"lt": "<", "le": "<=", "gt": ">", "ge": ">=", "eq": "=", "ne": "!="}
+_UNSCALED, _NEGATED = Scale(), Scale(-1)
+_ARITHMETIC = ("add", "sub", "mul", "div", "fma")
 
 # A variable's name in isl.
 Scope = Mapping[str, str]
@@ -63,7 +66,8 @@ def within(name: str, axis: Axis) -> str:
 
 @dataclass(frozen=True)
 class _Product:
-    coefficient: Fraction
+    scale: Scale = _UNSCALED
+    count: int = 1
     # Summed variables, and those that stand for an index and so follow from the others.
     variables: tuple[str, ...] = ()
     constraints: tuple[str, ...] = ()
@@ -71,7 +75,8 @@ class _Product:
 
     def __mul__(self, other: _Product) -> _Product:
         return _Product(
-            self.coefficient * other.coefficient,
+            self.scale * other.scale,
+            self.count * other.count,
             self.variables + other.variables,
             self.constraints + other.constraints,
             self.factors + other.factors,
@@ -85,7 +90,7 @@ def terms(program: Program, output: Tensor, names: Mapping[str, str], sign: int)
     """
     position = [f"p{number}" for number in range(len(output.axes))]
     at = [f"{name} + {axis.start}" for name, axis in zip(position, output.axes, strict=True)]
-    for product in _Expansion(program).element(output, at):
+    for product in _Expansion(program, output.type).element(output, at):
         if len(product.factors) > MOST_FACTORS:
             raise UndecidedError(f"a term multiplies more than {MOST_FACTORS} reads")
         tensors = tuple(sorted(names[name] for name, _ in product.factors))
@@ -97,12 +102,12 @@ def terms(program: Program, output: Tensor, names: Mapping[str, str], sign: int)
                 )
                 constraints = " and ".join(product.constraints) or "true"
                 relation = f"{{ [{source}] -> [{target}] : {constraints} }}"
-                yield Term(sign * product.coefficient, tensors, relation)
+                yield Term(sign * product.count, product.scale, tensors, relation)
 
 
 class _Expansion:
-    def __init__(self, program: Program) -> None:
-        self._program = program
+    def __init__(self, program: Program, result: Format) -> None:
+        self._program, self._result = program, result
         self._fresh = (f"v{number}" for number in itertools.count())
         self._steps = 0
 
@@ -111,7 +116,7 @@ class _Expansion:
         names = [next(self._fresh) for _ in at]
         constraints = [f"{name} = {index}" for name, index in zip(names, at, strict=True)]
         place = _Product(
-            Fraction(1), tuple(names), (*constraints, *map(within, names, tensor.axes))
+            variables=tuple(names), constraints=(*constraints, *map(within, names, tensor.axes))
         )
         if isinstance(tensor, Input):
             return [replace(place, factors=((tensor.name, tuple(names)),))]
@@ -125,7 +130,17 @@ class _Expansion:
         self._steps += 1
         if self._steps > MOST_STEPS or len(products := self._expand(node, scope)) > MOST_TERMS:
             raise UndecidedError(f"it expands to more than {MOST_TERMS} terms")
+        computes = isinstance(node, Reduce) or (isinstance(node, Op) and node.name in _ARITHMETIC)
+        if computes and node.type != self._result:
+            rounding = _Product(Scale(roundings=frozenset([str(node.type)])))
+            return [rounding * each for each in products]
         return products
+
+    def _factor(self, node: Node, scope: Scope) -> list[_Product]:
+        """Unlike padding, a written zero leaves a term: times infinity it is NaN."""
+        if isinstance(node, Const) and not node.value:
+            return [_Product(Scale.of(Fraction(0)))]
+        return self._value(node, scope)
 
     def _expand(self, node: Node, scope: Scope) -> list[_Product]:
         def scaled(value: Node, factor: _Product) -> list[_Product]:
@@ -133,7 +148,7 @@ class _Expansion:
 
         match node:
             case Const() if math.isfinite(value := node.type.round(node.value)):
-                return [_Product(Fraction(value))] if value else []
+                return [_Product(Scale.of(Fraction(value)))] if value else []
             case Read():
                 return self.element(
                     self._program[node.tensor], [affine(each, scope) for each in node.indexes]
@@ -146,30 +161,30 @@ class _Expansion:
                 }
                 repeats = math.prod(axis.extent for axis in node.axes if axis not in used)
                 summed = _Product(
-                    Fraction(repeats), tuple(used.values()), tuple(map(within, used.values(), used))
+                    count=repeats,
+                    variables=tuple(used.values()),
+                    constraints=tuple(map(within, used.values(), used)),
                 )
                 scope = {**scope, **{axis.name: name for axis, name in used.items()}}
                 return scaled(node.body, summed)
             case Op(name="add" | "sub", args=(left, right)):
-                sign = Fraction(1 if node.name == "add" else -1)
+                sign = _UNSCALED if node.name == "add" else _NEGATED
                 return self._value(left, scope) + scaled(right, _Product(sign))
             case Op(name="neg", args=(operand,)):
-                return scaled(operand, _Product(Fraction(-1)))
+                return scaled(operand, _Product(_NEGATED))
             case Op(name="mul", args=(left, right)):
-                pairs = itertools.product(self._value(left, scope), self._value(right, scope))
+                pairs = itertools.product(self._factor(left, scope), self._factor(right, scope))
                 return [a * b for a, b in pairs]
             case Op(name="fma", args=(left, right, addend)):
                 return self._value(left * right + addend, scope)
             case Op(name="div", args=(left, Const() as right)) if (
                 node.type.is_float and 0 < abs(right.type.round(right.value)) < math.inf
             ):
-                return scaled(left, _Product(1 / Fraction(right.type.round(right.value))))
+                return scaled(left, _Product(Scale.of(1 / Fraction(right.type.round(right.value)))))
             case Op(name="select", args=(test, chosen, otherwise)) if is_static(test):
                 holds = condition(test, scope)
                 arms = (chosen, holds), (otherwise, f"(not {holds})")
-                return [
-                    p for arm, when in arms for p in scaled(arm, _Product(Fraction(1), (), (when,)))
-                ]
+                return [p for arm, when in arms for p in scaled(arm, _Product(constraints=(when,)))]
             case Op(name="cast", args=(operand,)) if self._keeps_value(node, operand):
                 return self._value(operand, scope)
         raise UndecidedError(f"{_described(node)} is not a sum or a product of reads")

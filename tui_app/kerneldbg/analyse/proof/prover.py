@@ -77,7 +77,10 @@ class Prover:
                 raise doubt.error(dict(zip(scope, point, strict=True)))
 
     def compare(self, reference: Program, program: Program, names: Mapping[str, str]) -> Proof:
-        """In exact arithmetic. `names` gives the reference's name for each input."""
+        """`names` gives the reference's name for each input.
+
+        Floats are equal if they add the same terms, in any order and grouping, and none cancel.
+        """
         if program == reference:
             return Proof()
         doubt, own_names = "", {name: name for name in reference.names}
@@ -90,7 +93,8 @@ class Prover:
             except UndecidedError as error:
                 doubt = str(error)
                 continue
-            answer = self._ask(IsZero(tuple(axis.name for axis in ours.axes), ours.shape, terms))
+            axes = tuple(axis.name for axis in ours.axes)
+            answer = self._ask(IsZero(axes, ours.shape, terms, ours.type.is_float))
             if answer.points:
                 return Proof("", ours.name, answer.points, answer.words)
             doubt = doubt or answer.doubt

@@ -1,14 +1,15 @@
 """The process in which isl runs. It cannot be interrupted, so a time limit has to kill it."""
 
+import itertools
 import math
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterable, Iterator
 from fractions import Fraction
 from typing import Any
 
 import islpy as isl
 
-from kerneldbg.analyse.proof.questions import Answer, FindPoint, IsZero, Point, UndecidedError
+from kerneldbg.analyse.proof.questions import Answer, FindPoint, IsZero, Point, Term, UndecidedError
 from kerneldbg.analyse.proof.wording import in_words
 from kerneldbg.native.child import connect_to_parent
 
@@ -19,31 +20,54 @@ MOST_PIECES = 16
 Set = Any
 # Disjoint sets of (position, elements read), each with its coefficient.
 Pieces = list[tuple[Set, Fraction]]
+Layered = list[tuple[Term, Set]]
 
 
 def answer(question: IsZero | FindPoint) -> Answer:
     try:
         if isinstance(question, FindPoint):
             return Answer(_ends(isl.Set(question.text))[:1])
-        wrong = _where_not_zero(question)
-        return Answer(_ends(wrong), "" if wrong.is_empty() else _words(wrong, question))
+        layers = [(t, layer) for t in question.terms for layer in _layers(isl.Map(t.relation))]
+        wrong = _where_not_zero(layers, len(question.shape))
+        if not wrong.is_empty():
+            return Answer(_ends(wrong), _words(wrong, question))
+        return Answer(doubt=_beyond_reordering(layers) if question.rounds else "")
     except (UndecidedError, isl.Error) as error:
         return Answer(doubt=str(error) or "isl failed")
 
 
-def _where_not_zero(question: IsZero) -> Set:
+def _where_not_zero(layers: Layered, rank: int) -> Set:
     """A polynomial is zero if the coefficients of each of its monomials add up to zero."""
-    monomials: defaultdict[tuple[str, ...], Pieces] = defaultdict(list)
-    for term in question.terms:
-        for layer in _layers(isl.Map(term.relation)):
-            monomials[term.tensors] = _add(monomials[term.tensors], layer, term.coefficient)
-    rank = len(question.shape)
     wrong = isl.Set(f"{{ [{', '.join(f'p{n}' for n in range(rank))}] : false }}")
-    for piece, _ in (each for pieces in monomials.values() for each in pieces):
+    for piece in _left_over((t.tensors, layer, t.count * t.scale.value) for t, layer in layers):
         wrong = wrong.union(
             piece.project_out(isl.dim_type.set, rank, piece.dim(isl.dim_type.set) - rank)
         )
     return wrong
+
+
+def _beyond_reordering(layers: Layered) -> str:
+    """Why two formulas that are equal in exact arithmetic may not be once they round, if so."""
+    scales = {term.scale for term, _ in layers}
+    if any(each.constants and each.constants[0] < 1 < each.constants[-1] for each in scales):
+        return "constant factors cancel, which rounding may not let them do"
+    if len(scales) <= 1:
+        return ""
+    signed = ([each for each in layers if each[0].scale.sign == sign] for sign in (1, -1))
+    for (added, here), (taken, there) in itertools.product(*signed):
+        if added.tensors == taken.tensors and not here.is_disjoint(there):
+            return "terms cancel, which rounding may not let them do"
+    if _left_over(((t.tensors, t.scale), layer, Fraction(t.count)) for t, layer in layers):
+        return "the terms are equal in exact arithmetic, but are not rounded alike"
+    return ""
+
+
+def _left_over(weighted: Iterable[tuple[Hashable, Set, Fraction]]) -> list[Set]:
+    """Where the weights of the sets with one key do not add up to zero."""
+    sums: defaultdict[Hashable, Pieces] = defaultdict(list)
+    for key, layer, weight in weighted:
+        sums[key] = _add(sums[key], layer, weight)
+    return [piece for pieces in sums.values() for piece, _ in pieces]
 
 
 def _layers(relation: Any) -> Iterator[Set]:
