@@ -1,0 +1,1 @@
+"""LLVM IR as syntax: `parser.parse` reads text into `model`, and `writer.write` spells it again."""
