@@ -2,6 +2,7 @@
 
 import importlib.util
 import os
+import sys
 import tempfile
 from pathlib import Path
 
@@ -13,6 +14,7 @@ for variable in ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE"):
 
 from benchmarks import costs, latency, peers  # noqa: E402
 from benchmarks.harness import Bench, FailedError, SkippedError  # noqa: E402
+from benchmarks.mutation.command import mutation  # noqa: E402
 from kerneldbg.native.target import host  # noqa: E402
 
 # Each row, and the modules that it needs.
@@ -35,7 +37,7 @@ ROWS = {
 }
 
 
-@click.command(epilog=f"Rows: {', '.join(ROWS)}.")
+@click.command(epilog=f"Rows: {', '.join(ROWS)}. For the mutation score, see `mutation --help`.")
 @click.argument("rows", nargs=-1, type=click.Choice(list(ROWS)), metavar="[ROW]...")
 @click.option("--quick", is_flag=True, help="Try the rows at small sizes. No target applies.")
 @click.option("--repeat", type=click.IntRange(min=1), default=3, help="Take the best of N runs.")
@@ -61,4 +63,7 @@ def main(rows: tuple[str, ...], quick: bool, repeat: int) -> None:
     raise SystemExit(failed)
 
 
-main()
+if sys.argv[1:2] == ["mutation"]:
+    mutation(sys.argv[2:], prog_name="python -m benchmarks mutation")
+else:
+    main()
