@@ -90,7 +90,7 @@ def test_a_fault_is_one_line():
     done = subprocess.run([sys.executable, "-c", code, "samples"], capture_output=True, text=True)
     (line,) = done.stderr.splitlines()
     assert line.startswith("kerneldbg: A fault in kerneldbg: TypeError")
-    assert done.returncode == 1
+    assert done.returncode == 70
 
 
 def test_a_closed_pipe_is_silent():

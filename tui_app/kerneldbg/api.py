@@ -23,7 +23,8 @@ from kerneldbg.lower.user_passes import as_pass, parse_rewrites, rewritten, veri
 from kerneldbg.phrases import listed
 from kerneldbg.report.text import as_lines
 from kerneldbg.session import Session
-from kerneldbg.session.failure import failure_report
+from kerneldbg.session.failure import failure_report, raise_own_fault
+from kerneldbg.text import one_line
 from kerneldbg.trace import stage as inner
 from kerneldbg.trace import trace as traces
 
@@ -127,6 +128,7 @@ class Trace:
         trace = self._trace
         with self._session(pipeline, full, seed) as session:
             report = session.check_all(trace)
+            raise_own_fault(report)
             bad = report.first_bad
             return Report(
                 report.verdict,
@@ -135,7 +137,7 @@ class Trace:
                 tuple(report[each].status for each in trace.stages),
                 tuple(report.findings),
                 failure_report(session, trace, bad) if bad else report.doubt,
-                "\n".join(line for line, _ in as_lines(report)),
+                "\n".join(one_line(line) for line, _ in as_lines(report)),
             )
 
     @_deep_recursion()

@@ -32,8 +32,16 @@ class NotRunnableError(KerneldbgError):
     """A stage that may well be right, but that we cannot run."""
 
 
+class KilledError(NotRunnableError):
+    """Something outside stopped a worker, which says nothing about the code that it ran."""
+
+
 class CrashError(KerneldbgError):
     """Native code or a pass died."""
+
+
+class OwnPassError(CrashError):
+    """One of our own passes raised. The stages before it still stand."""
 
 
 class TimedOutError(CrashError):

@@ -7,6 +7,8 @@ from kerneldbg.errors import KerneldbgError
 
 # A process that a signal stopped exits with this, plus the signal's number.
 SIGNALLED = 128
+# EX_SOFTWARE of sysexits.h, so that no script takes a fault of ours for a verdict.
+FAULT = 70
 
 
 def describe(error: Exception) -> str:

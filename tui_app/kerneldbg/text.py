@@ -10,3 +10,8 @@ _CONTROL = re.compile(
 def printable(text: str) -> str:
     """Control characters, which a terminal would obey and XML forbids, become U+FFFD."""
     return _CONTROL.sub("\N{REPLACEMENT CHARACTER}", text)
+
+
+def one_line(text: str) -> str:
+    """As `printable`, and a name with a line break in it cannot pass for two lines."""
+    return printable(text).replace("\n", "\N{REPLACEMENT CHARACTER}")

@@ -14,8 +14,10 @@ import click
 
 from kerneldbg import files
 from kerneldbg.cli import opening, options
-from kerneldbg.cli.terminal import say
+from kerneldbg.cli.check import conclude
+from kerneldbg.cli.terminal import say_text
 from kerneldbg.errors import InputError
+from kerneldbg.faults import FAULT
 
 if TYPE_CHECKING:
     from kerneldbg.session import Session
@@ -101,6 +103,8 @@ def open_app(
             watched = [*paths, *filter(None, [given.get("against")])]
             app.watched = Watch(watched, lambda each: opening.open_traces(each, paths, given))
         traces = opening.open_traces(session, paths, given, lazily=not placed) if paths else []
+        if screenshot:
+            files.admit(screenshot, overwrite=True)
         if placed:
             trace = opening.only(traces, " ".join(paths))
             app.opening = [
@@ -115,18 +119,18 @@ def open_app(
     app.run()
     if app.failure:
         raise app.failure
-    context.exit(app.return_code or 0)
+    context.exit(app.return_code or (FAULT if app.fault else 0))
 
 
 def _take_terminal(paths: Sequence[str]) -> None:
     """Keys come from descriptor 0, so piped input moves aside for the terminal."""
     try:
-        if sys.stdout.isatty() and "-" in paths and not sys.stdin.isatty():
+        if os.isatty(1) and "-" in paths and not os.isatty(0):
             sys.stdin = os.fdopen(os.dup(0))
             os.dup2(os.open("/dev/tty", os.O_RDWR), 0)
     except OSError:
         pass
-    if not (sys.stdout.isatty() and os.isatty(0)):
+    if not (sys.stdin and sys.stdout and sys.stdout.isatty() and os.isatty(0)):
         path = " ".join(paths) or "PATH"
         raise InputError(
             f"the app needs a terminal. Use `kerneldbg check {path}` for the verdict, "
@@ -135,7 +139,6 @@ def _take_terminal(paths: Sequence[str]) -> None:
 
 
 def _headless(app: Debugger, keys: str, size: str, screenshot: Path | None) -> int:
-    from kerneldbg.check.verdict import exit_status, unread
     from kerneldbg.ui.headless import drive
 
     if not (found := re.fullmatch(r"([1-9][0-9]{0,2})[xX]([1-9][0-9]{0,2})", size)):
@@ -147,11 +150,11 @@ def _headless(app: Debugger, keys: str, size: str, screenshot: Path | None) -> i
         raise app.failure
     if app.return_code:
         return app.return_code
-    say(capture.text)
+    say_text(capture.text)
     if screenshot:
         files.save({screenshot: capture.svg}, overwrite=True)
+    if app.fault:
+        raise app.fault
     bench = app.workbench
     reports = [bench.session.report(trace) for trace in bench.traces] if bench else []
-    for message in unread(reports):
-        say(f"kerneldbg: {message}", err=True)
-    return exit_status(reports)
+    return conclude(reports)

@@ -11,9 +11,10 @@ import click
 
 from kerneldbg import files
 from kerneldbg.cli import opening, options
-from kerneldbg.cli.terminal import progress, say
+from kerneldbg.cli.terminal import progress, say, say_text
 
 if TYPE_CHECKING:
+    from kerneldbg.check.verdict import Report
     from kerneldbg.trace.trace import Trace
 
 # These say where the report goes, which has no bearing on the failure.
@@ -44,9 +45,9 @@ def check(
 ) -> None:
     """Run every stage and name the first wrong one.
 
-    Exits 0 if every trace passes, 1 if one fails, 3 if one is unknown, and 2 for unusable input.
+    Exits 0 if every trace passes, 1 if one fails, 3 if one is unknown, 2 for unusable input,
+    and 70 for a fault in kerneldbg.
     """
-    from kerneldbg.check.verdict import exit_status, unread
     from kerneldbg.report import json as json_report
     from kerneldbg.report.junit import as_junit
     from kerneldbg.report.text import as_lines, closing_lines
@@ -55,6 +56,8 @@ def check(
     reports, failures = [], {}
     with opening.new_session(given) as session, progress() as update:
         traces = opening.open_traces(session, paths, given)
+        if junit:
+            files.admit(junit, overwrite=True)
         brief = sum(trace.case is not None for trace in traces) > 1
         for each in session.check_each(
             traces, lambda trace, stage: update(f"checking {trace.name}: {trace.title(stage)}")
@@ -68,17 +71,27 @@ def check(
                 command = _command(context, paths, _picking(each.trace, traces))
                 failures[bad] = failure_report(session, each.trace, bad, list(command))
                 if not as_json:
-                    say(f"\n{failures[bad]}\n" if traces[1:] else f"\n{failures[bad]}")
+                    say_text(f"\n{failures[bad]}\n" if traces[1:] else f"\n{failures[bad]}")
     if junit:
         files.save({junit: as_junit(reports, failures)}, overwrite=True)
     if as_json:
-        say(json.dumps(json_report.as_json(reports), indent=1, allow_nan=False))
+        say_text(json.dumps(json_report.as_json(reports), indent=1, allow_nan=False))
     else:
         for line in closing_lines(reports):
             say(line)
+    context.exit(conclude(reports))
+
+
+def conclude(reports: Sequence[Report]) -> int:
+    """Tells of what was not read, and gives the exit status."""
+    from kerneldbg.check.verdict import exit_status, unread
+    from kerneldbg.session.failure import raise_own_fault
+
     for message in unread(reports):
         say(f"kerneldbg: {message}", err=True)
-    context.exit(exit_status(reports))
+    for report in reports:
+        raise_own_fault(report)
+    return exit_status(reports)
 
 
 def _picking(trace: Trace, traces: Sequence[Trace]) -> str | None:

@@ -9,7 +9,7 @@ from typing import Any
 import click
 
 from kerneldbg.cli import opening, options
-from kerneldbg.cli.terminal import say
+from kerneldbg.cli.terminal import say, say_text
 from kerneldbg.errors import InputError
 
 
@@ -66,10 +66,11 @@ def explain(
         if as_json:
             if recorded.values:
                 data["values"] = recorded.as_json(listing)
-            say(json.dumps(data, indent=1, allow_nan=False))
+            say_text(json.dumps(data, indent=1, allow_nan=False))
         else:
-            paragraphs = filter(None, (lines, recorded.as_lines(listing)))
-            say("\n\n".join(map("\n".join, paragraphs)))
+            values = recorded.as_lines(listing)
+            for line in [*lines, "", *values] if values else lines:
+                say(line)
 
 
 def _index(text: str) -> list[int]:

@@ -9,11 +9,11 @@ from typing import Any
 import click
 from click.shell_completion import CompletionItem
 
-from kerneldbg import limits
+from kerneldbg import files, limits
 from kerneldbg.cli import app, check, completion, explain, record, reduce, rewrite, run, show, step
-from kerneldbg.cli.terminal import abandon, say
-from kerneldbg.errors import InputError, KerneldbgError
-from kerneldbg.faults import SIGNALLED, describe
+from kerneldbg.cli.terminal import abandon, say, say_text
+from kerneldbg.errors import InputError, KerneldbgError, OwnPassError
+from kerneldbg.faults import FAULT, SIGNALLED, describe
 from kerneldbg.samples import PREFIX, SAMPLES
 
 
@@ -33,10 +33,14 @@ class Commands(click.Group):
         return [*completion.paths(incomplete), *super().shell_complete(ctx, incomplete)]
 
     def invoke(self, ctx: click.Context) -> Any:
+        files.inputs.clear()
         try:
             return super().invoke(ctx)
+        except OwnPassError as error:
+            say(f"kerneldbg: A fault in kerneldbg: {error}", err=True)
+            ctx.exit(FAULT)
         except KerneldbgError as error:
-            say(f"kerneldbg: {error}", err=True)
+            say_text(f"kerneldbg: {error}", err=True)
             ctx.exit(2 if isinstance(error, InputError) else 1)
         except KeyboardInterrupt:
             ctx.exit(SIGNALLED + signal.SIGINT)
@@ -91,4 +95,4 @@ def main() -> None:
         abandon(sys.__stdout__)
         with contextlib.suppress(KerneldbgError):
             say(f"kerneldbg: {describe(error)}", err=True)
-        sys.exit(1)
+        sys.exit(FAULT)

@@ -6,7 +6,7 @@ import click
 
 from kerneldbg import files
 from kerneldbg.cli import options
-from kerneldbg.cli.terminal import say
+from kerneldbg.cli.terminal import say_text
 
 
 @click.command()
@@ -22,8 +22,10 @@ def record(path: str, output: Path | None, force: bool) -> None:
     """
     from kerneldbg.session.recording import manifest_for
 
+    if output:
+        files.admit(output, force)
     manifest = manifest_for(path, output.parent if output else Path())
     if output:
         files.save({output: manifest}, force)
     else:
-        say(manifest.removesuffix("\n"))
+        say_text(manifest.removesuffix("\n"))

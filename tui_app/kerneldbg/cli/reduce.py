@@ -7,7 +7,7 @@ import click
 
 from kerneldbg import files
 from kerneldbg.cli import opening, options
-from kerneldbg.cli.terminal import progress, say
+from kerneldbg.cli.terminal import progress, say, say_text
 from kerneldbg.errors import InputError
 
 # The options that a failure may depend on, and that the file cannot hold.
@@ -32,15 +32,15 @@ def reduce(path: str, output: Path | None, stage: str | None, force: bool, **giv
 
     if given["input"]:
         raise InputError("--input: a reduced file stands alone, so it cannot rest on your data")
-    if output and output.is_file() and not force:
-        raise files.ExistsError(f"{output}: it exists already; --force overwrites it")
     with opening.new_session(given) as session, progress() as update:
         trace = opening.open_one(session, path, given)
+        if output:
+            files.admit(output, force)
         update(f"reducing {trace.name}")
         chosen = None if stage is None else session.find(trace, stage)
         small = reduction.reduce(session, trace, chosen, _flags(given))
     if not output:
-        say(small.text.removesuffix("\n"))
+        say_text(small.text.removesuffix("\n"))
         return
     files.save({output: small.text}, force)
     say(

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -10,7 +11,7 @@ import click
 
 from kerneldbg import files
 from kerneldbg.cli import opening, options
-from kerneldbg.cli.terminal import say
+from kerneldbg.cli.terminal import say, say_text
 from kerneldbg.errors import InputError
 
 if TYPE_CHECKING:
@@ -70,9 +71,9 @@ def rewrite(
             say(f"No rule applies to stage {trace.title(start)}.", err=True)
         return
     made = rewritten(trace, start, steps)
-    for each, title in zip(made, name, strict=False):
-        each.name, _, note = title.partition(": ")
-        each.note = note or each.note
+    for number, title in enumerate(name):
+        title, _, note = title.partition(": ")
+        made[number] = replace(made[number], name=title, note=note or made[number].note)
     _write(trace, start, made, output, force)
 
 
@@ -91,6 +92,8 @@ def derive(path: str, to: str, stage: str, output: Path | None, force: bool, **g
     from kerneldbg.trace.stage import Stage
 
     trace, start = _start(path, stage, given)
+    if output and output.suffix.lower() == ".kd":
+        files.admit(output, force)
     steps = search.derive(expression_of(trace, start), to)
     _write(trace, start, [Stage.of(r.name, code, str(r)) for r, code in steps], output, force)
 
@@ -113,7 +116,7 @@ def _write(
     while (parent := trace.parent(chain[0])) and parent.program:
         chain.insert(0, parent)
     if not output:
-        say(export.as_kd(trace, chain).removesuffix("\n"))
+        say_text(export.as_kd(trace, chain).removesuffix("\n"))
         return
     kind = "kd" if output.suffix.lower() == ".kd" else "expr"
     files.save(export.as_files(trace, chain, output, kind), force)

@@ -10,8 +10,8 @@ import click
 
 from kerneldbg import files
 from kerneldbg.cli import opening, options
-from kerneldbg.cli.terminal import say
-from kerneldbg.errors import InputError, KerneldbgError
+from kerneldbg.cli.terminal import say, say_text
+from kerneldbg.errors import InputError, KerneldbgError, OwnPassError
 
 if TYPE_CHECKING:
     from kerneldbg.check.execute import Execution
@@ -49,17 +49,19 @@ def run(
     with opening.new_session(given) as session:
         trace = opening.open_one(session, path, given)
         stage = opening.chosen_stage(session, trace, key)
+        if output:
+            files.admit(output, overwrite=True)
         try:
             execution = session.run(stage, repeat, trace.case)
         except KerneldbgError as error:
-            kind = InputError if isinstance(error, InputError) else KerneldbgError
+            kind = type(error) if isinstance(error, InputError | OwnPassError) else KerneldbgError
             raise kind(f"{trace.path}: stage {trace.title(stage)}: {error}") from None
     if output:
         writers = [each.save for each in execution.outputs.values()]
         paths = output_paths(output, len(writers))
         files.save(dict(zip(paths, writers, strict=True)), overwrite=True)
     if as_json:
-        say(json.dumps(_as_json(trace, stage, execution), indent=1))
+        say_text(json.dumps(_as_json(trace, stage, execution), indent=1))
     else:
         _print(trace, stage, execution)
 

@@ -9,7 +9,7 @@ import click
 
 from kerneldbg import files
 from kerneldbg.cli import opening, options
-from kerneldbg.cli.terminal import say
+from kerneldbg.cli.terminal import say, say_text
 from kerneldbg.errors import InputError
 
 if TYPE_CHECKING:
@@ -67,7 +67,7 @@ def show(
         if diff:
             _diff(trace, each, tree)
         else:
-            say((each.tree if tree else each.listing).text.removesuffix("\n"))
+            say_text((each.tree if tree else each.listing).text.removesuffix("\n"))
 
 
 def _list(trace: Trace, named: bool) -> None:
@@ -85,7 +85,8 @@ def _diff(trace: Trace, stage: Stage, tree: bool) -> None:
     if not (parent := trace.parent(stage)):
         say(f"# {trace.title(stage)} has no stage before it")
         return
-    say(f"--- {trace.title(parent)}\n+++ {trace.title(stage)}")
+    say(f"--- {trace.title(parent)}")
+    say(f"+++ {trace.title(stage)}")
     before, after = (each.tree if tree else each.listing for each in (parent, stage))
     for line in unified(before, after) or ["# no change"]:
         say(line, {"+": "green", "-": "red"}.get(line[0]))
@@ -102,9 +103,9 @@ def _convert(
     if output:
         files.save(export.as_files(trace, stages, output, kind), force)
     elif kind == "kd":
-        say(export.as_kd(trace, stages).removesuffix("\n"))
+        say_text(export.as_kd(trace, stages).removesuffix("\n"))
     else:
         stage = stage or trace.selected or stages[-1]
-        say(export.as_expr(trace, stage, 0).removesuffix("\n"))
+        say_text(export.as_expr(trace, stage, 0).removesuffix("\n"))
     for guess in trace.guesses if kind == "expr" else ():
         say(f"kerneldbg: .expr has no way to record this: {guess}", err=True)

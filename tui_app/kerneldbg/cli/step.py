@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from kerneldbg.cli import opening, options
-from kerneldbg.cli.terminal import say
+from kerneldbg.cli.terminal import say, say_text
 from kerneldbg.errors import InputError
 
 if TYPE_CHECKING:
@@ -56,12 +56,12 @@ def _print_state(stepper: Stepper, at_break: bool) -> None:
     from kerneldbg.analyse.stepper.state import State
 
     state = State.of(stepper)
-    say(f"{state.heading}\n")
+    say_text(f"{state.heading}\n")
     centre = state.line if at_break and state.line else state.last_line
     marks = {state.last_line: "*", state.line: ">"}
     for number in range(max(centre - CONTEXT, 1), min(centre + CONTEXT, len(stepper.text)) + 1):
         say(f"{marks.get(number, ' ')}{number:5}  {stepper.text[number - 1]}")
-    say(f"\n{state.indexes}")
+    say_text(f"\n{state.indexes}")
     for name, rows in (("Locals", state.locals), ("Loads", state.loads), ("Stores", state.stores)):
         if rows:
-            say("\n  ".join([name, *rows]))
+            say_text("\n  ".join([name, *rows]))

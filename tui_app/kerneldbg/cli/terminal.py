@@ -10,9 +10,9 @@ from typing import TextIO
 
 import click
 
-from kerneldbg.errors import KerneldbgError
+from kerneldbg.errors import InputError
 from kerneldbg.faults import SIGNALLED
-from kerneldbg.text import printable
+from kerneldbg.text import one_line, printable
 
 # For a stream that lacks them. `?` would not do for a mark, since it is the one for unknown.
 STAND_INS = {
@@ -36,6 +36,11 @@ codecs.register_error(PLAINER, _plainer)
 
 
 def say(text: str = "", colour: str | None = None, err: bool = False) -> None:
+    """Prints one line, whatever the names in it hold."""
+    say_text(one_line(text), colour, err)
+
+
+def say_text(text: str, colour: str | None = None, err: bool = False) -> None:
     stream = sys.stderr if err else sys.stdout
     if stream is None:
         return
@@ -49,7 +54,7 @@ def say(text: str = "", colour: str | None = None, err: bool = False) -> None:
         if isinstance(error, BrokenPipeError):
             sys.exit(SIGNALLED + signal.SIGPIPE)
         name = "standard error" if err else "standard output"
-        raise KerneldbgError(f"{name}: cannot write it: {error.strerror}") from None
+        raise InputError(f"{name}: cannot write it: {error.strerror}") from None
 
 
 def abandon(stream: TextIO | None) -> None:
@@ -61,7 +66,7 @@ def abandon(stream: TextIO | None) -> None:
 @contextlib.contextmanager
 def progress() -> Iterator[Callable[[str], None]]:
     def update(text: str) -> None:
-        if sys.stderr.isatty():
+        if sys.stderr and sys.stderr.isatty():
             width = os.get_terminal_size(sys.stderr.fileno()).columns or 80
             click.echo(
                 f"\r\x1b[K{printable(' '.join(text.split()))[: width - 1]}", nl=False, err=True

@@ -3,11 +3,12 @@
 import contextlib
 import sys
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
-from kerneldbg import samples
+from kerneldbg import files, samples
 from kerneldbg.errors import InputError
+from kerneldbg.formats import prefixes
 from kerneldbg.formats.einnet import derivation
 from kerneldbg.formats.kd import reader as kd
 from kerneldbg.formats.llvm import reader as llvm
@@ -21,6 +22,11 @@ from kerneldbg.trace.trace import Trace
 MOST_FILES = 10_000
 # These may quote a kernel without being one. They are read only when named.
 PASSED_OVER = (".md", ".rst", ".html", ".svg", ".py", "~")
+# How each starts, once it is decoded as text.
+BINARY = {
+    "BC\N{REPLACEMENT CHARACTER}": "LLVM bitcode; `llvm-dis`",
+    "ML\N{REPLACEMENT CHARACTER}R": "MLIR bytecode; `mlir-opt FILE -o FILE.mlir`, or `iree-opt`,",
+}
 
 
 @dataclass(frozen=True)
@@ -61,6 +67,9 @@ def load(path: str, options: ReadOptions, lazily: bool = False) -> list[Trace]:
 def source_at(path: str) -> Source:
     with _reading(path):
         if path == "-":
+            if not sys.stdin:
+                raise InputError("stdin: it is closed")
+            files.inputs.add(Path("/dev/stdin"))
             return Source.piped("stdin", sys.stdin.buffer)
         return Source.at(samples.locate(path) if path.startswith(samples.PREFIX) else Path(path))
 
@@ -77,12 +86,22 @@ def read(source: Source, options: ReadOptions) -> list[Trace]:
     if not source.head.strip():
         blank = "its first MiB is blank" if len(source.head) >= CHUNK_CHARACTERS else ""
         raise InputError(f"{source.name}: {blank or 'the file is empty'}")
-    if reader := reader_for(source):
-        return reader.read(source, options)
-    if source.head.startswith("BC\N{REPLACEMENT CHARACTER}"):
-        raise InputError(f"{source.name}: it is LLVM bitcode; `llvm-dis` turns it into text")
+    for magic, remedy in BINARY.items():
+        if source.head.startswith(magic):
+            raise InputError(f"{source.name}: it is {remedy} turns it into text")
+    plain = _unprefixed(source)
+    if reader := reader_for(plain):
+        return reader.read(plain, options)
     known = ", ".join(reader.description for reader in READERS)
     raise InputError(f"{source.name}: line 1: not a format that kerneldbg reads ({known})")
+
+
+def _unprefixed(source: Source) -> Source:
+    """A file that reads as it stands is left so: the lines of a manifest all start alike."""
+    if any(reader.recognises(source.head) for reader in READERS):
+        return source
+    plain = replace(source, prefix=prefixes.of_every_line(source.head))
+    return plain if any(reader.recognises(plain.head) for reader in READERS) else source
 
 
 def reader_for(source: Source) -> Reader | None:
@@ -94,12 +113,13 @@ def reader_for(source: Source) -> Reader | None:
 
 
 def _read_folder(folder: Path, options: ReadOptions) -> list[Trace]:
-    files = _files(folder)
-    tree = logs.tree_files(files)
+    paths = _files(folder)
+    tree = logs.tree_files(paths)
+    files.inputs.update(tree)
     traces = [logs.read_tree(folder, tree, options)] if tree else []
     stages = []
-    for source in map(Source.at, sorted(set(files) - set(tree))):
-        reader = reader_for(source)
+    for source in map(Source.at, sorted(set(paths) - set(tree))):
+        reader = reader_for(_unprefixed(source))
         if reader is EINNET:
             stages.append(source)
         elif reader:
@@ -111,17 +131,17 @@ def _read_folder(folder: Path, options: ReadOptions) -> list[Trace]:
 
 
 def _files(folder: Path) -> list[Path]:
-    files, folders = [], [folder]
+    found, folders = [], [folder]
     while folders:
         for entry in folders.pop().iterdir():
             if entry.name.startswith(".") or entry.name.lower().endswith(PASSED_OVER):
                 continue
             if entry.is_file():
-                files.append(entry)
+                found.append(entry)
             elif entry.is_dir() and not entry.is_symlink():
                 folders.append(entry)
-        if len(files) > MOST_FILES:
+        if len(found) > MOST_FILES:
             raise InputError(
                 f"{folder}: over the limit of {MOST_FILES:,} files; name a smaller folder"
             )
-    return sorted(files)
+    return sorted(found)

@@ -4,12 +4,14 @@ from pathlib import Path
 
 import numpy as np
 
+from kerneldbg import files
 from kerneldbg.errors import InputError
 from kerneldbg.ir.numbers import Format
 from kerneldbg.native.shared import Array, exact_dtype, storage_dtype
 
 
 def load_array(path: Path) -> Array:
+    files.inputs.add(path)
     try:
         # Mapped, so that a header cannot ask for more memory than the file holds.
         return np.lib.format.open_memmap(path, mode="r")

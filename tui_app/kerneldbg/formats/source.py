@@ -14,9 +14,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import IO, cast
 
-from kerneldbg import limits
+from kerneldbg import files, limits
 from kerneldbg.caches import cached_property
 from kerneldbg.errors import InputError
+from kerneldbg.formats import prefixes
 from kerneldbg.formats.arguments import Argument
 
 CHUNK_CHARACTERS = 1 << 20
@@ -42,6 +43,8 @@ class Source:
     path: Path | None = None
     data: bytes = b""
     copy: IO[bytes] | None = None
+    # What every line starts with, and is no part of the text.
+    prefix: prefixes.Prefix | None = None
 
     @staticmethod
     def at(path: Path) -> "Source":
@@ -94,13 +97,19 @@ class Source:
             size += len(chunk) + len(rest)
             if size > limits.FILE_BYTES:
                 raise _too_large(self.name)
-            yield _plain(chunk + rest)
+            yield _plain(chunk + rest, self.prefix)
 
     @cached_property
     def head(self) -> str:
         return next(self.chunks(), "")
 
+    def claim(self) -> None:
+        """Says that it is an input, which a glance at its head does not."""
+        if self.path:
+            files.inputs.add(self.path)
+
     def text(self, limit: int = limits.KERNEL_FILE_BYTES) -> str:
+        self.claim()
         chunks, size = [], 0
         for chunk in self.chunks():
             if (size := size + len(chunk)) > limit:
@@ -123,7 +132,8 @@ def _decompressed(raw: IO[bytes]) -> IO[bytes]:
     return cast(IO[bytes], lzma.open(raw)) if magic == b"\xfd7zXZ\0" else raw
 
 
-def _plain(text: str) -> str:
+def _plain(text: str, prefix: prefixes.Prefix | None) -> str:
     text = _ESCAPE.sub("", text).replace("\N{NO-BREAK SPACE}", " ")
+    text = prefixes.removed(prefix, text)
     pasted = text.startswith("|") or "\n|" in text or "```" in text
     return _PASTED.sub(r"\1", text) if pasted else text

@@ -26,8 +26,8 @@ def run_passes(source: Stage, pipeline: Pipeline, target: Target) -> list[Stage]
             result = apply_pass(each, code)
         except KerneldbgError as error:
             return [*stages, _failed(each.name, _LEVELS[each.gives], error, source)]
-        stages.append(Stage.of(each.name, result, each.summary, source))
-        stages[-1].unchanged = result == code
+        stage = Stage.of(each.name, result, each.summary, source)
+        stages.append(replace(stage, unchanged=result == code))
         code = result
     return stages
 
@@ -44,7 +44,7 @@ def lower(source: Stage, pipeline: Pipeline, target: Target) -> list[Stage]:
         stages += _optimise(code, target, source)
     except InvalidError as error:
         # LLVM refused what it was given, so the fault is that of the stage that wrote it.
-        stages[-1].build = failing(error)
+        stages[-1] = replace(stages[-1], build=failing(error))
     except KerneldbgError as error:
         unsupported = NotRunnableError(f"LLVM cannot compile it for {target.cpu}: {error}")
         stages.append(_failed("O3", "llvm", error if target.is_host else unsupported, source))

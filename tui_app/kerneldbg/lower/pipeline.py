@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from kerneldbg.errors import CrashError, InputError, KerneldbgError
+from kerneldbg.errors import CrashError, InputError, KerneldbgError, OwnPassError
 from kerneldbg.ir.loops import Kernel
 from kerneldbg.ir.module import Module
 from kerneldbg.ir.program import Program
@@ -140,7 +140,11 @@ class Pipeline:
 
 def legalise(code: Code) -> Module:
     """The fixed, plain way to run a stage, so that no later pass's fault is laid at its door."""
-    return _apply_all(PLAIN, code)
+    try:
+        return _apply_all(PLAIN, code)
+    except OwnPassError as error:
+        # As a CrashError, it would become the status of the user's stage.
+        raise RuntimeError(error) from error
 
 
 def apply_pass(each: Pass, code: Code) -> Code:
@@ -149,7 +153,7 @@ def apply_pass(each: Pass, code: Code) -> Code:
     except KerneldbgError:
         raise
     except Exception as error:
-        raise CrashError(f"{each.name} raised {type(error).__name__}: {error}") from error
+        raise OwnPassError(f"{each.name} raised {type(error).__name__}: {error}") from error
     if not isinstance(result, each.gives):
         raise CrashError(f"{each.name} returned {type(result).__name__}, not {each.gives.__name__}")
     return result

@@ -6,8 +6,10 @@ import inspect
 import os
 import sys
 from collections.abc import Callable, Iterable
+from pathlib import Path
 from typing import Any
 
+from kerneldbg import files
 from kerneldbg.errors import CrashError, InputError, InvalidError
 from kerneldbg.ir.loop_notation import kernel_listing
 from kerneldbg.ir.loops import Kernel
@@ -41,6 +43,8 @@ def imported_pass(name: str, level: type) -> Pass:
         found = getattr(importlib.import_module(module), attribute)
     except _FAILURES as error:
         raise InputError(f"cannot import {name}: {_described(error)}") from error
+    if file := getattr(sys.modules[module], "__file__", None):
+        files.inputs.add(Path(file))
     return as_pass(found, name, level)
 
 

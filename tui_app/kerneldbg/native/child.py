@@ -1,6 +1,7 @@
 """Child processes that may die without taking the debugger along, and never outlive it."""
 
 import contextlib
+import functools
 import os
 import signal
 import socket
@@ -10,11 +11,14 @@ import tempfile
 import threading
 import time
 import weakref
+from collections.abc import Callable
 from multiprocessing.connection import Connection
-from typing import Any
+from typing import Any, ParamSpec, TypeVar
 
-from kerneldbg.errors import CancelledError, CrashError, InvalidError, KerneldbgError
+from kerneldbg.errors import CancelledError, CrashError, InvalidError, KerneldbgError, KilledError
 
+P = ParamSpec("P")
+R = TypeVar("R")
 POLL_SECONDS = 0.05
 _MEANINGS = {
     signal.SIGSEGV: "it read or wrote outside its buffers",
@@ -22,8 +26,25 @@ _MEANINGS = {
     signal.SIGFPE: "it divided an integer by zero",
     signal.SIGILL: "it reached a trap or an instruction that this CPU lacks",
     signal.SIGTRAP: "it reached a trap",
-    signal.SIGKILL: "the worker was killed, perhaps for want of memory",
 }
+# The signals that a process brings on itself. Any other was sent to it.
+_OWN_SIGNALS = {*_MEANINGS, signal.SIGABRT, signal.SIGSYS}
+
+
+class WorkerError(Exception):
+    """Our own Python raised in a child. No stage is to blame for that."""
+
+
+def with_second_try(work: Callable[P, R]) -> Callable[P, R]:
+    """For work that starts a child if it needs one, and whose child may be killed from outside."""
+
+    @functools.wraps(work)
+    def retried(*args: P.args, **options: P.kwargs) -> R:
+        with contextlib.suppress(KilledError):
+            return work(*args, **options)
+        return work(*args, **options)
+
+    return retried
 
 
 class Child:
@@ -78,13 +99,20 @@ class Child:
             raise message
         return message
 
-    def death(self) -> KerneldbgError:
+    def death(self) -> Exception:
         code = self._process.wait()
         said = self.stderr.strip().rpartition("\n")[2]
         if "Broken module found" in said:
             # Given debug information, LLVM's parser runs the verifier itself and aborts.
             complaint = " ".join(line.strip() for line in self.stderr.splitlines()[:-1][:2])
             return InvalidError(f"LLVM's verifier rejects it: {complaint}")
+        if code < 0 and -code not in _OWN_SIGNALS:
+            name = signal.Signals(-code).name if -code < signal.SIGSYS else f"signal {-code}"
+            cause = ", perhaps for want of memory" if -code == signal.SIGKILL else ""
+            return KilledError(f"the worker was killed from outside by {name}{cause}")
+        if code == 1 and "Traceback (most recent call last)" in self.stderr:
+            starved = said.startswith("MemoryError")
+            return KilledError("the worker ran out of memory") if starved else WorkerError(said)
         if code >= 0:
             exited = f"the worker exited with status {code}"
             return CrashError(f"{exited}: {said}" if said else exited)

@@ -12,7 +12,7 @@ import llvmlite.binding as llvm
 
 from kerneldbg.errors import CrashError, KerneldbgError
 from kerneldbg.native import jit
-from kerneldbg.native.child import Child, connect_to_parent
+from kerneldbg.native.child import Child, connect_to_parent, with_second_try
 from kerneldbg.native.target import Target
 
 TIMEOUT_SECONDS = 120
@@ -35,6 +35,7 @@ class Change:
     text: str
 
 
+@with_second_try
 def trace_o3(text: str, target: Target) -> tuple[list[Change], str]:
     """Each change that O3 makes, and the assembly of the result.
 
@@ -48,7 +49,7 @@ def trace_o3(text: str, target: Target) -> tuple[list[Change], str]:
     except TimeoutError:
         raise CrashError(f"LLVM was still optimising after {TIMEOUT_SECONDS} s") from None
     except ConnectionError:
-        raise CrashError(str(child.death())) from None
+        raise child.death() from None
     finally:
         child.close()
     dumps = zip(parts[::3], parts[1::3], parts[2::3], strict=True)

@@ -12,7 +12,7 @@ from kerneldbg import limits
 from kerneldbg.errors import InvalidError, NotRunnableError, TimedOutError
 from kerneldbg.ir.module import Launch, Module
 from kerneldbg.native import tasks
-from kerneldbg.native.child import Child
+from kerneldbg.native.child import Child, with_second_try
 from kerneldbg.native.fingerprints import fingerprints
 from kerneldbg.native.protocol import Box, Memory, Progress, Request, Step, Timing
 from kerneldbg.native.shared import SharedArray, allow_many_arrays
@@ -64,6 +64,7 @@ class Runner:
             self._child.close()
         self._child, self._sent = None, {}
 
+    @with_second_try
     def run(
         self,
         module: Module,

@@ -9,6 +9,7 @@ from kerneldbg.check import interface
 from kerneldbg.check.given import fit, output_paths
 from kerneldbg.check.interface import as_tensors
 from kerneldbg.errors import InputError, InvalidError, KerneldbgError
+from kerneldbg.formats.logs.reader import Log
 from kerneldbg.formats.npy import load_array
 from kerneldbg.ir.listing import Listing
 from kerneldbg.ir.module import Module, Recording
@@ -26,6 +27,8 @@ def against(session: Session, befores: Sequence[Trace], path: str) -> list[Trace
     if _is_array(Path(path)):
         return [_joined(_only(befores), _recorded(session, _only(befores), Path(path)), path)]
     afters = session.open([path])
+    if isinstance(log := afters[0], Log) and not (afters[1:] or isinstance(befores[0], Log)):
+        return [_preceded(log, befores)]
     by_name = {_function(trace): trace for trace in afters}
     pairs = [(trace, by_name[_function(trace)]) for trace in befores if _function(trace) in by_name]
     if not (pairs and (befores[1:] or afters[1:])):
@@ -33,10 +36,34 @@ def against(session: Session, befores: Sequence[Trace], path: str) -> list[Trace
     traces = []
     for before, after in pairs:
         trace = _joined(before, after.selected or after.given[-1], path)
-        for finding in after.findings:
-            (trace.guess if finding in after.guesses else trace.note)(finding)
+        _take_findings(trace, after)
         traces.append(trace)
     return traces
+
+
+def _preceded(log: Log, sources: Sequence[Trace]) -> Log:
+    """The whole log, with its input in front, so that the pass at fault is still named."""
+    named = {_function(each): each for each in sources if _function(each) in log.kernels}
+    if not named:
+        shown = {each.function for each in (log.given[0], *log.given[0].parts)} & {*log.kernels}
+        if len(shown) != 1:
+            known = listed(log.kernels) or "no function"
+            raise InputError(f"{log.path}: --against needs shared names; it has {known}")
+        named = {shown.pop(): _only(sources)}
+    references = {}
+    for kernel, source in named.items():
+        if first := log.first_reference(kernel):
+            references[first] = _joined(source, first, log.path).stages[0]
+            _take_findings(log, source)
+        else:
+            log.guess(f"No stage of @{kernel} can run, so none was compared with {source.path}.")
+    log.precede(references)
+    return log
+
+
+def _take_findings(trace: Trace, other: Trace) -> None:
+    for finding in other.findings:
+        (trace.guess if finding in other.guesses else trace.note)(finding)
 
 
 def _function(trace: Trace) -> str:
@@ -76,7 +103,9 @@ def _module(stage: Stage) -> Module | None:
 
 def _fitted(stage: Stage, other: Stage, path: str) -> Stage:
     """An LLVM function takes the types and sizes of its buffers from the other's signature."""
-    stage = replace(stage, name=f"{Path(path).name}: {stage.name}")
+    # A stage of a log leaves its ties to the others behind.
+    name = f"{Path(path).name}: {stage.name}"
+    stage = replace(stage, name=name, same_as=None, parts=(), callers=())
     if stage.adapt and not other.adapt and other.level != "recorded" and (module := _module(other)):
         return _adapted(stage, module)
     return stage
@@ -111,7 +140,7 @@ def _joined(before: Trace, second: Stage, path: str) -> Trace:
             ) from None
     trace = Trace(before.name, before.path)
     trace.extend(stages)
-    trace.findings, trace.guesses = list(before.findings), list(before.guesses)
+    _take_findings(trace, before)
     trace.selected = stages[1]
     return trace
 

@@ -4,14 +4,15 @@ import shlex
 import textwrap
 from collections.abc import Sequence
 
-from kerneldbg.errors import CancelledError, KerneldbgError
+from kerneldbg.check.verdict import Report
+from kerneldbg.errors import CancelledError, KerneldbgError, OwnPassError
 from kerneldbg.phrases import shortened
 from kerneldbg.report import explanation as wording
 from kerneldbg.report.text import summary
 from kerneldbg.session.explaining import explain
 from kerneldbg.session.line_values import line_values
 from kerneldbg.session.session import Session
-from kerneldbg.text import printable
+from kerneldbg.text import one_line
 from kerneldbg.trace.diff import unified
 from kerneldbg.trace.stage import Stage
 from kerneldbg.trace.trace import Trace
@@ -38,11 +39,22 @@ def failure_report(
         "To repeat": [shlex.join(command)] if command else [],
     }
     blocks = (
-        f"{title}:\n" + textwrap.indent("\n".join(lines), "  ")
+        f"{title}:\n" + textwrap.indent("\n".join(map(one_line, lines)), "  ")
         for title, lines in sections.items()
         if lines
     )
-    return printable("\n\n".join(blocks))
+    return "\n\n".join(blocks)
+
+
+def raise_own_fault(report: Report) -> None:
+    """Raises if a trace fails only because a pass of ours did, in lowering one of its stages."""
+    if (bad := report.first_bad) and bad.source:
+        try:
+            bad.build()
+        except OwnPassError:
+            raise
+        except KerneldbgError:
+            pass
 
 
 def _diff(parent: Stage, stage: Stage) -> list[str]:

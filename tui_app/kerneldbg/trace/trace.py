@@ -2,11 +2,12 @@
 
 import difflib
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 import networkx as nx
 
 from kerneldbg.errors import InputError
+from kerneldbg.text import one_line
 from kerneldbg.trace.case import Case
 from kerneldbg.trace.stage import Stage
 
@@ -110,6 +111,16 @@ class Trace:
             source: [stage for stage in lowered if stage in self.graph]
             for source, lowered in self._lowerings.items()
         }
+        self._renumber()
+
+    def prepend(self, stages: Sequence[Stage]) -> None:
+        """Each is its own reference."""
+        for stage in stages:
+            self.graph.add_node(stage, reference=stage)
+        self.stages[:0] = self.given[:0] = stages
+        self._renumber()
+
+    def _renumber(self) -> None:
         for position, stage in enumerate(self.stages):
             for each in (stage, *stage.parts):
                 self.graph.nodes[each]["position"] = position
@@ -125,7 +136,7 @@ class Trace:
         return next(self.graph.predecessors(stage), None)
 
     def title(self, stage: Stage) -> str:
-        return f"{self.position(stage)} {stage.name}"
+        return f"{self.position(stage)} {one_line(stage.name)}"
 
     def lowering(self, source: Stage) -> list[Stage]:
         return list(self._lowerings.get(source, ()))

@@ -63,6 +63,8 @@ class Debugger(App[None]):
         self.watched: Watch | None = None
         # Why the app could not start or go on, if it could not.
         self.failure: Exception | None = None
+        # The first fault of ours that it survived.
+        self.fault: Exception | None = None
         # One thread compiles and runs, and one makes what the user asked to see. The linked pane
         # and chores, such as indexing a log, have their own, so that no step waits for them.
         self.threads = [Jobs(self) for _ in range(4)]
@@ -147,6 +149,8 @@ class Debugger(App[None]):
                 self.complain(error)
 
     def complain(self, error: Exception | str) -> None:
+        if not isinstance(error, str | KerneldbgError | OSError):
+            self.fault = self.fault or error
         text = error if isinstance(error, str) else describe(error)
         self.notify(printable(text), severity="error", timeout=12, markup=False)
 

@@ -8,11 +8,11 @@ from dataclasses import dataclass
 
 from kerneldbg.analyse.proof import formulas
 from kerneldbg.analyse.proof.questions import Answer, FindPoint, IsZero, Point, UndecidedError
-from kerneldbg.errors import CrashError
+from kerneldbg.errors import CrashError, KilledError
 from kerneldbg.ir.bounds import doubtful_reads
 from kerneldbg.ir.nodes import Axis
 from kerneldbg.ir.program import Program
-from kerneldbg.native.child import Child
+from kerneldbg.native.child import Child, WorkerError
 
 SECONDS = 3.0
 START_SECONDS = 20.0
@@ -51,7 +51,7 @@ class Prover:
             self.close()
             if isinstance(error, TimeoutError):
                 return Answer(doubt=f"the proof took more than {self._seconds:g} s")
-            if isinstance(error, CrashError | ConnectionError):
+            if isinstance(error, CrashError | KilledError | WorkerError | ConnectionError):
                 return Answer(doubt=f"the solver failed: {error}")
             raise
         return answer

@@ -7,6 +7,10 @@ LONGEST_MESSAGE = 240
 _HEADER = re.compile(
     r"(?P<location><unknown>:0|loc\(.*?\)|\S+?:\d+:\d+): (?P<severity>error|warning|note|remark): "
 )
+# How one begins, wherever in its line that is.
+OPENING = re.compile(
+    r"(?<![^\s>])(?:loc\(.{1,500}?\)|[^\s>]\S{0,500}): (?:error|warning|note|remark): "
+)
 _CURRENT = "see current operation:"
 
 

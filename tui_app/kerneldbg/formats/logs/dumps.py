@@ -11,7 +11,8 @@ from kerneldbg import limits
 from kerneldbg.errors import InputError
 from kerneldbg.formats.logs import diagnostics
 from kerneldbg.formats.logs.diagnostics import Diagnostic
-from kerneldbg.formats.logs.headers import HEADER, Header, read_header
+from kerneldbg.formats.logs.headers import HEADER, OPENING, Header, read_header
+from kerneldbg.formats.prefixes import without_prefixes
 from kerneldbg.formats.source import Source
 from kerneldbg.turns import giving_way
 
@@ -72,6 +73,7 @@ class Splitter:
     def dumps(self, sources: Iterable[Source]) -> Iterator[tuple[Dump, str]]:
         """Each dump with its text, which the caller should not keep."""
         for source in sources:
+            source.claim()
             for header, line, body in giving_way(_sections(source)):
                 if not self.garbled and (stray := _STRAY_HEADER.search(body)):
                     self.garbled = line + body.count("\n", 0, stray.start())
@@ -110,7 +112,7 @@ def _sections(source: Source) -> Iterator[tuple[Header | None, int, str]]:
     header: Header | None = None
     pieces: list[str] = []
     line = 1
-    for chunk in source.chunks():
+    for chunk in without_prefixes(source.chunks(), OPENING):
         start = 0
         for found in HEADER.finditer(chunk) if " IR " in chunk else ():
             body = "".join([*pieces, chunk[start : found.start()]])

@@ -15,6 +15,7 @@ from kerneldbg.formats.mlir.llvm_dialect.reader import read_function
 from kerneldbg.formats.mlir.llvm_dialect.typecheck import Fault
 from kerneldbg.formats.mlir.operation import Operation, walk
 from kerneldbg.formats.mlir.parser import parse
+from kerneldbg.formats.prefixes import without_prefixes
 from kerneldbg.formats.source import ReadOptions, Source
 from kerneldbg.ir.listing import Line, Listing
 from kerneldbg.ir.numbers import Format
@@ -28,7 +29,7 @@ def recognises(head: str) -> bool:
 
 def read(source: Source, _: ReadOptions) -> list[Trace]:
     """One trace for each function that failed, or one for a log that shows none."""
-    text = source.text()
+    text = "".join(without_prefixes([source.text()], diagnostics.OPENING))
     found = diagnostics.scan(text)
     errors = [each for each in found if each.severity == "error"]
     if not errors:

@@ -4,6 +4,7 @@ import re
 from dataclasses import dataclass
 from typing import Literal
 
+_START = "start"
 Language = Literal["mlir", "llvm"]
 
 HEADER = re.compile(
@@ -12,6 +13,8 @@ HEADER = re.compile(
     r"[ \t]*$\n?",
     re.M,
 )
+# How a header begins, wherever in its line that is.
+OPENING = re.compile(r"(?:// -+//|(?:; |// |# )?\*\*\*) IR (?:Dump|Pass|Deleted) ")
 _MLIR = re.compile(
     r"(?P<when>After|Before) (?P<name>.+?)(?P<failed> Failed)?(?:: .*?| \(.*?\))??"
     r"(?: \('[\w.]+' operation(?:: @(?P<unit>.*))?\))?"
@@ -34,6 +37,10 @@ class Header:
     omitted: bool = False
 
     @property
+    def follows_a_pass(self) -> bool:
+        return not self.before and self.name != _START
+
+    @property
     def title(self) -> str:
         return f"before {self.name}" if self.before else self.name
 
@@ -48,7 +55,7 @@ def read_header(line: re.Match[str]) -> Header | None:
     parts = _LLVM.fullmatch(line["llvm"])
     if not parts or parts["absent"]:
         return None
-    name, unit = parts["name"] or "start", parts["unit"] or ""
+    name, unit = parts["name"] or _START, parts["unit"] or ""
     return Header("llvm", name, unit, parts["when"] == "Before", omitted=bool(parts["omitted"]))
 
 

@@ -3,7 +3,8 @@
 import itertools
 import re
 import threading
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import NoReturn
@@ -11,11 +12,12 @@ from typing import NoReturn
 from kerneldbg.errors import InputError, NotRunnableError
 from kerneldbg.formats.logs import faults
 from kerneldbg.formats.logs.dumps import Splitter
-from kerneldbg.formats.logs.headers import HEADER
+from kerneldbg.formats.logs.headers import HEADER, OPENING, Header
 from kerneldbg.formats.logs.history import History, Sighting, Version
 from kerneldbg.formats.logs.lineage import Lineages
 from kerneldbg.formats.logs.translation import Translator
 from kerneldbg.formats.mlir.running import microkernel
+from kerneldbg.formats.prefixes import without_prefixes
 from kerneldbg.formats.source import ReadOptions, Source
 from kerneldbg.ir.listing import Line, Listing
 from kerneldbg.trace.diff import Sectioned
@@ -30,7 +32,7 @@ _NO_FUNCTION = NotRunnableError("it shows no function")
 
 
 def recognises(head: str) -> bool:
-    return "IR Dump" in head and bool(HEADER.search(head))
+    return "IR Dump" in head and bool(HEADER.search("".join(without_prefixes([head], OPENING))))
 
 
 def read(source: Source, options: ReadOptions) -> list[Trace]:
@@ -68,10 +70,36 @@ class Log(Trace):
         self._showing: dict[Sighting, Stage] = {}
         self._stage_of: dict[Version, Stage] = {}
         self._version_of: dict[Stage, Version] = {}
+        # For a function's first reference in the log, the source that takes its place.
+        self._sources: dict[Stage, Stage] = {}
         self.complete = False
         self.more()
         if not self.stages:
             raise InputError(f"{path}: line 1: no header in this log is followed by a dump")
+        first = next(iter(self._showing)).dump.header
+        self._unchecked_start = _unchecked_start(first) if first.follows_a_pass else None
+        if self._unchecked_start:
+            self.findings.insert(0, self._unchecked_start)
+
+    @property
+    def kernels(self) -> list[str]:
+        """The names of its functions that are not host code, in order of appearance."""
+        return list(dict.fromkeys(each.function for each in self._version_of if not each.host))
+
+    def first_reference(self, kernel: str) -> Stage | None:
+        """The earliest stage in which that function has code to run."""
+        versions = (each for each in self._stage_of if each.symbol.name == kernel)
+        references = (self._lineages.of(each).reference for each in versions)
+        return next((self._stage_of[each] for each in references if each), None)
+
+    def precede(self, sources: Mapping[Stage, Stage]) -> None:
+        """Puts in front the compiler's input, for each of these first stages of a function."""
+        self._sources = dict(sources)
+        self.prepend(list(sources.values()))
+        for first, source in sources.items():
+            if first in self.given and not self.parent(first):
+                self.graph.add_edge(source, first)
+        self.findings = [each for each in self.findings if each != self._unchecked_start]
 
     def more(self) -> bool:
         with self._indexing:
@@ -102,41 +130,50 @@ class Log(Trace):
 
     def _add(self, sighting: Sighting) -> None:
         header, subject = sighting.dump.header, sighting.subject
-        stage = self._stage(sighting, subject)
-        stage.unchanged = sighting.unchanged
-        stage.parts = tuple(
-            self._stage(sighting, each)
+        parts = tuple(
+            self._shows(self._stage(sighting, each), each)
             for each in sighting.changed
             if each is not subject and each.symbol.kind == "kernel"
         )
-        stage.callers = tuple(
+        stage = self._stage(sighting, subject)
+        callers = tuple(
             part
-            for part in stage.parts
+            for part in parts
             if any(symbol.name == stage.function for _, symbol in self._version_of[part].needs)
         )
+        stage = replace(stage, unchanged=sighting.unchanged, parts=parts, callers=callers)
         if header.failed:
-            stage.build = partial(self._fail, sighting)
-            stage.same_as = None
-            stage.host = False
-            stage.note = "The pass failed"
+            fail = partial(self._fail, sighting)
+            stage = replace(stage, build=fail, same_as=None, host=False, note="The pass failed")
+        if subject:
+            self._shows(stage, subject)
         for diagnostic in sighting.dump.diagnostics:
             if diagnostic.severity == "error" and not header.failed:
-                self.note(f"In stage {len(self.stages)}, {faults.reported(diagnostic)}")
+                self.note(f"In {header.title}, {faults.reported(diagnostic)}")
         parent = self._showing[sighting.parent] if sighting.parent else None
         self._showing[sighting] = self.add(stage, parent, stage)
 
     def _stage(self, sighting: Sighting, version: Version | None) -> Stage:
         header = sighting.dump.header
         render = partial(_listing, sighting, version)
-        stage = Stage(header.title, header.language, render, failing(_NO_FUNCTION), host=True)
-        if version:
-            stage.function = stage.note = version.symbol.name
-            stage.host = version.symbol.kind == "host"
-            stage.foreign = not stage.host
-            stage.build = failing(_HOST) if stage.host else partial(self._lineages.code, version)
-            stage.same_as = self._stage_of.get(version)
-            self._stage_of.setdefault(version, stage)
-            self._version_of[stage] = version
+        if not version:
+            return Stage(header.title, header.language, render, failing(_NO_FUNCTION), host=True)
+        host = version.symbol.kind == "host"
+        return Stage(
+            header.title,
+            header.language,
+            render,
+            failing(_HOST) if host else partial(self._lineages.code, version),
+            note=version.symbol.name,
+            function=version.symbol.name,
+            host=host,
+            foreign=not host,
+            same_as=self._stage_of.get(version),
+        )
+
+    def _shows(self, stage: Stage, version: Version) -> Stage:
+        self._stage_of.setdefault(version, stage)
+        self._version_of[stage] = version
         return stage
 
     def _fail(self, sighting: Sighting) -> NoReturn:
@@ -157,7 +194,7 @@ class Log(Trace):
         if not lineage.reference:
             return
         reference = self._stage_of[lineage.reference]
-        self.graph.nodes[stage]["reference"] = reference
+        self.graph.nodes[stage]["reference"] = self._sources.get(reference, reference)
         if lineage.restart:
             self.note(
                 f"Stage {self.title(reference)} {lineage.restart} @{reference.function}, so "
@@ -178,7 +215,15 @@ class Log(Trace):
         # A callee runs with its callers, or was inlined, though it may have no way to run alone.
         called = {symbol.name for each in emitted for _, symbol in each.needs}
         outermost = [e for e in emitted if not (e.symbol.private or e.symbol.name in called)]
-        return [self._stage_of[each] for each in outermost or emitted or kernels]
+        return [*self._sources, *(self._stage_of[each] for each in outermost or emitted or kernels)]
+
+
+def _unchecked_start(first: Header) -> str:
+    flag = "-print-before-all" if first.language == "llvm" else "--mlir-print-ir-before-all"
+    return (
+        f"The first dump comes after {first.name}, so that pass and any before it are unchecked. "
+        f"Make the log with {flag} too, or give the compiler's input: check SOURCE --against LOG."
+    )
 
 
 def _listing(sighting: Sighting, version: Version | None) -> Listing:
