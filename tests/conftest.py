@@ -10,6 +10,10 @@ from kerneldbg import limits
 sys.setrecursionlimit(limits.RECURSION)
 
 
+def pytest_addoption(parser):
+    parser.addoption("--update-golden", action="store_true", help="Rewrite tests/golden.")
+
+
 @pytest.fixture(scope="session")
 def corpus():
     """A folder of real compilers' files, which are not ours to bundle."""
