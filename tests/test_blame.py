@@ -1,5 +1,6 @@
 """Broken passes are blamed, and sound stages are not."""
 
+import re
 from dataclasses import dataclass, field, replace
 
 import pytest
@@ -9,7 +10,7 @@ from kerneldbg.check.settings import Settings
 from kerneldbg.check.verdict import Report
 from kerneldbg.formats.kd.reader import parse
 from kerneldbg.ir.loops import If, Store
-from kerneldbg.ir.nodes import Const, Op, Read, cast, op, select, transform
+from kerneldbg.ir.nodes import Const, Op, Read, cast, op, reads, select, transform
 from kerneldbg.ir.numbers import F32, F64, U32
 from kerneldbg.lower.base import Pass
 from kerneldbg.lower.driver import lower
@@ -98,15 +99,19 @@ def test_only_the_border_of_a_large_output_is_wrong(checker):
     assert result.witness.index[1] in (0, 2999)
 
 
-@pytest.mark.parametrize("element", ["f32", "i32", "i8"])
-def test_an_element_is_never_written(checker, element):
+# One byte is too likely to be the poison by chance for the report to say anything of it.
+@pytest.mark.parametrize(
+    ("element", "remarks"),
+    [("f32", ["(never written)"]), ("i32", ["(or never written)"]), ("i8", [])],
+)
+def test_an_element_is_never_written(checker, element, remarks):
     def skips(store):
         row, column = store.target.indexes
         return If(op("ne", 7 * row + column, 33), (store,))
 
     result = blamed(checker, MATMUL.format(element), on_stores(skips))
     assert (result.witness.index, result.mismatches) == ((4, 5), 1)
-    assert "never written" in result.reason or element == "i8"
+    assert re.findall(r"\([^(]*never written\)", result.reason) == remarks
 
 
 def test_operands_lose_their_low_bits(checker):
@@ -130,12 +135,12 @@ def test_a_pass_that_raises(checker):
 
 
 def spoils_one(store):
+    """Only where the transposed read comes first, so that a sound stage seems to differ."""
     row, column = store.target.indexes
+    if reads(store.value)[0].indexes != (column, row):
+        return store
     value = select(op("eq", 1000 * row + column, 123_457), Const(F32, 0.5), store.value)
     return replace(store, value=value)
-
-
-ONE_SPOILED = on_stores(spoils_one)
 
 
 @pytest.mark.parametrize(
@@ -144,7 +149,7 @@ ONE_SPOILED = on_stores(spoils_one)
         (9, on_values(subtracts)),
         (1000, on_values(subtracts)),
         (9, Broken(lambda _: 1 // 0)),
-        (1000, ONE_SPOILED),
+        (1000, on_stores(spoils_one)),
     ],
 )
 def test_a_fault_of_our_pipeline_is_not_the_users(checker, monkeypatch, size, broken):
@@ -154,8 +159,7 @@ def test_a_fault_of_our_pipeline_is_not_the_users(checker, monkeypatch, size, br
     trace = derivation(f"A: f32[{size}, {size}]", *sound, head + "A[i, j] + A[i, j]")
     found = report(checker, trace)
     assert [found[stage].status for stage in trace.stages] == ["reference", "match", "differs"]
-    # A fault that baseline and stage share, away from the samples, goes unseen.
-    assert any("own pipeline fails" in each for each in found.findings) or broken is ONE_SPOILED
+    assert any("own pipeline fails" in each for each in found.findings)
 
 
 def test_one_wrong_element_among_a_million(checker):
