@@ -11,6 +11,7 @@ from kerneldbg.formats.arguments import Argument
 from kerneldbg.formats.llvm.dumps import whole
 from kerneldbg.formats.llvm.wrapper import module_for
 from kerneldbg.formats.source import ReadOptions
+from kerneldbg.llvm.parser import parse
 from kerneldbg.native.runner import Resources, Runner
 from kerneldbg.native.shared import SharedArray
 
@@ -118,7 +119,7 @@ def test_pointers_are_described_by_name_or_position(call):
 
 
 def test_the_reason_gives_flags_to_edit():
-    with pytest.raises(NotRunnableError, match=r"'x=f32\[256\]' --arg 'y=out:f32.* --arg n=256"):
+    with pytest.raises(NotRunnableError, match=r"'x=f32\[511\]' --arg 'y=out:f32.* --arg n=511"):
         module_for(DOUBLE, "twice", described())
 
 
@@ -268,19 +269,19 @@ def test_a_function_dump_takes_the_rest_from_the_earlier_module(call):
       %r = load i32, ptr %p, !range !5
       ret i32 %r
     }"""
-    assert call(whole(dump, earlier)) == [4]
-    with pytest.raises(NotRunnableError, match="@table"):
+    assert call(whole(dump, parse(earlier))) == [4]
+    with pytest.raises(NotRunnableError, match="(@table|%pair).* not defined here"):
         call(whole(dump, None))
 
 
 def test_a_loop_dump_is_spliced_only_where_nothing_else_can_have_changed(call):
     blocks = DOUBLE.partition("{\n")[2].removesuffix("}\n").replace("2.0", "4.0")
     dump = "; Preheader:\n" + blocks.replace("loop:", "; Loop:\nloop:")
-    text = whole(dump, DOUBLE)
+    text = whole(dump, parse(DOUBLE))
     assert call(text, 1, function="twice", arguments=SIZES) == [[4] * 16]
     assert whole(dump, None) is None
-    assert whole(dump.replace("done", "new_exit"), DOUBLE) is None
-    assert whole(dump.replace("%n", "%hoisted"), DOUBLE) is None
+    assert whole(dump.replace("done", "new_exit"), parse(DOUBLE)) is None
+    assert whole(dump.replace("%n", "%hoisted"), parse(DOUBLE)) is None
 
 
 def test_iree_misses_the_negative_nan(cli, corpus):

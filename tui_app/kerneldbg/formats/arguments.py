@@ -26,7 +26,7 @@ _BUFFERS = (
     r"(?P<type>[a-z]\w*)(?P<shape>)",
 )
 _NUMBER = r"[-+]?(?:0x[0-9a-f]{1,32}|(?:\d{1,40}\.?\d*|\.\d+)(?:e[-+]?\d+)?|inf|nan)"
-_FORMS = "expected NAME=f32[4,8], NAME=out:f32[256] or NAME=256"
+_FORMS = "expected NAME=f32[4,8], NAME=out:f32[511] or NAME=511"
 
 
 @dataclass(frozen=True)

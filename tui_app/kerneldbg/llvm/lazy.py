@@ -4,29 +4,30 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, TypeVar
 
 from kerneldbg.caches import cached_property
-from kerneldbg.llvm.entities import Entity
 
 Item = TypeVar("Item")
 
 
 class LazyMapping(Mapping[str, Item]):
-    def __init__(self, entities: Mapping[str, Entity], read: Callable[[Entity], Item]) -> None:
-        self._entities, self._read = entities, read
+    """It has the keys of `sources`, and what `read` makes of their values."""
+
+    def __init__(self, sources: Mapping[str, Any], read: Callable[[Any], Item]) -> None:
+        self._sources, self._read = sources, read
         self._items: dict[str, Item] = {}
 
     def __getitem__(self, name: str) -> Item:
         if name not in self._items:
-            self._items[name] = self._read(self._entities[name])
+            self._items[name] = self._read(self._sources[name])
         return self._items[name]
 
     def __contains__(self, name: object) -> bool:
-        return name in self._entities
+        return name in self._sources
 
     def __iter__(self) -> Iterator[str]:
-        return iter(self._entities)
+        return iter(self._sources)
 
     def __len__(self) -> int:
-        return len(self._entities)
+        return len(self._sources)
 
 
 class LazySequence(Sequence[Item]):

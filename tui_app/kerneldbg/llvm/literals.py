@@ -34,7 +34,7 @@ def number(type_: Type, value: float) -> Number:
     """The nearest float of a scalar type, or the integer that has the same low bits."""
     if isinstance(type_, FloatType):
         rounded = FLOATS.get(type_.name, F64).round(value)
-        return Number(rounded, f"0x{struct.pack('>d', rounded).hex().upper()}")
+        return Number(rounded, hexadecimal(rounded))
     if type_.bits == 1:
         return Number(int(value) & 1, "true" if int(value) & 1 else "false")
     whole = int(value)
@@ -42,6 +42,10 @@ def number(type_: Type, value: float) -> Number:
         half = 1 << type_.bits - 1
         whole = (whole + half) % (2 * half) - half
     return Number(whole, str(whole))
+
+
+def hexadecimal(value: float) -> str:
+    return f"0x{struct.pack('>d', value).hex().upper()}"
 
 
 def _integer(type_: IntegerType, text: str) -> Number | None:

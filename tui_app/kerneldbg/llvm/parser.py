@@ -183,6 +183,8 @@ def _attachments(parser: BodyParser) -> Attachments:
 
 def _function(entity: Entity, scope: _Scope) -> Function:
     heading, body = cut_body(entity) if entity.kind == "define" else (entity.text, "")
+    if entity.kind == "define" and not body:
+        raise invalid(entity.line, f"the body of @{entity.name} does not end in }}")
     function, next_number = _heading(heading, entity.line, scope)
     last_line = entity.line + entity.text.count("\n")
     if entity.kind == "declare":
@@ -208,8 +210,6 @@ def _heading(text: str, line: int, scope: _Scope) -> tuple[Function, int]:
     while parser.token in vocabulary.FUNCTION_CONSTANTS:
         constants.append((parser.take(), parser.operand()))
     metadata += _attachments(parser)
-    if parser.token == "{":
-        raise invalid(line, f"the body of @{name} does not end in }}")
     parser.finish()
     returned = Attributes(each for each in words if each not in qualifiers)
     function = Function(name, result, parameters, None in listed, (), qualifiers, returned)

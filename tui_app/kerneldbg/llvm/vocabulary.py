@@ -1,21 +1,21 @@
 """LLVM's keywords, by the part that they play."""
 
 
-def _words(text: str) -> frozenset[str]:
+def words(text: str) -> frozenset[str]:
     return frozenset(text.split())
 
 
-BINARY = _words("add sub mul udiv sdiv urem srem shl lshr ashr and or xor fadd fsub fmul fdiv frem")
-CASTS = _words(
+BINARY = words("add sub mul udiv sdiv urem srem shl lshr ashr and or xor fadd fsub fmul fdiv frem")
+CASTS = words(
     "trunc zext sext fptrunc fpext fptoui fptosi uitofp sitofp ptrtoint ptrtoaddr inttoptr bitcast "
     "addrspacecast"
 )
-COMPARISONS = _words("icmp fcmp")
-CALLS = _words("call invoke callbr")
-ACCESSES = _words("load store atomicrmw cmpxchg fence")
-TERMINATORS = _words("ret br switch indirectbr invoke callbr resume unreachable")
+COMPARISONS = words("icmp fcmp")
+CALLS = words("call invoke callbr")
+ACCESSES = words("load store atomicrmw cmpxchg fence")
+TERMINATORS = words("ret br switch indirectbr invoke callbr resume unreachable")
 # Windows' exception handling, which we do not read.
-FUNCLETS = _words("catchswitch catchpad catchret cleanuppad cleanupret")
+FUNCLETS = words("catchswitch catchpad catchret cleanuppad cleanupret")
 # How many typed operands each has, for those that have nothing else.
 ARITIES = {
     "unreachable": 0,
@@ -36,27 +36,27 @@ OPCODES = frozenset[str]().union(
     TERMINATORS,
     FUNCLETS,
     ARITIES,
-    _words("alloca getelementptr phi extractvalue insertvalue va_arg landingpad"),
+    words("alloca getelementptr phi extractvalue insertvalue va_arg landingpad"),
 )
 
-TAILS = _words("tail musttail notail")
-FAST_MATH = _words("fast reassoc nnan ninf nsz arcp contract afn")
+TAILS = words("tail musttail notail")
+FAST_MATH = words("fast reassoc nnan ninf nsz arcp contract afn")
 # In the order in which they must be written.
 FLAGS = (
     *("inbounds", "nusw", "nuw", "nsw", "exact", "disjoint", "nneg", "samesign"),
     *sorted(FAST_MATH),
     *("atomic", "weak", "volatile", "inalloca", "swifterror"),
 )
-ORDERINGS = _words("syncscope unordered monotonic acquire release acq_rel seq_cst")
+ORDERINGS = words("syncscope unordered monotonic acquire release acq_rel seq_cst")
 
-PLAIN_CONSTANTS = _words("undef poison null none zeroinitializer")
-VARIABLE_KINDS = _words("global constant alias ifunc")
-FUNCTION_CONSTANTS = _words("prefix prologue personality")
-LINKAGES = _words(
+PLAIN_CONSTANTS = words("undef poison null none zeroinitializer")
+VARIABLE_KINDS = words("global constant alias ifunc")
+FUNCTION_CONSTANTS = words("prefix prologue personality")
+LINKAGES = words(
     "private internal available_externally linkonce weak common appending extern_weak "
     "linkonce_odr weak_odr external"
 )
-VISIBILITIES = _words("dso_local dso_preemptable default hidden protected dllimport dllexport")
+VISIBILITIES = words("dso_local dso_preemptable default hidden protected dllimport dllexport")
 # The words that end a run of attributes, besides types and numbers.
 NO_ATTRIBUTE = frozenset[str]().union(
     OPCODES,
@@ -64,7 +64,7 @@ NO_ATTRIBUTE = frozenset[str]().union(
     PLAIN_CONSTANTS,
     VARIABLE_KINDS,
     FUNCTION_CONSTANTS,
-    _words("true false c splat asm blockaddress dso_local_equivalent no_cfi to uselistorder"),
+    words("true false c splat asm blockaddress dso_local_equivalent no_cfi to uselistorder"),
 )
 
 

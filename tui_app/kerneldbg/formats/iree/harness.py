@@ -1,6 +1,5 @@
 """A module with the source kernel's interface, in which a dispatch function does the real work."""
 
-import re
 from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import replace
@@ -16,9 +15,11 @@ from kerneldbg.ir.names import Names
 from kerneldbg.ir.nodes import Const
 from kerneldbg.ir.numbers import Format, integer
 from kerneldbg.ir.program import Compute
+from kerneldbg.llvm.entities import entities
 from kerneldbg.lower.llvm.builder import FunctionBuilder, ModuleBuilder
 from kerneldbg.lower.materialise import Materialise
 from kerneldbg.lower.pipeline import legalise
+from kerneldbg.native.protocol import without_origins
 
 # For one term of a sum, in vector code. It only sizes tasks and samples.
 TERM_SECONDS = 0.1e-9
@@ -77,7 +78,8 @@ def _shared_out(
 
 def _adopt(module: ModuleBuilder, host: Module, without: str) -> None:
     """Copies the host's functions. Their debug locations belong to another module, and go."""
-    text = re.sub(r",? !dbg !\d+", "", host.text)
-    functions = re.finditer(r"^define \w+ @(\w+).*?^}\n", text, re.M | re.S)
-    module.functions += [each[0] for each in functions if each[1] != without]
-    module.declarations |= dict.fromkeys(re.findall(r"^(?:declare |@).*", text, re.M))
+    for each in entities(without_origins(host.text)):
+        if each.kind == "define" and each.name != without:
+            module.functions.append(f"{each.text}\n")
+        elif each.kind in ("declare", "global"):
+            module.declarations[each.text] = None

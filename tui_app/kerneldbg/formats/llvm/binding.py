@@ -1,6 +1,5 @@
 """Decides what each parameter is given: from `--arg`, another file's signature, or its own type."""
 
-import re
 import shlex
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -8,11 +7,19 @@ from dataclasses import dataclass
 from kerneldbg.errors import InputError, NotRunnableError
 from kerneldbg.formats.arguments import Argument, Role
 from kerneldbg.formats.llvm.effects import READ, WRITE
-from kerneldbg.formats.llvm.syntax import Function, Parameter, split
 from kerneldbg.formats.llvm.values import Layout
 from kerneldbg.ir.loops import Buffer
 from kerneldbg.ir.names import Names, identifier
 from kerneldbg.ir.numbers import Format
+from kerneldbg.llvm.literals import FLOATS
+from kerneldbg.llvm.model import Function, Parameter
+from kerneldbg.llvm.tokens import is_number
+from kerneldbg.llvm.types import VOID, PointerType, StructType, Type
+
+# One less than a power of two leaves the longest remainder at every vector width and unroll factor,
+# so the main loop, its vector epilogue and the scalar loop all run. It also holds every 8-bit code.
+SUGGESTED_SIZE = 511
+EXAMPLE = f"f32[{SUGGESTED_SIZE}]"
 
 
 @dataclass(eq=False)
@@ -56,8 +63,12 @@ def stated(arguments: Sequence[Argument], function: str, *keys: str) -> Argument
     return None
 
 
+def _label(parameter: Parameter) -> str:
+    return f"arg{parameter.position}" if is_number(parameter.name) else parameter.name
+
+
 def keys_of(parameter: Parameter) -> tuple[str, ...]:
-    return parameter.label, str(parameter.position), f"arg{parameter.position}"
+    return _label(parameter), str(parameter.position), f"arg{parameter.position}"
 
 
 def bind(
@@ -108,12 +119,13 @@ def _slots(function: Function, effects: Sequence[set[str]]) -> list[Slot]:
     slots = []
     for parameter, effect in zip(function.parameters, effects, strict=True):
         role = _role(effect)
-        layout = None if parameter.is_pointer else Layout.of(parameter.type)
-        slots.append(Slot(parameter.label, role, parameter, layout, function.uses(parameter)))
-    if function.result.startswith("{"):
-        parts = enumerate(split(function.result[1:-1]))
+        layout = None if isinstance(parameter.type, PointerType) else Layout.of(parameter.type)
+        used = any(function.users(parameter.name))
+        slots.append(Slot(_label(parameter), role, parameter, layout, used))
+    if isinstance(function.result, StructType):
+        parts = enumerate(function.result.fields)
         return slots + [Slot(f"result{n}", "out", None, Layout.of(part)) for n, part in parts]
-    if function.result != "void":
+    if function.result != VOID:
         slots.append(Slot("result", "out", None, Layout.of(function.result)))
     return slots
 
@@ -128,7 +140,7 @@ def _applies(argument: Argument, slot: Slot, function: Function) -> bool:
         whole = layout.element.is_float or all(isinstance(v, int) for v in argument.values)
         fits = bool(slot.parameter) and whole and len(argument.values) in (1, *layout.shape[:1])
     if not fits and argument.key.startswith(f"{function.name}."):
-        kind = layout.type if layout else "a pointer, which needs a type and a size: f32[256]"
+        kind = layout.type if layout else f"a pointer, which needs a type and a size: {EXAMPLE}"
         raise InputError(f"--arg {argument.text}: {slot.label} is {kind}")
     return fits
 
@@ -140,7 +152,7 @@ def _adopt(slots: list[Slot], like: Sequence[Buffer], function: Function) -> Non
     writers = _writers(slots, len(outputs))
     fitting = (each for each in _readers(slots, writers, inputs) if _fit(each, inputs))
     if (readers := next(fitting, None)) is None or not _fit(writers, outputs):
-        ours = ", ".join(each.type for each in function.parameters)
+        ours = ", ".join(str(each.type) for each in function.parameters)
         raise NotRunnableError(
             f"{function.result} @{function.name}({ours}) does not fit "
             f"the other signature, ({_spell(inputs)}) -> ({_spell(outputs)})"
@@ -199,7 +211,9 @@ def _how_to_describe(function: Function, missing: Sequence[Slot]) -> str:
     flags = []
     for slot in missing:
         role = "" if slot.role == "in" else f"{slot.role}:"
-        value = "256" if slot.layout else f"{role}{_likely_element(function, slot)}[256]"
+        value = str(SUGGESTED_SIZE)
+        if not slot.layout:
+            value = f"{role}{_likely_element(function, slot)}[{value}]"
         flags.append(f"--arg {shlex.quote(f'{slot.label}={value}')}")
     labels = ", ".join(each.label for each in missing)
     return (
@@ -210,9 +224,27 @@ def _how_to_describe(function: Function, missing: Sequence[Slot]) -> str:
 
 def _likely_element(function: Function, slot: Slot) -> Format | str:
     assert slot.parameter
-    element = r"(half|bfloat|float|double|i(?:8|16|32|64))"
-    access = rf"{element}\b[^,\n]*, ptr %{re.escape(slot.parameter.name)}\b"
-    found = re.match(element, slot.parameter.type) or re.search(access, function.body)
-    # Unoptimised code keeps its pointers in stack slots, so any array's type is the best guess.
-    found = found or re.search(rf"getelementptr[a-z ]* {element}, ptr", function.body)
-    return Layout.of(found[1]).element if found else "f32"
+    for type_ in _pointees(function, slot.parameter):
+        while type_ and len(type_.parts) == 1:
+            type_ = type_.parts[0]
+        if type_ and str(type_) in (*FLOATS, "i8", "i16", "i32", "i64"):
+            return Layout.of(type_).element
+    return "f32"
+
+
+def _pointees(function: Function, parameter: Parameter) -> Iterator[Type | None]:
+    """What it may point to, likeliest first."""
+    if isinstance(parameter.type, PointerType):
+        yield parameter.type.pointee
+    derived = {parameter.operand.value}
+    for each in function.instructions:
+        values = [operand.value for operand in each.operands]
+        if each.opcode == "load" and values[0] in derived:
+            yield each.type
+        elif each.opcode == "store" and values[1] in derived:
+            yield each.operands[0].type
+        elif each.opcode == "store" and values[0] in derived:
+            # Unoptimised code keeps its pointers in stack slots.
+            derived.add(values[1])
+        if each.type.is_pointer and derived.intersection(values):
+            derived.add(each.operand.value)

@@ -2,48 +2,58 @@
 
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from kerneldbg.errors import InputError, NotRunnableError
 from kerneldbg.formats.arguments import Argument
 from kerneldbg.formats.iree.abi import Call, GridAxis, emit_wrapper
 from kerneldbg.formats.llvm import workgroups
-from kerneldbg.formats.llvm.binding import stated
+from kerneldbg.formats.llvm.binding import EXAMPLE, stated
 from kerneldbg.formats.llvm.isolate import private
-from kerneldbg.formats.llvm.syntax import Function, definitions, signature
 from kerneldbg.ir.loops import Buffer
+from kerneldbg.llvm.model import Function, Module
+from kerneldbg.llvm.types import I8, I32, NamedType, PointerType, Type
+from kerneldbg.llvm.values import Attribute
 from kerneldbg.lower.llvm.builder import FunctionBuilder
 
 KEYS = re.compile(r"(binding)?\d+|workgroups|constants|offsets")
-# An export's attributes begin with its local memory, and how many constants and bindings it has.
-_COUNTS = re.compile(r"dispatch_attrs_v0_t \{ (?:i64 \d+, )?i16 \d+, i8 (\d{1,3}), i8 (\d{1,3})\b")
+_MARKS = {Attribute("noalias"), Attribute("align", ("16",))}
 
 
 def is_dispatch(function: Function) -> bool:
     parameters = function.parameters
-    if function.result != "i32" or [each.is_pointer for each in parameters] != [True] * 3:
+    if function.result != I32 or [each.type.is_pointer for each in parameters] != [True] * 3:
         return False
-    marked = all({"noalias", "align", "16"} <= {*each.spelled.split()} for each in parameters)
-    named = re.search(r"_dispatch_\d", function.name)
-    return bool(named or marked or "iree_hal_executable" in function.body + parameters[1].type)
+    if all(_MARKS.issubset(each.attributes) for each in parameters):
+        return True
+    if re.search(r"_dispatch_\d", function.name) or _is_record(parameters[1].type):
+        return True
+    return any(_is_record(each.source_type or each.type) for each in function.instructions)
+
+
+def _is_record(type_: Type | None, kind: str = "") -> bool:
+    """Whether it is one of the structs of IREE's runtime, or points to one."""
+    if isinstance(type_, PointerType):
+        type_ = type_.pointee
+    return isinstance(type_, NamedType) and f"iree_hal_executable_{kind}" in type_.name
 
 
 def emit_dispatch(
     builder: FunctionBuilder,
-    text: str,
+    module: Module,
     function: Function,
     arguments: Sequence[Argument],
     like: Sequence[Buffer],
 ) -> list[Buffer]:
     """Returns the wrapper's parameters."""
-    siblings = [name for name, each in definitions(text).items() if is_dispatch(signature(each))]
+    siblings = [name for name, each in module.definitions.items() if is_dispatch(each)]
     if like and siblings[1:]:
         raise NotRunnableError(
             f"@{function.name} is one of {len(siblings)} dispatches, so it does part of the work"
         )
     buffers = list(like) or _described(function, arguments)
     constants = _integers(function, arguments, "constants")
-    _require_layout(text, siblings.index(function.name), function, len(buffers), len(constants))
+    _require_layout(module, siblings.index(function.name), function, len(buffers), len(constants))
     offsets = _integers(function, arguments, "offsets") or (0,) * len(buffers)
     if len(offsets) != len(buffers) or not 0 <= min(offsets) <= max(offsets) < 1 << 62:
         raise InputError(f"--arg offsets: expected {len(buffers)} byte offsets, one per binding")
@@ -51,7 +61,7 @@ def emit_dispatch(
     if len(grid) > 3 or min(grid, default=1) < 1 or math.prod(grid) >= 1 << 31:
         raise InputError("--arg workgroups: expected up to three positive counts, as in 4x2x1")
     symbol = private(function.name)
-    if not grid and function.uses(function.parameters[2]):
+    if not grid and any(function.users(function.parameters[2].name)):
         builder.module.functions.append(_every_workgroup(function, buffers, offsets))
         symbol = workgroups.SYMBOL
     axes = tuple(map(GridAxis, (*grid, 1, 1, 1)[:3]))
@@ -61,13 +71,13 @@ def emit_dispatch(
 
 
 def _require_layout(
-    text: str, export: int, function: Function, buffers: int, constants: int
+    module: Module, export: int, function: Function, buffers: int, constants: int
 ) -> None:
     """Where the library says how many bindings and constants an export has, we must have those."""
-    counts = _COUNTS.findall(text)
+    counts = [*_export_counts(module)]
     if export >= len(counts):
         return
-    constant_count, binding_count = map(int, counts[export])
+    constant_count, binding_count = counts[export]
     if binding_count not in (0, buffers):
         raise NotRunnableError(
             f"@{function.name} has {binding_count} bindings, and there are {buffers} buffers"
@@ -75,6 +85,17 @@ def _require_layout(
     if constants < constant_count:
         example = ",".join("0" * constant_count)
         raise NotRunnableError(f"it reads push constants; state them: --arg constants={example}")
+
+
+def _export_counts(module: Module) -> Iterator[tuple[int, int]]:
+    """An export's attributes have its numbers of constants and of bindings as their first bytes."""
+    for variable in module.globals.values():
+        for record in variable.initialiser.walk() if variable.initialiser else ():
+            if _is_record(record.type, "dispatch_attrs"):
+                fields = record.value.parts
+                counts = [int(n) % 256 for each in fields if each.type == I8 for n in each.numbers]
+                constants, bindings, *_ = *counts, 0, 0
+                yield constants, bindings
 
 
 def _every_workgroup(function: Function, buffers: Sequence[Buffer], offsets: Sequence[int]) -> str:
@@ -111,6 +132,6 @@ def _described(function: Function, arguments: Sequence[Argument]) -> list[Buffer
         raise NotRunnableError(
             f"@{function.name} has IREE's calling convention, which does not describe its bindings;"
             " check it --against its source, or edit the types and sizes in: "
-            "--arg '0=f32[256]' --arg '1=out:f32[256]'"
+            f"--arg '0={EXAMPLE}' --arg '1=out:{EXAMPLE}'"
         )
     return buffers

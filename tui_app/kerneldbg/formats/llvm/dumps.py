@@ -1,83 +1,109 @@
 """LLVM prints only the function or the loop that a pass ran on. This puts it back in its module."""
 
+import contextlib
 import re
+from collections import ChainMap
+from collections.abc import Mapping, MutableMapping, Sequence
+from dataclasses import replace
+from typing import TypeVar, cast
 
-from kerneldbg.errors import InvalidError
-from kerneldbg.formats.llvm.syntax import (
-    NAME,
-    Entity,
-    definitions,
-    entities,
-    names,
-    signature,
-    uncommented,
-    unquoted,
-)
+from kerneldbg.errors import InvalidError, NotRunnableError
+from kerneldbg.formats.llvm.upgrade import upgraded
+from kerneldbg.llvm.entities import entities
+from kerneldbg.llvm.lazy import LazyMapping
+from kerneldbg.llvm.model import Block, Function, Module
+from kerneldbg.llvm.parser import parse, parse_blocks
+from kerneldbg.llvm.tokens import is_number
+from kerneldbg.llvm.values import Attributes, Local
 
-_LABEL = re.compile(rf"^({NAME}):", re.M)
-_DEFINED = re.compile(rf"^\s*%({NAME}) = (\w+)", re.M)
-Blocks = dict[str, str]
+Item = TypeVar("Item")
+# LLVM's printer marks a loop and a whole module with comments, and with nothing else.
+_LOOP = re.compile(r"^; (Preheader|Loop)\b", re.M)
+_MODULE = re.compile(r"^(; ModuleID|source_filename)\b", re.M)
 
 
-def whole(unit_text: str, earlier: str | None, function: str | None = None) -> str | None:
+def signature(dump: str, function: str) -> str:
+    """The type of a function, or nothing if the dump does not show it."""
+    found = parse(dump).functions.get(function)
+    return str(found.type) if found else ""
+
+
+def whole(dump: str, earlier: Module | None, function: str | None = None) -> Module | None:
     """The module after the pass, which can be `earlier` for the next dump; or None if in doubt.
 
-    A function keeps the line numbers of its dump. `function` is that of a loop, if it is known.
+    Only what the dump shows keeps its lines. `function` is that of a loop, if it is known.
     """
-    if re.search(r"^; (Preheader|Loop)\b", unit_text, re.M) and not definitions(unit_text):
-        return _with_loop(unit_text, earlier, function) if earlier else None
-    shown = entities(unit_text)
-    if not any(each.kind in ("define", "declare", "global") for each in shown):
+    kinds = {each.kind for each in entities(dump)}
+    if "define" not in kinds and _LOOP.search(dump):
+        return earlier and _with_loop(dump, earlier, function)
+    if kinds.isdisjoint(("define", "declare", "global")):
         return None
-    if not earlier or re.search(r"^(; ModuleID|source_filename)\b", unit_text, re.M):
-        return unit_text
-    replaced = {each.name for each in shown if each.kind in ("define", "declare")}
-    rest = [
-        each.text
-        for each in entities(earlier)
-        if each.kind not in ("metadata", "attributes", "source_filename")
-        and (each.kind == "type" or each.name not in replaced)
-    ]
-    return "\n".join([unit_text.rstrip("\n"), *rest, ""])
+    shown = parse(dump)
+    if not earlier or _MODULE.search(dump):
+        return shown
+    if "attributes" not in kinds:
+        functions = LazyMapping(shown.functions, lambda each: _with_attributes(each, earlier))
+        shown = replace(shown, functions=functions)
+    return _merged(shown, earlier)
 
 
-def _with_loop(unit_text: str, earlier: str, function: str | None) -> str | None:
-    blocks = _blocks(uncommented(unit_text))
-    candidates = (each for name, each in definitions(earlier).items() if function in (None, name))
-    try:
-        fitting = [text for each in candidates if (text := _spliced(blocks, each, earlier))]
-    except InvalidError:
-        return None
-    return whole(fitting[0], earlier) if blocks and len(fitting) == 1 else None
+def _with_attributes(function: Function, earlier: Module) -> Function:
+    """A dump gives only the number of a function's attribute group, and numbers shift."""
+    if not (before := earlier.functions.get(function.name)):
+        return function
+    return replace(function, attributes=Attributes((*before.attributes, *function.attributes)))
 
 
-def _spliced(new: Blocks, entity: Entity, module: str) -> str | None:
+def _merged(shown: Module, earlier: Module) -> Module:
+    """Each dump numbers its metadata afresh, so what is inherited must do without."""
+    functions = LazyMapping(earlier.functions, lambda f: replace(upgraded(f, earlier), line=0))
+    variables = LazyMapping(earlier.globals, lambda each: replace(each, line=0))
+    return Module(
+        _over(shown.functions, functions),
+        _over(shown.globals, variables),
+        _over(shown.types, earlier.types),
+        shown.metadata,
+        properties=_over(shown.properties, earlier.properties),
+    )
+
+
+def _over(new: Mapping[str, Item], old: Mapping[str, Item]) -> Mapping[str, Item]:
+    return ChainMap(*cast(list[MutableMapping[str, Item]], [new, old]))
+
+
+def _with_loop(dump: str, earlier: Module, function: str | None) -> Module | None:
+    with contextlib.suppress(InvalidError, NotRunnableError):
+        blocks = parse_blocks(dump)
+        candidates = (
+            each for name, each in earlier.definitions.items() if function in (None, name)
+        )
+        fitting = [new for each in candidates if (new := _spliced(blocks, upgraded(each, earlier)))]
+        if blocks and len(fitting) == 1:
+            return _merged(Module().adding(*fitting), earlier)
+    return None
+
+
+def _spliced(shown: Sequence[Block], function: Function) -> Function | None:
     """A pass may also change blocks that it does not print. Any sign of that rules a splice out."""
-    function = signature(entity)
-    body = function.body[1:].removesuffix("}")
-    old = _blocks(body)
-    for label, block in new.items():
-        if label not in old or _outline(block) != _outline(old[label]):
+    unplaced = function.rewritten(lambda each: [replace(each, line=0)])
+    blocks = {each.label: replace(each, line=0) for each in unplaced.blocks}
+    for block in shown:
+        # Only the entry block is printed with no label.
+        label = block.label or function.blocks[0].label
+        if label not in blocks or _outline(block) != _outline(blocks[label]):
             return None
-    entry = _LABEL.split(body, maxsplit=1)[0]
-    body = entry + "".join((old | new).values())
-    defined = [unquoted(name) for name, _ in _DEFINED.findall(body)]
-    known = {*defined, *old, *(each.name for each in function.parameters)}
-    known |= {each.name for each in entities(module) if each.kind == "type"}
-    # An entry block with no label has the number after those of the parameters.
-    known.add(str(sum(each.name.isdigit() for each in function.parameters)))
-    if len(set(defined)) < len(defined) or not known.issuperset(names(body, "%")):
-        return None
-    return f"{entity.text.removesuffix(function.body)}{{{body}}}"
+        blocks[label] = replace(block, label=label)
+    function = replace(function, blocks=tuple(blocks.values()), line=1, last_line=0)
+    defined = [each.result for each in function.instructions if each.result is not None]
+    known = {*defined, *(each.name for each in function.parameters)}
+    values = (operand.value for each in function.instructions for operand in each.operands)
+    used = {each.name for each in values if isinstance(each, Local)}
+    labels = {label for each in function.instructions for label in each.labels}
+    fits = len(set(defined)) == len(defined) and used <= known and labels <= blocks.keys()
+    return function if fits else None
 
 
-def _blocks(text: str) -> Blocks:
-    _, *parts = _LABEL.split(text)
-    pairs = zip(parts[::2], parts[1::2], strict=True)
-    return {unquoted(label): f"{label}:{block.rstrip()}\n" for label, block in pairs}
-
-
-def _outline(block: str) -> tuple[set[str], list[tuple[str, str]]]:
+def _outline(block: Block) -> tuple[set[str], list[tuple[str, str]]]:
     """What other blocks rely on: where it leads, and what its numbered values are."""
-    numbered = [each for each in _DEFINED.findall(block) if each[0].isdigit()]
-    return set(re.findall(rf"label %({NAME})", block)), numbered
+    named = ((each.result or "", each.opcode) for each in block.instructions)
+    return set(block.instructions[-1].labels), [each for each in named if is_number(each[0])]

@@ -4,57 +4,47 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable
 
-from kerneldbg.formats.llvm.syntax import (
-    NAME,
-    Entity,
-    closing,
-    first_type,
-    names,
-    signature,
-    split,
-    unquoted,
-)
+from kerneldbg.llvm.model import Instruction, Module
+from kerneldbg.llvm.values import Global, Local, Operand, Value
 
 READ, WRITE = "read", "write"
-Effects = defaultdict[str, set[str]]
-_INSTRUCTION = re.compile(rf"^\s*(?:%({NAME})\s*=\s*)?(?:\w*tail )?([a-z]\w*)\s(.*)", re.M)
 # The routines that write, and which argument they write through.
 _WRITERS = (
     (re.compile(r"(llvm\.)?mem(cpy|move|set)|bzero"), (0,)),
-    (re.compile(r"llvm\..*(store|scatter)|frexp|modf"), (1,)),
-    (re.compile(r"sincos"), (1, 2)),
+    (re.compile(r"llvm\..*(store|scatter)|sincos|frexp|modf|remquo|posix_memalign"), range(9)),
 )
+_COPY = re.compile(r"(llvm\.)?mem(cpy|move)")
 _INERT = re.compile(r"llvm\.(assume|prefetch|objectsize|invariant|ptrmask)|free")
 
 
 class Analysis:
     """Follows each pointer through arithmetic, stack slots and calls, ignoring control flow."""
 
-    def __init__(self, functions: Iterable[Entity]) -> None:
-        self._functions = {each.name: each for each in functions if each.kind == "define"}
+    def __init__(self, module: Module) -> None:
+        self._functions = module.definitions
         self._known: dict[str, list[set[str]]] = {}
-        self._globals: Effects = defaultdict(set)
+        self._globals: defaultdict[Value, set[str]] = defaultdict(set)
 
     def on_global(self, name: str) -> set[str]:
         """What any of the functions does to it."""
         for function in self._functions:
             self.effects(function)
-        return self._globals[f"@{name}"]
+        return self._globals[Global(name)]
 
     def effects(self, name: str) -> list[set[str]]:
         """For each parameter, READ and WRITE as they apply."""
         if name not in self._known:
-            function = signature(self._functions[name])
+            function = self._functions[name]
             # A recursive call sees these, which grow until nothing changes.
             self._known[name] = [set() for _ in function.parameters]
-            flow = _Flow(self, [each.name for each in function.parameters if each.is_pointer])
-            instructions = _INSTRUCTION.findall(function.body[1:])
+            parameters = [each.operand for each in function.parameters]
+            flow = _Flow(self, [each.value for each in parameters if each.type.is_pointer])
             size = -1
             while size != flow.size:
                 size = flow.size
-                for result, opcode, operands in instructions:
-                    flow.step(unquoted(result), opcode, operands)
-                self._known[name] = [flow.effects[each.name] for each in function.parameters]
+                for instruction in function.instructions:
+                    flow.step(instruction)
+                self._known[name] = [flow.effects[each.value] for each in parameters]
             for target, effects in flow.effects.items():
                 self._globals[target] |= effects
         return self._known[name]
@@ -73,51 +63,64 @@ class Analysis:
 class _Flow:
     """`targets` is what each value may point into, and `contents` what each of those may hold."""
 
-    def __init__(self, analysis: Analysis, pointers: list[str]) -> None:
+    def __init__(self, analysis: Analysis, pointers: list[Value]) -> None:
         self._analysis = analysis
-        self.targets: Effects = defaultdict(set, {name: {name} for name in pointers})
-        self.contents: Effects = defaultdict(set)
-        self.effects: Effects = defaultdict(set)
+        self.targets = defaultdict[Value, set[Value]](set, {each: {each} for each in pointers})
+        self.contents = defaultdict[Value, set[Value]](set)
+        self.effects = defaultdict[Value, set[str]](set)
 
     @property
     def size(self) -> int:
         tables = self.targets, self.contents, self.effects
         return sum(len(each) for table in tables for each in table.values())
 
-    def step(self, result: str, opcode: str, text: str) -> None:
-        if opcode == "alloca":
-            self.targets[result].add(result)
-        elif opcode == "load":
-            for target in self._touch(text, {READ}):
-                self.targets[result] |= self.contents[target]
-        elif opcode == "store":
-            value, *address = split(text) or [""]
-            for target in self._touch(", ".join(address), {WRITE}):
-                self.contents[target] |= self._of(value)
-        elif opcode in ("atomicrmw", "cmpxchg"):
-            self._touch(text, {READ, WRITE})
-        elif opcode in ("call", "invoke"):
-            self._call(result, text)
-        elif opcode == "getelementptr":
-            self.targets[result] |= self._of("".join(split(text)[1:2]))
-        elif result and opcode != "icmp":
-            self.targets[result] |= self._of(text)
+    def step(self, instruction: Instruction) -> None:
+        targets = self._result(instruction)
+        # A float or a truth value cannot carry an address.
+        type_ = instruction.type
+        if targets and instruction.result is not None and not (type_.is_float or type_.bits == 1):
+            self.targets[Local(instruction.result)] |= targets
 
-    def _call(self, result: str, text: str) -> None:
-        if not (callee := re.search(rf"([@%])({NAME})(?=\()", text)):
-            return
-        name = unquoted(callee[2]) if callee[1] == "@" else ""
-        arguments = split(text[callee.end() + 1 : closing(text, callee.end()) - 1])
-        for position, argument in enumerate(arguments):
-            targets = self._touch(argument, self._analysis.of_call(name, position))
-            if re.search(r"ptr|\*", first_type(text[: callee.start()])):
-                self.targets[result] |= targets
+    def _result(self, instruction: Instruction) -> set[Value]:
+        """Notes its effects, and returns what its result may point into."""
+        operands = instruction.operands
+        match instruction.opcode:
+            case "alloca":
+                return {instruction.operand.value}
+            case "load":
+                return self._held(self._touch(operands[0], {READ}))
+            case "store":
+                for target in self._touch(operands[1], {WRITE}):
+                    self.contents[target] |= self._of(operands[:1])
+                return set()
+            case "atomicrmw" | "cmpxchg":
+                return self._held(self._touch(operands[0], {READ, WRITE}))
+            case "call" | "invoke":
+                return self._call(instruction)
+            case "getelementptr" | "sub":
+                return self._of(operands[:1])
+        return self._of(operands)
 
-    def _of(self, operands: str) -> set[str]:
-        symbols = {f"@{name}" for name in names(operands, "@")}
-        return symbols.union(*(self.targets[name] for name in names(operands, "%")))
+    def _call(self, call: Instruction) -> set[Value]:
+        touched = [
+            self._touch(argument, self._analysis.of_call(call.callee, position))
+            for position, argument in enumerate(call.operands)
+        ]
+        if _COPY.match(call.callee) and touched[1:]:
+            for target in touched[0]:
+                self.contents[target] |= self._held(touched[1])
+        return set[Value]().union(*touched) if call.type.is_pointer else set()
 
-    def _touch(self, address: str, effects: set[str]) -> set[str]:
-        for target in (targets := self._of(address)):
+    def _held(self, targets: set[Value]) -> set[Value]:
+        return set[Value]().union(*(self.contents[each] for each in targets))
+
+    def _of(self, operands: Iterable[Operand]) -> set[Value]:
+        targets: set[Value] = set()
+        for value in (part.value for each in operands for part in each.walk()):
+            targets.update([value] if isinstance(value, Global) else self.targets.get(value, ()))
+        return targets
+
+    def _touch(self, address: Operand, effects: set[str]) -> set[Value]:
+        for target in (targets := self._of([address])):
             self.effects[target] |= effects
         return targets

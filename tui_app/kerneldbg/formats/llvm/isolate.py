@@ -4,13 +4,18 @@ Every symbol but the routines that we allow gets a prefix. So a spelling that th
 still cannot bind to anything in the worker's process.
 """
 
-import functools
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 
 from kerneldbg.errors import NotRunnableError
-from kerneldbg.formats.llvm.syntax import NAME, STRING, Entity, entities, names, signature, unquoted
-from kerneldbg.formats.llvm.upgrade import declared_from_call, upgraded
+from kerneldbg.formats.llvm.upgrade import upgraded, upgraded_variable
+from kerneldbg.llvm.model import Function, Module, Parameter, Variable
+from kerneldbg.llvm.tokens import renamed
+from kerneldbg.llvm.types import VOID, FunctionType, NamedType, Type
+from kerneldbg.llvm.values import Assembly, Expression, Global, Operand
+from kerneldbg.llvm.vocabulary import words
+from kerneldbg.llvm.writer import write
 from kerneldbg.native.target import host
 
 _ROUTINES = re.compile(
@@ -22,10 +27,10 @@ _ROUTINES = re.compile(
     r"|posix_memalign|free|printf|puts|putchar"
 )
 _MADE_BY_A_PASS = re.compile(r"switch\.table\.|\.?str\b|\.memset_pattern|__const\.")
-_ASSEMBLY = re.compile(r'asm(?:\s|sideeffect|alignstack|inteldialect|unwind)*"')
-_REMOVED_CONSTANT = re.compile(
-    r"(?<![-\w.$@%])([sz]ext|fp(?:trunc|ext|to[su]i)|[su]itofp|[su](?:div|rem)|mul|shl|[al]shr|and"
-    r"|or|select|[if]cmp \w+|f(?:add|sub|mul|div|rem|neg))(?: n[su]w| exact)* \("
+# All that the LLVM that we run still has.
+_CONSTANT_OPCODES = words(
+    "getelementptr trunc ptrtoint ptrtoaddr inttoptr bitcast addrspacecast add sub xor "
+    "extractelement insertelement shufflevector"
 )
 _ARCHITECTURES = {"amd64": "x86_64", "x86_64h": "x86_64", "arm64": "aarch64", "arm64e": "aarch64"}
 _TARGET_INTRINSIC = re.compile(
@@ -38,52 +43,40 @@ def private(name: str) -> str:
     return "file." + re.sub(r"[^A-Za-z0-9_.]", lambda found: f"${ord(found[0]):x}$", name)
 
 
-def isolated(text: str, function: str, also: Sequence[str] = ()) -> tuple[str, list[Entity]]:
-    """The text, with the file's line numbers, and the functions and globals that are in it."""
-    symbols, types = _admitted(text)
-    needed, external = _reachable(symbols, [function, *also])
-    _require_types(types, needed)
-    own = {each.name for each in needed} - set(external)
+@dataclass(frozen=True)
+class Isolated:
+    """`module` has the file's own names. `external` are those that get no prefix."""
 
-    def renamed(found: re.Match[str]) -> str:
-        if not found[1]:
-            return found[0]
-        name = unquoted(found[1])
-        return f"@{name if name in external and name not in own else private(name)}"
+    module: Module
+    external: frozenset[str]
 
-    # LLVM must know a type's size before its first use, and a dump has its types last.
-    pieces = [" ".join(each.text.split()) + " " for each in types]
-    line = 1
-    for each in sorted(needed, key=lambda each: each.line):
-        pieces += ["\n" * (each.line - line), each.text, " "]
-        line = max(line, each.line) + each.text.count("\n")
-    code = re.sub(rf"@({NAME})|%{NAME}|{STRING}", renamed, "".join(pieces))
-    missing = [name for name in external if name not in {each.name for each in needed}]
-    stand_ins = [declared_from_call(name, code) or f"declare void @{name}()" for name in missing]
-    return "\n".join([code, *stand_ins, ""]), needed
+    def text(self) -> str:
+        """Each instruction is on the line that it has in the file."""
+        text = write(self.module, keep_lines=True)
+        return renamed(text, lambda name: name if name in self.external else private(name))
 
 
-@functools.lru_cache(maxsize=8)
-def _admitted(text: str) -> tuple[dict[str, Entity], tuple[Entity, ...]]:
-    """The symbols and the types of a module, which all its functions share."""
-    everything = entities(text)
-    _admit_module(everything)
-    symbols = {each.name: each for each in everything if each.kind == "declare"}
-    symbols |= {each.name: each for each in everything if each.kind in ("define", "global")}
-    return symbols, tuple(each for each in everything if each.kind == "type")
-
-
-def _admit_module(everything: tuple[Entity, ...]) -> None:
-    for each in everything:
-        if each.kind == "module":
-            raise NotRunnableError(f"line {each.line}: module asm is refused")
-        if each.name in ("llvm.global_ctors", "llvm.global_dtors") and each.symbols[1:]:
-            raise NotRunnableError(
-                f"line {each.line}: @{each.name} is refused: it would run @{each.symbols[1]}"
-            )
-        triple = re.match(r'target\s+triple\s*=\s*"([^"]+)"', each.text)
-        if triple and architecture(triple[1]) not in (architecture(host().triple), "unknown"):
-            raise NotRunnableError(f"it is for {triple[1]}, and this is {host().triple}")
+def isolated(module: Module, roots: Sequence[str]) -> Isolated:
+    _admit_module(module)
+    needed: list[Function | Variable] = []
+    external = set()
+    # A dump leaves out declarations, so each symbol is kept with the type of its first use.
+    uses: dict[str, Type] = dict.fromkeys(roots, VOID)
+    for name in (queue := [*uses]):
+        symbol = module.functions.get(name) or module.globals.get(name)
+        if not symbol or _is_external(symbol):
+            _admit_routine(name, symbol)
+            external.add(name)
+        if isinstance(symbol, Variable):
+            symbol = upgraded_variable(symbol)
+        else:
+            symbol = upgraded(symbol, module) if symbol else _declaration(name, uses[name])
+        needed.append(symbol)
+        for operand in _admitted_operands(symbol, module):
+            if isinstance(operand.value, Global) and operand.value.name not in uses:
+                uses[operand.value.name] = operand.type
+                queue.append(operand.value.name)
+    return Isolated(Module(types=module.types).adding(*needed), frozenset(external))
 
 
 def architecture(triple: str) -> str:
@@ -91,35 +84,39 @@ def architecture(triple: str) -> str:
     return _ARCHITECTURES.get(name, name)
 
 
-def _reachable(table: dict[str, Entity], roots: list[str]) -> tuple[list[Entity], list[str]]:
-    """The entities, upgraded, and the names of the routines that they take from outside."""
-    needed, external = [], []
-    queue, seen = [*roots], {*roots}
-    for name in queue:
-        entity = table.get(name)
-        if entity is None or entity.kind == "declare" or _is_external_global(entity):
-            _admit_routine(name, entity)
-            external.append(name)
-        if entity:
-            needed.append(current := Entity(entity.kind, name, upgraded(entity), entity.line))
-            _admit_code(entity, current)
-            queue += [each for each in dict.fromkeys(current.symbols) if each not in seen]
-            seen.update(current.symbols)
-    return needed, external
+def _is_external(symbol: Function | Variable) -> bool:
+    return not (symbol.is_definition if isinstance(symbol, Function) else symbol.initialiser)
 
 
-def _is_external_global(entity: Entity) -> bool:
-    pattern = rf"@{NAME}\s*=\s*extern(?:al|_weak)\b(?![\w\s]*\b(?:alias|ifunc)\b)"
-    return bool(re.match(pattern, entity.text))
+def _declaration(name: str, type_: Type) -> Function:
+    if not isinstance(type_, FunctionType):
+        return Function(name, VOID)
+    parameters = (Parameter(at, str(at), each) for at, each in enumerate(type_.parameters))
+    return Function(name, type_.result, tuple(parameters), type_.variadic)
 
 
-def _admit_routine(name: str, entity: Entity | None) -> None:
+def _admit_module(module: Module) -> None:
+    if "module asm" in module.properties:
+        raise NotRunnableError("module asm is refused")
+    for name in ("llvm.global_ctors", "llvm.global_dtors"):
+        if (table := module.globals.get(name)) and table.initialiser:
+            for each in table.initialiser.walk():
+                if isinstance(each.value, Global):
+                    raise NotRunnableError(
+                        f"line {table.line}: @{name} is refused: it would run {each.value}"
+                    )
+    triple = module.properties.get("target triple")
+    if triple and architecture(triple) not in (architecture(host().triple), "unknown"):
+        raise NotRunnableError(f"it is for {triple}, and this is {host().triple}")
+
+
+def _admit_routine(name: str, symbol: Function | Variable | None) -> None:
     shown = name.encode("unicode_escape").decode()
-    if not entity and _MADE_BY_A_PASS.match(name):
+    if not symbol and _MADE_BY_A_PASS.match(name):
         raise NotRunnableError(
             f"it uses @{shown}, which no dump has shown yet; -print-module-scope prints all"
         )
-    if not _ROUTINES.fullmatch(name) or (entity and entity.kind == "global"):
+    if not _ROUTINES.fullmatch(name) or isinstance(symbol, Variable):
         raise NotRunnableError(
             f"it uses @{shown}, which is not defined here; "
             "external symbols other than maths, memory and print routines are refused"
@@ -132,25 +129,42 @@ def _admit_routine(name: str, entity: Entity | None) -> None:
             raise NotRunnableError(f"it uses @{shown}, which this CPU does not have")
 
 
-def _admit_code(original: Entity, entity: Entity) -> None:
-    code = re.sub(STRING, lambda found: '"' + re.sub(".", " ", found[0][1:-1]) + '"', entity.text)
-    if found := _ASSEMBLY.search(code):
-        raise NotRunnableError(f"line {entity.line_at(found.start())}: inline assembly is refused")
-    if entity.kind == "global" and re.match(rf"@{NAME}\s*=[\w\s]*\bifunc\b", code):
-        raise NotRunnableError(f"line {entity.line}: the ifunc @{entity.name} is refused")
-    if entity.kind == "define" and re.search(r"\b(prologue|prefix) ", signature(original).tail):
-        raise NotRunnableError(f"line {entity.line}: machine code before @{entity.name} is refused")
-    if found := _REMOVED_CONSTANT.search(code):
-        raise NotRunnableError(
-            f"line {entity.line_at(found.start())}: "
-            f"the LLVM that kerneldbg runs no longer has `{found[1]}` in constants"
-        )
+def _admitted_operands(symbol: Function | Variable, module: Module) -> Iterator[Operand]:
+    for line, operand in _operands(symbol, module):
+        value = operand.value
+        if isinstance(value, Assembly):
+            raise NotRunnableError(f"line {line}: inline assembly is refused")
+        if isinstance(value, Expression):
+            if value.opcode not in _CONSTANT_OPCODES:
+                raise NotRunnableError(
+                    f"line {line}: "
+                    f"the LLVM that kerneldbg runs no longer has `{value.opcode}` in constants"
+                )
+            _require_type(value.type, module)
+        yield operand
 
 
-def _require_types(types: Sequence[Entity], needed: list[Entity]) -> None:
-    known = {each.name for each in types}
-    sized = rf"\b(?:alloca|load|getelementptr(?: inbounds| nusw| nuw)*) (%{NAME})|(%{NAME})\*"
-    for entity in needed:
-        for found in re.finditer(f"{sized}|{STRING}", entity.text):
-            if unknown := set(names(found[1] or found[2] or "", "%")) - known:
-                raise NotRunnableError(f"the type %{unknown.pop()} is not defined here")
+def _operands(symbol: Function | Variable, module: Module) -> Iterator[tuple[int, Operand]]:
+    """Each with its line."""
+    if isinstance(symbol, Variable):
+        if symbol.kind == "ifunc":
+            raise NotRunnableError(f"line {symbol.line}: the ifunc @{symbol.name} is refused")
+        if symbol.initialiser:
+            yield from ((symbol.line, each) for each in symbol.initialiser.walk())
+        return
+    for kind, constant in symbol.constants:
+        if kind != "personality":
+            raise NotRunnableError(
+                f"line {symbol.line}: machine code before @{symbol.name} is refused"
+            )
+        yield from ((symbol.line, each) for each in constant.walk())
+    for instruction in symbol.instructions:
+        _require_type(instruction.source_type or instruction.type, module)
+        yield from ((instruction.line, each) for each in instruction.walk())
+
+
+def _require_type(type_: Type | None, module: Module) -> None:
+    if isinstance(type_, NamedType) and type_.name not in module.types:
+        raise NotRunnableError(f"the type {type_} is not defined here")
+    for part in type_.parts if type_ else ():
+        _require_type(part, module)

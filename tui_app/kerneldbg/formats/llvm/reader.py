@@ -1,5 +1,6 @@
 """A `.ll` file as traces, one for each function that it offers."""
 
+import contextlib
 import re
 from collections.abc import Callable
 from dataclasses import replace
@@ -8,34 +9,37 @@ from functools import cache, partial
 from kerneldbg.errors import InputError, InvalidError, NotRunnableError
 from kerneldbg.formats.llvm.binding import keys_of
 from kerneldbg.formats.llvm.dispatch import KEYS, is_dispatch
-from kerneldbg.formats.llvm.syntax import Function, definitions, entities, signature
 from kerneldbg.formats.llvm.wrapper import module_for
 from kerneldbg.formats.source import ReadOptions, Source
 from kerneldbg.ir.listing import Listing
 from kerneldbg.ir.module import llvm_listing
+from kerneldbg.llvm.entities import entities
+from kerneldbg.llvm.model import Function
+from kerneldbg.llvm.parser import parse
+from kerneldbg.llvm.tokens import NAME, uncommented
 from kerneldbg.trace.diff import Sectioned
 from kerneldbg.trace.stage import Stage, failing
 from kerneldbg.trace.trace import Trace
 
 _OPENING = re.compile(
-    r"(?:\s|;[^\n]*+)*+(?:source_filename *=|target (?:triple|datalayout)|module asm"
-    r"|(?:define|declare) [^\n]*@|@[^\n=]+= *\w|%[^\n=]+= *type\b|\$[^\n=]+= *comdat|attributes #)"
+    r"\s*(?:source_filename\s*=|target\s+(?:triple|datalayout)|module\s+asm|attributes\s+#"
+    rf"|(?:define|declare)\s[^@]*@|@{NAME}\s*=\s*\w|%{NAME}\s*=\s*type\b|\${NAME}\s*=\s*comdat)"
 )
 _LOG = re.compile(r"^(?:; )?\*\*\* IR (?:Dump|Pass) ", re.M)
 
 
 def recognises(head: str) -> bool:
-    return bool(_OPENING.match(head)) and not _LOG.search(head)
+    return bool(_OPENING.match(uncommented(head))) and not _LOG.search(head)
 
 
 def read(source: Source, options: ReadOptions) -> list[Trace]:
     text = source.text()
+    if all(each.kind == "stray" for each in entities(text)):
+        raise InputError(f"{source.name}: line 1: expected LLVM IR as text")
     try:
         functions = entry_points(text)
-    except InvalidError as error:
+    except (InvalidError, NotRunnableError) as error:
         raise InputError(f"{source.name}: {error}") from None
-    if not entities(text):
-        raise InputError(f"{source.name}: line 1: expected LLVM IR as text")
     listing = cache(partial(_listing, text))
     if not functions:
         trace = Trace(source.stem, source.name)
@@ -63,11 +67,7 @@ def read(source: Source, options: ReadOptions) -> list[Trace]:
 
 def entry_points(text: str) -> list[Function]:
     """IREE's dispatches, or else the functions that other modules can call, or else all."""
-    functions = []
-    for entity in definitions(text).values():
-        functions.append(function := signature(entity))
-        if not function.body.endswith("}") or function.body.count("{") != function.body.count("}"):
-            raise InvalidError(f"line {entity.line}: the body of @{entity.name} does not end in }}")
+    functions = [*parse(text).definitions.values()]
     visible = [each for each in functions if each.is_visible]
     if any(each.name.endswith("_library_query") for each in visible):
         return [each for each in functions if is_dispatch(each)] or visible
@@ -76,8 +76,10 @@ def entry_points(text: str) -> list[Function]:
 
 def _has_parameter(function: Function, key: str) -> bool:
     key = key.removeprefix(f"{function.name}.")
-    if is_dispatch(function):
-        return bool(KEYS.fullmatch(key))
+    with contextlib.suppress(InvalidError, NotRunnableError):
+        # Its stage will say what is wrong with its body.
+        if is_dispatch(function):
+            return bool(KEYS.fullmatch(key))
     named = any(key in keys_of(each) for each in function.parameters)
     return named or bool(re.fullmatch(r"result\d*|return", key))
 
@@ -92,8 +94,7 @@ def _listing(text: str) -> Listing:
 
 def _about(listing: Callable[[], Listing], text: str, function: str) -> Listing:
     """A diff of two files then keeps to that function."""
-    whole, entity = listing(), definitions(text)[function]
-    start = entity.line - whole.first_line
-    span = range(start, start + entity.text.count("\n") + 1)
+    whole, own = listing(), parse(text).functions[function]
+    span = range(own.line - whole.first_line, own.last_line + 1 - whole.first_line)
     # Alike scopes would have the whole modules compared.
     return Sectioned("llvm", whole.lines, whole.first_line, {function: span}, function, text)

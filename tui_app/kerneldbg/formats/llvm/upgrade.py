@@ -1,114 +1,107 @@
-"""Any version's IR as the LLVM that we run accepts it. Every line keeps its number.
+"""Any version's IR as the LLVM that we run accepts it.
 
-A stage runs unoptimised, so hints cannot change what it computes. They are what differs most from
-version to version, so they go: metadata, function attributes, and with those the CPU's name.
+Hints differ most from version to version, and cannot change what unoptimised code computes, so they
+go, and with them the CPU's name. What says how to call a function stays. So does what it promises
+about its values, since a pass may rely on that.
 """
 
-import math
-import re
-import struct
+from collections.abc import Iterator
+from dataclasses import replace
 
-from kerneldbg.formats.llvm.syntax import (
-    NAME,
-    STRING,
-    Entity,
-    blank,
-    closing,
-    first_type,
-    signature,
-    split,
-)
-from kerneldbg.ir.numbers import BF16, F16, F32, F64
+from kerneldbg.llvm.lazy import LazySequence
+from kerneldbg.llvm.literals import number
+from kerneldbg.llvm.model import Attachments, Function, Instruction, Module, Variable
+from kerneldbg.llvm.types import I32
+from kerneldbg.llvm.values import NO_ATTRIBUTES, Attribute, Attributes, Global, Node, Operand
+from kerneldbg.llvm.vocabulary import LINKAGES, is_convention, words
 
-FLOATS = {"half": F16, "bfloat": BF16, "float": F32, "double": F64}
-_OPAQUE = rf"[@%]{NAME}|{STRING}"
-_ARGUMENTS = r"\((?:[^()]|\((?:[^()]|\([^()]*\))*\))*\)"
-_MARKERS = r"@llvm\.(?:dbg\.|lifetime\.|experimental\.noalias\.scope\.decl)[\w.]*"
-_HINT = re.compile(
-    rf"(?:(?:no)?tail +)?call void {_MARKERS}{_ARGUMENTS}|#dbg_\w+{_ARGUMENTS}"
-    rf"|(?:, *)?![-a-zA-Z_][-\w.]* +!(?:\d+|\{{[^{{}}]*\}}|\w+{_ARGUMENTS})|#\d+"
-    rf"|{STRING} *= *{STRING}|(?:, *)?\b(?:(?:section|partition) +{STRING}|comdat\b(?!:))"
-    rf"(?:\(\${NAME}\))?"
-    r"|(?<![-\w.$])(?:captures|initializes|dead_on_return|dead_on_unwind|nofpclass|nocapture"
-    r"|nofree\w*|writable|noext|memory|denormal_fpenv|nocreateundeforpoison|thread_local"
-    r"|dso_local|dllimport|dllexport|hidden|protected|available_externally)"
-    rf"(?![-\w.$:])(?:{_ARGUMENTS})?"
-    rf"|(?P<kept>{_OPAQUE})"
-)
-_PUTS = re.compile(rf"(?:tail )?call (?:noundef )?i32 @puts\([^%\n]*@{NAME}[^%\n]*\)")
-_LITERAL = re.compile(
-    rf"{_OPAQUE}|(?<![-+\w.$])(?:(?P<type>half|bfloat|float|double|x86_fp80|fp128|ppc_fp128)"
-    r"|f0x(?P<bits>[0-9A-Fa-f]+)"
-    r"|(?P<sign>[-+])(?P<special>inf|[qs]?nan)(?:\(0x(?P<payload>[0-9A-Fa-f]+)\))?"
-    r"|(?P<number>[-+]?(?:\d+\.\d*(?:[eE][-+]?\d+)?|0x[0-9A-Fa-f]+\.[0-9A-Fa-f]*[pP][-+]?\d{1,3}))"
-    r")(?![-\w.$:])"
-)
-_BITS_PREFIX = {"half": "H", "bfloat": "R", "x86_fp80": "K", "double": ""}
+# How a value is passed, which a caller must repeat.
+PASSING = words("zeroext signext inreg byval byref sret inalloca nest swiftself swifterror")
+_PROMISES = words("nofpclass range noundef nonnull noalias align dereferenceable")
+_OF_VALUES = PASSING | _PROMISES | {"immarg", "elementtype"}
+_OF_SYMBOLS = LINKAGES - {"available_externally"} | {"addrspace", "align"}
+DENORMAL_MODES = frozenset({"denormal-fp-math", "denormal-fp-math-f32"})
+_MODES = {"preservesign": "preserve-sign", "positivezero": "positive-zero", "|": ","}
+_MARKERS = ("llvm.dbg.", "llvm.lifetime.", "llvm.experimental.noalias.scope.decl")
 
 
-def upgraded(entity: Entity) -> str:
-    text = entity.text
-    if entity.kind in ("define", "declare"):
-        function = signature(entity)
-        end = len(text) - len(function.body) - len(function.tail)
-        personality = re.search(r"\bpersonality\b[^!\n]*", function.tail)
-        tail = f" {personality[0] if personality else ''}{blank(function.tail)}"
-        text = text[:end] + tail + function.body
-    # Text is not compared, and a dump of one function lacks the string that a pass made for it.
-    text = _PUTS.sub("add i32 0, 0", text)
-    return _literals(_HINT.sub(lambda found: found["kept"] or blank(found[0]), text))
+def upgraded(function: Function, module: Module) -> Function:
+    """It no longer refers to the module's metadata. Its body is still not parsed until needed."""
+    parameters = (
+        replace(each, attributes=_kept(each.attributes, _OF_VALUES)) for each in function.parameters
+    )
+    plain = replace(
+        function,
+        parameters=tuple(parameters),
+        qualifiers=_kept(function.qualifiers, _OF_SYMBOLS),
+        return_attributes=_kept(function.return_attributes, _OF_VALUES),
+        attributes=Attributes(_denormal_modes(function.attributes)),
+        metadata=(),
+    )
+    if not function.is_definition:
+        return plain
+    blocks = LazySequence(lambda: tuple(function.rewritten(lambda i: _plain(i, module)).blocks))
+    return replace(plain, blocks=blocks)
 
 
-def declared_from_call(name: str, text: str) -> str | None:
-    """A stand-in for a declaration that a dump leaves out, with the types of its first call."""
-    call = re.search(rf"\bcall\b([^@\n]*)@{re.escape(name)}(?=\()", text)
-    if not call:
-        return None
-    result = first_type(call[1])
-    if result.endswith(")") and not result.startswith("ptr addrspace"):
-        result, _, parameters = result[:-1].partition("(")
-    else:
-        arguments = split(text[call.end() + 1 : closing(text, call.end()) - 1])
-        parameters = ", ".join(
-            "metadata" if each.startswith("metadata") else first_type(each) for each in arguments
+def upgraded_variable(variable: Variable) -> Variable:
+    qualifiers, attributes = (
+        each.only(_OF_SYMBOLS) for each in (variable.qualifiers, variable.attributes)
+    )
+    return replace(variable, qualifiers=qualifiers, attributes=attributes, metadata=())
+
+
+def _kept(attributes: Attributes, names: frozenset[str]) -> Attributes:
+    return Attributes(
+        each
+        for each in attributes
+        if not each.is_string and (each.name in names or is_convention(each.name))
+    )
+
+
+def _denormal_modes(attributes: Attributes) -> Iterator[Attribute]:
+    """Newer LLVM writes `denormal_fpenv(ieee, float: preservesign|ieee)` for the two strings."""
+    yield from attributes.only(DENORMAL_MODES)
+    if environment := attributes.get("denormal_fpenv"):
+        for part in " ".join(environment.arguments).split(","):
+            type_, _, modes = part.rpartition(":")
+            value = "".join(_MODES.get(each, each) for each in modes.split())
+            yield Attribute("denormal-fp-math" + "-f32" * bool(type_), (value,), is_string=True)
+
+
+def _plain(instruction: Instruction, module: Module) -> Iterator[Instruction]:
+    if instruction.metadata:
+        instruction = replace(instruction, metadata=_promised(instruction, module))
+    if not instruction.target:
+        yield instruction
+    elif _prints_a_string(instruction):
+        # Text is not compared, and a dump of one function lacks the string that a pass made for it.
+        zero = Operand(I32, number(I32, 0))
+        yield Instruction("add", (zero, zero), I32, instruction.result, line=instruction.line)
+    elif not instruction.callee.startswith(_MARKERS):
+        operands = (
+            Operand(each.type, each.value, _kept(each.attributes, _OF_VALUES))
+            for each in instruction.operands
         )
-    return f"declare {result} @{name}({parameters})"
+        yield replace(
+            instruction,
+            operands=tuple(operands),
+            return_attributes=_kept(instruction.return_attributes, _OF_VALUES),
+            attributes=NO_ATTRIBUTES,
+        )
 
 
-def _literals(text: str) -> str:
-    """A literal has the float type that was last named."""
-    current = "double"
-
-    def respelled(found: re.Match[str]) -> str:
-        nonlocal current
-        current = found["type"] or current
-        if bits := found["bits"]:
-            if current == "float":
-                return _widened(int(bits, 16))
-            if current == "fp128":
-                return f"0xL{bits[16:]}{bits[:16]}"
-            return f"0x{_BITS_PREFIX.get(current, 'M')}{bits}"
-        if not (element := FLOATS.get(current)):
-            return found[0]
-        if special := found["special"]:
-            payload = int(found["payload"] or "0", 16) << (52 - element.mantissa)
-            fraction = {"inf": 0, "snan": payload or 1 << 50}.get(special, payload | 1 << 51)
-            return f"0x{(found['sign'] == '-') << 63 | 0x7FF << 52 | fraction:016X}"
-        if number := found["number"]:
-            value = float.fromhex(number) if "x" in number else float(number)
-            return hexadecimal(element.round(value))
-        return found[0]
-
-    return _LITERAL.sub(respelled, text)
+def _promised(instruction: Instruction, module: Module) -> Attachments:
+    """A dump of one function does not say what its `!range` is."""
+    promises = [
+        (kind, Node()) for kind, _ in instruction.metadata if kind in ("noundef", "nonnull")
+    ]
+    if bounds := module.node(instruction.attached("range")):
+        promises.append(("range", Node("", bounds.items)))
+    return tuple(promises)
 
 
-def hexadecimal(value: float) -> str:
-    return f"0x{struct.pack('>d', value).hex().upper()}"
-
-
-def _widened(code: int) -> str:
-    """Older LLVM spells a float as the double of the same value, or of the same payload."""
-    sign, _, mantissa = F32.fields(code := code & 0xFFFFFFFF)
-    if math.isnan(value := F32.decode(code)):
-        return f"0x{sign << 63 | 0x7FF << 52 | mantissa << 29:016X}"
-    return hexadecimal(value)
+def _prints_a_string(call: Instruction) -> bool:
+    if (call.opcode, call.callee, call.type) != ("call", "puts", I32):
+        return False
+    return any(isinstance(part.value, Global) for each in call.operands for part in each.walk())

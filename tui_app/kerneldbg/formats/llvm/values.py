@@ -1,42 +1,44 @@
 """How a scalar or a vector lies in a buffer."""
 
 import math
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 from kerneldbg.errors import NotRunnableError
-from kerneldbg.formats.llvm.upgrade import FLOATS
-from kerneldbg.ir.numbers import BOOL, F64, Format, integer
-from kerneldbg.lower.llvm.builder import FunctionBuilder, Value, constant
+from kerneldbg.ir.numbers import BOOL, Format, integer
+from kerneldbg.llvm.literals import FLOATS, number
+from kerneldbg.llvm.types import ArrayType, IntegerType, Type, VectorType
+from kerneldbg.lower.llvm.builder import FunctionBuilder, Value
 
-_TYPE = re.compile(r"(?:([<\[])\s*(\d{1,9})\s*x\s*)?(\w+)\s*[>\]]?")
+_WIDEST = 1 << 14
 
 
 @dataclass(frozen=True)
 class Layout:
     """`stored` is `type` with each integer widened to whole elements of `element`."""
 
-    type: str
-    stored: str
+    type: Type
+    stored: Type
     element: Format
     shape: tuple[int, ...]
 
     @staticmethod
-    def of(type_: str) -> "Layout":
-        found = _TYPE.fullmatch(type_)
-        bracket, count, scalar = found.groups("") if found else ("", "", "")
-        shape = (int(count),) if count else ()
-        if scalar in FLOATS:
-            return Layout(type_, type_, FLOATS[scalar], shape)
-        if re.fullmatch(r"i[1-9]\d{0,3}", scalar):
-            bits = int(scalar[1:])
-            width = max(8, 1 << (bits - 1).bit_length())
-            element = BOOL if bits == 1 else integer(min(width, 64))
-            words = (width // 64,) if width > 64 else ()
+    def of(type_: Type) -> "Layout":
+        scalar, shape = type_, tuple[int, ...]()
+        if isinstance(type_, ArrayType | VectorType):
+            scalar, shape = type_.item, (type_.count,)
+        is_sized = all(shape) and not (isinstance(type_, VectorType) and type_.scalable)
+        if is_sized and str(scalar) in FLOATS:
+            return Layout(type_, type_, FLOATS[str(scalar)], shape)
+        if is_sized and isinstance(scalar, IntegerType) and scalar.width <= _WIDEST:
+            width = max(8, 1 << (scalar.width - 1).bit_length())
+            element = BOOL if scalar.width == 1 else integer(min(width, 64))
+            shape += (width // 64,) if width > 64 else ()
+            if width == scalar.width:
+                return Layout(type_, type_, element, shape)
             # No instruction widens the elements of an array.
-            if width == bits or bracket != "[":
-                return Layout(type_, type_.replace(scalar, f"i{width}"), element, shape + words)
+            if not isinstance(type_, ArrayType):
+                return Layout(type_, type_.of(IntegerType(width)), element, shape)
         raise NotRunnableError(f"kerneldbg cannot pass or return a value of type {type_}")
 
     def fits(self, element: Format, shape: tuple[int, ...]) -> bool:
@@ -48,25 +50,20 @@ class Layout:
 
     def constant(self, values: Sequence[float]) -> str:
         """One value stands for every lane."""
-        element = self.element
-        texts = [
-            constant(F64, element.round(each)).name if element.is_float else str(each)
-            for each in values
-        ]
-        opener, closer = self.type[0], self.type[-1]
-        if opener not in "<[":
-            return texts[0]
-        scalar = self.type[1:-1].partition("x")[2]
-        lanes = texts * (self.shape[0] // len(texts))
-        return opener + ", ".join(f"{scalar} {each}" for each in lanes) + closer
+        if not self.type.parts:
+            return str(number(self.type, values[0]))
+        (scalar,) = self.type.parts
+        lanes = [f"{scalar} {number(scalar, each)}" for each in values]
+        listed = ", ".join(lanes * (self.shape[0] // len(lanes)))
+        return f"<{listed}>" if self.type.lanes else f"[{listed}]"
 
     def load(self, builder: FunctionBuilder, pointer: Value) -> Value:
-        value = builder.make(self.stored, f"load {self.stored}, {pointer}, align 1")
+        value = builder.make(str(self.stored), f"load {self.stored}, {pointer}, align 1")
         if self.stored == self.type:
             return value
-        return builder.make(self.type, f"trunc {value} to {self.type}")
+        return builder.make(str(self.type), f"trunc {value} to {self.type}")
 
     def store(self, builder: FunctionBuilder, value: Value, pointer: Value) -> None:
         if self.stored != self.type:
-            value = builder.make(self.stored, f"zext {value} to {self.stored}")
+            value = builder.make(str(self.stored), f"zext {value} to {self.stored}")
         builder.do(f"store {value}, {pointer}, align 1")

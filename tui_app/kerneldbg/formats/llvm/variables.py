@@ -1,69 +1,60 @@
 """Global variables, which are inputs and outputs of a function as much as its parameters are."""
 
-import re
+import math
 from collections.abc import Sequence
-from dataclasses import dataclass
 
+from kerneldbg import limits
 from kerneldbg.formats.llvm.effects import READ, WRITE, Analysis
 from kerneldbg.formats.llvm.isolate import private
-from kerneldbg.formats.llvm.syntax import NAME, Entity, Function, entities, first_type
 from kerneldbg.formats.llvm.values import Layout
 from kerneldbg.formats.memory import copy, size_of
 from kerneldbg.ir.loops import Buffer
 from kerneldbg.ir.names import identifier
+from kerneldbg.llvm.literals import FLOATS
+from kerneldbg.llvm.model import Function, Module, Variable
+from kerneldbg.llvm.types import ArrayType, VectorType
 from kerneldbg.lower.llvm.builder import FunctionBuilder, Value
 
-_VARIABLE = re.compile(rf"@{NAME}\s*=([\w\s]*?)\bglobal\b(.*)", re.S)
-_HIDDEN = re.compile(r"\b(internal|private)\b")
-_NUMBERS = re.compile(r"(?:[\[<]\d+ x )*(half|bfloat|float|double|i(?:8|16|32|64))[\]>]*")
+_NUMBERS = (*FLOATS, "i8", "i16", "i32", "i64")
 
 
-@dataclass(frozen=True)
-class Variable:
-    name: str
-    type: str
-    # A pass may do as it likes with one that other modules cannot see.
-    is_visible: bool
-
-    @property
-    def pointer(self) -> Value:
-        return Value("ptr", f"@{private(self.name)}")
-
-    @property
-    def buffers(self) -> tuple[Buffer, Buffer] | None:
-        """What it holds before and after a call, if that is numbers for all to see."""
-        if not (self.is_visible and (found := _NUMBERS.fullmatch(self.type))):
-            return None
-        element = Layout.of(found[1]).element
-        name = f"global_{identifier(self.name)}"
-        shape = tuple(map(int, re.findall(r"(\d+) x", self.type)))
-        if 0 in shape:
-            return None
-        before = Buffer(name, element, shape, "input")
-        return before, Buffer(f"{name}_out", element, shape, "output")
+def _pointer(variable: Variable) -> Value:
+    return Value("ptr", f"@{private(variable.name)}")
 
 
-def variables(needed: Sequence[Entity]) -> list[Variable]:
-    matches = ((each.name, _VARIABLE.match(each.text)) for each in needed)
-    return [
-        Variable(name, first_type(found[2]), not _HIDDEN.search(found[1]))
-        for name, found in matches
-        if found
-    ]
+def _buffers(variable: Variable) -> tuple[Buffer, Buffer] | None:
+    """What it holds before and after a call, if that is numbers for all to see.
+
+    A pass may do as it likes with one that other modules cannot see.
+    """
+    type_, shape = variable.type, tuple[int, ...]()
+    while isinstance(type_, ArrayType | VectorType):
+        shape += (type_.count,)
+        type_ = type_.item
+    if not variable.is_visible or str(type_) not in _NUMBERS or 0 in shape:
+        return None
+    if len(shape) > limits.RANK:
+        shape = (math.prod(shape),)
+    element, name = Layout.of(type_).element, f"global_{identifier(variable.name)}"
+    return Buffer(name, element, shape, "input"), Buffer(f"{name}_out", element, shape, "output")
 
 
-def standing_for(text: str, buffers: Sequence[Buffer]) -> dict[Buffer, str]:
+def _variables(module: Module) -> list[Variable]:
+    return [each for each in module.globals.values() if each.kind == "global"]
+
+
+def standing_for(module: Module, buffers: Sequence[Buffer]) -> dict[Buffer, str]:
     """The module's variable for each buffer that has one. A pass may have removed its last use."""
-    everything = variables(entities(text)) if buffers else []
-    return {b: each.name for each in everything for b in each.buffers or () if b in buffers}
+    everything = _variables(module) if buffers else []
+    return {b: each.name for each in everything for b in _buffers(each) or () if b in buffers}
 
 
-def shared(function: Function, needed: Sequence[Entity], analysis: Analysis) -> list[Buffer]:
+def shared(function: Function, module: Module, analysis: Analysis) -> list[Buffer]:
     """`main` starts from the initial values. So does an integer beside pointers: a size, maybe."""
     buffers = []
-    has_pointers = any(each.is_pointer for each in function.parameters)
-    for variable in sorted(variables(needed), key=lambda each: each.name):
-        if pair := variable.buffers:
+    has_pointers = any(each.type.is_pointer for each in function.parameters)
+    for variable in sorted(_variables(module), key=lambda each: each.name):
+        if pair := _buffers(variable):
             before, after = pair
             effects = analysis.on_global(variable.name)
             may_be_size = has_pointers and not (before.shape or before.type.is_float)
@@ -74,10 +65,10 @@ def shared(function: Function, needed: Sequence[Entity], analysis: Analysis) -> 
     return buffers
 
 
-def enter(builder: FunctionBuilder, needed: Sequence[Entity], given: dict[Buffer, Value]) -> None:
+def enter(builder: FunctionBuilder, module: Module, given: dict[Buffer, Value]) -> None:
     """Every call starts from its inputs or the file's initial values, whatever ran before it."""
-    for variable in variables(needed):
-        type_, live = variable.type, variable.pointer
+    for variable in _variables(module):
+        type_, live = str(variable.type), _pointer(variable)
         name = private(variable.name)
         builder.module.declarations[f"@saved.{name} = private global {type_} undef"] = None
         builder.module.declarations[f"@ready.{name} = private global i1 false"] = None
@@ -89,11 +80,11 @@ def enter(builder: FunctionBuilder, needed: Sequence[Entity], given: dict[Buffer
         size = size_of(type_)
         copy(builder, target, source, size)
         builder.do(f"store i1 true, ptr @ready.{name}")
-        if (pair := variable.buffers) and pair[0] in given:
+        if (pair := _buffers(variable)) and pair[0] in given:
             copy(builder, live, given[pair[0]], size)
 
 
-def leave(builder: FunctionBuilder, needed: Sequence[Entity], given: dict[Buffer, Value]) -> None:
-    for variable in variables(needed):
-        if (pair := variable.buffers) and pair[1] in given:
-            copy(builder, given[pair[1]], variable.pointer, pair[1].bytes)
+def leave(builder: FunctionBuilder, module: Module, given: dict[Buffer, Value]) -> None:
+    for variable in _variables(module):
+        if (pair := _buffers(variable)) and pair[1] in given:
+            copy(builder, given[pair[1]], _pointer(variable), pair[1].bytes)

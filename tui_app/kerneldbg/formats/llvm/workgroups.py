@@ -4,11 +4,12 @@ IREE numbers tiles in row-major order, so the last workgroup writes the last ele
 """
 
 import math
-import re
+from collections.abc import Iterator
 
 from kerneldbg.formats.iree.abi import BINDINGS, COUNTS, DISPATCH_STATE
-from kerneldbg.formats.llvm.syntax import NAME, Function, Parameter
 from kerneldbg.ir.loops import Buffer
+from kerneldbg.llvm.model import Function, Parameter
+from kerneldbg.llvm.types import I8, I16, I32, NamedType, StructType
 
 SYMBOL = "every_workgroup"
 # In bytes, of the dispatch state's fields COUNTS.
@@ -17,27 +18,26 @@ _COUNT_OFFSETS = (12, 16, 20)
 
 def is_a_row(function: Function) -> bool:
     """Whether it reads its x alone, and not how many workgroups there are."""
-    state, workgroup = (_places_read(function, each) for each in function.parameters[1:])
+    state, workgroup = ({*_places_read(function, each)} for each in function.parameters[1:])
     counts = {None, *(("field", n) for n in COUNTS), *(("byte", n) for n in _COUNT_OFFSETS)}
     return workgroup <= {("field", 0), ("byte", 0)} and not state & counts
 
 
-def _places_read(function: Function, record: Parameter) -> set[tuple[str, int] | None]:
+def _places_read(function: Function, record: Parameter) -> Iterator[tuple[str, float] | None]:
     """None stands for a use that we cannot follow."""
-    places: set[tuple[str, int] | None] = set()
-    for line in re.findall(rf"^.*%{re.escape(record.name)}(?![-\w.$]).*", function.body, re.M):
-        if whole := re.match(rf"\s*(%{NAME}) = load [%{{]", line):
-            fields = re.findall(rf"extractvalue .* {re.escape(whole[1])}, (\d+)", function.body)
-            places |= {("field", int(each)) for each in fields}
-        elif re.search(r"= load i(16|32),", line):
-            places.add(("byte", 0))
-        elif found := re.search(rf"getelementptr[\w ]* i8, ptr %{NAME}, i\d+ (\d+)", line):
-            places.add(("byte", int(found[1])))
-        elif found := re.search(rf"getelementptr.* %{NAME}, i\d+ 0, i32 (\d+)", line):
-            places.add(("field", int(found[1])))
+    for user in function.users(record.name):
+        indices = [each.numbers for each in user.operands[1:]]
+        if user.opcode == "load" and isinstance(user.type, NamedType | StructType):
+            for each in function.users(user.result or ""):
+                yield ("field", each.indices[0]) if each.opcode == "extractvalue" else None
+        elif user.opcode == "load" and user.type in (I16, I32):
+            yield "byte", 0
+        elif user.opcode != "getelementptr" or not (indices and all(indices)):
+            yield None
+        elif user.source_type == I8:
+            yield "byte", indices[0][0]
         else:
-            places.add(None)
-    return places
+            yield ("field", indices[1][0]) if indices[0] == (0,) and indices[1:] else None
 
 
 def until_written(dispatch: str, binding: int, offset: int, output: Buffer) -> str:

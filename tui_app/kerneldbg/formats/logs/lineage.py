@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 from kerneldbg.caches import remembering
 from kerneldbg.errors import InvalidError, NotRunnableError
-from kerneldbg.formats.llvm.syntax import definitions, signature
+from kerneldbg.formats.llvm.dumps import signature
 from kerneldbg.formats.logs.history import Version
 from kerneldbg.formats.logs.translation import Translator
 from kerneldbg.formats.mlir.running.function import Interface
@@ -37,7 +37,7 @@ class Lineage:
     reference: Version | None = None
     # In MLIR, its buffers. In LLVM IR, the types in its signature and the reference's buffers.
     interface: Interface | None = None
-    types: tuple[str, ...] = ()
+    types: str = ""
     buffers: tuple[Buffer, ...] = ()
     # Why it cannot be compared with the reference before it, if there was one.
     restart: str = ""
@@ -131,10 +131,7 @@ def _is_open(interface: Interface) -> bool:
 
 
 def _with_types(lineage: Lineage, version: Version) -> Lineage:
-    if version.partial or not (found := definitions(version.dump.text).get(version.symbol.name)):
-        return lineage
-    function = signature(found)
-    types = tuple(map(str, (function.result, *(each.type for each in function.parameters))))
-    if types == lineage.types:
+    types = "" if version.partial else signature(version.dump.text, version.symbol.name)
+    if types in ("", lineage.types):
         return lineage
     return replace(lineage.restarted(_NEW_INTERFACE), types=types)

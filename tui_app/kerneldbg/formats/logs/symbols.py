@@ -6,8 +6,8 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Literal
 
-from kerneldbg.formats.llvm.syntax import unquoted
 from kerneldbg.formats.logs.dumps import Dump
+from kerneldbg.llvm.tokens import unquoted
 
 Kind = Literal["kernel", "host", "global"]
 

@@ -21,6 +21,7 @@ from kerneldbg.formats.source import ReadOptions
 from kerneldbg.ir.loops import Buffer
 from kerneldbg.ir.module import Module
 from kerneldbg.ir.program import Program
+from kerneldbg.llvm import model
 
 # A parsed line takes about a kilobyte.
 KEPT_LINES = 4000
@@ -77,12 +78,12 @@ class Translator:
         return None
 
     def llvm_module(self, version: Version, like: Sequence[Buffer]) -> Module:
-        if not (text := _whole(version)):
+        if not (module := _whole(version)):
             raise NotRunnableError(
                 "it shows a loop that cannot be put back in its function; "
                 "-print-module-scope prints all"
             )
-        return wrapper.module_for(text, version.symbol.name, self._options, like)
+        return wrapper.module_for(module, version.symbol.name, self._options, like)
 
 
 def _parse(dump: Dump, symbol: Symbol) -> Operation:
@@ -102,15 +103,15 @@ def _parse(dump: Dump, symbol: Symbol) -> Operation:
     raise NotRunnableError(f"line {first}: @{symbol.name} cannot be read")
 
 
-def _whole(version: Version) -> str | None:
+def _whole(version: Version) -> model.Module | None:
     loops = []
     while version.partial and version.previous:
         loops.append(version.dump)
         version = version.previous
     dumps = {version.dump, *(dump for dump, _ in version.needs), *filter(None, [version.module])}
-    text = None
+    module = None
     for dump in sorted(dumps, key=lambda each: each.place.start):
-        text = whole(dump.text, text) or text
+        module = whole(dump.text, module) or module
     for dump in reversed(loops):
-        text = text and whole(dump.text, text, version.symbol.name)
-    return text
+        module = module and whole(dump.text, module, version.symbol.name)
+    return module

@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable, Iterator
 
 from kerneldbg.formats.llvm.instructions import Instruction, Operand
-from kerneldbg.formats.llvm.upgrade import FLOATS, hexadecimal
+from kerneldbg.llvm.literals import FLOATS, hexadecimal
 
 # Adds an instruction, and gives the name of its result.
 Emit = Callable[[str], str]

@@ -7,7 +7,6 @@ from kerneldbg.errors import NotRunnableError
 from kerneldbg.formats.llvm.syntax import NAME, Entity, definitions, entities, first_type
 from kerneldbg.formats.llvm.undefined.runtime import ENTRIES, routines
 from kerneldbg.formats.llvm.undefined.shadows import Shadower
-from kerneldbg.formats.llvm.upgrade import upgraded
 from kerneldbg.formats.memory import size_of
 from kerneldbg.ir.loops import Buffer
 from kerneldbg.ir.module import Launch, Module
@@ -66,7 +65,7 @@ def _global_sizes(text: str) -> dict[str, str]:
 def _shadowed(entity: Entity, mask: str, sizes: dict[str, str], module: Module) -> str:
     if entity.kind != "define":
         return "" if entity.kind == "metadata" else entity.text
-    plain = replace(entity, text=upgraded(entity))
+    plain = replace(entity, text=re.sub(r",? !\w+ !(\d+|\{.*?\})", "", entity.text))
     try:
         return Shadower(mask, sizes, definitions(module.text)).function(plain)
     except (ValueError, IndexError, OverflowError):
