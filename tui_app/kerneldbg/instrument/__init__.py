@@ -1,0 +1,1 @@
+"""Rewrites a module so that running it also reports on the run."""

@@ -1,0 +1,1 @@
+"""Finds out, by running it, where LLVM IR has poison or undefined behaviour."""

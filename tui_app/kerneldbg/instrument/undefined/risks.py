@@ -1,0 +1,215 @@
+"""Whether a module is worth watching, judged without running it.
+
+Facts flow along a graph whose nodes are values and the contents of allocations, with no regard to
+order. Loop counters and constants are taken to be sound as indexes and as bounds.
+"""
+
+from collections import defaultdict
+from collections.abc import Hashable, Iterator, Sequence
+from dataclasses import dataclass
+
+from kerneldbg.errors import InvalidError, NotRunnableError
+from kerneldbg.instrument.flow import has_loop, in_order, reachable_functions, user_line
+from kerneldbg.instrument.undefined.calls import ALLOCATORS, COPIES, UNWRITTEN_ROUTINE, routine
+from kerneldbg.instrument.undefined.hazards import SHIFTS, Hazards, constants
+from kerneldbg.instrument.undefined.holes import uses_a_hole
+from kerneldbg.instrument.undefined.variables import Variables
+from kerneldbg.ir.module import Module
+from kerneldbg.llvm.model import Function, Instruction
+from kerneldbg.llvm.parser import parse
+from kerneldbg.llvm.types import Type
+from kerneldbg.llvm.values import POISON, Global, Local, Operand
+
+# A number that depends on the inputs, and one made by an instruction that may give poison.
+_DATA, _SUSPECT = "data", "suspect"
+
+
+@dataclass(frozen=True)
+class _Memory:
+    """As a fact, that a value may point into it. As a node, what it holds."""
+
+    name: Hashable
+    # It may be read before it is written.
+    is_blank: bool = False
+    is_output: bool = False
+
+
+def may_be_undefined(module: Module, certain: bool = False) -> bool:
+    """With `certain`, it leaves out floats' promises and unwritten buffers, as a Watch may."""
+    try:
+        return _Risks(module, certain).found()
+    except (InvalidError, NotRunnableError):
+        # Nor can it be watched.
+        return False
+
+
+class _Risks:
+    def __init__(self, module: Module, certain: bool) -> None:
+        self._code, self._certain = parse(module.text), certain
+        self._functions = reachable_functions(self._code, (e.symbol for e in module.launches))
+        self._facts: defaultdict[Hashable, set[Hashable]] = defaultdict(set)
+        self._flows: defaultdict[Hashable, set[Hashable]] = defaultdict(set)
+        # For each pointer, the nodes that are loaded through it and those that are stored.
+        self._loads: defaultdict[Hashable, list[Hashable]] = defaultdict(list)
+        self._stores: defaultdict[Hashable, list[Hashable]] = defaultdict(list)
+        # Nodes that must not have that fact.
+        self._forbidden: list[tuple[Hashable, str]] = []
+        self._read: list[Hashable] = []
+        self._pass_buffers(module)
+
+    def found(self) -> bool:
+        if any(self._is_plainly_risky(each) for each in self._functions):
+            return True
+        self._spread()
+        facts = self._facts
+        read = (each for pointer in self._read for each in facts[pointer])
+        return any(fact in facts[node] for node, fact in self._forbidden) or (
+            not self._certain and any(isinstance(e, _Memory) and e.is_blank for e in read)
+        )
+
+    def _pass_buffers(self, module: Module) -> None:
+        roles = {each.name: each.role for each in module.buffers}
+        for launch in module.launches:
+            function = self._code.functions.get(launch.symbol)
+            for parameter, given in zip(
+                function.parameters if function else (), launch.buffers, strict=False
+            ):
+                name = module.place(given)[0]
+                memory = _Memory(
+                    name, roles[name] not in ("input", "output"), roles[name] == "output"
+                )
+                self._facts[launch.symbol, Local(parameter.name)].add(memory)
+                self._facts[memory].add(_DATA)
+                if memory.is_output:
+                    self._forbidden.append((memory, _SUSPECT))
+
+    def _is_plainly_risky(self, function: Function) -> bool:
+        """Otherwise adds its instructions to the graph."""
+        blocks = in_order(function)
+        instructions = [each for block in blocks for each in block.instructions]
+        is_users = any(user_line(self._code, function, each) for each in instructions)
+        variables = Variables(blocks)
+        for each in instructions:
+            is_variable = each.opcode == "alloca" and each.operand.value in variables.types
+            self._connect(function, each, is_blank=is_users and not is_variable)
+        if not is_users:
+            return False
+        if variables.maybe_unwritten or uses_a_hole(self._code, blocks):
+            return True
+        hazards = Hazards(self._code, function, self._certain, _no_code)
+        for parameter in function.parameters:
+            if any(hazards.promised(parameter.operand, parameter.attributes)):
+                self._suspect(function, parameter.operand)
+        loops = has_loop(blocks)
+        for each in instructions:
+            self._forbid_data(function, _steering(each, loops))
+        return any(self._is_hazardous(function, hazards, each) for each in instructions)
+
+    def _is_hazardous(self, function: Function, hazards: Hazards, instruction: Instruction) -> bool:
+        """Whatever its operands are. Otherwise notes what they must not be."""
+        opcode, operands = instruction.opcode, instruction.operands
+        if opcode == "unreachable":
+            return True
+        if instruction.callee == "llvm.assume":
+            self._forbid_data(function, operands)
+            return operands[0].numbers == (0,)
+        if any(hazards.before(instruction)):
+            return True
+        if opcode != "getelementptr" and any(hazards.after(instruction)):
+            if opcode in SHIFTS and not constants(operands[1]):
+                return True
+            self._suspect(function, instruction.operand)
+        for each in operands:
+            promises = function.return_attributes if opcode == "ret" else each.attributes
+            if promises and any(hazards.promised(each, promises)):
+                self._forbid_data(function, [each])
+        return False
+
+    def _suspect(self, function: Function, made: Operand) -> None:
+        """It may be poison, which is taken to be harmless in an index that no input decides."""
+        self._forbid_data(function, [made])
+        self._facts[self._node(function, made)].add(_SUSPECT)
+
+    def _forbid_data(self, function: Function, operands: Sequence[Operand]) -> None:
+        self._forbidden += [(self._node(function, each), _DATA) for each in operands]
+
+    def _node(self, function: Function, operand: Operand) -> Hashable:
+        if isinstance(operand.value, Local):
+            return function.name, operand.value
+        name = next((each.value for each in operand.walk() if isinstance(each.value, Global)), None)
+        if name and name not in self._facts:
+            self._facts[name].add(_Memory(name))
+        return name
+
+    def _connect(self, function: Function, instruction: Instruction, is_blank: bool) -> None:
+        nodes = [self._node(function, each) for each in instruction.operands]
+        opcode, name = instruction.opcode, routine(instruction)
+        result = None if instruction.result is None else self._node(function, instruction.operand)
+        callee = self._code.functions.get(instruction.callee)
+        if opcode == "alloca" or name in ALLOCATORS:
+            self._facts[result].add(_Memory(result, is_blank and name != "calloc"))
+        elif opcode == "load" or instruction.callee.startswith(
+            ("llvm.masked.load", "llvm.masked.gather")
+        ):
+            self._load(nodes[0], result)
+        elif opcode == "store" or name == "masked":
+            self._stores[nodes[1]].append(nodes[0])
+        elif name in COPIES:
+            self._load(nodes[1], copied := object())
+            self._stores[nodes[0]].append(copied)
+        elif name == "memset":
+            self._stores[nodes[0]].append(nodes[1])
+        elif opcode == "ret" and nodes:
+            self._flows[nodes[0]].add(function.name)
+        elif opcode == "call" and name != UNWRITTEN_ROUTINE:
+            direct = [callee] if callee and callee.is_definition else []
+            for target in direct if instruction.callee else self._functions:
+                for node, parameter in zip(nodes, target.parameters, strict=False):
+                    self._flows[node].add((target.name, Local(parameter.name)))
+                if result:
+                    self._flows[target.name].add(result)
+            if direct:
+                return
+        if result and opcode not in ("load", "alloca"):
+            for node in nodes[:1] if opcode == "getelementptr" else nodes:
+                self._flows[node].add(result)
+
+    def _load(self, pointer: Hashable, result: Hashable) -> None:
+        self._loads[pointer].append(result)
+        self._read.append(pointer)
+
+    def _spread(self) -> None:
+        pending = [*self._facts]
+        while pending:
+            node = pending.pop()
+            edges = [*self._through(node), *((node, each) for each in self._flows[node])]
+            for source, target in edges:
+                self._flows[source].add(target)
+                if not self._facts[source] <= self._facts[target]:
+                    self._facts[target] |= self._facts[source]
+                    pending.append(target)
+
+    def _through(self, pointer: Hashable) -> Iterator[tuple[Hashable, Hashable]]:
+        for memory in self._facts[pointer]:
+            if isinstance(memory, _Memory):
+                yield from ((memory, each) for each in self._loads.get(pointer, ()))
+                yield from ((each, memory) for each in self._stores.get(pointer, ()))
+
+
+def _no_code(type_: Type, _: str) -> Operand:
+    return Operand(type_, POISON)
+
+
+def _steering(instruction: Instruction, loops: bool) -> Sequence[Operand]:
+    """The operands that decide where it reads or writes, how much, or how often."""
+    opcode, operands, name = instruction.opcode, instruction.operands, routine(instruction)
+    if opcode in ("getelementptr", "alloca", "load") or name in (
+        *ALLOCATORS,
+        *COPIES,
+        "memset",
+        "free",
+    ):
+        return operands[::2] if name == "memset" else operands
+    if opcode in ("br", "switch") and loops:
+        return operands
+    return operands[1:] if opcode == "store" else ()
