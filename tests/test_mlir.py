@@ -10,8 +10,9 @@ import pytest
 
 from kerneldbg.check.arrays import encode
 from kerneldbg.check.reference import Reference
+from kerneldbg.formats.mlir.formulas import compare_floats
 from kerneldbg.formats.mlir.reader import read
-from kerneldbg.formats.mlir.scalars import FLOAT_PREDICATES, compare_floats
+from kerneldbg.formats.mlir.scalars import FLOAT_PREDICATES
 from kerneldbg.formats.source import ReadOptions, Source
 from kerneldbg.ir.nodes import Const, Reduce
 from kerneldbg.ir.numbers import F32

@@ -193,7 +193,7 @@ def test_an_affine_parallel_loop_reduces(run):
       }
       return %r#0, %r#1 : i32, i32
     }"""
-    assert [*run(text, m=[1, 2, 3, 4, 5, 6], n=4).values()][1:] == [6, 8]
+    assert [*run(text, m=[1, 2, 3, 4, 5, 6], n=4).values()] == [6, 8]
 
 
 def test_the_sizes_of_results_follow_from_those_given():

@@ -59,6 +59,8 @@ class Module:
     views: tuple[View, ...] = ()
     # It has so little work that compiling it well would take longer than running it badly.
     quick: bool = False
+    # The fast-maths flags of the code that it was read from, under LLVM's names.
+    fast_maths: frozenset[str] = field(default=frozenset(), compare=False)
 
     def place(self, name: str) -> tuple[str, int]:
         """The buffer and the offset of what a launch calls `name`."""

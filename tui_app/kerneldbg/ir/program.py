@@ -118,6 +118,8 @@ class Program:
 
     tensors: tuple[Tensor, ...]
     outputs: tuple[str, ...]
+    # The fast-maths flags of the code that it was read from, under LLVM's names.
+    fast_maths: frozenset[str] = field(default=frozenset(), compare=False)
 
     @cached_property
     def _by_name(self) -> dict[str, Tensor]:

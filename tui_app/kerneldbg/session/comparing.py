@@ -120,10 +120,17 @@ def _same_buffers(ours: Module, theirs: Module) -> bool:
     return [each.role for each in ours.buffers] == [each.role for each in theirs.buffers]
 
 
+def _with_same_outputs(*stages: Stage) -> list[Stage]:
+    """A buffer that either writes to is an output of both."""
+    updated = set()
+    for module in filter(None, map(_module, stages)) if any(s.updating for s in stages) else ():
+        outputs = {each.name for each in module.outputs}
+        updated |= {n for n, each in enumerate(module.inputs) if f"{each.name}_out" in outputs}
+    return [stage.updating(updated) if stage.updating and updated else stage for stage in stages]
+
+
 def _joined(before: Trace, second: Stage, path: str) -> Trace:
-    first = _first(before)
-    if first.with_poison:
-        first = replace(first, build=cache(first.with_poison), program=None, foreign=True)
+    first, second = _with_same_outputs(_first(before), second)
     stages = _fitted(first, second, before.path), _fitted(second, first, path)
     ours, theirs = map(_module, stages)
     if ours and first.adapt and second.adapt and not (theirs and _same_buffers(ours, theirs)):

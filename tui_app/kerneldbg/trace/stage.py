@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from functools import lru_cache, partial
 from typing import Literal, NoReturn
@@ -40,8 +40,10 @@ class Stage:
     foreign: bool = False
     # Builds it with another function's inputs and outputs, where its signature leaves them open.
     adapt: Callable[[Sequence[Buffer]], Module] | None = None
-    # Builds it to be a reference, where some of its results may be poison.
-    with_poison: Callable[[], Module] | None = None
+    # Builds it to be undefined where its program is, or gives None if that is nowhere.
+    with_poison: Callable[[], Module | None] | None = None
+    # The same stage, with the buffers at these positions among its inputs as outputs too.
+    updating: Callable[[Collection[int]], Stage] | None = None
     # In a log, the function that it shows.
     function: str = ""
     # It shows code that launches kernels, or none at all, so there is nothing to check.

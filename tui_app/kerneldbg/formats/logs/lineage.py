@@ -2,6 +2,7 @@
 
 import re
 import threading
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 
 from kerneldbg.caches import remembering
@@ -67,8 +68,19 @@ class Lineages:
                 lineage = self._known[each] = self._after(lineage, each)
             return lineage
 
-    def code(self, version: Version) -> Program | Module:
+    def with_poison(self, version: Version, updated: Collection[int] = ()) -> Module | None:
+        if not (interface := self.of(version).interface):
+            return None
+        try:
+            return self.translator.with_poison(version, interface.updating(updated))
+        except NotRunnableError:
+            return None
+
+    def code(self, version: Version, updated: Collection[int] = ()) -> Program | Module:
+        """`updated` are the positions of arguments that are to be outputs in any case."""
         lineage = self.of(version)
+        if lineage.interface and updated:
+            lineage = replace(lineage, interface=lineage.interface.updating(updated))
         if lineage.reference is version:
             lineage = replace(lineage, reference=None, buffers=())
         if isinstance(code := self._built(version, lineage), Exception):
@@ -115,7 +127,7 @@ class Lineages:
                 raise NotRunnableError("no earlier stage gives the types of its buffers")
             program = None if lineage.reference else translator.program(version, interface)
             try:
-                return program or translator.mlir_module(version, interface, not lineage.reference)
+                return program or translator.mlir_module(version, interface)
             except NotRunnableError as error:
                 return translator.program(version, interface) or error.detached()
         except (NotRunnableError, InvalidError) as error:

@@ -3,7 +3,7 @@
 import itertools
 import re
 import threading
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -159,6 +159,7 @@ class Log(Trace):
         if not version:
             return Stage(header.title, header.language, render, failing(_NO_FUNCTION), host=True)
         host = version.symbol.kind == "host"
+        runs_mlir = header.language == "mlir" and not (host or header.failed)
         return Stage(
             header.title,
             header.language,
@@ -169,7 +170,15 @@ class Log(Trace):
             host=host,
             foreign=not host,
             same_as=self._stage_of.get(version),
+            with_poison=partial(self._lineages.with_poison, version) if runs_mlir else None,
+            updating=partial(self._updating, sighting, version) if runs_mlir else None,
         )
+
+    def _updating(self, sighting: Sighting, version: Version, updated: Collection[int]) -> Stage:
+        build = partial(self._lineages.code, version, updated)
+        with_poison = partial(self._lineages.with_poison, version, updated)
+        stage = self._stage(sighting, version)
+        return replace(stage, build=build, with_poison=with_poison, same_as=None)
 
     def _shows(self, stage: Stage, version: Version) -> Stage:
         self._stage_of.setdefault(version, stage)

@@ -15,8 +15,13 @@ from kerneldbg.formats.mlir.builder import UNDEFINED
 from kerneldbg.formats.mlir.functions import dispatch_program, to_program
 from kerneldbg.formats.mlir.operation import Operation, walk
 from kerneldbg.formats.mlir.parser import parse
-from kerneldbg.formats.mlir.running.function import Interface, Scope, interface_of, module_for
-from kerneldbg.formats.mlir.running.poison import may_give_poison
+from kerneldbg.formats.mlir.running.function import (
+    Interface,
+    Scope,
+    interface_of,
+    module_for,
+    with_poison,
+)
 from kerneldbg.formats.source import ReadOptions
 from kerneldbg.ir.loops import Buffer
 from kerneldbg.ir.module import Module
@@ -44,15 +49,21 @@ class Translator:
     def interface(self, version: Version) -> Interface | None:
         return interface_of(*self.function(version))
 
-    def mlir_module(self, version: Version, interface: Interface, is_reference: bool) -> Module:
+    def _launched(self, version: Version, interface: Interface) -> tuple[Operation, Scope]:
+        """With the number of workgroups, which a later dump may be the first to give."""
         function, scope = self.function(version)
-        scope = replace(scope, keeps_poison=is_reference and may_give_poison(function))
         if function.name == "llvm.func" or any(op.name == _WORKGROUP_ID for op in walk([function])):
             while interface.is_dispatch and not version.function.counts and self._read_on():
                 pass
             scope = replace(scope, workgroups=version.function.counts_at(version.dump))
+        return function, scope
+
+    def with_poison(self, version: Version, interface: Interface) -> Module | None:
+        return with_poison(*self._launched(version, interface), interface)
+
+    def mlir_module(self, version: Version, interface: Interface) -> Module:
         try:
-            return module_for(function, scope, interface)
+            return module_for(*self._launched(version, interface), interface)
         except InvalidError as error:
             lines = tuple(version.symbol.lines.start + each for each in error.lines)
             raise InvalidError(str(error), lines) from None
@@ -61,8 +72,6 @@ class Translator:
         """The function as an expression, if it is one, and has the very buffers of `interface`."""
         with contextlib.suppress(KerneldbgError):
             function, scope = self.function(version)
-            if may_give_poison(function):
-                return None
             if interface.is_dispatch:
                 program = dispatch_program(function, scope.symbols)
             else:

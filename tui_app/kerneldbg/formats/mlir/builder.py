@@ -63,6 +63,8 @@ class Builder:
         self.names = Names()
         self.line = 0
         self.name = ""
+        # Of the loops round the formula that is being written.
+        self.ranges: indexes.Ranges = {}
         self._sizes: dict[int, tuple[Node, int, int]] = {}
 
     def begin(self, operation: Operation) -> None:
@@ -87,6 +89,7 @@ class Builder:
 
     def tabulate(self, shape: Sequence[int], element: Element) -> View:
         axes = axes_of(shape)
+        self.ranges = indexes.ranges_of(axes)
         return self.define(axes, element([axis.var for axis in axes]))
 
     def measure(self, node: Node) -> tuple[int, int]:

@@ -8,7 +8,8 @@ from kerneldbg.errors import InputError, InvalidError, NotRunnableError
 from kerneldbg.formats.mlir import linalg, scalars, slices, tensors
 from kerneldbg.formats.mlir.bindings import FROM_HOST, Bindings
 from kerneldbg.formats.mlir.builder import Builder, Value, View, as_scalar, as_view
-from kerneldbg.formats.mlir.operation import MALFORMED, Block, Operation, spellings
+from kerneldbg.formats.mlir.flags import fast_maths
+from kerneldbg.formats.mlir.operation import MALFORMED, Block, Operation, spellings, walk
 from kerneldbg.formats.mlir.structure import STRUCTURED, structure
 from kerneldbg.formats.mlir.types import UNKNOWN, Type, fits, how_to_size
 from kerneldbg.ir.admission import admit_size
@@ -49,6 +50,7 @@ class _Interpreter:
         self.functions = {each.symbol: each for each in functions}
         self.active: list[Operation] = []
         self.loops: Sequence[Node] = ()
+        self.called: set[Operation] = set()
         self.steps = 0
 
     def program(self, body: Block, shapes: Shapes) -> Program:
@@ -71,7 +73,8 @@ class _Interpreter:
                 view = self.builder.add(copy)
             assert view.tensor
             outputs.append(view.tensor.name)
-        return Program(tuple(self.builder.tensors), tuple(outputs)).pruned()
+        flags = fast_maths(walk([self.function, *self.called]))
+        return Program(tuple(self.builder.tensors), tuple(outputs), flags).pruned()
 
     def _located(self, error: Exception) -> Exception:
         culprit = self.active[-1] if self.active else self.function
@@ -140,8 +143,8 @@ class _Interpreter:
             raise NotRunnableError("it makes a tensor inside the body of another op")
         if name in tensors.TENSOR_OPS:
             return [tensors.TENSOR_OPS[name](builder, operation, args)]
-        if name in scalars.ELEMENTWISE:
-            return [self._elementwise(operation, args)]
+        if name in scalars.OPS:
+            return [self._elementwise(operation, args, n) for n in range(len(operation.results))]
         if name in STRUCTURED:
             return self._structured(operation, [as_view(each) for each in args], scope)
         if name == "linalg.index":
@@ -164,6 +167,7 @@ class _Interpreter:
             callee = self.functions.get(operation.callee)
             if not callee or not callee.body:
                 raise NotRunnableError("the function that it calls is not defined in this file")
+            self.called.add(callee)
             return self._block(callee.body, args, {})
         raise NotRunnableError("not an op that we can run")
 
@@ -171,13 +175,14 @@ class _Interpreter:
         (block,) = operation.regions[0]
         return [as_scalar(each) for each in self._block(block, args[: len(block.arguments)], scope)]
 
-    def _elementwise(self, operation: Operation, args: Sequence[Value]) -> Value:
+    def _elementwise(self, operation: Operation, args: Sequence[Value], result: int) -> Value:
         shapes = {each.shape for each in args if isinstance(each, View)}
         if len(shapes) > 1:
             raise InvalidError("its operands differ in shape")
 
         def element(at: Sequence[Node]) -> Node:
-            return scalars.apply(operation, [as_view(each).at(at) for each in args])
+            elements = [as_view(each).at(at) for each in args]
+            return scalars.apply(operation, elements, self.builder.ranges)[result]
 
         return self.builder.tabulate(shapes.pop(), element) if shapes else element(())
 
@@ -222,6 +227,7 @@ class _Dispatch(_Interpreter):
                 *(replace(each, body=transform(each.body, renamed)) for each in computed),
             ),
             whole.outputs,
+            whole.fast_maths,
         )
 
     def _operation(self, operation: Operation, args: list[Value], scope: Scope) -> Sequence[Value]:

@@ -7,6 +7,7 @@ from dataclasses import replace
 from kerneldbg.errors import NotRunnableError
 from kerneldbg.formats.mlir.builder import UNDEFINED, Builder, View
 from kerneldbg.formats.mlir.structure import Structure
+from kerneldbg.ir.indexes import ranges_of
 from kerneldbg.ir.nodes import (
     REDUCTIONS,
     Axis,
@@ -32,6 +33,7 @@ def translate(
 ) -> list[View]:
     extents = form.extents([each.shape for each in operands])
     loops = [Axis(name, 0, size) for name, size in zip(_loop_names(form), extents, strict=True)]
+    builder.ranges = ranges_of(loops)
     point = [loop.var for loop in loops]
     elements = [view.at(at(point)) for view, at in zip(operands, form.maps, strict=True)]
     carried = [Var(view.type, f"#{n}") for n, view in enumerate(operands[form.inputs :])]

@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -13,9 +13,14 @@ from kerneldbg.formats.mlir.calls import CallGraph
 from kerneldbg.formats.mlir.functions import to_program
 from kerneldbg.formats.mlir.operation import Operation, walk
 from kerneldbg.formats.mlir.parser import parse
-from kerneldbg.formats.mlir.running.function import Scope, interface_of, module_for
+from kerneldbg.formats.mlir.running.function import (
+    Interface,
+    Scope,
+    interface_of,
+    module_for,
+    with_poison,
+)
 from kerneldbg.formats.mlir.running.machine import TOO_LARGE
-from kerneldbg.formats.mlir.running.poison import may_give_poison
 from kerneldbg.formats.source import ReadOptions, Source
 from kerneldbg.ir.listing import Line, Listing
 from kerneldbg.ir.module import Module
@@ -60,8 +65,6 @@ def _traces(text: str, source: Source, options: ReadOptions) -> list[Trace]:
     for function in functions:
         trace = Trace(function.symbol if len(functions) > 1 else source.stem, source.name)
         stage = _stage(function, lines[function.line - 1 : function.last_line], scope, calls, trace)
-        if may_give_poison(function):
-            stage.with_poison = partial(_module, function, replace(scope, keeps_poison=True))
         trace.add(stage)
         traces.append(trace)
     return traces
@@ -83,19 +86,40 @@ def _stage(
     except InvalidError as error:
         return as_it_stands(failing(error))
     except NotRunnableError:
-        return as_it_stands(partial(_module, function, scope))
+        return _op_by_op(as_it_stands(partial(_module, function, scope)), function, scope, ())
     if any(node.origin == UNDEFINED for node in program.nodes()):
         trace.note(f"@{function.symbol} may use elements that it never set; they are taken as 0.")
-    return _expression_stage(function.symbol, program, lines, function.line)
+    stage = _expression_stage(function.symbol, program, lines, function.line)
+    return replace(stage, with_poison=partial(_with_poison, function, scope))
 
 
-def _module(function: Operation, scope: Scope) -> Module:
+def _op_by_op(stage: Stage, function: Operation, scope: Scope, updated: Collection[int]) -> Stage:
+    return replace(
+        stage,
+        build=partial(_module, function, scope, updated),
+        with_poison=partial(_with_poison, function, scope, updated),
+        updating=partial(_op_by_op, stage, function, scope),
+    )
+
+
+def _module(function: Operation, scope: Scope, updated: Collection[int] = ()) -> Module:
     """A function that is no expression runs as it stands, op by op."""
+    return module_for(function, scope, _interface(function, scope).updating(updated))
+
+
+def _with_poison(function: Operation, scope: Scope, updated: Collection[int] = ()) -> Module | None:
+    try:
+        return with_poison(function, scope, _interface(function, scope).updating(updated))
+    except NotRunnableError:
+        return None
+
+
+def _interface(function: Operation, scope: Scope) -> Interface:
     if not (interface := interface_of(function, scope)):
         raise NotRunnableError(
             f"line {function.line}: the signature of @{function.symbol} does not size its buffers"
         )
-    return module_for(function, scope, interface)
+    return interface
 
 
 def _expression_stage(name: str, program: Program, lines: Sequence[str], first_line: int) -> Stage:

@@ -1,28 +1,173 @@
-"""What the `arith` and `math` ops mean for one element.
-
-MLIR's integers have no sign, and its ops do. Ours are signed, so an unsigned op converts first.
-"""
+"""What each op of `arith`, `math` and `index` means for one element, on every route."""
 
 import functools
 import math
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Literal
 
 from kerneldbg.errors import InvalidError, NotRunnableError
+from kerneldbg.formats.mlir import formulas
 from kerneldbg.formats.mlir.attributes import keyword
+from kerneldbg.formats.mlir.formulas import Formula as Formula
+from kerneldbg.formats.mlir.formulas import as_signed, as_unsigned, in_doubles, unsigned
+from kerneldbg.formats.mlir.formulas import convert as convert
 from kerneldbg.formats.mlir.operation import Operation
 from kerneldbg.formats.mlir.types import Type
-from kerneldbg.ir.nodes import Const, Node, cast, op, select
-from kerneldbg.ir.numbers import BOOL, INDEX, U64, Format, integer
+from kerneldbg.ir.indexes import UNBOUNDED, Ranges, interval
+from kerneldbg.ir.nodes import FLOAT_FUNCTIONS, Const, Node, cast, op, select
+from kerneldbg.ir.numbers import BOOL, F64, INDEX, Format
 
-Formula = Callable[..., Node]
 # In the order of their numbers in generic form.
 INTEGER_PREDICATES = ["eq", "ne", "slt", "sle", "sgt", "sge", "ult", "ule", "ugt", "uge"]
 FLOAT_PREDICATES = [
     "false", "oeq", "ogt", "oge", "olt", "ole", "one", "ord",
     "ueq", "ugt", "uge", "ult", "ule", "une", "uno", "true",
 ]  # fmt: skip
-_OPPOSITES = {"ueq": "one", "ugt": "ole", "uge": "olt", "ult": "oge", "ule": "ogt", "uno": "ord"}
-_ON_BITS = {"add": "xor", "sub": "xor", "mul": "and"}
+# Whether an op is defined when its last operand is this number, whatever the others are.
+Domain = Callable[[float, Format], bool]
+
+
+@dataclass(frozen=True)
+class Scalar:
+    """`takes` has an `f` for each float operand, and an `i` for each integer.
+
+    The formula gives a value even where MLIR gives none, so that all stages give the same.
+    """
+
+    takes: str
+    formula: Formula
+    # The LLVM instruction that means the same, flags and undefined cases included.
+    instruction: str = ""
+    domain: Domain | None = None
+    # A formula for indexes that are not negative, whose range we can still work out.
+    on_positions: Formula | None = None
+    # What the formula takes before its operands.
+    needs: Literal["", "type", "predicate"] = ""
+    # The formula of a second result.
+    second: Formula | None = None
+
+
+def _own(name: str) -> Formula:
+    return partial(op, name)
+
+
+def _wrapping(name: str, on_bits: str) -> Scalar:
+    return Scalar("ii", lambda a, b: op(on_bits if a.type == BOOL else name, a, b), name)
+
+
+def _shift(name: str, sign: Callable[[Formula], Formula], instruction: str) -> Scalar:
+    return Scalar("ii", sign(_own(name)), instruction, lambda n, t: 0 <= n < t.bits, _own(name))
+
+
+def _signed_division(formula: Formula, instruction: str, on_positions: Formula) -> Scalar:
+    """The least integer over -1 overflows."""
+    return Scalar(
+        "ii", as_signed(formula), instruction, lambda n, _: n not in (0, -1), on_positions
+    )
+
+
+def _unsigned_division(formula: Formula, instruction: str = "") -> Scalar:
+    return Scalar("ii", as_unsigned(formula), instruction, lambda n, _: n != 0, formula)
+
+
+def _conversion(takes: str, instruction: str = "", signed: bool = True) -> Scalar:
+    # Whether a float is in range depends on the result's type, so none is taken to be.
+    domain = (lambda *_: False) if instruction in ("fptosi", "fptoui") else None
+    return Scalar(takes, lambda to, x: convert(x, to, signed), instruction, domain, needs="type")
+
+
+def _bitcast(target: Format, value: Node) -> Node:
+    if target.bits != value.type.bits:
+        raise InvalidError(f"{value.type} and {target} differ in width")
+    return cast(value, target, "bitcast")
+
+
+def _magnitude(test: str) -> Scalar:
+    return Scalar("f", lambda x: op(test, op("abs", cast(x, F64)), math.inf))
+
+
+_FLOAT_PAIRS = {
+    "addf": "add", "subf": "sub", "mulf": "mul", "divf": "div",
+    "maximumf": "max", "minimumf": "min", "maxf": "max", "minf": "min",
+    "maxnumf": "fmax", "minnumf": "fmin",
+}  # fmt: skip
+_ARITH = {
+    **{name: Scalar("ff", _own(ours)) for name, ours in _FLOAT_PAIRS.items()},
+    "negf": Scalar("f", _own("neg")),
+    "addi": _wrapping("add", "xor"),
+    "subi": _wrapping("sub", "xor"),
+    "muli": _wrapping("mul", "and"),
+    **{f"{name}i": _wrapping(name, name) for name in ("and", "or", "xor")},
+    **{f"{end}si": Scalar("ii", as_signed(_own(end))) for end in ("min", "max")},
+    **{f"{e}ui": Scalar("ii", as_unsigned(_own(e)), on_positions=_own(e)) for e in ("min", "max")},
+    "shli": _shift("shl", as_signed, "shl"),
+    "shrsi": _shift("shr", as_signed, "ashr"),
+    "shrui": _shift("shr", as_unsigned, "lshr"),
+    "divsi": _signed_division(formulas.quotient, "sdiv", _own("floordiv")),
+    "remsi": _signed_division(formulas.remainder, "srem", _own("mod")),
+    "floordivsi": _signed_division(_own("floordiv"), "", _own("floordiv")),
+    "ceildivsi": _signed_division(formulas.ceiling, "", formulas.ceiling),
+    "divui": _unsigned_division(_own("floordiv"), "udiv"),
+    "remui": _unsigned_division(_own("mod"), "urem"),
+    "ceildivui": _unsigned_division(formulas.ceiling),
+    "addui_extended": Scalar(
+        "ii",
+        as_signed(_own("add")),
+        second=lambda a, b: op("lt", unsigned(as_signed(_own("add"))(a, b)), unsigned(a)),
+    ),
+    **{
+        f"mul{sign}i_extended": Scalar(
+            "ii", as_signed(_own("mul")), second=partial(formulas.upper_product, signed=sign == "s")
+        )
+        for sign in "su"
+    },
+    "extf": _conversion("f"),
+    "truncf": _conversion("f"),
+    "extsi": _conversion("i"),
+    "extui": _conversion("i", "zext", signed=False),
+    "trunci": _conversion("i", "trunc"),
+    "index_cast": _conversion("i"),
+    "index_castui": _conversion("i", signed=False),
+    "sitofp": _conversion("i"),
+    "uitofp": _conversion("i", "uitofp", signed=False),
+    "fptosi": _conversion("f", "fptosi"),
+    "fptoui": _conversion("f", "fptoui", signed=False),
+    "bitcast": Scalar("?", _bitcast, needs="type"),
+    "cmpi": Scalar("ii", formulas.compare_integers, needs="predicate"),
+    "cmpf": Scalar("ff", formulas.compare_floats, needs="predicate"),
+    "select": Scalar("c??", select),
+}
+_RENAMED = ("pow", "fmin", "fmax", "fmod", "prelu")
+_MATH = {
+    **{n: Scalar("f" * k, _own(n)) for n, k in FLOAT_FUNCTIONS.items() if n not in _RENAMED},
+    "powf": Scalar("ff", _own("pow")),
+    "fpowi": Scalar("fi", in_doubles(_own("pow"))),
+    "rsqrt": Scalar("f", lambda x: op("div", 1, op("sqrt", x))),
+    "tan": Scalar("f", in_doubles(lambda x: op("div", op("sin", x), op("cos", x)))),
+    "log10": Scalar("f", in_doubles(lambda x: op("log2", x) * math.log10(2))),
+    "clampf": Scalar("fff", lambda x, low, high: op("max", op("min", x, high), low)),
+    "absf": Scalar("f", _own("abs")),
+    "absi": Scalar("i", as_signed(_own("abs"))),
+    "ctpop": Scalar("i", as_unsigned(formulas.ones)),
+    "ctlz": Scalar("i", formulas.leading_zeros),
+    "cttz": Scalar("i", formulas.trailing_zeros),
+    "isnan": Scalar("f", lambda x: op("ne", x, x)),
+    "isinf": _magnitude("eq"),
+    "isfinite": _magnitude("lt"),
+}
+_INDEX = (
+    "add sub mul and or xor shl shrs shru divs divu rems remu maxs maxu mins minu "
+    "ceildivs ceildivu floordivs cmp"
+)
+OPS: dict[str, Scalar] = {
+    **{f"arith.{name}": scalar for name, scalar in _ARITH.items()},
+    **{f"math.{name}": scalar for name, scalar in _MATH.items()},
+    **{f"index.{name}": _ARITH[f"{name}i"] for name in _INDEX.split()},
+    "index.casts": _ARITH["index_cast"],
+    "index.castu": _ARITH["index_castui"],
+}
 
 
 def format_of(declared: Type) -> Format:
@@ -33,180 +178,71 @@ def format_of(declared: Type) -> Format:
     return declared.format
 
 
-def unsigned(value: Node) -> Node:
-    if value.type == INDEX:
-        return cast(value, U64)
-    if value.type == BOOL:
-        return convert(value, integer(8, False), signed=False)
-    return cast(value, integer(value.type.bits, False), "bitcast")
-
-
-def convert(value: Node, target: Format, signed: bool = True) -> Node:
-    """Extends, truncates, or crosses between integers and floats."""
-    if value.type == target:
-        return value
-    if value.type == BOOL:
-        return select(value, Const(target, -1 if signed else 1), 0)
-    if target == BOOL:
-        return op("ne", value if value.type.is_float else value & 1, 0)
-    if not signed and not value.type.is_float:
-        value = unsigned(value)
-    elif not signed and not target.is_float:
-        value = cast(value, integer(target.bits, False))
-    return cast(value, target)
-
-
-def _plain(name: str) -> Formula:
-    return lambda *args: op(_ON_BITS.get(name, name) if args[0].type == BOOL else name, *args)
-
-
-def _unsigned(name: str) -> Formula:
-    def formula(left: Node, right: Node) -> Node:
-        if left.type == INDEX and name != "max" and name != "min":
-            # A position is never negative, and this way it stays one that we can analyse.
-            return op(name, left, right)
-        return cast(op(name, unsigned(left), unsigned(right)), left.type)
-
-    return formula
-
-
-def _remainder(left: Node, right: Node) -> Node:
-    magnitude = op("abs", left) % op("abs", right)
-    if left.type == INDEX:
-        return select(op("lt", left, 0), op("neg", magnitude), magnitude)
-    return left - op("div", left, right) * right
-
-
-def _quotient(left: Node, right: Node) -> Node:
-    if left.type == INDEX:
-        return (left - _remainder(left, right)) // right
-    return op("div", left, right)
-
-
-def _ceiling(left: Node, right: Node) -> Node:
-    return left // right + select(op("ne", left % right, 0), Const(left.type, 1), 0)
-
-
-def _rounded(left: Node, right: Node, way: int) -> Node:
-    """A quotient rounded up or down, in MLIR's own steps, so that stages agree even on x / 0."""
-    quotient = op("div", left, right)
-    opposed = op("lt", left, 0) ^ op("lt", right, 0)
-    moves = op("ne", quotient * right, left) & (opposed if way < 0 else opposed ^ True)
-    return select(moves, quotient + way, quotient)
-
-
-def _table(dialect: str, make: Callable[[str], Formula], **names: str) -> dict[str, Formula]:
-    return {f"{dialect}.{theirs}": make(ours) for theirs, ours in names.items()}
-
-
-_SAME_NAME = "exp exp2 log log2 sqrt sin cos tanh erf floor ceil trunc round roundeven copysign fma"
-# Ops whose operands and result have one type.
-FORMULAS: dict[str, Formula] = {
-    **_table("arith", _plain, addf="add", subf="sub", mulf="mul", divf="div", negf="neg"),
-    **_table("arith", _plain, addi="add", subi="sub", muli="mul"),
-    **_table("arith", _plain, andi="and", ori="or", xori="xor", shli="shl", shrsi="shr"),
-    **_table("arith", _plain, maximumf="max", minimumf="min", maxnumf="fmax", minnumf="fmin"),
-    **_table("arith", _plain, maxf="max", minf="min", maxsi="max", minsi="min"),
-    **_table("arith", _unsigned, divui="floordiv", remui="mod", shrui="shr"),
-    **_table("arith", _unsigned, maxui="max", minui="min"),
-    **_table("math", _plain, absf="abs", absi="abs", powf="pow"),
-    **_table("math", _plain, **{name: name for name in _SAME_NAME.split()}),
-    "arith.divsi": _quotient,
-    "arith.remsi": _remainder,
-    "arith.floordivsi": lambda a, b: a // b if a.type == INDEX else _rounded(a, b, -1),
-    "arith.ceildivsi": lambda a, b: _ceiling(a, b) if a.type == INDEX else _rounded(a, b, 1),
-    "math.rsqrt": lambda x: op("div", 1, op("sqrt", x)),
-    "math.tan": lambda x: op("div", op("sin", x), op("cos", x)),
-    "math.log10": lambda x: op("log2", x) * math.log10(2),
-    "math.clampf": lambda x, low, high: op("max", op("min", x, high), low),
-}
-_UNARY = "negf absf absi exp exp2 log log2 log10 sqrt rsqrt sin cos tan tanh erf floor ceil trunc"
-_ARITY = dict.fromkeys([*_UNARY.split(), "round", "roundeven"], 1) | {"fma": 3, "clampf": 3}
-# Conversion -> whether it takes its integers as signed.
-CASTS = {
-    **{f"arith.{name}": True for name in ("extf", "truncf", "extsi", "trunci")},
-    **{f"arith.{name}": True for name in ("sitofp", "fptosi", "index_cast")},
-    **{f"arith.{name}": False for name in ("extui", "uitofp", "fptoui", "index_castui")},
-}
-ELEMENTWISE = frozenset(
-    {*FORMULAS, *CASTS, "arith.bitcast", "arith.select", "arith.cmpi", "arith.cmpf"}
-)
-
-
 def predicate(operation: Operation) -> str:
-    names = (
-        FLOAT_PREDICATES if operation.name in ("arith.cmpf", "llvm.fcmp") else INTEGER_PREDICATES
-    )
-    value = operation.attributes.get("predicate", operation.pieces[0])
-    return names[value if isinstance(value, int) else names.index(keyword(value).strip('"'))]
-
-
-def compare_integers(name: str, left: Node, right: Node) -> Node:
-    if name[0] == "u":
-        left, right = unsigned(left), unsigned(right)
-    elif name[0] == "s" and left.type == BOOL:
-        left, right = convert(left, integer(8)), convert(right, integer(8))
-    return op(name[-2:], left, right)
-
-
-def compare_floats(name: str, left: Node, right: Node) -> Node:
-    """Our comparisons are false on NaN, but for `ne`. The unordered ones negate an ordered one."""
-    if name in ("true", "false"):
-        return Const(BOOL, name == "true")
-    if name == "une":
-        return op("ne", left, right)
-    if name[0] == "u":
-        return compare_floats(_OPPOSITES[name], left, right) ^ True
-    if name == "ord":
-        return op("eq", left, left) & op("eq", right, right)
-    if name == "one":
-        return op("lt", left, right) | op("gt", left, right)
-    return op(name[1:], left, right)
+    is_float = operation.name in ("arith.cmpf", "llvm.fcmp")
+    names = FLOAT_PREDICATES if is_float else INTEGER_PREDICATES
+    attributes = operation.attributes
+    value = attributes.get("predicate", attributes.get("pred", operation.pieces[0]))
+    word = keyword(value).split()[-1].strip('"')
+    return names[value if isinstance(value, int) else names.index(word)]
 
 
 def formula(name: str, *args: Node) -> Node:
-    if len(args) != _ARITY.get(name.partition(".")[2], 2):
+    """Of an op that needs nothing but its operands."""
+    _admit(OPS[name], args)
+    return OPS[name].formula(*args)
+
+
+def apply(operation: Operation, args: Sequence[Node], ranges: Ranges) -> list[Node]:
+    """One element of each result. `ranges` bound the index variables."""
+    scalar = OPS[operation.name]
+    _admit(scalar, args)
+    if scalar.needs == "predicate":
+        return [scalar.formula(predicate(operation), *args)]
+    if scalar.needs == "type":
+        modes = ("downward", "upward", "toward_zero", "to_nearest_away")
+        if any(e in modes for e in operation.pieces) or operation.attributes.get("roundingmode"):
+            raise NotRunnableError("only rounding to nearest even is supported")
+        return [scalar.formula(format_of(operation.result_types[0]), *args)]
+    if scalar.on_positions and all(_is_position(each, ranges) for each in args):
+        return [scalar.on_positions(*args)]
+    results = [each(*args) for each in (scalar.formula, scalar.second) if each]
+    if scalar.instruction == "urem" and isinstance(args[1], Const) and _is_position(args[1], {}):
+        # This changes no value, but it bounds a size that is a remainder.
+        return [results[0] % args[1]]
+    return results
+
+
+def _is_position(value: Node, ranges: Ranges) -> bool:
+    if value.type != INDEX:
+        return False
+    low, high = interval(value, ranges)
+    return bool(low >= 0 and high < UNBOUNDED[1])
+
+
+def _admit(scalar: Scalar, args: Sequence[Node]) -> None:
+    """Operands with one letter have one type."""
+    if len(args) != len(scalar.takes):
         raise InvalidError(f"it cannot take {len(args)} operands")
-    _agree(args)
-    wants_float = name.endswith("f") or (name.startswith("math.") and name != "math.absi")
-    if wants_float != args[0].type.is_float:
-        raise InvalidError(f"it cannot take {args[0].type}")
-    return FORMULAS[name](*args)
+    first: dict[str, Format] = {}
+    for letter, arg in zip(scalar.takes, args, strict=True):
+        if first.setdefault(letter, arg.type) != arg.type:
+            raise InvalidError(f"its operands mix {first[letter]} and {arg.type}")
+    for letter, element in first.items():
+        if letter == "c" and element != BOOL:
+            raise InvalidError(f"its condition is {element}")
+        if letter in "fi" and element.is_float != (letter == "f"):
+            raise InvalidError(f"it cannot take {element}")
 
 
-def apply(operation: Operation, args: Sequence[Node]) -> Node:
-    """One element of the result of an op in `ELEMENTWISE`."""
-    name = operation.name
-    if name in FORMULAS:
-        return formula(name, *args)
-    if name == "arith.select":
-        if args[0].type != BOOL:
-            raise InvalidError(f"its condition is {args[0].type}")
-        return select(args[0], *_agree(args[1:]))
-    if name in ("arith.cmpi", "arith.cmpf"):
-        compare = compare_floats if name == "arith.cmpf" else compare_integers
-        return compare(predicate(operation), *_agree(args))
-    (value,) = args
-    target = format_of(operation.result_types[0])
-    if name == "arith.bitcast":
-        if target.bits != value.type.bits:
-            raise InvalidError(f"{value.type} and {target} differ in width")
-        return cast(value, target, "bitcast")
-    words = {*map(str, operation.pieces)} & {"downward", "upward", "toward_zero", "to_nearest_away"}
-    if words or operation.attributes.get("roundingmode"):
-        raise NotRunnableError("only rounding to nearest even is supported")
-    return convert(value, target, CASTS[name])
+def by_type(floats: str, integers: str, booleans: str = "") -> Formula:
+    """The op that a named linalg op or a vector reduction picks for its element type."""
 
+    def picked(*args: Node) -> Node:
+        on_integers = (args[0].type == BOOL and booleans) or integers
+        return formula(floats if args[0].type.is_float else on_integers, *args)
 
-def _agree(args: Sequence[Node]) -> Sequence[Node]:
-    if len(types := dict.fromkeys(arg.type.name for arg in args)) > 1:
-        raise InvalidError(f"its operands mix {' and '.join(types)}")
-    return args
-
-
-def by_type(floats: str, integers: str) -> Formula:
-    """The op that a named linalg op picks for its element type."""
-    return lambda *args: formula(floats if args[0].type.is_float else integers, *args)
+    return picked
 
 
 def every(conditions: Sequence[Node]) -> Node:

@@ -1,7 +1,6 @@
 """Any linalg op as what `linalg.generic` spells out: indexing maps, iterators and a body."""
 
 import functools
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -12,6 +11,7 @@ from kerneldbg.formats.mlir.attributes import Dense, keyword
 from kerneldbg.formats.mlir.operation import Operation
 from kerneldbg.formats.mlir.scalars import by_type, convert
 from kerneldbg.formats.mlir.tokens import prefixed
+from kerneldbg.formats.mlir.types import Type
 from kerneldbg.ir.nodes import Node, Var, op, select, variables
 from kerneldbg.ir.numbers import BOOL
 
@@ -52,7 +52,8 @@ WINDOWS = {
     **{f"pooling_nchw_{kind}": "ncHW rs nchw" for kind in ("sum", "max")},
 }
 POINTWISE: dict[str, scalars.Formula] = {
-    **{name: by_type(f"arith.{name}f", f"arith.{name}i") for name in ("add", "sub", "mul")},
+    **{name: by_type(f"arith.{name}f", f"arith.{name}i") for name in ("sub", "mul")},
+    "add": by_type("arith.addf", "arith.addi", booleans="arith.ori"),
     **{name: by_type(f"arith.{name}imumf", f"arith.{name}si") for name in ("max", "min")},
     **{
         name: functools.partial(scalars.formula, f"math.{name}")
@@ -127,17 +128,46 @@ def has_padding_value(pack: Operation) -> bool:
     return bool(pack.clause("padding_value")) or integers(pack, "operandSegmentSizes")[2:3] == [1]
 
 
+def input_count(operation: Operation) -> int:
+    """How many operands come before the outputs."""
+    count = len(operation.operands)
+    if outs := operation.clause("outs"):
+        return count - len(prefixed(outs.pieces))
+    if operation.name not in ("linalg.generic", "linalg.reduce"):
+        return count - 1
+    older = integers(operation, "operand_segment_sizes", [count // 2])
+    return integers(operation, "operandSegmentSizes", older)[0]
+
+
+def ignores_output(operation: Operation) -> bool:
+    """Whether a named op sets its output, and does not add to it."""
+    return operation.name.removeprefix("linalg.") in (*POINTWISE, *_MOVES, "map", "elementwise")
+
+
+def implied_op(operation: Operation, types: Sequence[Type]) -> str:
+    """The op in a body that is not written out, if it is one that may be undefined."""
+    floats = [bool(each.format and each.format.is_float) for each in types]
+    if operation.name in ("linalg.generic", "linalg.map", "linalg.reduce"):
+        return _payload(operation)
+    if _kind(operation).startswith("div") and not any(floats):
+        return "arith.divsi"
+    return "arith.fptosi" if any(floats) and not floats[-1] else ""
+
+
+def _payload(operation: Operation) -> str:
+    return next((key for key in operation.attributes if key in scalars.OPS), "")
+
+
+def _kind(operation: Operation) -> str:
+    if operation.name != "linalg.elementwise":
+        return operation.name.removeprefix("linalg.")
+    kind = operation.attributes.get("kind") or operation.pieces[0]
+    return keyword(kind).lstrip("<").removesuffix("_signed")
+
+
 def structure(operation: Operation, ranks: Sequence[int]) -> Structure:
     """Of an op in `STRUCTURED`, whose operands have these ranks."""
-    name = operation.name.removeprefix("linalg.")
-    inputs = len(ranks) - 1
-    if outs := operation.clause("outs"):
-        inputs = len(ranks) - len(prefixed(outs.pieces))
-    elif name in ("generic", "reduce"):
-        segments = integers(
-            operation, "operandSegmentSizes", integers(operation, "operand_segment_sizes")
-        )
-        inputs = segments[0] if segments else len(ranks) // 2
+    name, inputs = operation.name.removeprefix("linalg."), input_count(operation)
     maps = operation.attributes.get("indexing_maps") or _maps(name, operation, ranks, inputs)
     if len(maps) != len(ranks) or not all(isinstance(each, AffineMap) for each in maps):
         raise InvalidError("it needs an affine map for each operand")
@@ -174,8 +204,7 @@ def _body(name: str, operation: Operation) -> scalars.Formula | None:
     if name in ("generic", "map", "reduce"):
         return None if operation.body else _short_body(name, operation)
     if name == "elementwise":
-        kind = operation.attributes.get("kind") or operation.pieces[0]
-        name = re.sub("_signed$", "", keyword(kind).lstrip("<"))
+        name = _kind(operation)
         if name not in POINTWISE:
             raise NotRunnableError(f"the kind {name} is not supported")
     if name in POINTWISE:
@@ -195,8 +224,7 @@ def _body(name: str, operation: Operation) -> scalars.Formula | None:
 
 def _short_body(name: str, operation: Operation) -> scalars.Formula:
     """`linalg.reduce { arith.addf }`"""
-    payload = next((key for key in operation.attributes if key in scalars.FORMULAS), None)
-    if not payload:
+    if not (payload := _payload(operation)) or scalars.OPS[payload].needs:
         raise NotRunnableError("its body is not an op that we can run")
     if name == "reduce":
         return lambda value, out: scalars.formula(payload, out, value)

@@ -60,6 +60,8 @@ class ModuleBuilder:
         self.functions: list[str] = []
         self.declarations: dict[str, None] = {}
         self.notes: list[str] = []
+        # The origins whose operations may trap or give poison. All others are total.
+        self.watched: frozenset[int] = frozenset()
         self._metadata: dict[str, str] = {}
         self._file = self.metadata('!DIFile(filename: "origins", directory: "")')
         self._unit = self.metadata(
@@ -106,6 +108,10 @@ class FunctionBuilder:
         self._known: ChainMap[str, Value] = ChainMap()
         self.block = ""
         self.enter(self.label("entry"))
+
+    @property
+    def keeps_poison(self) -> bool:
+        return self.origin in self.module.watched
 
     def label(self, hint: str) -> str:
         return self._names.fresh(symbol(hint))

@@ -1,7 +1,7 @@
-"""The instructions for each operation. Every one is total: none traps or gives poison."""
+"""The instructions for each operation. None traps or gives poison, unless it is being watched."""
 
 from kerneldbg.ir.nodes import COMPARISONS, Const, Op
-from kerneldbg.ir.numbers import BOOL, INDEX, Format
+from kerneldbg.ir.numbers import BOOL, Format
 from kerneldbg.lower.llvm.builder import FunctionBuilder, Value, constant, is_llvm_float, type_name
 
 _FLOAT_INSTRUCTIONS = {"add": "fadd", "sub": "fsub", "mul": "fmul", "div": "fdiv"}
@@ -24,7 +24,9 @@ class Operations:
         self._type = type_name(element, lanes)
         self._sign = "s" if element.kind == "signed" else "u"
 
-    def emit(self, node: Op, args: list[Value], never_negative: bool = False) -> Value:
+    def emit(
+        self, node: Op, args: list[Value], never_negative: bool = False, wraps: bool = True
+    ) -> Value:
         if node.name in ("cast", "saturate"):
             return self._convert(args[0], node.type)
         if node.name == "bitcast":
@@ -43,6 +45,8 @@ class Operations:
             divisor = node.args[1]
             known = int(divisor.value) if isinstance(divisor, Const) and divisor.value > 0 else None
             return self._divide(node.name, args[0], args[1], known, never_negative)
+        if node.name in ("add", "sub", "mul") and not wraps:
+            return self._binary(f"{node.name} nsw", *args)
         return self._integer(node, args)
 
     def _constant(self, value: float) -> Value:
@@ -85,8 +89,7 @@ class Operations:
     def _integer(self, node: Op, args: list[Value]) -> Value:
         name = node.name
         if name in _INTEGER_INSTRUCTIONS:
-            never_wraps = self._element == INDEX and name in ("add", "sub", "mul")
-            return self._binary(f"{name} nsw" if never_wraps else name, *args)
+            return self._binary(name, *args)
         if name in ("shl", "shr"):
             return self._shift(node, *args)
         if name == "neg":
@@ -100,7 +103,8 @@ class Operations:
     def _shift(self, node: Op, value: Value, amount: Value) -> Value:
         """The amount is taken modulo the width, beyond which LLVM would give poison."""
         bits = self._element.bits
-        if not (isinstance(known := node.args[1], Const) and 0 <= known.value < bits):
+        is_safe = isinstance(known := node.args[1], Const) and 0 <= known.value < bits
+        if not (is_safe or self._builder.keeps_poison):
             amount = self._binary("and", amount, self._constant(bits - 1))
         if node.name == "shl":
             return self._binary("shl", value, amount)
@@ -113,7 +117,7 @@ class Operations:
         if known and (never_negative or self._sign == "u"):
             return self._binary("urem" if name == "mod" else "udiv", left, right)
         divisor = right
-        if not known:
+        if not (known or self._builder.keeps_poison):
             # x / 0 is 0 and x / -1 is -x, as in NumPy. Both are x times the divisor.
             special = self._compare("eq", right, zero)
             if self._sign == "s":
@@ -141,6 +145,8 @@ class Operations:
             return self._compare("ne", value, self._constant(0))
         if source.is_float and not target.is_float:
             sign = "s" if target.kind == "signed" else "u"
+            if self._builder.keeps_poison:
+                return self._builder.pure(type_, f"fpto{sign}i {value} to {type_}")
             suffix = f"{mangled(target, self._lanes)}.{mangled(source, self._lanes)}"
             return self._builder.call(type_, f"llvm.fpto{sign}i.sat.{suffix}", value)
         if source.is_float:

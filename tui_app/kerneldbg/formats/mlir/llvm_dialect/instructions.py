@@ -58,7 +58,10 @@ def emit(
             return linker.address(op.word)
         op = replace(op, alignment=1) if op.name in ("load", "store") else op
     if op.type != VOID:
-        return builder.make(type_, _text(op, args), op.result[1:])
+        text = _text(op, args)
+        if builder.keeps_poison:
+            text = text.replace(op.name, " ".join([op.name, *op.promises]), 1)
+        return builder.make(type_, text, op.result[1:])
     builder.do(_text(op, args))
     return Value(type_, "")
 
@@ -92,20 +95,21 @@ def _as_before(
 
     Where any result is right, all stages must pick the same.
     """
-    if not args:
+    scalar = scalars.OPS.get(table.LOWERED_FROM.get(op.name, ""))
+    if not (args and scalar and (source := FORMATS.get(types[-1].scalar.mlir))):
         return None
-    is_partial = op.name in table.PARTIAL and args[-1].name.startswith("%")
-    if not (is_partial or _needs_runtime({each.scalar.mlir for each in (op.type, *types)})):
+    last = args[-1].name
+    is_partial = scalar.domain and not (last.isdigit() and scalar.domain(int(last), source))
+    needs_runtime = _needs_runtime({each.scalar.mlir for each in (op.type, *types)})
+    if op.name == "select" or not (needs_runtime or (is_partial and not builder.keeps_poison)):
         return None
-    name = table.LOWERED_FROM.get(op.name, "")
-    source, target = (FORMATS.get(each.scalar.mlir) for each in (types[0], op.type))
-    formula = scalars.FORMULAS.get(name)
-    if op.name == "fcmp":
-        formula = partial(scalars.compare_floats, op.word)
-    elif name in scalars.CASTS and target:
-        formula = partial(scalars.convert, target=target, signed=scalars.CASTS[name])
-    if not (source and formula):
-        return None
+    formula = scalar.formula
+    if scalar.needs == "predicate":
+        formula = partial(formula, op.word)
+    elif scalar.needs == "type":
+        if not (target := FORMATS.get(op.type.scalar.mlir)):
+            return None
+        formula = partial(formula, target)
     return computed(builder, formula, [(each, source) for each in args], op.type)
 
 

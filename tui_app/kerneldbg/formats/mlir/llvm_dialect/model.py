@@ -34,6 +34,8 @@ class Instruction:
     # What an address counts in, or an alloca holds.
     element: Type = VOID
     alignment: int = 0
+    # Such as `nsw` and `exact`.
+    promises: tuple[str, ...] = ()
 
 
 @dataclass

@@ -5,6 +5,7 @@ from itertools import islice
 
 from kerneldbg.errors import InputError, NotRunnableError
 from kerneldbg.formats.mlir.attributes import Dense, keyword
+from kerneldbg.formats.mlir.flags import promises
 from kerneldbg.formats.mlir.llvm_dialect import table
 from kerneldbg.formats.mlir.llvm_dialect.model import Block, Edge, Function, Instruction
 from kerneldbg.formats.mlir.llvm_dialect.types import parse_type
@@ -43,6 +44,7 @@ def _located(op: Operation) -> Instruction:
 
 def read_instruction(op: Operation) -> Instruction:
     made = Instruction(op.name.removeprefix("llvm."), op.line, operands=tuple(op.operands))
+    made.promises = tuple(promises(op))
     made.alignment = int(op.attributes.get("alignment", 0))
     if made.name == "mlir.constant":
         value = op.attributes["value"]

@@ -55,8 +55,6 @@ LOWERED_FROM = {
     "intr.fabs": "math.absf",
     "intr.pow": "math.powf",
 }
-# Some operands make these trap or give poison.
-PARTIAL = ("sdiv", "udiv", "srem", "urem", "shl", "ashr", "lshr", "fptosi", "fptoui")
 BRANCHES = ("br", "cond_br", "switch")
 CONSTANTS = {
     "mlir.undef": "undef",

@@ -1,62 +1,52 @@
-"""Which globals a function writes to, directly, through a view or in a function that it calls."""
+"""Which memory a function may write to: directly, or through views, regions and calls."""
 
-from collections.abc import Iterator, Sequence
-
-from kerneldbg.formats.mlir.operation import Operation, walk
-from kerneldbg.formats.mlir.running.scope import Scope
-from kerneldbg.formats.mlir.structure import STRUCTURED
-from kerneldbg.formats.mlir.tokens import prefixed
+from kerneldbg.formats.mlir.operation import Operation
+from kerneldbg.formats.mlir.running import printing
+from kerneldbg.formats.mlir.running.flow import Definition, Flow, reachable
+from kerneldbg.formats.mlir.structure import STRUCTURED, input_count
 from kerneldbg.formats.mlir.types import Type
 
-# Op -> which operand it writes to.
-_WRITES = {
-    **dict.fromkeys(("memref.store", "memref.copy", "affine.store", "affine.vector_store"), 1),
-    **dict.fromkeys(("vector.store", "vector.transfer_write"), 1),
-    **dict.fromkeys(("vector.maskedstore", "vector.scatter", "vector.compressstore"), 0),
-    "bufferization.materialize_in_destination": 1,
+# These only read a memref that is their first operand, or give a view of it.
+_READERS = {
+    "memref": "load copy dim rank prefetch dealloc subview view cast reinterpret_cast reshape "
+    "expand_shape collapse_shape transpose memory_space_cast extract_strided_metadata "
+    "assume_alignment",
+    "affine": "load vector_load prefetch",
+    "vector": "load maskedload expandload gather transfer_read type_cast",
+    "linalg": "softmax pack unpack",
+    "bufferization": "clone to_tensor",
+    "iree_codegen": "load_from_buffer extract_strided_metadata",
 }
-_VIEWS = (
-    "subview", "view", "cast", "reshape", "expand_shape", "collapse_shape", "transpose",
-    "extract_strided_metadata", "assume_alignment",
-)  # fmt: skip
+_READS_FIRST = {f"{dialect}.{op}" for dialect, ops in _READERS.items() for op in ops.split()}
+# These pass their operands on, and the flow of values says where to.
+_PASSING = ("scf.", "cf.", "affine.for", "affine.yield", "func.return", "arith.select")
 
 
-def written_globals(function: Operation, scope: Scope) -> dict[str, Type]:
+def is_written(memref: Definition, flow: Flow) -> bool:
+    """An op that we know nothing of is taken to write."""
+    views = reachable([memref], lambda each: (v for v in each.feeds if _may_be_memref(v.type)))
+    return not all(_only_reads(op, position, flow) for view in views for op, position in view.uses)
+
+
+def written_globals(flow: Flow) -> dict[str, Type]:
     return {
-        str(op.attributes.get("name", op.symbol)).strip('@"'): op.result_types[0]
-        for op in _Search(scope).written(function, [])
+        str(op.attributes.get("name", op.symbol)).strip('@"'): results[0].type
+        for op, results in flow.results.items()
+        if op.name == "memref.get_global" and is_written(results[0], flow)
     }
 
 
-class _Search:
-    """A global is known by the `memref.get_global` that names it."""
-
-    def __init__(self, scope: Scope) -> None:
-        self._scope = scope
-        self._seen: set[tuple[Operation | None, ...]] = set()
-
-    def written(self, function: Operation, args: Sequence[Operation | None]) -> Iterator[Operation]:
-        if not function.body or (function, *args) in self._seen:
-            return
-        self._seen.add((function, *args))
-        roots = dict(zip(function.body.arguments, args, strict=False))
-        for op in walk([function]):
-            given = [roots.get(name) for name in op.operands]
-            if op.name == "memref.get_global":
-                roots[op.results[0]] = op
-            elif op.results:
-                is_view = op.name.startswith("memref.") and op.name.endswith(_VIEWS)
-                roots[op.results[0]] = given[0] if is_view else None
-            if callee := self._scope.find(op.callee):
-                yield from self.written(callee, given)
-            yield from filter(None, _targets(op, given))
+def _may_be_memref(declared: Type) -> bool:
+    return declared.kind == "memref" or not declared.format
 
 
-def _targets(op: Operation, given: Sequence[Operation | None]) -> Sequence[Operation | None]:
+def _only_reads(op: Operation, position: int, flow: Flow) -> bool:
     if op.name in STRUCTURED:
-        if outs := op.clause("outs"):
-            return given[-len(prefixed(outs.pieces)) :]
-        return given[-op.attributes.get("operandSegmentSizes", [1])[-1] :]
-    if (position := _WRITES.get(op.name)) is not None:
-        return given[position : position + 1]
-    return []
+        return position < input_count(op)
+    if op.callee:
+        callee = flow.scope.find(op.callee)
+        return bool(callee and callee.body) or printing.is_routine(op.callee)
+    if "writable" in op.pieces or "writable" in op.attributes:
+        # Bufferization is free to put its results there.
+        return False
+    return op.name.startswith(_PASSING) or (op.name in _READS_FIRST and position == 0)

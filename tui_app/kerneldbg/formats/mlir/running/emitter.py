@@ -28,6 +28,13 @@ STEP_SECONDS, BYTES_PER_STEP, UNKNOWN_TRIPS = 2e-9, 32, 8
 QUICK_SECONDS = 0.2
 
 
+def mark_unwritten(builder: llvm.FunctionBuilder, pointer: llvm.Value, size: llvm.Value) -> None:
+    builder.module.declarations[
+        "define void @kerneldbg.unwritten(ptr %p, i64 %n) {\n  ret void\n}"
+    ] = None
+    builder.do(f"call void @kerneldbg.unwritten({pointer}, {size})")
+
+
 class Emitter:
     """A Var that it returns may be used until the end of the loop or branch that it was made in."""
 
@@ -44,9 +51,9 @@ class Emitter:
         self._start: list[str] = []
         # Bases whose memory each iteration of a loop uses anew.
         self.recycled: set[str] = set()
-        self._ranges: dict[str, Interval] = {}
+        self.ranges: dict[str, Interval] = {}
         self._values = Values(self.builder, self._memory)
-        self._values.ranges = self._ranges
+        self._values.ranges, self._values.holds_data = self.ranges, True
 
     def emit(self, node: Node) -> llvm.Value:
         before, plain = expanded(node, self._names)
@@ -63,15 +70,17 @@ class Emitter:
         if low < -(1 << 63) or high >= 1 << 63:
             # It may wrap round, and the bounds of repeated products would grow without end.
             low, high = UNBOUNDED
-        return index(low) if low == high else self.named(self.emit(node), node.type, (low, high))
+        if low == high and abs(low) < UNBOUNDED[1]:
+            return index(low)
+        return self.named(self.emit(node), node.type, (low, high))
 
     def named(self, value: llvm.Value, element: Format, bounds: Interval = UNBOUNDED) -> Var:
         name = self._names.numbered("v")
-        self._values.variables[name], self._ranges[name] = value, bounds
+        self._values.variables[name], self.ranges[name] = value, bounds
         return Var(element, name)
 
     def bounds(self, node: Node) -> Interval:
-        return interval(node, self._ranges)
+        return interval(node, self.ranges)
 
     def store(self, target: Read, value: Node) -> None:
         self._values.memory.store(target, self.let(value))
@@ -126,6 +135,21 @@ class Emitter:
             self.recycled.add(view.base)
         self._reserved[view.base] = max(most, self._reserved.get(view.base, 0))
         return view
+
+    def unwritten(self, memory: Shaped) -> Shaped:
+        """Tells the watcher, if this op has one, that dense memory holds nothing yet."""
+        if self.builder.keeps_poison:
+            size = self.emit(product([*memory.sizes, index(memory.type.size)]))
+            mark_unwritten(self.builder, self.address(memory), size)
+        return memory
+
+    def require_inside(self, view: Shaped, at: Sequence[Node]) -> Sequence[Node]:
+        """Tells the watcher, if this op has one, that it is undefined outside `view`."""
+        if self.builder.keeps_poison:
+            for position, size in zip(at, view.sizes, strict=False):
+                inside = op("ge", position, 0) & op("lt", position, size)
+                self.builder.call("void", "llvm.assume", self.emit(inside))
+        return at
 
     def copy(self, source: Shaped, target: Shaped) -> None:
         """Over the sizes of `source`."""

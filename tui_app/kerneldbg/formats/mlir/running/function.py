@@ -1,15 +1,20 @@
 """A function at any stage of its lowering, as a module that the one runner takes."""
 
-from kerneldbg.errors import InputError, InvalidError, NotRunnableError
+import contextlib
+from dataclasses import replace
+
+from kerneldbg.errors import InputError, InvalidError, KerneldbgError, NotRunnableError
+from kerneldbg.formats.mlir.flags import fast_maths
 from kerneldbg.formats.mlir.operation import MALFORMED, Operation
 from kerneldbg.formats.mlir.running import bindings, dispatch, lowered, plain, signature
 from kerneldbg.formats.mlir.running.interface import Interface, Port
 from kerneldbg.formats.mlir.running.machine import Machine, Observer
+from kerneldbg.formats.mlir.running.risks import risky_lines
 from kerneldbg.formats.mlir.running.scope import Scope
 from kerneldbg.formats.mlir.types import how_to_size
 from kerneldbg.ir.module import Module
 
-__all__ = ["Interface", "Scope", "interface_of", "module_for"]
+__all__ = ["Interface", "Scope", "interface_of", "module_for", "with_poison"]
 
 
 def interface_of(function: Operation, scope: Scope) -> Interface | None:
@@ -55,6 +60,17 @@ def module_for(
                 f"{stray.name}, at line {stray.line}, is not in the LLVM dialect"
             )
         (dispatch if interface.is_dispatch else plain).call(machine, interface, callee)
-        return machine.finish()
+        return replace(machine.finish(), fast_maths=fast_maths(scope.reached(function)))
     except (NotRunnableError, InvalidError, InputError, *MALFORMED) as error:
         raise machine.located(error) from error
+
+
+def with_poison(function: Operation, scope: Scope, interface: Interface) -> Module | None:
+    """The module that is undefined where the function is. None if there is nothing to watch.
+
+    That includes a function that does not run op by op.
+    """
+    with contextlib.suppress(KerneldbgError, *MALFORMED):
+        if lines := risky_lines(function, scope):
+            return module_for(function, replace(scope, watched=lines), interface)
+    return None

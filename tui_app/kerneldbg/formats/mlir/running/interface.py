@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 import math
 import operator
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
@@ -33,6 +33,8 @@ class Port:
     encoded: bool = False
     # Its place among the subspans, in the order of the function's text.
     order: int = 0
+    # A memref argument, which its caller sees again.
+    lent: bool = False
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -97,6 +99,14 @@ class Interface:
         own = [buffer for port in self.ports for buffer in port.buffers]
         own += [buffer for _, buffer in self.stored]
         return [*own, *self.printed]
+
+    def updating(self, arguments: Collection[int]) -> Interface:
+        """With the memrefs at these positions as outputs, whether or not it writes to them."""
+        ports = (
+            replace(port, access="both") if port.lent and n in arguments else port
+            for n, port in enumerate(self.ports)
+        )
+        return replace(self, ports=tuple(ports))
 
     def continues(self, earlier: Interface) -> bool:
         """Whether a stage with this interface can run on the buffers of `earlier`."""

@@ -14,7 +14,7 @@ from kerneldbg.formats.mlir.llvm_dialect.typecheck import faults, invalid
 from kerneldbg.formats.mlir.llvm_dialect.types import Type, parse_type
 from kerneldbg.formats.mlir.operation import Operation
 from kerneldbg.formats.mlir.running import lowered_copying, lowered_printing, microkernel, printing
-from kerneldbg.formats.mlir.running.emitter import BYTE
+from kerneldbg.formats.mlir.running.emitter import BYTE, mark_unwritten
 from kerneldbg.formats.mlir.running.machine import Machine
 from kerneldbg.formats.mlir.running.scope import Scope
 from kerneldbg.formats.mlir.running.values import Shaped
@@ -102,6 +102,8 @@ def _poisoned(builder: FunctionBuilder, routine: str, args: list[Value]) -> Valu
     """New memory holds what it did in earlier stages, and never the answer of the last run."""
     pointer = builder.call("ptr", routine, *args, pure=False)
     memory.fill(builder, pointer, POISON, args[-1])
+    if builder.keeps_poison:
+        mark_unwritten(builder, pointer, args[-1])
     return pointer
 
 

@@ -63,6 +63,7 @@ class Machine(Emitter):
         super().__init__()
         self.function = function
         self.scope = scope
+        self.builder.module.watched = scope.watched
         self._observer = observer
         # The values of the function that is being translated, by name.
         self.values: dict[str, Value] = {}

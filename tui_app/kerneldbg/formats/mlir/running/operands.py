@@ -7,11 +7,14 @@ from collections.abc import Iterator, Sequence
 from kerneldbg.errors import NotRunnableError
 from kerneldbg.formats.mlir.operation import DYNAMIC, Operation
 from kerneldbg.formats.mlir.running.machine import Machine
-from kerneldbg.formats.mlir.running.values import Value, scalar
+from kerneldbg.formats.mlir.running.values import Shaped, Value, scalar
+from kerneldbg.formats.mlir.scalars import every
 from kerneldbg.formats.mlir.structure import integers
 from kerneldbg.formats.mlir.tokens import Group
 from kerneldbg.formats.mlir.types import Type
-from kerneldbg.ir.nodes import Node, index
+from kerneldbg.ir import nodes
+from kerneldbg.ir.nodes import Const, Node, index
+from kerneldbg.ir.numbers import BOOL
 
 
 def listed(machine: Machine, group: Group | None) -> list[Node]:
@@ -45,3 +48,14 @@ def slicing(machine: Machine, op: Operation) -> list[list[Node]]:
     count = sum(each.count(DYNAMIC) for each in lists)
     dynamic = map(machine.value, op.operands[len(op.operands) - count :])
     return [mixed(each, dynamic) for each in lists]
+
+
+def window(machine: Machine, op: Operation, whole: Shaped) -> Shaped:
+    """The part of `whole` that a subview or a slice names."""
+    offsets, sizes, steps = slicing(machine, op)
+    if machine.builder.keeps_poison:
+        with machine.when(every([Const(BOOL, True), *(nodes.op("gt", n, 0) for n in sizes)])):
+            machine.require_inside(whole, offsets)
+            lasts = zip(offsets, sizes, steps, strict=True)
+            machine.require_inside(whole, [first + (n - 1) * step for first, n, step in lasts])
+    return whole.window(offsets, sizes, steps)

@@ -15,16 +15,21 @@ from kerneldbg.formats.mlir.running.machine import Machine
 from kerneldbg.formats.mlir.running.values import Shaped, Value, static
 from kerneldbg.formats.mlir.scalars import format_of
 from kerneldbg.formats.mlir.types import Type
+from kerneldbg.ir import nodes
 from kerneldbg.ir.nodes import Const
+from kerneldbg.ir.numbers import I32
 from kerneldbg.lower.llvm import builder as llvm
 
 
 def call(machine: Machine, interface: Interface, callee: Callee | None) -> None:
-    arguments, outputs = [], []
+    arguments, outputs, borrowed = [], [], []
     for port in interface.ports:
         first, *copy = map(machine.buffer, port.buffers)
         if copy:
             machine.copy(first, copy[0])
+        elif port.lent:
+            copy = [machine.clone(first)]
+            borrowed.append((first, copy[0]))
         if port.access == "write":
             outputs.append(first)
         else:
@@ -36,12 +41,23 @@ def call(machine: Machine, interface: Interface, callee: Callee | None) -> None:
         _call_lowered(machine, callee, arguments, outputs)
     else:
         _call_body(machine, arguments, outputs)
+    for original, used in borrowed if not machine.scope.watched else ():
+        _require_unchanged(machine, original, used)
     for name, output in stored.items():
         if not isinstance(memory := machine.state.get(f"@{name}"), Shaped):
             raise NotRunnableError(f"the reference stores to @{name}, which it does not use")
         if math.prod(memory.shape) * memory.type.size != math.prod(output.shape) * output.type.size:
             raise NotRunnableError(f"@{name} has another size than in the reference")
         machine.copy(Shaped.dense(output.type, memory.base, output.sizes), output)
+
+
+def _require_unchanged(machine: Machine, original: Shaped, used: Shaped) -> None:
+    """No output shows a write to a memref that the reference only reads, so it ends the run."""
+    size = llvm.Value("i64", str(math.prod(original.shape) * original.type.size))
+    pointers = map(machine.address, (original, used))
+    order = machine.builder.call("i32", "memcmp", *pointers, size, pure=False)
+    with machine.when(nodes.op("ne", machine.named(order, I32), 0)):
+        machine.builder.call("void", "llvm.trap")
 
 
 def _call_body(machine: Machine, arguments: list[Shaped], outputs: list[Shaped]) -> None:

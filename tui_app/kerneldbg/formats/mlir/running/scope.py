@@ -14,8 +14,8 @@ class Scope:
     workgroups: tuple[int, ...] | None = None
     # The sizes that the user gave for dynamic arguments, by name.
     shapes: Mapping[str, tuple[int, ...]] = field(default_factory=dict)
-    # Whether ops give poison where MLIR says that they do, and not some value.
-    keeps_poison: bool = False
+    # The lines whose ops are undefined where MLIR says that they are, and do not give some value.
+    watched: frozenset[int] = frozenset()
 
     def find(self, symbol: object) -> Operation | None:
         name = str(symbol).strip('@"')

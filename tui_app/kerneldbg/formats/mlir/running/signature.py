@@ -10,7 +10,8 @@ from kerneldbg.formats import prints
 from kerneldbg.formats.mlir.operation import MALFORMED, Operation, walk
 from kerneldbg.formats.mlir.running import printing
 from kerneldbg.formats.mlir.running.control import run_body
-from kerneldbg.formats.mlir.running.effects import written_globals
+from kerneldbg.formats.mlir.running.effects import is_written, written_globals
+from kerneldbg.formats.mlir.running.flow import Flow
 from kerneldbg.formats.mlir.running.interface import Access, Interface, Port
 from kerneldbg.formats.mlir.running.machine import Machine
 from kerneldbg.formats.mlir.running.operands import require_row_major
@@ -38,18 +39,24 @@ def interface(function: Operation, scope: Scope) -> Interface | None:
         require_row_major(declared)
         if re.search(r"offset: [1-9]", declared.text):
             raise NotRunnableError(f"{name} is {declared}, which starts at an offset")
+    flow = Flow(function, scope)
     given = [
-        port(name[1:], declared, "both" if declared.kind == "memref" else "read")
+        replace(port(name[1:], declared, "read"), lent=declared.kind == "memref")
         for name, declared in arguments.items()
     ]
     returned = [port("result", declared, "write") for declared in results]
-    ports = (*given, *_inferred(function, scope, given, returned))
+    updated = [
+        n for n, each in enumerate(given) if each.lent and is_written(flow.parameters[n], flow)
+    ]
+    found = Interface((*given, *_inferred(function, scope, given, returned))).updating(updated)
     if printed := printing.outputs(scope.reached(function)):
         # It is a whole program, whose globals a pass may rightly do away with.
-        return Interface(ports, printed=printed)
-    stored = written_globals(function, scope)
+        return replace(found, printed=printed)
+    stored = written_globals(flow)
     outputs = ((name, port(name, type_, "write").buffers[0]) for name, type_ in stored.items())
-    return Interface(ports, stored=tuple(outputs))
+    found = replace(found, stored=tuple(outputs))
+    # All that a function with no effect can show is that it leaves its arguments alone.
+    return found if updated or returned or stored else found.updating(range(len(given)))
 
 
 def _results(function: Operation) -> list[Type]:

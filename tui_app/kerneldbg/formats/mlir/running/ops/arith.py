@@ -2,117 +2,26 @@
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 
 from kerneldbg.errors import InvalidError, NotRunnableError
 from kerneldbg.formats.mlir import scalars
-from kerneldbg.formats.mlir.attributes import Attribute, Dense, keyword
+from kerneldbg.formats.mlir.attributes import Attribute, Dense
+from kerneldbg.formats.mlir.flags import promises
+from kerneldbg.formats.mlir.formulas import in_doubles
 from kerneldbg.formats.mlir.operation import Operation
-from kerneldbg.formats.mlir.running import poison
-from kerneldbg.formats.mlir.running.folding import fold
-from kerneldbg.formats.mlir.running.machine import Machine, Results, translates, translations
-from kerneldbg.formats.mlir.running.values import ZERO, Shaped, Value, scalar
-from kerneldbg.formats.mlir.scalars import convert, format_of, unsigned
+from kerneldbg.formats.mlir.running.machine import Machine, Results, translates
+from kerneldbg.formats.mlir.running.operands import mixed
+from kerneldbg.formats.mlir.running.values import ZERO, Shaped, Value
+from kerneldbg.formats.mlir.scalars import format_of
 from kerneldbg.formats.mlir.types import Type
-from kerneldbg.ir.nodes import Const, Node, cast, op, select
-from kerneldbg.ir.numbers import BOOL, F64, I64, INDEX, integer
+from kerneldbg.ir.nodes import Const, Node, cast
+from kerneldbg.ir.numbers import BOOL, F32, F64, INDEX
+from kerneldbg.lower.llvm.builder import type_name
 
-_INDEX_OPS = {
-    **{name: f"{name}i" for name in ("add", "sub", "mul", "and", "or", "xor", "shl")},
-    **{name + sign: f"{name}{sign}i" for name in ("div", "rem", "max", "min") for sign in "su"},
-    **{name: f"{name}i" for name in ("shrs", "shru", "ceildivs", "ceildivu", "floordivs")},
-}
-_UNSIGNED = ("arith.divui", "arith.remui", "arith.shrui")
-# Bounds that reach further than this come from a value that has none.
-_FARTHEST = 1 << 31
-
-
-def _ceiling_unsigned(left: Node, right: Node) -> Node:
-    top, bottom = unsigned(left), unsigned(right)
-    return cast(select(op("eq", top, 0), top, (top - 1) // bottom + 1), left.type)
-
-
-def _in_doubles(formula: scalars.Formula) -> scalars.Formula:
-    return lambda *args: cast(formula(*(convert(each, F64) for each in args)), args[0].type)
-
-
-def _ones(value: Node) -> Node:
-    bits = unsigned(value)
-    return cast(sum((bits >> n & 1 for n in range(1, bits.type.bits)), bits & 1), value.type)
-
-
-def _leading_zeros(value: Node) -> Node:
-    bits, count = unsigned(value), Const(value.type, 0)
-    tests = (op("eq", bits >> n, 0) for n in range(bits.type.bits))
-    return sum((convert(test, value.type, signed=False) for test in tests), count)
-
-
-_FORMULAS: dict[str, scalars.Formula] = {
-    "arith.ceildivui": _ceiling_unsigned,
-    "math.ctpop": _ones,
-    "math.ctlz": _leading_zeros,
-    "math.cttz": lambda x: _ones((x ^ -1) & (x - 1)),
-    "math.fpowi": _in_doubles(lambda x, n: op("pow", x, n)),
-    "math.isnan": lambda x: op("ne", x, x),
-    "math.isinf": lambda x: op("eq", op("abs", cast(x, F64)), math.inf),
-    "math.isfinite": lambda x: op("lt", op("abs", cast(x, F64)), math.inf),
-}
-# Op -> the routine of the C library that computes it, in doubles.
 _LIBRARY = {"arith.remf": "fmod"} | {
     f"math.{name}": name
     for name in ("expm1", "log1p", "cbrt", "asin", "acos", "atan", "atan2", "sinh", "cosh", "erfc")
 }
-
-
-def elementwise(machine: Machine, args: Sequence[Value], formula: Callable[..., Node]) -> Value:
-    views = [each for each in args if isinstance(each, Shaped)]
-    if not views:
-        return formula(*args)
-    if any(view.mutable for view in views):
-        raise NotRunnableError("its operands are memrefs")
-    sizes = views[0].sizes
-
-    def element(at: Sequence[Node]) -> Node:
-        return formula(*(machine.let(e[at]) if isinstance(e, Shaped) else e for e in args))
-
-    if all(stride == ZERO for view in views for stride in view.strides):
-        return machine.splat(element([ZERO] * len(sizes)), sizes)
-    with machine.loops(sizes) as at:
-        value = element(at)
-        result = machine.allocate(value.type, sizes)
-        machine.store(result[at], value)
-    return result
-
-
-def _applied(machine: Machine, operation: Operation, args: Sequence[Node]) -> Node:
-    """The formulas take an index to be a position, which is never negative. Here it may be data."""
-    if operation.name not in _UNSIGNED or args[0].type != INDEX:
-        return scalars.apply(operation, args)
-    position = scalars.apply(operation, args)
-    low, high = machine.bounds(args[0])
-    if low >= 0 or (low > -_FARTHEST and high >= 0):
-        return position
-    exact = cast(scalars.apply(operation, [cast(each, I64) for each in args]), INDEX)
-    if operation.name != "arith.remui" or isinstance(fold(exact), Const):
-        return exact
-    return machine.named(machine.emit(exact), INDEX, machine.bounds(position))
-
-
-def _kept(machine: Machine, operation: Operation, args: list[Value]) -> Node | None:
-    values = [each for each in args if isinstance(each, Node)]
-    keeps = machine.scope.keeps_poison and len(values) == len(args)
-    return poison.as_instruction(machine, operation, values) if keeps else None
-
-
-@translates(*scalars.ELEMENTWISE)
-def _elementwise(machine: Machine, operation: Operation, args: list[Value]) -> Results:
-    kept = _kept(machine, operation, args)
-    return kept or elementwise(machine, args, lambda *each: _applied(machine, operation, each))
-
-
-@translates(*_FORMULAS)
-def _formula(machine: Machine, operation: Operation, args: list[Value]) -> Results:
-    return elementwise(machine, args, _FORMULAS[operation.name])
 
 
 @translates(*_LIBRARY)
@@ -121,38 +30,49 @@ def _library(machine: Machine, operation: Operation, args: list[Value]) -> Resul
         name = _LIBRARY[operation.name]
         return machine.named(machine.builder.call("double", name, *map(machine.emit, doubles)), F64)
 
-    return elementwise(machine, args, _in_doubles(call))
+    return _elementwise(machine, args, lambda each: [in_doubles(call)(*each)])
 
 
-def _upper_half(machine: Machine, left: Node, right: Node, widen: str) -> Node:
-    """Of a product of 128 bits, for which we have no format."""
-    make = machine.builder.make
-    first, second = (
-        make("i128", f"{widen} {machine.emit(each)} to i128") for each in (left, right)
-    )
-    upper = make("i128", f"lshr {make('i128', f'mul {first}, {second.name}')}, 64")
-    return machine.named(make("i64", f"trunc {upper} to i64"), left.type)
+@translates(*scalars.OPS)
+def _scalar(machine: Machine, operation: Operation, args: list[Value]) -> Results:
+    return _elementwise(machine, args, lambda each: _element(machine, operation, each))
 
 
-@translates("arith.mulsi_extended", "arith.mului_extended")
-def _wide_product(machine: Machine, operation: Operation, args: list[Value]) -> Results:
-    narrow, signed = args[0].type, operation.name == "arith.mulsi_extended"
+def _elementwise(
+    machine: Machine, args: Sequence[Value], formula: Callable[[list[Node]], list[Node]]
+) -> Sequence[Value]:
+    def elements(at: Sequence[Node]) -> list[Node]:
+        return formula([machine.let(e[at]) if isinstance(e, Shaped) else e for e in args])
 
-    def upper(left: Node, right: Node) -> Node:
-        if narrow.bits > 32:
-            return _upper_half(machine, left, right, "sext" if signed else "zext")
-        whole = convert(left, integer(64), signed) * convert(right, integer(64), signed)
-        return convert(whole >> narrow.bits, narrow)
+    if not (views := [each for each in args if isinstance(each, Shaped)]):
+        return elements(())
+    if any(view.mutable for view in views):
+        raise NotRunnableError("its operands are memrefs")
+    sizes = views[0].sizes
+    if all(stride == ZERO for view in views for stride in view.strides):
+        return [machine.splat(each, sizes) for each in elements([ZERO] * len(sizes))]
+    results = []
+    with machine.loops(sizes) as at:
+        for value in elements(at):
+            results.append(machine.allocate(value.type, sizes))
+            machine.store(results[-1][at], value)
+    return results
 
-    return [elementwise(machine, args, each) for each in (Node.__mul__, upper)]
 
-
-@translates("arith.addui_extended")
-def _wide_sum(machine: Machine, _: Operation, args: list[Value]) -> Results:
-    def carry(left: Node, right: Node) -> Node:
-        return op("lt", unsigned(left + right), unsigned(left))
-
-    return [elementwise(machine, args, each) for each in (Node.__add__, carry)]
+def _element(machine: Machine, operation: Operation, args: list[Node]) -> list[Node]:
+    """Where poison is kept, a formula would lose the op's flags, and the width of an `i1`."""
+    results = scalars.apply(operation, args, machine.ranges)
+    instruction, element = scalars.OPS[operation.name].instruction, results[0].type
+    if not (machine.builder.keeps_poison and instruction) or element.is_narrow:
+        return results
+    if not (flags := promises(operation)) and element != BOOL:
+        return results
+    first, *second = (machine.emit(cast(e, F32) if e.type.is_narrow else e) for e in args)
+    operands = f"{first}, {second[0].name}" if second else f"{first} to {type_name(element)}"
+    value = machine.builder.make(type_name(element), " ".join([instruction, *flags, operands]))
+    if element == INDEX:
+        return [machine.named(value, INDEX, machine.bounds(results[0]))]
+    return [machine.named(value, element)]
 
 
 def literal(machine: Machine, value: Attribute, declared: Type) -> Value:
@@ -175,28 +95,16 @@ def _constant(machine: Machine, operation: Operation, _: list[Value]) -> Results
 
 @translates("ub.poison")
 def _poison(machine: Machine, operation: Operation, _: list[Value]) -> Results:
-    """Any value will do."""
-    return _kept(machine, operation, []) or literal(machine, 0, operation.result_types[0])
+    declared = operation.result_types[0]
+    if not machine.builder.keeps_poison:
+        return literal(machine, 0, declared)
+    type_ = type_name(element := format_of(declared))
+    poison = machine.named(
+        machine.builder.make(type_, f"bitcast {type_} poison to {type_}"), element
+    )
+    return machine.splat(poison, mixed(declared.shape, iter(()))) if declared.element else poison
 
 
 @translates("index.constant", "index.bool.constant")
 def _index_constant(_: Machine, operation: Operation, __: list[Value]) -> Results:
     return Const(BOOL if "bool" in operation.name else INDEX, operation.attributes["value"])
-
-
-@translates(*(f"index.{name}" for name in _INDEX_OPS))
-def _index(machine: Machine, operation: Operation, args: list[Value]) -> Results:
-    name = f"arith.{_INDEX_OPS[operation.name.removeprefix('index.')]}"
-    return translations()[name](machine, replace(operation, name=name), args)
-
-
-@translates("index.cmp")
-def _index_comparison(_: Machine, operation: Operation, args: list[Value]) -> Results:
-    name = keyword(operation.attributes.get("pred", operation.pieces[0])).split()[-1]
-    return scalars.compare_integers(name, *map(scalar, args))
-
-
-@translates("index.casts", "index.castu")
-def _index_cast(_: Machine, operation: Operation, args: list[Value]) -> Results:
-    target = format_of(operation.result_types[0])
-    return convert(scalar(args[0]), target, operation.name == "index.casts")

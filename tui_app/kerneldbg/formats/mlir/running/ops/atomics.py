@@ -6,7 +6,7 @@ from kerneldbg.errors import NotRunnableError
 from kerneldbg.formats.mlir.operation import Operation
 from kerneldbg.formats.mlir.running.machine import Machine, Results, translates
 from kerneldbg.formats.mlir.running.values import Value, scalar, shaped
-from kerneldbg.formats.mlir.scalars import FORMULAS, formula
+from kerneldbg.formats.mlir.scalars import OPS, formula
 from kerneldbg.ir.nodes import Const, Node
 from kerneldbg.ir.numbers import Format
 
@@ -16,7 +16,7 @@ def combiner(kind: object) -> str:
     name = {"0": "addf", "1": "addi"}.get(str(kind), str(kind).strip('"'))
     # The kind `maxs` is the op `arith.maxsi`.
     name = f"arith.{name}i" if name.endswith(("s", "u")) else f"arith.{name}"
-    if name not in FORMULAS:
+    if name not in OPS:
         raise NotRunnableError(f"we do not know the reduction {kind}")
     return name
 
@@ -35,7 +35,8 @@ def identity(name: str, element: Format) -> Node:
 def _update(machine: Machine, operation: Operation, args: list[Value]) -> Results:
     kind = operation.attributes.get("kind", operation.pieces[0])
     value = scalar(args[0])
-    place = shaped(args[1])[[*map(scalar, args[2:])]]
+    view = shaped(args[1])
+    place = view[machine.require_inside(view, [*map(scalar, args[2:])])]
     old = machine.let(place)
     machine.store(place, value if kind == "assign" else formula(combiner(kind), old, value))
     return old

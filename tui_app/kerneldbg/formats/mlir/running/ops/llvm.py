@@ -32,7 +32,8 @@ def instruction(machine: Machine, operation: Operation, args: list[Value]) -> Re
         return None
     op = read_instruction(operation)
     # Any value will do for poison, and this one is still defined when it has been through memory.
-    op = replace(op, name="mlir.zero") if op.name in table.CONSTANTS else op
+    if op.name in table.CONSTANTS and not machine.builder.keeps_poison:
+        op = replace(op, name="mlir.zero")
     written = zip(operation.operands, operation.operand_types, args, strict=True)
     given = {name: (parse_type(declared.text), value) for name, declared, value in written}
     types = [given[name][0] for name in op.operands]

@@ -9,7 +9,13 @@ from kerneldbg.formats.mlir.attributes import Dense
 from kerneldbg.formats.mlir.operation import Operation
 from kerneldbg.formats.mlir.running.machine import Machine, Results, translates
 from kerneldbg.formats.mlir.running.memrefs import laid_out, padded
-from kerneldbg.formats.mlir.running.operands import listed, mixed, require_row_major, slicing
+from kerneldbg.formats.mlir.running.operands import (
+    listed,
+    mixed,
+    require_row_major,
+    slicing,
+    window,
+)
 from kerneldbg.formats.mlir.running.ops.arith import literal
 from kerneldbg.formats.mlir.running.values import (
     ONE,
@@ -35,7 +41,7 @@ def _allocate(machine: Machine, operation: Operation, args: list[Value]) -> Resu
     sizes = mixed(declared.shape, iter(args))
     view = laid_out(declared, "", sizes)
     lanes = [*map(static, view.sizes[len(sizes) :])]
-    room = machine.allocate(view.type, [*sizes, *padded(lanes)])
+    room = machine.unwritten(machine.allocate(view.type, [*sizes, *padded(lanes)]))
     return replace(view, base=room.base)
 
 
@@ -44,7 +50,7 @@ def _reallocate(machine: Machine, operation: Operation, args: list[Value]) -> Re
     old = shaped(args[0])
     new = machine.allocate(old.type, mixed(operation.result_types[0].shape, iter(args[1:])))
     kept = machine.let(op("min", *old.sizes, *new.sizes))
-    machine.copy(replace(old, sizes=(kept,)), new)
+    machine.copy(replace(old, sizes=(kept,)), machine.unwritten(new))
     return new
 
 
@@ -90,12 +96,14 @@ def _same(_: Machine, operation: Operation, args: list[Value]) -> Results:
 @translates("memref.load")
 def _load(machine: Machine, operation: Operation, args: list[Value]) -> Results:
     view, at = shaped(args[0]), [*map(scalar, args[1:])]
+    machine.require_inside(view, at)
     return machine.clone(view.part(at)) if operation.result_types[0].kind == "vector" else view[at]
 
 
 @translates("memref.store")
 def _store(machine: Machine, _: Operation, args: list[Value]) -> Results:
     value, view, at = args[0], shaped(args[1]), [*map(scalar, args[2:])]
+    machine.require_inside(view, at)
     if isinstance(value, Shaped):
         machine.copy(value, view.part(at))
     else:
@@ -121,7 +129,7 @@ def _rank(_: Machine, __: Operation, args: list[Value]) -> Results:
 
 @translates("memref.subview")
 def _subview(machine: Machine, operation: Operation, args: list[Value]) -> Results:
-    view = shaped(args[0]).window(*slicing(machine, operation))
+    view = window(machine, operation, shaped(args[0]))
     return view.reduced(operation.result_types[0].shape)
 
 

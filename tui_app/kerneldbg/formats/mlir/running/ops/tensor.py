@@ -6,7 +6,7 @@ from itertools import accumulate
 
 from kerneldbg.formats.mlir.operation import Operation
 from kerneldbg.formats.mlir.running.machine import Machine, Results, translates
-from kerneldbg.formats.mlir.running.operands import listed, mixed, slicing
+from kerneldbg.formats.mlir.running.operands import listed, mixed, window
 from kerneldbg.formats.mlir.running.ops.linalg import destination, results_of
 from kerneldbg.formats.mlir.running.values import (
     ZERO,
@@ -24,7 +24,7 @@ from kerneldbg.ir.nodes import Const, Node, index
 
 def sliced(machine: Machine, op: Operation, whole: Value, shape: Sequence[int | None]) -> Shaped:
     """The part of `whole` that `op` names, without the unit axes that `shape` lacks."""
-    return shaped(whole).window(*slicing(machine, op)).reduced(shape)
+    return window(machine, op, shaped(whole)).reduced(shape)
 
 
 def insert(machine: Machine, op: Operation, part: Value, whole: Value) -> None:
@@ -46,7 +46,7 @@ def _empty(machine: Machine, op: Operation, args: list[Value]) -> Results:
     if args and isinstance(args[0], Shaped):
         return args[0]
     # Memory that is never written is poisoned, so a pass that drops a fill shows at once.
-    cell = machine.allocate(format_of(op.result_types[0]), ())
+    cell = machine.unwritten(machine.allocate(format_of(op.result_types[0]), ()))
     sizes = _sizes(op, args)
     return replace(cell, sizes=tuple(sizes), strides=(ZERO,) * len(sizes))
 
@@ -71,14 +71,15 @@ def _generate(machine: Machine, op: Operation, args: list[Value]) -> Results:
 
 
 @translates("tensor.extract")
-def _extract(_: Machine, __: Operation, args: list[Value]) -> Results:
-    return shaped(args[0])[[*map(scalar, args[1:])]]
+def _extract(machine: Machine, _: Operation, args: list[Value]) -> Results:
+    source = shaped(args[0])
+    return source[machine.require_inside(source, [*map(scalar, args[1:])])]
 
 
 @translates("tensor.insert")
 def _insert(machine: Machine, _: Operation, args: list[Value]) -> Results:
     result = machine.clone(shaped(args[1]))
-    machine.store(result[[*map(scalar, args[2:])]], scalar(args[0]))
+    machine.store(result[machine.require_inside(result, [*map(scalar, args[2:])])], scalar(args[0]))
     return result
 
 

@@ -10,7 +10,7 @@ from kerneldbg.formats.mlir.running.machine import Machine, Results, translates
 from kerneldbg.formats.mlir.running.ops.linalg import destination, results_of
 from kerneldbg.formats.mlir.running.ops.vector_masks import take_mask, where
 from kerneldbg.formats.mlir.running.ops.vector_shapes import shape_of
-from kerneldbg.formats.mlir.running.values import ONE, ZERO, Shaped, Value, scalar, shaped
+from kerneldbg.formats.mlir.running.values import ONE, ZERO, Shaped, Value, product, scalar, shaped
 from kerneldbg.formats.mlir.scalars import format_of
 from kerneldbg.ir import nodes
 from kerneldbg.ir.nodes import Node, Read, Var, cast
@@ -60,7 +60,7 @@ def _transfer(
                 tests += [nodes.op("lt", position[axis], memory.sizes[axis])]
                 tests += [nodes.op("ge", position[axis], 0)]
         with where(machine, tests):
-            yield vector[at], memory[position]
+            yield vector[at], memory[machine.require_inside(memory, position)]
 
 
 @translates("vector.transfer_read")
@@ -92,36 +92,42 @@ def _block(memory: Value, start: Sequence[Value], vector: Shaped) -> Shaped:
     return whole.window([*map(scalar, start)], sizes).axes(range(outer, whole.rank))
 
 
-def _copy_masked(machine: Machine, mask: Value, source: Shaped, target: Shaped) -> None:
-    with machine.loops(source.sizes) as at, machine.when(shaped(mask)[at]):
-        machine.store(target[at], source[at])
+@contextmanager
+def _masked(machine: Machine, args: list[Value], vector: Shaped) -> Iterator[tuple[Read, Read]]:
+    """Each lane that takes part, and its place in memory."""
+    memory, *start, mask, _ = args
+    whole = shaped(memory)
+    with machine.loops(vector.sizes) as at, machine.when(shaped(mask)[at]):
+        position = _moved(start, _last_axes(whole, vector), at)
+        yield vector[at], whole[machine.require_inside(whole, position)]
 
 
 @translates("vector.load")
 def _load(machine: Machine, op: Operation, args: list[Value]) -> Results:
     result = machine.allocate(format_of(op.result_types[0]), shape_of(op))
+    machine.require_inside(shaped(args[0]), [*map(scalar, args[1:])])
     machine.copy(_block(args[0], args[1:], result), result)
     return result
 
 
 @translates("vector.store")
 def _store(machine: Machine, _: Operation, args: list[Value]) -> Results:
+    machine.require_inside(shaped(args[1]), [*map(scalar, args[2:])])
     machine.copy(vector := shaped(args[0]), _block(args[1], args[2:], vector))
     return None
 
 
 @translates("vector.maskedload")
 def _maskedload(machine: Machine, _: Operation, args: list[Value]) -> Results:
-    memory, *start, mask, others = args
-    result = machine.clone(shaped(others))
-    _copy_masked(machine, mask, _block(memory, start, result), result)
+    with _masked(machine, args, result := machine.clone(shaped(args[-1]))) as (lane, place):
+        machine.store(lane, place)
     return result
 
 
 @translates("vector.maskedstore")
 def _maskedstore(machine: Machine, _: Operation, args: list[Value]) -> Results:
-    memory, *start, mask, vector = args
-    _copy_masked(machine, mask, shaped(vector), _block(memory, start, shaped(vector)))
+    with _masked(machine, args, shaped(args[-1])) as (lane, place):
+        machine.store(place, lane)
     return None
 
 
@@ -161,7 +167,9 @@ def _scattered(
     masks = [shaped(each) for each in (mask, take_mask(machine)) if each]
     with machine.loops(masks[0].sizes) as at, where(machine, [each[at] for each in masks]):
         offset = machine.let(cast(shaped(offsets)[at], INDEX))
-        yield at, replace(memory, offset=memory.offset + offset)[[*map(scalar, start)]]
+        flat = replace(memory, offset=ZERO).position([*map(scalar, start)]) + offset
+        whole = memory.reshaped([product(memory.sizes)])
+        yield at, whole[machine.require_inside(whole, [flat])]
 
 
 @translates("vector.gather")

@@ -32,7 +32,7 @@ def _part(machine: Machine, op: Operation, vector: Shaped, dynamic: Sequence[Val
         position = mixed(integers(op, "static_position"), iter(dynamic))
     else:
         position = listed(machine, op.groups("[")[0])
-    return vector.part(position)
+    return vector.part(machine.require_inside(vector, position))
 
 
 @translates("vector.broadcast", "vector.splat")
@@ -79,14 +79,16 @@ def _insert(machine: Machine, op: Operation, args: list[Value]) -> Results:
 
 
 @translates("vector.extractelement")
-def _extractelement(_: Machine, __: Operation, args: list[Value]) -> Results:
-    return shaped(args[0])[[cast(scalar(each), INDEX) for each in args[1:]]]
+def _extractelement(machine: Machine, _: Operation, args: list[Value]) -> Results:
+    source = shaped(args[0])
+    return source[machine.require_inside(source, [cast(scalar(each), INDEX) for each in args[1:]])]
 
 
 @translates("vector.insertelement")
 def _insertelement(machine: Machine, _: Operation, args: list[Value]) -> Results:
     result = machine.clone(shaped(args[1]))
-    machine.store(result[[cast(scalar(each), INDEX) for each in args[2:]]], scalar(args[0]))
+    at = machine.require_inside(result, [cast(scalar(each), INDEX) for each in args[2:]])
+    machine.store(result[at], scalar(args[0]))
     return result
 
 
