@@ -158,7 +158,7 @@ MLIR = (
     ),
 )
 
-_BINARY = r"= (?:add|sub|mul|and|or|xor|shl|[al]shr) .*, "
+_BINARY = r"%(?!inc)[\w.]+ = (?:add|sub|mul|and|or|xor|shl|[al]shr) .*, "
 
 LLVM = (
     _swaps(
@@ -172,6 +172,8 @@ LLVM = (
     Fault("start value", rf"\[ {_FLOAT}, ", _llvm_floats),
     Fault("start value", rf"\[ {_INTEGER}, ", _neighbours),
     Fault("bound", rf"= icmp .*, {_INTEGER}", _neighbours),
+    # A step of 0 would only spend the time limit.
+    Fault("bound", r"%inc\d* = add .*, (?P<it>1)$", _to("2")),
     Fault("constant", rf"^  .*?[ (]{_FLOAT}", _llvm_floats),
     Fault("constant", rf"{_BINARY}{_INTEGER}", _neighbours),
     Fault("index", r"= getelementptr .*, i64 (?P<it>%[\w.]+)$", _to("0")),
