@@ -270,7 +270,7 @@ def test_a_function_dump_takes_the_rest_from_the_earlier_module(call):
       ret i32 %r
     }"""
     assert call(whole(dump, parse(earlier))) == [4]
-    with pytest.raises(NotRunnableError, match="(@table|%pair).* not defined here"):
+    with pytest.raises(NotRunnableError, match="%pair is not defined here"):
         call(whole(dump, None))
 
 

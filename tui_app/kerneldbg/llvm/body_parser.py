@@ -178,10 +178,11 @@ class BodyParser(OperandParser):
                 if part.name not in self._types:
                     raise NotRunnableError(f"the type {part} is not defined here")
                 part = self._types[part.name]
+            line = self.line
             indices.append(self.count())
             position = indices[-1] if isinstance(part, StructType) else 0
             if position >= len(part.parts):
-                raise invalid(self.line, f"{part} has no member {indices[-1]}")
+                raise invalid(line, f"{part} has no member {indices[-1]}")
             part = part.parts[position]
         type_ = part if opcode == "extractvalue" else operands[0].type
         return {"operands": operands, "type": type_, "indices": tuple(indices)}
