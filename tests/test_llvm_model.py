@@ -4,6 +4,7 @@ import math
 import random
 import re
 from dataclasses import replace
+from pathlib import Path
 
 import llvmlite.binding as llvm
 import pytest
@@ -281,3 +282,43 @@ def test_the_suggested_sizes_reach_the_remainder_loop(cli, corpus):
     result = cli("check", path, *flags)
     assert result.exit_code == 1
     assert "LoopUnrollPass" in result.stdout.splitlines()[0]
+
+
+def test_a_log_sees_a_change_of_a_named_type_and_not_one_of_a_name(cli, tmp_path):
+    function = """define i8 @f(i8 %x) {
+  %p = getelementptr %one, ptr @table, i32 1
+  %v = load i8, ptr %p
+  ret i8 %v
+}
+"""
+    head = """; ModuleID = 'm'
+%one = type { i8 }
+%two = type { i8, i8 }
+@table = constant [3 x i8] [i8 1, i8 2, i8 3]
+"""
+    dumps = {
+        "At Start": head + function,
+        "After Rename on f": function.replace("%x", "%fast").replace("%p", "%struct.p"),
+        "After Widen on f": function.replace("%one", "%two"),
+    }
+    path = tmp_path / "types.log"
+    path.write_text("".join(f"*** IR Dump {name} ***\n{text}" for name, text in dumps.items()))
+    result = cli("check", path)
+    assert result.exit_code == 1
+    assert "Widen" in result.stdout.splitlines()[0]
+
+
+def test_our_own_modules_survive(cli):
+    for stage in ("llvm", "llvm-opt"):
+        text = cli(
+            "show", Path(__file__).parent.parent / "samples/quantise.kd", "--stage", stage
+        ).stdout
+        module = parse(text)
+        assert parse(write(module)) == module
+        canonical(write(module))
+
+
+def test_typed_pointers_survive(corpus):
+    dump = (corpus / "llvm/opt14_changed.log").read_text().split("***")[2]
+    assert "float*" in dump
+    assert canonical(write(parse(dump))) == canonical(dump)

@@ -54,7 +54,7 @@ reading = _together(
     click.option(
         "--arg",
         multiple=True,
-        metavar="NAME=f32[256]",
+        metavar="NAME=f32[511]",
         help="Describe an LLVM parameter: a buffer, or a value.",
     ),
     click.option(

@@ -31,6 +31,8 @@ _COMMENTARY = {
     "llvm": re.compile(r",? ![\w.]+ !\d+| *; preds = .*"),
 }
 _LLVM_LABEL = re.compile(r"\n(?=[\w$.-]+:)")
+# A result, a label or a parameter.
+_LLVM_DEFINED = re.compile(r"(?<!\()%[\w$.-]++(?= = |:|[,)].*\{\n)")
 _HOST = re.compile(
     r"!(?:hal\.(?:buffer|device|fence|command_buffer|executable)|stream\.(?:resource|timepoint)"
     r"|vm\.|util\.(?:buffer|list))|flow\.dispatch[ (\"]|flow\.dispatch\.(?:region|workgroups)"
@@ -134,10 +136,9 @@ def _canonical(body: str, language: str, aliases: Mapping[str, str]) -> str:
         if expanded == body or len(body := expanded) > 1 << 24:
             break
     parts = _LOCAL[language].split(body)
-    # LLVM spells its named types as it does values.
-    numbers = {
-        name: name if name.startswith(("%struct.", "%class.", "%union.")) else f"%{number}"
-        for number, name in enumerate(dict.fromkeys(parts[1::2]))
-    }
+    names = dict.fromkeys(parts[1::2])
+    # LLVM spells its named types as it does values, but a function does not define them.
+    own = {*_LLVM_DEFINED.findall(body)} if language == "llvm" else names
+    numbers = {name: f"%{n}" if name in own else f"{name}'" for n, name in enumerate(names)}
     parts[1::2] = map(numbers.__getitem__, parts[1::2])
     return "\n".join(map(str.strip, "".join(parts).split("\n")))
