@@ -322,3 +322,11 @@ def test_typed_pointers_survive(corpus):
     dump = (corpus / "llvm/opt14_changed.log").read_text().split("***")[2]
     assert "float*" in dump
     assert canonical(write(parse(dump))) == canonical(dump)
+
+
+@pytest.mark.parametrize(("operands", "code"), [("%b, %a", 0), ("%a, %b", 1)])
+def test_parameters_are_paired_by_position_and_not_by_name(cli, tmp_path, operands, code):
+    text = "define i8 @f({}) {{ %r = sub i8 {} ret i8 %r }}"
+    (before := tmp_path / "before.ll").write_text(text.format("i8 %a, i8 %b", "%a, %b"))
+    (after := tmp_path / "after.ll").write_text(text.format("i8 %b, i8 %a", operands))
+    assert cli("check", before, "--against", after).exit_code == code

@@ -1,8 +1,8 @@
 """The LLVM level: IR as text, and how to call it."""
 
 import re
-from collections.abc import Iterator
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from kerneldbg.ir.listing import Line, Listing
@@ -65,6 +65,15 @@ class Module:
     def place(self, name: str) -> tuple[str, int]:
         """The buffer and the offset of what a launch calls `name`."""
         return next(((v.buffer, v.offset) for v in self.views if v.name == name), (name, 0))
+
+    def renamed(self, names: Mapping[str, str]) -> "Module":
+        """With another name for each buffer. The text takes them by position, so it stays."""
+        buffers = (replace(each, name=names[each.name]) for each in self.buffers)
+        launches = (
+            replace(each, tensor=names[each.tensor], buffers=tuple(names[n] for n in each.buffers))
+            for each in self.launches
+        )
+        return replace(self, buffers=tuple(buffers), launches=tuple(launches))
 
     @property
     def inputs(self) -> list[Buffer]:

@@ -120,6 +120,12 @@ def _same_buffers(ours: Module, theirs: Module) -> bool:
     return [each.role for each in ours.buffers] == [each.role for each in theirs.buffers]
 
 
+def _names_permuted(ours: Module, theirs: Module) -> bool:
+    kinds = [[(b.role, b.type, b.shape) for b in each.buffers] for each in (ours, theirs)]
+    own, other = ([b.name for b in each.inputs] for each in (ours, theirs))
+    return kinds[0] == kinds[1] and own != other and set(own) == set(other)
+
+
 def _with_same_outputs(*stages: Stage) -> list[Stage]:
     """A buffer that either writes to is an output of both."""
     updated = set()
@@ -138,6 +144,11 @@ def _joined(before: Trace, second: Stage, path: str) -> Trace:
         adapted = _adapted(stages[1], ours)
         if module := _module(adapted):
             stages, theirs = (stages[0], adapted), module
+    if ours and theirs and first.adapt and second.adapt and _names_permuted(ours, theirs):
+        # Callers pass arguments by position, whatever two LLVM functions call them.
+        pairs = zip(theirs.buffers, ours.buffers, strict=True)
+        theirs = renamed = theirs.renamed({own.name: other.name for own, other in pairs})
+        stages = stages[0], replace(stages[1], build=lambda: renamed)
     if ours and theirs and not isinstance(theirs, Recording):
         try:
             interface.pair(theirs, as_tensors(ours.inputs), as_tensors(ours.outputs))
