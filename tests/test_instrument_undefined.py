@@ -6,9 +6,11 @@ import math
 import numpy as np
 import pytest
 
+import peers
 from kerneldbg.errors import NotRunnableError
 from kerneldbg.formats.arguments import Argument
 from kerneldbg.formats.llvm.wrapper import module_for
+from kerneldbg.formats.load import load
 from kerneldbg.formats.source import ReadOptions
 from kerneldbg.instrument.coverage import counted
 from kerneldbg.instrument.undefined.watch import Watch, may_be_undefined
@@ -218,3 +220,60 @@ def test_blocks_are_counted(runner):
     assert arrays[counting.buffer.name].array.tolist() == [[1, 99, 1], [1, 1, 1]]
     assert arrays[counting.module.outputs[0].name].array.tolist() == [7, 8]
     assert counted(module(INT, "%r = add i32 %x, 1")) is None
+
+
+UNWRITTEN_HALF = """func.func @f(%x: tensor<2xf32>) -> tensor<4xf32> {
+  %empty = tensor.empty() : tensor<4xf32>
+  %r = tensor.insert_slice %x into %empty[0] [2] [1] : tensor<2xf32> into tensor<4xf32>
+  %s = arith.addf %r, %r : tensor<4xf32>
+  return %s : tensor<4xf32>
+}"""
+
+
+def test_an_empty_tensor_is_unwritten(runner, tmp_path):
+    (path := tmp_path / "f.mlir").write_text(UNWRITTEN_HALF)
+    code = load(str(path), ReadOptions())[0].stages[0].with_poison()
+    seen = observe(runner, code, [[1, 2], [3, 4]])
+    assert may_be_undefined(code)
+    assert [each.tolist() for each in seen.undefined.values()] == [[[False, False, True, True]] * 2]
+    assert "never written" in seen.cause.what
+    assert seen.cause.line in (2, 3, 4)
+
+
+KERNEL = """struct Fields { unsigned a : 3, b : 7; };
+struct Padded { char c; int n; };
+static struct Padded padded(int v) { struct Padded p; p.c = v; p.n = v ^ 5; return p; }
+void f(int *restrict y, const int *x) {
+  for (int i = 0; i < 19; i++) {
+    struct Fields s; s.a = x[i]; s.b = i;
+    struct Padded p = padded(x[i]);
+    y[i] = s.a + s.b + p.c + (p.n & 255) + ((unsigned)x[i] < 19 ? x[x[i]] & 1 << x[i] : 0);
+  }
+}"""
+
+
+def test_no_stage_of_clang_is_undefined(runner):
+    rng = np.random.default_rng(0)
+    rows = np.concatenate([rng.integers(-most, most, (8, 19)) for most in (30, 2**31)])
+    for level in ("-O0", "-O1", "-O3"):
+        text = peers.run("clang", level, "-xc", "-", "-S", "-emit-llvm", "-o", "-", input=KERNEL)
+        code = from_text(text, "0=out:i32[19]", "1=i32[19]")
+        for certain in (False, True):
+            assert summary(observe(runner, code, rows, certain=certain)) == "." * 16
+
+
+@pytest.mark.parametrize("planted", ["add nsw", "add nuw", "lshr exact", "or disjoint"])
+def test_a_wrong_flag_in_a_vector_loop_is_certain(runner, planted):
+    source = "void f(unsigned *restrict y, unsigned *x) { for (int i = 0; i < 99; i++) y[i] = (x[i] + 999999999 | x[i] >> 3); }"
+    text = peers.run("clang", "-O2", "-xc", "-", "-S", "-emit-llvm", "-o", "-", input=source)
+    rows = np.random.default_rng(0).integers(-(2**31), 2**31, (1, 99))
+    wrong = text.replace(f"= {planted.split()[0]} <", f"= {planted} <")
+    right, wrong = (from_text(each, "0=out:i32[99]", "1=i32[99]") for each in (text, wrong))
+    assert not may_be_undefined(right, certain=True)
+    assert may_be_undefined(wrong, certain=True)
+    assert planted in observe(runner, wrong, rows, certain=True).cause.what
+
+
+def test_compared_bytes_must_have_been_written(runner):
+    body = "%p = alloca i64; store i32 0, ptr %p; %n = zext i32 %x to i64; %r = call i32 @memcmp(ptr %p, ptr %p, i64 %n)"
+    assert summary(observe(runner, module(INT, body), [4, 5, 9])) == ".pU"

@@ -1,10 +1,11 @@
 """Shadows pass to the module's own functions in globals, and through routines by what they do."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Collection
 
 from kerneldbg.errors import NotRunnableError
 from kerneldbg.instrument.undefined.causes import Degree
 from kerneldbg.instrument.undefined.memory import BLANK, Memory, size_of
+from kerneldbg.instrument.undefined.operations import Operations
 from kerneldbg.instrument.undefined.shadows import DEFINED, Shadows
 from kerneldbg.instrument.undefined.variables import LIFETIME_START
 from kerneldbg.llvm.model import Instruction
@@ -20,7 +21,7 @@ _IDLE = frozenset({
     "printf", "puts", "putchar", "assume", "prefetch", "lifetime", "invariant", "dbg", "donothing",
     "sideeffect", "experimental.noalias",
 })  # fmt: skip
-_TRAPS = ("trap", "ubsantrap", "debugtrap")
+TRAPS = ("trap", "ubsantrap", "debugtrap")
 # These write one number through each pointer: an exponent, or one of their first operand's type.
 _WRITERS = {
     name + suffix: type_
@@ -45,19 +46,16 @@ def slot(position: int | str, shadow: Operand) -> Global:
 
 
 class Calls:
-    """`keep` writes an instruction out, and `elementwise` also gives its shadow."""
-
     def __init__(
         self,
         shadows: Shadows,
         memory: Memory,
+        operations: Operations,
         defined: Collection[str],
         slots: dict[Global, Operand],
-        keep: Callable[[Instruction], None],
-        elementwise: Callable[[Instruction], Operand],
     ) -> None:
         self._shadows, self._memory, self._defined, self._slots = shadows, memory, defined, slots
-        self._keep, self._elementwise = keep, elementwise
+        self._keep, self._elementwise = operations.keep, operations.elementwise
 
     def send(self, position: int | str, shadow: Operand) -> None:
         self._slots[slot(position, shadow)] = shadow
@@ -74,6 +72,8 @@ class Calls:
             pointer, size = call.operands
             self._memory.mark(pointer, self._memory.count(size), BLANK, "allocation")
             return None
+        if call.callee in self._shadows.code.globals:
+            raise NotRunnableError(f"poison cannot be followed through @{call.callee}")
         if call.callee and call.callee not in self._defined:
             return self._routine(call, arguments)
         if not call.callee:
@@ -105,7 +105,7 @@ class Calls:
             memory.forget(operands[-1])
         elif name in _IDLE:
             self._define(call, f"{call.type} zeroinitializer")
-        elif name in _TRAPS:
+        elif name in TRAPS:
             shadows.do(f"call void @watch.stop({shadows.cause('a trap', Degree.FATAL)})")
         elif name in COPIES:
             memory.copy(*operands[:3])
@@ -113,6 +113,10 @@ class Calls:
         elif name == "memset":
             memory.mark(operands[0], memory.count(operands[2]), arguments[1], name)
             self._keep(call)
+        elif name in ("memcmp", "bcmp"):
+            compared = [memory.scan(each, operands[2], name) for each in operands[:2]]
+            self._keep(call)
+            return None if shadows.certain else shadows.worst(*compared)
         elif name in ALLOCATORS:
             each = str(memory.count(operands[0])) if name == "calloc" else "i64 1"
             alignment = str(memory.count(operands[0])) if name == "aligned_alloc" else "i64 16"

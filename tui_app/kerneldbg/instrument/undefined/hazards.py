@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from kerneldbg.instrument.undefined.causes import Degree
 from kerneldbg.llvm import model
-from kerneldbg.llvm.literals import FLOATS, number
+from kerneldbg.llvm.literals import FLOATS, literal, number
 from kerneldbg.llvm.model import Function, Instruction
 from kerneldbg.llvm.types import I1, FloatType, StructType, Type
 from kerneldbg.llvm.values import Attributes, Number, Operand, Splat, Value
@@ -98,10 +98,9 @@ class Hazards:
     def promised(self, value: Operand, attributes: Attributes) -> Iterator[Hazard]:
         """What the attributes of a parameter, an argument or a result rule out."""
         if bounds := attributes.get("range"):
-            _, low, _, high = bounds.arguments
-            yield Hazard(
-                f"a value outside its {bounds}", self._outside(value, (int(low), int(high)))
-            )
+            ends = [literal(value.type.element, each) for each in bounds.arguments[1::2]]
+            numbers = [each.number for each in ends if each]
+            yield Hazard(f"a value outside its {bounds}", self._outside(value, numbers))
         if (classes := attributes.get("nofpclass")) and value.type.is_float and not self.certain:
             mask = 0
             for word in classes.arguments:

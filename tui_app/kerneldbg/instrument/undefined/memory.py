@@ -167,6 +167,12 @@ class Memory:
         unwritten = self._shadows.cause(NEVER_WRITTEN, Degree.UNDEF)
         self._shadows.do(f"call void @watch.copy({places}, {self._outside('copy')}, {unwritten})")
 
+    def scan(self, pointer: Operand, size: Operand, what: str) -> Operand:
+        """The worst shadow of `size` bytes."""
+        unwritten = self._shadows.cause(NEVER_WRITTEN, Degree.UNDEF)
+        extent = f"{self._place(pointer)}, {self.count(size)}, {self._outside(what)}"
+        return self._shadows.emit(SHADOW, f"call i16 @watch.scan({extent}, {unwritten})")
+
     def _place(self, pointer: Operand, whole: Type = PTR, path: Path = ()) -> str:
         """The object and the address of a member of what `pointer` points to."""
         if pointer.type != PTR:

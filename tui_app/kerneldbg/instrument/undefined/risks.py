@@ -10,7 +10,13 @@ from dataclasses import dataclass
 
 from kerneldbg.errors import InvalidError, NotRunnableError
 from kerneldbg.instrument.flow import has_loop, in_order, reachable_functions, user_line
-from kerneldbg.instrument.undefined.calls import ALLOCATORS, COPIES, UNWRITTEN_ROUTINE, routine
+from kerneldbg.instrument.undefined.calls import (
+    ALLOCATORS,
+    COPIES,
+    TRAPS,
+    UNWRITTEN_ROUTINE,
+    routine,
+)
 from kerneldbg.instrument.undefined.hazards import SHIFTS, Hazards, constants
 from kerneldbg.instrument.undefined.holes import uses_a_hole
 from kerneldbg.instrument.undefined.variables import Variables
@@ -100,16 +106,19 @@ class _Risks:
         for parameter in function.parameters:
             if any(hazards.promised(parameter.operand, parameter.attributes)):
                 self._suspect(function, parameter.operand)
-        loops = has_loop(blocks)
+        dead_ends = any(each.opcode == "unreachable" for each in instructions)
+        if dead_ends and not any(each.opcode == "ret" for each in instructions):
+            return True
+        branches_matter = dead_ends or has_loop(blocks)
         for each in instructions:
-            self._forbid_data(function, _steering(each, loops))
+            self._forbid_data(function, _steering(each, branches_matter))
         return any(self._is_hazardous(function, hazards, each) for each in instructions)
 
     def _is_hazardous(self, function: Function, hazards: Hazards, instruction: Instruction) -> bool:
         """Whatever its operands are. Otherwise notes what they must not be."""
         opcode, operands = instruction.opcode, instruction.operands
-        if opcode == "unreachable":
-            return True
+        if opcode == "unreachable" or routine(instruction) in TRAPS:
+            return not self._certain
         if instruction.callee == "llvm.assume":
             self._forbid_data(function, operands)
             return operands[0].numbers == (0,)
@@ -200,7 +209,7 @@ def _no_code(type_: Type, _: str) -> Operand:
     return Operand(type_, POISON)
 
 
-def _steering(instruction: Instruction, loops: bool) -> Sequence[Operand]:
+def _steering(instruction: Instruction, branches_matter: bool) -> Sequence[Operand]:
     """The operands that decide where it reads or writes, how much, or how often."""
     opcode, operands, name = instruction.opcode, instruction.operands, routine(instruction)
     if opcode in ("getelementptr", "alloca", "load") or name in (
@@ -210,6 +219,6 @@ def _steering(instruction: Instruction, loops: bool) -> Sequence[Operand]:
         "free",
     ):
         return operands[::2] if name == "memset" else operands
-    if opcode in ("br", "switch") and loops:
+    if opcode in ("br", "switch") and branches_matter:
         return operands
     return operands[1:] if opcode == "store" else ()

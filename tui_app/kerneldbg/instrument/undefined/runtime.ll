@@ -406,6 +406,35 @@ done:
   ret void
 }
 
+; The worst shadow of these bytes.
+define internal i16 @watch.scan(ptr %object, ptr %at, i64 %count, i16 %outside, i16 %unwritten) noinline {
+entry:
+  %empty = icmp eq i64 %count, 0
+  br i1 %empty, label %defined, label %start
+start:
+  %shadow = call ptr @watch.reach(ptr %object, ptr %at, i64 %count, i16 %outside)
+  call void @watch.spend_on(i64 %count)
+  %constant = icmp eq ptr %shadow, null
+  br i1 %constant, label %defined, label %head
+head:
+  %i = phi i64 [ 0, %start ], [ %next, %head ]
+  %before = phi i16 [ 0, %start ], [ %worst, %head ]
+  %slot = getelementptr i16, ptr %shadow, i64 %i
+  %own = load i16, ptr %slot
+  %worse = icmp ugt i16 %own, %before
+  %worst = select i1 %worse, i16 %own, i16 %before
+  %next = add i64 %i, 1
+  %more = icmp ult i64 %next, %count
+  br i1 %more, label %head, label %done
+done:
+  %blank = load i16, ptr @watch.UNWRITTEN
+  %never = icmp eq i16 %worst, %blank
+  %state = select i1 %never, i16 %unwritten, i16 %worst
+  ret i16 %state
+defined:
+  ret i16 0
+}
+
 ; Gives all these bytes one shadow.
 define internal void @watch.mark(ptr %object, ptr %at, i64 %count, i16 %state, i16 %outside) noinline {
 entry:
