@@ -272,7 +272,7 @@ def test_a_filled_matmul_is_a_plain_sum_on_its_line():
         (DYNAMIC, ["--shape", "a=5x4"], 2, "which --shape a=5x4 is not"),
         (function("<3>", "<3>", "%r = odd.op %a : <3>"), [], 3, "line 2: odd.op"),
         (contraction("matmul", "<2x3> <4x4> <2x4>", "")[0], [], 1, "the sizes 3 and 4"),
-        (function("<3>", "<3>", "%r = memref.alloc() : f32"), [], 3, "not a ranked memref"),
+        (function("<3>", "<3>", "%r = memref.alloc() : f32"), [], 1, "%r is f32, not tensor"),
         (function("<3>", "<3>", "%r = scf.parallel () : <3>"), [], 3, "line 2: scf.parallel"),
         (function("<3>", "<3>", "%r = call @f(%a) : (<3>) -> <3>"), [], 3, "line 2: func.call"),
     ],

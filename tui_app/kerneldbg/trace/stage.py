@@ -22,7 +22,7 @@ Level = Literal["expr", "loops", "mlir", "llvm", "asm", "recorded"]
 Code = Program | Kernel | Module
 
 
-@dataclass(eq=False)
+@dataclass(frozen=True, eq=False)
 class Stage:
     """Text and code are made on demand. `build` raises the reason why there is no code."""
 

@@ -22,6 +22,7 @@ from kerneldbg.formats.mlir.running.function import (
     module_for,
     with_poison,
 )
+from kerneldbg.formats.mlir.verifier import first_fault
 from kerneldbg.formats.source import ReadOptions
 from kerneldbg.ir.loops import Buffer
 from kerneldbg.ir.module import Module
@@ -43,7 +44,11 @@ class Translator:
     def function(self, version: Version) -> tuple[Operation, Scope]:
         """The parsed form of a function in MLIR, and what it calls and reads."""
         function = self._parse(version.dump, version.symbol)
-        symbols = [function, *(self._parse(*each) for each in version.needs)]
+        try:
+            symbols = [function, *(self._parse(*each) for each in version.needs)]
+        except InvalidError as error:
+            # Its line may lie in another dump.
+            raise InvalidError(str(error)) from None
         return function, Scope(symbols, shapes=self._options.shapes)
 
     def interface(self, version: Version) -> Interface | None:
@@ -107,9 +112,11 @@ def _parse(dump: Dump, symbol: Symbol) -> Operation:
         operations = parse("\n".join(kept), dump.line)
     except InputError as error:
         raise NotRunnableError(f"it cannot be read: {error}") from None
-    if found := next((each for each in walk(operations) if each.line == first), None):
-        return found
-    raise NotRunnableError(f"line {first}: @{symbol.name} cannot be read")
+    if not (found := next((each for each in walk(operations) if each.line == first), None)):
+        raise NotRunnableError(f"line {first}: @{symbol.name} cannot be read")
+    if fault := first_fault(found, dump.line):
+        raise fault
+    return found
 
 
 def _whole(version: Version) -> model.Module | None:

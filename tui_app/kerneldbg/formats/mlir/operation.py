@@ -22,6 +22,9 @@ class Block:
     label: str = ""
     arguments: dict[str, Type] = field(default_factory=dict)
     operations: list[Operation] = field(default_factory=list)
+    # That of its label, and what follows the label.
+    line: int = 0
+    header: list[Piece] = field(default_factory=list)
 
 
 Region = list[Block]

@@ -166,9 +166,9 @@ class _Parser:
         return blocks
 
     def _block(self, op: Operation) -> Block:
-        block = Block(self.tokens[self.at])
+        block = Block(self.tokens[self.at], line=self.lines[self.at])
         self.at += 1
-        header: list[Piece] = []
+        header = block.header
         if self.tokens[self.at] == "(":
             self._piece(op, header)
         if self.tokens[self.at] != ":":

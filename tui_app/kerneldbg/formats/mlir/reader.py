@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -21,6 +21,7 @@ from kerneldbg.formats.mlir.running.function import (
     with_poison,
 )
 from kerneldbg.formats.mlir.running.machine import TOO_LARGE
+from kerneldbg.formats.mlir.verifier import first_fault
 from kerneldbg.formats.source import ReadOptions, Source
 from kerneldbg.ir.listing import Line, Listing
 from kerneldbg.ir.module import Module
@@ -61,24 +62,38 @@ def _traces(text: str, source: Source, options: ReadOptions) -> list[Trace]:
     scope = Scope([each for each in walk(operations) if each.symbol], shapes=options.shapes)
     calls = CallGraph(functions)
     lines = text.split("\n")
+    faults = {each: fault for each in functions if (fault := first_fault(each, each.line))}
     traces = []
     for function in functions:
         trace = Trace(function.symbol if len(functions) > 1 else source.stem, source.name)
-        stage = _stage(function, lines[function.line - 1 : function.last_line], scope, calls, trace)
-        trace.add(stage)
         traces.append(trace)
+        own = lines[function.line - 1 : function.last_line]
+        if fault := _fault_reached(function, faults, calls):
+            trace.add(_as_it_stands(function, own, failing(fault)))
+        else:
+            trace.add(_stage(function, own, scope, calls, trace))
     return traces
+
+
+def _fault_reached(
+    function: Operation, faults: Mapping[Operation, InvalidError], calls: CallGraph
+) -> InvalidError | None:
+    """Its own or else a callee's, which lies on no line of its text."""
+    callees = calls.needed_by(function.symbol) if faults else ()
+    inherited = (InvalidError(str(faults[each])) for each in callees if each in faults)
+    return faults.get(function) or next(inherited, None)
+
+
+def _as_it_stands(function: Operation, lines: Sequence[str], build: Callable[[], Module]) -> Stage:
+    listing = Listing("mlir", [Line(line) for line in lines], function.line)
+    return Stage(function.symbol, "mlir", lambda: listing, build, foreign=True)
 
 
 def _stage(
     function: Operation, lines: Sequence[str], scope: Scope, calls: CallGraph, trace: Trace
 ) -> Stage:
     """An expression if it is one. Assumptions are noted in `trace`."""
-
-    def as_it_stands(build: Callable[[], Module]) -> Stage:
-        listing = Listing("mlir", [Line(line) for line in lines], function.line)
-        return Stage(function.symbol, "mlir", lambda: listing, build, foreign=True)
-
+    as_it_stands = partial(_as_it_stands, function, lines)
     if calls.sizes[function.symbol] > limits.OPS:
         return as_it_stands(failing(NotRunnableError(f"line {function.line}: {TOO_LARGE}")))
     try:
@@ -134,8 +149,7 @@ def _expression_stage(name: str, program: Program, lines: Sequence[str], first_l
         rows = [Line(text, frozenset(origins[n])) for n, text in enumerate(lines, first_line)]
         return Listing("mlir", rows, first_line)
 
-    stage.render = render
-    return stage
+    return replace(stage, render=render)
 
 
 def _parts(program: Program) -> list[Tensor | Node]:

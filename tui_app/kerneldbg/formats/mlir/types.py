@@ -9,7 +9,7 @@ from kerneldbg.formats.mlir.tokens import parameters
 from kerneldbg.ir.numbers import FORMATS, Format
 
 _SHAPED = re.compile(r"(tensor|vector|memref)<\s*((?:(?:\d{1,30}|\?)\s*x\s*)*+)([^*\[].*)>", re.S)
-_NUMBER = re.compile(r"[su]?i\d+|b?f\d\w*|index")
+_NUMBER = re.compile(r"[su]?i\d+|[bt]?f\d\w*|index|none")
 
 
 @dataclass(frozen=True)
