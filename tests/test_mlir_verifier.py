@@ -92,8 +92,10 @@ def test_a_fault_is_invalid_at_its_line(tmp_path, text, old, new, line, words):
 
 
 def test_mlir_rejects_the_same_faults():
-    # MLIR 22 leaves an scf.for that steps by 0 undefined, though it requires a positive step.
-    texts = [t.replace(old, new, 1) for t, old, new, *_ in FAULTS if new != "step %c0"]
+    # MLIR 22 requires a positive step, but does not verify that one is not 0.
+    texts = [
+        t.replace(old, new, 1) for t, old, new, *_ in FAULTS if new not in ("step %c0", "step 0")
+    ]
     for text in texts:
         call = [peers.tool("mlir-opt")]
         done = subprocess.run(call, input=text, capture_output=True, text=True)

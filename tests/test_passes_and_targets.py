@@ -1,4 +1,5 @@
 import json
+from dataclasses import replace
 
 import pytest
 
@@ -95,9 +96,10 @@ async def test_foreign_code_waits_for_the_run_key(tmp_path):
     async with opened(tmp_path, EXTEND) as (bench, press, _):
         (trace,) = bench.session.open([str(tmp_path / "kernel.kd")])
         module = Pipeline().compile(trace.stages[0].program)
-        first, second, broken = (Stage.of(name, module) for name in ("first", "second", "broken"))
-        broken.build = failing(InvalidError("it is ill-typed", (5,)))
-        first.foreign = second.foreign = broken.foreign = True
+        first, second, broken = (
+            replace(Stage.of(name, module), foreign=True) for name in ("first", "second", "broken")
+        )
+        broken = replace(broken, build=failing(InvalidError("it is ill-typed", (5,))))
         trace.extend([first, second, broken], trace.stages[0])
         trace.selected = broken
         bench.open([trace])

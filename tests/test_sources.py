@@ -52,7 +52,7 @@ def test_a_dump_of_the_input_leaves_no_pass_unchecked(cli, tmp_path, header, sai
 def test_a_source_goes_before_the_whole_log(cli, tmp_path, dumps, status, headline):
     code, said = against(cli, tmp_path, LOOPS, **dumps)
     assert (code, headline in said) == (status, True), said
-    assert "The first dump comes after" not in said
+    assert ("The first dump comes after" in said) == (status == 3)
 
 
 def test_each_function_meets_its_own_source(cli, tmp_path):
@@ -62,6 +62,13 @@ def test_each_function_meets_its_own_source(cli, tmp_path):
     assert code == 1
     assert "first wrong stage: 2 Fuse" in said
     assert "@g: " in said
+
+
+@pytest.mark.parametrize(("stored", "status"), [("%v", 0), ("%w", 1)])
+def test_a_store_that_only_the_source_has_is_compared(cli, tmp_path, stored, status):
+    store = f"  vector.store {stored}, %a[%j] : memref<8xf32>, vector<4xf32>\n  }}"
+    code, said = against(cli, tmp_path, LOOPS.replace("  }", store), DSE=LOOPS)
+    assert (code, " differs " in said) == (status, bool(status)), said
 
 
 def test_a_stage_that_changed_nothing_can_leave_its_log(cli, tmp_path):

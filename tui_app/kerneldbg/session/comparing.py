@@ -50,14 +50,13 @@ def _preceded(log: Log, sources: Sequence[Trace]) -> Log:
             known = listed(log.kernels) or "no function"
             raise InputError(f"{log.path}: --against needs shared names; it has {known}")
         named = {shown.pop(): _only(sources)}
-    references = {}
     for kernel, source in named.items():
         if first := log.first_reference(kernel):
-            references[first] = _joined(source, first, log.path).stages[0]
+            reference = _joined(source, first, log.path).stages[0]
+            log.precede(first, reference, _updated(reference, first))
             _take_findings(log, source)
         else:
             log.guess(f"No stage of @{kernel} can run, so none was compared with {source.path}.")
-    log.precede(references)
     return log
 
 
@@ -126,12 +125,18 @@ def _names_permuted(ours: Module, theirs: Module) -> bool:
     return kinds[0] == kinds[1] and own != other and set(own) == set(other)
 
 
-def _with_same_outputs(*stages: Stage) -> list[Stage]:
-    """A buffer that either writes to is an output of both."""
+def _updated(*stages: Stage) -> set[int]:
+    """The positions of the arguments that any of them writes to."""
     updated = set()
     for module in filter(None, map(_module, stages)) if any(s.updating for s in stages) else ():
         outputs = {each.name for each in module.outputs}
         updated |= {n for n, each in enumerate(module.inputs) if f"{each.name}_out" in outputs}
+    return updated
+
+
+def _with_same_outputs(*stages: Stage) -> list[Stage]:
+    """A buffer that either writes to is an output of both."""
+    updated = _updated(*stages)
     return [stage.updating(updated) if stage.updating and updated else stage for stage in stages]
 
 

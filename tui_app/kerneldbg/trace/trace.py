@@ -2,7 +2,7 @@
 
 import difflib
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 
 import networkx as nx
 
@@ -113,11 +113,11 @@ class Trace:
         }
         self._renumber()
 
-    def prepend(self, stages: Sequence[Stage]) -> None:
-        """Each is its own reference."""
-        for stage in stages:
-            self.graph.add_node(stage, reference=stage)
-        self.stages[:0] = self.given[:0] = stages
+    def insert(self, position: int, stage: Stage) -> None:
+        """Adds a stage that is its own reference, ahead of any lowering or branch."""
+        self.graph.add_node(stage, reference=stage)
+        self.stages.insert(position, stage)
+        self.given.insert(position, stage)
         self._renumber()
 
     def _renumber(self) -> None:

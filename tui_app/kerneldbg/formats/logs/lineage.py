@@ -53,6 +53,8 @@ class Lineages:
     def __init__(self, translator: Translator) -> None:
         self.translator = translator
         self._known: dict[Version, Lineage] = {}
+        # By a lineage's reference, the arguments that a source from outside the log writes to.
+        self.updated: dict[Version | None, Collection[int]] = {}
         self._lock = threading.RLock()
         self._built = remembering(self._build, _size, KEPT_BYTES)
 
@@ -69,23 +71,27 @@ class Lineages:
             return lineage
 
     def with_poison(self, version: Version, updated: Collection[int] = ()) -> Module | None:
-        if not (interface := self.of(version).interface):
+        if not (interface := self._updating(version, updated).interface):
             return None
         try:
-            return self.translator.with_poison(version, interface.updating(updated))
+            return self.translator.with_poison(version, interface)
         except NotRunnableError:
             return None
 
     def code(self, version: Version, updated: Collection[int] = ()) -> Program | Module:
-        """`updated` are the positions of arguments that are to be outputs in any case."""
-        lineage = self.of(version)
-        if lineage.interface and updated:
-            lineage = replace(lineage, interface=lineage.interface.updating(updated))
+        lineage = self._updating(version, updated)
         if lineage.reference is version:
             lineage = replace(lineage, reference=None, buffers=())
         if isinstance(code := self._built(version, lineage), Exception):
             raise code.detached()
         return code
+
+    def _updating(self, version: Version, updated: Collection[int]) -> Lineage:
+        """`updated` are the positions of arguments that are to be outputs in any case."""
+        lineage = self.of(version)
+        if lineage.interface and (updated := updated or self.updated.get(lineage.reference, ())):
+            return replace(lineage, interface=lineage.interface.updating(updated))
+        return lineage
 
     def _after(self, lineage: Lineage, version: Version) -> Lineage:
         if version.symbol.kind == "host" or version.dump.header.failed:

@@ -3,7 +3,7 @@
 import itertools
 import re
 import threading
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -92,13 +92,16 @@ class Log(Trace):
         references = (self._lineages.of(each).reference for each in versions)
         return next((self._stage_of[each] for each in references if each), None)
 
-    def precede(self, sources: Mapping[Stage, Stage]) -> None:
-        """Puts in front the compiler's input, for each of these first stages of a function."""
-        self._sources = dict(sources)
-        self.prepend(list(sources.values()))
-        for first, source in sources.items():
-            if first in self.given and not self.parent(first):
-                self.graph.add_edge(source, first)
+    def precede(self, first: Stage, source: Stage, updated: Collection[int]) -> None:
+        """Puts the compiler's input in front, as the reference in place of `first`.
+
+        `updated` are the positions of the arguments that either of the two writes to.
+        """
+        self.insert(len(self._sources), source)
+        self._sources[first] = source
+        self._lineages.updated[self._version_of[first]] = updated
+        if first in self.given and not self.parent(first):
+            self.graph.add_edge(source, first)
         self.findings = [each for each in self.findings if each != self._unchecked_start]
 
     def more(self) -> bool:
