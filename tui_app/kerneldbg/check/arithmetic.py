@@ -1,13 +1,14 @@
 """What each operation means, in NumPy."""
 
+import ctypes
 import math
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from kerneldbg.check.arrays import Codec, encode, value_dtype
-from kerneldbg.ir.nodes import CONVERSIONS, FLOAT_FUNCTIONS, Op, Reduce
+from kerneldbg.check.arrays import Codec, encode, to_odd, value_dtype
+from kerneldbg.ir.nodes import CONVERSIONS, FLOAT_FUNCTIONS, TRANSCENDENTALS, Op, Reduce
 from kerneldbg.ir.numbers import Format
 from kerneldbg.native.shared import Array, exact_dtype, storage_dtype
 
@@ -25,28 +26,71 @@ def _round_away(value: Array) -> Any:
     )
 
 
+class _Extreme:
+    """Like the ufunc `pick`, which gives either zero. IEEE 754 puts -0 below +0."""
+
+    def __init__(self, pick: np.ufunc, zero: float) -> None:
+        self._pick, self._zero = pick, zero
+
+    def __call__(self, left: Array, right: Array) -> Any:
+        result = self._pick(left, right)
+        if result.dtype.kind in "biu" or result.all():
+            return result
+        return self._signed(result, self._is_winning_zero(left) | self._is_winning_zero(right))
+
+    def accumulate(self, values: Array, axis: int, dtype: np.dtype[Any]) -> Array:
+        result: Array = self._pick.accumulate(values, axis, dtype)
+        if result.dtype.kind in "biu" or result.all():
+            return result
+        return self._signed(result, np.logical_or.accumulate(self._is_winning_zero(values), axis))
+
+    def _is_winning_zero(self, values: Array) -> Any:
+        return (values == 0) & (np.signbit(values) == np.signbit(self._zero))
+
+    def _signed(self, result: Array, has_winning_zero: Array) -> Array:
+        return np.where(has_winning_zero & (result == 0), result.dtype.type(self._zero), result)
+
+
+_MIN, _MAX = _Extreme(np.minimum, -0.0), _Extreme(np.maximum, 0.0)
+
+
+def _fma(left: Array, right: Array, addend: Array) -> Any:
+    """A product of f32s is exact in f64. A sum that is rounded to odd can be rounded again."""
+    if left.dtype == np.float64:
+        return np.vectorize(fma, "d")(left, right, addend)
+    product = left.astype(np.float64) * right
+    total = product + addend
+    part = total - product
+    return to_odd(total, (product - (total - part)) + (addend - part))
+
+
+def _in_doubles(function: Callable[..., Any]) -> Callable[..., Any]:
+    """NumPy's own routines for f32 are up to 4 ulp off."""
+    return lambda *args: function(*(each.astype(np.float64) for each in args))
+
+
+fma = ctypes.CFUNCTYPE(*[ctypes.c_double] * 4)(("fma", ctypes.CDLL(None)))
+_NOT_IN_NUMPY = {"erf": np.vectorize(math.erf, "d"), "erfc": np.vectorize(math.erfc, "d")}
 _FUNCTIONS: dict[str, Callable[..., Any]] = {
     "add": np.add, "sub": np.subtract, "mul": np.multiply, "div": _divide,
     "floordiv": np.floor_divide, "mod": np.mod, "neg": np.negative, "abs": np.abs,
-    "min": np.minimum, "max": np.maximum, "fmin": np.fmin, "fmax": np.fmax,
+    "min": _MIN, "max": _MAX, "fmin": _Extreme(np.fmin, -0.0), "fmax": _Extreme(np.fmax, 0.0),
     "lt": np.less, "le": np.less_equal, "gt": np.greater, "ge": np.greater_equal,
     "eq": np.equal, "ne": np.not_equal, "select": np.where,
     "and": np.bitwise_and, "or": np.bitwise_or, "xor": np.bitwise_xor,
     "shl": lambda value, amount: value << (amount & (8 * value.itemsize - 1)),
     "shr": lambda value, amount: value >> (amount & (8 * value.itemsize - 1)),
-    "exp": np.exp, "exp2": np.exp2, "log": np.log, "log2": np.log2, "sqrt": np.sqrt,
-    "sin": np.sin, "cos": np.cos, "tanh": np.tanh, "erf": np.vectorize(math.erf, "d"),
+    **{name: _in_doubles(_NOT_IN_NUMPY.get(name) or getattr(np, name)) for name in TRANSCENDENTALS},
     "floor": np.floor, "ceil": np.ceil, "trunc": np.trunc, "round": _round_away,
-    "roundeven": np.rint, "pow": np.power, "copysign": np.copysign,
-    "fma": lambda left, right, addend: left.astype(np.float64) * right + addend,
+    "roundeven": np.rint, "copysign": np.copysign, "sqrt": np.sqrt, "fmod": np.fmod, "fma": _fma,
     "relu": lambda value: np.where(value < 0, 0, value),
     "prelu": lambda value: np.where(value < 0, value / 4, value),
 }  # fmt: skip
-_ACCUMULATORS: dict[str, np.ufunc] = {
+_ACCUMULATORS: dict[str, np.ufunc | _Extreme] = {
     "sum": np.add,
     "prod": np.multiply,
-    "max": np.maximum,
-    "min": np.minimum,
+    "max": _MAX,
+    "min": _MIN,
 }
 ROUNDING = frozenset({"add", "sub", "mul", "div", "prelu", *FLOAT_FUNCTIONS}) - {
     "floor", "ceil", "trunc", "round", "roundeven", "copysign", "fmin", "fmax",

@@ -36,7 +36,18 @@ def encode(values: Array, element: Format, saturate: bool = False) -> Array:
             values = values.astype(np.float64)
         if saturate:
             values = np.clip(values, element.lowest, element.largest)
+        if element.is_narrow and values.dtype == np.float64:
+            # ml_dtypes goes by way of f32, which would round twice.
+            values = to_odd(near := values.astype(np.float32), values - near)
         return np.asarray(values).astype(exact_dtype(element)).view(storage_dtype(element))
+
+
+def to_odd(nearest: Array, lost: Array) -> Array:
+    """Where rounding lost something, the neighbour of the true value whose last bit is set."""
+    nearest = np.asarray(nearest)
+    is_even = nearest.view(f"u{nearest.itemsize}") % 2 == 0
+    other = np.nextafter(nearest, np.copysign(np.inf, lost).astype(nearest.dtype))
+    return np.where(is_even & (abs(lost) > 0), other, nearest)
 
 
 def rounded(values: Array, element: Format, saturate: bool = False) -> Array:

@@ -21,10 +21,17 @@ from kerneldbg.turns import give_way
 
 COMPARISONS = ("lt", "le", "gt", "ge", "eq", "ne")
 CONVERSIONS = ("cast", "saturate", "bitcast")
+# The routines of the C library whose results are only close, and their numbers of arguments.
+TRANSCENDENTALS = {
+    **dict.fromkeys(("exp", "exp2", "expm1", "log", "log2", "log10", "log1p", "cbrt"), 1),
+    **dict.fromkeys(("sin", "cos", "tan", "asin", "acos", "atan", "erf", "erfc"), 1),
+    **dict.fromkeys(("sinh", "cosh", "tanh", "asinh", "acosh", "atanh"), 1),
+    **dict.fromkeys(("pow", "atan2"), 2),
+}
 FLOAT_FUNCTIONS = {
-    **dict.fromkeys(("exp", "exp2", "log", "log2", "sqrt", "sin", "cos", "tanh", "erf"), 1),
-    **dict.fromkeys(("floor", "ceil", "trunc", "round", "roundeven", "prelu"), 1),
-    **dict.fromkeys(("pow", "copysign", "fmin", "fmax"), 2),
+    **TRANSCENDENTALS,
+    **dict.fromkeys(("sqrt", "floor", "ceil", "trunc", "round", "roundeven", "prelu"), 1),
+    **dict.fromkeys(("copysign", "fmin", "fmax", "fmod"), 2),
     "fma": 3,
 }
 # Name -> number of arguments. min and max pass a NaN on; fmin and fmax drop it.
@@ -111,7 +118,10 @@ class Const(Node):
     def __post_init__(self) -> None:
         value = float(self.value) if self.type.is_float else int(self.value)
         object.__setattr__(self, "value", value)
-        object.__setattr__(self, "text", repr(value))
+        text = repr(value)
+        if value != value and (code := self.type.encode(value)) != self.type.nan_code:
+            text = f"bitcast({self.type}, u{self.type.bits}(0x{code:X}))"
+        object.__setattr__(self, "text", text)
 
 
 @_hashed_once

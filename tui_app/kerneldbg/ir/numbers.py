@@ -2,6 +2,7 @@
 
 import ctypes
 import math
+import struct
 from dataclasses import dataclass
 from fractions import Fraction
 from typing import Literal
@@ -100,19 +101,25 @@ class Format:
         magnitude = code % self.sign_mask
         if self.specials == "ieee" and magnitude == self.top_exponent_code:
             return -math.inf if sign else math.inf
-        if magnitude > self.largest_code or code == self.nan_code:
+        if self.specials == "fnuz" and code == self.nan_code:
             return math.nan
+        if magnitude > self.largest_code:
+            payload = mantissa << F64.mantissa - self.mantissa
+            bits = sign * F64.sign_mask | F64.top_exponent_code | payload
+            return float(struct.unpack("<d", struct.pack("<Q", bits))[0])
         significand = mantissa + (1 << self.mantissa if exponent else 0)
         value = math.ldexp(significand, max(exponent, 1) - self.bias - self.mantissa)
         return -value if sign else value
 
     def encode(self, value: float, saturate: bool = False) -> int:
-        """The code nearest to `value`, ties to even. Integers wrap."""
+        """The code nearest to `value`, ties to even. Integers wrap, and a NaN keeps its bits."""
         if not self.is_float:
             return int(value) % (1 << self.bits)
-        if math.isnan(value):
-            return self.nan_code
         sign = self.sign_mask if math.copysign(1, value) < 0 else 0
+        if math.isnan(value):
+            payload = F64.fields(*struct.unpack("<Q", struct.pack("<d", value)))[2]
+            kept = payload >> F64.mantissa - self.mantissa if self.specials == "ieee" else 0
+            return sign | (self.top_exponent_code | kept if kept else self.nan_code)
         magnitude = self.largest_code + 1
         if math.isfinite(value):
             exponent = math.frexp(max(abs(value), self.smallest_normal))[1] - 1

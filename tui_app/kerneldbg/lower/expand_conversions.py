@@ -15,7 +15,7 @@ from kerneldbg.ir.names import Names
 from kerneldbg.ir.nodes import Const, LaneSum, Node, Op, Var, cast, op, transform
 from kerneldbg.ir.numbers import F32, F64, Format
 from kerneldbg.lower.base import Pass
-from kerneldbg.lower.narrow_floats import extend, truncate
+from kerneldbg.lower.narrow_floats import extend, fused, truncate
 
 
 @dataclass(frozen=True)
@@ -70,6 +70,9 @@ class _Expansion:
             return node
         assert isinstance(node, Op)
         self._origin = node.origin
+        if node.name == "fma":
+            doubles = (cast(self._widened(each), F64) for each in node.args)
+            return self._converted(fused(*doubles, let=self._let), node.type, False)
         args = [self._widened(arg) for arg in node.args]
         result = args[0] if node.name in ("cast", "saturate") else op(node.name, *args)
         return self._converted(result, node.type, node.name == "saturate")

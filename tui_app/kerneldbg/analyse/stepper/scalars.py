@@ -9,12 +9,11 @@ import operator
 import struct
 from collections.abc import Callable
 from ctypes import c_float
-from fractions import Fraction
 from typing import Any
 
 import numpy as np
 
-from kerneldbg.check.arithmetic import Declared
+from kerneldbg.check.arithmetic import Declared, fma
 from kerneldbg.check.arrays import decode, encode
 from kerneldbg.ir.nodes import COMPARISONS, Op
 from kerneldbg.ir.numbers import BOOL, F32, F64, INDEX, Format
@@ -42,7 +41,7 @@ def function(node: Op) -> Function:
 
 def _on_floats(node: Op) -> Function | None:
     if node.name == "fma":
-        return _fma32 if node.type == F32 else _fma64
+        return _fma32 if node.type == F32 else fma
     if not (exact := _ARITHMETIC.get(node.name)):
         return None
     return exact if node.type == F64 else lambda *args: c_float(exact(*args)).value
@@ -89,18 +88,6 @@ def _fma32(left: float, right: float, addend: float) -> float:
     if lost and math.isfinite(total) and not total / math.ulp(total) % 2:
         total = math.nextafter(total, math.copysign(math.inf, lost))
     return c_float(total).value
-
-
-def _fma64(left: float, right: float, addend: float) -> float:
-    if not (math.isfinite(left) and math.isfinite(right)):
-        return left * right + addend
-    if not math.isfinite(addend):
-        return addend
-    exact = Fraction(left) * Fraction(right) + Fraction(addend)
-    try:
-        return float(exact) if exact else left * right + addend
-    except OverflowError:
-        return math.inf if exact > 0 else -math.inf
 
 
 def _general(node: Op) -> Function:

@@ -21,7 +21,10 @@ from kerneldbg.formats.mlir.tokens import Group, Piece, parameters, prefixed, sp
 from kerneldbg.formats.mlir.types import UNKNOWN, Type, is_type, parse_type, with_element
 
 INDEX_TYPE = parse_type("index")
-_COMPARISONS = ("arith.cmpi", "arith.cmpf", "llvm.icmp", "llvm.fcmp")
+_COMPARISONS = (
+    "arith.cmpi", "arith.cmpf", "llvm.icmp", "llvm.fcmp",
+    "math.isnan", "math.isinf", "math.isfinite",
+)  # fmt: skip
 _GIVES_INDEX = (
     "memref.rank",
     "tensor.rank",
@@ -32,7 +35,7 @@ _GIVES_INDEX = (
     "memref.dim",
 )
 _GIVES_ELEMENT = ("tensor.extract", "memref.load", "affine.load", "llvm.extractelement")
-_GIVES_FIRST = ("vector.extract", "vector.transfer_read", "memref.assume_alignment")
+_GIVES_FIRST = ("vector.extract", "vector.transfer_read", "memref.assume_alignment", "math.fpowi")
 Scope = Mapping[str, Type]
 
 

@@ -15,9 +15,9 @@ from kerneldbg.formats.mlir.formulas import as_signed, as_unsigned, in_doubles, 
 from kerneldbg.formats.mlir.formulas import convert as convert
 from kerneldbg.formats.mlir.operation import Operation
 from kerneldbg.formats.mlir.types import Type
-from kerneldbg.ir.indexes import UNBOUNDED, Ranges, interval
+from kerneldbg.ir.indexes import UNBOUNDED, Ranges, interval, is_static
 from kerneldbg.ir.nodes import FLOAT_FUNCTIONS, Const, Node, cast, op, select
-from kerneldbg.ir.numbers import BOOL, F64, INDEX, Format
+from kerneldbg.ir.numbers import BOOL, F64, I64, INDEX, Format
 
 # In the order of their numbers in generic form.
 INTEGER_PREDICATES = ["eq", "ne", "slt", "sle", "sgt", "sge", "ult", "ule", "ugt", "uge"]
@@ -81,6 +81,8 @@ def _conversion(takes: str, instruction: str = "", signed: bool = True) -> Scala
 def _bitcast(target: Format, value: Node) -> Node:
     if target.bits != value.type.bits:
         raise InvalidError(f"{value.type} and {target} differ in width")
+    if isinstance(value, Const) and target != BOOL:
+        return Const(target, target.decode(value.type.encode(value.value)))
     return cast(value, target, "bitcast")
 
 
@@ -89,7 +91,7 @@ def _magnitude(test: str) -> Scalar:
 
 
 _FLOAT_PAIRS = {
-    "addf": "add", "subf": "sub", "mulf": "mul", "divf": "div",
+    "addf": "add", "subf": "sub", "mulf": "mul", "divf": "div", "remf": "fmod",
     "maximumf": "max", "minimumf": "min", "maxf": "max", "minf": "min",
     "maxnumf": "fmax", "minnumf": "fmin",
 }  # fmt: skip
@@ -145,8 +147,6 @@ _MATH = {
     "powf": Scalar("ff", _own("pow")),
     "fpowi": Scalar("fi", in_doubles(_own("pow"))),
     "rsqrt": Scalar("f", lambda x: op("div", 1, op("sqrt", x))),
-    "tan": Scalar("f", in_doubles(lambda x: op("div", op("sin", x), op("cos", x)))),
-    "log10": Scalar("f", in_doubles(lambda x: op("log2", x) * math.log10(2))),
     "clampf": Scalar("fff", lambda x, low, high: op("max", op("min", x, high), low)),
     "absf": Scalar("f", _own("abs")),
     "absi": Scalar("i", as_signed(_own("abs"))),
@@ -205,12 +205,25 @@ def apply(operation: Operation, args: Sequence[Node], ranges: Ranges) -> list[No
             raise NotRunnableError("only rounding to nearest even is supported")
         return [scalar.formula(format_of(operation.result_types[0]), *args)]
     if scalar.on_positions and all(_is_position(each, ranges) for each in args):
-        return [scalar.on_positions(*args)]
-    results = [each(*args) for each in (scalar.formula, scalar.second) if each]
-    if scalar.instruction == "urem" and isinstance(args[1], Const) and _is_position(args[1], {}):
-        # This changes no value, but it bounds a size that is a remainder.
-        return [results[0] % args[1]]
+        results = [scalar.on_positions(*args)]
+    else:
+        results = [each(*args) for each in (scalar.formula, scalar.second) if each]
+    if args[-1].type != INDEX:
+        return results
+    if not all(is_static(each) and _fits(each, ranges) for each in (*args, *results)):
+        # Indexes are simplified as if they never wrapped, so any that may is an i64 meanwhile.
+        numbers = [cast(each, I64) if each.type == INDEX else each for each in args]
+        wrapped = apply(operation, numbers, ranges)
+        results = [cast(each, INDEX) if each.type == I64 else each for each in wrapped]
+        if scalar.instruction == "urem" and isinstance(args[1], Const) and args[1].value > 0:
+            # This changes no value, but it bounds a size that is a remainder.
+            return [results[0] % args[1]]
     return results
+
+
+def _fits(value: Node, ranges: Ranges) -> bool:
+    low, high = interval(value, ranges)
+    return bool(I64.lowest <= low and high <= I64.largest)
 
 
 def _is_position(value: Node, ranges: Ranges) -> bool:

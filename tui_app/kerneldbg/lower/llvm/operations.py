@@ -1,10 +1,11 @@
 """The instructions for each operation. None traps or gives poison, unless it is being watched."""
 
-from kerneldbg.ir.nodes import COMPARISONS, Const, Op
+from kerneldbg.ir.nodes import COMPARISONS, TRANSCENDENTALS, Const, Op
 from kerneldbg.ir.numbers import BOOL, Format
 from kerneldbg.lower.llvm.builder import FunctionBuilder, Value, constant, is_llvm_float, type_name
 
-_FLOAT_INSTRUCTIONS = {"add": "fadd", "sub": "fsub", "mul": "fmul", "div": "fdiv"}
+_FLOAT_INSTRUCTIONS = {"add": "fadd", "sub": "fsub", "mul": "fmul", "div": "fdiv", "fmod": "frem"}
+_LIBRARY_INTRINSICS = ("exp", "exp2", "log", "log2", "sin", "cos", "tanh", "pow")
 _FLOAT_INTRINSICS = {
     "abs": "fabs", "min": "minimum", "max": "maximum", "fmin": "minimumnum", "fmax": "maximumnum",
 }  # fmt: skip
@@ -80,11 +81,21 @@ class Operations:
             return self._binary(_FLOAT_INSTRUCTIONS[name], *args)
         if name == "neg":
             return self._builder.pure(self._type, f"fneg {args[0]}")
-        if name == "erf":
-            return self._builder.call(
-                self._type, "erff" if self._element.bits == 32 else "erf", *args
-            )
+        if name in TRANSCENDENTALS and name not in _LIBRARY_INTRINSICS:
+            return self._library(f"{name}f" if self._element.bits == 32 else name, args)
         return self._intrinsic(_FLOAT_INTRINSICS.get(name, name), *args)
+
+    def _library(self, routine: str, args: list[Value]) -> Value:
+        """It takes one lane at a time."""
+        builder, scalar = self._builder, type_name(self._element)
+        if self._lanes == 1:
+            return builder.call(scalar, routine, *args)
+        result = Value(self._type, "poison")
+        for lane in range(self._lanes):
+            own = (builder.pure(scalar, f"extractelement {each}, i64 {lane}") for each in args)
+            value = builder.call(scalar, routine, *own)
+            result = builder.pure(self._type, f"insertelement {result}, {value}, i64 {lane}")
+        return result
 
     def _integer(self, node: Op, args: list[Value]) -> Value:
         name = node.name

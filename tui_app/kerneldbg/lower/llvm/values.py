@@ -4,15 +4,11 @@ from collections.abc import Mapping
 
 from kerneldbg.ir import indexes
 from kerneldbg.ir.loops import Buffer
-from kerneldbg.ir.nodes import Const, Lanes, LaneSum, Node, Op, Read, Var, walk
-from kerneldbg.ir.numbers import BOOL, INDEX
+from kerneldbg.ir.nodes import Const, Lanes, LaneSum, Node, Op, Read, Var
+from kerneldbg.ir.numbers import INDEX
 from kerneldbg.lower.llvm.builder import FunctionBuilder, Value, constant, type_name
 from kerneldbg.lower.llvm.memory import Memory
 from kerneldbg.lower.llvm.operations import Operations, mangled
-
-
-def _is_data(index: Node) -> bool:
-    return any(isinstance(each, Read) or each.type not in (INDEX, BOOL) for each in walk(index))
 
 
 class Values:
@@ -55,7 +51,7 @@ class Values:
         args = [self.emit(arg, node.lanes) for arg in node.args]
         divides = node.type == INDEX and node.name in ("floordiv", "mod")
         never_negative = divides and indexes.interval(node.args[0], self.ranges)[0] >= 0
-        wraps = node.type != INDEX or self.holds_data or _is_data(node)
+        wraps = node.type != INDEX or self.holds_data
         return Operations(self._builder, node.args[-1].type, node.lanes).emit(
             node, args, never_negative, wraps
         )

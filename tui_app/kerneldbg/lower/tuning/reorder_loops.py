@@ -2,7 +2,7 @@ from dataclasses import dataclass, replace
 from enum import IntEnum, auto
 
 from kerneldbg.ir.loops import For, Kernel, Nest
-from kerneldbg.ir.nodes import Op, reads, variables, walk
+from kerneldbg.ir.nodes import reads, variables
 from kerneldbg.lower.base import TargetPass
 from kerneldbg.lower.tuning.model import Model, Tile
 from kerneldbg.lower.tuning.nests import Perfect
@@ -22,7 +22,7 @@ class ReorderLoops(TargetPass):
 
     def _reordered(self, nest: Nest, kernel: Kernel) -> Nest:
         shape = Perfect.of(nest)
-        if not shape or 0 in nest.shape or _calls_scalar_code(shape):
+        if not shape or 0 in nest.shape:
             return nest
         model = Model(shape, nest, kernel, self.target)
         if 0 in model.extents.values() or not (tile := model.best_axes()):
@@ -39,11 +39,6 @@ class ReorderLoops(TargetPass):
         box.sort(key=lambda loop: _rank(loop, tile, shape))
         reduction.sort(key=lambda loop: (loop.role == "lanes", model.extents[loop.name]))
         return replace(nest, body=replace(shape, box=tuple(box), reduction=tuple(reduction)).body)
-
-
-def _calls_scalar_code(shape: Perfect) -> bool:
-    nodes = (*walk(shape.term), *walk(shape.store.value))
-    return any(isinstance(node, Op) and node.name == "erf" for node in nodes)
 
 
 class _Depth(IntEnum):

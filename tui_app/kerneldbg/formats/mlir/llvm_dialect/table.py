@@ -47,13 +47,17 @@ _PAIRS = (
     "intr.smin:minsi intr.smax:maxsi intr.umin:minui intr.umax:maxui intr.minimum:minimumf "
     "intr.maximum:maximumf intr.minnum:minnumf intr.maxnum:maxnumf"
 )
-_MATH = "exp exp2 log log2 sqrt sin cos floor ceil round roundeven trunc copysign fma"
+_MATH = (
+    "exp exp2 log log2 log10 sqrt sin cos tan asin acos atan atan2 sinh cosh tanh "
+    "floor ceil round roundeven trunc copysign fma"
+)
 # Op -> the one of another dialect that means the same.
 LOWERED_FROM = {
     **{pair.split(":")[0]: f"arith.{pair.split(':')[1]}" for pair in _PAIRS.split()},
     **{f"intr.{name}": f"math.{name}" for name in _MATH.split()},
     "intr.fabs": "math.absf",
     "intr.pow": "math.powf",
+    "intr.fmuladd": "math.fma",
 }
 BRANCHES = ("br", "cond_br", "switch")
 CONSTANTS = {
@@ -89,7 +93,8 @@ STORES = {"store": 1, "intr.masked.store": 1}
 
 _ROUTINES = (
     "exp exp2 expm1 log log2 log10 log1p pow sqrt cbrt sin cos tan asin acos atan atan2 sinh cosh "
-    "tanh erf erfc fma fmod fabs fmin fmax floor ceil trunc round roundeven rint ldexp"
+    "tanh erf erfc fma fmod fabs fmin fmax floor ceil trunc round roundeven rint ldexp "
+    "asinh acosh atanh"
 )
 MATHS = frozenset(name + suffix for name in _ROUTINES.split() for suffix in ("", "f"))
 _MEMORY = ("memcpy", "memmove", "memset", "malloc", "aligned_alloc", "free")

@@ -116,6 +116,9 @@ class Machine(Emitter):
         values = [results] if isinstance(results, Node | Shaped) else results or []
         types = operation.result_types or [UNKNOWN] * len(values)
         for name, value, declared in zip(operation.results, values, types, strict=True):
+            for spelling in spellings(name):
+                # An earlier region may have used the name for another number of results.
+                self.values.pop(spelling, None)
             self.values[name] = self._typed(value, declared)
             if self._observer:
                 self._observer(self, operation, name, self.values[name])

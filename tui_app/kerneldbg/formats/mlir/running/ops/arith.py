@@ -1,13 +1,12 @@
 """`arith`, `math`, `index` and `ub`, on scalars and element by element."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 from kerneldbg.errors import InvalidError, NotRunnableError
 from kerneldbg.formats.mlir import scalars
 from kerneldbg.formats.mlir.attributes import Attribute, Dense
 from kerneldbg.formats.mlir.flags import promises
-from kerneldbg.formats.mlir.formulas import in_doubles
 from kerneldbg.formats.mlir.operation import Operation
 from kerneldbg.formats.mlir.running.machine import Machine, Results, translates
 from kerneldbg.formats.mlir.running.operands import mixed
@@ -15,34 +14,15 @@ from kerneldbg.formats.mlir.running.values import ZERO, Shaped, Value
 from kerneldbg.formats.mlir.scalars import format_of
 from kerneldbg.formats.mlir.types import Type
 from kerneldbg.ir.nodes import Const, Node, cast
-from kerneldbg.ir.numbers import BOOL, F32, F64, INDEX
+from kerneldbg.ir.numbers import BOOL, F32, INDEX
 from kerneldbg.lower.llvm.builder import type_name
-
-_LIBRARY = {"arith.remf": "fmod"} | {
-    f"math.{name}": name
-    for name in ("expm1", "log1p", "cbrt", "asin", "acos", "atan", "atan2", "sinh", "cosh", "erfc")
-}
-
-
-@translates(*_LIBRARY)
-def _library(machine: Machine, operation: Operation, args: list[Value]) -> Results:
-    def call(*doubles: Node) -> Node:
-        name = _LIBRARY[operation.name]
-        return machine.named(machine.builder.call("double", name, *map(machine.emit, doubles)), F64)
-
-    return _elementwise(machine, args, lambda each: [in_doubles(call)(*each)])
 
 
 @translates(*scalars.OPS)
-def _scalar(machine: Machine, operation: Operation, args: list[Value]) -> Results:
-    return _elementwise(machine, args, lambda each: _element(machine, operation, each))
-
-
-def _elementwise(
-    machine: Machine, args: Sequence[Value], formula: Callable[[list[Node]], list[Node]]
-) -> Sequence[Value]:
+def _elementwise(machine: Machine, operation: Operation, args: list[Value]) -> Results:
     def elements(at: Sequence[Node]) -> list[Node]:
-        return formula([machine.let(e[at]) if isinstance(e, Shaped) else e for e in args])
+        lanes = [machine.let(each[at]) if isinstance(each, Shaped) else each for each in args]
+        return _element(machine, operation, lanes)
 
     if not (views := [each for each in args if isinstance(each, Shaped)]):
         return elements(())

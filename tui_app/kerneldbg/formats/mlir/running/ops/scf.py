@@ -23,8 +23,15 @@ def counted(
     signed = "unsigned" not in operation.pieces and "unsignedCmp" not in operation.attributes
     carried = Slots(machine)
     carried.write(initial)
-    with machine.loop(*(convert(each, INDEX, signed) for each in bounds)) as counter:
-        arguments = [convert(counter, bounds[0].type), *carried.read()]
+    start, stop, step = (machine.let(convert(each, INDEX, signed)) for each in bounds)
+    # With their top bits flipped, unsigned numbers are in the order of signed ones.
+    flips = not signed and min(machine.bounds(each)[0] for each in (start, stop)) < 0
+
+    def ordered(value: Node) -> Node:
+        return value ^ INDEX.lowest if flips else value
+
+    with machine.loop(ordered(start), ordered(stop), step) as counter:
+        arguments = [convert(ordered(counter), bounds[0].type), *carried.read()]
         carried.write(machine.region(operation, arguments))
     return carried.read()
 

@@ -39,15 +39,16 @@ def _accumulate(
     op: Operation,
     initial: Value,
     sizes: Sequence[Node],
-    term: Callable[[list[Node]], tuple[Sequence[Node], Node]],
+    term: Callable[[list[Node]], tuple[Sequence[Node], Sequence[Node]]],
+    combine: scalars.Formula | None = None,
 ) -> Value:
-    """`term` gives the lane to add to, and the value to add, at each point of the loops."""
+    """`term` gives the lane to add to, and what to combine it with, at each point of the loops."""
     mask = take_mask(machine)
-    combine = _combiner(op)
+    combine = combine or _combiner(op)
     total = machine.clone(initial) if isinstance(initial, Shaped) else machine.splat(initial, ())
     with machine.loops(sizes) as point, where(machine, [mask[point]] if mask else []):
-        at, value = term(point)
-        machine.store(total[at], combine(machine.let(total[at]), machine.let(value)))
+        at, values = term(point)
+        machine.store(total[at], combine(machine.let(total[at]), *map(machine.let, values)))
     return total if isinstance(initial, Shaped) else total[()]
 
 
@@ -64,10 +65,10 @@ def _contract(machine: Machine, op: Operation, args: list[Value]) -> Results:
     left, right, initial = args
     maps = op.attributes["indexing_maps"]
 
-    def term(point: list[Node]) -> tuple[Sequence[Node], Node]:
+    def term(point: list[Node]) -> tuple[Sequence[Node], Sequence[Node]]:
         pairs = zip((left, right), maps, strict=False)
         factors = (convert(shaped(each)[at(point)], initial.type) for each, at in pairs)
-        return maps[2](point), _COMBINERS["mul"](*factors)
+        return maps[2](point), [_COMBINERS["mul"](*factors)]
 
     return _accumulate(machine, op, initial, extents(maps, args), term)
 
@@ -78,12 +79,17 @@ def _outerproduct(machine: Machine, op: Operation, args: list[Value]) -> Results
     row = right if isinstance(right, Shaped) else machine.splat(right, ())
     sizes = left.sizes + row.sizes
 
-    def lane(at: list[Node]) -> Node:
-        return _COMBINERS["mul"](left[at[:1]], row[at[1:]])
+    def factors(at: list[Node]) -> list[Node]:
+        return [left[at[:1]], row[at[1:]]]
+
+    def combine(total: Node, *pair: Node) -> Node:
+        if total.type.is_float and _combiner(op) is _COMBINERS["add"]:
+            return scalars.formula("math.fma", *pair, total)
+        return _combiner(op)(total, _COMBINERS["mul"](*pair))
 
     if not args[2:]:
-        return machine.tabulate(left.type, sizes, lane)
-    return _accumulate(machine, op, args[2], sizes, lambda at: (at, lane(at)))
+        return machine.tabulate(left.type, sizes, lambda at: _COMBINERS["mul"](*factors(at)))
+    return _accumulate(machine, op, args[2], sizes, lambda at: (at, factors(at)), combine)
 
 
 @translates("vector.multi_reduction")
@@ -91,8 +97,8 @@ def _multi_reduction(machine: Machine, op: Operation, args: list[Value]) -> Resu
     source = shaped(args[0])
     dropped = numbers(op, "reduction_dims")
 
-    def term(at: list[Node]) -> tuple[Sequence[Node], Node]:
-        return [each for axis, each in enumerate(at) if axis not in dropped], source[at]
+    def term(at: list[Node]) -> tuple[Sequence[Node], Sequence[Node]]:
+        return [each for axis, each in enumerate(at) if axis not in dropped], [source[at]]
 
     return _accumulate(machine, op, args[1], source.sizes, term)
 
@@ -101,7 +107,7 @@ def _multi_reduction(machine: Machine, op: Operation, args: list[Value]) -> Resu
 def _reduction(machine: Machine, op: Operation, args: list[Value]) -> Results:
     source = shaped(args[0])
     if args[1:]:
-        return _accumulate(machine, op, args[1], source.sizes, lambda at: ((), source[at]))
+        return _accumulate(machine, op, args[1], source.sizes, lambda at: ((), [source[at]]))
     # With nothing to start from, the first lane that takes part starts the total.
     mask = take_mask(machine)
     total, started = machine.variable(source.type), machine.variable(BOOL)
