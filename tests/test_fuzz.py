@@ -1,18 +1,25 @@
-"""Damaged files load, show and build, or fail with a message. KERNELDBG_FUZZ sets the count."""
+"""Damaged files end in a result or a message, never in a fault of ours or a hang.
+
+KERNELDBG_FUZZ sets the count.
+"""
 
 import contextlib
+import itertools
 import os
 import random
 import re
+import signal
 
 import pytest
 
 from kerneldbg.errors import InputError, KerneldbgError
 from kerneldbg.formats.llvm.undefined.watched import watched
 from kerneldbg.ir.module import Module
-from specimens import SPECIMENS, read
+from specimens import SPECIMENS, doubling_expr, read
 
 ROUNDS = int(os.environ.get("KERNELDBG_FUZZ", "25"))
+# In seconds. It is there to end a hang, and is far above what any of these takes.
+PATIENCE = 120
 TOKEN = re.compile(r"\s+|\d+|[%@#^]?[A-Za-z_][\w.]*|.", re.S)
 ODD = [*"()[]{}<>,:=\"'?*-%@#\\\0\né²٣", "->", "null", "[]", "{}", '""', "true", "1e999", "0.5"]
 NUMBERS = ["0", "1", "-1", "7", "65", str(2**31), str(2**62), str(2**64), "9" * 5000]
@@ -69,5 +76,41 @@ def test_damage_gives_a_result_or_a_message(tmp_path, name):
     path, loaded = tmp_path / name, 0
     for seed in range(ROUNDS):
         path.write_text(mutated(SPECIMENS[name], random.Random(seed)))
-        loaded += exercise(path)
+        with watchdog(f"seed {seed}"):
+            loaded += exercise(path)
     assert loaded
+
+
+@contextlib.contextmanager
+def watchdog(what):
+    def bark(*_):
+        pytest.fail(f"{what} hangs")
+
+    before = signal.signal(signal.SIGALRM, bark)
+    signal.alarm(PATIENCE)
+    try:
+        yield
+    finally:
+        signal.alarm(0)
+        signal.signal(signal.SIGALRM, before)
+
+
+@pytest.mark.parametrize("name", SPECIMENS)
+def test_damage_that_loads_gets_a_verdict(cli, tmp_path, name):
+    """Most damage stops in the reader, so only what gets past it is counted."""
+    path, clean = tmp_path / name, tmp_path / f"clean.{name}"
+    # The specimen of EinNet is too large to run here.
+    text = doubling_expr(3) if path.suffix == ".expr" else SPECIMENS[name]
+    clean.write_text(text)
+    call = [clean, "--against", path] if path.suffix in (".mlir", ".ll") else [path]
+    left = max(ROUNDS // 20, 1)
+    for seed in itertools.count(ROUNDS):
+        path.write_text(mutated(text, random.Random(seed)))
+        with watchdog(f"seed {seed}"):
+            if not exercise(path):
+                continue
+            result = cli("check", *call, "--timeout", 2)
+        assert result.exit_code in (0, 1, 2, 3), seed
+        assert "fault in kerneldbg" not in result.output, seed
+        if not (left := left - 1):
+            break

@@ -62,7 +62,21 @@ EXTREMES = {
     "axes.kd": (many_sums(40), "out of bounds: A[40]"),
     "tensors.kd": (chain(limits.TENSORS + 1), "limit of 1,000 tensors"),
     "deep.kd": ("A: f32[4]\nB[i:4] = A[i]" + "+1" * 300, "nested deeper than the limit of 200"),
-    "deep.expr": ('{"0":' + "[" * MANY, "nested too deeply"),
+    "deep.expr": ('{"0":' + "\n" + "[" * MANY, "line 2: nested deeper than the limit of 200"),
+    "deep.jsonl": ('{"kernel":' + "[" * MANY, "line 1: nested deeper than the limit of 200"),
+    "brackets.kd": (
+        "A: f32[4]\nB[i:4] = " + "(" * 300,
+        "line 2: nested deeper than the limit of 200",
+    ),
+    "deeper.kd": (
+        "A: f32[4]\n# Deep.\nB[i:4] = (\n" + "-" * 9000 + "A[i])\nC[i:4] = B[i]",
+        "line 3: nested deeper than the limit of 200",
+    ),
+    "digits.kd": (
+        "A: f32[4]\nB[i:4] = " + "9" * 5000,
+        "line 2: a number is over the limit of 4,300",
+    ),
+    "digits.expr": ('{"0":\n' + "9" * 5000, "line 2: a number is over the limit of 4,300 digits"),
     "deep.mlir": ("module {" * 300, "nested deeper than the limit of 200"),
     "wide.kd": ("A: f32[4]\nB[i:4] = max(" + "1," * (1 << 20) + ")", "limit of 2 MiB"),
     "bomb.gz": (gzip.compress(b"a" * (1 << 20)) * 4096, "a line is over the limit of 32 MiB"),
@@ -137,6 +151,17 @@ def test_tensors_over_the_memory_limit_are_refused_before_allocating(cli, tmp_pa
     result = cli(command, path, *["--full"] * (command == "check"), "--max-memory", 1)
     assert result.exit_code
     assert "over the limit of 1 GiB (--max-memory)" in " ".join(result.output.split())
+
+
+ENDLESS = "X: f32[2]\nY[i:2] = sum(X[i] for k in range(20000000000))\n"
+
+
+@pytest.mark.parametrize("command", ["run", "step"])
+def test_the_time_limit_stops_every_command(cli, tmp_path, command):
+    (path := tmp_path / "k.kd").write_text(ENDLESS)
+    result = cli(command, path, "--timeout", 0.3)
+    assert result.exit_code
+    assert "0.3 s (--timeout)" in result.output
 
 
 if __name__ == "__main__":

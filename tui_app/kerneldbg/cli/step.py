@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 CONTEXT = 3
 
 
-@options.unlisted("threads", "timeout")
+@options.unlisted("threads")
 @click.command()
 @click.argument("path", type=options.PATH)
 @click.option("--stage", "key", metavar="STAGE", help="An expression stands for its last loops.")
@@ -44,7 +44,8 @@ def step(path: str, key: str | None, at: str, stops: tuple[str, ...], **given: A
                 stepper.set_break(each)
         except InputError as error:
             raise error.at(f"{trace.path}: --break") from None
-        reached = stepper.to_break() if stops else stepper.to_last_write()
+        with stepper.timed():
+            reached = stepper.to_break() if stops else stepper.to_last_write()
     say(f"{trace.name}, stage {trace.title(stage)}")
     _print_state(stepper, at_break=bool(stops))
     if not reached:

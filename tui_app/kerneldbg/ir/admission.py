@@ -7,6 +7,8 @@ from kerneldbg import limits
 from kerneldbg.errors import InputError
 from kerneldbg.ir.nodes import Axis
 
+TOO_DEEP = f"nested deeper than the limit of {limits.NESTING}"
+
 
 def admit_axes(axes: Sequence[Axis]) -> None:
     if len(axes) > limits.RANK:
@@ -27,6 +29,6 @@ def admit_size(nodes: int = 0, depth: int = 0, tensors: int = 0) -> None:
     if nodes > limits.NODES:
         raise InputError(f"written out, the stage is over the limit of {limits.NODES:,} nodes")
     if depth > limits.NESTING:
-        raise InputError(f"nested deeper than the limit of {limits.NESTING}")
+        raise InputError(TOO_DEEP)
     if tensors > limits.TENSORS:
         raise InputError(f"the stage is over the limit of {limits.TENSORS:,} tensors")

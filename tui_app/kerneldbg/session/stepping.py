@@ -29,6 +29,7 @@ def start(session: Session, trace: Trace, stage: Stage, at: str = "") -> Stepper
         buffers = [each for each in kernel.buffers if each.role == "input"]
         settings.resources.admit(sum(each.bytes for each in buffers))
         inputs = completed(settings.inputs, as_tensors(buffers), settings.seed)
-        return Stepper(kernel, {name: each.array for name, each in inputs.items()}, at)
+        arrays = {name: each.array for name, each in inputs.items()}
+        return Stepper(kernel, arrays, at, settings.resources.timeout)
     except KerneldbgError as error:
         raise InputError(f"{trace.path}: stage {trace.title(stage)}: {error}") from None

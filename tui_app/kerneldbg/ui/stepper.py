@@ -130,7 +130,8 @@ class StepperScreen(Screen[None]):
 
         def work() -> tuple[State, KerneldbgError | None]:
             try:
-                change()
+                with self.stepper.timed():
+                    change()
             except CancelledError:
                 self.stepper.reason = "stopped"
             except KerneldbgError as error:

@@ -1,26 +1,36 @@
 """What a user can ask of a run: an element to go to, breakpoints, and ways to move."""
 
+import contextlib
 import re
 import threading
-from collections.abc import Callable, Mapping
+import time
+from collections.abc import Callable, Iterator, Mapping
 
 from kerneldbg.analyse.stepper.conditions import element_for, read_condition
 from kerneldbg.analyse.stepper.machine import Machine
 from kerneldbg.check.reference import Reference, position
-from kerneldbg.errors import InputError
+from kerneldbg.errors import CancelledError, InputError, TimedOutError
 from kerneldbg.ir.loop_notation import kernel_lines
 from kerneldbg.ir.loops import Kernel, Nest, statements
 from kerneldbg.ir.nodes import Node, variables
 from kerneldbg.native.shared import Array
 
+DEFAULT_TIMEOUT = 120
 _ELEMENT = re.compile(r"(?:([^\W\d]\w*)(?=\[|$))?\[?\(?([0-9,]*)\)?\]?")
 
 
 class Stepper:
     """It runs the smallest box that holds the chosen element. `reason` says why it stands still."""
 
-    def __init__(self, kernel: Kernel, inputs: Mapping[str, Array], at: str = "") -> None:
+    def __init__(
+        self,
+        kernel: Kernel,
+        inputs: Mapping[str, Array],
+        at: str = "",
+        timeout: float | None = None,
+    ) -> None:
         self.kernel, self.cancel = kernel, threading.Event()
+        self._timeout = min(timeout or DEFAULT_TIMEOUT, threading.TIMEOUT_MAX)
         self._reference = Reference(kernel.program, inputs, cancel=self.cancel)
         listed = list(kernel_lines(kernel))
         self.text = [line.text for line, _ in listed]
@@ -51,6 +61,24 @@ class Stepper:
         ]
         self.machine = Machine(self.kernel, nest, box, self._reference)
         self.element, self.reason = element, "at the start of the box"
+
+    @contextlib.contextmanager
+    def timed(self) -> Iterator[None]:
+        """Cancels the moves made inside it, once they have taken the time that one run may."""
+        deadline = time.monotonic() + self._timeout
+        alarm = threading.Timer(self._timeout, self.cancel.set)
+        alarm.daemon = True
+        alarm.start()
+        try:
+            yield
+        except CancelledError:
+            if time.monotonic() < deadline:
+                raise
+            raise TimedOutError(
+                f"timed out: still stepping after {self._timeout:.3g} s (--timeout)"
+            ) from None
+        finally:
+            alarm.cancel()
 
     @property
     def target(self) -> str:

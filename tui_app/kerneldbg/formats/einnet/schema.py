@@ -4,6 +4,7 @@ import json
 from typing import Any, TypeVar
 
 from kerneldbg.errors import InputError
+from kerneldbg.formats import extremes
 
 CONSTANT, BINARY, RANGE, SUBSCRIPT, TENSOR, VARIABLE, FUNCTION = range(7)
 OPERATIONS = {1: "add", 2: "mul", 3: "div", 4: "mod", 5: "sub"}
@@ -29,7 +30,8 @@ def parse(text: str) -> dict[str, Any]:
         cause = "the file is cut short" if cut else f"not valid JSON: {error.msg}"
         raise InputError(f"line {error.lineno}: {cause}") from None
     except (RecursionError, ValueError):
-        raise InputError("the JSON is nested too deeply, or holds too long a number") from None
+        line, cause = extremes.in_json(text)
+        raise InputError(f"line {line}: {cause}") from None
     if not isinstance(document, dict):
         raise InputError("line 1: expected a JSON object of nodes")
     if document.get("Version", 1) != 1:

@@ -12,11 +12,12 @@ import networkx as nx
 
 from kerneldbg import limits
 from kerneldbg.errors import InputError
+from kerneldbg.formats import extremes
 from kerneldbg.formats.kd import syntax
 from kerneldbg.formats.kd.syntax import LineError, error, quote
 from kerneldbg.formats.kd.tensors import Definition, declared, defined
 from kerneldbg.formats.source import ReadOptions, Source
-from kerneldbg.ir.admission import admit_size
+from kerneldbg.ir.admission import TOO_DEEP, admit_size
 from kerneldbg.ir.program import Program, Tensor
 from kerneldbg.trace.stage import Stage
 from kerneldbg.trace.trace import Trace
@@ -26,6 +27,8 @@ _DECLARATION = re.compile(
 )
 
 # A statement outside the stages is part of each, but is worked out only once.
+# How Python's parser begins to tell of its limits, and how we tell of them.
+_LIMITS = {"too many nested parentheses": TOO_DEEP, "Exceeds the limit": extremes.TOO_LONG}
 _shared_by_stages = functools.lru_cache(maxsize=2 * limits.TENSORS)
 _definition = _shared_by_stages(defined)
 
@@ -73,9 +76,10 @@ def _syntax_tree(text: str) -> ast.Module:
         with warnings.catch_warnings(action="ignore"):
             return ast.parse(textwrap.dedent(text))
     except SyntaxError as cause:
-        raise InputError(f"line {cause.lineno or 1}: {cause.msg}") from None
+        said = next((ours for its, ours in _LIMITS.items() if cause.msg.startswith(its)), cause.msg)
+        raise InputError(f"line {cause.lineno or 1}: {said}") from None
     except (ValueError, RecursionError, MemoryError):
-        raise InputError("line 1: the text is nested too deeply") from None
+        raise InputError(f"line {extremes.longest_statement(text)}: {TOO_DEEP}") from None
 
 
 @contextlib.contextmanager

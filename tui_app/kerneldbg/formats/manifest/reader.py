@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from kerneldbg.errors import InputError, KerneldbgError, NotRunnableError
+from kerneldbg.formats import extremes
 from kerneldbg.formats.manifest import cases
 from kerneldbg.formats.manifest.inputs import RECIPE
 from kerneldbg.formats.source import ReadOptions, Source
@@ -74,7 +75,7 @@ def _fields(line: str) -> cases.Fields:
     except json.JSONDecodeError as error:
         raise InputError(f"not JSON at column {error.colno}: {error.msg}") from None
     except (ValueError, RecursionError):
-        raise InputError("a number is too long, or brackets nest too deep") from None
+        raise InputError(extremes.in_json(line)[1]) from None
     if not isinstance(fields, dict):
         raise InputError("expected a JSON object, with one case")
     return fields

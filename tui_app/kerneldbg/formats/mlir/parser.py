@@ -12,6 +12,7 @@ from kerneldbg.formats.mlir.attributes import Attribute, attribute
 from kerneldbg.formats.mlir.operation import Block, Operation, Region
 from kerneldbg.formats.mlir.tokens import CLOSERS, Group, Piece, tokenize
 from kerneldbg.formats.mlir.types import Type
+from kerneldbg.ir.admission import TOO_DEEP
 from kerneldbg.turns import give_way
 
 _END = "\0"
@@ -124,7 +125,7 @@ class _Parser:
             return
         self.depth += 1
         if self.depth > limits.NESTING:
-            raise self._error(f"nested deeper than the limit of {limits.NESTING}", start)
+            raise self._error(TOO_DEEP, start)
         if token == "{" and self._opens_region(op, pieces, opener):
             op.regions.append(self._region(op))
         else:

@@ -16,6 +16,7 @@ from kerneldbg.formats.mlir.running.emitter import Emitter
 from kerneldbg.formats.mlir.running.scope import Scope
 from kerneldbg.formats.mlir.running.values import Shaped, Value
 from kerneldbg.formats.mlir.types import UNKNOWN, Type
+from kerneldbg.ir.admission import TOO_DEEP
 from kerneldbg.ir.nodes import Const, Node
 
 Results = Value | Sequence[Value] | None
@@ -26,10 +27,7 @@ Observer = Callable[["Machine", Operation, str, Value], None]
 _TRANSLATIONS: dict[str, Translation] = {}
 _TERMINATORS = (".yield", ".return", "scf.condition", "scf.reduce", "llvm.unreachable")
 BRANCHES = ("cf.br", "cf.cond_br", "cf.switch", "llvm.br", "llvm.cond_br", "llvm.switch")
-TOO_LARGE = (
-    f"with its calls written out, the function is over the limit of {limits.OPS:,} ops "
-    f"or {limits.NESTING} levels"
-)
+TOO_LARGE = f"with its calls written out, the function is over the limit of {limits.OPS:,} ops"
 
 
 def translates(*names: str) -> Callable[[Translation], Translation]:
@@ -91,8 +89,10 @@ class Machine(Emitter):
             self.values[name] = self._typed(value, declared)
         for operation in block.operations:
             self._ops += 1
-            if self._ops > limits.OPS or len(self.active) > limits.NESTING:
+            if self._ops > limits.OPS:
                 raise NotRunnableError(TOO_LARGE)
+            if len(self.active) > limits.NESTING:
+                raise NotRunnableError(f"with its calls written out, it is {TOO_DEEP}")
             self.active.append(operation)
             ends = operation.name.endswith(_TERMINATORS) or operation.name in BRANCHES
             translation = None if ends else _translation(operation.name)
