@@ -6,10 +6,10 @@ import subprocess
 import pytest
 
 import peers
-from kerneldbg.errors import InvalidError
+from kerneldbg.errors import InvalidError, NotRunnableError
 from kerneldbg.formats.mlir.parser import parse
 from kerneldbg.formats.mlir.verifier import first_fault
-from specimens import LOOPS, MLIR, read
+from specimens import LOOPS, MLIR, SPECIMENS, read
 
 REDUCE = """func.func @f(%a: tensor<8x4xf32>, %i: tensor<8xf32>) -> tensor<8xf32> {
   %r = linalg.reduce { arith.addf } ins(%a : tensor<8x4xf32>) outs(%i : tensor<8xf32>) dimensions = [1]
@@ -128,3 +128,10 @@ def test_what_is_malformed_is_not_proved_equal(cli, tmp_path):
         stages = json.loads(result.stdout)["traces"][0]["stages"]
         assert result.exit_code == 1
         assert [each["status"] for each in stages][: len(statuses)] == statuses
+
+
+def test_a_failed_function_that_is_malformed_is_not_repaired(tmp_path):
+    text = SPECIMENS["failure.log"].replace('"llvm.mul"(%10, %6)', '"llvm.mul"(%6)', 1)
+    (path := tmp_path / "k.log").write_text(text)
+    with pytest.raises(NotRunnableError, match=r"line 58: llvm\.mul: it has 1 operand "):
+        read(path)[0].stages[-1].build()

@@ -85,6 +85,11 @@ def test_a_name_cannot_forge_a_line(cli, kernel, call):
     assert not any(line.lstrip().startswith("FORGED") for line in lines)
 
 
+def test_a_name_keeps_to_its_row_in_the_app(cli, kernel):
+    kernel.write_text(KERNEL.replace("second", r"x\nFORGED"))
+    assert len(cli(kernel, "--headless", "--size", "100x24").stdout.splitlines()) == 24
+
+
 @pytest.mark.parametrize(
     ("number", "kills", "status"),
     [(signal.SIGKILL, 1, 0), (signal.SIGKILL, 99, 3), (signal.SIGTERM, 99, 3)],

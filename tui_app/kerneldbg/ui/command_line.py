@@ -32,12 +32,12 @@ def copy(bench: Workbench) -> None:
 
     command = shlex.join(_words(bench))
     bench.app.copy_to_clipboard(command)
-    remark = "\nSent to the clipboard, if your terminal allows it."
+    remark = "Sent to the clipboard, if your terminal allows it."
     if any(
         _in_file(bench.trace, s) is not (s.source or s) for s in (bench.stage, bench.pinned) if s
     ):
         remark += " A branch is in no file, so this opens where it starts; ctrl+s saves it."
-    page = Page("The command for this view", plain(command, "bold"), plain(remark, "dim"))
+    page = Page("The command for this view", plain(command, "bold"), "", plain(remark, "dim"))
     bench.app.push_screen(page)
 
 

@@ -61,7 +61,8 @@ def show_outline(bench: Workbench) -> None:
     def option(block: Block, heads: bool) -> Text:
         targets = f"→ {', '.join(block.successors)}" if block.successors else ""
         return Text.assemble(
-            plain(f"@{block.function}\n" * heads, "bold"),
+            plain(f"@{block.function}" * heads, "bold"),
+            "\n" * heads,
             (f"{block.line + listing.first_line:6}  {'│ ' * len(block.loops)}", "dim"),
             plain(f"{block.name}  "),
             (f"{block.role}  " if block.role else "", "italic"),

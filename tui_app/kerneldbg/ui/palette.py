@@ -11,7 +11,7 @@ from textual.content import Content
 from textual.widget import Widget
 
 from kerneldbg.caches import cached_property
-from kerneldbg.text import printable
+from kerneldbg.text import one_line, printable
 from kerneldbg.ui.lexers import LONGEST_LINE, tokens
 
 LEXED_STEP = 64
@@ -27,8 +27,8 @@ _STYLES = (
 
 
 def plain(text: str, style: Style | str = "") -> Text:
-    """Text from a file, which is neither markup nor terminal escapes."""
-    return Text(printable(text), style, end="")
+    """Text from a file, which is neither markup nor terminal escapes, nor a line break."""
+    return Text(one_line(text), style, end="")
 
 
 def label(text: str) -> Content:

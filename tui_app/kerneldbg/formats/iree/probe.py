@@ -12,6 +12,7 @@ from dataclasses import dataclass, field, replace
 from kerneldbg.formats.iree import abi
 from kerneldbg.formats.mlir.llvm_dialect import table
 from kerneldbg.formats.mlir.llvm_dialect.model import Function, Instruction
+from kerneldbg.formats.mlir.operation import MALFORMED
 
 
 @dataclass(frozen=True)
@@ -62,7 +63,7 @@ class Probe:
         for op in (op for block in blocks.values() for op in block.instructions):
             args = [self._values.get(name, NOTHING) for name in op.operands]
             # What cannot be evaluated stays unknown.
-            with contextlib.suppress(ArithmeticError, LookupError, ValueError):
+            with contextlib.suppress(*MALFORMED):
                 self._values[op.result] = self._evaluate(op, args)
             for edge in op.edges:
                 for name, passed in zip(blocks[edge.block].arguments, edge.arguments, strict=True):

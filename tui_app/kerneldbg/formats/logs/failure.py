@@ -15,6 +15,7 @@ from kerneldbg.formats.mlir.llvm_dialect.reader import read_function
 from kerneldbg.formats.mlir.llvm_dialect.typecheck import Fault
 from kerneldbg.formats.mlir.operation import Operation, walk
 from kerneldbg.formats.mlir.parser import parse
+from kerneldbg.formats.mlir.verifier import first_fault
 from kerneldbg.formats.prefixes import without_prefixes
 from kerneldbg.formats.source import ReadOptions, Source
 from kerneldbg.ir.listing import Line, Listing
@@ -142,6 +143,8 @@ class _Failure:
         try:
             if not (kernel and kernel.program):
                 raise NotRunnableError("there is no source kernel to compare it with")
+            if fault := first_fault(self._op, self._op.line):
+                raise NotRunnableError(f"it has a fault of another kind too: {fault}")
             mended = repair(self._executable, self.function, self.faults, kernel.program)
         except NotRunnableError as error:
             excuse = Listing.of("text", f"Not repaired: {error}")

@@ -38,7 +38,7 @@ _ENDS = ("func.return", "scf.yield", "linalg.yield", "affine.yield", "tensor.yie
 
 def faults(op: Operation) -> Iterator[str]:
     if op.generic and len(op.operands) != len(op.operand_types) and op.result_types:
-        yield f"it has {len(op.operands)} operands and {len(op.operand_types)} types for them"
+        yield f"it has {counted(len(op.operands), 'operand')} and types for {len(op.operand_types)}"
     if not op.generic and len(op.types) < (wanted := _types_wanted(op)):
         yield f"expected {counted(wanted, 'type')} after a colon"
     if op.name == "scf.for" and len(op.operands) < 3:
