@@ -14,6 +14,7 @@ from kerneldbg.check.arrays import encode
 from kerneldbg.check.reference import Reference
 from kerneldbg.formats.mlir import scalars
 from kerneldbg.formats.mlir.functions import to_program
+from kerneldbg.formats.mlir.operation import walk
 from kerneldbg.formats.mlir.parser import parse
 from kerneldbg.formats.mlir.running.function import Scope, interface_of, module_for
 from kerneldbg.formats.mlir.types import parse_type
@@ -280,7 +281,7 @@ def routes():
 
     def run(text, *columns, wanted=("evaluated", "op by op")):
         """The codes of a function's results on each route, given the codes of its arguments."""
-        (function,) = parse(text)
+        function = next(op for op in walk(parse(text)) if op.is_function)
         scope = Scope([function])
         module = module_for(function, scope, interface_of(function, scope))
         inputs = [
@@ -448,3 +449,22 @@ def test_a_reduction_orders_the_zeros(routes, name, winner):
     loser = winner ^ 1 << 31
     for results in routes(text, [winner, loser, loser, winner], [loser, loser]).values():
         assert results == [[winner, winner]]
+
+
+@pytest.mark.parametrize(
+    ("type_", "op", "expected"),
+    [
+        ("f16", "math.fma %a, %b, %a : f16", -3),
+        ("bf16", "math.copysign %a, %b : bf16", -3),
+        ("f32", "math.fpowi %b, %n : f32, i32", -8),
+    ],
+)
+def test_the_llvm_dialect_needs_no_runtime_library(routes, type_, op, expected):
+    text = f"""func.func @f(%a: {type_}, %b: {type_}, %n: i32) -> {type_} {{
+      %r = {op}
+      return %r : {type_}
+    }}"""
+    lowered = peers.run("mlir-opt", *LOWERING, input=text)
+    code = format_of(type_).encode
+    found = routes(lowered, [code(3)], [code(-2)], [3], wanted=())
+    assert found["op by op"] == [[code(expected)]]

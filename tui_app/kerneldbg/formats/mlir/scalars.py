@@ -183,7 +183,7 @@ def predicate(operation: Operation) -> str:
     names = FLOAT_PREDICATES if is_float else INTEGER_PREDICATES
     attributes = operation.attributes
     value = attributes.get("predicate", attributes.get("pred", operation.pieces[0]))
-    word = keyword(value).split()[-1].strip('"')
+    word = keyword(value).split()[-1].strip('"_')
     return names[value if isinstance(value, int) else names.index(word)]
 
 

@@ -80,9 +80,10 @@ def computed(
     names = Names()
     values = Values(builder, {})
     lanes = result.lanes
-    variables = [Var(element, names.fresh("code"), lanes) for _, element in args]
+    # The exponent of `powi` is a scalar even beside a vector.
+    variables = [Var(e, names.fresh("code"), lanes if v.type[0] == "<" else 1) for v, e in args]
     for variable, (value, element) in zip(variables, args, strict=True):
-        values.variables[variable.name] = as_type(value, type_name(element, lanes))
+        values.variables[variable.name] = as_type(value, type_name(element, variable.lanes))
     block, node = expanded(formula(*variables), names)
     Statements(builder, values).emit(block)
     return as_type(values.emit(node, lanes), result.llvm)
@@ -96,12 +97,12 @@ def _as_before(
     Where any result is right, all stages must pick the same.
     """
     scalar = scalars.OPS.get(table.LOWERED_FROM.get(op.name, ""))
-    if not (args and scalar and (source := FORMATS.get(types[-1].scalar.mlir))):
+    formats = [FORMATS[each.scalar.mlir] for each in types if each.scalar.mlir in FORMATS]
+    if not (args and scalar and len(formats) == len(args)):
         return None
     last = args[-1].name
-    is_partial = scalar.domain and not (last.isdigit() and scalar.domain(int(last), source))
-    needs_runtime = _needs_runtime({each.scalar.mlir for each in (op.type, *types)})
-    if op.name == "select" or not (needs_runtime or (is_partial and not builder.keeps_poison)):
+    is_partial = scalar.domain and not (last.isdigit() and scalar.domain(int(last), formats[-1]))
+    if not (_needs_runtime(op, types) or (is_partial and not builder.keeps_poison)):
         return None
     formula = scalar.formula
     if scalar.needs == "predicate":
@@ -110,12 +111,16 @@ def _as_before(
         if not (target := FORMATS.get(op.type.scalar.mlir)):
             return None
         formula = partial(formula, target)
-    return computed(builder, formula, [(each, source) for each in args], op.type)
+    return computed(builder, formula, [*zip(args, formats, strict=True)], op.type)
 
 
-def _needs_runtime(formats: set[str]) -> bool:
-    """LLVM calls a library, which we lack, to round to bf16, or from f64 to f16."""
-    return "bf16" in formats or formats == {"f16", "f64"}
+def _needs_runtime(op: Instruction, types: Sequence[Type]) -> bool:
+    """LLVM calls a library, which we lack, for `powi` and to round to bf16, or from f64 to f16."""
+    formats = {each.scalar.mlir for each in (op.type, *types)}
+    if op.name == "intr.fma":
+        formats.add("f64")
+    rounds = formats == {"f16", "f64"} or ("bf16" in formats and op.name != "intr.copysign")
+    return rounds or op.name == "intr.powi"
 
 
 def _library(builder: FunctionBuilder, op: Instruction, args: list[Value]) -> Value:

@@ -57,6 +57,7 @@ LOWERED_FROM = {
     **{f"intr.{name}": f"math.{name}" for name in _MATH.split()},
     "intr.fabs": "math.absf",
     "intr.pow": "math.powf",
+    "intr.powi": "math.fpowi",
     "intr.fmuladd": "math.fma",
 }
 BRANCHES = ("br", "cond_br", "switch")

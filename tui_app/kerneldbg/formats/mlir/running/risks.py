@@ -28,7 +28,11 @@ _ACCESSES = {
     "extract insert extractelement insertelement",
 }
 _INDEXED = {f"{dialect}.{op}" for dialect, ops in _ACCESSES.items() for op in ops.split()}
-_SAME_NUMBERS = ("vector.broadcast", "vector.splat", "tensor.splat", "arith.index_cast")
+# These hold no number that their first operand does not.
+_SAME_NUMBERS = (
+    "vector.broadcast", "vector.splat", "vector.extract", "vector.shape_cast", "tensor.splat",
+    "arith.index_cast", "llvm.extractvalue", "builtin.unrealized_conversion_cast",
+)  # fmt: skip
 
 
 def risky_lines(function: Operation, scope: Scope) -> frozenset[int]:
