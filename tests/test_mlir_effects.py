@@ -187,6 +187,7 @@ def test_a_write_to_an_argument_that_comes_or_goes_is_blamed(cli, tmp_path, bodi
     checked = cli("check", log)
     assert checked.exit_code == 1
     assert re.search("first wrong stage.*Late", checked.stdout)
+    assert ("it changed %m" if bodies[1] is CLOBBER else "m_out[1]") in checked.stdout
 
 
 def test_every_stage_of_a_log_keeps_its_poison(tmp_path):

@@ -190,28 +190,15 @@ def cases(type_):
                 yield Case(name, text, takes, gives, pick)
 
 
-def from_bits(name, type_):
-    """Defines %name from the i64 %name.bits."""
-    if type_ == "index":
-        return f"%{name} = arith.index_cast %{name}.bits : i64 to index"
-    integer = f"i{format_of(type_).bits}"
-    narrow = "bitcast" if integer == "i64" else "trunci"
-    return (
-        f"%{name}.cut = arith.{narrow} %{name}.bits : i64 to {integer}\n"
-        f"%{name} = arith.bitcast %{name}.cut : {integer} to {type_}"
-    )
-
-
-def to_bits(value, type_):
-    """Defines the i64 %bits."""
-    if type_ == "index":
-        return f"%bits = arith.index_cast {value} : index to i64"
-    integer = f"i{format_of(type_).bits}"
-    widen = "bitcast" if integer == "i64" else "extui"
-    return (
-        f"%own = arith.bitcast {value} : {type_} to {integer}\n"
-        f"%bits = arith.{widen} %own : {integer} to i64"
-    )
+def recast(name, value, source, target):
+    """Defines `name` with the bits of `value`, cut or extended with zeros."""
+    if "index" in (source, target):
+        return f"{name} = arith.index_cast {value} : {source} to {target}"
+    had, wanted = format_of(source).bits, format_of(target).bits
+    resize = "bitcast" if had == wanted else "extui" if had < wanted else "trunci"
+    return f"""{name}.0 = arith.bitcast {value} : {source} to i{had}
+      {name}.1 = arith.{resize} {name}.0 : i{had} to i{wanted}
+      {name} = arith.bitcast {name}.1 : i{wanted} to {target}"""
 
 
 def by_peer(table, *passes):
@@ -222,7 +209,8 @@ def by_peer(table, *passes):
         data = np.array(rows, np.uint64).tobytes().hex()
         tables.append(f'memref.global "private" constant @t{number} : {type_} = dense<"0x{data}">')
         loads = "\n".join(
-            f"%{name}.bits = memref.load %t{number}[%i, %c{n}] : {type_}\n{from_bits(name, each)}"
+            f"%{name}.bits = memref.load %t{number}[%i, %c{n}] : {type_}\n"
+            + recast(f"%{name}", f"%{name}.bits", "i64", each)
             for n, (name, each) in enumerate(zip("abc", case.takes, strict=False))
         )
         line, result = case.lines()
@@ -230,7 +218,7 @@ def by_peer(table, *passes):
         loops.append(f"""%t{number} = memref.get_global @t{number} : {type_}
           %n{number} = arith.constant {len(rows)} : index
           scf.for %i = %c0 to %n{number} step %c1 {{
-            {loads}\n{line}\n{to_bits(result, case.gives)}
+            {loads}\n{line}\n{recast("%bits", result, case.gives, "i64")}
             func.call @printU64(%bits) : (i64) -> ()
             func.call @printNewline() : () -> ()
           }}""")

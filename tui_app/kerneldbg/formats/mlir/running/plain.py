@@ -9,6 +9,7 @@ from kerneldbg.formats.mlir.llvm_dialect.types import Type as LlvmType
 from kerneldbg.formats.mlir.operation import walk
 from kerneldbg.formats.mlir.running import crossing, printing
 from kerneldbg.formats.mlir.running.control import run_body
+from kerneldbg.formats.mlir.running.emitter import BYTE
 from kerneldbg.formats.mlir.running.interface import Interface
 from kerneldbg.formats.mlir.running.lowered import Callee
 from kerneldbg.formats.mlir.running.machine import Machine
@@ -29,7 +30,7 @@ def call(machine: Machine, interface: Interface, callee: Callee | None) -> None:
             machine.copy(first, copy[0])
         elif port.lent:
             copy = [machine.clone(first)]
-            borrowed.append((first, copy[0]))
+            borrowed.append((port.name, first, copy[0]))
         if port.access == "write":
             outputs.append(first)
         else:
@@ -41,8 +42,8 @@ def call(machine: Machine, interface: Interface, callee: Callee | None) -> None:
         _call_lowered(machine, callee, arguments, outputs)
     else:
         _call_body(machine, arguments, outputs)
-    for original, used in borrowed if not machine.scope.watched else ():
-        _require_unchanged(machine, original, used)
+    for name, original, used in borrowed if not machine.scope.watched else ():
+        _require_unchanged(machine, name, original, used)
     for name, output in stored.items():
         if not isinstance(memory := machine.state.get(f"@{name}"), Shaped):
             raise NotRunnableError(f"the reference stores to @{name}, which it does not use")
@@ -51,13 +52,18 @@ def call(machine: Machine, interface: Interface, callee: Callee | None) -> None:
         machine.copy(Shaped.dense(output.type, memory.base, output.sizes), output)
 
 
-def _require_unchanged(machine: Machine, original: Shaped, used: Shaped) -> None:
+def _require_unchanged(machine: Machine, name: str, original: Shaped, used: Shaped) -> None:
     """No output shows a write to a memref that the reference only reads, so it ends the run."""
     size = llvm.Value("i64", str(math.prod(original.shape) * original.type.size))
     pointers = map(machine.address, (original, used))
     order = machine.builder.call("i32", "memcmp", *pointers, size, pure=False)
     with machine.when(nodes.op("ne", machine.named(order, I32), 0)):
-        machine.builder.call("void", "llvm.trap")
+        # The last line that a worker writes before it aborts is given as the reason.
+        reason = [*f"it changed %{name}, which its reference only reads\n".encode()]
+        text = machine.address(machine.constant(BYTE, reason, [len(reason)]))
+        stderr, length = llvm.Value("i32", "2"), llvm.Value("i64", str(len(reason)))
+        machine.builder.call("i64", "write", stderr, text, length, pure=False)
+        machine.builder.call("void", "abort")
 
 
 def _call_body(machine: Machine, arguments: list[Shaped], outputs: list[Shaped]) -> None:
