@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 
 import pytest
 
-from kerneldbg.check import edges
+from kerneldbg.check.inputs import patterns
 from kerneldbg.check.settings import Settings
 from kerneldbg.check.verdict import Report
 from kerneldbg.formats.kd.reader import parse
@@ -186,7 +186,9 @@ SOUND = {
     ),
     "softmax": (
         "A: f32[7, 50]",
-        "S[i:7] = sum(exp(A[i, k]) for k in range(50)); C[i:7, j:50] = exp(A[i, j]) / S[i]",
+        "M[i:7] = max(A[i, k] for k in range(50)); "
+        "S[i:7] = sum(exp(A[i, 49 - k] - M[i]) for k in range(50)); "
+        "C[i:7, j:50] = exp(A[i, j] - M[i]) / S[i]",
         "M[i:7] = max(A[i, k] for k in range(50)); E[i:7, j:50] = exp(A[i, j] - M[i]); "
         "S[i:7] = sum(E[i, k] for k in range(50)); C[i:7, j:50] = E[i, j] * (1 / S[i])",
     ),
@@ -247,16 +249,23 @@ MAGNIFYING = {
 
 
 @pytest.mark.parametrize("name", MAGNIFYING)
-def test_the_slack_stays_small_enough_to_catch_a_fault(checker, name):
+def test_the_bound_stays_small_enough_to_catch_a_fault(checker, name):
     results = ("R[i, j]", "R[i, j] / 3 * 3", "R[i, j] * 1.02")
     trace = derivation("A: f32[8, 8]", *(f"{MAGNIFYING[name]}; C[i:8, j:8] = {r}" for r in results))
     assert [checker.check(trace, each).status for each in trace.stages[1:]] == ["match", "differs"]
 
 
-def test_a_slack_that_allows_anything_gives_no_match(checker):
-    body = layers(14, "{1}[i:8, j:8] = {0}[i, j] * 2.1 - {0}[i, j] * 1.1") + "; C[i:8, j:8] = "
-    trace = derivation("A: f32[8, 8]", body + "R[i, j]", body + "R[i, j]", body + "abs(R[i, j])")
-    assert [checker.check(trace, each).status for each in trace.stages[1:]] == ["match", "not_run"]
+def test_a_reference_that_magnifies_rounding_gives_no_match(checker):
+    start = "T0[i:8, j:8] = abs(sin(A[i, j]))"
+    steps = ("3.9 * {0}[i, j] * (1 - {0}[i, j])", "3.9 * ({0}[i, j] - {0}[i, j] * {0}[i, j])")
+    plain, other = (
+        layers(60, "{1}[i:8, j:8] = " + each).replace("T0[i:8, j:8] = A[i, j]", start)
+        for each in steps
+    )
+    trace = derivation("A: f32[8, 8]", plain, other)
+    result = checker.check(trace, trace.stages[1])
+    assert result.status == "not_run"
+    assert "magnifies rounding" in result.reason
 
 
 def test_a_mask_excuses_no_error_in_code_without_a_formula(cli, tmp_path):
@@ -279,12 +288,12 @@ def test_a_read_beyond_the_padding_is_invalid_with_its_index(checker):
 
 
 def test_inputs_that_could_not_be_made_are_not_skipped_afterwards(checker, monkeypatch):
-    trace = derivation("A: f64[8]", "C[i:8] = A[i]", "C[i:8] = f64(f32(A[i]))")
+    trace = derivation("A: f64[8]", "C[i:8] = A[i]", "C[i:8] = A[i] if A[i] != 77 else 0")
 
     def exhausted(*_):
         raise MemoryError
 
     with monkeypatch.context() as patch:
-        patch.setattr(edges, "edge_inputs", exhausted)
+        patch.setattr(patterns, "patterned", exhausted)
         assert checker.check(trace, trace.stages[1]).status == "not_run"
     assert checker.check(trace, trace.stages[1]).status == "differs"

@@ -7,7 +7,6 @@ import pytest
 from benchmarks.mutation.scoring import check
 from kerneldbg.cli.opening import new_session
 
-pytestmark = pytest.mark.xfail(strict=False, reason="the judge gets some of these wrong")
 seeds = pytest.mark.parametrize(
     "seed", [0, *(pytest.param(n, marks=pytest.mark.slow) for n in range(1, 5))]
 )

@@ -13,7 +13,7 @@ import signal
 import pytest
 
 from kerneldbg.errors import InputError, KerneldbgError
-from kerneldbg.formats.llvm.undefined.watched import watched
+from kerneldbg.instrument.undefined.launcher import watched
 from kerneldbg.ir.module import Module
 from specimens import SPECIMENS, doubling_expr, read
 
@@ -65,7 +65,7 @@ def exercise(path):
             assert stage.tree.lines is not None
             with contextlib.suppress(KerneldbgError):
                 if isinstance(code := stage.build(), Module):
-                    watched(code)
+                    watched(code, certain=False)
         return True
     assert path.name in refusal
     return False

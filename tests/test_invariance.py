@@ -8,8 +8,6 @@ import pytest
 from benchmarks.mutation.scoring import check
 from kerneldbg.session import Session
 
-pytestmark = pytest.mark.xfail(strict=False, reason="the judge still reads names and formats")
-
 # Each function folds the rows of a matrix: a start value, and steps from `v` and `acc` to `next`.
 LINALG = """
 func.func @fold(%x: tensor<5x12xf32>) -> tensor<5xf32> {{

@@ -111,7 +111,7 @@ def test_a_reference_that_is_always_poison_verifies_nothing(check):
     text = function("i8 @f(i8 %x)", "%r = shl i8 %x, 9")
     (trace,) = json.loads(check(text, text, "--json"))["traces"]
     assert trace["verdict"] == "unknown"
-    assert "poison" in trace["stages"][0]["reason"]
+    assert "(shl), at line 2" in trace["stages"][0]["reason"]
 
 
 def test_the_low_bits_of_a_printed_number_count(check):

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from kerneldbg.check.arrays import encode
-from kerneldbg.check.reference import Reference
+from kerneldbg.check.evaluator import Evaluator
 from kerneldbg.formats.mlir.formulas import compare_floats
 from kerneldbg.formats.mlir.reader import read
 from kerneldbg.formats.mlir.scalars import FLOAT_PREDICATES
@@ -204,7 +204,7 @@ def inputs_for(program):
 def assert_computes(text, expected, **shapes):
     program = stage_of(text, **shapes).build()
     values, bits = inputs_for(program)
-    actual = Reference(program, bits).whole(program.outputs[0])[0]
+    actual = Evaluator(program, bits).whole(program.outputs[0])[0]
     assert np.array_equal(actual, expected(*values))
 
 
@@ -239,7 +239,7 @@ def test_float_predicates(name):
         holds |= {"ne": a != b, "rd": True, "no": False}
         expected = name[0] == "u" if np.isnan(a + b) else holds[name[1:]]
         node = compare_floats(name, Const(F32, a), Const(F32, b))
-        assert Reference(Program((), ()), {}).value(node, {})[0] == expected
+        assert Evaluator(Program((), ()), {}).value(node, {}) == expected
 
 
 DYNAMIC = function(

@@ -11,7 +11,7 @@ import pytest
 
 import peers
 from kerneldbg.check.arrays import encode
-from kerneldbg.check.reference import Reference
+from kerneldbg.check.evaluator import Evaluator
 from kerneldbg.formats.mlir import scalars
 from kerneldbg.formats.mlir.functions import to_program
 from kerneldbg.formats.mlir.operation import walk
@@ -282,7 +282,7 @@ def routes():
         if "evaluated" in wanted:
             program = to_program(function)
             given = {t.name: v[np.newaxis] for t, v in zip(program.inputs, inputs, strict=True)}
-            evaluator = Reference(program, given)
+            evaluator = Evaluator(program, given)
             found["evaluated"] = [
                 codes_of(encode(evaluator.whole(each.name), each.type)) for each in program.results
             ]

@@ -24,7 +24,6 @@ def surprises(made, seed):
     return [f"{each.surprise}: {each.case.name}" for each in outcomes if each.surprise]
 
 
-@pytest.mark.xfail(strict=False, reason="the judge misses faults and raises false alarms")
 @pytest.mark.parametrize(("is_fault", "count"), [(True, 24), (False, 12)])
 def test_a_slice_gets_the_right_verdicts(cases, is_fault, count):
     made = scoring.sample((each for each in cases if each.is_fault == is_fault), 0, count)

@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pytest
 
-from kerneldbg.check import edges
 from kerneldbg.check.arrays import decode, encode
+from kerneldbg.check.inputs import edges
 from kerneldbg.check.settings import Settings
 from kerneldbg.check.verdict import Report
 from kerneldbg.formats.kd.reader import parse

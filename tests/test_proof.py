@@ -10,7 +10,7 @@ import pytest
 from kerneldbg.analyse.proof import prover as prover_module
 from kerneldbg.analyse.proof.prover import Proof, Prover
 from kerneldbg.analyse.proof.wording import in_words
-from kerneldbg.check.reference import Reference
+from kerneldbg.check.evaluator import Evaluator
 from kerneldbg.check.settings import Settings
 from kerneldbg.formats.kd.reader import parse
 from kerneldbg.lower.merge_reindexing import MergeReindexing
@@ -71,7 +71,7 @@ def random_pair(rng):
 def test_the_prover_agrees_with_exhaustive_evaluation(prover, seed):
     pair = random_pair(random.Random(seed))
     inputs = {"A": np.random.default_rng(seed).integers(-999, 999, (4, 4, 3))}
-    first, second = (Reference(each, inputs).whole("C", 4) for each in pair)
+    first, second = (Evaluator(each, inputs).whole("C", 4) for each in pair)
     wrong = [tuple(each) for each in np.argwhere((first != second).any(axis=0)).tolist()]
     proof = prover.compare(*pair, {"A": "A"})
     assert not proof.doubt

@@ -5,7 +5,7 @@ import random
 import numpy as np
 import pytest
 
-from kerneldbg.check.reference import Reference
+from kerneldbg.check.evaluator import Evaluator
 from kerneldbg.formats.einnet import writer
 from kerneldbg.formats.einnet.reader import StageReader
 from kerneldbg.formats.einnet.schema import parse as parse_json
@@ -45,7 +45,7 @@ def values(program):
         each.name: random.integers(1, 9, (1, *each.shape)).astype(storage_dtype(each.type))
         for each in program.inputs
     }
-    return [Reference(program, inputs).whole(name) for name in program.outputs]
+    return [Evaluator(program, inputs).whole(name) for name in program.outputs]
 
 
 def assert_equal(before, after, steps):

@@ -1,4 +1,4 @@
-"""Says how a conversion is wrong, by finding a known fault that reproduces every output seen."""
+"""Says how a conversion or a sort is wrong, by a known fault that reproduces its outputs."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -6,16 +6,17 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from kerneldbg.analyse.faults import Fault, known_faults
-from kerneldbg.check import compare
-from kerneldbg.check.arithmetic import Declared
-from kerneldbg.check.arrays import Codec, decode
-from kerneldbg.check.inputs import Inputs, Probe
-from kerneldbg.check.reference import Reference, work
+from kerneldbg.analyse.sort_faults import sort_findings
+from kerneldbg.check.arithmetic import Arithmetic
+from kerneldbg.check.arrays import Codec, decode, distance, roughly_same, same
+from kerneldbg.check.evaluator import Evaluator, work
+from kerneldbg.check.inputs.sets import Inputs, Probe
+from kerneldbg.check.judge import Outcome
+from kerneldbg.check.reference import Reference
 from kerneldbg.check.result import Evidence, Result, WrongCodes, spell_bits
-from kerneldbg.check.slack import Bounded
 from kerneldbg.ir.nodes import Op
 from kerneldbg.ir.numbers import Format
-from kerneldbg.ir.program import Program
+from kerneldbg.ir.program import Compute, Program
 from kerneldbg.native.shared import Array
 
 # A fault is tried on a few wrong outputs first, since most fail at once.
@@ -42,6 +43,45 @@ def narrow_formats(program: Program) -> tuple[list[Format], list[Format]]:
 
 
 def diagnosed(
+    result: Result, outcomes: Sequence[Outcome], reference: Reference, name: str
+) -> Result:
+    if not (witness := result.witness):
+        return result
+    observations = [Observation(e.inputs, seen) for e in outcomes if (seen := e.result.evidence)]
+    guesses = (each for each in _conversions_like(reference) if _gives(each, observations))
+    if not (program := reference.program or next(guesses, None)):
+        return result
+    if any(narrow_formats(program)):
+        return _with_conversion_faults(result, program, observations, name)
+    if (last := outcomes[-1]).outputs and last.inputs is witness.inputs:
+        evaluator, actual = Evaluator(program, last.inputs.bits), last.outputs[witness.output]
+        found = sort_findings(evaluator, witness.output, actual, witness.call)
+        return result.noting(*(f"Diagnosis of {name}: {each}" for each in found))
+    return result
+
+
+def _conversions_like(reference: Reference) -> Iterator[Program]:
+    """The conversions to or from a narrow float that have its signature."""
+    if not len(reference.inputs) == len(reference.outputs) == 1:
+        return
+    (source,), (result,) = reference.inputs, reference.outputs
+    narrow = source.type.is_narrow or result.type.is_narrow
+    if source.shape != result.shape or source.type == result.type or not narrow:
+        return
+    may_saturate = result.type.is_narrow and source.type.is_float
+    for how in ("cast", "saturate") if may_saturate else ("cast",):
+        body = Op(result.type, how, (source[(axis.var for axis in source.axes)],))
+        formula = Compute(result.name, result.type, source.axes, body)
+        yield Program((source, formula), (result.name,))
+
+
+def _gives(program: Program, observations: Sequence[Observation]) -> bool:
+    """Whether it gives all that the reference did."""
+    pairs = ((Evaluator(program, each.inputs.bits), each.evidence) for each in observations)
+    return all(same(own.at(e.output, e.positions), e.expected).all() for own, e in pairs)
+
+
+def _with_conversion_faults(
     result: Result, program: Program, observations: Sequence[Observation], name: str
 ) -> Result:
     """`observations` cover every set of inputs that was tried, right or wrong."""
@@ -80,12 +120,16 @@ def _reproduces(fault: Fault, program: Program, observation: Observation, count:
     chosen = evidence.where(
         np.concatenate([each[:: len(each) // count + 1] for each in (wrong, right)])
     )
-    reference = Reference(program, observation.inputs.bits, Bounded(fault))
+    reference = Evaluator(program, observation.inputs.bits, Arithmetic(fault))
     predicted = reference.at(evidence.output, chosen.positions)
-    unexplained = compare.wrong(chosen.actual, predicted, evidence.type, compare.Tolerance(), False)
+    # Rounding may account for a small part of the error, or for all of it where there is no fault.
+    errors = distance(chosen.actual, chosen.expected)
+    near = distance(chosen.actual, predicted) < errors / 16
+    unmoved = ~chosen.wrong & same(predicted, chosen.expected)
+    unexplained = ~(near | unmoved | roughly_same(chosen.actual, predicted, evidence.type))
     # Where the stage is wrong, a prediction that the fault does not change explains nothing.
-    as_bits = f"u{predicted[0].itemsize}"
-    unchanged = chosen.wrong & (predicted[0].view(as_bits) == chosen.expected.view(as_bits))
+    as_bits = f"u{predicted.itemsize}"
+    unchanged = chosen.wrong & (predicted.view(as_bits) == chosen.expected.view(as_bits))
     return not (unexplained | unchanged).any()
 
 
@@ -165,7 +209,7 @@ def _wrong_codes(program: Program, observations: Sequence[Observation]) -> Wrong
         _, in_order = np.unique(each.evidence.positions, return_index=True)
         wrong = each.evidence.where(in_order[each.evidence.wrong[in_order]])
         recorder = _Recorder()
-        Reference(program, each.inputs.bits, Declared(recorder)).at(wrong.output, wrong.positions)
+        Evaluator(program, each.inputs.bits, Arithmetic(recorder)).at(wrong.output, wrong.positions)
         for element, codes in recorder.codes.items():
             # A code that is one term of a reduction cannot be held to account.
             if codes.shape == wrong.positions.shape:

@@ -8,8 +8,8 @@ import numpy as np
 from kerneldbg.analyse.sort_faults import Fault, likely_faults
 from kerneldbg.check.arrays import decode, poison, same
 from kerneldbg.check.digests import Sorted, expected
-from kerneldbg.check.given import fit_all
-from kerneldbg.check.inputs import Inputs
+from kerneldbg.check.inputs.given import fit_all
+from kerneldbg.check.inputs.sets import Inputs
 from kerneldbg.check.result import Comparison, Evidence, Result, Witness
 from kerneldbg.check.settings import Settings
 from kerneldbg.ir.module import Module
@@ -62,10 +62,7 @@ def _compared(case: Case, base: Array, right: Sorted, actual: Sorted) -> Result:
     mismatches = sum(int(each.sum()) for each in masks)
     shown = next((number for number, mask in enumerate(masks) if mask.any()), 0)
     (sort, want, got), wrong = columns[shown], masks[shown]
-    axes = tuple(axis.name for axis in sort.axes)
-    evidence = Evidence(
-        sort.name, sort.type, axes, sort.shape, np.arange(sort.size), want, got, wrong
-    )
+    evidence = Evidence.of(sort, np.arange(sort.size), want, got, wrong)
     if not mismatches:
         return Result("match", "", total, total, evidence=evidence if total else None)
     witness = Witness.of(evidence, _inputs(case, base))

@@ -9,7 +9,7 @@ import numpy as np
 
 from kerneldbg.check.arrays import decode, encode, same
 from kerneldbg.check.digests import Sorted, addresses, arranged, stable_sort
-from kerneldbg.check.reference import Reference
+from kerneldbg.check.evaluator import Evaluator
 from kerneldbg.ir.ordering import Sort, View
 from kerneldbg.native.shared import Array, SharedArray
 from kerneldbg.trace.case import Case
@@ -41,7 +41,7 @@ def likely_faults(case: Case, right: Sorted) -> Iterator[Fault]:
         yield Fault(f"another encoding, {name} and not float32", right.digests(encoding))
 
 
-def sort_findings(reference: Reference, name: str, actual: SharedArray, call: int) -> list[str]:
+def sort_findings(reference: Evaluator, name: str, actual: SharedArray, call: int) -> list[str]:
     """What likely fault, if any, gives `actual` for an output that is a sort."""
     program, tensor = reference.program, reference.program[name]
     if not isinstance(tensor, Sort) or tensor.keys:
@@ -49,7 +49,7 @@ def sort_findings(reference: Reference, name: str, actual: SharedArray, call: in
 
     def values(of: str) -> Array:
         whole = program[of]
-        return reference.at(of, call * whole.size + np.arange(whole.size))[0].reshape(whole.shape)
+        return reference.at(of, call * whole.size + np.arange(whole.size)).reshape(whole.shape)
 
     candidates = _misorderings(values(tensor.source), tensor.axis)
     if isinstance(view := program[tensor.source], View):

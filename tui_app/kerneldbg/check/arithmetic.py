@@ -8,12 +8,9 @@ from typing import Any
 import numpy as np
 
 from kerneldbg.check.arrays import Codec, encode, to_odd, value_dtype
-from kerneldbg.ir.nodes import CONVERSIONS, FLOAT_FUNCTIONS, TRANSCENDENTALS, Op, Reduce
+from kerneldbg.ir.nodes import CONVERSIONS, TRANSCENDENTALS, Op, Reduce
 from kerneldbg.ir.numbers import Format
 from kerneldbg.native.shared import Array, exact_dtype, storage_dtype
-
-# The same quantity, in as many parts as the arithmetic keeps.
-Value = tuple[Array, ...]
 
 
 def _divide(left: Array, right: Array) -> Any:
@@ -92,48 +89,47 @@ _ACCUMULATORS: dict[str, np.ufunc | _Extreme] = {
     "max": _MAX,
     "min": _MIN,
 }
-ROUNDING = frozenset({"add", "sub", "mul", "div", "prelu", *FLOAT_FUNCTIONS}) - {
-    "floor", "ceil", "trunc", "round", "roundeven", "copysign", "fmin", "fmax",
-}  # fmt: skip
 
 
-def running(node: Reduce, carry: Array, terms: Array, dtype: np.dtype[Any]) -> Array:
-    """Every partial result, taking one term after another."""
-    row = np.concatenate([carry[:, np.newaxis], terms], axis=1).astype(dtype, copy=False)
-    return _ACCUMULATORS[node.kind].accumulate(row, axis=1, dtype=dtype)
-
-
-class Declared:
-    """Arithmetic in the kernel's own types. A value is (declared,)."""
+class Arithmetic:
+    """In the kernel's own types."""
 
     def __init__(self, codec: Codec | None = None) -> None:
         self.codec = codec or Codec()
 
-    def apply(self, node: Op, args: list[Array], ideal: bool = False) -> Array:
-        """`ideal` leaves a float result unrounded, unless rounding is what the node is for."""
-        unrounded = ideal and node.type.is_float
+    def held(self, values: Array, element: Format) -> Array:
+        """The result of an operation, as a variable of that format holds it."""
+        return self.codec.rounded(values, element)
+
+    def apply(self, node: Op, args: list[Array]) -> Array:
         if node.name == "bitcast":
             bits = encode(args[0], node.args[0].type)
-            result = self.codec.decode(bits.view(storage_dtype(node.type)), node.type)
-        elif node.name in CONVERSIONS:
-            result = self.codec.rounded(args[0], node.type, node.name == "saturate")
-        else:
-            result = np.asarray(_FUNCTIONS[node.name](*args))
-            result = result if unrounded else self.codec.rounded(result, node.type)
-        return result.astype(np.float64, copy=False) if unrounded else result
+            return self.codec.decode(bits.view(storage_dtype(node.type)), node.type)
+        if node.name in CONVERSIONS:
+            return self.codec.rounded(args[0], node.type, node.name == "saturate")
+        return self.held(np.asarray(_FUNCTIONS[node.name](*args)), node.type)
 
-    def exact(self, values: Array, element: Format) -> Value:
-        return (values,)
+    def accumulate(self, node: Reduce, carry: Array, terms: Array) -> Array:
+        """Takes in a row of terms for each element of `carry`, one after another."""
+        return _running(node, carry, terms, exact_dtype(node.type)).astype(value_dtype(node.type))
 
-    def operate(self, node: Op, args: list[Value]) -> Value:
-        return (self.apply(node, [arg[0] for arg in args]),)
 
-    def accumulate(self, node: Reduce, carry: Value, terms: Value) -> Value:
-        """Takes in a row of terms for each element of `carry`."""
-        total = running(node, carry[0], terms[0], exact_dtype(node.type))[:, -1]
-        return (total.astype(value_dtype(node.type)),)
+class Float64Arithmetic(Arithmetic):
+    """Floats are rounded only where a conversion asks for it."""
 
-    def sort(self, keys: Value, items: Value | None) -> Value:
-        """Each row of `items`, or of the positions themselves, in the order of `keys`."""
-        order = np.argsort(keys[0], axis=1, kind="stable")
-        return (np.take_along_axis(items[0], order, 1) if items else order,)
+    def held(self, values: Array, element: Format) -> Array:
+        return values if element.is_float else super().held(values, element)
+
+    def apply(self, node: Op, args: list[Array]) -> Array:
+        wide = [each.astype(np.float64) if each.dtype.kind == "f" else each for each in args]
+        return super().apply(node, wide)
+
+    def accumulate(self, node: Reduce, carry: Array, terms: Array) -> Array:
+        if node.type.is_float:
+            return _running(node, carry, terms, np.dtype(np.float64))
+        return super().accumulate(node, carry, terms)
+
+
+def _running(node: Reduce, carry: Array, terms: Array, dtype: np.dtype[Any]) -> Array:
+    row = np.concatenate([carry[:, np.newaxis], terms], axis=1).astype(dtype, copy=False)
+    return _ACCUMULATORS[node.kind].accumulate(row, axis=1, dtype=dtype)[:, -1]

@@ -8,6 +8,8 @@ from kerneldbg.ir.numbers import Format
 from kerneldbg.native.protocol import POISON
 from kerneldbg.native.shared import Array, exact_dtype, storage_dtype
 
+BETWEEN_ZEROS = 5e-324
+
 
 def value_dtype(element: Format) -> np.dtype[Any]:
     return np.dtype(np.float32) if element.is_narrow else storage_dtype(element)
@@ -83,3 +85,29 @@ def poison(array: Array) -> None:
 
 def is_poison(array: Array) -> bool:
     return bool((np.reshape(array, -1).view(np.uint8) == POISON).all())
+
+
+def distance(left: Array, right: Array) -> Array:
+    """Infinite where they differ and one is not finite, and the least of all between the zeros."""
+    with np.errstate(all="ignore"):
+        apart = np.nan_to_num(abs(left.astype(np.float64) - right), nan=np.inf, posinf=np.inf)
+    if "f" not in (left.dtype.kind, right.dtype.kind):
+        # Neighbouring 64-bit integers may be the same f64.
+        return np.where(left == right, 0, np.maximum(apart, 1))
+    opposed = (left == 0) & (np.signbit(left) != np.signbit(right))
+    return np.where(same(left, right), opposed * BETWEEN_ZEROS, apart)
+
+
+def typical(values: Array) -> float:
+    """A magnitude that a quarter of them reach. A NaN counts as infinite."""
+    sizes = np.nan_to_num(abs(values.astype(np.float64)), nan=np.inf, posinf=np.inf)
+    return float(np.quantile(sizes, 0.75, method="lower")) if sizes.size else 0
+
+
+def roughly_same(actual: Array, expected: Array, element: Format) -> Array:
+    """A quick guess for a display or a search. No verdict rests on it."""
+    if not element.is_float or element.is_narrow:
+        return same(actual, expected)
+    sizes = np.nan_to_num(abs(expected.astype(np.float64)), posinf=0)
+    scale = sizes + np.median(sizes) if sizes.size else sizes
+    return np.asarray(distance(actual, expected) <= scale * 2.0 ** (5 - element.mantissa))

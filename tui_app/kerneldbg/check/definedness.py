@@ -1,86 +1,149 @@
 """Keeps a check to the inputs and results for which its reference is defined."""
 
-from collections.abc import Sequence
+import bisect
+import contextlib
+from collections.abc import Collection
 from dataclasses import replace
 
 import numpy as np
 
-from kerneldbg.check.inputs import Inputs
-from kerneldbg.errors import CrashError, InvalidError, NotRunnableError
-from kerneldbg.formats.llvm.undefined.watched import (
-    ABANDONED,
-    STEPS,
-    STEPS_LEFT,
-    poison_of,
-    watched,
-)
+from kerneldbg.caches import cached_property
+from kerneldbg.check.inputs.sets import Inputs
+from kerneldbg.check.reference import Reference
+from kerneldbg.check.running import Executable
+from kerneldbg.errors import CrashError, NotRunnableError
+from kerneldbg.instrument.undefined.watch import Observation, Watch, may_be_undefined
 from kerneldbg.ir.module import Module
+from kerneldbg.ir.program import Tensor
 from kerneldbg.native.runner import Runner
 from kerneldbg.native.shared import Array, SharedArray
+from kerneldbg.trace.stage import Stage
 
-# Branches that one set of inputs may take in all. Code that needs more is not watched.
-MOST_STEPS = 1 << 20
-# A large integer may be a trip count, so a call gets this many times the steps of a plain one.
-PATIENCE = 32
+# Code that takes longer than this is not watched, since watching is many times slower.
+WATCHED_SECONDS = 0.2
 
 
-class Definedness:
-    def __init__(self, module: Module, runner: Runner) -> None:
-        self._outputs, self._watched, self._runner = module.outputs, watched(module), runner
-        self._steps = 0
+class Watched:
+    """A stage's code, under the reference's names. `certain` is as for `Watch`."""
 
-    @staticmethod
-    def of(module: Module, runner: Runner, plain: Sequence[Inputs]) -> "Definedness | None":
-        """None if the module cannot be watched on `plain`, which are small numbers."""
+    def __init__(
+        self, stage: Stage, code: object, reference: Reference, runner: Runner, certain: bool
+    ) -> None:
+        self.is_risky, self.cause = False, ""
+        self._watch: Watch | None = None
+        with contextlib.suppress(NotRunnableError):
+            module = stage.with_poison() if stage.with_poison else None
+            if not module and isinstance(code, Module) and not (code.program or stage.source):
+                module = code
+            self.is_risky = module is not None and may_be_undefined(module, certain)
+            if module and self.is_risky and module.seconds <= WATCHED_SECONDS:
+                self._names = Executable.of(module, reference).names
+                self._inputs = [each.name for each in module.inputs]
+                self._watch = Watch(module, runner, certain)
+
+    def __bool__(self) -> bool:
+        return self._watch is not None
+
+    def stop(self) -> None:
+        self._watch = None
+
+    def observe(self, inputs: Inputs) -> Observation | None:
+        if not self._watch:
+            return None
+        arrays = {name: inputs.arrays[self._names[name]] for name in self._inputs}
         try:
-            self = Definedness(module, runner)
-            allowed = MOST_STEPS // plain[0].calls
-            left = np.hstack([self._run(each, allowed)[STEPS_LEFT.name] for each in plain])
-        except (NotRunnableError, InvalidError, CrashError):
+            seen = self._watch.observe(arrays, inputs.calls)
+        except (NotRunnableError, CrashError):
+            self.stop()
             return None
-        if (left < 0).any():
+        if cause := seen.cause:
+            self.cause = f"{cause.what}, at line {cause.line}" if cause.line else cause.what
+        return replace(seen, undefined={self._names[n]: at for n, at in seen.undefined.items()})
+
+
+class Domain:
+    """The inputs that a reference is defined on."""
+
+    def __init__(self, watched: Watched, reference: Reference, seed: int) -> None:
+        self._watched, self._reference, self._seed = watched, reference, seed
+
+    @property
+    def is_blind(self) -> bool:
+        """Whether it may be undefined somewhere, and we cannot tell where."""
+        return self._watched.is_risky and not self._watched
+
+    @property
+    def cause(self) -> str:
+        return self._watched.cause
+
+    def defined_part(self, inputs: Inputs) -> Inputs | None:
+        """A call that is undefined gives way to one that is not, since a stage may trap on it."""
+        if not (seen := self._watched.observe(inputs)):
+            return inputs
+        if seen.unfinished.all() and inputs.kind in ("given", "exact"):
+            # It is merely long, or else it hangs, which a plain run will show.
+            self._watched.stop()
+            return inputs
+        lost = seen.abandoned | seen.unfinished
+        if lost.all():
             return None
-        self._steps = min(PATIENCE * (allowed - int(left.min()) + 8), 4 * allowed)
-        return self
-
-    def sifted(self, inputs: Inputs) -> tuple[Inputs, dict[str, Array]] | None:
-        """The inputs, and which elements of each output are poison; or None if all are.
-
-        A call that is undefined becomes a copy of one that is not, since any stage may trap on it.
-        """
-        report = self._run(inputs, self._steps)
-        poison: dict[str, Array] = {
-            each.name: report[poison_of(each).name].reshape(inputs.calls, -1, each.type.size).max(2)
-            for each in self._outputs
+        undefined = {
+            name: (at | lost[:, np.newaxis]).ravel() for name, at in seen.undefined.items()
         }
-        useless = report[ABANDONED.name] | np.hstack([*poison.values()]).all(axis=1)
-        if useless.all():
+        return replace(
+            inputs.without(lost) if lost.any() else inputs,
+            undefined={name: at for name, at in undefined.items() if at.any()},
+        )
+
+    def confined(self, inputs: Inputs, but: Collection[str] = ()) -> Inputs:
+        """Each index that is out of its table's range is drawn again, from all of that range."""
+        arrays = dict(inputs.arrays)
+        for name, (low, high) in self._ranges.items():
+            if name not in but:
+                random, old = np.random.default_rng(self._seed), arrays[name].array
+                anywhere = random.integers(low, high, old.shape, old.dtype, endpoint=True)
+                ends = random.choice(np.array([low, high], old.dtype), old.shape)
+                inside = np.where(random.random(old.shape) < 1 / 16, ends, anywhere)
+                new = np.where((old < low) | (old > high), inside, old)
+                arrays[name] = SharedArray.holding(arrays[name].type, new)
+        return replace(inputs, arrays=arrays)
+
+    @cached_property
+    def _ranges(self) -> dict[str, tuple[int, int]]:
+        """Of each integer input that cannot take every value, as an index or a trip count can't."""
+        tensors = self._reference.inputs if self._watched else ()
+        integers = [each for each in tensors if each.type.kind in ("signed", "unsigned")]
+        if not integers:
+            return {}
+        ones = {each.name: _filled(each, 1) for each in tensors}
+        ranges = {each.name: self._range(each, ones) for each in integers}
+        return {name: found for name, found in ranges.items() if found}
+
+    def _range(self, tensor: Tensor, others: dict[str, SharedArray]) -> tuple[int, int] | None:
+        def fails(value: int) -> bool:
+            seen = self._watched.observe(
+                Inputs("edge", others | {tensor.name: _filled(tensor, value)})
+            )
+            return bool(seen and (seen.abandoned | seen.unfinished).any())
+
+        lowest, largest = int(tensor.type.lowest), int(tensor.type.largest)
+        if fails(1) or not (fails(largest) or (lowest and fails(-1))):
             return None
-        calls = np.where(useless, useless.argmin(), np.arange(inputs.calls))
-        if useless.any():
-            inputs = rearranged(inputs, calls)
-        return inputs, {name: each[calls].reshape(-1) for name, each in poison.items()}
-
-    def _run(self, inputs: Inputs, steps: int) -> dict[str, Array]:
-        outputs = {
-            b.name: SharedArray(b.type, b.shape, inputs.calls) for b in self._watched.outputs
-        }
-        allowed = SharedArray.holding(STEPS.type, np.full(inputs.calls, steps, np.int64))
-        self._runner.run(self._watched, inputs.arrays | outputs | {STEPS.name: allowed})
-        return {name: shared.array for name, shared in outputs.items()}
+        width = bisect.bisect(range(largest.bit_length()), False, key=lambda n: fails(1 << n))
+        # Past this it is no index, and its leading bit will do.
+        step = 1 << max(width - 24, 0)
+        values = range(1 << width - 1, min(1 << width, largest + 1), step)
+        high = values[bisect.bisect(values, False, key=fails) - 1]
+        return (-high if lowest and not fails(-high) else 0), high
 
 
-def rearranged(inputs: Inputs, calls: Array) -> Inputs:
-    """Those calls, in that order."""
-    arrays = {
-        name: SharedArray.holding(each.type, each.array[calls])
-        for name, each in inputs.arrays.items()
-    }
-    probe, focus = inputs.probe, {}
-    if probe:
-        # Edge values fill each call's array from its start.
-        width = min(arrays[probe.name].array[0].size, len(probe.bits))
-        bits = arrays[probe.name].array.reshape(len(calls), -1)[:, :width].reshape(-1)
-        probe = replace(probe, bits=bits)
-        focus = dict.fromkeys(inputs.focus, np.arange(len(bits)))
-    return Inputs(inputs.kind, arrays, len(calls), focus, probe)
+def _filled(tensor: Tensor, value: int) -> SharedArray:
+    shared = SharedArray(tensor.type, tensor.shape)
+    shared.array[...] = tensor.type.encode(value) if tensor.type.is_narrow else value
+    return shared
+
+
+def newly_undefined(seen: Observation, inputs: Inputs, output: Tensor) -> Array:
+    """The elements that a stage leaves undefined, and its reference does not."""
+    own = (seen.undefined[output.name] | seen.abandoned[:, np.newaxis]).ravel()
+    return np.asarray(own & ~inputs.undefined.get(output.name, np.False_))

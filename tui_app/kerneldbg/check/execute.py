@@ -3,7 +3,7 @@
 import time
 from dataclasses import dataclass
 
-from kerneldbg.check.given import completed
+from kerneldbg.check.inputs.given import completed
 from kerneldbg.check.interface import as_tensors
 from kerneldbg.check.settings import Settings
 from kerneldbg.check.speed import Speed, flops

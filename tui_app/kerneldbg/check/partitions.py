@@ -1,19 +1,37 @@
 """Judges a partition by its defining property, since many arrangements have it."""
 
+from collections.abc import Mapping
+
 import numpy as np
 
 from kerneldbg.check.arrays import decode, encode, same
-from kerneldbg.check.reference import Reference, rows_of
+from kerneldbg.check.evaluator import Evaluator, rows_of
+from kerneldbg.check.inputs.sets import Inputs
 from kerneldbg.ir.ordering import Sort
+from kerneldbg.ir.program import Program
 from kerneldbg.native.shared import Array, SharedArray
 
 
-def canonicalise(reference: Reference, tensor: Sort, output: SharedArray, positions: Array) -> None:
+def canonicalise(
+    program: Program,
+    inputs: Inputs,
+    outputs: Mapping[str, SharedArray],
+    written: Mapping[str, Array] | None,
+) -> None:
+    """Of all the elements, unless only some were `written`."""
+    for each in program.results:
+        if isinstance(each, Sort) and each.partitions:
+            output = outputs[each.name]
+            positions = written[each.name] if written else np.arange(output.array.size)
+            _rearrange(Evaluator(program, inputs.bits), each, output, positions)
+
+
+def _rearrange(evaluator: Evaluator, tensor: Sort, output: SharedArray, positions: Array) -> None:
     """Rewrites each valid row that holds one of `positions` as the reference arranges it."""
     rows, _ = rows_of(tensor, positions)
     flat = output.array.reshape(-1)
     actual = decode(flat[rows], output.type)
-    source = reference.at(tensor.source, rows)[0]
+    source = evaluator.at(tensor.source, rows)
     valid = np.ones(len(rows), bool)
     if tensor.gives_indexes:
         valid = (np.sort(actual) == np.arange(rows.shape[1])).all(axis=1)
@@ -23,4 +41,4 @@ def canonicalise(reference: Reference, tensor: Sort, output: SharedArray, positi
     sides = np.split(actual, [tensor.kth, tensor.kth + 1], axis=1)
     joined = np.concatenate([np.sort(side) for side in sides], axis=1)
     valid &= same(joined, np.sort(source)).all(axis=1)
-    flat[rows[valid]] = encode(reference.at(tensor.name, rows[valid])[0], output.type)
+    flat[rows[valid]] = encode(evaluator.at(tensor.name, rows[valid]), output.type)

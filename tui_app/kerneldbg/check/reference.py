@@ -1,230 +1,153 @@
-"""The reference: a NumPy evaluator of expressions that shares no code with the lowering.
+"""What a stage is held to: an expression that NumPy evaluates, or other code that is run."""
 
-It evaluates only what the chosen positions need, so its cost does not grow with the tensors.
-"""
-
-import math
-import threading
-from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Sequence
+from typing import Protocol
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from kerneldbg.check.arithmetic import Declared, Value
-from kerneldbg.check.arrays import rounded, value_dtype
-from kerneldbg.errors import CancelledError
-from kerneldbg.ir import indexes
-from kerneldbg.ir.nodes import Const, Node, Op, Read, Reduce, Var
-from kerneldbg.ir.ordering import Sort, View
-from kerneldbg.ir.program import Compute, Input, Layout, Program, Tensor
-from kerneldbg.native.shared import Array, storage_dtype
-from kerneldbg.turns import give_way
+from kerneldbg.caches import cached_property
+from kerneldbg.check import sampling
+from kerneldbg.check.aims import Aims
+from kerneldbg.check.arithmetic import Arithmetic, Float64Arithmetic
+from kerneldbg.check.arrays import decode, poison
+from kerneldbg.check.evaluator import Evaluator, work
+from kerneldbg.check.inputs.sets import Inputs
+from kerneldbg.check.interface import as_tensors
+from kerneldbg.ir.module import Module
+from kerneldbg.ir.program import Program, Tensor
+from kerneldbg.lower.pipeline import legalise
+from kerneldbg.native.runner import Runner
+from kerneldbg.native.shared import Array, SharedArray
 
-# How many terms a reduction takes at once. In a long chain each holds its own, so takes fewer.
-CHUNK, SHORT_CHAIN = 1 << 18, 4
-# The variable that counts calls of the kernel. No axis can have this name.
-CALL = "#"
+# How many terms the evaluator takes for one set of inputs.
+EVALUATED_TERMS = 3_000_000
+FEWEST_POSITIONS, MOST_POSITIONS = 64, 4096
+# Every position is evaluated only up to this many, over all calls.
+EVERY_POSITION = 1 << 19
+# Code that is run does about this many terms in a second.
+TERMS_A_SECOND = 1e8
 
-Scope = Mapping[str, Array]
+
+class Reference(Protocol):
+    inputs: Sequence[Tensor]
+    outputs: Sequence[Tensor]
+    aims: Aims
+    # The work of one call.
+    terms: int
+
+    @property
+    def program(self) -> Program | None:
+        """Its expression, if it has one."""
+
+    @property
+    def module(self) -> Module:
+        """Its code, compiled plainly."""
+
+    def prepare(self, inputs: Inputs) -> None:
+        """Raises CrashError if it cannot take them."""
+
+    def positions(self, inputs: Inputs, output: Tensor) -> Array:
+        """The elements that it can afford to give, through all calls, most telling first."""
+
+    def expected(self, inputs: Inputs, output: Tensor, positions: Array | None = None) -> Array:
+        """At `positions`, or by default at its own."""
+
+    def unrounded(self, inputs: Inputs, output: Tensor) -> Array | None:
+        """What f64 arithmetic gives at its own positions, if it can tell."""
 
 
-class Reference:
-    """`inputs` are stored bits, with a first axis that counts calls."""
+class Evaluated:
+    """`family` holds the stages that will be compared with it, whose seams matter too."""
 
     def __init__(
-        self,
-        program: Program,
-        inputs: Mapping[str, Array],
-        arithmetic: Declared | None = None,
-        cancel: threading.Event | None = None,
+        self, program: Program, family: Sequence[Program], seed: int, runner: Runner
     ) -> None:
-        self.program, self._inputs, self._cancel = program, inputs, cancel
-        self._arithmetic = arithmetic or Declared()
-        self._known: dict[str, tuple[Array, Value]] = {}
-        reductions = sum(each.terms > 1 for each in program.computes)
-        self._chunk = CHUNK * SHORT_CHAIN // max(reductions, SHORT_CHAIN)
+        self.program, self.aims, self.terms = program, Aims.of(program), work(program)
+        self.inputs: Sequence[Tensor] = program.inputs
+        self.outputs: Sequence[Tensor] = program.results
+        self._family, self._seed, self._runner = [program, *family], seed, runner
+        self._known: WeakKeyDictionary[Inputs, dict[tuple[str, bool], Array]] = WeakKeyDictionary()
 
-    def at(self, name: str, positions: Array) -> Value:
-        """`positions` count elements in row-major order, through all calls."""
-        with np.errstate(all="ignore"):
-            return _spread(self._elements(self.program[name], positions), positions.shape)
+    @cached_property
+    def module(self) -> Module:
+        return legalise(self.program)
 
-    def whole(self, name: str, calls: int = 1) -> Array:
-        tensor = self.program[name]
-        return self.at(name, np.arange(calls * tensor.size))[0].reshape(calls, *tensor.shape)
+    def prepare(self, inputs: Inputs) -> None:
+        pass
 
-    def _elements(self, tensor: Tensor, positions: Array) -> Value:
-        if isinstance(tensor, Input):
-            bits = self._inputs[tensor.name].reshape(-1)[positions].view(storage_dtype(tensor.type))
-            values = self._arithmetic.codec.decode(bits, tensor.type)
-            return self._arithmetic.exact(values, tensor.type)
-        if isinstance(tensor, Sort) or (
-            isinstance(tensor, Compute) and not isinstance(tensor.body, Read)
-        ):
-            return self._remembered(tensor, positions)
-        return self._compute(tensor, positions)
-
-    def _remembered(self, tensor: Tensor, positions: Array) -> Value:
-        """Computes each element once, or a chain of stencils would cost exponential time."""
-        known, values = self._known.get(tensor.name, (np.zeros(0, np.int64), ()))
-        wanted, inverse = np.unique(positions, return_inverse=True)
-        missing = wanted[~np.isin(wanted, known, assume_unique=True)]
-        if len(missing) or not values:
-            fresh = _spread(self._compute(tensor, missing), missing.shape)
-            known = np.concatenate([known, missing])
-            order = known.argsort(kind="stable")
-            joined = map(np.concatenate, zip(values, fresh, strict=True)) if values else fresh
-            known, values = known[order], tuple(part[order] for part in joined)
-            self._known[tensor.name] = known, values
-        where = np.searchsorted(known, wanted)[inverse].reshape(np.shape(positions))
-        return tuple(part[where] for part in values)
-
-    def _compute(self, tensor: Tensor, positions: Array) -> Value:
-        if isinstance(tensor, Sort):
-            return self._sorted(tensor, positions)
-        call, *offsets = coordinates(positions, tensor.shape)
-        if isinstance(tensor, View):
-            base = self.program[tensor.source]
-            steps = sum(
-                offset * stride for offset, stride in zip(offsets, tensor.strides, strict=True)
-            )
-            return self._elements(base, call * base.size + tensor.offset + steps)
-        if isinstance(tensor, Layout):
-            remainder, quotient = np.divmod(offsets[tensor.axis], tensor.block)
-            offsets[tensor.axis] = quotient * tensor.factor + remainder
-            return self._elements(
-                self.program[tensor.source], position(call, offsets, tensor.shape)
-            )
-        assert isinstance(tensor, Compute)
-        scope = {axis.name: at + axis.start for axis, at in zip(tensor.axes, offsets, strict=True)}
-        return self._value(tensor.body, scope | {CALL: call})
-
-    def _sorted(self, tensor: Sort, positions: Array) -> Value:
-        rows, where = rows_of(tensor, positions)
-        keys, *values = (self.at(name, rows) for name in reversed(tensor.operands))
-        items = None if tensor.gives_indexes else (values or [keys])[0]
-        return tuple(
-            part[where] for part in _spread(self._arithmetic.sort(keys, items), rows.shape)
-        )
-
-    def value(self, node: Node, scope: Scope) -> Value:
-        with np.errstate(all="ignore"):
-            return self._value(node, scope)
-
-    def _value(self, node: Node, scope: Scope) -> Value:
-        give_way()
-        match node:
-            case Const():
-                number = np.array(
-                    node.value, np.float64 if node.type.is_float else value_dtype(node.type)
-                )
-                return self._arithmetic.exact(rounded(number, node.type), node.type)
-            case Var():
-                return self._arithmetic.exact(np.asarray(scope[node.name]), node.type)
-            case Read():
-                return self._read(node, scope)
-            case Op(name="bitcast", args=(Read() as read,)) if read.tensor in self._inputs:
-                # Straight from memory, since a NaN's payload would not survive being a value.
-                return self._read(replace(read, type=node.type), scope)
-            case Reduce():
-                return self._reduce(node, scope)
-        assert isinstance(node, Op)
-        return self._arithmetic.operate(node, [self._value(arg, scope) for arg in node.args])
-
-    def _read(self, read: Read, scope: Scope) -> Value:
-        """Whatever lies outside is zero. Whether that is allowed is for `ir.bounds` to say."""
-        tensor = self.program[read.tensor]
-        if tensor.type != read.type:
-            tensor = replace(tensor, type=read.type)
-        offsets, inside = locate(read, tensor, scope)
-        if tensor.size == 0:
-            return self._arithmetic.exact(np.zeros((), value_dtype(read.type)), read.type)
-        value = self._elements(tensor, position(scope[CALL], offsets, tensor.shape))
-        if np.all(inside):
-            return value
-        return tuple(np.where(inside, part, part.dtype.type(0)) for part in value)
-
-    def _reduce(self, node: Reduce, scope: Scope) -> Value:
-        shape = np.broadcast_shapes(*map(np.shape, scope.values()))
-        flat = {
-            name: np.broadcast_to(values, shape).reshape(-1, 1) for name, values in scope.items()
+    @cached_property
+    def _samples(self) -> dict[str, Array]:
+        count = MOST_POSITIONS
+        allowed = max(EVALUATED_TERMS, 2 * work(self.program, 1))
+        while count > FEWEST_POSITIONS and work(self.program, count) > allowed:
+            count //= 2
+        distances = sampling.periods(self._family)
+        return {
+            output.name: sampling.sample(output.shape, distances, count, self._seed)
+            for output in self.outputs
+            if output.size > count
         }
-        count = math.prod(shape)
-        columns = max(min(node.terms, self._chunk), 1)
-        rows = self._chunk // columns
-        results = []
-        for row in range(0, max(count, 1), rows):
-            outer = {name: values[row : row + rows] for name, values in flat.items()}
-            height = len(outer[CALL])
-            total = _spread(self._value(node.identity, {}), (height,))
-            for column in range(0, node.terms, columns):
-                if self._cancel and self._cancel.is_set():
-                    raise CancelledError("cancelled")
-                numbers = np.arange(column, min(column + columns, node.terms))
-                _, *offsets = coordinates(numbers, [axis.extent for axis in node.axes])
-                inner = {
-                    axis.name: at + axis.start for axis, at in zip(node.axes, offsets, strict=True)
-                }
-                terms = _spread(self._value(node.body, outer | inner), (height, len(numbers)))
-                total = self._arithmetic.accumulate(node, total, terms)
-            results.append(total)
-        return tuple(np.concatenate(parts).reshape(shape) for parts in zip(*results, strict=True))
+
+    def positions(self, inputs: Inputs, output: Tensor) -> Array:
+        size = output.size * inputs.calls
+        if self.terms * inputs.calls <= EVALUATED_TERMS and size <= EVERY_POSITION:
+            return np.arange(size)
+        if output.name in inputs.focus:
+            return inputs.focus[output.name]
+        if (sample := self._samples.get(output.name)) is None:
+            return np.arange(size)
+        return np.asarray(sample + np.arange(len(sample)) % inputs.calls * output.size)
+
+    def expected(self, inputs: Inputs, output: Tensor, positions: Array | None = None) -> Array:
+        if positions is None:
+            return self._usual(inputs, output, unrounded=False)
+        return evaluator(self.program, inputs, self._runner).at(output.name, positions)
+
+    def unrounded(self, inputs: Inputs, output: Tensor) -> Array | None:
+        return self._usual(inputs, output, unrounded=True) if self.program.computes else None
+
+    def _usual(self, inputs: Inputs, output: Tensor, unrounded: bool) -> Array:
+        known, key = self._known.setdefault(inputs, {}), (output.name, unrounded)
+        if key not in known:
+            arithmetic = Float64Arithmetic() if unrounded else None
+            own = evaluator(self.program, inputs, self._runner, arithmetic)
+            known[key] = own.at(output.name, self.positions(inputs, output))
+        return known[key]
 
 
-def locate(read: Read, tensor: Tensor, scope: Scope) -> tuple[list[Array], Array]:
-    """The offsets of the nearest element to each one read, and whether it is that one."""
-    offsets, inside = [], np.ones((), bool)
-    for index, axis in zip(read.indexes, tensor.axes, strict=True):
-        offset = np.asarray(indexes.evaluate(index, scope) - axis.start)
-        if offset.size and (offset.min() < 0 or offset.max() >= axis.extent):
-            inside = inside & (offset >= 0) & (offset < axis.extent)
-            offset = offset.clip(0, axis.extent - 1)
-        offsets.append(offset)
-    return offsets, inside
+def evaluator(
+    program: Program, inputs: Inputs, runner: Runner, arithmetic: Arithmetic | None = None
+) -> Evaluator:
+    """One that stops when `runner` would."""
+    return Evaluator(program, inputs.bits, arithmetic, runner.cancel, runner.resources.timeout)
 
 
-def rows_of(tensor: Sort, positions: Array) -> tuple[Array, tuple[Array, Array]]:
-    """The positions of each row that holds one of `positions`, and where those are among them."""
-    axis = tensor.axis or 0
-    length, stride = tensor.shape[axis], math.prod(tensor.shape[axis + 1 :])
-    column = positions // max(stride, 1) % max(length, 1)
-    starts, row = np.unique(positions - column * stride, return_inverse=True)
-    return starts[:, np.newaxis] + stride * np.arange(length), (row, column)
+class Executed:
+    program = None
 
+    def __init__(self, module: Module, runner: Runner) -> None:
+        self.module, self.aims, self._runner = module, Aims.of(module), runner
+        self.inputs: Sequence[Tensor] = as_tensors(module.inputs)
+        self.outputs: Sequence[Tensor] = as_tensors(module.outputs)
+        self.terms = int(module.seconds * TERMS_A_SECOND)
+        self._known: WeakKeyDictionary[Inputs, dict[str, SharedArray]] = WeakKeyDictionary()
 
-def coordinates(positions: Array, shape: Sequence[int]) -> list[Array]:
-    """The call, then the offset on each axis."""
-    offsets = []
-    for extent in reversed(shape):
-        positions, offset = np.divmod(positions, max(extent, 1))
-        offsets.append(offset)
-    return [positions, *reversed(offsets)]
+    def prepare(self, inputs: Inputs) -> None:
+        if inputs not in self._known:
+            outputs = {t.name: SharedArray(t.type, t.shape, inputs.calls) for t in self.outputs}
+            for shared in outputs.values():
+                poison(shared.array)
+            self._runner.run(self.module, inputs.arrays | outputs)
+            self._known[inputs] = outputs
 
+    def positions(self, inputs: Inputs, output: Tensor) -> Array:
+        return np.arange(output.size * inputs.calls)
 
-def position(call: Array | int, offsets: Sequence[Array | int], shape: Sequence[int]) -> Array:
-    total = call
-    for offset, extent in zip(offsets, shape, strict=True):
-        total = total * extent + offset
-    return np.asarray(total)
+    def expected(self, inputs: Inputs, output: Tensor, positions: Array | None = None) -> Array:
+        self.prepare(inputs)
+        bits = self._known[inputs][output.name].array.reshape(-1)
+        return decode(bits if positions is None else bits[positions], output.type)
 
-
-def _spread(value: Value, shape: tuple[int, ...]) -> Value:
-    return tuple(np.broadcast_to(part, shape) for part in value)
-
-
-def work(program: Program, elements: int | None = None) -> int:
-    """At most how many terms it takes to evaluate so many elements of each output, or all."""
-    demand = {
-        tensor.name: tensor.size if elements is None else elements for tensor in program.results
-    }
-    total = 0
-    for tensor in reversed(program.definitions):
-        count = demand.get(tensor.name, 0)
-        if isinstance(tensor, Compute) and not isinstance(tensor.body, Read):
-            count = min(count, tensor.size) * tensor.terms
-        elif isinstance(tensor, Sort):
-            count = min(count * tensor.shape[tensor.axis or 0], tensor.size)
-        total += count
-        for name in tensor.operands:
-            demand[name] = demand.get(name, 0) + count
-    return total
+    def unrounded(self, inputs: Inputs, output: Tensor) -> Array | None:
+        return None

@@ -9,17 +9,20 @@ from typing import Any, Literal
 
 import numpy as np
 
-from kerneldbg.check.arrays import decode
-from kerneldbg.check.inputs import Inputs
-from kerneldbg.check.reference import coordinates
+from kerneldbg.check.arrays import decode, distance
+from kerneldbg.check.evaluator import coordinates
+from kerneldbg.check.inputs.sets import Inputs
 from kerneldbg.check.speed import Speed
 from kerneldbg.errors import InvalidError, KerneldbgError, NotRunnableError
 from kerneldbg.ir.numbers import Format
+from kerneldbg.ir.program import Tensor
 from kerneldbg.native.shared import Array
 
 Status = Literal["reference", "match", "differs", "invalid", "crashed", "not_run"]
 FAILING = ("differs", "invalid", "crashed")
 UNSEEN, RIGHT, WRONG = range(3)
+# To be off by this share of a value is as clearly wrong as to be off by any more.
+CLEARLY = 1 / 4
 # For each 8-bit format, the codes seen to go wrong, with the expected and the actual output.
 WrongCodes = Mapping[Format, Mapping[int, tuple[float, float]]]
 _COLUMNS = ("positions", "expected", "actual", "wrong")
@@ -40,9 +43,15 @@ class Witness:
 
     @staticmethod
     def of(evidence: Evidence, inputs: Inputs) -> Witness:
-        """A wrong element that sees an edge value says most. Among equals, the first will do."""
+        """The first that is clearly wrong, and one that sees an edge value if there is any."""
+        errors = np.where(evidence.wrong, distance(evidence.actual, evidence.expected), 0)
+        sizes = np.nan_to_num(abs(evidence.expected.astype(np.float64)), posinf=0)
+        # A tiny value is easily wrong by all of its size.
+        with np.errstate(all="ignore"):
+            shares = np.nan_to_num(errors / (sizes + np.median(sizes) / 16)).clip(max=CLEARLY)
+        clear = shares >= shares.max() / 2
         sees_edge = np.isin(evidence.positions, inputs.focus.get(evidence.output, ()))
-        chosen = np.lexsort((evidence.positions, ~sees_edge, ~evidence.wrong))[0]
+        chosen = np.lexsort((evidence.positions, ~clear, ~sees_edge, ~evidence.wrong))[0]
         at = evidence.positions[chosen]
         call, *index = map(int, coordinates(at, evidence.shape))
         values = evidence.expected[chosen].item(), evidence.actual[chosen].item()
@@ -93,6 +102,15 @@ class Evidence:
     wrong: Array
     # Where every element was compared: UNSEEN, RIGHT or WRONG for each.
     everywhere: Array | None = None
+
+    @staticmethod
+    def of(
+        output: Tensor, positions: Array, expected: Array, actual: Array, wrong: Array
+    ) -> Evidence:
+        axes = tuple(axis.name for axis in output.axes)
+        return Evidence(
+            output.name, output.type, axes, output.shape, positions, expected, actual, wrong
+        )
 
     def where(self, chosen: Array) -> Evidence:
         return replace(self, **{name: getattr(self, name)[chosen] for name in _COLUMNS})
@@ -152,6 +170,10 @@ class Result:
     # The lines of the stage's text that are at fault.
     lines: tuple[int, ...] = ()
     findings: tuple[str, ...] = ()
+    # The allowed changes that showed in its outputs, each with an example.
+    effects: Mapping[str, str] = field(default_factory=dict, compare=False)
+    # The lines of its file that no input reached.
+    unreached: tuple[int, ...] = ()
     wrong_codes: WrongCodes = field(default_factory=dict, compare=False)
     comparison: Comparison | None = field(default=None, compare=False, repr=False)
 

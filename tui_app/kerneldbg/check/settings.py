@@ -3,12 +3,32 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
-from kerneldbg.check.compare import Tolerance
+import numpy as np
+
+from kerneldbg.ir.numbers import Format
 from kerneldbg.lower.pipeline import Pipeline
 from kerneldbg.native.runner import Resources
 from kerneldbg.native.shared import Array
 from kerneldbg.native.target import Target, host
 from kerneldbg.trace.case import Case
+
+
+@dataclass(frozen=True)
+class Tolerance:
+    """A user's own limits, which replace our bound on what rounding explains."""
+
+    rtol: float | None = None
+    atol: float | None = None
+    ulp: float | None = None
+
+    def __bool__(self) -> bool:
+        return (self.rtol, self.atol, self.ulp) != (None, None, None)
+
+    def bound(self, expected: Array, element: Format) -> Array:
+        size = np.nan_to_num(abs(expected.astype(np.float64)), posinf=0)
+        exponent = np.frexp(np.maximum(size, element.smallest_normal))[1] - 1
+        unit = np.ldexp(1.0, exponent - element.mantissa) if element.is_float else 1
+        return np.asarray((self.atol or 0) + (self.rtol or 0) * size + (self.ulp or 0) * unit)
 
 
 @dataclass(frozen=True)

@@ -1,10 +1,11 @@
 """From the results of its stages to the verdict on a trace."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from kerneldbg.check.result import Result
+from kerneldbg.phrases import listed
 from kerneldbg.trace.stage import Stage
 from kerneldbg.trace.trace import Trace
 from kerneldbg.turns import giving_way
@@ -93,8 +94,58 @@ class Report:
         news = (stage for stage in giving_way(self._all) if not self._inherits(stage))
         found = (finding for stage in news for finding in self.own(stage).findings)
         return list(
-            dict.fromkeys([*self._verified(), *self._blame(), *self.trace.findings, *found])
+            dict.fromkeys(
+                [
+                    *self._verified(),
+                    *self._blame(),
+                    *self.trace.findings,
+                    *found,
+                    *self._effects(),
+                    *self._unreached(),
+                ]
+            )
         )
+
+    def _effects(self) -> Iterator[str]:
+        """Each allowed change that shows in the outputs, with the stages that made it."""
+        makers: dict[tuple[Stage, str], list[Stage]] = {}
+        for stage in giving_way(self._all):
+            if effects := {} if stage.same_as else self.own(stage).effects:
+                before = self._last_run(stage).effects
+                for effect, example in effects.items():
+                    # Our own stages are sampled, each at as many elements as it can afford.
+                    if effect not in before or (before[effect] != example and not stage.source):
+                        makers.setdefault((self.trace.reference(stage), effect), []).append(stage)
+        for (_, effect), (first, *later) in makers.items():
+            example = self.own(first).effects[effect]
+            yield f"{self._named(first)} {effect}: {example}.{self._too(later)}"
+
+    def _unreached(self) -> Iterator[str]:
+        makers: dict[Stage, list[Stage]] = {}
+        for stage in giving_way(self._all):
+            if len(self.own(stage).unreached) > len(self._last_run(stage).unreached):
+                makers.setdefault(self.trace.reference(stage), []).append(stage)
+        for first, *later in makers.values():
+            lines = [str(each) for each in self.own(first).unreached]
+            yield (
+                f"{self._named(first)} has code that no input reached, so it was not tested: "
+                f"line{'s' * bool(lines[1:])} {listed(lines)}.{self._too(later)} "
+                "Other sizes (--arg, --shape) or --input may reach it."
+            )
+
+    def _last_run(self, stage: Stage) -> Result:
+        """The result of the last form of its code that ran."""
+        before = self.trace.earlier(stage)
+        while before and self.own(before).status == "not_run":
+            before = self.trace.earlier(before)
+        return self.own(before) if before and before is not stage.source else PENDING
+
+    def _named(self, stage: Stage) -> str:
+        return f"Stage {self.trace.title(stage)}" + f" of @{stage.function}" * bool(stage.function)
+
+    def _too(self, stages: list[Stage]) -> str:
+        titles = [self.trace.title(each) for each in stages]
+        return f" So {'do' if stages[1:] else 'does'} {listed(titles)}." if stages else ""
 
     def _inherits(self, stage: Stage) -> bool:
         """Whether a log's stage is wrong in the very way that its function already was."""

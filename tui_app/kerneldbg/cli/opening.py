@@ -36,8 +36,7 @@ def new_session(options: Options) -> Session:
 
 
 def _settings(options: Options) -> Settings:
-    from kerneldbg.check.compare import Tolerance
-    from kerneldbg.check.settings import Settings
+    from kerneldbg.check.settings import Settings, Tolerance
     from kerneldbg.formats.npy import load_array
     from kerneldbg.ir.names import identifier
     from kerneldbg.lower.pipeline import Pipeline

@@ -44,7 +44,7 @@ def run(
     path: str, key: str | None, output: Path | None, repeat: int, as_json: bool, **given: Any
 ) -> None:
     """Compile and run one stage, and time it."""
-    from kerneldbg.check.given import output_paths
+    from kerneldbg.check.inputs.given import output_paths
 
     with opening.new_session(given) as session:
         trace = opening.open_one(session, path, given)

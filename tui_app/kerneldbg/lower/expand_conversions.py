@@ -46,6 +46,11 @@ def _expand_nest(nest: Nest) -> Nest:
     return replace(nest, body=map_statements(nest.body, expand))
 
 
+def arithmetic_note(element: Format) -> str:
+    """Labels an operation in f32 that stands for one in a narrow format."""
+    return f"{element} arithmetic"
+
+
 def expanded(value: Node, names: Names) -> tuple[Block, Node]:
     """Statements to run first, and `value` with no arithmetic left on narrow floats."""
     expansion = _Expansion(names)
@@ -75,6 +80,8 @@ class _Expansion:
             return self._converted(fused(*doubles, let=self._let), node.type, False)
         args = [self._widened(arg) for arg in node.args]
         result = args[0] if node.name in ("cast", "saturate") else op(node.name, *args)
+        if node.type.is_narrow and result is not args[0]:
+            result = self._let("unrounded", arithmetic_note(node.type), result)
         return self._converted(result, node.type, node.name == "saturate")
 
     def _widened(self, value: Node) -> Node:

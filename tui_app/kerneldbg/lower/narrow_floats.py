@@ -10,6 +10,8 @@ from kerneldbg.ir.numbers import F32, I32, U32, Format, integer
 
 # Gives a value a name and a label, and returns the variable that holds it.
 Let = Callable[[str, str, Node], Node]
+# The label of the only steps that use float arithmetic.
+SUBNORMAL = "subnormal"
 
 
 def _bits(value: Node) -> Node:
@@ -29,9 +31,9 @@ def extend(value: Node, let: Let) -> Node:
     rebias = (F32.bias - narrow.bias) << F32.mantissa
     normal = let("normal", "exponent rebias", aligned + rebias)
     # With a zero exponent, the code counts steps of the smallest subnormal.
-    tiny = let("tiny", "subnormal", cast(cast(magnitude, I32), F32) * narrow.smallest_subnormal)
+    tiny = let("tiny", SUBNORMAL, cast(cast(magnitude, I32), F32) * narrow.smallest_subnormal)
     is_tiny = op("lt", magnitude, 1 << narrow.mantissa)
-    finite = let("finite", "subnormal", select(is_tiny, _bits(tiny), normal))
+    finite = let("finite", SUBNORMAL, select(is_tiny, _bits(tiny), normal))
     if narrow.specials == "ieee":
         is_special = op("gt", magnitude, narrow.largest_code)
         unsigned = select(is_special, normal | F32.top_exponent_code, finite)
@@ -72,7 +74,7 @@ def truncate(value: Node, narrow: Format, saturate: bool, let: Let) -> Node:
         anchor = narrow.smallest_subnormal * 2**wide.mantissa
         steps = _bits(cast(magnitude, wide, "bitcast") + anchor) - wide.encode(anchor)
         is_tiny = op("lt", magnitude, wide.encode(narrow.smallest_normal))
-        code = let("finite", "subnormal", select(is_tiny, let("tiny", "subnormal", steps), code))
+        code = let("finite", SUBNORMAL, select(is_tiny, let("tiny", SUBNORMAL, steps), code))
     code = let("clamped", "overflow", op("min", code, narrow.overflow_code(saturate)))
     is_nan = op("gt", magnitude, wide.top_exponent_code)
     code = let("unsigned", "NaN", select(is_nan, narrow.nan_code, code))

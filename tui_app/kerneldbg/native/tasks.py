@@ -87,7 +87,9 @@ def _lengthened(launch: Launch, requests: list[Array]) -> list[Array]:
     for axis, block in enumerate(launch.block):
         if block:
             farthest = np.argsort(boxes[:, axis, 0])[-min(axis + 1, len(boxes))]
-            boxes[farthest, axis, 0] -= block
+            # A twin that stayed small would compute the same elements, and hide a fault.
+            cells = boxes[..., 0] // np.array(launch.grain)
+            boxes[(cells == cells[farthest]).all(axis=1), axis, 0] -= block
     return [boxes]
 
 

@@ -5,7 +5,7 @@ from typing import Any
 
 from kerneldbg.analyse.explain.explanation import Explanation, Side
 from kerneldbg.analyse.explain.terms import Term
-from kerneldbg.check.inputs import LABELS
+from kerneldbg.check.inputs.sets import LABELS
 from kerneldbg.report.json import SCHEMA, strict
 
 SHOWN_TERMS = 6

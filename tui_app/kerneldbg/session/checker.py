@@ -1,28 +1,28 @@
-"""Gives each stage its status, by running it against its reference and proving what it can."""
+"""Gives each stage its status: it is judged, then diagnosed, and proved where it can be."""
 
 from dataclasses import replace
-from functools import partial
 
+from kerneldbg.analyse.diagnosis import diagnosed
 from kerneldbg.analyse.proof.prover import Prover
 from kerneldbg.analyse.proof.settling import settle
 from kerneldbg.analyse.recorded import check_case
 from kerneldbg.check import interface
-from kerneldbg.check.examiner import Examiner
-from kerneldbg.check.module_oracle import ModuleOracle, conversions_like
-from kerneldbg.check.oracle import Oracle
+from kerneldbg.check.judge import Judge, Request
+from kerneldbg.check.live import Observer
+from kerneldbg.check.reference import Evaluated, Executed, Reference
 from kerneldbg.check.result import Result
 from kerneldbg.check.settings import Settings
-from kerneldbg.check.trial import Observer
 from kerneldbg.errors import CancelledError, InputError, KerneldbgError, NotRunnableError
+from kerneldbg.ir.module import Recording
 from kerneldbg.ir.program import Program
 from kerneldbg.lower.pipeline import legalise
 from kerneldbg.native.runner import Runner
-from kerneldbg.trace.stage import Stage
+from kerneldbg.trace.stage import Code, Stage
 from kerneldbg.trace.trace import Trace
 
-# A log's functions take turns, so their references are kept while they are small. Inputs,
-# expected values and baselines come to about twenty times the bytes of the tensors.
-KEPT_BYTES, LEAST_BYTES = 3 << 20, 48 << 10
+# A log's functions take turns, so their judges are kept while their inputs are small. Expected
+# values and baselines come to a few times as much.
+KEPT_BYTES, LEAST_BYTES = 16 << 20, 256 << 10
 
 
 class Checker:
@@ -32,7 +32,7 @@ class Checker:
         self.settings = settings
         self.runner = Runner(settings.resources)
         self.prover = Prover(self.runner.cancel)
-        self._examiners: dict[Stage, Examiner] = {}
+        self._judges: dict[Stage, Judge] = {}
 
     def close(self) -> None:
         self.runner.close()
@@ -43,7 +43,7 @@ class Checker:
     ) -> Result:
         """`run` executes the whole kernel at least once, even that of a reference."""
         try:
-            return self._check(trace, stage, run, observer)
+            return self._check(trace, stage, Request(run, observer))
         except (CancelledError, InputError):
             raise
         except KerneldbgError as error:
@@ -51,21 +51,21 @@ class Checker:
         except MemoryError:
             return Result("not_run", "there is not enough memory")
 
-    def _check(self, trace: Trace, stage: Stage, run: bool, observer: Observer | None) -> Result:
+    def _check(self, trace: Trace, stage: Stage, request: Request) -> Result:
         reference = trace.reference(stage)
         if trace.case and stage is not reference and not stage.source:
             return check_case(trace.case, stage, self.settings, self.runner)
         code = stage.build()
         if isinstance(code, Program):
             self.prover.check_bounds(code)
-        if stage is reference and not run:
-            # Someone else's code may crash, and must have run before it stands as a reference.
-            if not isinstance(code, Program):
-                self._examiner(trace, stage)
+        if stage is reference and not request.run:
+            # Someone else's code may crash or be undefined, and must have run to be a reference.
+            if not isinstance(code, Program) or stage.with_poison:
+                self.judge(trace, stage)
             return Result("reference")
         self.runner.start()
         try:
-            examiner = self._examiner(trace, reference)
+            judge = self.judge(trace, reference)
         except (CancelledError, InputError):
             raise
         except KerneldbgError as error:
@@ -74,57 +74,49 @@ class Checker:
             raise NotRunnableError(
                 f"its reference, {trace.title(reference)}, cannot run: {error}"
             ) from None
-        result = examiner.judge(stage, code, run, observer)
+        result = self._judged(judge, stage, code, request)
         if stage is reference:
-            return result if result.fails else replace(result, status="reference")
-        if stage.program and not isinstance(examiner.oracle, ModuleOracle):
-            return self._with_proof(result, stage.name, stage.program, examiner)
+            return result if result.fails else replace(result, status="reference", effects={})
+        if stage.program and (program := judge.reference.program):
+            names = interface.input_names(stage.program.inputs, program.inputs)
+            return settle(result, self.prover.compare(program, stage.program, names), judge, stage)
         return result
 
-    def _with_proof(
-        self, result: Result, name: str, program: Program, examiner: Examiner
-    ) -> Result:
-        oracle = examiner.oracle
-        names = interface.input_names(program.inputs, oracle.inputs)
-        proof = self.prover.compare(oracle.program, program, names)
-        return settle(result, proof, oracle, name, partial(examiner.try_on, program))
+    def _judged(self, judge: Judge, stage: Stage, code: Code, request: Request) -> Result:
+        is_users = isinstance(code, Recording) or (isinstance(code, Program) and not stage.source)
+        if is_users or request.observer:
+            return diagnosed(*judge.judge(stage, code, request), judge.reference, stage.name)
+        module = legalise(code)
+        key = (
+            hash((module, module.fast_maths, stage.with_poison and stage.with_poison())),
+            request.run,
+        )
+        if key not in judge.seen:
+            found = judge.judge(stage, module, request)
+            judge.seen[key] = diagnosed(*found, judge.reference, stage.name)
+        return judge.seen[key]
 
-    def oracle(self, trace: Trace, reference: Stage) -> Oracle:
-        return self._examiner(trace, reference).oracle
-
-    def _examiner(self, trace: Trace, reference: Stage) -> Examiner:
-        examiner = self._examiners.pop(reference, None)
-        if not examiner or examiner.settings is not self.settings:
+    def judge(self, trace: Trace, reference: Stage) -> Judge:
+        judge = self._judges.pop(reference, None)
+        if not judge or judge.settings is not self.settings:
             self._make_room()
-            examiner = self._new_examiner(trace, reference)
-        self._examiners[reference] = examiner
-        return examiner
+            code = reference.build()
+            held = self._reference(trace, reference, code)
+            judge = Judge(reference, code, held, self.settings, self.runner)
+        self._judges[reference] = judge
+        return judge
 
     def _make_room(self) -> None:
         """Before a new reference allocates, so that two large ones are never held at once."""
-        sizes = {s: max(each.oracle.bytes, LEAST_BYTES) for s, each in self._examiners.items()}
         room = KEPT_BYTES
-        for stage, size in reversed(sizes.items()):
-            if size > room:
-                del self._examiners[stage]
+        for stage, judge in reversed([*self._judges.items()]):
+            if (size := max(judge.inputs.bytes, LEAST_BYTES)) > room:
+                del self._judges[stage]
             else:
                 room -= size
 
-    def _new_examiner(self, trace: Trace, reference: Stage) -> Examiner:
-        def using(oracle: Oracle) -> Examiner:
-            return Examiner(reference, oracle, self.settings, self.runner)
-
-        code = reference.build()
-        if isinstance(code, Program):
-            family = [
-                s.program for s in trace.given if s.program and trace.reference(s) is reference
-            ]
-            return using(Oracle(code, family, self.settings, self.runner))
-        module = legalise(code)
-        fallback = using(ModuleOracle(module, self.settings, self.runner))
-        # A plain conversion is better known by its formula, which brings the diagnoses with it.
-        for program in conversions_like(module):
-            examiner = using(Oracle(program, [], self.settings, self.runner))
-            if not examiner.judge(reference, module).fails:
-                return examiner
-        return fallback
+    def _reference(self, trace: Trace, stage: Stage, code: Code) -> Reference:
+        if not isinstance(code, Program):
+            return Executed(legalise(code), self.runner)
+        family = [s.program for s in trace.given if s.program and trace.reference(s) is stage]
+        return Evaluated(code, family, self.settings.seed, self.runner)

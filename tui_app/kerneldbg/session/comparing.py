@@ -6,7 +6,7 @@ from functools import cache, partial
 from pathlib import Path
 
 from kerneldbg.check import interface
-from kerneldbg.check.given import fit, output_paths
+from kerneldbg.check.inputs.given import fit, output_paths
 from kerneldbg.check.interface import as_tensors
 from kerneldbg.errors import InputError, InvalidError, KerneldbgError
 from kerneldbg.formats.logs.reader import Log

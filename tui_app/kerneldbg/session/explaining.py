@@ -87,5 +87,5 @@ def _place(
         )
     if witness:
         return Place(program, output, tuple(at), witness.inputs, witness.call)
-    inputs = next(session.checker.oracle(trace, reference).all_inputs())
+    inputs = next(session.checker.judge(trace, reference).inputs.sets())
     return Place(program, output, tuple(at), inputs)

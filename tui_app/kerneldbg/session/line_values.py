@@ -72,8 +72,8 @@ def line_values(session: Session, trace: Trace, stage: Stage) -> LineValues:
 def _record(session: Session, trace: Trace, stage: Stage, witness: Witness) -> LineValues:
     probes = Probes()
     module = _probed(stage, trace.reference(stage), probes)
-    oracle = session.checker.oracle(trace, trace.reference(stage))
-    names = interface.pair(module, oracle.inputs, oracle.outputs)
+    reference = session.checker.judge(trace, trace.reference(stage)).reference
+    names = interface.pair(module, reference.inputs, reference.outputs)
     replay = Replay(with_log(module), probes, names, witness, session.checker.runner)
     if not (replay.failing_input or replay.arguments):
         raise NotRunnableError(NOT_ELEMENTWISE)

@@ -5,10 +5,10 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 
 from kerneldbg.check.execute import Execution, execute
-from kerneldbg.check.given import fit_all
+from kerneldbg.check.inputs.given import fit_all
+from kerneldbg.check.live import Observer
 from kerneldbg.check.result import Result
 from kerneldbg.check.settings import Settings
-from kerneldbg.check.trial import Observer
 from kerneldbg.check.verdict import Report, overall
 from kerneldbg.errors import InputError, KerneldbgError
 from kerneldbg.formats.load import load

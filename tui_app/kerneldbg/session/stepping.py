@@ -1,7 +1,7 @@
 """Starts a stepper on a stage, with the inputs that `run` would give it."""
 
 from kerneldbg.analyse.stepper.stepper import Stepper
-from kerneldbg.check.given import completed
+from kerneldbg.check.inputs.given import completed
 from kerneldbg.check.interface import as_tensors
 from kerneldbg.errors import InputError, KerneldbgError
 from kerneldbg.ir.loops import Kernel

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from kerneldbg.check.arrays import same
-from kerneldbg.check.reference import Reference
+from kerneldbg.check.evaluator import Evaluator
 from kerneldbg.check.result import Comparison
 from kerneldbg.ir.numbers import Format
 from kerneldbg.native.shared import Array
@@ -36,7 +36,7 @@ class CaseRows:
     @staticmethod
     def of(case: Case, comparison: Comparison | None) -> "CaseRows":
         view, axis = case.view, case.sorts[0].axis
-        reference = Reference(case.program, {view.source: case.base[None]})
+        reference = Evaluator(case.program, {view.source: case.base[None]})
         length = view.size if axis is None else view.shape[axis]
 
         def rows(values: Array) -> Array:

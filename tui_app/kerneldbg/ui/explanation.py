@@ -11,7 +11,7 @@ from textual.app import ComposeResult
 from textual.containers import VerticalScroll
 
 from kerneldbg.analyse.explain.explanation import Explanation, Side
-from kerneldbg.check.reference import coordinates
+from kerneldbg.check.evaluator import coordinates
 from kerneldbg.errors import KerneldbgError
 from kerneldbg.report import explanation as wording
 from kerneldbg.session import explaining

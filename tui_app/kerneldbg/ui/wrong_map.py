@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from kerneldbg.check.reference import coordinates
+from kerneldbg.check.evaluator import coordinates
 from kerneldbg.check.result import WRONG, Evidence
 from kerneldbg.ir.numbers import Format
 from kerneldbg.native.shared import Array

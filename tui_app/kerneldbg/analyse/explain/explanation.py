@@ -9,9 +9,9 @@ from kerneldbg.analyse.explain import patterns
 from kerneldbg.analyse.explain.lineup import Lineup, line_up
 from kerneldbg.analyse.explain.terms import Expansion, Term, TooManyTermsError
 from kerneldbg.analyse.explain.values import Valued, ValuedTree
-from kerneldbg.check.inputs import Inputs
+from kerneldbg.check.evaluator import Evaluator, position
+from kerneldbg.check.inputs.sets import Inputs
 from kerneldbg.check.interface import input_names
-from kerneldbg.check.reference import Reference, position
 from kerneldbg.check.result import Evidence, number
 from kerneldbg.errors import InvalidError
 from kerneldbg.ir.program import Program, Tensor
@@ -80,7 +80,7 @@ class _Formula:
         ):
             raise InvalidError(f"the inputs or outputs of stage {title} are not its reference's")
         bits = place.inputs.bits
-        self._reference = Reference(program, {a: bits[b] for a, b in self._names.items()})
+        self._reference = Evaluator(program, {a: bits[b] for a, b in self._names.items()})
         self._output = program.results[reference.outputs.index(place.output.name)]
         self._expansion: Expansion | None = None
 
@@ -92,7 +92,7 @@ class _Formula:
     def side(self, term: Term | None) -> Side:
         place = self._place
         choice = self._expansion.choice(term) if self._expansion else {}
-        value = self._reference.at(self._output.name, np.array([place.position]))[0].item()
+        value = self._reference.at(self._output.name, np.array([place.position])).item()
         tree = ValuedTree(self._reference, place.call, choice).of(self._output, place.index)
         return Side(self._title, value, tree)
 

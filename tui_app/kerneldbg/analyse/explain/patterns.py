@@ -9,7 +9,7 @@ import numpy as np
 
 from kerneldbg.analyse.explain.lineup import Lineup, Pair, shift
 from kerneldbg.analyse.explain.terms import Element
-from kerneldbg.check.reference import coordinates
+from kerneldbg.check.evaluator import coordinates
 from kerneldbg.check.result import WRONG, Evidence
 from kerneldbg.phrases import counted
 

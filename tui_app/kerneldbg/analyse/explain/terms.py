@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from kerneldbg.check.reference import coordinates, position, rows_of
+from kerneldbg.check.evaluator import coordinates, position, rows_of
 from kerneldbg.errors import KerneldbgError
 from kerneldbg.ir import indexes
 from kerneldbg.ir.nodes import Const, Node, Op, Read, Reduce

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from kerneldbg.analyse.explain.terms import Choice, Element
-from kerneldbg.check.reference import CALL, Reference, position
+from kerneldbg.check.evaluator import CALL, Evaluator, position
 from kerneldbg.check.result import number
 from kerneldbg.ir import indexes
 from kerneldbg.ir.nodes import Node, Op, Read, Reduce
@@ -28,7 +28,7 @@ class Valued(NamedTuple):
 class ValuedTree:
     """Under a reduction it follows one term, the one that `choice` picks."""
 
-    def __init__(self, reference: Reference, call: int, choice: Choice) -> None:
+    def __init__(self, reference: Evaluator, call: int, choice: Choice) -> None:
         self._reference, self._call, self._choice = reference, call, choice
 
     def of(self, output: Tensor, offsets: Sequence[int]) -> list[Valued]:
@@ -48,7 +48,7 @@ class ValuedTree:
             yield Valued(depth, text, "0")
             return
         at = position(self._call, offsets, tensor.shape).reshape(1)
-        value = self._reference.at(tensor.name, at)[0].item()
+        value = self._reference.at(tensor.name, at).item()
         yield Valued(depth, text, number(value, tensor.type))
         if isinstance(tensor, Sort):
             yield Valued(depth + 1, heading(tensor), "")
@@ -64,7 +64,7 @@ class ValuedTree:
             )
             return
         arrays = {name: np.array([at]) for name, at in {**scope, CALL: self._call}.items()}
-        value = number(self._reference.value(node, arrays)[0].item(), node.type)
+        value = number(self._reference.value(node, arrays).item(), node.type)
         if isinstance(node, Reduce):
             own = {a.name: self._choice.get((node, a.name), a.start) for a in node.axes}
             term = ", ".join(f"{name} = {at}" for name, at in own.items())

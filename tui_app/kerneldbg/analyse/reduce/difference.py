@@ -8,11 +8,9 @@ import numpy as np
 
 from kerneldbg.analyse.reduce.cropping import Step
 from kerneldbg.caches import cached_property
-from kerneldbg.check import compare
-from kerneldbg.check.arithmetic import Value
-from kerneldbg.check.arrays import same
-from kerneldbg.check.reference import CALL, Reference, Scope, locate, position
-from kerneldbg.check.slack import Bounded
+from kerneldbg.check.arrays import distance, roughly_same, same
+from kerneldbg.check.evaluator import CALL, Evaluator, Scope, locate, position
+from kerneldbg.check.settings import Tolerance
 from kerneldbg.ir.nodes import Read
 from kerneldbg.ir.program import Input, Program, Tensor
 from kerneldbg.native.shared import Array
@@ -33,30 +31,29 @@ class Symptom(NamedTuple):
     gains_reads: bool
 
 
-class Footprint(Reference):
+class Footprint(Evaluator):
     """Notes the input elements that an evaluation reads, and whether it reads padding."""
 
     def __init__(self, program: Program, inputs: Mapping[str, Array]) -> None:
-        super().__init__(program, inputs, Bounded())
+        super().__init__(program, inputs)
         self.elements: Elements = set()
         self.padded = False
 
-    def _elements(self, tensor: Tensor, positions: Array) -> Value:
+    def _elements(self, tensor: Tensor, positions: Array) -> Array:
         if isinstance(tensor, Input):
             self.elements.update((tensor.name, at) for at in np.unique(positions).tolist())
         return super()._elements(tensor, positions)
 
-    def _read(self, read: Read, scope: Scope) -> Value:
+    def _read(self, read: Read, scope: Scope) -> Array:
         tensor = self.program[read.tensor]
         offsets, inside = locate(read, tensor, scope)
         if inside.all() or tensor.size == 0:
             return super()._read(read, scope)
         self.padded = True
         at, inside = np.broadcast_arrays(position(scope[CALL], offsets, tensor.shape), inside)
-        parts = self._elements(tensor, at[inside])
-        whole = tuple(np.zeros(at.shape, part.dtype) for part in parts)
-        for target, part in zip(whole, parts, strict=True):
-            target[inside] = part
+        values = self._elements(tensor, at[inside])
+        whole = np.zeros(at.shape, values.dtype)
+        whole[inside] = values
         return whole
 
 
@@ -67,12 +64,12 @@ class Difference:
     step: Step
     inputs: Mapping[str, Array]
     index: tuple[int, ...]
-    # Whether only equality will do.
+    # Whether the inputs are whole numbers.
     exact: bool
-    tolerance: compare.Tolerance
+    tolerance: Tolerance
 
     @cached_property
-    def _sides(self) -> list[tuple[Footprint, Value]]:
+    def _sides(self) -> list[tuple[Footprint, Array]]:
         sides = []
         for program in self.step:
             output, footprint = program.results[0], Footprint(program, self.inputs)
@@ -83,14 +80,16 @@ class Difference:
     @cached_property
     def kind(self) -> Symptom | None:
         """None if they agree."""
-        (parent, expected), (child, (actual, *_)) = self._sides
+        (parent, expected), (child, actual) = self._sides
         element = self.step[0].results[0].type
-        allowed = expected[:1] if self.exact else expected
-        if not compare.wrong(actual, allowed, element, self.tolerance, False).any():
-            zeros = same(actual, expected[0]) & (np.signbit(actual) != np.signbit(expected[0]))
+        near = roughly_same(actual, expected, element)
+        if self.tolerance:
+            near = distance(actual, expected) <= self.tolerance.bound(expected, element)
+        if near.all():
+            zeros = same(actual, expected) & (np.signbit(actual) != np.signbit(expected))
             if self.exact or not (zeros & (actual == 0)).any():
                 return None
-        left, right = float(expected[0][0]), float(actual[0])
+        left, right = float(expected[0]), float(actual[0])
         if not (np.isfinite(left) and np.isfinite(right)):
             size = "not finite"
         elif not self.exact and abs(left - right) <= PRECISION * max(abs(left), abs(right)):

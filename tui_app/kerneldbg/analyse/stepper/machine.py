@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from kerneldbg.analyse.stepper.instructions import Compiler, Instruction
 from kerneldbg.analyse.stepper.memory import Access, Memory
 from kerneldbg.analyse.stepper.values import Values, Variables
-from kerneldbg.check.reference import Reference
+from kerneldbg.check.evaluator import Evaluator
 from kerneldbg.errors import CancelledError, InvalidError
 from kerneldbg.ir.loops import Kernel, Nest, task_bounds
 
@@ -28,7 +28,7 @@ class Machine:
     """Going back replays from a checkpoint. They thin out as a run grows, which bounds memory."""
 
     def __init__(
-        self, kernel: Kernel, nest: Nest, box: Sequence[range], reference: Reference
+        self, kernel: Kernel, nest: Nest, box: Sequence[range], reference: Evaluator
     ) -> None:
         self.nest, self.box, self.memory = nest, box, Memory(reference, nest.tensor)
         self.values = Values(kernel, self.memory)

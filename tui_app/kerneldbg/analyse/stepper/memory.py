@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from kerneldbg.check.arrays import encode
-from kerneldbg.check.reference import Reference
+from kerneldbg.check.evaluator import Evaluator
 from kerneldbg.errors import InvalidError
 from kerneldbg.ir.loops import Buffer
 from kerneldbg.ir.program import Compute
@@ -25,7 +25,7 @@ class Access(NamedTuple):
 
 
 class Memory:
-    def __init__(self, reference: Reference, computed: str) -> None:
+    def __init__(self, reference: Evaluator, computed: str) -> None:
         self._reference, self._computed = reference, computed
         self._page = functools.lru_cache(PAGES)(self._fetch)
         self._page_sizes = {
@@ -38,7 +38,7 @@ class Memory:
 
     def _fetch(self, name: str, start: int, size: int) -> list[Any]:
         tensor = self._reference.program[name]
-        values = self._reference.at(name, np.arange(start, min(start + size, tensor.size)))[0]
+        values = self._reference.at(name, np.arange(start, min(start + size, tensor.size)))
         return list(encode(values, tensor.type).tolist())
 
     def load(self, buffer: Buffer, positions: tuple[int | None, ...]) -> tuple[Any, ...]:

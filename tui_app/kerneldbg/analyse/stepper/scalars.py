@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from kerneldbg.check.arithmetic import Declared, fma
+from kerneldbg.check.arithmetic import Arithmetic, fma
 from kerneldbg.check.arrays import decode, encode
 from kerneldbg.ir.nodes import COMPARISONS, Op
 from kerneldbg.ir.numbers import BOOL, F32, F64, INDEX, Format
@@ -91,7 +91,7 @@ def _fma32(left: float, right: float, addend: float) -> float:
 
 
 def _general(node: Op) -> Function:
-    arithmetic, types = Declared(), [arg.type for arg in node.args]
+    arithmetic, types = Arithmetic(), [arg.type for arg in node.args]
 
     def apply(*args: Any) -> Any:
         pairs = zip(args, types, strict=True)

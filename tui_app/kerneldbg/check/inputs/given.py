@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from kerneldbg.check.inputs import generate, normal
+from kerneldbg.check.inputs.sets import generate, normal
 from kerneldbg.errors import InputError
 from kerneldbg.formats.npy import as_stored
 from kerneldbg.ir.program import Tensor

@@ -1,13 +1,12 @@
-"""The sets of inputs that a stage is tried on."""
+"""A set of inputs, and the plain ways to draw one."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 import numpy as np
 
 from kerneldbg.check.arrays import encode
-from kerneldbg.check.exactness import input_bound
 from kerneldbg.ir.numbers import Format
 from kerneldbg.ir.program import Tensor
 from kerneldbg.native.shared import Array, SharedArray
@@ -43,10 +42,20 @@ class Inputs:
     # The output positions that see the values of interest, where only a few do.
     focus: Mapping[str, Array] = field(default_factory=dict)
     probe: Probe | None = None
+    # The elements of each output that the reference leaves undefined, through all calls.
+    undefined: Mapping[str, Array] = field(default_factory=dict)
+    # Whether a stage runs whole on them where it can. That is so for yours, and one set of ours.
+    leads: bool = False
 
     @property
     def bits(self) -> dict[str, Array]:
         return {name: shared.array for name, shared in self.arrays.items()}
+
+    def without(self, calls: Array) -> "Inputs":
+        """Each of those calls becomes a copy of one that stays."""
+        sources = np.where(calls, calls.argmin(), np.arange(self.calls))
+        arrays = {n: SharedArray.holding(a.type, a.array[sources]) for n, a in self.arrays.items()}
+        return replace(self, arrays=arrays)
 
 
 def integers(limit: int) -> Draw:
@@ -55,18 +64,18 @@ def integers(limit: int) -> Draw:
     def draw(random: np.random.Generator, element: Format, count: int) -> Array:
         if element.kind == "bool":
             return random.integers(0, 2, count)
-        values = random.integers(1, input_bound(element, limit), count, endpoint=True)
+        values = random.integers(1, min(limit, int(element.largest)), count, endpoint=True)
         return values if element.kind == "unsigned" else values * random.choice((-1, 1), count)
 
     return draw
 
 
-def normal(sign: int = 0) -> Draw:
+def normal(sign: int = 0, scale: float = 1) -> Draw:
     """Full mantissas, of one sign if `sign` says so. Integers take their whole range."""
 
     def draw(random: np.random.Generator, element: Format, count: int) -> Array:
         if element.is_float:
-            values = random.standard_normal(count)
+            values = scale * random.standard_normal(count)
             return sign * abs(values) if sign else values
         low, high = int(element.lowest), int(element.largest)
         if sign > 0:

@@ -11,27 +11,21 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from kerneldbg.check.arrays import decode, encode
-from kerneldbg.check.inputs import Inputs, Kind, Probe, generate, integers
-from kerneldbg.check.reference import coordinates, locate, position, work
+from kerneldbg.check.evaluator import coordinates, locate, position, work
+from kerneldbg.check.inputs.sets import Inputs, Kind, Probe, generate, integers
 from kerneldbg.ir.indexes import scoped
-from kerneldbg.ir.nodes import CONVERSIONS, Op, Read, Reduce, variables
+from kerneldbg.ir.nodes import Read, Reduce, variables
 from kerneldbg.ir.numbers import Format
 from kerneldbg.ir.program import Compute, Program, Tensor
 from kerneldbg.native.shared import Array, SharedArray, storage_dtype
 
-MOST_CALLS = 1 << 16
+MOST_CALLS = 1 << 12
 # Further calls stop at so many elements in one input, and so much in all the probes together.
 MOST_ELEMENTS, ALL_ELEMENTS, ALL_TERMS = 1 << 22, 1 << 24, 1 << 28
 # How many codes or boundaries of a format are tried when not all can be.
 SOME, MOST = 256, 1 << 16
 # A float beyond this, or below its reciprocal, is extreme.
 TAME = 2.0**24
-
-
-def narrowings(program: Program) -> list[Format]:
-    """The formats that the kernel rounds to."""
-    converted = (n for n in program.nodes() if isinstance(n, Op) and n.name in CONVERSIONS)
-    return list(dict.fromkeys(n.type for n in converted if not n.type.holds(n.args[0].type)))
 
 
 def _magnitudes(element: Format, most: int) -> Array:
@@ -71,12 +65,16 @@ def _boundaries(target: Format, most: int) -> Array:
 
 
 def edge_inputs(
-    tensors: Sequence[Tensor], program: Program | None, targets: Sequence[Format], seed: int
+    tensors: Sequence[Tensor],
+    outputs: Sequence[Tensor],
+    program: Program | None,
+    targets: Sequence[Format],
+    seed: int,
 ) -> Iterator[Inputs]:
-    """Without `program` the kernel is taken to be elementwise."""
+    """`targets` are the formats that are rounded to. `program` tells where a value is seen."""
     reduces = program is not None and any(isinstance(node, Reduce) for node in program.nodes())
-    chosen = [t for t in tensors if t.size and (t.type.is_narrow or targets or not reduces)]
-    affordable = _affordable_calls(tensors, program, len(chosen))
+    chosen = [t for t in tensors if t.size and (t.type.is_narrow or targets)]
+    affordable = _affordable_calls([*tensors, *outputs], program, len(chosen))
 
     # Every probe has the same values in the other inputs, or a model's would fill the memory.
     @functools.cache
@@ -86,10 +84,15 @@ def edge_inputs(
     for probed in chosen:
         bits = edge_bits(probed.type, targets, SOME // 2 if reduces else MOST)
         sites, seen_at = _sites(probed, program, len(bits), affordable, seed)
+        if not program:
+            alike = [each.name for each in outputs if each.size == probed.size][:1]
+            sites = sites if alike else _diagonal(probed)
+            seen_at = dict.fromkeys(alike, (probed.size, sites))
         for kind, group in _by_kind(bits, probed.type).items():
             if not (len(group) and len(sites)):
                 continue
-            calls = min(affordable, -(-len(group) // len(sites)))
+            # Both kinds take as many calls, so that they share their backgrounds.
+            calls = min(affordable, -(-len(bits) // len(sites)))
             group = group[:: -(-len(group) // (calls * len(sites)))]
             call, site = np.divmod(np.arange(len(group)), len(sites))
             arrays = {
@@ -136,6 +139,12 @@ def _sites(
                 _, first = np.unique(elements, return_index=True)
             return elements[first], {output.name: (output.size, viewers[first])}
     return np.arange(min(probed.size, wanted)), {}
+
+
+def _diagonal(probed: Tensor) -> Array:
+    """Elements that share no index, so that a sum along any axis meets just one."""
+    steps = np.arange(min((extent for extent in probed.shape if extent > 1), default=1))
+    return position(0 * steps, [steps % extent for extent in probed.shape], probed.shape)
 
 
 def _follow(

@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
 
-from kerneldbg.check import reference
-from kerneldbg.check.reference import Reference
-from kerneldbg.check.slack import Bounded
+from kerneldbg.check import evaluator as module
+from kerneldbg.check.evaluator import Evaluator
+from kerneldbg.errors import NotRunnableError
 from random_kernels import program_of
 
 RANDOM = np.random.default_rng(0)
@@ -31,15 +31,15 @@ CASES = {
 }
 
 
-def evaluator(formula, arithmetic=None):
+def evaluator(formula, **options):
     program = program_of(f"A: f64[6, 5]\nB: f64[5, 7]\nN: i8[9]\n{formula}")
-    return Reference(program, INPUTS, arithmetic)
+    return Evaluator(program, INPUTS, **options)
 
 
 @pytest.mark.parametrize("formula", CASES)
-@pytest.mark.parametrize("chunk", [3, reference.CHUNK])
+@pytest.mark.parametrize("chunk", [3, module.CHUNK])
 def test_it_agrees_with_numpy(formula, chunk, monkeypatch):
-    monkeypatch.setattr(reference, "CHUNK", chunk)
+    monkeypatch.setattr(module, "CHUNK", chunk)
     actual = evaluator(formula).whole("C")[0]
     np.testing.assert_allclose(actual, CASES[formula], rtol=1e-12, strict=True)
 
@@ -49,9 +49,7 @@ def test_chosen_positions_cost_nothing_in_a_vast_tensor():
     assert vast.at("C", np.array([10**10 - 1]))[0] == A[99999 % 6, 99999 % 5]
 
 
-def test_slack_covers_the_rounding_of_f32_and_little_more():
-    formula = "C[i:6, j:7] = sum(f32(A[i, k]) * f32(B[k, j]) for k in range(5))"
-    declared, ideal, slack = evaluator(formula, Bounded()).at("C", np.arange(42))
-    assert (declared != ideal).any()
-    assert (abs(declared - ideal) <= slack).all()
-    assert slack.max() < 2e-5
+def test_it_stops_at_its_time_limit():
+    endless = evaluator("C[i:2] = sum(A[i, 0] for k in range(20000000000))", timeout=0.05)
+    with pytest.raises(NotRunnableError, match="--timeout"):
+        endless.whole("C")

@@ -1,0 +1,127 @@
+"""What code does that its inputs should aim at. An expression and LLVM IR give the same facts."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+
+from kerneldbg.instrument.rounding import rules
+from kerneldbg.instrument.rounding.operations import FLOATS, FUSED, RULES, format_of, name_of
+from kerneldbg.ir.module import Module
+from kerneldbg.ir.nodes import CONVERSIONS, Const, Op, Reduce
+from kerneldbg.ir.numbers import F64, INDEX, Format
+from kerneldbg.ir.program import Program, Tensor
+from kerneldbg.llvm.parser import parse
+
+FAST_MATHS = frozenset({"nnan", "ninf", "nsz", "arcp", "contract", "afn", "reassoc"})
+MOST_CONSTANTS = 256
+_SUMS = {"add", "sub", "sum", "fadd", "fsub", "reduce.fadd", "fma", "fmuladd"}
+_PRODUCTS = {"mul", "fmul", "neg", "fneg"}
+# These move floats, or make them of integers.
+_MOVES = {
+    "load", "store", "phi", "ret", "call", "select", "bitcast", "cast", "fpext", "sitofp", "uitofp",
+    "extractelement", "insertelement", "shufflevector", "extractvalue", "insertvalue", "masked",
+}  # fmt: skip
+# Their constants are addresses and lanes.
+_ADDRESSING = {"getelementptr", "extractelement", "insertelement", "shufflevector", "alloca"}
+
+
+@dataclass(frozen=True)
+class Aims:
+    constants: tuple[float, ...] = ()
+    # The formats that it rounds to.
+    roundings: tuple[Format, ...] = ()
+    # Of the formats that it does arithmetic in.
+    narrowest: Format = F64
+    fast_maths: frozenset[str] = frozenset()
+    sums: bool = False
+    calls_library: bool = False
+    # It does more with floats than add and multiply them.
+    nonlinear: bool = False
+
+    @staticmethod
+    def of(code: Program | Module) -> Aims:
+        facts = _of_program(code) if isinstance(code, Program) else _of_module(code)
+        names, constants, flags, roundings, formats = set(), [], set(code.fast_maths), [], [F64]
+        for kind, fact in facts:
+            match kind, fact:
+                case "constant", int() | float() if not math.isnan(fact):
+                    constants.append(abs(fact))
+                case "rounding", Format():
+                    roundings.append(fact)
+                case "arithmetic", Format():
+                    formats.append(fact)
+                case "flag", str():
+                    flags |= FAST_MATHS if fact == "fast" else FAST_MATHS & {fact}
+                case "operation", str():
+                    names.add(fact)
+        return Aims(
+            _distinct(constants),
+            tuple(dict.fromkeys(roundings)),
+            min(formats, key=lambda each: each.mantissa),
+            frozenset(flags),
+            sums=bool(names & _SUMS),
+            calls_library=any(RULES.get(name) is rules.library for name in names),
+            nonlinear=bool(roundings or names - _SUMS - _PRODUCTS - _MOVES),
+        )
+
+    def joined(self, other: Aims, inputs: Sequence[Tensor]) -> Aims:
+        """Only what could change the inputs is taken, so that most stages share theirs."""
+        widths = {(each.type.is_float, each.type.bits > 8) for each in inputs}
+
+        def matters(constant: float) -> bool:
+            is_integer = isinstance(constant, int)
+            as_float = not is_integer or constant >= 1 << 23
+            return (as_float and (True, True) in widths) or (False, True) in widths
+
+        return Aims(
+            _distinct(filter(matters, (*self.constants, *other.constants))),
+            tuple(dict.fromkeys((*self.roundings, *other.roundings))),
+            self.narrowest,
+            (self.fast_maths | other.fast_maths) - {"contract"},
+            self.sums,
+            self.calls_library,
+            self.nonlinear or other.nonlinear,
+        )
+
+
+def _distinct(constants: Iterable[float]) -> tuple[float, ...]:
+    """Every set of inputs has 0 and 1."""
+    chosen = [*dict.fromkeys(each for each in constants if each not in (0, 1))]
+    return tuple(sorted(chosen[:MOST_CONSTANTS]))
+
+
+def _of_program(program: Program) -> Iterator[tuple[str, object]]:
+    for node in program.nodes():
+        if isinstance(node, Const) and node.type != INDEX:
+            yield "constant", node.type.round(node.value)
+        elif isinstance(node, Op | Reduce) and any(e.type.is_float for e in (node, *node.children)):
+            name = node.name if isinstance(node, Op) else node.kind
+            yield "operation", name
+            if name in CONVERSIONS and not node.type.holds(node.children[0].type):
+                yield "rounding", node.type
+            elif node.type.is_float and name not in _MOVES:
+                yield "arithmetic", node.type
+    if len(program.computes) < len(program.definitions):
+        yield "operation", "sort" if program.results[0].type.is_float else "cast"
+
+
+def _of_module(module: Module) -> Iterator[tuple[str, object]]:
+    parsed = parse(module.text)
+    yield from (("rounding", each.type) for each in module.outputs if each.type.is_narrow)
+    for variable in parsed.globals.values():
+        if variable.initialiser:
+            yield from (("constant", n) for n in variable.initialiser.numbers[:MOST_CONSTANTS])
+    for function in parsed.definitions.values():
+        for each in function.instructions:
+            if each.opcode not in _ADDRESSING:
+                yield from (("constant", n) for operand in each.operands for n in operand.numbers)
+            if not (each.type.is_float or any(o.type.is_float for o in each.operands)):
+                continue
+            yield "operation", (name := name_of(each))
+            yield from (("flag", flag) for flag in each.flags)
+            if each.opcode == "fptrunc":
+                yield "rounding", FLOATS.get(str(each.type.element))
+            elif name in RULES or name in FUSED:
+                yield "arithmetic", format_of(each, parsed, module)

@@ -1,0 +1,103 @@
+"""A stage under test: its compiled code, and what its runs show besides their outputs."""
+
+from functools import partial
+
+import numpy as np
+
+from kerneldbg.caches import cached_property
+from kerneldbg.check.aims import Aims
+from kerneldbg.check.arrays import distance
+from kerneldbg.check.definedness import Watched, newly_undefined
+from kerneldbg.check.inputs.sets import Inputs
+from kerneldbg.check.reference import Reference, evaluator
+from kerneldbg.check.result import Evidence, Witness
+from kerneldbg.check.running import Arrays, Executable, values_at
+from kerneldbg.check.spread import Spread
+from kerneldbg.instrument.coverage import counted
+from kerneldbg.ir.module import Module
+from kerneldbg.ir.program import Program
+from kerneldbg.lower.pipeline import Pipeline, legalise
+from kerneldbg.native.runner import Runner, Watcher
+from kerneldbg.native.shared import SharedArray
+from kerneldbg.native.tasks import Plan
+from kerneldbg.trace.stage import Code, Stage
+
+MOST_SHOWN = 4096
+
+
+class Candidate:
+    """With no pipeline, it is compiled plainly."""
+
+    def __init__(
+        self,
+        stage: Stage,
+        code: Code,
+        pipeline: Pipeline | None,
+        reference: Reference,
+        runner: Runner,
+    ) -> None:
+        self.stage, self._code, self._reference, self._runner = stage, code, reference, runner
+        tuned = pipeline is not None and isinstance(code, Program)
+        module = (
+            pipeline.compile(code) if pipeline and isinstance(code, Program) else legalise(code)
+        )
+        self.executable = Executable.of(module, reference, tuned)
+        self.spread = Spread(partial(legalise, code), reference, runner)
+        # Our own passes add no constant or comparison that is worth aiming at.
+        own = code if isinstance(code, Program | Module) and not stage.source else None
+        self.aims = Aims.of(own) if own else Aims()
+        self._counted = counted(own) if isinstance(own, Module) and not own.program else None
+        self._reached = np.zeros(len(self._counted.blocks) if self._counted else 0, bool)
+
+    def run(
+        self, inputs: Inputs, outputs: Arrays, plan: Plan | None, watcher: Watcher | None = None
+    ) -> float:
+        """Gives the seconds that the kernel took."""
+        code = self.executable
+        if self._counted:
+            buffer = self._counted.buffer
+            marks = SharedArray(buffer.type, buffer.shape, inputs.calls)
+            # No tensor can have this name.
+            code = Executable(self._counted.module, {**code.names, buffer.name: ""})
+            outputs = {**outputs, "": marks}
+        timing = code.run(self._runner, inputs.arrays, outputs, plan, watcher, not self._counted)
+        if self._counted:
+            self._reached |= (marks.array == 1).any(axis=0)
+        return timing.kernel_seconds
+
+    @property
+    def unreached(self) -> tuple[int, ...]:
+        """The lines that no run has reached."""
+        blocks = (
+            list(zip(self._counted.blocks, self._reached, strict=True)) if self._counted else []
+        )
+        run, idle = ({n for lines, ran in blocks if ran == way for n in lines} for way in (1, 0))
+        return tuple(sorted(idle - run))
+
+    def acquittal(self, witness: Witness) -> object | None:
+        """What its own expression gives there, if that is right and so our compiled code is not."""
+        if not (program := self.stage.program):
+            return None
+        names, inputs = self.executable.names, witness.inputs
+        arrays = {each.name: inputs.arrays[names[each.name]] for each in program.inputs}
+        output = next(name for name in program.outputs if names[name] == witness.output)
+        own = evaluator(program, Inputs(inputs.kind, arrays, inputs.calls), self._runner)
+        value = own.at(output, np.array([witness.position]))
+        expected, actual = (np.array([each]) for each in (witness.expected, witness.actual))
+        return value[0] if 2 * distance(value, expected) < distance(actual, expected) else None
+
+    @cached_property
+    def _watched(self) -> Watched:
+        return Watched(self.stage, self._code, self._reference, self._runner, certain=True)
+
+    def poisoned(self, inputs: Inputs, outputs: Arrays) -> tuple[Evidence, str] | None:
+        """Elements that only happen to be right, since it leaves them undefined, and the cause."""
+        seen = self._watched.observe(inputs)
+        for output in self._reference.outputs if seen else ():
+            assert seen
+            if len(at := np.flatnonzero(newly_undefined(seen, inputs, output))[:MOST_SHOWN]):
+                values = self._reference.expected(inputs, output, at)
+                actual = values_at(outputs[output.name], at)
+                evidence = Evidence.of(output, at, values, actual, np.ones(len(at), bool))
+                return evidence, f" by chance: it is undefined, by {self._watched.cause}"
+        return None

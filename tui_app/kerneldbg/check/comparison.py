@@ -1,0 +1,111 @@
+"""From the outputs of one run to a result."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from kerneldbg.check.arrays import distance, is_poison
+from kerneldbg.check.bound import Bound, Elements
+from kerneldbg.check.effects import effects
+from kerneldbg.check.inputs.sets import LABELS, Inputs
+from kerneldbg.check.partitions import canonicalise
+from kerneldbg.check.reference import Reference
+from kerneldbg.check.result import RIGHT, WRONG, Evidence, Result, Witness
+from kerneldbg.check.running import Arrays, Positions, values_at
+from kerneldbg.check.suspects import Suspects
+from kerneldbg.ir.numbers import Format
+from kerneldbg.ir.program import Tensor
+from kerneldbg.native.shared import Array, SharedArray
+
+UNDECIDED = (
+    "it is far from the reference, but the reference magnifies rounding so much that a correct "
+    "stage could be too; --input gives other values, and --rtol or --atol a limit"
+)
+
+
+@dataclass(frozen=True)
+class Comparison:
+    reference: Reference
+    bound: Bound
+    inputs: Inputs
+    outputs: Arrays
+
+    def result(self, positions: Positions | None = None, baseline: Arrays | None = None) -> Result:
+        """Of the first of the reference's `positions`, if only they were computed.
+
+        `baseline` is the compiled reference's output, with which every element is compared.
+        """
+        if program := self.reference.program:
+            canonicalise(program, self.inputs, self.outputs, positions)
+        samples = [self._sample(each, positions) for each in self.reference.outputs]
+        evidence = [self._evidence(each) for each in samples]
+        if baseline:
+            pairs = zip(self.reference.outputs, evidence, strict=True)
+            evidence = [self._everywhere(*each, baseline[each[0].name]) for each in pairs]
+        checked, mismatches = map(sum, zip(*(each.counts for each in evidence), strict=True))
+        total = sum(each.size for each in self.reference.outputs)
+        result = Result("match", "", checked, total, mismatches, evidence=evidence[0])
+        result = replace(result, error=self._error(samples))
+        if guilty := next((each for each in evidence if each.wrong.any()), None):
+            return self.blaming(result, guilty)
+        if self.inputs.kind in ("realistic", "given") and any(map(self.bound.is_useless, samples)):
+            return replace(result, status="not_run", reason=UNDECIDED)
+        return replace(result, effects=effects(samples))
+
+    def blaming(self, result: Result, guilty: Evidence, why: str = "") -> Result:
+        witness = Witness.of(guilty, self.inputs)
+        stored = self.outputs[guilty.output].array[witness.call, *witness.index]
+        cause = f"for {witness.probed}" if witness.probed else f"on {LABELS[self.inputs.kind]}"
+        reason = f"{witness}{why or _unwritten(stored, guilty.type)}, {cause}"
+        return replace(result, status="differs", reason=reason, witness=witness, evidence=guilty)
+
+    def _sample(self, output: Tensor, computed: Positions | None) -> Elements:
+        count = len(computed[output.name]) if computed else None
+        positions = self.reference.positions(self.inputs, output)[:count]
+        return self._elements(
+            output, positions, self.reference.expected(self.inputs, output)[:count]
+        )
+
+    def _elements(self, output: Tensor, positions: Array, expected: Array) -> Elements:
+        actual = values_at(self.outputs[output.name], positions)
+        return Elements(self.inputs, output, positions, expected, actual)
+
+    def _evidence(self, elements: Elements, are_typical: bool = True) -> Evidence:
+        wrong = self.bound.wrong(elements, are_typical)
+        values = elements.positions, elements.expected, elements.actual
+        return Evidence.of(elements.output, *values, wrong)
+
+    def _everywhere(self, output: Tensor, sampled: Evidence, baseline: SharedArray) -> Evidence:
+        """Compiled code names the suspects, and the reference judges the worst of them."""
+        suspects, evidence = Suspects.between(self.outputs[output.name], baseline), sampled
+        if len(worst := suspects.worst()):
+            expected = self.reference.expected(self.inputs, output, worst)
+            evidence = sampled.joined(
+                self._evidence(self._elements(output, worst, expected), False)
+            )
+        wrong = np.zeros((self.inputs.calls, output.size), bool)
+        if evidence.wrong.any():
+            wrong.put(suspects.beyond(evidence.positions[~evidence.wrong]).positions, True)
+            wrong.put(evidence.positions, evidence.wrong)
+        marks = np.where(wrong.any(axis=0), np.uint8(WRONG), np.uint8(RIGHT))
+        return replace(evidence, everywhere=marks.reshape(output.shape))
+
+    def _error(self, samples: list[Elements]) -> tuple[float, float] | None:
+        errors = []
+        for each in samples if self.inputs.kind in ("realistic", "given") else ():
+            if (unrounded := self.reference.unrounded(self.inputs, each.output)) is not None:
+                ideal = unrounded[: len(each.actual)]
+                errors.append((_largest(each.actual, ideal), _largest(each.expected, ideal)))
+        return max(errors, default=None)
+
+
+def _largest(values: Array, ideal: Array) -> float:
+    errors = distance(values, ideal)
+    return float(errors[np.isfinite(errors)].max(initial=0))
+
+
+def _unwritten(stored: Array, element: Format) -> str:
+    if stored.itemsize == 1 or not is_poison(stored):
+        return ""
+    # No arithmetic gives that NaN, but any may give that integer.
+    return " (never written)" if element.is_float else " (or never written)"

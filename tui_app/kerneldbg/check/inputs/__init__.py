@@ -1,0 +1,1 @@
+"""The inputs that stages are tried on. `making.py` chooses them all."""

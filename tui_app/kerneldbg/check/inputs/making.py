@@ -1,0 +1,203 @@
+"""The one place that decides which inputs a stage meets, whatever its format."""
+
+import itertools
+from collections.abc import Iterator, MutableMapping, Sequence
+from dataclasses import replace
+
+import cachetools
+import numpy as np
+
+from kerneldbg.check.aims import Aims
+from kerneldbg.check.arrays import decode, encode, typical
+from kerneldbg.check.definedness import Domain
+from kerneldbg.check.inputs import edges, patterns
+from kerneldbg.check.inputs.given import completed
+from kerneldbg.check.inputs.sets import Draw, Inputs, Kind, generate, integers, normal
+from kerneldbg.check.reference import EVALUATED_TERMS, Reference
+from kerneldbg.check.settings import Settings
+from kerneldbg.errors import CrashError, NotRunnableError, TimedOutError
+from kerneldbg.ir.numbers import Format
+from kerneldbg.ir.ordering import Sort
+from kerneldbg.ir.program import Tensor
+from kerneldbg.native.shared import SharedArray
+
+# A small kernel is called many times: until it has given so many outputs, or taken so many inputs.
+PLAIN_OUTPUTS, AIMED_OUTPUTS, MOST_CALLS, MOST_ELEMENTS = 256, 2048, 1024, 1 << 17
+# Exact inputs go up to this, by the mantissa of the narrowest arithmetic.
+EXACT_LIMITS = {0: 1, 7: 2, 10: 3, 23: 15}
+# Outputs are of an ordinary size within this factor of 1, if a nudge grows no more than that.
+ORDINARY_SIZE, ORDINARY_GAIN = 1e4, 64
+# Weights are divided by these powers of their fan-in, until a deep model is ordinary.
+DAMPINGS = (0.125, 0.25, 0.375, 0.5, 0.625, 0.75)
+
+
+class InputMaker:
+    """Sets are made when first needed, so a stage that fails early never pays for the rest."""
+
+    def __init__(self, reference: Reference, domain: Domain, settings: Settings) -> None:
+        self._reference, self._domain, self._settings = reference, domain, settings
+        self._tensors, self._aims = reference.inputs, reference.aims
+        limit = max(n for bits, n in EXACT_LIMITS.items() if bits <= self._aims.narrowest.mantissa)
+        # With a tolerance, a stage may round to any format.
+        self.exact_limit = min(limit, 4) if settings.tolerance else limit
+        self._made: MutableMapping[Aims | None, tuple[list[Inputs], Iterator[Inputs]]]
+        self._made = cachetools.LRUCache(4)
+
+    @property
+    def bytes(self) -> int:
+        sets = (inputs for made, _ in self._made.values() for inputs in made)
+        return sum(each.array.nbytes for inputs in sets for each in inputs.arrays.values())
+
+    def sets(self, stage: Aims | None = None) -> Iterator[Inputs]:
+        """Plain inputs, and then those that aim at the reference and at the stage."""
+        yield from self._remembered(None)
+        if self._tensors:
+            yield from self._remembered(self._aims.joined(stage or Aims(), self._tensors))
+
+    def _remembered(self, aims: Aims | None) -> Iterator[Inputs]:
+        if aims not in self._made:
+            self._made[aims] = [], self._usable(self._aimed(aims) if aims else self._plain())
+        made, maker = self._made[aims]
+        for number in itertools.count():
+            try:
+                made += itertools.islice(maker, int(number == len(made)))
+            except BaseException:
+                # A generator that raised is finished, and later stages would pass untried.
+                del self._made[aims]
+                raise
+            if number == len(made):
+                return
+            yield made[number]
+
+    def _usable(self, sets: Iterator[Inputs]) -> Iterator[Inputs]:
+        """Those on which the reference is defined. A crash counts only on the plainest."""
+        for inputs in sets:
+            if not (defined := self._domain.defined_part(inputs)):
+                if inputs.kind == "given":
+                    raise NotRunnableError(f"it is undefined on your inputs: {self._domain.cause}")
+                continue
+            try:
+                self._reference.prepare(defined)
+            except CrashError as crash:
+                if inputs.kind in ("given", "exact"):
+                    raise
+                if isinstance(crash, TimedOutError):
+                    return
+            else:
+                yield defined
+
+    def _calls(self, outputs: int, fewest: int = 1) -> int:
+        reference = self._reference
+        size = sum(each.size for each in (*self._tensors, *reference.outputs))
+        wanted = fewest * -(-outputs // max(fewest * sum(t.size for t in reference.outputs), 1))
+        affordable = MOST_ELEMENTS // max(size, 1), EVALUATED_TERMS // max(reference.terms, 1)
+        return max(1, min(wanted, MOST_CALLS, *affordable)) if self._tensors else 1
+
+    def drawn(self, kind: Kind, draws: list[Draw], calls: int, salt: int = 0) -> Inputs:
+        arrays = {
+            tensor.name: generate(tensor, calls, draws, [self._settings.seed, number, salt])
+            for number, tensor in enumerate(self._tensors)
+        }
+        return self._domain.confined(Inputs(kind, arrays, calls))
+
+    def _plain(self) -> Iterator[Inputs]:
+        settings, program = self._settings, self._reference.program
+        if settings.inputs:
+            given = completed(settings.inputs, self._tensors, settings.seed)
+            inputs = self._domain.confined(Inputs("given", given, leads=True), settings.inputs)
+            yield inputs
+        exact = [integers(self.exact_limit)]
+        if program and any(isinstance(each, Sort) for each in program.tensors):
+            # Only ties show whether a sort is stable.
+            exact = [integers(1 << 12), integers(3)]
+        # Whole numbers saturate a function such as tanh, which would hide a wrong index.
+        leads = not (self._aims.calls_library and self._tensors)
+        yield replace(self.drawn("exact", exact, self._calls(PLAIN_OUTPUTS)), leads=leads)
+        if not self._tensors:
+            return
+        signs = (0, -1, 1) if self._aims.calls_library else (0, -1)
+        draws = [self._tamed(normal(sign)) for sign in signs]
+        realistic = self.drawn("realistic", draws, self._calls(PLAIN_OUTPUTS, len(draws)), 1)
+        yield replace(realistic, leads=not leads)
+        yield from self._damped()
+
+    def _tamed(self, draw: Draw) -> Draw:
+        """Large integers are too likely to be undefined in code that we cannot watch."""
+        small = integers(patterns.SMALL_INTEGERS)
+        return lambda random, element, count: (small if self._is_risky(element) else draw)(
+            random, element, count
+        )
+
+    def _is_risky(self, element: Format) -> bool:
+        return self._domain.is_blind and not element.is_float and element.bits > 16
+
+    def _damped(self) -> Iterator[Inputs]:
+        """For a deep model, the largest weights with which it stays ordinary."""
+        weights = [each for each in self._tensors if each.type.is_float and each.shape[1:]]
+        is_small = self._calls(MOST_CALLS) > 1
+        if len(weights) < (2 if is_small else 3) or self._is_ordinary(self._weighted(weights, 0)):
+            return
+        for damping in DAMPINGS:
+            if self._is_ordinary(inputs := self._weighted(weights, damping)):
+                break
+        yield inputs
+
+    def _weighted(self, weights: Sequence[Tensor], damping: float) -> Inputs:
+        inputs = self.drawn("realistic", [self._tamed(normal())], self._calls(PLAIN_OUTPUTS), 2)
+        for each in weights:
+            fan_in = max(each.size // max(each.shape[0], each.shape[-1], 1), 1)
+            inputs.arrays[each.name] = _scaled(inputs.arrays[each.name], fan_in**-damping)
+        return inputs
+
+    def _is_ordinary(self, inputs: Inputs) -> bool:
+        floats = {name: each for name, each in inputs.arrays.items() if each.type.is_float}
+        nudge = 2.0 ** (3 - min(each.type.mantissa for each in floats.values()))
+        nudged = inputs.arrays | {name: _scaled(each, 1 + nudge) for name, each in floats.items()}
+        pair = list(self._usable(iter([inputs, replace(inputs, arrays=nudged)])))
+        for output in (each for each in self._reference.outputs if each.type.is_float and pair[1:]):
+            plain, moved = (self._reference.expected(each, output) for each in pair)
+            with np.errstate(all="ignore"):
+                size, change = typical(plain), typical(moved.astype(np.float64) - plain)
+            if not (size < ORDINARY_SIZE and change <= ORDINARY_GAIN * nudge * size):
+                return False
+        return True
+
+    def _aimed(self, aims: Aims) -> Iterator[Inputs]:
+        reference, tolerance = self._reference, self._settings.tolerance
+        finite = not aims.fast_maths.isdisjoint({"nnan", "ninf"})
+        # A large sum of products treats all values alike, and is costly to try again.
+        if aims.nonlinear or reference.terms <= EVALUATED_TERMS:
+            # A tolerance is meant for values of an ordinary size.
+            large = () if tolerance or self._domain.is_blind else patterns.LARGE_ROWS
+            rows = itertools.chain(*itertools.zip_longest(large, patterns.ORDINARY_ROWS))
+            yield self._patterned("edge", [each for each in rows if each], 3)
+            if not (self._domain.is_blind or (tolerance and aims.sums)):
+                yield self._patterned("edge", patterns.landmarks(aims.constants), 4)
+                if not finite and any(each.type.is_float for each in self._tensors):
+                    yield self._patterned("extreme", patterns.specials(aims.constants), 5)
+        # A tolerance invites a stage to round, so the boundaries of its formats are not sought.
+        targets = (self._aims if tolerance else aims).roundings
+        probed = self._tensors, reference.outputs, reference.program, targets, self._settings.seed
+        for inputs in edges.edge_inputs(*probed):
+            assert inputs.probe
+            if not (finite and inputs.kind == "extreme") and not self._is_risky(inputs.probe.type):
+                yield self._domain.confined(inputs, [inputs.probe.name])
+
+    def _patterned(self, kind: Kind, chosen: Sequence[patterns.Pattern], salt: int) -> Inputs:
+        plan = patterns.schedule(self._tensors, chosen)
+        calls = self._calls(AIMED_OUTPUTS, len(plan))
+        arrays = {
+            tensor.name: patterns.patterned(
+                tensor,
+                calls,
+                [{}] if self._is_risky(tensor.type) else plan,
+                [self._settings.seed, number, salt],
+            )
+            for number, tensor in enumerate(self._tensors)
+        }
+        return self._domain.confined(Inputs(kind, arrays, calls))
+
+
+def _scaled(shared: SharedArray, factor: float) -> SharedArray:
+    values = decode(shared.array, shared.type) * factor
+    return SharedArray.holding(shared.type, encode(values, shared.type))

@@ -1,0 +1,306 @@
+"""Takes a stage from inputs to a result: make them, run it, compare, conclude."""
+
+import math
+from collections.abc import Iterator, MutableMapping
+from dataclasses import dataclass, replace
+from weakref import WeakKeyDictionary
+
+import numpy as np
+
+from kerneldbg.caches import recent
+from kerneldbg.check import live, produced
+from kerneldbg.check.aims import Aims
+from kerneldbg.check.bound import Bound
+from kerneldbg.check.candidate import Candidate
+from kerneldbg.check.comparison import Comparison
+from kerneldbg.check.definedness import Domain, Watched
+from kerneldbg.check.inputs.making import InputMaker
+from kerneldbg.check.inputs.sets import Inputs
+from kerneldbg.check.reference import Reference
+from kerneldbg.check.result import Result
+from kerneldbg.check.running import Arrays, Executable, mark_unwritten
+from kerneldbg.check.settings import Settings
+from kerneldbg.check.speed import Speed, flops
+from kerneldbg.check.spread import Spread
+from kerneldbg.errors import CrashError, InvalidError, NotRunnableError, TimedOutError
+from kerneldbg.ir.module import Recording
+from kerneldbg.ir.numbers import Format
+from kerneldbg.ir.program import Program
+from kerneldbg.native.runner import Runner
+from kerneldbg.native.shared import SharedArray
+from kerneldbg.trace.stage import Code, Stage
+
+# What "moments" means: for a user's stage, and for each of the many other runs.
+WHOLE_SECONDS, BRIEF_SECONDS = 0.5, 0.03
+# A run that the user asks for is worth waiting this long for a baseline.
+BASELINE_SECONDS = 20
+# Someone else's code cannot be run in part, so past this it is run only on request.
+FOREIGN_SECONDS = 5
+SEEN_BYTES = 256 << 10
+
+
+class OwnFaultError(NotRunnableError):
+    """Our compiled code disagrees with the evaluator on the very same expression."""
+
+
+# How a sound expression fails when the pipeline that compiled it is at fault.
+PIPELINE_FAULTS = (OwnFaultError, CrashError, InvalidError)
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """Of one set of inputs. `outputs` are whole, if given, and last until the next run."""
+
+    inputs: Inputs
+    result: Result
+    outputs: Arrays | None = None
+
+
+@dataclass(frozen=True)
+class Request:
+    """The user may have asked to `run` the whole stage, and may be watching it."""
+
+    run: bool = False
+    observer: live.Observer | None = None
+
+
+class Judge:
+    """Of the stages that share one reference."""
+
+    def __init__(
+        self, stage: Stage, code: Code, reference: Reference, settings: Settings, runner: Runner
+    ) -> None:
+        runner.resources.admit(
+            sum(each.size * each.type.size for each in (*reference.inputs, *reference.outputs))
+        )
+        self.reference, self.settings = reference, settings
+        self._stage, self._runner = stage, runner
+        watched = Watched(stage, code, reference, runner, certain=False)
+        self._domain = Domain(watched, reference, settings.seed)
+        self.inputs = InputMaker(reference, self._domain, settings)
+        self._spread = Spread(lambda: reference.module, reference, runner)
+        self._baselines: WeakKeyDictionary[Inputs, dict[bool, Arrays]] = WeakKeyDictionary()
+        self._outputs: dict[tuple[str, Format, int], SharedArray] = {}
+        # Results by the code that gave them, since many passes leave that the same.
+        self.seen: MutableMapping[object, Result] = recent(lambda each: each.bytes, SEEN_BYTES)
+        if watched or not reference.program:
+            self._require_results()
+
+    def _require_results(self) -> None:
+        """Raises NotRunnableError if the reference gives nothing to compare a stage with."""
+        total = 0
+        for inputs in self.inputs.sets():
+            total, defined = produced.counts(self.reference, [inputs])
+            if defined:
+                return
+        if cause := self._domain.cause:
+            raise NotRunnableError(
+                f"the program is undefined on every input that was tried: {cause}; "
+                "that is its own fault, unless --arg or --input gives it other inputs"
+            )
+        if not total:
+            raise NotRunnableError("it returns, writes and prints nothing that could be compared")
+
+    def judge(self, stage: Stage, code: Code, request: Request) -> tuple[Result, list[Outcome]]:
+        """A user's expression runs through the pipeline, for speed. A fault of that is ours."""
+        if isinstance(code, Recording):
+            outcomes = [self._recorded(code)]
+            return self._conclusion(outcomes), outcomes
+        findings = []
+        if isinstance(code, Program) and not stage.source:
+            try:
+                return self._judge(stage, self._candidate(stage, code, tuned=True), request)
+            except TimedOutError:
+                raise
+            except PIPELINE_FAULTS as fault:
+                # The pipeline reorders sums, which a tolerance need not allow.
+                if not (self.settings.tolerance and isinstance(fault, OwnFaultError)):
+                    findings.append(
+                        f"kerneldbg's own pipeline fails on {stage.name}, "
+                        f"which was run unoptimised instead: {fault}"
+                    )
+        result, outcomes = self._judge(stage, self._candidate(stage, code), request)
+        return result.noting(*findings), outcomes
+
+    def judge_on(self, stage: Stage, code: Code, inputs: Inputs) -> Result:
+        """Runs it just where `inputs` has its focus."""
+        if not (defined := self._domain.defined_part(inputs)):
+            return Result("not_run")
+        return self._outcome(self._candidate(stage, code), defined, Request()).result
+
+    def _candidate(self, stage: Stage, code: Code, tuned: bool = False) -> Candidate:
+        pipeline = self.settings.pipeline if tuned else None
+        return Candidate(stage, code, pipeline, self.reference, self._runner)
+
+    def _judge(
+        self, stage: Stage, candidate: Candidate, request: Request
+    ) -> tuple[Result, list[Outcome]]:
+        module = candidate.executable.module
+        asked = request.run or self.settings.full
+        if not module.program and module.seconds > FOREIGN_SECONDS and not asked:
+            raise NotRunnableError(
+                "it can only be run whole, which would take long; --full or r runs it"
+            )
+        outcomes = list(self._outcomes(candidate, request))
+        times = [each.result.speed.seconds for each in outcomes if each.result.speed]
+        speed = Speed(min(times), flops(stage, self.reference.program)) if times else None
+        result = replace(self._conclusion(outcomes), speed=speed)
+        return result if result.fails else replace(result, unreached=candidate.unreached), outcomes
+
+    def _outcomes(self, candidate: Candidate, request: Request) -> Iterator[Outcome]:
+        """Up to the first failure. The rest tell how a conversion is wrong."""
+        tensors = (*self.reference.inputs, *self.reference.outputs)
+        formats = (*(each.type for each in tensors), *self.reference.aims.roundings)
+        for inputs in self.inputs.sets(candidate.aims):
+            outcome = self._outcome(candidate, inputs, request if inputs.leads else Request())
+            yield outcome
+            if outcome.result.fails and not any(each.is_narrow for each in formats):
+                return
+
+    def _outcome(self, candidate: Candidate, inputs: Inputs, request: Request) -> Outcome:
+        code, reference = candidate.executable, self.reference
+        outputs = self._room(code, inputs.calls)
+        comparison = Comparison(reference, self._bound(candidate), inputs, outputs)
+        is_sampled = self._is_sampled(inputs)
+        insisted = inputs.leads and (request.run or self.settings.full)
+        seconds = code.module.seconds * inputs.calls
+        budget = WHOLE_SECONDS if inputs.leads and not candidate.stage.source else BRIEF_SECONDS
+        if code.module.program and is_sampled and not insisted and seconds > budget:
+            usual = {each.name: reference.positions(inputs, each) for each in reference.outputs}
+            positions, plan = code.affordable(usual, inputs.calls * (not inputs.focus))
+            mark_unwritten(outputs, positions)
+            candidate.run(inputs, outputs, plan)
+            outcome = Outcome(inputs, comparison.result(positions))
+        else:
+            # The evaluator alone sees all that matters of inputs that have a focus.
+            wanted = is_sampled and (inputs.leads or not inputs.focus)
+            baseline = self._baseline(inputs, candidate.stage, request) if wanted else None
+            watcher = request.observer and live.watcher(
+                request.observer, reference, code, inputs, outputs, baseline
+            )
+            mark_unwritten(outputs)
+            speed = Speed(candidate.run(inputs, outputs, None, watcher) / inputs.calls)
+            result = replace(comparison.result(None, baseline), speed=speed)
+            outcome = Outcome(inputs, result, outputs)
+        if witness := outcome.result.witness:
+            exact_to_the_ulp = self.settings.tolerance and not code.optimised
+            if not exact_to_the_ulp and (own := candidate.acquittal(witness)) is not None:
+                raise OwnFaultError(
+                    f"kerneldbg miscompiled this stage, whose expression gives {own} at {witness}"
+                )
+        elif not self._domain.is_blind and (poisoned := candidate.poisoned(inputs, outputs)):
+            return replace(outcome, result=comparison.blaming(outcome.result, *poisoned))
+        return outcome
+
+    def _bound(self, candidate: Candidate | None) -> Bound:
+        aims, spread = (candidate.aims, candidate.spread) if candidate else (Aims(), None)
+        reference, tolerance = self.reference, self.settings.tolerance
+        depth = reference.terms / max(sum(each.size for each in reference.outputs), 1)
+        return Bound(self._spread, spread, reference.aims.joined(aims, ()), tolerance, depth)
+
+    def _is_sampled(self, inputs: Inputs) -> bool:
+        return any(
+            len(self.reference.positions(inputs, each)) < each.size * inputs.calls
+            for each in self.reference.outputs
+        )
+
+    def _room(self, code: Executable, calls: int) -> Arrays:
+        """Output buffers are kept from run to run, since fresh pages are slow to touch."""
+        room = {}
+        for output in code.meant(self.reference.outputs):
+            key = output.name, output.type, calls
+            if key not in self._outputs:
+                self._outputs[key] = SharedArray(output.type, output.shape, calls, dense=False)
+            room[output.name] = self._outputs[key]
+        return room
+
+    def _baseline(self, inputs: Inputs, stage: Stage | None, request: Request) -> Arrays | None:
+        """The reference's whole outputs, compiled, and spot-checked by the evaluator."""
+        # Our own pipeline is no witness for its own stages.
+        tuned = not (stage and (stage.source or stage is self._stage))
+        if tuned or (self.settings.full and inputs.leads):
+            patience = math.inf
+        else:
+            patience = BASELINE_SECONDS if request.run else 2 * WHOLE_SECONDS
+        known = self._baselines.setdefault(inputs, {})
+        for through_pipeline in (True, False) if tuned else (False,):
+            if tuned in known:
+                break
+            try:
+                if outputs := self._compiled(inputs, through_pipeline, patience, request.observer):
+                    known[tuned] = outputs
+            except PIPELINE_FAULTS as fault:
+                if not through_pipeline:
+                    raise NotRunnableError(f"the reference could not be run: {fault}") from None
+        return known.get(tuned)
+
+    def _compiled(
+        self, inputs: Inputs, tuned: bool, patience: float, observer: live.Observer | None
+    ) -> Arrays | None:
+        reference = self.reference
+        assert reference.program
+        module = self.settings.pipeline.compile(reference.program) if tuned else reference.module
+        if module.seconds * inputs.calls > patience:
+            return None
+        outputs = {t.name: SharedArray(t.type, t.shape, inputs.calls) for t in reference.outputs}
+        mark_unwritten(outputs)
+        # Its progress is worth showing, but its values are not the stage's.
+        progress = (lambda _launch, _box, done: observer(done, None)) if observer else None
+        code = Executable.of(module, reference, tuned)
+        code.run(self._runner, inputs.arrays, outputs, None, progress, reuse=True)
+        if (result := Comparison(reference, self._bound(None), inputs, outputs).result()).fails:
+            raise OwnFaultError(f"kerneldbg miscompiled the reference: {result.reason}")
+        return outputs
+
+    def _recorded(self, recording: Recording) -> Outcome:
+        """Outputs made elsewhere, from the user's own inputs."""
+        inputs = next(self.inputs.sets())
+        outputs = {
+            each.name: SharedArray.holding(each.type, array[np.newaxis])
+            for each, array in zip(self.reference.outputs, recording.arrays, strict=True)
+        }
+        baseline = self._baseline(inputs, None, Request()) if self._is_sampled(inputs) else None
+        comparison = Comparison(self.reference, self._bound(None), inputs, outputs)
+        return Outcome(inputs, comparison.result(None, baseline), outputs)
+
+    def _conclusion(self, outcomes: list[Outcome]) -> Result:
+        results = [each.result for each in outcomes]
+        if not any(each.checked for each in results):
+            raise NotRunnableError("there are no outputs to compare")
+        total, defined = produced.counts(self.reference, [each.inputs for each in outcomes])
+        if failures := [each for each in results if each.witness]:
+            shown = max(failures, key=_worth)
+        else:
+            shown = _undecided(outcomes, self.reference.aims.narrowest.is_narrow) or max(
+                results, key=lambda each: each.checked
+            )
+        # The last realistic inputs are the most ordinary, and so give the fairest examples.
+        by_fairness = sorted(outcomes, key=lambda each: each.inputs.kind == "realistic")
+        effects = {kind: seen for e in by_fairness for kind, seen in e.result.effects.items()}
+        shown = replace(
+            shown,
+            checked=min(shown.checked, defined),
+            total=total,
+            error=next((each.error for each in results if each.error), None),
+            effects={} if failures else effects,
+        )
+        return (
+            replace(shown, reason=f"{shown.coverage} agree") if shown.status == "match" else shown
+        )
+
+
+def _worth(failure: Result) -> tuple[bool, bool]:
+    """The user's data says most, and then a value that was put there to be seen."""
+    assert failure.witness
+    return failure.witness.inputs.kind == "given", bool(failure.witness.probed)
+
+
+def _undecided(outcomes: list[Outcome], narrow: bool) -> Result | None:
+    """One set of ordinary inputs that tells right from wrong is enough.
+
+    A long sum in a narrow format is too rough for that on any but exact inputs.
+    """
+    ordinary = [each.result for each in outcomes if each.inputs.kind in ("given", "realistic")]
+    equal = any(each.inputs.kind == "exact" and not each.result.effects for each in outcomes)
+    decided = (narrow and equal) or any(each.status == "match" for each in ordinary)
+    return None if decided else next(iter(ordinary), None)

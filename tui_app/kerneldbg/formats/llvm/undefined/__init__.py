@@ -1,1 +1,0 @@
-"""Finds out, by running it, where LLVM IR has poison or undefined behaviour."""

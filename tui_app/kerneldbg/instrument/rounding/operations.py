@@ -1,0 +1,50 @@
+"""Which instructions of a module round, by which rule, and in which format."""
+
+from kerneldbg.instrument.rounding import rules
+from kerneldbg.ir.module import Module
+from kerneldbg.ir.numbers import BF16, F16, F32, F64, FORMATS, Format
+from kerneldbg.llvm import model
+from kerneldbg.lower.expand_conversions import arithmetic_note
+from kerneldbg.lower.narrow_floats import SUBNORMAL
+
+FLOATS = {"half": F16, "bfloat": BF16, "float": F32, "double": F64}
+_LIBRARY = (
+    "sin cos tan asin acos atan atan2 sinh cosh tanh asinh acosh atanh exp exp2 exp10 expm1 "
+    "log log2 log10 log1p pow powi cbrt hypot erf erfc lgamma tgamma"
+)
+_EXTREMA = "minnum maxnum minimum maximum minimumnum maximumnum fmin fmax"
+RULES: dict[str, rules.Rule] = {
+    "fadd": rules.total,
+    "fsub": rules.total,
+    "fmul": rules.product,
+    "fdiv": rules.quotient,
+    "sqrt": rules.root,
+    **dict.fromkeys(_LIBRARY.split(), rules.library),
+    **dict.fromkeys(_EXTREMA.split(), rules.extremum),
+}
+# Each is several of those in one.
+FUSED = ("fma", "fmuladd", "reduce.fadd", "reduce.fmul")
+_NARROW = {arithmetic_note(each): each for each in FORMATS.values() if each.is_narrow}
+
+
+def name_of(instruction: model.Instruction) -> str:
+    """The opcode, or what is called: `llvm.exp.f32` and `expf` are both `exp`."""
+    match instruction.callee.split("."):
+        case ["llvm", "vector", "reduce", name, *_]:
+            return f"reduce.{name}"
+        case ["llvm", name, *_]:
+            return name
+        case [name] if name:
+            return name if name in RULES else name.removesuffix("f")
+    return instruction.opcode
+
+
+def format_of(
+    instruction: model.Instruction, parsed: model.Module, module: Module
+) -> Format | None:
+    """None unless it is the program's own float operation. Our conversions use some too."""
+    if not (element := FLOATS.get(str(instruction.type.element))):
+        return None
+    _, column = (module.notes and parsed.location(instruction)) or (0, 0)
+    note = module.notes[column - 1] if column else ""
+    return None if note == SUBNORMAL else _NARROW.get(note, element)
