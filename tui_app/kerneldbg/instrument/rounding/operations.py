@@ -2,16 +2,14 @@
 
 from kerneldbg.instrument.rounding import rules
 from kerneldbg.ir.module import Module
+from kerneldbg.ir.nodes import TRANSCENDENTALS
 from kerneldbg.ir.numbers import BF16, F16, F32, F64, FORMATS, Format
 from kerneldbg.llvm import model
 from kerneldbg.lower.expand_conversions import arithmetic_note
 from kerneldbg.lower.narrow_floats import SUBNORMAL
 
 FLOATS = {"half": F16, "bfloat": BF16, "float": F32, "double": F64}
-_LIBRARY = (
-    "sin cos tan asin acos atan atan2 sinh cosh tanh asinh acosh atanh exp exp2 exp10 expm1 "
-    "log log2 log10 log1p pow powi cbrt hypot erf erfc lgamma tgamma"
-)
+_LIBRARY = (*TRANSCENDENTALS, "exp10", "powi", "hypot", "lgamma", "tgamma")
 _EXTREMA = "minnum maxnum minimum maximum minimumnum maximumnum fmin fmax"
 RULES: dict[str, rules.Rule] = {
     "fadd": rules.total,
@@ -19,7 +17,7 @@ RULES: dict[str, rules.Rule] = {
     "fmul": rules.product,
     "fdiv": rules.quotient,
     "sqrt": rules.root,
-    **dict.fromkeys(_LIBRARY.split(), rules.library),
+    **dict.fromkeys(_LIBRARY, rules.library),
     **dict.fromkeys(_EXTREMA.split(), rules.extremum),
 }
 # Each is several of those in one.
