@@ -456,3 +456,18 @@ def test_the_llvm_dialect_needs_no_runtime_library(routes, type_, op, expected):
     code = format_of(type_).encode
     found = routes(lowered, [code(3)], [code(-2)], [3], wanted=())
     assert found["op by op"] == [[code(expected)]]
+
+
+@pytest.mark.parametrize("type_", ["f16", "bf16"])
+def test_a_nan_keeps_its_bits_through_bitcasts_alone(routes, type_):
+    wide, narrow = "tensor<3xi16>", f"tensor<3x{type_}>"
+    text = f"""func.func @f(%a: {wide}) -> ({wide}, {wide}) {{
+      %f = arith.bitcast %a : {wide} to {narrow}
+      %same = arith.bitcast %f : {narrow} to {wide}
+      %sum = arith.addf %f, %f : {narrow}
+      %computed = arith.bitcast %sum : {narrow} to {wide}
+      return %same, %computed : {wide}, {wide}
+    }}"""
+    found = routes(text, codes := [0x7F81, 0xFFFF, 0x7FC3])
+    assert found["evaluated"] == found["op by op"]
+    assert found["evaluated"][0] == codes

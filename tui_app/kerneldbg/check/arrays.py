@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from kerneldbg.ir.numbers import Format
+from kerneldbg.ir.numbers import BF16, Format
 from kerneldbg.native.protocol import POISON
 from kerneldbg.native.shared import Array, exact_dtype, storage_dtype
 
@@ -41,7 +41,16 @@ def encode(values: Array, element: Format, saturate: bool = False) -> Array:
         if element.is_narrow and values.dtype == np.float64:
             # ml_dtypes goes by way of f32, which would round twice.
             values = to_odd(near := values.astype(np.float32), values - near)
-        return np.asarray(values).astype(exact_dtype(element)).view(storage_dtype(element))
+        codes = np.asarray(values).astype(exact_dtype(element)).view(storage_dtype(element))
+        return _with_payloads(codes, values, element) if element == BF16 else codes
+
+
+def _with_payloads(codes: Array, singles: Array, element: Format) -> Array:
+    """ml_dtypes has one NaN of each sign, and a bitcast must give back the one it got."""
+    if not (is_nan := np.isnan(singles)).any():
+        return codes
+    upper = (np.asarray(singles).view(np.uint32) >> 32 - element.bits).astype(codes.dtype)
+    return np.where(is_nan & (upper % (1 << element.mantissa) != 0), upper, codes)
 
 
 def to_odd(nearest: Array, lost: Array) -> Array:
@@ -63,6 +72,9 @@ class Codec:
         return decode(bits, element)
 
     def encode(self, values: Array, element: Format, saturate: bool) -> Array:
+        if element.is_narrow and values.dtype.kind == "f":
+            # As in compiled code, a NaN that is computed keeps only its sign.
+            values = np.where(np.isnan(values), np.copysign(np.nan, values), values)
         return encode(values, element, saturate)
 
     def rounded(self, values: Array, element: Format, saturate: bool = False) -> Array:
