@@ -200,3 +200,15 @@ def test_every_stage_of_a_log_keeps_its_poison(tmp_path):
         assert "shl i32" in at_line(
             risky.with_poison(), path.read_text().split("\n").index(bodies[1]) + 1
         )
+
+
+def test_a_write_that_only_llvm_ir_makes_is_blamed(cli, tmp_path):
+    (before := tmp_path / "a.mlir").write_text(FILL)
+    (after := tmp_path / "b.ll").write_text("""define void @fill(ptr %a, ptr %b) {
+      %v = load <4 x i32>, ptr %a, align 4
+      store <4 x i32> %v, ptr %b, align 4
+      store i32 0, ptr %a
+      ret void
+    }""")
+    compared = cli("check", before, "--against", after)
+    assert (compared.exit_code, "a_out[0]" in compared.stdout) == (1, True)

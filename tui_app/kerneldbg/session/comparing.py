@@ -1,5 +1,6 @@
 """Two files as one trace: a kernel, and another that should equal it or the outputs of a run."""
 
+import itertools
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cache, partial
@@ -137,6 +138,11 @@ def _updated(*stages: Stage) -> set[int]:
 def _with_same_outputs(*stages: Stage) -> list[Stage]:
     """A buffer that either writes to is an output of both."""
     updated = _updated(*stages)
+    for own, other in itertools.permutations(stages, 2):
+        like = _module(own) if own.updating and other.adapt else None
+        if like and not _module(_adapted(other, like)):
+            # The LLVM function may write to a pointer that the other only reads.
+            updated = set(range(len(like.inputs)))
     return [stage.updating(updated) if stage.updating and updated else stage for stage in stages]
 
 
