@@ -459,11 +459,13 @@ def test_the_llvm_dialect_needs_no_runtime_library(routes, type_, op, expected):
 
 
 @pytest.mark.parametrize("type_", ["f16", "bf16"])
-def test_a_nan_keeps_its_bits_through_bitcasts_alone(routes, type_):
+def test_a_nan_keeps_its_bits_until_it_is_computed_with(routes, type_):
     wide, narrow = "tensor<3xi16>", f"tensor<3x{type_}>"
     text = f"""func.func @f(%a: {wide}) -> ({wide}, {wide}) {{
       %f = arith.bitcast %a : {wide} to {narrow}
-      %same = arith.bitcast %f : {narrow} to {wide}
+      %true = arith.constant true
+      %picked = arith.select %true, %f, %f : {narrow}
+      %same = arith.bitcast %picked : {narrow} to {wide}
       %sum = arith.addf %f, %f : {narrow}
       %computed = arith.bitcast %sum : {narrow} to {wide}
       return %same, %computed : {wide}, {wide}
@@ -471,3 +473,17 @@ def test_a_nan_keeps_its_bits_through_bitcasts_alone(routes, type_):
     found = routes(text, codes := [0x7F81, 0xFFFF, 0x7FC3])
     assert found["evaluated"] == found["op by op"]
     assert found["evaluated"][0] == codes
+
+
+def test_a_narrow_fma_may_be_split_but_not_changed(cli, tmp_path):
+    type_ = "vector<8xf16>"
+
+    def written(name, body):
+        head = f"func.func @f(%a: {type_}, %b: {type_}, %c: {type_}) -> {type_} {{"
+        (path := tmp_path / name).write_text(f"{head}\n{body} : {type_}\nreturn %r : {type_}\n}}")
+        return path
+
+    fused = written("fused.mlir", "%r = math.fma %a, %b, %c")
+    for name, status in (("addf", 0), ("subf", 1)):
+        split = written("split.mlir", f"%p = arith.mulf %a, %b : {type_}\n%r = arith.{name} %p, %c")
+        assert cli("check", fused, "--against", split).exit_code == status

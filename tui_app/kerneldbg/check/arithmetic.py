@@ -105,6 +105,9 @@ class Arithmetic:
         if node.name == "bitcast":
             bits = encode(args[0], node.args[0].type)
             return self.codec.decode(bits.view(storage_dtype(node.type)), node.type)
+        if node.name == "select" and node.type.is_narrow:
+            # It moves bits, and rounding would lose those of a NaN.
+            return np.where(*args)
         if node.name in CONVERSIONS:
             return self.codec.rounded(args[0], node.type, node.name == "saturate")
         return self.held(np.asarray(_FUNCTIONS[node.name](*args)), node.type)

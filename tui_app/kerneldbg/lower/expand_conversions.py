@@ -77,7 +77,8 @@ class _Expansion:
         self._origin = node.origin
         if node.name == "fma":
             doubles = (cast(self._widened(each), F64) for each in node.args)
-            return self._converted(fused(*doubles, let=self._let), node.type, False)
+            result = fused(*doubles, note=arithmetic_note(node.type), let=self._let)
+            return self._converted(result, node.type, False)
         args = [self._widened(arg) for arg in node.args]
         result = args[0] if node.name in ("cast", "saturate") else op(node.name, *args)
         if node.type.is_narrow and result is not args[0]:

@@ -44,13 +44,13 @@ def extend(value: Node, let: Let) -> Node:
     return let("wide", "sign", cast(unsigned | sign, F32, "bitcast"))
 
 
-def fused(*doubles: Node, let: Let) -> Node:
+def fused(*doubles: Node, note: str, let: Let) -> Node:
     """`a * b + c` of narrow floats, rounded to odd, so that narrowing it rounds only once."""
     left, right, addend = doubles
-    product = let("product", "fma", left * right)
-    total = let("total", "fma", product + addend)
-    part = let("part", "fma", total - product)
-    lost = let("lost", "fma", (product - (total - part)) + (addend - part))
+    product = let("product", note, left * right)
+    total = let("total", note, product + addend)
+    part = let("part", "rounding", total - product)
+    lost = let("lost", "rounding", (product - (total - part)) + (addend - part))
     bits = _bits(total)
     odd = select(op("lt", lost, 0) ^ op("lt", total, 0), bits - 1, bits) | 1
     return select(op("gt", op("abs", lost), 0), cast(odd, total.type, "bitcast"), total)
