@@ -156,11 +156,11 @@ def test_tensors_over_the_memory_limit_are_refused_before_allocating(cli, tmp_pa
 ENDLESS = "X: f32[2]\nY[i:2] = sum(X[i] for k in range(20000000000))\n"
 
 
-@pytest.mark.parametrize("command", ["run", "step"])
+@pytest.mark.parametrize("command", ["run", "step", "check", "explain --stage 0"])
 def test_the_time_limit_stops_every_command(cli, tmp_path, command):
     (path := tmp_path / "k.kd").write_text(ENDLESS)
-    result = cli(command, path, "--timeout", 0.3)
-    assert result.exit_code
+    result = cli(*command.split(), path, "--timeout", 0.3)
+    assert result.exit_code == (3 if command == "check" else 1)
     assert "0.3 s (--timeout)" in result.output
 
 

@@ -13,7 +13,7 @@ import numpy as np
 
 from kerneldbg.check.arithmetic import Arithmetic
 from kerneldbg.check.arrays import rounded, value_dtype
-from kerneldbg.errors import CancelledError, NotRunnableError
+from kerneldbg.errors import CancelledError, TooSlowError
 from kerneldbg.ir import indexes
 from kerneldbg.ir.nodes import Const, Node, Op, Read, Reduce, Var
 from kerneldbg.ir.ordering import Sort, View
@@ -180,7 +180,7 @@ class Evaluator:
         if self._cancel and self._cancel.is_set():
             raise CancelledError("cancelled")
         if time.monotonic() > self._deadline:
-            raise NotRunnableError(
+            raise TooSlowError(
                 f"timed out: still evaluating it after {self._timeout:.3g} s (--timeout)"
             )
 

@@ -1,6 +1,9 @@
 """Gives each stage its status: it is judged, then diagnosed, and proved where it can be."""
 
+import contextlib
+from collections.abc import Iterator
 from dataclasses import replace
+from weakref import WeakKeyDictionary
 
 from kerneldbg.analyse.diagnosis import diagnosed
 from kerneldbg.analyse.proof.prover import Prover
@@ -12,7 +15,14 @@ from kerneldbg.check.live import Observer
 from kerneldbg.check.reference import Evaluated, Executed, Reference
 from kerneldbg.check.result import Result
 from kerneldbg.check.settings import Settings
-from kerneldbg.errors import CancelledError, InputError, KerneldbgError, NotRunnableError
+from kerneldbg.errors import (
+    CancelledError,
+    InputError,
+    KerneldbgError,
+    NotRunnableError,
+    TimedOutError,
+    TooSlowError,
+)
 from kerneldbg.ir.module import Recording
 from kerneldbg.ir.program import Program
 from kerneldbg.lower.pipeline import legalise
@@ -33,6 +43,7 @@ class Checker:
         self.runner = Runner(settings.resources)
         self.prover = Prover(self.runner.cancel)
         self._judges: dict[Stage, Judge] = {}
+        self._too_slow: WeakKeyDictionary[Judge, str] = WeakKeyDictionary()
 
     def close(self) -> None:
         self.runner.close()
@@ -74,13 +85,30 @@ class Checker:
             raise NotRunnableError(
                 f"its reference, {trace.title(reference)}, cannot run: {error}"
             ) from None
-        result = self._judged(judge, stage, code, request)
+        with self._in_time(judge):
+            result = self._judged(judge, stage, code, request)
         if stage is reference:
             return result if result.fails else replace(result, status="reference", effects={})
         if stage.program and (program := judge.reference.program):
             names = interface.input_names(stage.program.inputs, program.inputs)
             return settle(result, self.prover.compare(program, stage.program, names), judge, stage)
         return result
+
+    @contextlib.contextmanager
+    def _in_time(self, judge: Judge) -> Iterator[None]:
+        """A reference that is itself out of time leaves no stage to blame, or to wait for."""
+        if judge not in self._too_slow:
+            try:
+                yield
+                return
+            except (TimedOutError, TooSlowError):
+                try:
+                    judge.reference.expected(next(judge.inputs.sets()), judge.reference.outputs[0])
+                except TooSlowError as error:
+                    self._too_slow[judge] = str(error)
+                else:
+                    raise
+        raise TooSlowError(f"its reference cannot run: {self._too_slow[judge]}")
 
     def _judged(self, judge: Judge, stage: Stage, code: Code, request: Request) -> Result:
         is_users = isinstance(code, Recording) or (isinstance(code, Program) and not stage.source)

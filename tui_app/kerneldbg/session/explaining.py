@@ -28,6 +28,7 @@ def explain(
         raise KerneldbgError(f"stage {trace.title(stage)} has no value yet: {result.reason}")
     against = against or _counterpart(trace, stage)
     place = _place(session, trace, stage, at, output)
+    place = replace(place, timeout=session.settings.resources.timeout)
     if call is not None and call < place.inputs.calls:
         place = replace(place, call=call)
 

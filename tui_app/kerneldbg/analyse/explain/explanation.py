@@ -28,6 +28,8 @@ class Place:
     index: tuple[int, ...]
     inputs: Inputs
     call: int = 0
+    # How long one value there may take.
+    timeout: float | None = None
 
     def __str__(self) -> str:
         return f"{self.output.name}[{', '.join(map(str, self.index))}]"
@@ -80,7 +82,8 @@ class _Formula:
         ):
             raise InvalidError(f"the inputs or outputs of stage {title} are not its reference's")
         bits = place.inputs.bits
-        self._reference = Evaluator(program, {a: bits[b] for a, b in self._names.items()})
+        own = {a: bits[b] for a, b in self._names.items()}
+        self._reference = Evaluator(program, own, timeout=place.timeout)
         self._output = program.results[reference.outputs.index(place.output.name)]
         self._expansion: Expansion | None = None
 

@@ -8,14 +8,13 @@ from collections.abc import Callable, Iterator, Mapping
 
 from kerneldbg.analyse.stepper.conditions import element_for, read_condition
 from kerneldbg.analyse.stepper.machine import Machine
-from kerneldbg.check.evaluator import Evaluator, position
+from kerneldbg.check.evaluator import DEFAULT_TIMEOUT, Evaluator, position
 from kerneldbg.errors import CancelledError, InputError, TimedOutError
 from kerneldbg.ir.loop_notation import kernel_lines
 from kerneldbg.ir.loops import Kernel, Nest, statements
 from kerneldbg.ir.nodes import Node, variables
 from kerneldbg.native.shared import Array
 
-DEFAULT_TIMEOUT = 120
 _ELEMENT = re.compile(r"(?:([^\W\d]\w*)(?=\[|$))?\[?\(?([0-9,]*)\)?\]?")
 
 
@@ -31,7 +30,7 @@ class Stepper:
     ) -> None:
         self.kernel, self.cancel = kernel, threading.Event()
         self._timeout = min(timeout or DEFAULT_TIMEOUT, threading.TIMEOUT_MAX)
-        self._reference = Evaluator(kernel.program, inputs, cancel=self.cancel)
+        self._reference = Evaluator(kernel.program, inputs, cancel=self.cancel, timeout=timeout)
         listed = list(kernel_lines(kernel))
         self.text = [line.text for line, _ in listed]
         owners = (nest for nest in kernel.nests for _ in statements(nest.body))
