@@ -39,4 +39,4 @@ def test_a_wrong_fusion_is_blamed(cli, corpus, name, seed):
 def test_a_program_that_is_always_undefined_blames_no_pass(cli, corpus, seed):
     result = cli("check", corpus / "mlir" / "wide_shift.log", "--seed", seed)
     assert result.exit_code == 3, result.output
-    assert "arith.sh" in result.stdout
+    assert "(shl), at line 10" in result.stdout

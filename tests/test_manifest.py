@@ -67,7 +67,7 @@ def test_each_likely_fault_is_named(cli, manifest):
 def test_a_wrong_kernel_is_blamed_and_the_digests_are_not(manifest, monkeypatch):
     with Session() as session:
         good, other = session.open([str(manifest(case(), case("other", axis=0)))])
-        monkeypatch.setattr(good.stages[1], "build", lambda: compiled(other.case.program))
+        monkeypatch.setitem(vars(good.stages[1]), "build", lambda: compiled(other.case.program))
         report = session.check_all(good)
     assert [report[each].status for each in good.stages] == ["reference", "differs", "match"]
 

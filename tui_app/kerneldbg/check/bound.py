@@ -10,7 +10,7 @@ import numpy as np
 
 from kerneldbg.caches import cached_property
 from kerneldbg.check.aims import Aims
-from kerneldbg.check.arrays import BETWEEN_ZEROS, distance, typical
+from kerneldbg.check.arrays import BETWEEN_ZEROS, distance, roughly_same, typical
 from kerneldbg.check.inputs.sets import Inputs
 from kerneldbg.check.settings import Tolerance
 from kerneldbg.check.spread import Spread
@@ -20,8 +20,9 @@ from kerneldbg.native.shared import Array
 
 # The bound is this many times the spread.
 MARGIN = 4
-# Most elements are cleared by two runs. One is blamed after the last, or sooner if it has company.
-RUNS, COMPANY = (2, 6, 32), 16
+# Most elements are cleared by two runs. None is blamed before the last.
+RUNS = (2, 6, 24)
+FEW = 8
 # However few its roundings, a typical element may be off by so many units in the last place.
 TYPICAL_ULP = 512
 # A bound of this share of a typical value no longer tests it.
@@ -65,9 +66,19 @@ class Bound:
             wrong &= ~self._is_tolerated(elements)
             if elements.inputs.kind != "extreme":
                 return wrong
+        # If a few of the grossly different are wrong, there is no need to try the rest.
+        gross = wrong & ~roughly_same(elements.actual, elements.expected, elements.output.type)
+        if len(places := np.flatnonzero(gross)) > 2 * FEW:
+            few = np.zeros_like(gross)
+            few[places[:: len(places) // FEW]] = True
+            if self._unexplained(elements, few).sum() > few.sum() / 2:
+                return np.asarray(gross | wrong & (elements.inputs.kind == "exact"))
         removed = wrong & (are_typical and self._lost_a_rounding(elements))
-        wrong &= ~self._explains(self.reference, elements, wrong, self._noise(elements))
-        return removed | wrong & ~self._rounds_elsewhere(elements, wrong)
+        return np.asarray(removed | self._unexplained(elements, wrong))
+
+    def _unexplained(self, elements: Elements, among: Array) -> Array:
+        left = among & ~self._explains(self.reference, elements, among, self._noise(elements))
+        return np.asarray(left & ~self._rounds_elsewhere(elements, left))
 
     def _unexcused(self, elements: Elements) -> Array:
         """Those that differ where the reference is defined and the flags promise nothing."""
@@ -101,13 +112,13 @@ class Bound:
         sizes = np.nan_to_num(abs(elements.expected.astype(np.float64)), posinf=0)
         for runs in RUNS if among.any() else ():
             # Other stages will ask for the same elements, and share the first runs.
-            asked = left.copy() if runs > RUNS[0] else np.ones_like(left)
+            shared = runs == RUNS[0] and left.mean() > 1 / 4
+            asked = np.ones_like(left) if shared else left.copy()
             positions = elements.positions[asked]
             moved = spread.of(elements.inputs, elements.output.name, positions, runs, noise)
             unstable = moved >= np.maximum(sizes[asked], UNSTABLE)
             left[asked] &= ~(unstable | (errors[asked] <= MARGIN * moved))
-            many = np.count_nonzero(left) >= max(COMPANY, len(left) / COMPANY)
-            if not left.any() or (many and runs > RUNS[0]):
+            if not left.any():
                 break
         return among & ~left
 

@@ -19,7 +19,7 @@ from kerneldbg.native.runner import Runner
 from kerneldbg.native.shared import Array, SharedArray
 from kerneldbg.trace.stage import Stage
 
-# Code that takes longer than this is not watched, since watching is many times slower.
+# Watching is many times slower, so longer code than this is watched only to excuse a stage.
 WATCHED_SECONDS = 0.2
 
 
@@ -29,26 +29,26 @@ class Watched:
     def __init__(
         self, stage: Stage, code: object, reference: Reference, runner: Runner, certain: bool
     ) -> None:
-        self.is_risky, self.cause = False, ""
+        self.is_risky, self.is_long, self.cause = False, False, ""
         self._watch: Watch | None = None
-        with contextlib.suppress(NotRunnableError):
-            module = stage.with_poison() if stage.with_poison else None
-            if not module and isinstance(code, Module) and not (code.program or stage.source):
-                module = code
-            self.is_risky = module is not None and may_be_undefined(module, certain)
-            if module and self.is_risky and module.seconds <= WATCHED_SECONDS:
-                self._names = Executable.of(module, reference).names
-                self._inputs = [each.name for each in module.inputs]
+        foreign = code if isinstance(code, Module) and not (code.program or stage.source) else None
+        module = stage.with_poison() if stage.with_poison else foreign
+        if module and may_be_undefined(module, certain):
+            self.is_risky, self.is_long = True, module.seconds > WATCHED_SECONDS
+            self._names = Executable.of(module, reference).names
+            self._inputs = [each.name for each in module.inputs]
+            with contextlib.suppress(NotRunnableError):
                 self._watch = Watch(module, runner, certain)
 
     def __bool__(self) -> bool:
-        return self._watch is not None
+        """Whether it is watched as a matter of course."""
+        return self._watch is not None and not self.is_long
 
     def stop(self) -> None:
         self._watch = None
 
-    def observe(self, inputs: Inputs) -> Observation | None:
-        if not self._watch:
+    def observe(self, inputs: Inputs, at_any_cost: bool = False) -> Observation | None:
+        if not (self._watch and (at_any_cost or not self.is_long)):
             return None
         arrays = {name: inputs.arrays[self._names[name]] for name in self._inputs}
         try:
@@ -69,16 +69,16 @@ class Domain:
 
     @property
     def is_blind(self) -> bool:
-        """Whether it may be undefined somewhere, and we cannot tell where."""
+        """Whether it may be undefined somewhere, and we have not looked where."""
         return self._watched.is_risky and not self._watched
 
     @property
     def cause(self) -> str:
         return self._watched.cause
 
-    def defined_part(self, inputs: Inputs) -> Inputs | None:
+    def defined_part(self, inputs: Inputs, at_any_cost: bool = False) -> Inputs | None:
         """A call that is undefined gives way to one that is not, since a stage may trap on it."""
-        if not (seen := self._watched.observe(inputs)):
+        if not (seen := self._watched.observe(inputs, at_any_cost)):
             return inputs
         if seen.unfinished.all() and inputs.kind in ("given", "exact"):
             # It is merely long, or else it hangs, which a plain run will show.

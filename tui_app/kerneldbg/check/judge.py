@@ -148,14 +148,34 @@ class Judge:
         return result if result.fails else replace(result, unreached=candidate.unreached), outcomes
 
     def _outcomes(self, candidate: Candidate, request: Request) -> Iterator[Outcome]:
-        """Up to the first failure. The rest tell how a conversion is wrong."""
+        """Up to the first failure. Probes after it tell how a conversion is wrong."""
         tensors = (*self.reference.inputs, *self.reference.outputs)
         formats = (*(each.type for each in tensors), *self.reference.aims.roundings)
+        failed = False
         for inputs in self.inputs.sets(candidate.aims):
+            if failed and not inputs.probe:
+                continue
             outcome = self._outcome(candidate, inputs, request if inputs.leads else Request())
+            if outcome.result.fails and self._domain.is_blind:
+                outcome = self._where_defined(candidate, outcome)
             yield outcome
-            if outcome.result.fails and not any(each.is_narrow for each in formats):
+            failed |= outcome.result.fails
+            if failed and not any(each.is_narrow for each in formats):
                 return
+
+    def _where_defined(self, candidate: Candidate, outcome: Outcome) -> Outcome:
+        """A second look at a failure, for a reference that is too long to watch every time."""
+        defined = self._domain.defined_part(outcome.inputs, at_any_cost=True)
+        if not defined:
+            return Outcome(outcome.inputs, Result("match"))
+        if defined is not outcome.inputs:
+            return self._outcome(candidate, defined, Request())
+        if defined.kind in ("edge", "extreme"):
+            raise NotRunnableError(
+                f"{outcome.result.reason}; but the reference may be undefined there, "
+                "and it has code that kerneldbg cannot follow to find out"
+            )
+        return outcome
 
     def _outcome(self, candidate: Candidate, inputs: Inputs, request: Request) -> Outcome:
         code, reference = candidate.executable, self.reference

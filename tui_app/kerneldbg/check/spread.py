@@ -1,31 +1,39 @@
 """How far the results of some code move when its roundings are disturbed."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, MutableMapping
 from dataclasses import dataclass, field, replace
 from weakref import WeakKeyDictionary
 
+import cachetools
 import numpy as np
 
 from kerneldbg.caches import cached_property
 from kerneldbg.check.arrays import distance
 from kerneldbg.check.inputs.sets import Inputs
 from kerneldbg.check.reference import Reference
-from kerneldbg.check.running import Executable, values_at
+from kerneldbg.check.running import Arrays, Executable, Positions, values_at
 from kerneldbg.errors import CrashError, NotRunnableError, TimedOutError
 from kerneldbg.instrument.rounding.disturbed import CONTROL, SLOWDOWN, Noise, disturbed
 from kerneldbg.ir.module import Module
 from kerneldbg.native.runner import Runner
 from kerneldbg.native.shared import Array, SharedArray
+from kerneldbg.native.tasks import Plan
 
-# Code that takes less than this is run whole, so that every stage can share the runs.
-WHOLE_SECONDS = 0.002
+# How many series of runs are kept for each set of inputs.
+KEPT = 6
 
 
 @dataclass
 class _Runs:
-    """By output: the undisturbed values, and the farthest each has moved in so many runs."""
+    """Of some calls: all their elements, or just those that are `wanted`."""
 
-    undisturbed: Mapping[str, Array]
+    arrays: Arrays
+    calls: int
+    wanted: Positions | None
+    noise: Noise
+    plan: Plan | None = None
+    # By output: the values, and the farthest that each has moved in so many runs.
+    undisturbed: Mapping[str, Array] = field(default_factory=dict)
     widest: dict[int, Mapping[str, Array]] = field(default_factory=dict)
 
 
@@ -34,7 +42,7 @@ class Spread:
 
     def __init__(self, module: Callable[[], Module], reference: Reference, runner: Runner) -> None:
         self._module, self._reference, self._runner = module, reference, runner
-        self._runs: WeakKeyDictionary[Inputs, dict[object, _Runs]] = WeakKeyDictionary()
+        self._runs: WeakKeyDictionary[Inputs, MutableMapping[object, _Runs]] = WeakKeyDictionary()
 
     @cached_property
     def _code(self) -> Executable:
@@ -50,53 +58,54 @@ class Spread:
         """The farthest that each of those elements moves in so many runs."""
         if not self._disturbed:
             return np.zeros(len(positions))
-        wanted, found = self._started(inputs, output, positions, noise)
+        found, places = self._started(inputs, output, positions, noise)
         done = max((each for each in found.widest if each <= runs), default=0)
         widest = dict(found.widest.get(done, {}))
         for run in range(done + 1, runs + 1):
-            for name, values in self._run(inputs, wanted, noise, run).items():
+            for name, values in self._run(found, run).items():
                 moved = distance(values, found.undisturbed[name])
                 widest[name] = np.maximum(moved, widest.get(name, 0))
         found.widest[runs] = widest
-        return widest[output] if wanted else widest[output][positions]
+        return np.asarray(widest[output][places])
 
     def undisturbed(self, inputs: Inputs, output: str, positions: Array) -> Array:
-        wanted, found = self._started(inputs, output, positions, Noise())
-        return found.undisturbed[output] if wanted else found.undisturbed[output][positions]
+        found, places = self._started(inputs, output, positions, Noise())
+        return np.asarray(found.undisturbed[output][places])
 
     def _started(
         self, inputs: Inputs, output: str, positions: Array, noise: Noise
-    ) -> tuple[Mapping[str, Array] | None, _Runs]:
-        """The elements that its runs compute, or None for all, and the runs so far."""
-        module = self._code.module
-        whole = not module.program or module.seconds * inputs.calls < WHOLE_SECONDS
-        wanted = None if whole else {output: positions}
-        known = self._runs.setdefault(inputs, {})
-        key = noise, None if whole else (output, positions.tobytes())
-        if key not in known:
-            known[key] = _Runs(self._run(inputs, wanted, noise, 0))
-        return wanted, known[key]
+    ) -> tuple[_Runs, Array]:
+        """The runs that compute those elements, and where they are among its values."""
+        size = next(each.size for each in self._reference.outputs if each.name == output)
+        calls, numbers = np.unique(positions // size, return_inverse=True)
+        places, module = numbers * size + positions % size, self._code.module
+        whole = not module.program or len(calls) * size <= 4 * len(positions)
+        key = noise, calls.tobytes(), None if whole else (output, places.tobytes())
+        if inputs not in self._runs:
+            self._runs[inputs] = cachetools.LRUCache(KEPT)
+        if key not in (known := self._runs[inputs]):
+            arrays = inputs.arrays if len(calls) == inputs.calls else inputs.of_calls(calls)
+            found = _Runs(arrays, len(calls), None if whole else {output: places}, noise)
+            found.undisturbed = self._run(found, 0)
+            known[key] = found
+        return known[key], places if whole else np.arange(len(places))
 
-    def _run(
-        self, inputs: Inputs, wanted: Mapping[str, Array] | None, noise: Noise, run: int
-    ) -> Mapping[str, Array]:
+    def _run(self, runs: _Runs, number: int) -> Mapping[str, Array]:
         assert self._disturbed
-        arrays = inputs.arrays | {CONTROL.name: noise.control(run, inputs.calls)}
+        arrays = {**runs.arrays, CONTROL.name: runs.noise.control(number, runs.calls)}
         outputs = {
-            each.name: SharedArray(each.type, each.shape, inputs.calls, dense=not wanted)
+            each.name: SharedArray(each.type, each.shape, runs.calls, dense=not runs.wanted)
             for each in self._code.meant(self._reference.outputs)
         }
-        plan = self._code.plan(wanted) if wanted else None
-        if plan:
-            plan = replace(plan, boxes=[[()], *plan.boxes], seconds=SLOWDOWN * plan.seconds)
+        if runs.wanted and not runs.plan:
+            plan = self._code.plan(runs.wanted)
+            runs.plan = replace(plan, boxes=[[()], *plan.boxes], seconds=SLOWDOWN * plan.seconds)
         try:
-            self._disturbed.run(self._runner, arrays, outputs, plan)
+            self._disturbed.run(self._runner, arrays, outputs, runs.plan)
         except CrashError as crash:
-            if isinstance(crash, TimedOutError) or not run:
+            if isinstance(crash, TimedOutError) or not number:
                 raise NotRunnableError(f"the effect of rounding is not known: {crash}") from None
             # A disturbed value was an index or a trip count. The other runs will have to do.
-            return self._run(inputs, wanted, noise, 0)
-        return {
-            name: values_at(outputs[name], wanted[name] if wanted else None)
-            for name in wanted or outputs
-        }
+            return runs.undisturbed
+        wanted = runs.wanted or dict.fromkeys(outputs)
+        return {name: values_at(outputs[name], at) for name, at in wanted.items()}

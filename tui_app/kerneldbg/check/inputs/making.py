@@ -122,7 +122,7 @@ class InputMaker:
         yield from self._damped()
 
     def _tamed(self, draw: Draw) -> Draw:
-        """Large integers are too likely to be undefined in code that we cannot watch."""
+        """Large integers are too likely to be undefined in code that is not watched."""
         small = integers(patterns.SMALL_INTEGERS)
         return lambda random, element, count: (small if self._is_risky(element) else draw)(
             random, element, count
@@ -168,10 +168,10 @@ class InputMaker:
         # A large sum of products treats all values alike, and is costly to try again.
         if aims.nonlinear or reference.terms <= EVALUATED_TERMS:
             # A tolerance is meant for values of an ordinary size.
-            large = () if tolerance or self._domain.is_blind else patterns.LARGE_ROWS
+            large = () if tolerance else patterns.LARGE_ROWS
             rows = itertools.chain(*itertools.zip_longest(large, patterns.ORDINARY_ROWS))
             yield self._patterned("edge", [each for each in rows if each], 3)
-            if not (self._domain.is_blind or (tolerance and aims.sums)):
+            if not (tolerance and aims.sums):
                 yield self._patterned("edge", patterns.landmarks(aims.constants), 4)
                 if not finite and any(each.type.is_float for each in self._tensors):
                     yield self._patterned("extreme", patterns.specials(aims.constants), 5)

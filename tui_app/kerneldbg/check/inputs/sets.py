@@ -51,11 +51,13 @@ class Inputs:
     def bits(self) -> dict[str, Array]:
         return {name: shared.array for name, shared in self.arrays.items()}
 
+    def of_calls(self, calls: Array) -> dict[str, SharedArray]:
+        return {n: SharedArray.holding(a.type, a.array[calls]) for n, a in self.arrays.items()}
+
     def without(self, calls: Array) -> "Inputs":
         """Each of those calls becomes a copy of one that stays."""
         sources = np.where(calls, calls.argmin(), np.arange(self.calls))
-        arrays = {n: SharedArray.holding(a.type, a.array[sources]) for n, a in self.arrays.items()}
-        return replace(self, arrays=arrays)
+        return replace(self, arrays=self.of_calls(sources))
 
 
 def integers(limit: int) -> Draw:

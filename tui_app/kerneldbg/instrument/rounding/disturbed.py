@@ -24,6 +24,8 @@ from kerneldbg.native.shared import SharedArray
 
 # How many times slower than the module itself.
 SLOWDOWN = 20
+# Less work than this does not repay careful compiling.
+QUICK_SECONDS = 1e-4
 # The seed, whether to disturb at all, and the switches.
 CONTROL = Buffer("noise.settings", F64, (2 + len(rules.SWITCHES),), "input")
 _RUNTIME = f"""
@@ -86,7 +88,7 @@ def disturbed(module: Module) -> Module | None:
         text=text,
         buffers=(*module.buffers, CONTROL),
         launches=(start, *launches),
-        quick=True,
+        quick=module.seconds < QUICK_SECONDS,
     )
 
 
