@@ -11,6 +11,7 @@ from kerneldbg.instrument.rounding.operations import FLOATS, FUSED, RULES, forma
 from kerneldbg.ir.module import Module
 from kerneldbg.ir.nodes import CONVERSIONS, Const, Op, Reduce
 from kerneldbg.ir.numbers import F64, INDEX, Format
+from kerneldbg.ir.ordering import Sort
 from kerneldbg.ir.program import Program, Tensor
 from kerneldbg.llvm.parser import parse
 
@@ -103,8 +104,8 @@ def _of_program(program: Program) -> Iterator[tuple[str, object]]:
                 yield "rounding", node.type
             elif node.type.is_float and name not in _MOVES:
                 yield "arithmetic", node.type
-    if len(program.computes) < len(program.definitions):
-        yield "operation", "sort" if program.results[0].type.is_float else "cast"
+    if any(isinstance(each, Sort) for each in program.tensors):
+        yield "operation", "sort"
 
 
 def _of_module(module: Module) -> Iterator[tuple[str, object]]:
