@@ -1,5 +1,6 @@
 """A stage under test: its compiled code, and what its runs show besides their outputs."""
 
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -18,7 +19,7 @@ from kerneldbg.ir.module import Module
 from kerneldbg.ir.program import Program
 from kerneldbg.lower.pipeline import Pipeline, legalise
 from kerneldbg.native.runner import Runner, Watcher
-from kerneldbg.native.shared import SharedArray
+from kerneldbg.native.shared import Array, SharedArray
 from kerneldbg.native.tasks import Plan
 from kerneldbg.trace.stage import Code, Stage
 
@@ -74,15 +75,20 @@ class Candidate:
         run, idle = ({n for lines, ran in blocks if ran == way for n in lines} for way in (1, 0))
         return tuple(sorted(idle - run))
 
-    def acquittal(self, witness: Witness) -> object | None:
-        """What its own expression gives there, if that is right and so our compiled code is not."""
+    def evaluated(self, inputs: Inputs, output: str, positions: Array) -> Array | None:
+        """What its own expression gives, whatever our compiling does to it."""
         if not (program := self.stage.program):
             return None
-        names, inputs = self.executable.names, witness.inputs
+        names = self.executable.names
         arrays = {each.name: inputs.arrays[names[each.name]] for each in program.inputs}
-        output = next(name for name in program.outputs if names[name] == witness.output)
-        own = evaluator(program, Inputs(inputs.kind, arrays, inputs.calls), self._runner)
-        value = own.at(output, np.array([witness.position]))
+        own = evaluator(program, replace(inputs, arrays=arrays), self._runner)
+        return own.at(next(name for name in program.outputs if names[name] == output), positions)
+
+    def acquittal(self, witness: Witness) -> object | None:
+        """Its expression's value there, if that is right and so our compiled code is not."""
+        value = self.evaluated(witness.inputs, witness.output, np.array([witness.position]))
+        if value is None:
+            return None
         expected, actual = (np.array([each]) for each in (witness.expected, witness.actual))
         return value[0] if 2 * distance(value, expected) < distance(actual, expected) else None
 

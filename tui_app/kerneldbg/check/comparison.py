@@ -1,10 +1,11 @@
 """From the outputs of one run to a result."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from kerneldbg.check.arrays import distance, is_poison
+from kerneldbg.check.arrays import BETWEEN_ZEROS, distance, is_poison
 from kerneldbg.check.bound import Bound, Elements
 from kerneldbg.check.effects import effects
 from kerneldbg.check.inputs.sets import LABELS, Inputs
@@ -17,6 +18,7 @@ from kerneldbg.ir.numbers import Format
 from kerneldbg.ir.program import Tensor
 from kerneldbg.native.shared import Array, SharedArray
 
+EVALUATED = 16
 UNDECIDED = (
     "it is far from the reference, but the reference magnifies rounding so much that a correct "
     "stage could be too; --input gives other values, and --rtol or --atol a limit"
@@ -29,6 +31,8 @@ class Comparison:
     bound: Bound
     inputs: Inputs
     outputs: Arrays
+    # The values of the stage's own expression, if it has one.
+    evaluated: Callable[[Inputs, str, Array], Array | None] = lambda *_: None
 
     def result(self, positions: Positions | None = None, baseline: Arrays | None = None) -> Result:
         """Of the first of the reference's `positions`, if only they were computed.
@@ -50,7 +54,7 @@ class Comparison:
             return self.blaming(result, guilty)
         if self.inputs.kind in ("realistic", "given") and any(map(self.bound.is_useless, samples)):
             return replace(result, status="not_run", reason=UNDECIDED)
-        return replace(result, effects=effects(samples))
+        return replace(result, effects=effects(map(self._own, samples)))
 
     def blaming(self, result: Result, guilty: Evidence, why: str = "") -> Result:
         witness = Witness.of(guilty, self.inputs)
@@ -58,6 +62,19 @@ class Comparison:
         cause = f"for {witness.probed}" if witness.probed else f"on {LABELS[self.inputs.kind]}"
         reason = f"{witness}{why or _unwritten(stored, guilty.type)}, {cause}"
         return replace(result, status="differs", reason=reason, witness=witness, evidence=guilty)
+
+    def _own(self, sample: Elements) -> Elements:
+        """Our pipeline reorders sums too, so an expression's effects are found by evaluating it."""
+        errors = sample.errors
+        odd = np.flatnonzero(np.isinf(errors) | (errors == BETWEEN_ZEROS))[:EVALUATED]
+        chosen = np.union1d(np.arange(min(len(errors), EVALUATED)), odd)
+        positions = sample.positions[chosen]
+        values = (
+            self.evaluated(self.inputs, sample.output.name, positions) if errors.any() else None
+        )
+        if values is None:
+            return sample
+        return Elements(self.inputs, sample.output, positions, sample.expected[chosen], values)
 
     def _sample(self, output: Tensor, computed: Positions | None) -> Elements:
         count = len(computed[output.name]) if computed else None

@@ -13,6 +13,7 @@ from kerneldbg.check.aims import Aims
 from kerneldbg.check.bound import Bound
 from kerneldbg.check.candidate import Candidate
 from kerneldbg.check.comparison import Comparison
+from kerneldbg.check.conclusion import Outcome, conclusion
 from kerneldbg.check.definedness import Domain, Watched
 from kerneldbg.check.inputs.making import InputMaker
 from kerneldbg.check.inputs.sets import Inputs
@@ -45,15 +46,6 @@ class OwnFaultError(NotRunnableError):
 
 # How a sound expression fails when the pipeline that compiled it is at fault.
 PIPELINE_FAULTS = (OwnFaultError, CrashError, InvalidError)
-
-
-@dataclass(frozen=True)
-class Outcome:
-    """Of one set of inputs. `outputs` are whole, if given, and last until the next run."""
-
-    inputs: Inputs
-    result: Result
-    outputs: Arrays | None = None
 
 
 @dataclass(frozen=True)
@@ -105,11 +97,11 @@ class Judge:
         """A user's expression runs through the pipeline, for speed. A fault of that is ours."""
         if isinstance(code, Recording):
             outcomes = [self._recorded(code)]
-            return self._conclusion(outcomes), outcomes
+            return conclusion(outcomes, self.reference), outcomes
         findings = []
         if isinstance(code, Program) and not stage.source:
             try:
-                return self._judge(stage, self._candidate(stage, code, tuned=True), request)
+                return self._judge(self._candidate(stage, code, tuned=True), request)
             except TimedOutError:
                 raise
             except PIPELINE_FAULTS as fault:
@@ -119,7 +111,7 @@ class Judge:
                         f"kerneldbg's own pipeline fails on {stage.name}, "
                         f"which was run unoptimised instead: {fault}"
                     )
-        result, outcomes = self._judge(stage, self._candidate(stage, code), request)
+        result, outcomes = self._judge(self._candidate(stage, code), request)
         return result.noting(*findings), outcomes
 
     def judge_on(self, stage: Stage, code: Code, inputs: Inputs) -> Result:
@@ -132,9 +124,7 @@ class Judge:
         pipeline = self.settings.pipeline if tuned else None
         return Candidate(stage, code, pipeline, self.reference, self._runner)
 
-    def _judge(
-        self, stage: Stage, candidate: Candidate, request: Request
-    ) -> tuple[Result, list[Outcome]]:
+    def _judge(self, candidate: Candidate, request: Request) -> tuple[Result, list[Outcome]]:
         module = candidate.executable.module
         asked = request.run or self.settings.full
         if not module.program and module.seconds > FOREIGN_SECONDS and not asked:
@@ -143,8 +133,8 @@ class Judge:
             )
         outcomes = list(self._outcomes(candidate, request))
         times = [each.result.speed.seconds for each in outcomes if each.result.speed]
-        speed = Speed(min(times), flops(stage, self.reference.program)) if times else None
-        result = replace(self._conclusion(outcomes), speed=speed)
+        speed = Speed(min(times), flops(candidate.stage, self.reference.program)) if times else None
+        result = replace(conclusion(outcomes, self.reference), speed=speed)
         return result if result.fails else replace(result, unreached=candidate.unreached), outcomes
 
     def _outcomes(self, candidate: Candidate, request: Request) -> Iterator[Outcome]:
@@ -180,7 +170,9 @@ class Judge:
     def _outcome(self, candidate: Candidate, inputs: Inputs, request: Request) -> Outcome:
         code, reference = candidate.executable, self.reference
         outputs = self._room(code, inputs.calls)
-        comparison = Comparison(reference, self._bound(candidate), inputs, outputs)
+        comparison = Comparison(
+            reference, self._bound(candidate), inputs, outputs, candidate.evaluated
+        )
         is_sampled = self._is_sampled(inputs)
         insisted = inputs.leads and (request.run or self.settings.full)
         seconds = code.module.seconds * inputs.calls
@@ -203,8 +195,9 @@ class Judge:
             result = replace(comparison.result(None, baseline), speed=speed)
             outcome = Outcome(inputs, result, outputs)
         if witness := outcome.result.witness:
-            exact_to_the_ulp = self.settings.tolerance and not code.optimised
-            if not exact_to_the_ulp and (own := candidate.acquittal(witness)) is not None:
+            # Under a tolerance, the evaluator's library functions may be too unlike the host's.
+            confirmable = code.optimised or not self.settings.tolerance
+            if confirmable and (own := candidate.acquittal(witness)) is not None:
                 raise OwnFaultError(
                     f"kerneldbg miscompiled this stage, whose expression gives {own} at {witness}"
                 )
@@ -282,45 +275,3 @@ class Judge:
         baseline = self._baseline(inputs, None, Request()) if self._is_sampled(inputs) else None
         comparison = Comparison(self.reference, self._bound(None), inputs, outputs)
         return Outcome(inputs, comparison.result(None, baseline), outputs)
-
-    def _conclusion(self, outcomes: list[Outcome]) -> Result:
-        results = [each.result for each in outcomes]
-        if not any(each.checked for each in results):
-            raise NotRunnableError("there are no outputs to compare")
-        total, defined = produced.counts(self.reference, [each.inputs for each in outcomes])
-        if failures := [each for each in results if each.witness]:
-            shown = max(failures, key=_worth)
-        else:
-            shown = _undecided(outcomes, self.reference.aims.narrowest.is_narrow) or max(
-                results, key=lambda each: each.checked
-            )
-        # The last realistic inputs are the most ordinary, and so give the fairest examples.
-        by_fairness = sorted(outcomes, key=lambda each: each.inputs.kind == "realistic")
-        effects = {kind: seen for e in by_fairness for kind, seen in e.result.effects.items()}
-        shown = replace(
-            shown,
-            checked=min(shown.checked, defined),
-            total=total,
-            error=next((each.error for each in results if each.error), None),
-            effects={} if failures else effects,
-        )
-        return (
-            replace(shown, reason=f"{shown.coverage} agree") if shown.status == "match" else shown
-        )
-
-
-def _worth(failure: Result) -> tuple[bool, bool]:
-    """The user's data says most, and then a value that was put there to be seen."""
-    assert failure.witness
-    return failure.witness.inputs.kind == "given", bool(failure.witness.probed)
-
-
-def _undecided(outcomes: list[Outcome], narrow: bool) -> Result | None:
-    """One set of ordinary inputs that tells right from wrong is enough.
-
-    A long sum in a narrow format is too rough for that on any but exact inputs.
-    """
-    ordinary = [each.result for each in outcomes if each.inputs.kind in ("given", "realistic")]
-    equal = any(each.inputs.kind == "exact" and not each.result.effects for each in outcomes)
-    decided = (narrow and equal) or any(each.status == "match" for each in ordinary)
-    return None if decided else next(iter(ordinary), None)

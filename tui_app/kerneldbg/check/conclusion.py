@@ -1,0 +1,60 @@
+"""From what came of each set of inputs to one result for the stage."""
+
+from dataclasses import dataclass, replace
+
+from kerneldbg.check import produced
+from kerneldbg.check.inputs.sets import Inputs
+from kerneldbg.check.reference import Reference
+from kerneldbg.check.result import Result
+from kerneldbg.check.running import Arrays
+from kerneldbg.errors import NotRunnableError
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """Of one set of inputs. `outputs` are whole, if given, and last until the next run."""
+
+    inputs: Inputs
+    result: Result
+    outputs: Arrays | None = None
+
+
+def conclusion(outcomes: list[Outcome], reference: Reference) -> Result:
+    results = [each.result for each in outcomes]
+    if not any(each.checked for each in results):
+        raise NotRunnableError("there are no outputs to compare")
+    total, defined = produced.counts(reference, [each.inputs for each in outcomes])
+    if failures := [each for each in results if each.witness]:
+        shown = max(failures, key=_worth)
+    else:
+        shown = _undecided(outcomes, reference.aims.narrowest.is_narrow) or max(
+            results, key=lambda each: each.checked
+        )
+    # The last realistic inputs are the most ordinary, and so give the fairest examples.
+    by_fairness = sorted(outcomes, key=lambda each: each.inputs.kind == "realistic")
+    effects = {kind: seen for e in by_fairness for kind, seen in e.result.effects.items()}
+    shown = replace(
+        shown,
+        checked=min(shown.checked, defined),
+        total=total,
+        error=next((each.error for each in results if each.error), None),
+        effects={} if failures else effects,
+    )
+    return replace(shown, reason=f"{shown.coverage} agree") if shown.status == "match" else shown
+
+
+def _worth(failure: Result) -> tuple[bool, bool]:
+    """The user's data says most, and then a value that was put there to be seen."""
+    assert failure.witness
+    return failure.witness.inputs.kind == "given", bool(failure.witness.probed)
+
+
+def _undecided(outcomes: list[Outcome], narrow: bool) -> Result | None:
+    """One set of ordinary inputs that tells right from wrong is enough.
+
+    A long sum in a narrow format is too rough for that on any but exact inputs.
+    """
+    ordinary = [each.result for each in outcomes if each.inputs.kind in ("given", "realistic")]
+    equal = any(each.inputs.kind == "exact" and not each.result.effects for each in outcomes)
+    decided = (narrow and equal) or any(each.status == "match" for each in ordinary)
+    return None if decided else next(iter(ordinary), None)
