@@ -9,9 +9,9 @@ from kerneldbg.analyse.faults import Fault, known_faults
 from kerneldbg.analyse.sort_faults import sort_findings
 from kerneldbg.check.arithmetic import Arithmetic
 from kerneldbg.check.arrays import Codec, decode, distance, roughly_same, same
+from kerneldbg.check.conclusion import Outcome
 from kerneldbg.check.evaluator import Evaluator, work
 from kerneldbg.check.inputs.sets import Inputs, Probe
-from kerneldbg.check.judge import Outcome
 from kerneldbg.check.reference import Reference
 from kerneldbg.check.result import Evidence, Result, WrongCodes, spell_bits
 from kerneldbg.ir.nodes import Op
