@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from functools import partial
+from itertools import chain, compress
 
 import numpy as np
 
@@ -11,7 +12,7 @@ from kerneldbg.check.arrays import distance
 from kerneldbg.check.definedness import Watched, newly_undefined
 from kerneldbg.check.inputs.sets import Inputs
 from kerneldbg.check.reference import Reference, evaluator
-from kerneldbg.check.result import Evidence, Witness
+from kerneldbg.check.result import Evidence, Unreached, Witness
 from kerneldbg.check.running import Arrays, Executable, values_at
 from kerneldbg.check.spread import Spread
 from kerneldbg.instrument.coverage import counted
@@ -67,13 +68,14 @@ class Candidate:
         return timing.kernel_seconds
 
     @property
-    def unreached(self) -> tuple[int, ...]:
-        """The lines that no run has reached."""
-        blocks = (
-            list(zip(self._counted.blocks, self._reached, strict=True)) if self._counted else []
-        )
-        run, idle = ({n for lines, ran in blocks if ran == way for n in lines} for way in (1, 0))
-        return tuple(sorted(idle - run))
+    def unreached(self) -> Unreached | None:
+        if not self._counted:
+            return None
+        blocks, idle = self._counted.blocks, ~self._reached
+        # One line may be several blocks, of which some did run.
+        lines = {*chain(*compress(blocks, idle))} - {*chain(*compress(blocks, ~idle))}
+        digest = hash(tuple(sorted(compress(self._counted.digests, idle))))
+        return Unreached(tuple(map(self.stage.file_line, sorted(lines))), digest) if lines else None
 
     def evaluated(self, inputs: Inputs, output: str, positions: Array) -> Array | None:
         """What its own expression gives, whatever our compiling does to it."""

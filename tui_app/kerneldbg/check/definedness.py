@@ -30,6 +30,7 @@ class Watched:
         self, stage: Stage, code: object, reference: Reference, runner: Runner, certain: bool
     ) -> None:
         self.is_risky, self.is_long, self.cause = False, False, ""
+        self._stage = stage
         self._watch: Watch | None = None
         foreign = code if isinstance(code, Module) and not (code.program or stage.source) else None
         module = stage.with_poison() if stage.with_poison else foreign
@@ -57,7 +58,8 @@ class Watched:
             self.stop()
             return None
         if cause := seen.cause:
-            self.cause = f"{cause.what}, at line {cause.line}" if cause.line else cause.what
+            place = f", at line {self._stage.file_line(cause.line)}" if cause.line else ""
+            self.cause = cause.what + place
         return replace(seen, undefined={self._names[n]: at for n, at in seen.undefined.items()})
 
 

@@ -150,6 +150,14 @@ class Comparison:
 
 
 @dataclass(frozen=True)
+class Unreached:
+    """Code that no input reached. Two are equal if the code is, wherever it lies in the file."""
+
+    lines: tuple[int, ...] = field(compare=False)
+    digest: int
+
+
+@dataclass(frozen=True)
 class Result:
     """`checked` counts distinct output elements, and `mismatches` those of them that are wrong."""
 
@@ -172,8 +180,7 @@ class Result:
     findings: tuple[str, ...] = ()
     # The allowed changes that showed in its outputs, each with an example.
     effects: Mapping[str, str] = field(default_factory=dict, compare=False)
-    # The lines of its file that no input reached.
-    unreached: tuple[int, ...] = ()
+    unreached: Unreached | None = None
     wrong_codes: WrongCodes = field(default_factory=dict, compare=False)
     comparison: Comparison | None = field(default=None, compare=False, repr=False)
 

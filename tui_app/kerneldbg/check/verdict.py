@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
-from kerneldbg.check.result import Result
+from kerneldbg.check.result import Result, Unreached
 from kerneldbg.phrases import listed
 from kerneldbg.trace.stage import Stage
 from kerneldbg.trace.trace import Trace
@@ -121,15 +121,18 @@ class Report:
             yield f"{self._named(first)} {effect}: {example}.{self._too(later)}"
 
     def _unreached(self) -> Iterator[str]:
-        makers: dict[Stage, list[Stage]] = {}
+        makers: dict[Stage, dict[Stage, Unreached]] = {}
         for stage in giving_way(self._all):
-            if len(self.own(stage).unreached) > len(self._last_run(stage).unreached):
-                makers.setdefault(self.trace.reference(stage), []).append(stage)
-        for first, *later in makers.values():
-            lines = [str(each) for each in self.own(first).unreached]
+            if (code := self.own(stage).unreached) and code != self._last_run(stage).unreached:
+                makers.setdefault(self.trace.reference(stage), {})[stage] = code
+        for found in makers.values():
+            first, *later = found
+            lines = [str(each) for each in found[first].lines]
+            titles = [self.trace.title(each) for each in later]
+            changes = f"Such code changes in {listed(titles)}. " if later else ""
             yield (
                 f"{self._named(first)} has code that no input reached, so it was not tested: "
-                f"line{'s' * bool(lines[1:])} {listed(lines)}.{self._too(later)} "
+                f"line{'s' * bool(lines[1:])} {listed(lines, 4)}. {changes}"
                 "Other sizes (--arg, --shape) or --input may reach it."
             )
 

@@ -28,6 +28,8 @@ class Counted:
     buffer: Buffer
     # For each block, the lines of the user's file that it has.
     blocks: tuple[tuple[int, ...], ...]
+    # And a hash of what it does, whatever its values are called.
+    digests: tuple[int, ...]
 
 
 def counted(module: Module) -> Counted | None:
@@ -40,7 +42,7 @@ def counted(module: Module) -> Counted | None:
     if not any(each.labels[1:] and user_line(code, f, each) for f, each in branches):
         return None
     lines = {
-        (function.name, block.label): own
+        (function.name, block.label): (own, _digest(block))
         for function in functions
         for block in in_order(function)
         if _does_work(block) and (own := _lines(code, function, block))
@@ -62,13 +64,18 @@ def counted(module: Module) -> Counted | None:
     ]
     buffers = (*module.buffers, buffer)
     marking = replace(module, text="\n".join(parts), buffers=buffers, launches=launches)
-    return Counted(marking, buffer, tuple(lines.values()))
+    return Counted(marking, buffer, *zip(*lines.values(), strict=True))
 
 
 def _does_work(block: Block) -> bool:
     *body, last = block.instructions
     returns = last.opcode == "ret" and bool(last.operands)
     return last.opcode != "unreachable" and (returns or any(e.opcode != "phi" for e in body))
+
+
+def _digest(block: Block) -> int:
+    numbers = (n for each in block.instructions for o in each.operands for n in o.numbers)
+    return hash((*((each.opcode, each.predicate) for each in block.instructions), *numbers))
 
 
 def _lines(code: model.Module, function: Function, block: Block) -> tuple[int, ...]:

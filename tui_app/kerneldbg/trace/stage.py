@@ -71,6 +71,11 @@ class Stage:
 
         return Stage(name, "expr", lambda: program_listing(program), checked, note, program, source)
 
+    def file_line(self, line: int) -> int:
+        """From a line as its module counts them. A dump of LLVM IR is read as a file of its own."""
+        is_dump = self.function and self.level == "llvm"
+        return line + self.listing.first_line - 1 if is_dump else line
+
     @property
     def listing(self) -> Listing:
         """A log is too long to keep, so only its stages that were read last stay in memory."""
