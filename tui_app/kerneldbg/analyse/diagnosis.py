@@ -1,5 +1,6 @@
 """Says how a conversion or a sort is wrong, by a known fault that reproduces its outputs."""
 
+import contextlib
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
@@ -10,10 +11,11 @@ from kerneldbg.analyse.sort_faults import sort_findings
 from kerneldbg.check.arithmetic import Arithmetic
 from kerneldbg.check.arrays import Codec, decode, distance, roughly_same, same
 from kerneldbg.check.conclusion import Outcome
-from kerneldbg.check.evaluator import Evaluator, work
+from kerneldbg.check.evaluator import work
 from kerneldbg.check.inputs.sets import Inputs, Probe
 from kerneldbg.check.reference import Reference
 from kerneldbg.check.result import Evidence, Result, WrongCodes, spell_bits
+from kerneldbg.errors import TooSlowError
 from kerneldbg.ir.nodes import Op
 from kerneldbg.ir.numbers import Format
 from kerneldbg.ir.program import Compute, Program
@@ -29,6 +31,11 @@ LISTED = 6
 class Observation:
     inputs: Inputs
     evidence: Evidence
+    reference: Reference
+
+    def predicted(self, program: Program, positions: Array, codec: Codec | None = None) -> Array:
+        evaluator = self.reference.evaluator(program, self.inputs, Arithmetic(codec))
+        return evaluator.at(self.evidence.output, positions)
 
 
 def narrow_formats(program: Program) -> tuple[list[Format], list[Format]]:
@@ -45,16 +52,27 @@ def narrow_formats(program: Program) -> tuple[list[Format], list[Format]]:
 def diagnosed(
     result: Result, outcomes: Sequence[Outcome], reference: Reference, name: str
 ) -> Result:
+    """A stage that differs still does if its diagnosis runs out of time."""
+    with contextlib.suppress(TooSlowError):
+        return _diagnosed(result, outcomes, reference, name)
+    return result
+
+
+def _diagnosed(
+    result: Result, outcomes: Sequence[Outcome], reference: Reference, name: str
+) -> Result:
     if not (witness := result.witness):
         return result
-    observations = [Observation(e.inputs, seen) for e in outcomes if (seen := e.result.evidence)]
+    observations = [
+        Observation(e.inputs, seen, reference) for e in outcomes if (seen := e.result.evidence)
+    ]
     guesses = (each for each in _conversions_like(reference) if _gives(each, observations))
     if not (program := reference.program or next(guesses, None)):
         return result
     if any(narrow_formats(program)):
         return _with_conversion_faults(result, program, observations, name)
     if (last := outcomes[-1]).outputs and last.inputs is witness.inputs:
-        evaluator, actual = Evaluator(program, last.inputs.bits), last.outputs[witness.output]
+        evaluator, actual = reference.evaluator(program, last.inputs), last.outputs[witness.output]
         found = sort_findings(evaluator, witness.output, actual, witness.call)
         return result.noting(*(f"Diagnosis of {name}: {each}" for each in found))
     return result
@@ -77,8 +95,10 @@ def _conversions_like(reference: Reference) -> Iterator[Program]:
 
 def _gives(program: Program, observations: Sequence[Observation]) -> bool:
     """Whether it gives all that the reference did."""
-    pairs = ((Evaluator(program, each.inputs.bits), each.evidence) for each in observations)
-    return all(same(own.at(e.output, e.positions), e.expected).all() for own, e in pairs)
+    return all(
+        same(each.predicted(program, each.evidence.positions), each.evidence.expected).all()
+        for each in observations
+    )
 
 
 def _with_conversion_faults(
@@ -120,8 +140,7 @@ def _reproduces(fault: Fault, program: Program, observation: Observation, count:
     chosen = evidence.where(
         np.concatenate([each[:: len(each) // count + 1] for each in (wrong, right)])
     )
-    reference = Evaluator(program, observation.inputs.bits, Arithmetic(fault))
-    predicted = reference.at(evidence.output, chosen.positions)
+    predicted = observation.predicted(program, chosen.positions, fault)
     # Rounding may account for a small part of the error, or for all of it where there is no fault.
     errors = distance(chosen.actual, chosen.expected)
     near = distance(chosen.actual, predicted) < errors / 16
@@ -209,7 +228,7 @@ def _wrong_codes(program: Program, observations: Sequence[Observation]) -> Wrong
         _, in_order = np.unique(each.evidence.positions, return_index=True)
         wrong = each.evidence.where(in_order[each.evidence.wrong[in_order]])
         recorder = _Recorder()
-        Evaluator(program, each.inputs.bits, Arithmetic(recorder)).at(wrong.output, wrong.positions)
+        each.predicted(program, wrong.positions, recorder)
         for element, codes in recorder.codes.items():
             # A code that is one term of a reduction cannot be held to account.
             if codes.shape == wrong.positions.shape:

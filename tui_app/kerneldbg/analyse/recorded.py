@@ -6,7 +6,7 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from kerneldbg.analyse.sort_faults import Fault, likely_faults
-from kerneldbg.check.arrays import decode, poison, same
+from kerneldbg.check.arrays import decode, same, unwritten
 from kerneldbg.check.digests import Sorted, expected
 from kerneldbg.check.inputs.given import fit_all
 from kerneldbg.check.inputs.sets import Inputs
@@ -35,10 +35,7 @@ def check_case(case: Case, stage: Stage, settings: Settings, runner: Runner) -> 
 
 def check_compiled(case: Case, module: Module, base: Array, runner: Runner) -> Result:
     """The kernel gets the base buffer as it lies in memory, and finds the view for itself."""
-    sorts = case.sorts[:2]
-    outputs = {each.name: SharedArray(each.type, each.shape) for each in sorts}
-    for output in outputs.values():
-        poison(output.array)
+    outputs = unwritten(case.sorts[:2])
     runner.run(module, _inputs(case, base).arrays | outputs)
     actual = Sorted(*(decode(each.array[0], each.type) for each in outputs.values()))
     result = _compared(case, base, expected(case, base), actual)

@@ -1,12 +1,14 @@
 """Arrays of any format, as bits and as values. Conversions are ml_dtypes', not our own."""
 
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 
 from kerneldbg.ir.numbers import BF16, Format
+from kerneldbg.ir.program import Tensor
 from kerneldbg.native.protocol import POISON
-from kerneldbg.native.shared import Array, exact_dtype, storage_dtype
+from kerneldbg.native.shared import Array, SharedArray, exact_dtype, storage_dtype
 
 BETWEEN_ZEROS = 5e-324
 
@@ -93,6 +95,13 @@ def poison_like(array: Array) -> Array:
 
 def poison(array: Array) -> None:
     array[...] = poison_like(array)
+
+
+def unwritten(tensors: Iterable[Tensor], calls: int = 1) -> dict[str, SharedArray]:
+    outputs = {each.name: SharedArray(each.type, each.shape, calls) for each in tensors}
+    for shared in outputs.values():
+        poison(shared.array)
+    return outputs
 
 
 def is_poison(array: Array) -> bool:

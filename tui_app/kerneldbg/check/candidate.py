@@ -11,7 +11,7 @@ from kerneldbg.check.aims import Aims
 from kerneldbg.check.arrays import distance
 from kerneldbg.check.definedness import Watched, newly_undefined
 from kerneldbg.check.inputs.sets import Inputs
-from kerneldbg.check.reference import Reference, evaluator
+from kerneldbg.check.reference import Reference
 from kerneldbg.check.result import Evidence, Unreached, Witness
 from kerneldbg.check.running import Arrays, Executable, values_at
 from kerneldbg.check.spread import Spread
@@ -19,7 +19,7 @@ from kerneldbg.instrument.coverage import counted
 from kerneldbg.ir.module import Module
 from kerneldbg.ir.program import Program
 from kerneldbg.lower.pipeline import Pipeline, legalise
-from kerneldbg.native.runner import Runner, Watcher
+from kerneldbg.native.runner import Watcher
 from kerneldbg.native.shared import Array, SharedArray
 from kerneldbg.native.tasks import Plan
 from kerneldbg.trace.stage import Code, Stage
@@ -31,20 +31,14 @@ class Candidate:
     """With no pipeline, it is compiled plainly."""
 
     def __init__(
-        self,
-        stage: Stage,
-        code: Code,
-        pipeline: Pipeline | None,
-        reference: Reference,
-        runner: Runner,
+        self, stage: Stage, code: Code, reference: Reference, pipeline: Pipeline | None = None
     ) -> None:
-        self.stage, self._code, self._reference, self._runner = stage, code, reference, runner
-        tuned = pipeline is not None and isinstance(code, Program)
-        module = (
-            pipeline.compile(code) if pipeline and isinstance(code, Program) else legalise(code)
-        )
-        self.executable = Executable.of(module, reference, tuned)
-        self.spread = Spread(partial(legalise, code), reference, runner)
+        self.stage, self._code, self._reference = stage, code, reference
+        if pipeline and isinstance(code, Program):
+            self.executable = Executable.of(pipeline.compile(code), reference, optimised=True)
+        else:
+            self.executable = Executable.of(legalise(code), reference)
+        self.spread = Spread(partial(legalise, code), reference)
         # Our own passes add no constant or comparison that is worth aiming at.
         own = code if isinstance(code, Program | Module) and not stage.source else None
         self.aims = Aims.of(own) if own else Aims()
@@ -62,7 +56,8 @@ class Candidate:
             # No tensor can have this name.
             code = Executable(self._counted.module, {**code.names, buffer.name: ""})
             outputs = {**outputs, "": marks}
-        timing = code.run(self._runner, inputs.arrays, outputs, plan, watcher, not self._counted)
+        runner = self._reference.runner
+        timing = code.run(runner, inputs.arrays, outputs, plan, watcher, reuse=not self._counted)
         if self._counted:
             self._reached |= (marks.array == 1).any(axis=0)
         return timing.kernel_seconds
@@ -83,7 +78,7 @@ class Candidate:
             return None
         names = self.executable.names
         arrays = {each.name: inputs.arrays[names[each.name]] for each in program.inputs}
-        own = evaluator(program, replace(inputs, arrays=arrays), self._runner)
+        own = self._reference.evaluator(program, replace(inputs, arrays=arrays))
         return own.at(next(name for name in program.outputs if names[name] == output), positions)
 
     def acquittal(self, witness: Witness) -> object | None:
@@ -96,13 +91,13 @@ class Candidate:
 
     @cached_property
     def _watched(self) -> Watched:
-        return Watched(self.stage, self._code, self._reference, self._runner, certain=True)
+        return Watched(self.stage, self._code, self._reference, certain=True)
 
     def poisoned(self, inputs: Inputs, outputs: Arrays) -> tuple[Evidence, str] | None:
         """Elements that only happen to be right, since it leaves them undefined, and the cause."""
-        seen = self._watched.observe(inputs)
-        for output in self._reference.outputs if seen else ():
-            assert seen
+        if not (seen := self._watched.observe(inputs)):
+            return None
+        for output in self._reference.outputs:
             if len(at := np.flatnonzero(newly_undefined(seen, inputs, output))[:MOST_SHOWN]):
                 values = self._reference.expected(inputs, output, at)
                 actual = values_at(outputs[output.name], at)

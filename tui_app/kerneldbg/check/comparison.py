@@ -40,7 +40,7 @@ class Comparison:
         `baseline` is the compiled reference's output, with which every element is compared.
         """
         if program := self.reference.program:
-            canonicalise(program, self.inputs, self.outputs, positions)
+            canonicalise(self.reference.evaluator(program, self.inputs), self.outputs, positions)
         samples = [self._sample(each, positions) for each in self.reference.outputs]
         evidence = [self._evidence(each) for each in samples]
         if baseline:
@@ -61,6 +61,7 @@ class Comparison:
         stored = self.outputs[guilty.output].array[witness.call, *witness.index]
         cause = f"for {witness.probed}" if witness.probed else f"on {LABELS[self.inputs.kind]}"
         reason = f"{witness}{why or _unwritten(stored, guilty.type)}, {cause}"
+        result = replace(result, mismatches=result.mismatches or guilty.counts[1])
         return replace(result, status="differs", reason=reason, witness=witness, evidence=guilty)
 
     def _own(self, sample: Elements) -> Elements:
@@ -94,7 +95,8 @@ class Comparison:
 
     def _everywhere(self, output: Tensor, sampled: Evidence, baseline: SharedArray) -> Evidence:
         """Compiled code names the suspects, and the reference judges the worst of them."""
-        suspects, evidence = Suspects.between(self.outputs[output.name], baseline), sampled
+        undefined, evidence = self.inputs.undefined.get(output.name), sampled
+        suspects = Suspects.between(self.outputs[output.name], baseline, undefined)
         if len(worst := suspects.worst()):
             expected = self.reference.expected(self.inputs, output, worst)
             evidence = sampled.joined(
@@ -102,7 +104,7 @@ class Comparison:
             )
         wrong = np.zeros((self.inputs.calls, output.size), bool)
         if evidence.wrong.any():
-            wrong.put(suspects.beyond(evidence.positions[~evidence.wrong]).positions, True)
+            wrong.put(suspects.beyond(evidence.positions[~evidence.wrong]), True)
             wrong.put(evidence.positions, evidence.wrong)
         marks = np.where(wrong.any(axis=0), np.uint8(WRONG), np.uint8(RIGHT))
         return replace(evidence, everywhere=marks.reshape(output.shape))

@@ -15,7 +15,6 @@ from kerneldbg.errors import CrashError, NotRunnableError
 from kerneldbg.instrument.undefined.watch import Observation, Watch, may_be_undefined
 from kerneldbg.ir.module import Module
 from kerneldbg.ir.program import Tensor
-from kerneldbg.native.runner import Runner
 from kerneldbg.native.shared import Array, SharedArray
 from kerneldbg.trace.stage import Stage
 
@@ -26,9 +25,7 @@ WATCHED_SECONDS = 0.2
 class Watched:
     """A stage's code, under the reference's names. `certain` is as for `Watch`."""
 
-    def __init__(
-        self, stage: Stage, code: object, reference: Reference, runner: Runner, certain: bool
-    ) -> None:
+    def __init__(self, stage: Stage, code: object, reference: Reference, certain: bool) -> None:
         self.is_risky, self.is_long, self.cause = False, False, ""
         self._stage = stage
         self._watch: Watch | None = None
@@ -39,7 +36,7 @@ class Watched:
             self._names = Executable.of(module, reference).names
             self._inputs = [each.name for each in module.inputs]
             with contextlib.suppress(NotRunnableError):
-                self._watch = Watch(module, runner, certain)
+                self._watch = Watch(module, reference.runner, certain)
 
     def __bool__(self) -> bool:
         """Whether it is watched as a matter of course."""

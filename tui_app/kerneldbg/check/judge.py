@@ -10,6 +10,7 @@ import numpy as np
 from kerneldbg.caches import recent
 from kerneldbg.check import live, produced
 from kerneldbg.check.aims import Aims
+from kerneldbg.check.arrays import unwritten
 from kerneldbg.check.bound import Bound
 from kerneldbg.check.candidate import Candidate
 from kerneldbg.check.comparison import Comparison
@@ -27,7 +28,6 @@ from kerneldbg.errors import CrashError, InvalidError, NotRunnableError, TimedOu
 from kerneldbg.ir.module import Recording
 from kerneldbg.ir.numbers import Format
 from kerneldbg.ir.program import Program
-from kerneldbg.native.runner import Runner
 from kerneldbg.native.shared import SharedArray
 from kerneldbg.trace.stage import Code, Stage
 
@@ -59,18 +59,15 @@ class Request:
 class Judge:
     """Of the stages that share one reference."""
 
-    def __init__(
-        self, stage: Stage, code: Code, reference: Reference, settings: Settings, runner: Runner
-    ) -> None:
-        runner.resources.admit(
+    def __init__(self, stage: Stage, code: Code, reference: Reference, settings: Settings) -> None:
+        reference.runner.resources.admit(
             sum(each.size * each.type.size for each in (*reference.inputs, *reference.outputs))
         )
-        self.reference, self.settings = reference, settings
-        self._stage, self._runner = stage, runner
-        watched = Watched(stage, code, reference, runner, certain=False)
+        self.reference, self.settings, self._stage = reference, settings, stage
+        watched = Watched(stage, code, reference, certain=False)
         self._domain = Domain(watched, reference, settings.seed)
         self.inputs = InputMaker(reference, self._domain, settings)
-        self._spread = Spread(lambda: reference.module, reference, runner)
+        self._spread = Spread(lambda: reference.module, reference)
         self._baselines: WeakKeyDictionary[Inputs, dict[bool, Arrays]] = WeakKeyDictionary()
         self._outputs: dict[tuple[str, Format, int], SharedArray] = {}
         # Results by the code that gave them, since many passes leave that the same.
@@ -101,7 +98,8 @@ class Judge:
         findings = []
         if isinstance(code, Program) and not stage.source:
             try:
-                return self._judge(self._candidate(stage, code, tuned=True), request)
+                tuned = Candidate(stage, code, self.reference, self.settings.pipeline)
+                return self._judge(tuned, request)
             except TimedOutError:
                 raise
             except PIPELINE_FAULTS as fault:
@@ -111,18 +109,14 @@ class Judge:
                         f"kerneldbg's own pipeline fails on {stage.name}, "
                         f"which was run unoptimised instead: {fault}"
                     )
-        result, outcomes = self._judge(self._candidate(stage, code), request)
+        result, outcomes = self._judge(Candidate(stage, code, self.reference), request)
         return result.noting(*findings), outcomes
 
     def judge_on(self, stage: Stage, code: Code, inputs: Inputs) -> Result:
         """Runs it just where `inputs` has its focus."""
         if not (defined := self._domain.defined_part(inputs)):
             return Result("not_run")
-        return self._outcome(self._candidate(stage, code), defined, Request()).result
-
-    def _candidate(self, stage: Stage, code: Code, tuned: bool = False) -> Candidate:
-        pipeline = self.settings.pipeline if tuned else None
-        return Candidate(stage, code, pipeline, self.reference, self._runner)
+        return self._outcome(Candidate(stage, code, self.reference), defined, Request()).result
 
     def _judge(self, candidate: Candidate, request: Request) -> tuple[Result, list[Outcome]]:
         module = candidate.executable.module
@@ -147,17 +141,23 @@ class Judge:
                 continue
             outcome = self._outcome(candidate, inputs, request if inputs.leads else Request())
             if outcome.result.fails and self._domain.is_blind:
-                outcome = self._where_defined(candidate, outcome)
+                if not (second := self._where_defined(candidate, outcome)):
+                    continue
+                outcome = second
             yield outcome
             failed |= outcome.result.fails
             if failed and not any(each.is_narrow for each in formats):
                 return
 
-    def _where_defined(self, candidate: Candidate, outcome: Outcome) -> Outcome:
+    def _where_defined(self, candidate: Candidate, outcome: Outcome) -> Outcome | None:
         """A second look at a failure, for a reference that is too long to watch every time."""
         defined = self._domain.defined_part(outcome.inputs, at_any_cost=True)
         if not defined:
-            return Outcome(outcome.inputs, Result("match"))
+            if outcome.inputs.kind == "given":
+                cause = self._domain.cause
+                raise NotRunnableError(f"its reference is undefined on your inputs: {cause}")
+            # Nothing was compared, so these inputs must not count as a match.
+            return None
         if defined is not outcome.inputs:
             return self._outcome(candidate, defined, Request())
         if defined.kind in ("edge", "extreme"):
@@ -255,12 +255,11 @@ class Judge:
         module = self.settings.pipeline.compile(reference.program) if tuned else reference.module
         if module.seconds * inputs.calls > patience:
             return None
-        outputs = {t.name: SharedArray(t.type, t.shape, inputs.calls) for t in reference.outputs}
-        mark_unwritten(outputs)
+        outputs = unwritten(reference.outputs, inputs.calls)
         # Its progress is worth showing, but its values are not the stage's.
         progress = (lambda _launch, _box, done: observer(done, None)) if observer else None
         code = Executable.of(module, reference, tuned)
-        code.run(self._runner, inputs.arrays, outputs, None, progress, reuse=True)
+        code.run(reference.runner, inputs.arrays, outputs, None, progress, reuse=True)
         if (result := Comparison(reference, self._bound(None), inputs, outputs).result()).fails:
             raise OwnFaultError(f"kerneldbg miscompiled the reference: {result.reason}")
         return outputs

@@ -6,24 +6,19 @@ import numpy as np
 
 from kerneldbg.check.arrays import decode, encode, same
 from kerneldbg.check.evaluator import Evaluator, rows_of
-from kerneldbg.check.inputs.sets import Inputs
 from kerneldbg.ir.ordering import Sort
-from kerneldbg.ir.program import Program
 from kerneldbg.native.shared import Array, SharedArray
 
 
 def canonicalise(
-    program: Program,
-    inputs: Inputs,
-    outputs: Mapping[str, SharedArray],
-    written: Mapping[str, Array] | None,
+    evaluator: Evaluator, outputs: Mapping[str, SharedArray], written: Mapping[str, Array] | None
 ) -> None:
     """Of all the elements, unless only some were `written`."""
-    for each in program.results:
+    for each in evaluator.program.results:
         if isinstance(each, Sort) and each.partitions:
             output = outputs[each.name]
             positions = written[each.name] if written else np.arange(output.array.size)
-            _rearrange(Evaluator(program, inputs.bits), each, output, positions)
+            _rearrange(evaluator, each, output, positions)
 
 
 def _rearrange(evaluator: Evaluator, tensor: Sort, output: SharedArray, positions: Array) -> None:

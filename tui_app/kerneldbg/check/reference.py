@@ -1,7 +1,7 @@
 """What a stage is held to: an expression that NumPy evaluates, or other code that is run."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from typing import Protocol
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -10,7 +10,7 @@ from kerneldbg.caches import cached_property
 from kerneldbg.check import sampling
 from kerneldbg.check.aims import Aims
 from kerneldbg.check.arithmetic import Arithmetic, Float64Arithmetic
-from kerneldbg.check.arrays import decode, poison
+from kerneldbg.check.arrays import decode, unwritten
 from kerneldbg.check.evaluator import Evaluator, work
 from kerneldbg.check.inputs.sets import Inputs
 from kerneldbg.check.interface import as_tensors
@@ -29,52 +29,60 @@ EVERY_POSITION = 1 << 19
 TERMS_A_SECOND = 1e8
 
 
-class Reference(Protocol):
+class Reference(ABC):
+    # Its expression, if it has one.
+    program: Program | None = None
     inputs: Sequence[Tensor]
     outputs: Sequence[Tensor]
     aims: Aims
     # The work of one call.
     terms: int
+    # Whatever is run or evaluated to compare with it keeps to this one's limits.
+    runner: Runner
 
     @property
-    def program(self) -> Program | None:
-        """Its expression, if it has one."""
-
-    @property
+    @abstractmethod
     def module(self) -> Module:
         """Its code, compiled plainly."""
 
-    def prepare(self, inputs: Inputs) -> None:
+    @abstractmethod
+    def expected(self, inputs: Inputs, output: Tensor, positions: Array | None = None) -> Array:
+        """At `positions`, or by default at its own."""
+
+    def prepare(self, inputs: Inputs) -> None:  # noqa: B027
         """Raises CrashError if it cannot take them."""
 
     def positions(self, inputs: Inputs, output: Tensor) -> Array:
         """The elements that it can afford to give, through all calls, most telling first."""
-
-    def expected(self, inputs: Inputs, output: Tensor, positions: Array | None = None) -> Array:
-        """At `positions`, or by default at its own."""
+        return np.arange(output.size * inputs.calls)
 
     def unrounded(self, inputs: Inputs, output: Tensor) -> Array | None:
         """What f64 arithmetic gives at its own positions, if it can tell."""
+        return None
+
+    def evaluator(
+        self, program: Program, inputs: Inputs, arithmetic: Arithmetic | None = None
+    ) -> Evaluator:
+        cancel, timeout = self.runner.cancel, self.runner.resources.timeout
+        return Evaluator(program, inputs.bits, arithmetic, cancel, timeout)
 
 
-class Evaluated:
+class Evaluated(Reference):
     """`family` holds the stages that will be compared with it, whose seams matter too."""
+
+    program: Program
 
     def __init__(
         self, program: Program, family: Sequence[Program], seed: int, runner: Runner
     ) -> None:
         self.program, self.aims, self.terms = program, Aims.of(program), work(program)
-        self.inputs: Sequence[Tensor] = program.inputs
-        self.outputs: Sequence[Tensor] = program.results
-        self._family, self._seed, self._runner = [program, *family], seed, runner
+        self.inputs, self.outputs = program.inputs, program.results
+        self._family, self._seed, self.runner = [program, *family], seed, runner
         self._known: WeakKeyDictionary[Inputs, dict[tuple[str, bool], Array]] = WeakKeyDictionary()
 
     @cached_property
     def module(self) -> Module:
         return legalise(self.program)
-
-    def prepare(self, inputs: Inputs) -> None:
-        pass
 
     @cached_property
     def _samples(self) -> dict[str, Array]:
@@ -102,7 +110,7 @@ class Evaluated:
     def expected(self, inputs: Inputs, output: Tensor, positions: Array | None = None) -> Array:
         if positions is None:
             return self._usual(inputs, output, unrounded=False)
-        return evaluator(self.program, inputs, self._runner).at(output.name, positions)
+        return self.evaluator(self.program, inputs).at(output.name, positions)
 
     def unrounded(self, inputs: Inputs, output: Tensor) -> Array | None:
         return self._usual(inputs, output, unrounded=True) if self.program.computes else None
@@ -111,43 +119,29 @@ class Evaluated:
         known, key = self._known.setdefault(inputs, {}), (output.name, unrounded)
         if key not in known:
             arithmetic = Float64Arithmetic() if unrounded else None
-            own = evaluator(self.program, inputs, self._runner, arithmetic)
+            own = self.evaluator(self.program, inputs, arithmetic)
             known[key] = own.at(output.name, self.positions(inputs, output))
         return known[key]
 
 
-def evaluator(
-    program: Program, inputs: Inputs, runner: Runner, arithmetic: Arithmetic | None = None
-) -> Evaluator:
-    """One that stops when `runner` would."""
-    return Evaluator(program, inputs.bits, arithmetic, runner.cancel, runner.resources.timeout)
-
-
-class Executed:
-    program = None
-
+class Executed(Reference):
     def __init__(self, module: Module, runner: Runner) -> None:
-        self.module, self.aims, self._runner = module, Aims.of(module), runner
-        self.inputs: Sequence[Tensor] = as_tensors(module.inputs)
-        self.outputs: Sequence[Tensor] = as_tensors(module.outputs)
+        self._module, self.aims, self.runner = module, Aims.of(module), runner
+        self.inputs, self.outputs = as_tensors(module.inputs), as_tensors(module.outputs)
         self.terms = int(module.seconds * TERMS_A_SECOND)
         self._known: WeakKeyDictionary[Inputs, dict[str, SharedArray]] = WeakKeyDictionary()
 
+    @property
+    def module(self) -> Module:
+        return self._module
+
     def prepare(self, inputs: Inputs) -> None:
         if inputs not in self._known:
-            outputs = {t.name: SharedArray(t.type, t.shape, inputs.calls) for t in self.outputs}
-            for shared in outputs.values():
-                poison(shared.array)
-            self._runner.run(self.module, inputs.arrays | outputs)
+            outputs = unwritten(self.outputs, inputs.calls)
+            self.runner.run(self.module, inputs.arrays | outputs)
             self._known[inputs] = outputs
-
-    def positions(self, inputs: Inputs, output: Tensor) -> Array:
-        return np.arange(output.size * inputs.calls)
 
     def expected(self, inputs: Inputs, output: Tensor, positions: Array | None = None) -> Array:
         self.prepare(inputs)
         bits = self._known[inputs][output.name].array.reshape(-1)
         return decode(bits if positions is None else bits[positions], output.type)
-
-    def unrounded(self, inputs: Inputs, output: Tensor) -> Array | None:
-        return None

@@ -15,7 +15,6 @@ from kerneldbg.check.running import Arrays, Executable, Positions, values_at
 from kerneldbg.errors import CrashError, NotRunnableError, TimedOutError
 from kerneldbg.instrument.rounding.disturbed import CONTROL, SLOWDOWN, Noise, disturbed
 from kerneldbg.ir.module import Module
-from kerneldbg.native.runner import Runner
 from kerneldbg.native.shared import Array, SharedArray
 from kerneldbg.native.tasks import Plan
 
@@ -40,8 +39,8 @@ class _Runs:
 class Spread:
     """Runs are made only when a question needs them, and are seeded by their number."""
 
-    def __init__(self, module: Callable[[], Module], reference: Reference, runner: Runner) -> None:
-        self._module, self._reference, self._runner = module, reference, runner
+    def __init__(self, module: Callable[[], Module], reference: Reference) -> None:
+        self._module, self._reference = module, reference
         self._runs: WeakKeyDictionary[Inputs, MutableMapping[object, _Runs]] = WeakKeyDictionary()
 
     @cached_property
@@ -101,7 +100,7 @@ class Spread:
             plan = self._code.plan(runs.wanted)
             runs.plan = replace(plan, boxes=[[()], *plan.boxes], seconds=SLOWDOWN * plan.seconds)
         try:
-            self._disturbed.run(self._runner, arrays, outputs, runs.plan)
+            self._disturbed.run(self._reference.runner, arrays, outputs, runs.plan)
         except CrashError as crash:
             if isinstance(crash, TimedOutError) or not number:
                 raise NotRunnableError(f"the effect of rounding is not known: {crash}") from None

@@ -22,9 +22,12 @@ class Suspects:
     sizes: Array
 
     @staticmethod
-    def between(actual: SharedArray, baseline: SharedArray) -> Suspects:
+    def between(actual: SharedArray, baseline: SharedArray, undefined: Array | None) -> Suspects:
+        """Undefined elements may differ by any amount, and would crowd out those that matter."""
         ours, theirs = (decode(each.array, each.type).reshape(-1) for each in (actual, baseline))
         positions = np.flatnonzero(~same(ours, theirs))
+        if undefined is not None:
+            positions = positions[~undefined[positions]]
         with np.errstate(all="ignore"):
             expected = theirs[positions].astype(np.float64)
             gaps = np.nan_to_num(abs(ours[positions] - expected), nan=np.inf, copy=False)
@@ -39,8 +42,7 @@ class Suspects:
         chosen = [np.argpartition(each, -JUDGED)[-JUDGED:] for each in measures]
         return self.positions[np.union1d(*chosen)]
 
-    def beyond(self, acquitted: Array) -> Suspects:
+    def beyond(self, acquitted: Array) -> Array:
         """Those whose gap is well over any that the reference let pass."""
         widest = self.gaps[np.isin(self.positions, acquitted)].max(initial=0)
-        kept = self.gaps / 2 > widest
-        return Suspects(self.positions[kept], self.gaps[kept], self.sizes[kept])
+        return np.asarray(self.positions[self.gaps / 2 > widest])

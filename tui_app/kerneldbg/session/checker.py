@@ -130,7 +130,7 @@ class Checker:
             self._make_room()
             code = reference.build()
             held = self._reference(trace, reference, code)
-            judge = Judge(reference, code, held, self.settings, self.runner)
+            judge = Judge(reference, code, held, self.settings)
         self._judges[reference] = judge
         return judge
 
