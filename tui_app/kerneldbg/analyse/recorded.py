@@ -5,12 +5,12 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from kerneldbg.analyse.sort_faults import Fault, likely_faults
+from kerneldbg.analyse.sort_faults import SortFault, likely_faults
 from kerneldbg.check.arrays import decode, same, unwritten
 from kerneldbg.check.digests import Sorted, expected
 from kerneldbg.check.inputs.given import fit_all
 from kerneldbg.check.inputs.sets import Inputs
-from kerneldbg.check.result import Comparison, Evidence, Result, Witness
+from kerneldbg.check.result import Evidence, Reproduction, Result, Witness
 from kerneldbg.check.settings import Settings
 from kerneldbg.ir.module import Module
 from kerneldbg.native.runner import Runner
@@ -82,17 +82,19 @@ def _check_digests(case: Case) -> Result:
             dict(zip(case.program.outputs, each, strict=False)) for each in (right, shown.outputs)
         )
         result = _compared(case, case.base, right, shown.outputs)
-        result = replace(result, comparison=Comparison(shown.description, *sides))
+        result = replace(result, comparison=Reproduction(shown.description, *sides))
         findings += _first_wrong_row(case, result)
     cause = "; ".join(fault.description for fault in faults) or "no likely fault explains it"
     reason = f"{len(wrong)} of 4 recorded digests disagree with the reference: {cause}"
     return replace(result, status="differs", reason=reason, lines=tuple(wrong), findings=findings)
 
 
-def _explain(case: Case, right: Sorted, wrong: list[int]) -> tuple[list[Fault], tuple[str, ...]]:
+def _explain(
+    case: Case, right: Sorted, wrong: list[int]
+) -> tuple[list[SortFault], tuple[str, ...]]:
     """Takes the fault that reproduces most of the wrong digests, until none reproduces any."""
 
-    def reproduced(fault: Fault) -> list[int]:
+    def reproduced(fault: SortFault) -> list[int]:
         return [n for n in wrong if fault.digests[n] == case.digests[n]]
 
     def named(numbers: list[int]) -> str:

@@ -18,7 +18,7 @@ ENCODINGS = ("<f8", "<f2", "<i8", "<i4", "<u8", "<u4", "<i2", ">f4", ">f8", ">i8
 
 
 @dataclass(frozen=True)
-class Fault:
+class SortFault:
     """`outputs` is None where they are right, and only their bytes differ."""
 
     description: str
@@ -26,19 +26,19 @@ class Fault:
     outputs: Sorted | None = None
 
 
-def likely_faults(case: Case, right: Sorted) -> Iterator[Fault]:
+def likely_faults(case: Case, right: Sorted) -> Iterator[SortFault]:
     memory, axis = decode(case.base, case.view.type), case.sorts[0].axis
     for description, outputs in _misread_sorts(case.view, memory, axis):
-        yield Fault(description, outputs.digests(), outputs)
+        yield SortFault(description, outputs.digests(), outputs)
     for description, outputs in _misorderings(memory[addresses(case.view)], axis):
         outputs = Sorted(*(each.reshape(right.values.shape) for each in outputs))
-        yield Fault(description, outputs.digests(), outputs)
+        yield SortFault(description, outputs.digests(), outputs)
     own = hashlib.sha256(encode(right.values, case.view.type).tobytes()).hexdigest()
-    yield Fault(f"another encoding, {case.dtype} and not float32", (own, "") * 2)
+    yield SortFault(f"another encoding, {case.dtype} and not float32", (own, "") * 2)
     for encoding in ENCODINGS:
         order = "big-endian " if encoding.startswith(">") else ""
         name = order + np.dtype(encoding).name
-        yield Fault(f"another encoding, {name} and not float32", right.digests(encoding))
+        yield SortFault(f"another encoding, {name} and not float32", right.digests(encoding))
 
 
 def sort_findings(reference: Evaluator, name: str, actual: SharedArray, call: int) -> list[str]:

@@ -138,7 +138,7 @@ class Evidence:
 
 
 @dataclass(frozen=True)
-class Comparison:
+class Reproduction:
     """The outputs of a likely fault, which reproduce a wrong digest, beside the right ones.
 
     Both hold decoded values by the output's name, in the output's shape.
@@ -182,7 +182,7 @@ class Result:
     effects: Mapping[str, str] = field(default_factory=dict, compare=False)
     unreached: Unreached | None = None
     wrong_codes: WrongCodes = field(default_factory=dict, compare=False)
-    comparison: Comparison | None = field(default=None, compare=False, repr=False)
+    comparison: Reproduction | None = field(default=None, compare=False, repr=False)
 
     @staticmethod
     def of(error: KerneldbgError) -> Result:

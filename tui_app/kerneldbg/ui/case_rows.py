@@ -8,7 +8,7 @@ import numpy as np
 
 from kerneldbg.check.arrays import same
 from kerneldbg.check.evaluator import Evaluator
-from kerneldbg.check.result import Comparison
+from kerneldbg.check.result import Reproduction
 from kerneldbg.ir.numbers import Format
 from kerneldbg.native.shared import Array
 from kerneldbg.trace.case import Case
@@ -34,7 +34,7 @@ class CaseRows:
     wrong_rows: Array
 
     @staticmethod
-    def of(case: Case, comparison: Comparison | None) -> "CaseRows":
+    def of(case: Case, comparison: Reproduction | None) -> "CaseRows":
         view, axis = case.view, case.sorts[0].axis
         reference = Evaluator(case.program, {view.source: case.base[None]})
         length = view.size if axis is None else view.shape[axis]

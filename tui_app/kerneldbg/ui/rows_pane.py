@@ -6,7 +6,7 @@ from rich.style import Style
 from rich.text import Text
 from textual.binding import Binding, BindingType
 
-from kerneldbg.check.result import Comparison, number
+from kerneldbg.check.result import Reproduction, number
 from kerneldbg.check.verdict import Report
 from kerneldbg.trace.case import Case
 from kerneldbg.ui.case_rows import CaseRows, Series
@@ -28,7 +28,7 @@ class RowsPane(RowView):
         self.rows: CaseRows | None = None
         self._jobs, self._first = jobs, 0
         self._case: Case | None = None
-        self._comparison: Comparison | None = None
+        self._comparison: Reproduction | None = None
 
     def show(self, report: Report) -> None:
         case = report.trace.case
