@@ -14,6 +14,7 @@ from kerneldbg.errors import TooSlowError
 from kerneldbg.native.runner import Resources
 from kerneldbg.session.comparing import against
 from kerneldbg.session.explaining import explain
+from kerneldbg.session.reduction import reduce
 from kerneldbg.session.session import Session
 
 DOUBLE = "x: f32[2]\ny[i:2] = 2 * x[i]"
@@ -119,3 +120,12 @@ def test_a_diagnosis_out_of_time_keeps_the_verdict(paired, monkeypatch):
     monkeypatch.setattr(diagnosis, "sort_findings", too_slow)
     session, trace = paired("x: f32[8]\ny = sort(x)", "x: f32[8]\ny[i:8] = x[i]")
     assert session.checker.check(trace, trace.stages[1]).status == "differs"
+
+
+def test_reducing_keeps_to_the_time_limit(paired, monkeypatch):
+    session, trace = paired(DOUBLE, DOUBLE.replace("2 *", "3 *"), resources=Resources(timeout=77))
+    assert session.result(trace, trace.stages[1]).fails
+    limits, at = set(), Evaluator.at
+    monkeypatch.setattr(Evaluator, "at", lambda e, *args: limits.add(e._timeout) or at(e, *args))
+    assert reduce(session, trace).outputs_after == 1
+    assert limits == {77}

@@ -123,6 +123,7 @@ class _Reducer:
             witness.index,
             witness.inputs.kind == "exact",
             self.session.settings.tolerance,
+            self.session.settings.resources.timeout,
         )
 
     def text(self, step: Step) -> str:

@@ -34,8 +34,10 @@ class Symptom(NamedTuple):
 class Footprint(Evaluator):
     """Notes the input elements that an evaluation reads, and whether it reads padding."""
 
-    def __init__(self, program: Program, inputs: Mapping[str, Array]) -> None:
-        super().__init__(program, inputs)
+    def __init__(
+        self, program: Program, inputs: Mapping[str, Array], timeout: float | None
+    ) -> None:
+        super().__init__(program, inputs, timeout=timeout)
         self.elements: Elements = set()
         self.padded = False
 
@@ -67,12 +69,13 @@ class Difference:
     # Whether the inputs are whole numbers.
     exact: bool
     tolerance: Tolerance
+    timeout: float | None
 
     @cached_property
     def _sides(self) -> list[tuple[Footprint, Array]]:
         sides = []
         for program in self.step:
-            output, footprint = program.results[0], Footprint(program, self.inputs)
+            output, footprint = program.results[0], Footprint(program, self.inputs, self.timeout)
             at = position(0, self.index, output.shape).reshape(1)
             sides.append((footprint, footprint.at(output.name, at)))
         return sides
