@@ -27,9 +27,8 @@ def conclusion(outcomes: list[Outcome], reference: Reference) -> Result:
     if failures := [each for each in results if each.witness]:
         shown = max(failures, key=_worth)
     else:
-        shown = _undecided(outcomes, reference.aims.narrowest.is_narrow) or max(
-            results, key=lambda each: each.checked
-        )
+        widest = max(results, key=lambda each: (each.status == "match", each.checked))
+        shown = _undecided(outcomes, reference.aims.narrowest.is_narrow) or widest
     # The last realistic inputs are the most ordinary, and so give the fairest examples.
     by_fairness = sorted(outcomes, key=lambda each: each.inputs.kind == "realistic")
     effects = {kind: seen for e in by_fairness for kind, seen in e.result.effects.items()}

@@ -1,5 +1,6 @@
 """Takes a stage from inputs to a result: make them, run it, compare, conclude."""
 
+import contextlib
 import math
 from collections.abc import Iterator, MutableMapping
 from dataclasses import dataclass, replace
@@ -68,7 +69,7 @@ class Judge:
         self._domain = Domain(watched, reference, settings.seed)
         self.inputs = InputMaker(reference, self._domain, settings)
         self._spread = Spread(lambda: reference.module, reference)
-        self._baselines: WeakKeyDictionary[Inputs, dict[bool, Arrays]] = WeakKeyDictionary()
+        self._baselines: WeakKeyDictionary[Inputs, dict[bool, Arrays | None]] = WeakKeyDictionary()
         self._outputs: dict[tuple[str, Format, int], SharedArray] = {}
         # Results by the code that gave them, since many passes leave that the same.
         self.seen: MutableMapping[object, Result] = recent(lambda each: each.bytes, SEEN_BYTES)
@@ -236,16 +237,16 @@ class Judge:
         else:
             patience = BASELINE_SECONDS if request.run else 2 * WHOLE_SECONDS
         known = self._baselines.setdefault(inputs, {})
-        for through_pipeline in (True, False) if tuned else (False,):
-            if tuned in known:
-                break
+        if tuned and tuned not in known:
+            # If the pipeline is at fault, the plain code will do.
+            with contextlib.suppress(*PIPELINE_FAULTS):
+                known[tuned] = self._compiled(inputs, True, patience, request.observer)
+        if not known.get(tuned):
             try:
-                if outputs := self._compiled(inputs, through_pipeline, patience, request.observer):
-                    known[tuned] = outputs
+                known[tuned] = self._compiled(inputs, False, patience, request.observer)
             except PIPELINE_FAULTS as fault:
-                if not through_pipeline:
-                    raise NotRunnableError(f"the reference could not be run: {fault}") from None
-        return known.get(tuned)
+                raise NotRunnableError(f"the reference could not be run: {fault}") from None
+        return known[tuned]
 
     def _compiled(
         self, inputs: Inputs, tuned: bool, patience: float, observer: live.Observer | None
