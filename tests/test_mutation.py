@@ -32,7 +32,7 @@ def test_a_slice_gets_the_right_verdicts(cases, is_fault, count):
 
 def test_every_kind_of_fault_is_planted_in_each_language(cases):
     for suffix in kernel_cases.LANGUAGES:
-        faults = (each for each in cases if each.is_fault and each.kernel.endswith(suffix))
+        faults = (each for each in cases if ":" in each.change and each.kernel.endswith(suffix))
         assert {each.change.split(" ", 1)[1].partition(":")[0] for each in faults} == KINDS
 
 

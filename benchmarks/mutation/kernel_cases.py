@@ -89,7 +89,8 @@ class Kernel:
         for fast, table in ((False, language.pipelines), (True, language.fast_pipelines)):
             for name, options in table.items():
                 make = functools.partial(self._transformed, options, fast)
-                yield Case(self.name, name + " with fast maths" * fast, False, make)
+                is_fault = (self.name, name) in pipelines.MISCOMPILED
+                yield Case(self.name, name + " with fast maths" * fast, is_fault, make)
 
     def _mutated(self, mutant: str) -> Files | None:
         text, normalising = self.language.read(self.source, False), self.language.normalising

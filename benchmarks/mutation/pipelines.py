@@ -59,6 +59,13 @@ MLIR = {
         "--reconcile-unrealized-casts",
     ],
 }
+# MLIR 22 gets these wrong, so they count as faults. The reasons are model-labelled.
+MISCOMPILED = {
+    # It reads a stride of 2 as a stride of 1.
+    ("average_pool.mlir", "affine vectors"),
+    # Its tanh cancels near zero, and is 2% off at 7e-7.
+    ("deep_network.mlir", "expand math"),
+}
 # These start from the kernel with fast-maths flags.
 MLIR_FAST = {"fma": ["--math-uplift-to-fma"]}
 

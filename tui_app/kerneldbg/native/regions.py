@@ -9,7 +9,8 @@ from kerneldbg.errors import NotRunnableError
 from kerneldbg.native.protocol import placement, shared_flags
 
 GUARD = 1 << 21
-CANARY = 0xCB
+# As numbers of any type, the first two are far below zero and the last is far above it.
+CANARY, LOW_CANARY, HIGH_CANARY = 0xCD, 0xCB, 0x4B
 MAP_FIXED = 0x10
 
 _libc = ctypes.CDLL(None, use_errno=True)
@@ -43,14 +44,15 @@ class Region:
     def fill(self, byte: int) -> None:
         ctypes.memset(self.address, byte, self.size)
 
-    def arm(self) -> None:
+    def arm(self, canary: int) -> None:
+        self._canary = canary
         for address, size in self._slack.values():
-            ctypes.memset(address, CANARY, size)
+            ctypes.memset(address, canary, size)
 
     def overrun(self) -> str | None:
         """Which way a write went beyond the buffer since `arm`, if one did."""
         for side, (address, size) in self._slack.items():
-            if ctypes.string_at(address, size) != bytes([CANARY]) * size:
+            if ctypes.string_at(address, size) != bytes([self._canary]) * size:
                 return side
         return None
 

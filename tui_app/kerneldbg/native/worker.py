@@ -17,7 +17,7 @@ from kerneldbg.limits import STACK_BYTES
 from kerneldbg.native.child import connect_to_parent
 from kerneldbg.native.jit import Linker
 from kerneldbg.native.protocol import POISON, Memory, Progress, Request, Step, Timing
-from kerneldbg.native.regions import Region
+from kerneldbg.native.regions import CANARY, HIGH_CANARY, LOW_CANARY, Region
 from kerneldbg.native.store import Kept, Store
 
 # Beyond this a new temporary starts as zeros, which come free, unless its code is under suspicion.
@@ -77,8 +77,10 @@ class Worker:
         }
         threads, spare = self._allocate(request, recalled)
         watched = {region: name for regions in threads for name, region in regions.items()}
-        for region in watched:
-            region.arm()
+        # With one canary for all, a copy from beside an input to beside an output would not show.
+        outputs = {memory.name for memory in request.memories if memory.role == "output"}
+        for region, name in watched.items():
+            region.arm(CANARY if name in outputs else LOW_CANARY)
         functions = [_function(library.addresses[step.symbol], step) for step in request.steps]
 
         seconds = {name: kept.seconds for name, kept in recalled.items()}
@@ -170,6 +172,10 @@ class Worker:
             if memory.shared is not None
         ]
         for call in range(request.calls):
+            # A maximum ignores a low value that it reads astray, and a minimum a high one.
+            for memory in request.memories if call == 1 else ():
+                if memory.role != "output" and not regions[memory.name].overrun():
+                    regions[memory.name].arm(HIGH_CANARY)
             for memory, address, region in slices:
                 ctypes.memmove(region.address, address + call * memory.size, memory.size)
             for step, function in zip(request.steps, functions, strict=True):

@@ -16,7 +16,7 @@ from kerneldbg.check.inputs.sets import Draw, Inputs, Kind, generate, integers, 
 from kerneldbg.check.reference import EVALUATED_TERMS, Reference
 from kerneldbg.check.settings import Settings
 from kerneldbg.errors import CrashError, NotRunnableError, TimedOutError
-from kerneldbg.ir.numbers import Format
+from kerneldbg.ir.numbers import F32, Format
 from kerneldbg.ir.ordering import Sort
 from kerneldbg.ir.program import Tensor
 from kerneldbg.native.shared import SharedArray
@@ -171,12 +171,18 @@ class InputMaker:
             large = () if tolerance else patterns.LARGE_ROWS
             rows = itertools.chain(*itertools.zip_longest(large, patterns.ORDINARY_ROWS))
             yield self._patterned("edge", [each for each in rows if each], 3)
+            if aims.sums and any(each.bits <= 8 and each.is_float for each in self._aims.roundings):
+                # A probe puts only an input's own values before the rounding that follows a sum.
+                yield self._patterned("edge", patterns.FADING_ROWS, 6)
             if not (tolerance and aims.sums):
                 yield self._patterned("edge", patterns.landmarks(aims.constants), 4)
                 if not finite and any(each.type.is_float for each in self._tensors):
                     yield self._patterned("extreme", patterns.specials(aims.constants), 5)
         # A tolerance invites a stage to round, so the boundaries of its formats are not sought.
         targets = (self._aims if tolerance else aims).roundings
+        if not targets and patterns.float_codes(self._aims.constants):
+            # Only a probe has NaNs with any bits.
+            targets = (F32,)
         probed = self._tensors, reference.outputs, reference.program, targets, self._settings.seed
         for inputs in edges.edge_inputs(*probed):
             assert inputs.probe

@@ -62,19 +62,41 @@ LARGE_ROWS = (
     _rows(lambda x, u: x + 1e4**u, lambda n: n | 1),
     _rows(lambda x, u: x - 1e4**u, lambda n: n[:, :1] | n & 3),
 )
+# Products of these cover the small values of an 8-bit format, down to zero.
+FADING_ROWS = (_rows(lambda x, u: x * 2 ** (-8 * u), lambda n: n & 7),)
 
 
 def landmarks(constants: Sequence[float]) -> list[Pattern]:
     """In every element, in a few among ordinary ones, and one for a whole row."""
     draw = partial(_landmarks, constants)
-    return [draw, _scattered(draw, 1 / 8), lambda r, e, shape: draw(r, e, (shape[0], 1)), draw]
+    return [draw, _scattered(draw, 1 / 8), _whole_rows(draw), draw, _beyond(draw, constants, True)]
 
 
 def specials(constants: Sequence[float]) -> list[Pattern]:
     """A few at a time, since one NaN hides all else in its sum."""
     draw = partial(_specials, constants)
     masks = partial(_scattered, lambda *_: np.array(-np.inf))
-    return [_scattered(draw, 0), _scattered(draw, 1 / 4), masks(1 / 2), draw, masks(1)]
+    few = [_scattered(draw, 0), _scattered(draw, 1 / 4), masks(1 / 2)]
+    return [*few, draw, masks(1), _beyond(draw, constants, False)]
+
+
+def _whole_rows(draw: Pattern) -> Pattern:
+    return lambda random, element, shape: draw(random, element, (shape[0], 1))
+
+
+def _beyond(otherwise: Pattern, constants: Sequence[float], tame: bool) -> Pattern:
+    """Rows that lie wholly past a constant, as they must to show where a maximum starts."""
+    sizes = np.array([each for each in constants if isinstance(each, float)])
+    sizes = sizes[_is_tame(sizes) == tame]
+
+    def pattern(random: Random, element: Format, shape: Shape) -> Array:
+        if not (element.is_float and len(sizes)):
+            return otherwise(random, element, shape)
+        starts = np.resize(random.permutation([*sizes, *-sizes]), (shape[0], 1))
+        values = starts * (1 + random.random(shape))
+        return values.clip(element.lowest, element.largest) if tame else values
+
+    return pattern
 
 
 def _scattered(draw: Pattern, share: float) -> Pattern:
@@ -103,10 +125,13 @@ def _and_neighbours(values: Array, element: Format) -> Array:
     return decode(near, element).astype(np.float64)
 
 
-def _floats_of(constants: Sequence[float]) -> Array:
+def float_codes(constants: Sequence[float]) -> list[int]:
     """Code that works on the bits of floats has its thresholds as integers."""
-    codes = [c for c in constants if isinstance(c, int) and 1 << F32.mantissa < c < F32.sign_mask]
-    return np.array([*constants, *map(F32.decode, codes)], np.float64)
+    return [c for c in constants if isinstance(c, int) and 1 << F32.mantissa < c < F32.sign_mask]
+
+
+def _floats_of(constants: Sequence[float]) -> Array:
+    return np.array([*constants, *map(F32.decode, float_codes(constants))], np.float64)
 
 
 def _is_tame(values: Array) -> Array:
@@ -138,11 +163,21 @@ def _integer_landmarks(
         [sign << n for n in range(element.bits) for sign in (-1, 1)],
         [sign * int(c) for c in constants if np.isfinite(float(c)) for sign in (-1, 1)],
         range(2 * element.bits),
+        *2 * [_unscaled(constants, element)],
     )
     codes = ([element.encode(n + step) for n in each for step in (-1, 0, 1)] for each in groups)
     values = _any_of(random, [np.array(each, np.uint64) for each in codes], shape)
     # One zero divisor would make the whole call undefined, so some rows have none.
     return np.where((values == 0) & (random.random((shape[0], 1)) < 0.5), 1, values)
+
+
+def _unscaled(constants: Sequence[float], element: Format) -> list[int]:
+    """What fixed-point scaling, as in `x * scale >> shift`, takes to a constant."""
+    few = [c for c in constants if isinstance(c, int)][:COMBINED]
+    shifts = [c for c in few if c < element.bits]
+    found = {(c << shift) // scale for c in few for shift in shifts for scale in few if scale != c}
+    fitting = sorted(n for n in found if 2 * element.bits < n <= element.largest)
+    return [sign * n for n in fitting[:: len(fitting) // 64 + 1] for sign in (-1, 1)]
 
 
 def _specials(constants: Sequence[float], random: Random, element: Format, shape: Shape) -> Array:

@@ -155,10 +155,11 @@ class _Rewriter:
             lines.append(f"{name} = call {type_} @{routine}({left}, {right}, {value})")
 
         if rule is rules.library:
-            # Its approximation is of the wide function, whatever that is then rounded to.
-            element = FLOATS[str(type_.element)]
+            wide = FLOATS[str(type_.element)]
             # A function of f32 is often worked out in f64, which its approximation need not match.
-            element = F32 if element == F64 and self._narrows else element
+            wide = F32 if wide == F64 and self._narrows else wide
+            # Nobody approximates in fewer than 16 bits.
+            element = element if element.bits == 16 else wide
             call(rules.argument, moved := next(self._names), first)
             instruction = replace(instruction, operands=(Operand(type_, moved), *rest))
         elif instruction.opcode == "fsub":
@@ -171,7 +172,8 @@ class _Rewriter:
         if rule is rules.total:
             # Only a sum has a start value or padding, which may change the sign of a zero.
             variable = all(isinstance(each, Local) for each in values)
-            in_sum = variable or not self._products.isdisjoint(values)
+            is_offset = any(n for each in instruction.operands for n in each.numbers)
+            in_sum = variable or not (is_offset or self._products.isdisjoint(values))
         call(rule, result, plain.operand, in_sum)
         return lines
 

@@ -71,9 +71,11 @@ def total(element: Format, of_terms: bool) -> Node:
     tidy = short & op("ge", 4 * _size(exact), size) & _fits(exact, element.mantissa)
     whole = op("eq", op("floor", A), A) & op("eq", op("floor", B), B)
     counted = WHOLE & whole & op("le", size, 2.0**element.mantissa)
-    settled = _is_zero(A) | _is_zero(B) | STRICT & _is_zero(error) & (tidy | counted | ORDERED)
+    # A long sum in a narrow format stalls if it keeps its order. A wider accumulator does not.
+    ordered = ORDERED & (not (of_terms and element.is_narrow))
+    settled = _is_zero(A) | _is_zero(B) | STRICT & _is_zero(error) & (tidy | counted | ordered)
     moves = _is_finite(exact) & _not(settled)
-    scale = select(ORDERED, op("min", _size(A), _size(B)), size)
+    scale = select(ordered, op("min", _size(A), _size(B)), size)
     result = select(moves, exact + (error + NOISE * scale * _unit(element)), R)
     could_overflow = op("gt", size, element.largest / 4) & op("gt", NOISE, 0) & _not(UNBOUNDED)
     result = select(moves & could_overflow, op("copysign", math.inf, R), result)

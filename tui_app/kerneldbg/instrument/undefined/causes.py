@@ -14,6 +14,7 @@ UNWRITTEN = 0x0101 * UNWRITTEN_BYTE
 # The verdict on a call that ran out of steps or of memory.
 UNFINISHED = 0xFFFF
 NEVER_WRITTEN = "a read of what was never written"
+UNREPRESENTABLE = "a float that its integer type cannot hold"
 OUTSIDE = "an access outside a buffer"
 
 

@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
-from kerneldbg.instrument.undefined.causes import Degree
+from kerneldbg.instrument.undefined.causes import UNREPRESENTABLE, Degree
 from kerneldbg.llvm import model
 from kerneldbg.llvm.literals import FLOATS, literal, number
 from kerneldbg.llvm.model import Function, Instruction
@@ -117,7 +117,7 @@ class Hazards:
             yield from self._below(last, first.type.lanes, f"a lane that does not exist ({opcode})")
         elif opcode in ("fptosi", "fptoui"):
             condition = self._unrepresentable(first, instruction.type.bits, opcode == "fptosi")
-            yield Hazard(f"a float that its integer type cannot hold ({opcode})", condition)
+            yield Hazard(f"{UNREPRESENTABLE} ({opcode})", condition)
         elif callee.startswith(("llvm.ctlz.", "llvm.cttz.")) and constants(last) == (1,):
             yield Hazard(f"a count of the zeros of 0 ({callee})", self._is("eq", first, 0))
         elif callee.startswith("llvm.abs.") and constants(last) == (1,):

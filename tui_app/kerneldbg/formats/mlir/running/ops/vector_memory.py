@@ -57,8 +57,8 @@ def _transfer(
         tests: list[Node] = [shaped(mask)[[at[n] for n in order] or [ZERO]] for mask in masks]
         for axis, promised in zip(axes, inside, strict=True):
             if axis is not None and not promised:
+                # As in MLIR's own lowering, only the far end is padded.
                 tests += [nodes.op("lt", position[axis], memory.sizes[axis])]
-                tests += [nodes.op("ge", position[axis], 0)]
         with where(machine, tests):
             yield vector[at], memory[machine.require_inside(memory, position)]
 
