@@ -65,6 +65,8 @@ MISCOMPILED = {
     ("average_pool.mlir", "affine vectors"),
     # Its tanh cancels near zero, and is 2% off at 7e-7.
     ("deep_network.mlir", "expand math"),
+    # It writes log1p(x) as log(1 + x), which is 2,000 ulp off at 1e-4.
+    ("softplus.mlir", "LLVM dialect"),
 }
 # These start from the kernel with fast-maths flags.
 MLIR_FAST = {"fma": ["--math-uplift-to-fma"]}
