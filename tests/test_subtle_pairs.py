@@ -140,7 +140,9 @@ def test_a_sound_change_passes(status, name):
     assert status(*RIGHT[name]) == 0
 
 
-@pytest.mark.parametrize(("name", "element"), [("exp", "f32"), ("acos", "f16")])
+@pytest.mark.parametrize(
+    ("name", "element"), [("exp", "f32"), ("sin", "f32"), ("cbrt", "f32"), ("acos", "f16")]
+)
 def test_an_approximation_passes(status, name, element):
     vector = f"vector<64x{element}>"
     text = scalar(vector, f"%y = math.{name} %x : {vector}")

@@ -63,7 +63,7 @@ class Aims:
             min(formats, key=lambda each: each.mantissa),
             frozenset(flags),
             sums=bool(names & _SUMS),
-            calls_library=any(RULES.get(name) is rules.library for name in names),
+            calls_library=any(RULES.get(name) in rules.APPROXIMATED for name in names),
             nonlinear=bool(roundings or names - _SUMS - _PRODUCTS - _MOVES),
         )
 

@@ -16,7 +16,6 @@ from kerneldbg.check.result import Evidence, Unreached, Witness
 from kerneldbg.check.running import Arrays, Executable, values_at
 from kerneldbg.check.spread import Spread
 from kerneldbg.instrument.coverage import counted
-from kerneldbg.instrument.undefined.causes import UNREPRESENTABLE
 from kerneldbg.ir.module import Module
 from kerneldbg.ir.program import Program
 from kerneldbg.lower.pipeline import Pipeline, legalise
@@ -96,13 +95,13 @@ class Candidate:
 
     def poisoned(self, inputs: Inputs, outputs: Arrays) -> tuple[Evidence, str] | None:
         """Elements that only happen to be right, since it leaves them undefined, and the cause."""
+        if inputs.kind == "extreme" and self._reference.aims.calls_library:
+            # An approximation converts its argument to an integer, however huge or NaN it is.
+            return None
         if not (seen := self._watched.observe(inputs)):
             return None
         for output in self._reference.outputs:
             at = np.flatnonzero(newly_undefined(seen, inputs, output))
-            if len(at) and self._watched.cause.startswith(UNREPRESENTABLE):
-                # An approximation converts its NaN to an integer, and gives NaN whatever that is.
-                at = at[~np.isnan(self._reference.expected(inputs, output, at))]
             if len(at := at[:MOST_SHOWN]):
                 values = self._reference.expected(inputs, output, at)
                 actual = values_at(outputs[output.name], at)

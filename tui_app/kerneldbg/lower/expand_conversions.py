@@ -66,6 +66,7 @@ class _Expansion:
         self._names = names
         self._origin = 0
         self._extended: dict[Node, Node] = {}
+        self._expanded: dict[Node, Node] = {}
 
     def expand(self, node: Node) -> Node:
         if isinstance(node, LaneSum) and node.type.is_narrow:
@@ -74,6 +75,12 @@ class _Expansion:
         if moves_bits or not any(each.type.is_narrow for each in (node, *node.children)):
             return node
         assert isinstance(node, Op)
+        # A tree repeats each value that is used twice, and every repeat would be many statements.
+        if node not in self._expanded:
+            self._expanded[node] = self._in_f32(node)
+        return self._expanded[node]
+
+    def _in_f32(self, node: Op) -> Node:
         self._origin = node.origin
         if node.name == "fma":
             doubles = (cast(self._widened(each), F64) for each in node.args)

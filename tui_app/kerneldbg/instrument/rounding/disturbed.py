@@ -154,7 +154,7 @@ class _Rewriter:
             routine = self._routine(chosen, element, in_sum, type_)
             lines.append(f"{name} = call {type_} @{routine}({left}, {right}, {value})")
 
-        if rule is rules.library:
+        if rule in rules.APPROXIMATED:
             wide = FLOATS[str(type_.element)]
             # A function of f32 is often worked out in f64, which its approximation need not match.
             wide = F32 if wide == F64 and self._narrows else wide

@@ -18,6 +18,8 @@ RULES: dict[str, rules.Rule] = {
     "fdiv": rules.quotient,
     "sqrt": rules.root,
     **dict.fromkeys(_LIBRARY, rules.library),
+    **dict.fromkeys(("exp", "exp2", "exp10"), rules.exponential),
+    **dict.fromkeys(("sin", "cos", "tan"), rules.periodic),
     **dict.fromkeys(_EXTREMA.split(), rules.extremum),
 }
 # Each is several of those in one.

@@ -136,6 +136,20 @@ def argument(element: Format, _: bool) -> Node:
     return select(_is_zero(R), R, _approximate(ARGUMENT_ULP, element))
 
 
-def library(element: Format, _: bool) -> Node:
+def exponential(element: Format, _: bool) -> Node:
     may_overflow = _is_finite(A) & _not(_is_zero(A))
     return _within_range(_approximate(LIBRARY_ULP, element), element, may_overflow)
+
+
+def library(element: Format, _: bool) -> Node:
+    """An approximation may ignore infinite arguments. That of exp may not, since masks need it."""
+    ignored = UNBOUNDED & op("eq", _size(A), math.inf)
+    return select(ignored, Const(F64, math.nan), exponential(element, _))
+
+
+def periodic(element: Format, _: bool) -> Node:
+    """An approximation shifts its argument by quarter turns, so its error is no less near zero."""
+    return library(element, _) + NOISE * _unit(element, ARGUMENT_ULP)
+
+
+APPROXIMATED = (exponential, library, periodic)
