@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from kerneldbg.formats.mlir.parser import parse
+from kerneldbg.mlir.parser import parse
 
 
 @pytest.fixture

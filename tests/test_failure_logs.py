@@ -11,12 +11,12 @@ import pytest
 from kerneldbg import samples
 from kerneldbg.errors import NotRunnableError
 from kerneldbg.formats.load import load
-from kerneldbg.formats.mlir.llvm_dialect.reader import read_function
-from kerneldbg.formats.mlir.llvm_dialect.translate import translate
-from kerneldbg.formats.mlir.llvm_dialect.typecheck import faults
-from kerneldbg.formats.mlir.parser import parse
 from kerneldbg.formats.source import ReadOptions
 from kerneldbg.lower.llvm.builder import ModuleBuilder
+from kerneldbg.mlir.parser import parse
+from kerneldbg.translate.llvm_dialect.reader import read_function
+from kerneldbg.translate.llvm_dialect.translate import translate
+from kerneldbg.translate.llvm_dialect.typecheck import faults
 
 FAILURES = Path(__file__).parent / "failures"
 SAMPLE = samples.locate("sample:failed-compile").read_text()

@@ -8,14 +8,14 @@ import pytest
 
 import peers
 from kerneldbg.errors import NotRunnableError
-from kerneldbg.formats.arguments import Argument
-from kerneldbg.formats.llvm.wrapper import module_for
 from kerneldbg.formats.load import load
 from kerneldbg.formats.source import ReadOptions
 from kerneldbg.instrument.coverage import counted
 from kerneldbg.instrument.undefined.watch import Watch, may_be_undefined
 from kerneldbg.native.runner import Runner
 from kerneldbg.native.shared import SharedArray
+from kerneldbg.translate.arguments import Argument
+from kerneldbg.translate.llvm.wrapper import module_for
 
 LEAST = -(2**31)
 TABLE = "@table = internal constant [4 x i8] [i8 0, i8 2, i8 4, i8 6]"

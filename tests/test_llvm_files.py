@@ -7,13 +7,13 @@ import numpy as np
 import pytest
 
 from kerneldbg.errors import InputError, NotRunnableError
-from kerneldbg.formats.arguments import Argument
-from kerneldbg.formats.llvm.dumps import whole
-from kerneldbg.formats.llvm.wrapper import module_for
 from kerneldbg.formats.source import ReadOptions
 from kerneldbg.llvm.parser import parse
 from kerneldbg.native.runner import Resources, Runner
 from kerneldbg.native.shared import SharedArray
+from kerneldbg.translate.arguments import Argument
+from kerneldbg.translate.llvm.dumps import whole
+from kerneldbg.translate.llvm.wrapper import module_for
 
 DOUBLE = """define void @twice(float* noalias nocapture %x, float* %y, i64 %n) #0 {
 entry:

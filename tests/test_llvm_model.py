@@ -12,12 +12,12 @@ import pytest
 import peers
 from kerneldbg import limits
 from kerneldbg.errors import InvalidError, KerneldbgError, NotRunnableError
-from kerneldbg.formats.arguments import Argument
-from kerneldbg.formats.llvm.dumps import whole
-from kerneldbg.formats.llvm.wrapper import module_for
 from kerneldbg.formats.source import ReadOptions
 from kerneldbg.llvm.parser import parse, parse_instructions
 from kerneldbg.llvm.writer import write
+from kerneldbg.translate.arguments import Argument
+from kerneldbg.translate.llvm.dumps import whole
+from kerneldbg.translate.llvm.wrapper import module_for
 
 EVERYTHING = r"""source_filename = "a;b.c"
 %pair = type { i32, <{ i8, [2 x half] }> }

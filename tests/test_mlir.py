@@ -10,13 +10,13 @@ import pytest
 
 from kerneldbg.check.arrays import encode
 from kerneldbg.check.evaluator import Evaluator
-from kerneldbg.formats.mlir.formulas import compare_floats
-from kerneldbg.formats.mlir.reader import read
-from kerneldbg.formats.mlir.scalars import FLOAT_PREDICATES
+from kerneldbg.formats.mlir import read
 from kerneldbg.formats.source import ReadOptions, Source
 from kerneldbg.ir.nodes import Const, Reduce
 from kerneldbg.ir.numbers import F32
 from kerneldbg.ir.program import Program
+from kerneldbg.translate.formulas import compare_floats
+from kerneldbg.translate.scalars import FLOAT_PREDICATES
 
 
 def function(arguments, result, body):

@@ -6,7 +6,7 @@ import llvmlite.binding as llvm
 import pytest
 
 import peers
-from kerneldbg.formats.mlir import reader
+from kerneldbg.formats import mlir as reader
 from kerneldbg.formats.source import ReadOptions, Source
 from kerneldbg.ir.program import Program
 from kerneldbg.lower.pipeline import legalise

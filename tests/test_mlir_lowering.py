@@ -2,8 +2,8 @@
 
 import pytest
 
-from kerneldbg.formats.mlir.parser import parse
-from kerneldbg.formats.mlir.running.function import Scope, interface_of
+from kerneldbg.mlir.parser import parse
+from kerneldbg.translate.running.function import Scope, interface_of
 from test_mlir_running import interface, printed, run  # noqa: F401
 
 # ruff: noqa: F811

@@ -5,9 +5,9 @@ import pytest
 from pygments.token import Error, Keyword
 
 from kerneldbg.errors import InputError
-from kerneldbg.formats.mlir.operation import walk
-from kerneldbg.formats.mlir.parser import parse
-from kerneldbg.formats.mlir.reader import recognises
+from kerneldbg.formats.mlir import recognises
+from kerneldbg.mlir.operation import walk
+from kerneldbg.mlir.parser import parse
 from kerneldbg.ui.lexers import lexer
 
 TEXT = """#map = affine_map<(i)[n] -> (i floordiv 2 + n)>

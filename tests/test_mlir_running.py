@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 
 from kerneldbg.errors import InvalidError, NotRunnableError
-from kerneldbg.formats.mlir.parser import parse
-from kerneldbg.formats.mlir.running.function import Scope, interface_of, module_for
+from kerneldbg.mlir.parser import parse
 from kerneldbg.native.runner import Runner
 from kerneldbg.native.shared import SharedArray
+from kerneldbg.translate.running.function import Scope, interface_of, module_for
 
 
 @pytest.fixture(scope="module")

@@ -12,16 +12,16 @@ import pytest
 import peers
 from kerneldbg.check.arrays import encode
 from kerneldbg.check.evaluator import Evaluator
-from kerneldbg.formats.mlir import scalars
-from kerneldbg.formats.mlir.functions import to_program
-from kerneldbg.formats.mlir.operation import walk
-from kerneldbg.formats.mlir.parser import parse
-from kerneldbg.formats.mlir.running.function import Scope, interface_of, module_for
-from kerneldbg.formats.mlir.types import parse_type
 from kerneldbg.ir.nodes import TRANSCENDENTALS
 from kerneldbg.lower.pipeline import legalise
+from kerneldbg.mlir.operation import walk
+from kerneldbg.mlir.parser import parse
+from kerneldbg.mlir.types import parse_type
 from kerneldbg.native.runner import Runner
 from kerneldbg.native.shared import SharedArray, storage_dtype
+from kerneldbg.translate import scalars
+from kerneldbg.translate.graph.function import to_program
+from kerneldbg.translate.running.function import Scope, interface_of, module_for
 
 INTEGERS = ("i1", "i8", "i16", "i32", "i64", "index")
 FLOATS = ("f16", "bf16", "f32", "f64")

@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 from kerneldbg.errors import NotRunnableError
-from kerneldbg.formats.mlir.functions import dispatch_program
-from kerneldbg.formats.mlir.parser import parse
+from kerneldbg.mlir.parser import parse
+from kerneldbg.translate.graph.function import dispatch_program
 from test_mlir import function
 
 # The `ub.poison` keeps a function from being read as an expression.

@@ -7,8 +7,8 @@ import pytest
 
 import peers
 from kerneldbg.errors import InvalidError, NotRunnableError
-from kerneldbg.formats.mlir.parser import parse
-from kerneldbg.formats.mlir.verifier import first_fault
+from kerneldbg.mlir.parser import parse
+from kerneldbg.mlir.verifier import first_fault
 from specimens import LOOPS, MLIR, SPECIMENS, read
 
 REDUCE = """func.func @f(%a: tensor<8x4xf32>, %i: tensor<8xf32>) -> tensor<8xf32> {

@@ -13,9 +13,9 @@ from benchmarks.mutation import kernel_cases
 from benchmarks.mutation.cases import Case, Files
 from kerneldbg.cli import opening
 from kerneldbg.errors import KerneldbgError
-from kerneldbg.formats.arguments import Argument
 from kerneldbg.report.text import as_lines
 from kerneldbg.session import Session
+from kerneldbg.translate.arguments import Argument
 
 SOURCES = (kernel_cases.cases,)
 # A mutant may loop for ever.

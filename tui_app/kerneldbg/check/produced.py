@@ -5,9 +5,9 @@ import numpy as np
 from kerneldbg.check.arrays import poison_like
 from kerneldbg.check.inputs.sets import Inputs
 from kerneldbg.check.reference import Reference
-from kerneldbg.formats import prints
 from kerneldbg.ir.program import Tensor
 from kerneldbg.native.shared import Array
+from kerneldbg.translate import prints
 
 
 def produced(reference: Reference, inputs: Inputs, output: Tensor) -> Array:

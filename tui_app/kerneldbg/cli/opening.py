@@ -60,9 +60,9 @@ def _settings(options: Options) -> Settings:
 
 
 def _read_options(options: Options) -> ReadOptions:
-    from kerneldbg.formats.arguments import Argument
     from kerneldbg.formats.source import ReadOptions
     from kerneldbg.ir.names import identifier
+    from kerneldbg.translate.arguments import Argument
 
     layouts = _pairs(options, "layout", "([0-9]{1,9}):([0-9]{1,18})", "TENSOR=AXIS:FACTOR")
     shapes = _pairs(options, "shape", "([0-9]{1,18}(?:[x,][0-9]{1,18})*)", "NAME=4x8")

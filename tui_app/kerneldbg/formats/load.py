@@ -8,14 +8,12 @@ from pathlib import Path
 
 from kerneldbg import files, samples
 from kerneldbg.errors import InputError
-from kerneldbg.formats import prefixes
+from kerneldbg.formats import llvm, mlir, prefixes
 from kerneldbg.formats.einnet import derivation
 from kerneldbg.formats.kd import reader as kd
-from kerneldbg.formats.llvm import reader as llvm
 from kerneldbg.formats.logs import failure
 from kerneldbg.formats.logs import reader as logs
 from kerneldbg.formats.manifest import reader as manifest
-from kerneldbg.formats.mlir import reader as mlir
 from kerneldbg.formats.source import CHUNK_CHARACTERS, ReadOptions, Source
 from kerneldbg.trace.trace import Trace
 

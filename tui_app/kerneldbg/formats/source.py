@@ -18,7 +18,7 @@ from kerneldbg import files, limits
 from kerneldbg.caches import cached_property
 from kerneldbg.errors import InputError
 from kerneldbg.formats import prefixes
-from kerneldbg.formats.arguments import Argument
+from kerneldbg.translate.arguments import Argument
 
 CHUNK_CHARACTERS = 1 << 20
 _ESCAPE = re.compile(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]*(?:\x07|\x1b\\))")

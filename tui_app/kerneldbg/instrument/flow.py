@@ -2,10 +2,10 @@
 
 from collections.abc import Iterable
 
-from kerneldbg.formats.llvm.isolate import private
 from kerneldbg.llvm import model
 from kerneldbg.llvm.model import Block, Function, Instruction
 from kerneldbg.llvm.values import Global
+from kerneldbg.translate.llvm.isolate import private
 
 
 def user_line(code: model.Module, function: Function, instruction: Instruction) -> int:

@@ -13,8 +13,6 @@ from kerneldbg.check import interface
 from kerneldbg.check.arrays import same
 from kerneldbg.check.result import Witness, number
 from kerneldbg.errors import CancelledError, KerneldbgError, NotRunnableError
-from kerneldbg.formats.llvm.isolate import private
-from kerneldbg.formats.mlir.running import recorder
 from kerneldbg.ir.listing import Listing
 from kerneldbg.ir.module import Module
 from kerneldbg.phrases import shortened
@@ -25,6 +23,8 @@ from kerneldbg.trace.probes import Probes, Site, with_log
 from kerneldbg.trace.stage import Stage
 from kerneldbg.trace.trace import Trace
 from kerneldbg.trace.values import Value, values_by_line
+from kerneldbg.translate.llvm.isolate import private
+from kerneldbg.translate.running import recorder
 
 WIDEST_LINE = 160
 NOT_ELEMENTWISE = "its output does not follow its inputs element by element"

@@ -3,25 +3,25 @@
 import contextlib
 from dataclasses import replace
 
+from kerneldbg.compilers.iree import dispatch
 from kerneldbg.errors import InputError, InvalidError, KerneldbgError, NotRunnableError
-from kerneldbg.formats.iree import dispatch
 from kerneldbg.formats.logs import diagnostics, recovery
 from kerneldbg.formats.logs.diagnostics import Diagnostic
 from kerneldbg.formats.logs.repair import explain, lost_format, repair, translation
-from kerneldbg.formats.mlir.functions import to_program
-from kerneldbg.formats.mlir.llvm_dialect import typecheck
-from kerneldbg.formats.mlir.llvm_dialect.model import Function
-from kerneldbg.formats.mlir.llvm_dialect.reader import read_function
-from kerneldbg.formats.mlir.llvm_dialect.typecheck import Fault
-from kerneldbg.formats.mlir.operation import Operation, walk
-from kerneldbg.formats.mlir.parser import parse
-from kerneldbg.formats.mlir.verifier import first_fault
 from kerneldbg.formats.prefixes import without_prefixes
 from kerneldbg.formats.source import ReadOptions, Source
 from kerneldbg.ir.listing import Line, Listing
 from kerneldbg.ir.numbers import Format
+from kerneldbg.mlir.operation import Operation, walk
+from kerneldbg.mlir.parser import parse
+from kerneldbg.mlir.verifier import first_fault
 from kerneldbg.trace.stage import Stage, failing
 from kerneldbg.trace.trace import Trace
+from kerneldbg.translate.graph.function import to_program
+from kerneldbg.translate.llvm_dialect import typecheck
+from kerneldbg.translate.llvm_dialect.model import Function
+from kerneldbg.translate.llvm_dialect.reader import read_function
+from kerneldbg.translate.llvm_dialect.typecheck import Fault
 
 
 def recognises(head: str) -> bool:

@@ -7,10 +7,10 @@ from collections.abc import Sequence
 from kerneldbg.errors import InvalidError, KerneldbgError
 from kerneldbg.formats.logs.diagnostics import Diagnostic
 from kerneldbg.formats.logs.dumps import Dump
-from kerneldbg.formats.mlir.llvm_dialect import typecheck
-from kerneldbg.formats.mlir.llvm_dialect.reader import read_function
-from kerneldbg.formats.mlir.operation import walk
-from kerneldbg.formats.mlir.parser import parse
+from kerneldbg.mlir.operation import walk
+from kerneldbg.mlir.parser import parse
+from kerneldbg.translate.llvm_dialect import typecheck
+from kerneldbg.translate.llvm_dialect.reader import read_function
 
 _VALUE = re.compile(r"%[\w$.#-]+")
 

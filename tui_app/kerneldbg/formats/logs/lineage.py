@@ -7,13 +7,13 @@ from dataclasses import dataclass, replace
 
 from kerneldbg.caches import remembering
 from kerneldbg.errors import InvalidError, NotRunnableError
-from kerneldbg.formats.llvm.dumps import signature
 from kerneldbg.formats.logs.history import Version
 from kerneldbg.formats.logs.translation import Translator
-from kerneldbg.formats.mlir.running.function import Interface
 from kerneldbg.ir.loops import Buffer
 from kerneldbg.ir.module import Module
 from kerneldbg.ir.program import Program
+from kerneldbg.translate.llvm.dumps import signature
+from kerneldbg.translate.running.function import Interface
 
 # Code that is kept, in bytes of LLVM IR. An expression or an error counts as the least.
 KEPT_BYTES, LEAST_BYTES = 4 << 20, 64 << 10

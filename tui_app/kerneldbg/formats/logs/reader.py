@@ -16,13 +16,13 @@ from kerneldbg.formats.logs.headers import HEADER, OPENING, Header
 from kerneldbg.formats.logs.history import History, Sighting, Version
 from kerneldbg.formats.logs.lineage import Lineages
 from kerneldbg.formats.logs.translation import Translator
-from kerneldbg.formats.mlir.running import microkernel
 from kerneldbg.formats.prefixes import without_prefixes
 from kerneldbg.formats.source import ReadOptions, Source
 from kerneldbg.ir.listing import Line, Listing
 from kerneldbg.trace.diff import Sectioned
 from kerneldbg.trace.stage import Stage, failing
 from kerneldbg.trace.trace import Trace
+from kerneldbg.translate.running import microkernel
 
 # One call of `more` ends after this many dumps, or this many characters.
 BATCH_DUMPS, BATCH_CHARACTERS = 40, 1 << 19

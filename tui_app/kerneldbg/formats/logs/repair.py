@@ -4,22 +4,22 @@ import platform
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from kerneldbg.compilers.iree import dispatch, packing
+from kerneldbg.compilers.iree.bindings import Bindings, recover
+from kerneldbg.compilers.iree.dispatch import Export, Tiling
+from kerneldbg.compilers.iree.harness import harness
 from kerneldbg.errors import NotRunnableError
-from kerneldbg.formats.iree import dispatch, packing
-from kerneldbg.formats.iree.bindings import Bindings, recover
-from kerneldbg.formats.iree.dispatch import Export, Tiling
-from kerneldbg.formats.iree.harness import harness
-from kerneldbg.formats.llvm.isolate import architecture
-from kerneldbg.formats.mlir.llvm_dialect import table
-from kerneldbg.formats.mlir.llvm_dialect.model import Function, Instruction
-from kerneldbg.formats.mlir.llvm_dialect.translate import translate
-from kerneldbg.formats.mlir.llvm_dialect.typecheck import Fault, spell_lines
-from kerneldbg.formats.mlir.operation import Operation, walk
 from kerneldbg.ir.listing import Listing
 from kerneldbg.ir.module import Module, llvm_listing
 from kerneldbg.ir.numbers import Format
 from kerneldbg.ir.program import Program
 from kerneldbg.lower.llvm.builder import ModuleBuilder
+from kerneldbg.mlir.operation import Operation, walk
+from kerneldbg.translate.llvm.isolate import architecture
+from kerneldbg.translate.llvm_dialect import table
+from kerneldbg.translate.llvm_dialect.model import Function, Instruction
+from kerneldbg.translate.llvm_dialect.translate import translate
+from kerneldbg.translate.llvm_dialect.typecheck import Fault, spell_lines
 
 _CONTRACTIONS = ({"intr.fmuladd"}, {"intr.fma"}, {"fmul", "fadd"})
 

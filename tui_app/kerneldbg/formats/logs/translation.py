@@ -6,28 +6,28 @@ from dataclasses import replace
 
 from kerneldbg.caches import remembering
 from kerneldbg.errors import InputError, InvalidError, KerneldbgError, NotRunnableError
-from kerneldbg.formats.llvm import wrapper
-from kerneldbg.formats.llvm.dumps import whole
 from kerneldbg.formats.logs.dumps import Dump
 from kerneldbg.formats.logs.history import Version
 from kerneldbg.formats.logs.symbols import Symbol
-from kerneldbg.formats.mlir.builder import UNDEFINED
-from kerneldbg.formats.mlir.functions import dispatch_program, to_program
-from kerneldbg.formats.mlir.operation import Operation, walk
-from kerneldbg.formats.mlir.parser import parse
-from kerneldbg.formats.mlir.running.function import (
+from kerneldbg.formats.source import ReadOptions
+from kerneldbg.ir.loops import Buffer
+from kerneldbg.ir.module import Module
+from kerneldbg.ir.program import Program
+from kerneldbg.llvm import model
+from kerneldbg.mlir.operation import Operation, walk
+from kerneldbg.mlir.parser import parse
+from kerneldbg.mlir.verifier import first_fault
+from kerneldbg.translate.graph.builder import UNDEFINED
+from kerneldbg.translate.graph.function import dispatch_program, to_program
+from kerneldbg.translate.llvm import wrapper
+from kerneldbg.translate.llvm.dumps import whole
+from kerneldbg.translate.running.function import (
     Interface,
     Scope,
     interface_of,
     module_for,
     with_poison,
 )
-from kerneldbg.formats.mlir.verifier import first_fault
-from kerneldbg.formats.source import ReadOptions
-from kerneldbg.ir.loops import Buffer
-from kerneldbg.ir.module import Module
-from kerneldbg.ir.program import Program
-from kerneldbg.llvm import model
 
 # A parsed line takes about a kilobyte.
 KEPT_LINES = 4000

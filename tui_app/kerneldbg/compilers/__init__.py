@@ -1,0 +1,1 @@
+"""What is particular to one compiler: host code, calling conventions and dump names."""

@@ -1,0 +1,156 @@
+"""An MLIR file as traces, one for each function. The text of a stage is the file's own."""
+
+import re
+from collections import defaultdict
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+
+from kerneldbg import limits
+from kerneldbg.errors import InputError, InvalidError, NotRunnableError
+from kerneldbg.formats.source import ReadOptions, Source
+from kerneldbg.ir.listing import Line, Listing
+from kerneldbg.ir.module import Module
+from kerneldbg.ir.nodes import Node
+from kerneldbg.ir.numbers import INDEX
+from kerneldbg.ir.program import Program, Tensor
+from kerneldbg.mlir.calls import CallGraph
+from kerneldbg.mlir.operation import Operation, walk
+from kerneldbg.mlir.parser import parse
+from kerneldbg.mlir.verifier import first_fault
+from kerneldbg.trace.stage import Stage, failing
+from kerneldbg.trace.trace import Trace
+from kerneldbg.translate.graph.builder import UNDEFINED
+from kerneldbg.translate.graph.function import to_program
+from kerneldbg.translate.running.function import (
+    Interface,
+    Scope,
+    interface_of,
+    module_for,
+    with_poison,
+)
+from kerneldbg.translate.running.machine import TOO_LARGE
+
+_OPENING = re.compile(
+    r'(?:\s|//[^\n]*+)*+(?:[#!][\w$.]+ *=|"?(?:builtin\.)?module\b"?\s*(?:[{@(]|attributes)'
+    r'|"?\w+\.func\b)'
+)
+_LOG = re.compile(r"^// -+// IR Dump |^[^\s/\"#][^\s\"]*:\d+(?::\d+)?: (?:error|note): ", re.M)
+
+
+def recognises(head: str) -> bool:
+    return bool(_OPENING.match(head)) and not _LOG.search(head)
+
+
+def read(source: Source, options: ReadOptions) -> list[Trace]:
+    text = source.text()
+    try:
+        return _traces(text, source, options)
+    except InputError as error:
+        raise error.at(source.name) from None
+
+
+def _traces(text: str, source: Source, options: ReadOptions) -> list[Trace]:
+    if not (operations := parse(text)):
+        raise InputError("line 1: there is no operation")
+    functions = [each for each in walk(operations) if each.is_function and each.body]
+    if not functions:
+        reason = NotRunnableError(f"line {operations[0].line}: no function is defined")
+        trace = Trace(source.stem, source.name)
+        trace.add(Stage("module", "mlir", lambda: Listing.of("mlir", text), failing(reason)))
+        return [trace]
+    scope = Scope([each for each in walk(operations) if each.symbol], shapes=options.shapes)
+    calls = CallGraph(functions)
+    lines = text.split("\n")
+    faults = {each: fault for each in functions if (fault := first_fault(each, each.line))}
+    traces = []
+    for function in functions:
+        trace = Trace(function.symbol if len(functions) > 1 else source.stem, source.name)
+        traces.append(trace)
+        own = lines[function.line - 1 : function.last_line]
+        if fault := _fault_reached(function, faults, calls):
+            trace.add(_as_it_stands(function, own, failing(fault)))
+        else:
+            trace.add(_stage(function, own, scope, calls, trace))
+    return traces
+
+
+def _fault_reached(
+    function: Operation, faults: Mapping[Operation, InvalidError], calls: CallGraph
+) -> InvalidError | None:
+    """Its own or else a callee's, which lies on no line of its text."""
+    callees = calls.needed_by(function.symbol) if faults else ()
+    inherited = (InvalidError(str(faults[each])) for each in callees if each in faults)
+    return faults.get(function) or next(inherited, None)
+
+
+def _as_it_stands(function: Operation, lines: Sequence[str], build: Callable[[], Module]) -> Stage:
+    listing = Listing("mlir", [Line(line) for line in lines], function.line)
+    return Stage(function.symbol, "mlir", lambda: listing, build, foreign=True)
+
+
+def _stage(
+    function: Operation, lines: Sequence[str], scope: Scope, calls: CallGraph, trace: Trace
+) -> Stage:
+    """An expression if it is one. Assumptions are noted in `trace`."""
+    as_it_stands = partial(_as_it_stands, function, lines)
+    if calls.sizes[function.symbol] > limits.OPS:
+        return as_it_stands(failing(NotRunnableError(f"line {function.line}: {TOO_LARGE}")))
+    try:
+        program = to_program(function, scope.shapes, calls.needed_by(function.symbol))
+    except InvalidError as error:
+        return as_it_stands(failing(error))
+    except NotRunnableError:
+        return _op_by_op(as_it_stands(partial(_module, function, scope)), function, scope, ())
+    if any(node.origin == UNDEFINED for node in program.nodes()):
+        trace.note(f"@{function.symbol} may use elements that it never set; they are taken as 0.")
+    stage = _expression_stage(function.symbol, program, lines, function.line)
+    return replace(stage, with_poison=partial(_with_poison, function, scope))
+
+
+def _op_by_op(stage: Stage, function: Operation, scope: Scope, updated: Collection[int]) -> Stage:
+    return replace(
+        stage,
+        build=partial(_module, function, scope, updated),
+        with_poison=partial(_with_poison, function, scope, updated),
+        updating=partial(_op_by_op, stage, function, scope),
+    )
+
+
+def _module(function: Operation, scope: Scope, updated: Collection[int] = ()) -> Module:
+    """A function that is no expression runs as it stands, op by op."""
+    return module_for(function, scope, _interface(function, scope).updating(updated))
+
+
+def _with_poison(function: Operation, scope: Scope, updated: Collection[int] = ()) -> Module | None:
+    try:
+        return with_poison(function, scope, _interface(function, scope).updating(updated))
+    except NotRunnableError:
+        return None
+
+
+def _interface(function: Operation, scope: Scope) -> Interface:
+    if not (interface := interface_of(function, scope)):
+        raise NotRunnableError(
+            f"line {function.line}: the signature of @{function.symbol} does not size its buffers"
+        )
+    return interface
+
+
+def _expression_stage(name: str, program: Program, lines: Sequence[str], first_line: int) -> Stage:
+    """A stage that shows MLIR. The origins of `program` are lines, as `to_program` leaves them."""
+    stage = Stage.of(name, program)
+
+    def render() -> Listing:
+        assert stage.program
+        origins = defaultdict(set)
+        for placed, numbered in zip(_parts(program), _parts(stage.program), strict=True):
+            origins[placed.origin].add(numbered.origin)
+        rows = [Line(text, frozenset(origins[n])) for n, text in enumerate(lines, first_line)]
+        return Listing("mlir", rows, first_line)
+
+    return replace(stage, render=render)
+
+
+def _parts(program: Program) -> list[Tensor | Node]:
+    return [*program.tensors, *(node for node in program.nodes() if node.type != INDEX)]

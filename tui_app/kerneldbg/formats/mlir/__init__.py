@@ -1,1 +1,0 @@
-"""MLIR: a tolerant parser, and the translation of functions on tensors to expressions."""

@@ -1,0 +1,88 @@
+"""MLIR types. One that we know nothing about is just its text."""
+
+import functools
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from kerneldbg.ir.numbers import FORMATS, Format
+from kerneldbg.mlir.tokens import parameters
+
+_SHAPED = re.compile(r"(tensor|vector|memref)<\s*((?:(?:\d{1,30}|\?)\s*x\s*)*+)([^*\[].*)>", re.S)
+_NUMBER = re.compile(r"[su]?i\d+|[bt]?f\d\w*|index|none")
+
+
+@dataclass(frozen=True)
+class Type:
+    """`kind` is the text before any `<`. Tensors, vectors and memrefs have an `element`."""
+
+    text: str
+    kind: str
+    # None stands for a dynamic size.
+    shape: tuple[int | None, ...] = ()
+    element: "Type | None" = None
+    # The layout, memory space or encoding of a shaped type; for another, all between `<` and `>`.
+    parameters: tuple[str, ...] = ()
+
+    def __str__(self) -> str:
+        return self.text
+
+    @property
+    def format(self) -> Format | None:
+        """That of a scalar, or of the elements. A signless integer counts as signed."""
+        name = (self.element or self).text
+        return FORMATS.get("bool" if name == "i1" else re.sub("^si", "i", re.sub("^ui", "u", name)))
+
+
+UNKNOWN = Type("?", "?")
+
+
+def is_type(token: str) -> bool:
+    shaped = ("!", "tensor<", "vector<", "memref<", "complex<", "tuple<")
+    return token.startswith(shaped) or bool(_NUMBER.fullmatch(token))
+
+
+@functools.lru_cache(maxsize=4096)
+def parse_type(text: str) -> Type:
+    if found := _SHAPED.fullmatch(text):
+        sizes = tuple(None if s == "?" else int(s) for s in re.findall(r"\d+|\?", found[2]))
+        element, *rest = parameters(found[3]) or ["?"]
+        return Type(text, found[1], sizes, parse_type(element), tuple(rest))
+    kind, _, rest_text = text.partition("<")
+    return Type(text, kind, parameters=tuple(parameters(rest_text[:-1])))
+
+
+def held(declared: Type) -> Type:
+    """The tensor in `!flow.dispatch.tensor<readonly:tensor<4xf32>>`. Any other type is itself."""
+    if declared.kind.endswith("dispatch.tensor"):
+        return parse_type(declared.parameters[0].partition(":")[2].strip())
+    return declared
+
+
+def fits(sizes: Sequence[int | None], shape: Sequence[int | None]) -> bool:
+    """Whether they have one rank, and agree wherever `shape` is static."""
+    pairs = zip(sizes, shape, strict=False)
+    return len(sizes) == len(shape) and all(wanted in (None, size) for size, wanted in pairs)
+
+
+def kept_axes(is_unit: Sequence[bool], shape: Sequence[int | None]) -> list[int]:
+    """The axes of a slice that remain in `shape`, which may lack some of size 1."""
+    kept: list[int] = []
+    for axis, unit in enumerate(is_unit):
+        wanted = shape[len(kept) :]
+        has_spare = len(is_unit) - axis > len(wanted)
+        if not (unit and has_spare) or (wanted and wanted[0] == 1):
+            kept.append(axis)
+    return kept
+
+
+def how_to_size(name: str, shape: Sequence[int | None]) -> str:
+    example = "x".join("N" if size is None else str(size) for size in shape)
+    return f"give its sizes with --shape {name}={example}"
+
+
+def with_element(shaped: Type, element: str) -> Type:
+    if not shaped.element:
+        return parse_type(element)
+    sizes = "".join(f"{'?' if size is None else size}x" for size in shaped.shape)
+    return parse_type(f"{shaped.kind}<{sizes}{element}>")

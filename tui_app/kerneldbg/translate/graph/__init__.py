@@ -1,0 +1,1 @@
+"""MLIR functions on tensors, as graphs."""

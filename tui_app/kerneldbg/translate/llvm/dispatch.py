@@ -1,0 +1,137 @@
+"""A function in IREE's calling convention, whose buffers are bindings rather than parameters."""
+
+import math
+import re
+from collections.abc import Iterator, Sequence
+
+from kerneldbg.compilers.iree.abi import Call, GridAxis, emit_wrapper
+from kerneldbg.errors import InputError, NotRunnableError
+from kerneldbg.ir.loops import Buffer
+from kerneldbg.llvm.model import Function, Module
+from kerneldbg.llvm.types import I8, I32, NamedType, PointerType, Type
+from kerneldbg.llvm.values import Attribute
+from kerneldbg.lower.llvm.builder import FunctionBuilder
+from kerneldbg.translate.arguments import Argument
+from kerneldbg.translate.llvm import workgroups
+from kerneldbg.translate.llvm.binding import EXAMPLE, stated
+from kerneldbg.translate.llvm.isolate import private
+
+KEYS = re.compile(r"(binding)?\d+|workgroups|constants|offsets")
+_MARKS = {Attribute("noalias"), Attribute("align", ("16",))}
+
+
+def is_dispatch(function: Function) -> bool:
+    parameters = function.parameters
+    if function.result != I32 or [each.type.is_pointer for each in parameters] != [True] * 3:
+        return False
+    if all(_MARKS.issubset(each.attributes) for each in parameters):
+        return True
+    if re.search(r"_dispatch_\d", function.name) or _is_record(parameters[1].type):
+        return True
+    return any(_is_record(each.source_type or each.type) for each in function.instructions)
+
+
+def _is_record(type_: Type | None, kind: str = "") -> bool:
+    """Whether it is one of the structs of IREE's runtime, or points to one."""
+    if isinstance(type_, PointerType):
+        type_ = type_.pointee
+    return isinstance(type_, NamedType) and f"iree_hal_executable_{kind}" in type_.name
+
+
+def emit_dispatch(
+    builder: FunctionBuilder,
+    module: Module,
+    function: Function,
+    arguments: Sequence[Argument],
+    like: Sequence[Buffer],
+) -> list[Buffer]:
+    """Returns the wrapper's parameters."""
+    siblings = [name for name, each in module.definitions.items() if is_dispatch(each)]
+    if like and siblings[1:]:
+        raise NotRunnableError(
+            f"@{function.name} is one of {len(siblings)} dispatches, so it does part of the work"
+        )
+    buffers = list(like) or _described(function, arguments)
+    constants = _integers(function, arguments, "constants")
+    _require_layout(module, siblings.index(function.name), function, len(buffers), len(constants))
+    offsets = _integers(function, arguments, "offsets") or (0,) * len(buffers)
+    if len(offsets) != len(buffers) or not 0 <= min(offsets) <= max(offsets) < 1 << 62:
+        raise InputError(f"--arg offsets: expected {len(buffers)} byte offsets, one per binding")
+    grid = _integers(function, arguments, "workgroups")
+    if len(grid) > 3 or min(grid, default=1) < 1 or math.prod(grid) >= 1 << 31:
+        raise InputError("--arg workgroups: expected up to three positive counts, as in 4x2x1")
+    symbol = private(function.name)
+    if not grid and any(function.users(function.parameters[2].name)):
+        builder.module.functions.append(_every_workgroup(function, buffers, offsets))
+        symbol = workgroups.SYMBOL
+    axes = tuple(map(GridAxis, (*grid, 1, 1, 1)[:3]))
+    table = {number: (each.name, offsets[number]) for number, each in enumerate(buffers)}
+    emit_wrapper(builder, Call(symbol, axes, table, constants), 0)
+    return buffers
+
+
+def _require_layout(
+    module: Module, export: int, function: Function, buffers: int, constants: int
+) -> None:
+    """Where the library says how many bindings and constants an export has, we must have those."""
+    counts = [*_export_counts(module)]
+    if export >= len(counts):
+        return
+    constant_count, binding_count = counts[export]
+    if binding_count not in (0, buffers):
+        raise NotRunnableError(
+            f"@{function.name} has {binding_count} bindings, and there are {buffers} buffers"
+        )
+    if constants < constant_count:
+        example = ",".join("0" * constant_count)
+        raise NotRunnableError(f"it reads push constants; state them: --arg constants={example}")
+
+
+def _export_counts(module: Module) -> Iterator[tuple[int, int]]:
+    """An export's attributes have its numbers of constants and of bindings as their first bytes."""
+    for variable in module.globals.values():
+        for record in variable.initialiser.walk() if variable.initialiser else ():
+            if _is_record(record.type, "dispatch_attrs"):
+                fields = record.value.parts
+                counts = [int(n) % 256 for each in fields if each.type == I8 for n in each.numbers]
+                constants, bindings, *_ = *counts, 0, 0
+                yield constants, bindings
+
+
+def _every_workgroup(function: Function, buffers: Sequence[Buffer], offsets: Sequence[int]) -> str:
+    outputs = [number for number, each in enumerate(buffers) if each.role == "output"]
+    if len(outputs) != 1 or not workgroups.is_a_row(function):
+        raise NotRunnableError(
+            "LLVM IR does not say how many workgroups run it; state them: --arg workgroups=4x2"
+        )
+    (at,) = outputs
+    return workgroups.until_written(private(function.name), at, offsets[at], buffers[at])
+
+
+def _integers(function: Function, arguments: Sequence[Argument], key: str) -> tuple[int, ...]:
+    if not (argument := stated(arguments, function.name, key)):
+        return ()
+    numbers = tuple(each for each in argument.values if isinstance(each, int))
+    if not numbers or numbers != argument.values:
+        raise InputError(f"--arg {argument.text}: expected integers")
+    return numbers
+
+
+def _described(function: Function, arguments: Sequence[Argument]) -> list[Buffer]:
+    def binding(number: int) -> Argument | None:
+        return stated(arguments, function.name, str(number), f"binding{number}")
+
+    buffers: list[Buffer] = []
+    while (argument := binding(number := len(buffers))) and argument.type:
+        if argument.role == "inout":
+            raise InputError(f"--arg {argument.text}: a binding is either in or out")
+        written = argument.role == "out" if argument.role else not binding(number + 1)
+        name, shape = f"binding{number}", argument.shape
+        buffers.append(Buffer(name, argument.type, shape, "output" if written else "input"))
+    if not any(each.role == "output" for each in buffers):
+        raise NotRunnableError(
+            f"@{function.name} has IREE's calling convention, which does not describe its bindings;"
+            " check it --against its source, or edit the types and sizes in: "
+            f"--arg '0={EXAMPLE}' --arg '1=out:{EXAMPLE}'"
+        )
+    return buffers

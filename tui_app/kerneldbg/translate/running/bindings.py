@@ -1,0 +1,79 @@
+"""The interface of a dispatch function: the subspans of its bindings, and its push constants."""
+
+from collections import Counter
+from dataclasses import replace
+
+from kerneldbg.mlir.operation import Operation, walk
+from kerneldbg.mlir.tokens import spell
+from kerneldbg.mlir.types import Type, held
+from kerneldbg.translate.graph.bindings import binding_name
+from kerneldbg.translate.running.hints import KnownIntegers
+from kerneldbg.translate.running.interface import Access, Interface, Port
+from kerneldbg.translate.scalars import format_of
+
+SUBSPANS = ("hal.interface.binding.subspan", "stream.binding.subspan")
+_ACCESS: dict[str, Access] = {"readonly": "read", "writeonly": "write", "readwrite": "both"}
+
+
+def is_binding(declared: Type) -> bool:
+    return declared.kind == "!stream.binding" or declared.kind.endswith(".dispatch.tensor")
+
+
+def is_dispatch(function: Operation) -> bool:
+    arguments = function.body.arguments.values() if function.body else ()
+    return any(map(is_binding, arguments)) or any(op.name in SUBSPANS for op in walk([function]))
+
+
+def subspan_operands(op: Operation) -> tuple[str | None, list[str]]:
+    """The offset in bytes, and the dynamic sizes."""
+    operands = op.operands[1:] if op.name.startswith("stream") else op.operands
+    count = len(operands) - held(op.result_types[0]).shape.count(None)
+    return operands[0] if count else None, operands[count:]
+
+
+def dispatch_interface(function: Operation) -> Interface:
+    assert function.body
+    arguments = function.body.arguments
+    bindings = [name for name, declared in arguments.items() if is_binding(declared)]
+    known = KnownIntegers(function, [name for name in arguments if name not in bindings])
+    found = [
+        _port(arguments[name], n, 0, [])
+        for n, name in enumerate(bindings)
+        if arguments[name].parameters
+    ]
+    offsets: set[int] = set()
+    for op in walk([function]):
+        if op.name in SUBSPANS:
+            offset, sizes = subspan_operands(op)
+            is_stream = op.name.startswith("stream")
+            binding = bindings.index(op.operands[0]) if is_stream else op.number("binding")
+            start = known.value(offset) if offset else 0
+            offsets |= known.ordinals(offset) if offset else set()
+            port = _port(op.result_types[0], binding, start, [*map(known.value, sizes)])
+            flags = spell(op.pieces) if port.access == "both" else ""
+            found.append(replace(port, access="read") if "ReadOnly" in flags else port)
+    ports = _named([replace(port, order=n) for n, port in enumerate(found)])
+    operands = (value for n, value in sorted(known.constants.items()) if value and n not in offsets)
+    return Interface(ports, known.constants, operands=tuple(operands))
+
+
+def _port(declared: Type, binding: int, offset: int | None, dynamic: list[int | None]) -> Port:
+    tensor, rest = held(declared), iter(dynamic)
+    sizes = tuple(next(rest, None) if size is None else size for size in tensor.shape)
+    access = "both" if declared.element else _ACCESS[declared.parameters[0].partition(":")[0]]
+    encoded = tensor.kind == "tensor" and bool(tensor.parameters)
+    return Port("", format_of(tensor), sizes, access, binding, offset, encoded)
+
+
+def _named(found: list[Port]) -> tuple[Port, ...]:
+    """Subspans of the same bytes are one port."""
+    places: dict[object, Port] = {}
+    for n, port in enumerate(sorted(found, key=lambda each: (each.binding, each.offset or 0))):
+        place = n if port.offset is None else (port.binding, port.offset, port.bytes)
+        if places.setdefault(place, port).access != port.access:
+            places[place] = replace(places[place], access="both")
+    sharing = Counter(port.binding for port in places.values())
+    return tuple(
+        replace(p, name=binding_name(p.binding or 0, p.offset, sharing[p.binding] > 1))
+        for p in places.values()
+    )

@@ -1,0 +1,147 @@
+"""Calls a dispatch function once for each workgroup, with its tensors laid out in bindings."""
+
+import itertools
+from dataclasses import replace
+
+from kerneldbg.compilers.iree import abi
+from kerneldbg.errors import NotRunnableError
+from kerneldbg.ir.loops import Buffer
+from kerneldbg.ir.nodes import Const, Node, index
+from kerneldbg.lower.llvm import builder as llvm
+from kerneldbg.mlir.operation import Operation, walk
+from kerneldbg.mlir.types import Type, held
+from kerneldbg.translate.llvm_dialect.model import Function
+from kerneldbg.translate.running.bindings import is_binding
+from kerneldbg.translate.running.control import run_body
+from kerneldbg.translate.running.emitter import ALIGNMENT, BYTE
+from kerneldbg.translate.running.interface import Interface, Port
+from kerneldbg.translate.running.lowered import Callee
+from kerneldbg.translate.running.machine import Machine
+from kerneldbg.translate.running.values import Shaped, Value, shaped
+from kerneldbg.translate.scalars import format_of
+
+# A lowered function hides its loops, so its time is judged by the bytes that it is given.
+STEPS_PER_BYTE = 16
+
+
+def call(machine: Machine, interface: Interface, callee: Callee | None) -> None:
+    copies = []
+    views = {buffer: machine.buffer(buffer) for buffer in interface.buffers}
+    placed = sorted(interface.ports, key=lambda port: (port.binding or 0, port.offset or 0))
+    for binding, ports in itertools.groupby(placed, lambda port: port.binding):
+        machine.state[f"binding {binding}"], written = _binding(machine, list(ports), views)
+        copies += written
+    machine.state |= {f"constant {n}": index(value) for n, value in interface.constants.items()}
+    if callee:
+        _call_lowered(machine, interface, callee)
+    else:
+        counts = _counts(machine)
+        with machine.loops(counts[::-1]) as ids:
+            for axis, count in enumerate(counts):
+                machine.state |= {f"id {axis}": ids[2 - axis], f"count {axis}": index(count)}
+            run_body(machine, machine.function, _arguments(machine))
+    for source, target in copies:
+        machine.copy(source, target)
+
+
+def _binding(
+    machine: Machine, ports: list[Port], views: dict[Buffer, Shaped]
+) -> tuple[Shaped, list[tuple[Shaped, Shaped]]]:
+    """Its bytes, and the copies that bring its outputs home afterwards."""
+    if len(ports) == 1:
+        first, *output = (views[each] for each in ports[0].buffers)
+        if output:
+            machine.copy(first, output[0])
+        place = output[0] if output else first
+        start = Shaped(BYTE, place.base, (), (), index(-(ports[0].offset or 0)))
+        return Shaped.dense(BYTE, machine.base(machine.address(start)), [ports[0].end]), []
+    if any(port.offset is None for port in ports):
+        raise NotRunnableError(f"the offsets in binding {ports[0].binding} are not known")
+    if any(one.end > (other.offset or 0) for one, other in itertools.pairwise(ports)):
+        raise NotRunnableError(f"the tensors in binding {ports[0].binding} overlap")
+    memory = machine.allocate(BYTE, [ports[-1].end + ALIGNMENT])
+    copies = []
+    for port in ports:
+        start = replace(memory, offset=index(port.offset or 0))
+        place = Shaped.dense(port.type, machine.base(machine.address(start)), port.shape)
+        for buffer in port.buffers:
+            if buffer.role == "input":
+                machine.copy(views[buffer], place)
+            else:
+                copies.append((place, views[buffer]))
+    return memory, copies
+
+
+def binding(machine: Machine, number: int) -> Shaped:
+    if f"binding {number}" not in machine.state:
+        raise NotRunnableError(f"the reference has no binding {number}")
+    return shaped(machine.state[f"binding {number}"])
+
+
+def constant(machine: Machine, ordinal: int, declared: Type) -> Node:
+    """One that no hint tells is zero in every stage."""
+    value = machine.state.get(f"constant {ordinal}")
+    element = format_of(declared)
+    return Const(element, element.round(value.value) if isinstance(value, Const) else 0)
+
+
+def _arguments(machine: Machine) -> list[Value]:
+    assert machine.function.body
+    bindings, ordinals = itertools.count(), itertools.count()
+    values: list[Value] = []
+    for declared in machine.function.body.arguments.values():
+        if not is_binding(declared):
+            values.append(constant(machine, next(ordinals), declared))
+            continue
+        memory = binding(machine, next(bindings))
+        if declared.parameters:
+            tensor = held(declared)
+            memory = Shaped.dense(format_of(tensor), memory.base, [n or 0 for n in tensor.shape])
+        values.append(replace(memory, mutable=True))
+    return values
+
+
+def axis_of(op: Operation) -> int:
+    """Of `hal.interface.workgroup.id[0]`."""
+    return int(op.attributes["dimension"] if op.generic else str(op.groups("[")[0].pieces[0]))
+
+
+def _counts(machine: Machine) -> tuple[int, ...]:
+    ops = list(walk([machine.function]))
+    used = {name for op in ops for name in op.operands}
+    ids, counts = (
+        {axis_of(op): op for op in ops if op.name.endswith(name) and op.results[0] in used}
+        for name in (".workgroup.id", ".workgroup.count")
+    )
+    if not ids:
+        return 1, 1, 1
+    hints = [op for op in ops if op.name == "iree_codegen.workgroup_count_hint"]
+    if len(hints) == 1 and not hints[0].operands and not hints[0].generic:
+        return (*(int(str(item[0])) for item in hints[0].groups("(")[0].items), 1, 1, 1)[:3]
+    if known := machine.scope.workgroups:
+        return tuple(count if axis in ids else 1 for axis, count in enumerate(known))
+    if ids.keys() <= counts.keys():
+        # It strides by the count, so one workgroup does all the work.
+        return 1, 1, 1
+    raise NotRunnableError("the number of workgroups is not known")
+
+
+def _call_lowered(machine: Machine, interface: Interface, callee: Callee) -> None:
+    counts = machine.scope.workgroups if _reads_workgroup(callee.function) else (1, 1, 1)
+    if not counts:
+        raise NotRunnableError("the number of workgroups is not known")
+    numbers = {port.binding or 0 for port in interface.ports}
+    pointers = {n: machine.pointer(binding(machine, n).base) for n in numbers}
+    constants = [interface.constants.get(n, 0) for n in range(abi.MOST_CONSTANTS)]
+    states = abi.states(machine.builder, pointers, constants, counts)
+    with machine.loops(counts[::-1]) as ids:
+        positions: list[llvm.Value] = [machine.emit(each) for each in ids[::-1]]
+        abi.call_workgroup(machine.builder, callee.symbol, states, positions)
+    machine.steps += STEPS_PER_BYTE * sum(port.bytes for port in interface.ports)
+
+
+def _reads_workgroup(function: Function) -> bool:
+    arguments = function.blocks[0].arguments
+    if [each.kind for each in arguments.values()] != ["pointer"] * 3:
+        raise NotRunnableError("it does not follow IREE's calling convention")
+    return any([*arguments][2] in op.operands for op in function.instructions)

@@ -1,0 +1,76 @@
+"""A function at any stage of its lowering, as a module that the one runner takes."""
+
+import contextlib
+from dataclasses import replace
+
+from kerneldbg.errors import InputError, InvalidError, KerneldbgError, NotRunnableError
+from kerneldbg.ir.module import Module
+from kerneldbg.mlir.flags import fast_maths
+from kerneldbg.mlir.operation import MALFORMED, Operation
+from kerneldbg.mlir.types import how_to_size
+from kerneldbg.translate.running import bindings, dispatch, lowered, plain, signature
+from kerneldbg.translate.running.interface import Interface, Port
+from kerneldbg.translate.running.machine import Machine, Observer
+from kerneldbg.translate.running.risks import risky_lines
+from kerneldbg.translate.running.scope import Scope
+
+__all__ = ["Interface", "Scope", "interface_of", "module_for", "with_poison"]
+
+
+def interface_of(function: Operation, scope: Scope) -> Interface | None:
+    """None if the stage no longer has the types. NotRunnableError if we cannot supply them."""
+    place = f"line {function.line}: @{function.symbol}"
+    if not function.body:
+        raise NotRunnableError(f"{place} has no body")
+    try:
+        if bindings.is_dispatch(function):
+            return bindings.dispatch_interface(function)
+        return signature.interface(function, scope)
+    except (NotRunnableError, InputError) as error:
+        raise NotRunnableError(f"{place}: {error}") from None
+    except MALFORMED:
+        raise NotRunnableError(f"{place}: its interface is not as we expect") from None
+
+
+def _unsized(port: Port) -> str:
+    if port.binding is not None:
+        return f"the sizes of {port.name} are not known"
+    return f"{port.name} has dynamic sizes; {how_to_size(port.name, port.sizes)}"
+
+
+def module_for(
+    function: Operation, scope: Scope, interface: Interface, observer: Observer | None = None
+) -> Module:
+    """Its buffers are those of `interface`, which may be an earlier stage's.
+
+    Origins are lines of the file. The lines of an InvalidError count from the function's first.
+    """
+    machine = Machine(function, scope, observer)
+    machine.builder.origin = function.line
+    machine.prints = bool(interface.printed)
+    callee = lowered.translated(machine) if lowered.is_lowered(function, scope) else None
+    try:
+        if unsized := next((port for port in interface.ports if None in port.sizes), None):
+            raise NotRunnableError(_unsized(unsized))
+        if not any(each.role == "output" for each in interface.buffers):
+            raise NotRunnableError("it returns, writes and prints nothing")
+        if function.name == "llvm.func" and not callee and interface.is_dispatch:
+            stray = next(op for op in scope.reached(function) if not op.name.startswith("llvm."))
+            raise NotRunnableError(
+                f"{stray.name}, at line {stray.line}, is not in the LLVM dialect"
+            )
+        (dispatch if interface.is_dispatch else plain).call(machine, interface, callee)
+        return replace(machine.finish(), fast_maths=fast_maths(scope.reached(function)))
+    except (NotRunnableError, InvalidError, InputError, *MALFORMED) as error:
+        raise machine.located(error) from error
+
+
+def with_poison(function: Operation, scope: Scope, interface: Interface) -> Module | None:
+    """The module that is undefined where the function is. None if there is nothing to watch.
+
+    That includes a function that does not run op by op.
+    """
+    with contextlib.suppress(KerneldbgError, *MALFORMED):
+        if lines := risky_lines(function, scope):
+            return module_for(function, replace(scope, watched=lines), interface)
+    return None

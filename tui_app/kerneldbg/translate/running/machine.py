@@ -1,0 +1,146 @@
+"""Walks a function's ops, and hands each to the translation that is registered for it."""
+
+from __future__ import annotations
+
+import functools
+import importlib
+import pkgutil
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+from kerneldbg import limits
+from kerneldbg.errors import InputError, InvalidError, NotRunnableError
+from kerneldbg.ir.admission import TOO_DEEP
+from kerneldbg.ir.nodes import Const, Node
+from kerneldbg.mlir.operation import Block, Operation, spellings
+from kerneldbg.mlir.types import UNKNOWN, Type
+from kerneldbg.translate.running import ops
+from kerneldbg.translate.running.emitter import Emitter
+from kerneldbg.translate.running.scope import Scope
+from kerneldbg.translate.running.values import Shaped, Value
+
+Results = Value | Sequence[Value] | None
+Translation = Callable[["Machine", Operation, list[Value]], Results]
+# Called with the op, the name and the value of each result, at the place where it is computed.
+Observer = Callable[["Machine", Operation, str, Value], None]
+
+_TRANSLATIONS: dict[str, Translation] = {}
+_TERMINATORS = (".yield", ".return", "scf.condition", "scf.reduce", "llvm.unreachable")
+BRANCHES = ("cf.br", "cf.cond_br", "cf.switch", "llvm.br", "llvm.cond_br", "llvm.switch")
+TOO_LARGE = f"with its calls written out, the function is over the limit of {limits.OPS:,} ops"
+
+
+def translates(*names: str) -> Callable[[Translation], Translation]:
+    """Registers `function(machine, op, operands) -> results` for these ops."""
+
+    def register(translation: Translation) -> Translation:
+        assert not _TRANSLATIONS.keys() & names, "an op has two translations"
+        _TRANSLATIONS.update(dict.fromkeys(names, translation))
+        return translation
+
+    return register
+
+
+@functools.cache
+def translations() -> dict[str, Translation]:
+    for module in pkgutil.iter_modules(ops.__path__):
+        importlib.import_module(f"{ops.__name__}.{module.name}")
+    return _TRANSLATIONS
+
+
+def _translation(name: str) -> Translation:
+    """One that is registered for `dialect.*` takes the ops that have none of their own."""
+    for key in (name, f"{name.partition('.')[0]}.*"):
+        if key in translations():
+            return translations()[key]
+    raise NotRunnableError("not an op that we can run")
+
+
+class Machine(Emitter):
+    def __init__(self, function: Operation, scope: Scope, observer: Observer | None = None) -> None:
+        super().__init__()
+        self.function = function
+        self.scope = scope
+        self.builder.module.watched = scope.watched
+        self._observer = observer
+        # The values of the function that is being translated, by name.
+        self.values: dict[str, Value] = {}
+        # The ops that are being translated, outermost first.
+        self.active: list[Operation] = []
+        # The loop indexes of the innermost structured op, for `linalg.index`.
+        self.indexes: Sequence[Node] = ()
+        # What exists once in a run: globals by their symbol, bindings, workgroup ids.
+        self.state: dict[str, Value] = {}
+        # The functions and globals of the LLVM dialect that the module already has.
+        self.linked = {function.symbol}
+        # Whether it has outputs for what it prints.
+        self.prints = False
+        self._ops = 0
+
+    def value(self, name: str) -> Value:
+        for spelling in spellings(name):
+            if spelling in self.values:
+                return self.values[spelling]
+        raise NotRunnableError(f"{name} is not defined")
+
+    def run(self, block: Block, args: Sequence[Value] = ()) -> list[Value]:
+        """Translates a block here, and gives the operands of its terminator."""
+        for (name, declared), value in zip(block.arguments.items(), args, strict=True):
+            self.values[name] = self._typed(value, declared)
+        for operation in block.operations:
+            self._ops += 1
+            if self._ops > limits.OPS:
+                raise NotRunnableError(TOO_LARGE)
+            if len(self.active) > limits.NESTING:
+                raise NotRunnableError(f"with its calls written out, it is {TOO_DEEP}")
+            self.active.append(operation)
+            ends = operation.name.endswith(_TERMINATORS) or operation.name in BRANCHES
+            translation = None if ends else _translation(operation.name)
+            operands = [self.value(name) for name in operation.operands]
+            if not translation:
+                self.active.pop()
+                return operands
+            with self.builder.at(operation.line):
+                self._define(operation, translation(self, operation, operands))
+            self.active.pop()
+        return []
+
+    def region(self, operation: Operation, args: Sequence[Value] = (), n: int = 0) -> list[Value]:
+        """Runs region `n` of an op, which has one block or none."""
+        blocks = operation.regions[n] if n < len(operation.regions) else []
+        if len(blocks) > 1:
+            raise NotRunnableError("its region has several blocks")
+        return self.run(blocks[0], args) if blocks else []
+
+    def _define(self, operation: Operation, results: Results) -> None:
+        values = [results] if isinstance(results, Node | Shaped) else results or []
+        types = operation.result_types or [UNKNOWN] * len(values)
+        for name, value, declared in zip(operation.results, values, types, strict=True):
+            for spelling in spellings(name):
+                # An earlier region may have used the name for another number of results.
+                self.values.pop(spelling, None)
+            self.values[name] = self._typed(value, declared)
+            if self._observer:
+                self._observer(self, operation, name, self.values[name])
+
+    def _typed(self, value: Value, declared: Type) -> Value:
+        """With what its type says of it. Types of custom forms are inferred, so may not apply."""
+        if not isinstance(value, Shaped):
+            return self.let(value)
+        if declared.kind in ("memref", "tensor", "vector"):
+            value = replace(value, mutable=declared.kind == "memref")
+        if all(isinstance(each, Const) for each in value.sizes):
+            return value
+        sizes = [self.let(each) for each in value.sizes]
+        if declared.element and len(declared.shape) == value.rank:
+            pairs = zip(sizes, declared.shape, strict=True)
+            sizes = [size if n is None else Const(size.type, n) for size, n in pairs]
+        return replace(value, sizes=tuple(sizes))
+
+    def located(self, error: Exception) -> Exception:
+        """`error`, with the op that was being translated."""
+        culprit = self.active[-1] if self.active else self.function
+        place = f"line {culprit.line}: {culprit.name}"
+        if isinstance(error, NotRunnableError | InputError | InvalidError):
+            return NotRunnableError(f"{place}: {error}")
+        return NotRunnableError(f"{place}: its operands or attributes are not as we expect")

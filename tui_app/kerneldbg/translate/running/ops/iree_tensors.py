@@ -1,0 +1,64 @@
+"""How IREE moves tensors in and out of bindings, and its matmul microkernel."""
+
+from kerneldbg.errors import NotRunnableError
+from kerneldbg.ir.nodes import Const
+from kerneldbg.ir.numbers import I32
+from kerneldbg.mlir.operation import Operation
+from kerneldbg.translate.graph.bindings import LOADS, STORES
+from kerneldbg.translate.running import microkernel
+from kerneldbg.translate.running.machine import Machine, Results, translates
+from kerneldbg.translate.running.ops.linalg import destination, results_of
+from kerneldbg.translate.running.ops.tensor import insert, sliced
+from kerneldbg.translate.running.values import Value, scalar, shaped
+
+
+@translates(*LOADS)
+def _load(machine: Machine, op: Operation, args: list[Value]) -> Results:
+    part = sliced(machine, op, args[0], op.result_types[0].shape)
+    return part if "<readonly:" in op.operand_types[0].text else machine.clone(part)
+
+
+@translates(*STORES)
+def _store(machine: Machine, op: Operation, args: list[Value]) -> Results:
+    insert(machine, op, args[0], args[1])
+    return None
+
+
+@translates("iree_codegen.load_from_buffer")
+def _load_from_buffer(machine: Machine, _: Operation, args: list[Value]) -> Results:
+    return machine.clone(shaped(args[0]))
+
+
+@translates("iree_codegen.store_to_buffer")
+def _store_to_buffer(machine: Machine, _: Operation, args: list[Value]) -> Results:
+    machine.copy(shaped(args[0]), shaped(args[1]))
+    return None
+
+
+@translates("iree_encoding.set_encoding", "iree_encoding.unset_encoding")
+def _encoding(_: Machine, __: Operation, args: list[Value]) -> Results:
+    """An encoding only announces a layout. The pass that applies it changes the types."""
+    return args[0]
+
+
+@translates("iree_linalg_ext.map_scatter", "iree_linalg_ext.map_store")
+def _map_store(machine: Machine, op: Operation, args: list[Value]) -> Results:
+    source, target = shaped(args[0]), destination(machine, args[1])
+    with machine.loops(source.sizes) as at:
+        *position, wanted = map(scalar, machine.region(op, at))
+        with machine.when(wanted):
+            machine.store(target[position], source[at])
+    return results_of(target)
+
+
+@translates("iree_codegen.ukernel.generic")
+def _microkernel(machine: Machine, op: Operation, args: list[Value]) -> Results:
+    name = str(op.attributes.get("u_kernel_fn_name", op.pieces[0])).strip('"')
+    if name != microkernel.NAME:
+        raise NotRunnableError(f"we do not know what {name} computes")
+    target = destination(machine, args[2])
+    # A tensor has no layout until it is bufferized, so any view of it stands for dense tiles.
+    operands = [each if each.mutable else machine.clone(each) for each in map(shaped, args[:2])]
+    microkernel.on_views(machine, [*operands, target], args[3:])
+    status = [Const(I32, 0)] * (len(op.results) - len(results_of(target)))
+    return [*results_of(target), *status]

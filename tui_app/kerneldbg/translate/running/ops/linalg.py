@@ -1,0 +1,122 @@
+"""Structured ops as loop nests, and the packing of tiles, on tensors and on buffers."""
+
+import math
+from collections.abc import Sequence
+
+from kerneldbg.errors import InvalidError
+from kerneldbg.ir import nodes
+from kerneldbg.ir.nodes import Const, Node, Var
+from kerneldbg.ir.numbers import BOOL
+from kerneldbg.mlir.affine import AffineMap
+from kerneldbg.mlir.operation import Operation
+from kerneldbg.translate.running.machine import Machine, Results, translates
+from kerneldbg.translate.running.values import Shaped, Value, scalar, shaped
+from kerneldbg.translate.scalars import every
+from kerneldbg.translate.structure import STRUCTURED, has_padding_value, integers, structure
+
+
+def destination(machine: Machine, value: Value) -> Shaped:
+    """What an op writes to: a buffer itself, or a copy of a tensor."""
+    view = shaped(value)
+    return view if view.mutable else machine.clone(view)
+
+
+def results_of(*written: Shaped) -> list[Value]:
+    return [each for each in written if not each.mutable]
+
+
+def extents(maps: Sequence[AffineMap], operands: Sequence[Value]) -> list[Node]:
+    """Each loop takes its size from the first operand that it indexes."""
+    found: dict[int, Node] = {}
+    for indexing, operand in zip(maps, operands, strict=True):
+        sizes = operand.sizes if isinstance(operand, Shaped) else ()
+        for result, size in zip(indexing.results, sizes, strict=True):
+            if isinstance(result, Var):
+                found.setdefault(indexing.dimensions.index(result.name), size)
+    return [found[loop] for loop in range(len(maps[0].dimensions))]
+
+
+@translates(*STRUCTURED)
+def _structured(machine: Machine, op: Operation, args: list[Value]) -> Results:
+    form = structure(op, [each.rank if isinstance(each, Shaped) else 0 for each in args])
+    outputs = [destination(machine, each) for each in args[form.inputs :]]
+    operands = [*args[: form.inputs], *outputs]
+    outer = machine.indexes
+    with machine.loops(extents(form.maps, operands)) as point:
+        machine.indexes = point
+        elements = [
+            machine.let(each[at(point)]) if isinstance(each, Shaped) else each
+            for each, at in zip(operands, form.maps, strict=True)
+        ]
+        updates: Sequence[Value]
+        if form.body:
+            updates = [form.body(*elements)]
+        else:
+            updates = machine.region(op, elements[: len(op.regions[0][0].arguments)])
+        for output, at, update in zip(outputs, form.maps[form.inputs :], updates, strict=True):
+            if update.type != output.type:
+                raise InvalidError(f"its body yields {update.type} for an output of {output.type}")
+            machine.store(output[at(point)], scalar(update))
+    machine.indexes = outer
+    return results_of(*outputs)
+
+
+@translates("linalg.index")
+def _index(machine: Machine, op: Operation, _: list[Value]) -> Results:
+    return machine.indexes[int(op.attributes.get("dim", op.pieces[0]))]
+
+
+@translates("linalg.softmax")
+def _softmax(machine: Machine, op: Operation, args: list[Value]) -> Results:
+    """As MLIR decomposes it: exp(x - max), over the sum of those."""
+    source, target = shaped(args[0]), destination(machine, args[1])
+    axis = op.number("dimension")
+    order = [*(n for n in range(source.rank) if n != axis), axis]
+    rows, results = source.axes(order), target.axes(order)
+    most, total = machine.variable(source.type), machine.variable(source.type)
+    with machine.loops(rows.sizes[:-1]) as at:
+        machine.store(most, Const(source.type, -math.inf))
+        machine.store(total, Const(source.type, 0))
+        with machine.loop(0, rows.sizes[-1]) as n:
+            machine.store(most, nodes.op("fmax", most, rows[[*at, n]]))
+        with machine.loop(0, rows.sizes[-1]) as n:
+            machine.store(results[[*at, n]], nodes.op("exp", rows[[*at, n]] - most))
+            machine.store(total, total + results[[*at, n]])
+        with machine.loop(0, rows.sizes[-1]) as n:
+            machine.store(results[[*at, n]], nodes.op("div", results[[*at, n]], total))
+    return results_of(target)
+
+
+def _tiling(op: Operation, plain: Shaped, packed: Shaped) -> tuple[list[int], dict[int, Node]]:
+    """The plain axis under each outer axis, and the tile of each tiled one, in packed order."""
+    tiles = zip(integers(op, "inner_dims_pos"), packed.sizes[plain.rank :], strict=True)
+    return integers(op, "outer_dims_perm") or list(range(plain.rank)), dict(tiles)
+
+
+@translates("linalg.pack", "tensor.pack")
+def _pack(machine: Machine, op: Operation, args: list[Value]) -> Results:
+    source, given = (each for each in args if isinstance(each, Shaped))
+    target = destination(machine, given)
+    order, tiles = _tiling(op, source, given)
+    with machine.loops(target.sizes) as at:
+        position = [at[order.index(axis)] for axis in range(source.rank)]
+        for inner, (axis, tile) in zip(at[source.rank :], tiles.items(), strict=True):
+            position[axis] = position[axis] * tile + inner
+        if has_padding_value(op):
+            machine.store(target[at], next(each for each in args if isinstance(each, Node)))
+        inside = (nodes.op("lt", position[axis], source.sizes[axis]) for axis in tiles)
+        with machine.when(every([Const(BOOL, True), *inside])):
+            machine.store(target[at], source[position])
+    return results_of(target)
+
+
+@translates("linalg.unpack", "tensor.unpack")
+def _unpack(machine: Machine, op: Operation, args: list[Value]) -> Results:
+    source, given = (each for each in args if isinstance(each, Shaped))
+    order, tiles = _tiling(op, given, source)
+
+    def element(at: list[Node]) -> Node:
+        outer = [at[axis] // tiles[axis] if axis in tiles else at[axis] for axis in order]
+        return source[[*outer, *(at[axis] % tile for axis, tile in tiles.items())]]
+
+    return results_of(machine.fill(destination(machine, given), element))

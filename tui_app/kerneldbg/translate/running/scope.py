@@ -1,0 +1,34 @@
+"""What a function needs to know of its surroundings."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+
+from kerneldbg.mlir.operation import Operation, walk
+
+
+@dataclass(frozen=True)
+class Scope:
+    """`symbols` are the functions and globals beside it. `workgroups` counts along x, y and z."""
+
+    symbols: Sequence[Operation] = ()
+    workgroups: tuple[int, ...] | None = None
+    # The sizes that the user gave for dynamic arguments, by name.
+    shapes: Mapping[str, tuple[int, ...]] = field(default_factory=dict)
+    # The lines whose ops are undefined where MLIR says that they are, and do not give some value.
+    watched: frozenset[int] = frozenset()
+
+    def find(self, symbol: object) -> Operation | None:
+        name = str(symbol).strip('@"')
+        if not name:
+            return None
+        return next((each for each in self.symbols if each.symbol == name), None)
+
+    def reached(self, function: Operation) -> Iterator[Operation]:
+        """The ops of a function, and of all that it calls."""
+        functions = [function]
+        for each in functions:
+            for op in walk([each]):
+                yield op
+                callee = self.find(op.callee)
+                if callee and callee.body and callee not in functions:
+                    functions.append(callee)
