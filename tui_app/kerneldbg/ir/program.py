@@ -1,6 +1,7 @@
 """The expression level: tensors, each defined by a formula over the tensors before it.
 
-    program = Input... (Compute(axis..., value) | Layout(source, axis, factor))... output...
+    program = Input... tensor... output...
+    tensor  = Compute(axis..., value) | Layout(source, axis, factor) | Constant | Call
 
 An index into a Compute is a value of its axis, which need not start at zero.
 """
@@ -11,10 +12,16 @@ import itertools
 import math
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, Any
 
 from kerneldbg.caches import cached_property
 from kerneldbg.ir.nodes import Axis, Node, Read, Reduce, Var, reads, transform, walk
 from kerneldbg.ir.numbers import INDEX, Format
+
+if TYPE_CHECKING:
+    from numpy.typing import NDArray
+
+    from kerneldbg.ir.callees import Callee
 
 
 @dataclass(frozen=True)
@@ -52,6 +59,36 @@ class Tensor:
 @dataclass(frozen=True)
 class Input(Tensor):
     pass
+
+
+@dataclass(frozen=True)
+class Constant(Tensor):
+    """`array` holds its stored bits, in its shape, and never changes. It may be of any size."""
+
+    array: NDArray[Any] = field(compare=False, repr=False)
+    # Compared in place of the elements.
+    identity: int = field(init=False, repr=False)
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "identity", id(self.array))
+
+
+@dataclass(frozen=True)
+class Call(Tensor):
+    """One result of a callee, which is computed whole, and once for all of its results."""
+
+    callee: Callee
+    arguments: tuple[str, ...]
+    result: int
+
+    @property
+    def operands(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(self.arguments))
+
+    @property
+    def site(self) -> tuple[Callee, tuple[str, ...]]:
+        """What the results of one call have in common."""
+        return self.callee, self.arguments
 
 
 @dataclass(frozen=True)
@@ -143,6 +180,14 @@ class Program:
     @property
     def computes(self) -> list[Compute]:
         return [tensor for tensor in self.tensors if isinstance(tensor, Compute)]
+
+    @property
+    def constants(self) -> list[Constant]:
+        return [tensor for tensor in self.tensors if isinstance(tensor, Constant)]
+
+    @property
+    def calls(self) -> list[Call]:
+        return [tensor for tensor in self.tensors if isinstance(tensor, Call)]
 
     @property
     def results(self) -> list[Tensor]:

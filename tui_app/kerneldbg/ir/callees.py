@@ -1,0 +1,58 @@
+"""What a `Call` runs. Arguments go to a program's inputs by position, and its names are its own."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from kerneldbg.ir.module import Module
+from kerneldbg.ir.program import Program
+
+
+@dataclass(frozen=True)
+class While:
+    """Both programs take the carried values, then the invariants. The results are those carried.
+
+    `condition` gives one bool, and `body` the next of each carried value.
+    """
+
+    condition: Program
+    body: Program
+
+    @property
+    def programs(self) -> dict[str, Program]:
+        return {"condition": self.condition, "body": self.body}
+
+    def map(self, change: Callable[[Program], Program]) -> While:
+        return While(change(self.condition), change(self.body))
+
+
+@dataclass(frozen=True)
+class Case:
+    """The first argument picks the branch that takes the others. Out of range, it is the last."""
+
+    branches: tuple[Program, ...]
+
+    @property
+    def programs(self) -> dict[str, Program]:
+        return {f"branch{number}": each for number, each in enumerate(self.branches)}
+
+    def map(self, change: Callable[[Program], Program]) -> Case:
+        return Case(tuple(map(change, self.branches)))
+
+
+@dataclass(frozen=True)
+class Compiled:
+    """Someone else's code. The arguments are its inputs, and the results its outputs."""
+
+    module: Module
+
+    @property
+    def programs(self) -> dict[str, Program]:
+        return {}
+
+    def map(self, change: Callable[[Program], Program]) -> Compiled:
+        return self
+
+
+Callee = While | Case | Compiled
