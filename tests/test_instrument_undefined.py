@@ -40,7 +40,7 @@ def module(signature, body, *arguments, rest=TABLE):
 
 
 def from_text(text, *arguments, name="f"):
-    return module_for(text, name, ReadOptions(arguments=tuple(map(Argument.parse, arguments))))
+    return module_for(text, name, tuple(map(Argument.parse, arguments)))
 
 
 def shared(module, *columns):

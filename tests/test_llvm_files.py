@@ -45,7 +45,7 @@ def call():
     runner = Runner(Resources(1, None, 1 << 30))
 
     def run(text, *inputs, function="f", arguments=()):
-        module = module_for(text, function, described(*arguments))
+        module = module_for(text, function, described(*arguments).arguments)
         arrays = {b.name: SharedArray(b.type, b.shape) for b in module.buffers}
         for buffer, value in zip(module.inputs, inputs, strict=True):
             arrays[buffer.name].array[0] = value
@@ -120,7 +120,7 @@ def test_pointers_are_described_by_name_or_position(call):
 
 def test_the_reason_gives_flags_to_edit():
     with pytest.raises(NotRunnableError, match=r"'x=f32\[511\]' --arg 'y=out:f32.* --arg n=511"):
-        module_for(DOUBLE, "twice", described())
+        module_for(DOUBLE, "twice", described().arguments)
 
 
 def test_roles_are_followed_through_stack_slots_and_calls(call):
@@ -187,7 +187,7 @@ def test_a_bad_argument_is_named(text):
 )
 def test_refusals_name_the_cause(top, body, named):
     with pytest.raises(NotRunnableError, match=named):
-        module_for(f"{top}\ndefine i32 @f() {{\n{body}\nret i32 0\n}}", "f", described())
+        module_for(f"{top}\ndefine i32 @f() {{\n{body}\nret i32 0\n}}", "f", described().arguments)
 
 
 def test_a_function_named_like_a_library_routine_is_the_files_own(call):

@@ -103,7 +103,7 @@ def test_clangs_output_survives(flags):
     )
     assert next(stripped) == next(stripped)
     sizes = described("0=f32[7]", "1=f32[7]", "2=7")
-    assert [each.name for each in module_for(text, "f", sizes).outputs] == ["arg0_out"]
+    assert [each.name for each in module_for(text, "f", sizes.arguments).outputs] == ["arg0_out"]
 
 
 def test_irees_output_survives(corpus):
@@ -165,7 +165,7 @@ def test_a_name_changes_nothing_else(name, old):
 
 def test_instructions_keep_their_lines_in_the_module_that_runs():
     text = "; one\n\ndefine i8 @f(i8 %x) {\n\n  %y = mul i8 %x,\n 3 %z = add i8 %y, 1\n ret i8 %z }"
-    found = results(module_for(text, "f", described()).text, "file.f")
+    found = results(module_for(text, "f", described().arguments).text, "file.f")
     assert [each.line for each in found.values()] == [5, 6, 7]
 
 
@@ -201,7 +201,7 @@ def test_damaged_text_is_never_a_fault_of_ours():
         damaged[rng.randrange(len(tokens))] = rng.choice(["", rng.choice(tokens)])
         try:
             write(parse("".join(damaged)))
-            module_for("".join(damaged), "f", described("vp=i32[2]", "2=3"))
+            module_for("".join(damaged), "f", described("vp=i32[2]", "2=3").arguments)
         except KerneldbgError:
             refused += 1
     assert 100 < refused < 300
@@ -213,9 +213,11 @@ def test_deep_types_are_run_or_refused():
         body = "%x = load i8, ptr @g ret i8 %x"
         return f"\n@g = global {type_} zeroinitializer define i8 @f() {{ {body} }}"
 
-    assert [each.shape for each in module_for(nested(64), "f", described()).inputs] == [(1,)]
+    assert [each.shape for each in module_for(nested(64), "f", described().arguments).inputs] == [
+        (1,)
+    ]
     with pytest.raises(NotRunnableError, match=f"line 2: it nests more than {limits.NESTING}"):
-        module_for(nested(limits.NESTING + 1), "f", described())
+        module_for(nested(limits.NESTING + 1), "f", described().arguments)
 
 
 PROMISING = """@g = internal global i8 0
@@ -230,7 +232,7 @@ attributes #0 = { "target-cpu"="future" denormal_fpenv(preservesign, float: ieee
 
 
 def test_promises_are_kept_and_the_wrapper_makes_none():
-    text = module_for(PROMISING, "f", described()).text
+    text = module_for(PROMISING, "f", described().arguments).text
     canonical(text)
     module = parse(text)
     function = module.functions["file.f"]
@@ -254,7 +256,7 @@ def test_a_dump_does_not_take_another_dumps_metadata_for_its_own():
       %z = load i8, ptr @g, !range !0
       ret i8 %z
     }"""
-    text = module_for(whole(dump, earlier), "h", described()).text
+    text = module_for(whole(dump, earlier), "h", described().arguments).text
     assert parse(text).functions["file.h"].attributes.has("denormal-fp-math")
     assert not results(text, "file.h")["z"].metadata
     assert results(text, "file.f")["y"].attached("range").numbers == (2, 5)
@@ -271,7 +273,7 @@ def test_a_pointer_that_only_gives_a_distance_is_no_output():
       store i8 %v, ptr %to
       ret void
     }"""
-    module = module_for(text, "f", described("x=i8[2]", "y=i8[2]"))
+    module = module_for(text, "f", described("x=i8[2]", "y=i8[2]").arguments)
     assert [each.name for each in module.outputs] == ["y"]
 
 

@@ -5,9 +5,9 @@ import re
 import numpy as np
 import pytest
 
+from kerneldbg.compilers.iree.graph import dispatch_program
 from kerneldbg.errors import NotRunnableError
 from kerneldbg.mlir.parser import parse
-from kerneldbg.translate.graph.function import dispatch_program
 from test_mlir import function
 
 # The `ub.poison` keeps a function from being read as an expression.

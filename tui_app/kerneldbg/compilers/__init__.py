@@ -1,1 +1,6 @@
-"""What is particular to one compiler: host code, calling conventions and dump names."""
+"""What is particular to one compiler. Importing this registers each one's ops and conventions."""
+
+from kerneldbg.compilers.compiler import Compiler
+from kerneldbg.compilers.iree.compiler import Iree
+
+COMPILERS: tuple[Compiler, ...] = (Iree(),)

@@ -18,7 +18,7 @@ from kerneldbg.trace.diff import Sectioned
 from kerneldbg.trace.stage import Stage, failing
 from kerneldbg.trace.trace import Trace
 from kerneldbg.translate.llvm.binding import keys_of
-from kerneldbg.translate.llvm.dispatch import KEYS, is_dispatch
+from kerneldbg.translate.llvm.conventions import CONVENTIONS, convention_of
 from kerneldbg.translate.llvm.wrapper import module_for
 
 _OPENING = re.compile(
@@ -58,7 +58,7 @@ def read(source: Source, options: ReadOptions) -> list[Trace]:
         trace = Trace(function.name if several else source.stem, source.name)
         traces.append(trace)
         render = partial(_about, listing, text, function.name) if several else listing
-        build = partial(module_for, text, function.name, options)
+        build = partial(module_for, text, function.name, options.arguments)
         trace.add(Stage(function.name, "llvm", render, cache(build), foreign=True, adapt=build))
         for argument in strays:
             trace.note(f"--arg {argument.text} names no parameter in {source.name}.")
@@ -66,11 +66,12 @@ def read(source: Source, options: ReadOptions) -> list[Trace]:
 
 
 def entry_points(text: str) -> list[Function]:
-    """IREE's dispatches, or else the functions that other modules can call, or else all."""
+    """A library's kernels, or else the functions that other modules can call, or else all."""
     functions = [*parse(text).definitions.values()]
     visible = [each for each in functions if each.is_visible]
-    if any(each.name.endswith("_library_query") for each in visible):
-        return [each for each in functions if is_dispatch(each)] or visible
+    for convention in CONVENTIONS:
+        if any(each.name.endswith(convention.directory) for each in visible):
+            return [*filter(convention.governs, functions)] or visible
     return visible or functions
 
 
@@ -78,8 +79,8 @@ def _has_parameter(function: Function, key: str) -> bool:
     key = key.removeprefix(f"{function.name}.")
     with contextlib.suppress(InvalidError, NotRunnableError):
         # Its stage will say what is wrong with its body.
-        if is_dispatch(function):
-            return bool(KEYS.fullmatch(key))
+        if convention := convention_of(function):
+            return bool(convention.keys.fullmatch(key))
     named = any(key in keys_of(each) for each in function.parameters)
     return named or bool(re.fullmatch(r"result\d*|return", key))
 

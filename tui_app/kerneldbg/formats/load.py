@@ -23,7 +23,7 @@ PASSED_OVER = (".md", ".rst", ".html", ".svg", ".py", "~")
 # How each starts, once it is decoded as text.
 BINARY = {
     "BC\N{REPLACEMENT CHARACTER}": "LLVM bitcode; `llvm-dis`",
-    "ML\N{REPLACEMENT CHARACTER}R": "MLIR bytecode; `mlir-opt FILE -o FILE.mlir`, or `iree-opt`,",
+    "ML\N{REPLACEMENT CHARACTER}R": "MLIR bytecode; `mlir-opt FILE -o FILE.mlir`, or the like,",
 }
 
 

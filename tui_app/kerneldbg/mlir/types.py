@@ -52,13 +52,6 @@ def parse_type(text: str) -> Type:
     return Type(text, kind, parameters=tuple(parameters(rest_text[:-1])))
 
 
-def held(declared: Type) -> Type:
-    """The tensor in `!flow.dispatch.tensor<readonly:tensor<4xf32>>`. Any other type is itself."""
-    if declared.kind.endswith("dispatch.tensor"):
-        return parse_type(declared.parameters[0].partition(":")[2].strip())
-    return declared
-
-
 def fits(sizes: Sequence[int | None], shape: Sequence[int | None]) -> bool:
     """Whether they have one rank, and agree wherever `shape` is static."""
     pairs = zip(sizes, shape, strict=False)

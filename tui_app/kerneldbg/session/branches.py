@@ -6,7 +6,7 @@ from pathlib import Path
 
 from kerneldbg import files
 from kerneldbg.errors import InputError
-from kerneldbg.formats.export import as_files
+from kerneldbg.session.exporting import as_files
 from kerneldbg.session.watching import Bookmark
 from kerneldbg.trace.stage import Stage
 from kerneldbg.trace.trace import Trace

@@ -9,11 +9,11 @@ from dataclasses import dataclass, replace
 
 from kerneldbg import limits
 from kerneldbg.errors import InputError
-from kerneldbg.formats.logs import diagnostics
-from kerneldbg.formats.logs.diagnostics import Diagnostic
 from kerneldbg.formats.logs.headers import HEADER, OPENING, Header, read_header
 from kerneldbg.formats.prefixes import without_prefixes
 from kerneldbg.formats.source import Source
+from kerneldbg.mlir import diagnostics
+from kerneldbg.mlir.diagnostics import Diagnostic
 from kerneldbg.turns import giving_way
 
 LONGEST_DUMP = 8 * limits.KERNEL_FILE_BYTES

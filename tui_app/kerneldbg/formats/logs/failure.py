@@ -1,27 +1,16 @@
-"""The log of a failed compile: the source kernel, the function that failed, and its repair."""
+"""The log of a failed compile, with a trace for each function that a compiler can explain."""
 
-import contextlib
-from dataclasses import replace
-
-from kerneldbg.compilers.iree import dispatch
-from kerneldbg.errors import InputError, InvalidError, KerneldbgError, NotRunnableError
-from kerneldbg.formats.logs import diagnostics, recovery
-from kerneldbg.formats.logs.diagnostics import Diagnostic
-from kerneldbg.formats.logs.repair import explain, lost_format, repair, translation
+from kerneldbg.compilers import COMPILERS
+from kerneldbg.errors import InputError, InvalidError, KerneldbgError
 from kerneldbg.formats.prefixes import without_prefixes
 from kerneldbg.formats.source import ReadOptions, Source
-from kerneldbg.ir.listing import Line, Listing
-from kerneldbg.ir.numbers import Format
-from kerneldbg.mlir.operation import Operation, walk
+from kerneldbg.ir.listing import Listing
+from kerneldbg.mlir import diagnostics
+from kerneldbg.mlir.diagnostics import Diagnostic
+from kerneldbg.mlir.operation import walk
 from kerneldbg.mlir.parser import parse
-from kerneldbg.mlir.verifier import first_fault
 from kerneldbg.trace.stage import Stage, failing
 from kerneldbg.trace.trace import Trace
-from kerneldbg.translate.graph.function import to_program
-from kerneldbg.translate.llvm_dialect import typecheck
-from kerneldbg.translate.llvm_dialect.model import Function
-from kerneldbg.translate.llvm_dialect.reader import read_function
-from kerneldbg.translate.llvm_dialect.typecheck import Fault
 
 
 def recognises(head: str) -> bool:
@@ -42,9 +31,11 @@ def read(source: Source, _: ReadOptions) -> list[Trace]:
             executable = parse(note.operation, note.operation_line)
             for op in walk(executable):
                 if op.name == "llvm.func" and op.body and op.symbol not in traces:
-                    failure = _Failure(source, found, note, executable, op)
-                    if failure.faults:
-                        traces[op.symbol] = failure.trace()
+                    trace = Trace(source.stem, source.name)
+                    if any(
+                        c.explain_failure(trace, op, executable, note, found) for c in COMPILERS
+                    ):
+                        traces[op.symbol] = trace
         except KerneldbgError as error:
             obstacle = f"The function in the log could not be read: {error}."
     if len(traces) > 1:
@@ -65,91 +56,3 @@ def _unexplained(source: Source, text: str, errors: list[Diagnostic], obstacle: 
         obstacle or "The log shows no ill-typed LLVM-dialect function, so none was repaired."
     )
     return trace
-
-
-class _Failure:
-    """One function, in the executable that `note` prints."""
-
-    def __init__(
-        self,
-        source: Source,
-        found: list[Diagnostic],
-        note: Diagnostic,
-        executable: list[Operation],
-        op: Operation,
-    ) -> None:
-        self._source = source
-        self._note = note
-        self._executable = executable
-        self._op = op
-        self._found = found
-        self.function: Function = read_function(op)
-        self.faults: list[Fault] = typecheck.faults(self.function)
-
-    def trace(self) -> Trace:
-        trace = Trace(self._source.stem, self._source.name)
-        formats = dispatch.formats(self.function.name)
-        kernel, assumption = self._kernel()
-        if kernel and kernel.program:
-            trace.add(kernel)
-            formats = formats or [each.type for each in kernel.program.tensors]
-        failed = trace.selected = trace.add(self._failed(), kernel)
-        for finding in explain(self.function, self.faults, formats):
-            trace.note(finding)
-        for error in self._found:
-            if error.severity == "error" and any(
-                f"'llvm.{each.instruction.name}'" in error.message for each in self.faults
-            ):
-                trace.note(f"The compiler reports, at line {error.line}: {error.brief}")
-                break
-        trace.note(assumption)
-        if any(lost_format(each.instruction, self.function) for each in self.faults):
-            trace.add(self._repaired(trace, kernel, formats), failed)
-        return trace
-
-    def _kernel(self) -> tuple[Stage | None, str]:
-        """The source stage, and a sentence on where it came from."""
-        location = self._note.location
-        quotes = (each for each in self._found if each.location == location and each.excerpt)
-        quote = next(quotes, self._note)
-        candidates = {
-            f"Assumed: the source kernel is the op quoted from {location}, starting from zero.": (
-                recovery.around(quote.excerpt)
-            ),
-            "Assumed: the log quotes no whole source op, so the source kernel is the matmul that "
-            "the dispatch's name implies, with any padding included.": (
-                recovery.implied_by(self.function.name)
-            ),
-        }
-        for assumption, text in candidates.items():
-            with contextlib.suppress(KerneldbgError):
-                if text:
-                    note = "The source kernel, recovered from the log"
-                    return Stage.of("source", to_program(parse(text)[0]), note), assumption
-        return None, "The log does not quote enough of the source kernel to recover it."
-
-    def _failed(self) -> Stage:
-        first, start = self._op.line, self._note.operation_line
-        lines = self._note.operation.split("\n")[first - start : self._op.last_line - start + 1]
-        marked = {each.instruction.line: "ill-typed" for each in self.faults}
-        listing = Listing(
-            "mlir", [Line(t, note=marked.get(n, "")) for n, t in enumerate(lines, first)], first
-        )
-        error = typecheck.invalid(self.faults, first)
-        return Stage("failed", "mlir", lambda: listing, failing(error), self.function.name)
-
-    def _repaired(self, trace: Trace, kernel: Stage | None, formats: list[Format]) -> Stage:
-        note = "The failed function as LLVM IR, with each conversion expanded"
-        try:
-            if not (kernel and kernel.program):
-                raise NotRunnableError("there is no source kernel to compare it with")
-            if fault := first_fault(self._op, self._op.line):
-                raise NotRunnableError(f"it has a fault of another kind too: {fault}")
-            mended = repair(self._executable, self.function, self.faults, kernel.program)
-        except NotRunnableError as error:
-            excuse = Listing.of("text", f"Not repaired: {error}")
-            listing = translation(self.function, self.faults, formats) or excuse
-            return Stage("repaired", "llvm", lambda: listing, failing(error), note)
-        for assumption in mended.assumptions:
-            trace.note(assumption)
-        return replace(Stage.of("repaired", mended.module, note), foreign=True)

@@ -5,8 +5,8 @@ import re
 from collections.abc import Sequence
 
 from kerneldbg.errors import InvalidError, KerneldbgError
-from kerneldbg.formats.logs.diagnostics import Diagnostic
 from kerneldbg.formats.logs.dumps import Dump
+from kerneldbg.mlir.diagnostics import Diagnostic
 from kerneldbg.mlir.operation import walk
 from kerneldbg.mlir.parser import parse
 from kerneldbg.translate.llvm_dialect import typecheck

@@ -5,9 +5,10 @@ from __future__ import annotations
 import re
 from dataclasses import dataclass, field, replace
 
+from kerneldbg.compilers import COMPILERS
+from kerneldbg.compilers.compiler import Counts
 from kerneldbg.formats.logs.dumps import Dump
 from kerneldbg.formats.logs.symbols import Scanner, Symbol, digest
-from kerneldbg.formats.logs.workgroups import Counts, constant_counts
 from kerneldbg.turns import giving_way
 
 _OUTER_OP = re.compile(r'^"?(?:builtin\.)?([a-z][\w.]*)', re.M)
@@ -87,7 +88,7 @@ class History:
                 self._see(self._identify(symbol, names, sighting), symbol, sighting)
         if dump.header.language == "llvm" and not symbols and _LOOP.search(text):
             self._see_loop(sighting, text)
-        for name, counts in constant_counts(text):
+        for name, counts in (found for each in COMPILERS for found in each.workgroup_counts(text)):
             if (function := self.functions.get(name)) and function.counts_at(dump) != counts:
                 function.counts[dump.place.start] = counts
         sighting.changed.sort(key=lambda version: version.symbol.kind == "host")
@@ -121,7 +122,7 @@ class History:
 
     def _see(self, function: Function, symbol: Symbol, sighting: Sighting) -> None:
         sighting.functions[function] = symbol.lines
-        if function.latest and function.latest.symbol.kind == "host" and symbol.op == "util.func":
+        if function.latest and function.latest.symbol.kind == "host" and symbol.ends_as_host:
             symbol = replace(symbol, kind="host")
         needs = self._needs(symbol) if symbol.kind == "kernel" else ()
         summary = symbol.digest + b"".join(each.digest for _, each in needs)
@@ -217,8 +218,8 @@ def _became(function: Function, symbol: Symbol, sighting: Sighting) -> bool:
     """Whether `symbol` is `function` under a new name. A wrong guess would be a false alarm."""
     if not function.latest or not function.shown or function in sighting.functions:
         return False
-    if re.search(r"dispatch_\d+$", function.name):
-        return symbol.name.startswith(f"{function.name}_")
+    if prefix := max(each.kernel_prefix(function.name) for each in COMPILERS):
+        return symbol.name.startswith(prefix)
     same_scope = sighting.scope and function.shown.scope == sighting.scope
     return bool(same_scope) and function.latest.symbol.digest == symbol.digest
 

@@ -6,6 +6,7 @@ from collections.abc import Collection
 from dataclasses import dataclass, replace
 
 from kerneldbg.caches import remembering
+from kerneldbg.compilers import COMPILERS
 from kerneldbg.errors import InvalidError, NotRunnableError
 from kerneldbg.formats.logs.history import Version
 from kerneldbg.formats.logs.translation import Translator
@@ -20,10 +21,6 @@ KEPT_BYTES, LEAST_BYTES = 4 << 20, 64 << 10
 # These may rightly change what a private function does with arguments that no caller passes.
 _INTERPROCEDURAL = re.compile(
     r"IPSCCP|^SCCP$|Interprocedural|IPO|Dead ?Arg|DeadValues|Attributor|Speciali[sz]"
-)
-# These change where the host puts a dispatch's tensors, or how it says so, and nothing else.
-_REBINDING = re.compile(
-    r"FuseDispatchBindings|AnnotateDispatch(?:Arguments|Assumptions)|PackDispatchOperands"
 )
 _NEW_INTERFACE = "changes the interface of"
 _SPECIALISED = "may rely on the callers of"
@@ -110,7 +107,8 @@ class Lineages:
 
     def _with_ports(self, lineage: Lineage, version: Version) -> Lineage:
         own, earlier = self.translator.interface(version), lineage.interface
-        if own and earlier and version.previous and _REBINDING.search(version.dump.header.name):
+        rebinds = any(each.only_rebinds(version.dump.header.name) for each in COMPILERS)
+        if own and earlier and version.previous and rebinds:
             before = self.translator.interface(version.previous)
             if before and (moved := earlier.moved(before, own)):
                 return replace(lineage, interface=moved)

@@ -22,7 +22,7 @@ from kerneldbg.ir.listing import Line, Listing
 from kerneldbg.trace.diff import Sectioned
 from kerneldbg.trace.stage import Stage, failing
 from kerneldbg.trace.trace import Trace
-from kerneldbg.translate.running import microkernel
+from kerneldbg.translate.running.conventions import ROUTINES
 
 # One call of `more` ends after this many dumps, or this many characters.
 BATCH_DUMPS, BATCH_CHARACTERS = 40, 1 << 19
@@ -112,8 +112,9 @@ class Log(Trace):
             try:
                 for count, (dump, text) in enumerate(self._dumps, 1):
                     self._add(self._history.add(dump, text))
-                    if dump.header.language == "mlir" and microkernel.NAME in text:
-                        self.note(microkernel.FINDING)
+                    for name, routine in ROUTINES.items():
+                        if dump.header.language == "mlir" and name in text:
+                            self.note(routine.finding)
                     if count == BATCH_DUMPS or (size := size + len(text)) > BATCH_CHARACTERS:
                         return True
             except InputError as error:
@@ -222,8 +223,7 @@ class Log(Trace):
     def endings(self) -> list[Stage]:
         latest = (each.latest for each in [*self._history.functions.values()] if not each.dropped)
         kernels = [each for each in latest if each and each.symbol.kind == "kernel"]
-        # IREE's own functions end as host code, or are inlined into it.
-        emitted = [each for each in kernels if each.symbol.op != "util.func"]
+        emitted = [each for each in kernels if not each.symbol.ends_as_host]
         # A callee runs with its callers, or was inlined, though it may have no way to run alone.
         called = {symbol.name for each in emitted for _, symbol in each.needs}
         outermost = [e for e in emitted if not (e.symbol.private or e.symbol.name in called)]

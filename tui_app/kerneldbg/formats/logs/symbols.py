@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Literal
 
+from kerneldbg.compilers import COMPILERS
 from kerneldbg.formats.logs.dumps import Dump
 from kerneldbg.llvm.tokens import unquoted
 
@@ -33,10 +34,6 @@ _COMMENTARY = {
 _LLVM_LABEL = re.compile(r"\n(?=[\w$.-]+:)")
 # A result, a label or a parameter.
 _LLVM_DEFINED = re.compile(r"(?<!\()%[\w$.-]++(?= = |:|[,)].*\{\n)")
-_HOST = re.compile(
-    r"!(?:hal\.(?:buffer|device|fence|command_buffer|executable)|stream\.(?:resource|timepoint)"
-    r"|vm\.|util\.(?:buffer|list))|flow\.dispatch[ (\"]|flow\.dispatch\.(?:region|workgroups)"
-)
 
 
 @dataclass(frozen=True, slots=True)
@@ -52,6 +49,10 @@ class Symbol:
     op: str = ""
     # All its callers are in its module.
     private: bool = False
+
+    @property
+    def ends_as_host(self) -> bool:
+        return any(each.ends_as_host(self.op) for each in COMPILERS)
 
 
 class Scanner:
@@ -121,8 +122,8 @@ def _spelling(body: str, first_line: str) -> str:
 def _kind(op: str, name: str, body: str) -> Kind:
     if _is_global(op):
         return "global"
-    launcher = op in ("vm.func", "util.initializer") or name.startswith("_mlir_ciface_")
-    return "host" if launcher or (op != "define" and _HOST.search(body)) else "kernel"
+    launches = op != "define" and any(each.is_host(op, body) for each in COMPILERS)
+    return "host" if launches or name.startswith("_mlir_ciface_") else "kernel"
 
 
 def _canonical(body: str, language: str, aliases: Mapping[str, str]) -> str:

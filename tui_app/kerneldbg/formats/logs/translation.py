@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from kerneldbg.caches import remembering
+from kerneldbg.compilers import COMPILERS
 from kerneldbg.errors import InputError, InvalidError, KerneldbgError, NotRunnableError
 from kerneldbg.formats.logs.dumps import Dump
 from kerneldbg.formats.logs.history import Version
@@ -18,7 +19,7 @@ from kerneldbg.mlir.operation import Operation, walk
 from kerneldbg.mlir.parser import parse
 from kerneldbg.mlir.verifier import first_fault
 from kerneldbg.translate.graph.builder import UNDEFINED
-from kerneldbg.translate.graph.function import dispatch_program, to_program
+from kerneldbg.translate.graph.function import to_program
 from kerneldbg.translate.llvm import wrapper
 from kerneldbg.translate.llvm.dumps import whole
 from kerneldbg.translate.running.function import (
@@ -31,7 +32,6 @@ from kerneldbg.translate.running.function import (
 
 # A parsed line takes about a kilobyte.
 KEPT_LINES = 4000
-_WORKGROUP_ID = "hal.interface.workgroup.id"
 
 
 class Translator:
@@ -57,7 +57,7 @@ class Translator:
     def _launched(self, version: Version, interface: Interface) -> tuple[Operation, Scope]:
         """With the number of workgroups, which a later dump may be the first to give."""
         function, scope = self.function(version)
-        if function.name == "llvm.func" or any(op.name == _WORKGROUP_ID for op in walk([function])):
+        if any(each.needs_counts(function) for each in COMPILERS):
             while interface.is_dispatch and not version.function.counts and self._read_on():
                 pass
             scope = replace(scope, workgroups=version.function.counts_at(version.dump))
@@ -77,8 +77,8 @@ class Translator:
         """The function as an expression, if it is one, and has the very buffers of `interface`."""
         with contextlib.suppress(KerneldbgError):
             function, scope = self.function(version)
-            if interface.is_dispatch:
-                program = dispatch_program(function, scope.symbols)
+            if interface.convention:
+                program = interface.convention.read(function, scope.symbols)
             else:
                 program = to_program(function, self._options.shapes, scope.symbols)
             ours = [[(t.type, t.shape) for t in each] for each in (program.inputs, program.results)]
@@ -97,7 +97,7 @@ class Translator:
                 "it shows a loop that cannot be put back in its function; "
                 "-print-module-scope prints all"
             )
-        return wrapper.module_for(module, version.symbol.name, self._options, like)
+        return wrapper.module_for(module, version.symbol.name, self._options.arguments, like)
 
 
 def _parse(dump: Dump, symbol: Symbol) -> Operation:

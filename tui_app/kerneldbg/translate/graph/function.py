@@ -7,7 +7,7 @@ from dataclasses import replace
 from kerneldbg.errors import InputError, InvalidError, NotRunnableError
 from kerneldbg.ir.admission import admit_size
 from kerneldbg.ir.names import identifier
-from kerneldbg.ir.nodes import Node, Read, op, transform, variables
+from kerneldbg.ir.nodes import Node, op
 from kerneldbg.ir.numbers import INDEX
 from kerneldbg.ir.program import Compute, Input, Program, axes_of
 from kerneldbg.mlir.flags import fast_maths
@@ -15,7 +15,6 @@ from kerneldbg.mlir.operation import MALFORMED, Block, Operation, spellings, wal
 from kerneldbg.mlir.types import UNKNOWN, Type, fits, how_to_size
 from kerneldbg.translate import scalars
 from kerneldbg.translate.graph import linalg, slices, tensors
-from kerneldbg.translate.graph.bindings import FROM_HOST, Bindings
 from kerneldbg.translate.graph.builder import Builder, Value, View, as_scalar, as_view
 from kerneldbg.translate.structure import STRUCTURED, structure
 
@@ -34,17 +33,10 @@ def to_program(
     """
     if not function.body:
         raise NotRunnableError(f"line {function.line}: @{function.symbol} has no body")
-    return _Interpreter(function, functions).program(function.body, shapes or {})
+    return Interpreter(function, functions).program(function.body, shapes or {})
 
 
-def dispatch_program(function: Operation, functions: Sequence[Operation] = ()) -> Program:
-    """An IREE dispatch before tiling. Inputs and outputs are in order of binding and offset."""
-    if not function.body:
-        raise NotRunnableError(f"line {function.line}: @{function.symbol} has no body")
-    return _Dispatch(function, functions).program(function.body, {})
-
-
-class _Interpreter:
+class Interpreter:
     def __init__(self, function: Operation, functions: Sequence[Operation]) -> None:
         self.builder = Builder()
         self.function = function
@@ -195,44 +187,3 @@ class _Interpreter:
             return [form.body(*elements)] if form.body else self._region(operation, elements, scope)
 
         return linalg.translate(self.builder, form, views, body)
-
-
-class _Dispatch(_Interpreter):
-    def program(self, body: Block, shapes: Shapes) -> Program:
-        self.builder.line = self.function.line
-        self.bindings = Bindings(self.builder, self.function)
-        try:
-            args = [self.bindings.argument(*each) for each in enumerate(body.arguments.values())]
-            self._block(body, args, {})
-            slots = self.bindings.ordered()
-        except (NotRunnableError, InvalidError, InputError, *MALFORMED) as error:
-            raise NotRunnableError(str(self._located(error))) from None
-        whole = self._returning([slot.content for _, slot, _ in slots if slot.is_output])
-        computed = [each for each in whole.tensors if isinstance(each, Compute)]
-        if not whole.outputs or FROM_HOST in variables(*(each.body for each in computed)):
-            raise NotRunnableError(
-                f"line {self.function.line}: it stores nothing, or needs values from the host"
-            )
-        used = {name for each in computed for name in each.operands}
-        names = {initial.name: name for name, _, initial in slots}
-        inputs = [initial for _, slot, initial in slots if slot.is_input or initial.name in used]
-
-        def renamed(node: Node) -> Node:
-            if isinstance(node, Read) and node.tensor in names:
-                return replace(node, tensor=names[node.tensor])
-            return node
-
-        return Program(
-            (
-                *(replace(each, name=names[each.name]) for each in inputs),
-                *(replace(each, body=transform(each.body, renamed)) for each in computed),
-            ),
-            whole.outputs,
-            whole.fast_maths,
-        )
-
-    def _operation(self, operation: Operation, args: list[Value], scope: Scope) -> Sequence[Value]:
-        if len(self.active) == 1:
-            self.builder.begin(operation)
-        results = self.bindings.apply(operation, args)
-        return super()._operation(operation, args, scope) if results is None else results

@@ -3,7 +3,6 @@
 from collections.abc import Collection, Sequence
 
 from kerneldbg.errors import NotRunnableError
-from kerneldbg.formats.source import ReadOptions
 from kerneldbg.ir.loops import Buffer
 from kerneldbg.ir.module import Launch, Module
 from kerneldbg.llvm import model
@@ -15,9 +14,10 @@ from kerneldbg.llvm.values import Attributes
 from kerneldbg.llvm.vocabulary import is_convention
 from kerneldbg.lower.llvm.builder import FunctionBuilder, ModuleBuilder, Value
 from kerneldbg.translate import memory
+from kerneldbg.translate.arguments import Argument
 from kerneldbg.translate.llvm import printing, variables
 from kerneldbg.translate.llvm.binding import EXAMPLE, Slot, bind
-from kerneldbg.translate.llvm.dispatch import emit_dispatch, is_dispatch
+from kerneldbg.translate.llvm.conventions import convention_of
 from kerneldbg.translate.llvm.effects import Analysis
 from kerneldbg.translate.llvm.isolate import Isolated, isolated, private
 from kerneldbg.translate.llvm.upgrade import PASSING
@@ -45,7 +45,10 @@ _TO_BFLOAT = """define bfloat @__truncsfbf2(float %x) {
 
 
 def module_for(
-    source: str | model.Module, function: str, options: ReadOptions, like: Sequence[Buffer] = ()
+    source: str | model.Module,
+    function: str,
+    arguments: Sequence[Argument] = (),
+    like: Sequence[Buffer] = (),
 ) -> Module:
     """`like` are the inputs and outputs of another function, which this one is to take as its own.
 
@@ -62,11 +65,11 @@ def module_for(
     module = ModuleBuilder()
     builder = FunctionBuilder(module, SYMBOL)
     like = [each for role in ("input", "output") for each in like if each.role == role]
-    if is_dispatch(original):
+    if convention := convention_of(original):
         variables.enter(builder, code.module, {})
-        buffers = emit_dispatch(builder, whole, callee, options.arguments, like)
+        buffers = convention.emit(builder, whole, callee, arguments, like)
     else:
-        code, buffers = _emit_plain(builder, code, callee, options, like, shared)
+        code, buffers = _emit_plain(builder, code, callee, arguments, like, shared)
     _link(module, code)
     names = tuple(each.name for each in buffers)
     seconds = BYTE_SECONDS * sum(each.bytes for each in buffers)
@@ -89,14 +92,14 @@ def _emit_plain(
     builder: FunctionBuilder,
     code: Isolated,
     callee: Function,
-    options: ReadOptions,
+    arguments: Sequence[Argument],
     like: Sequence[Buffer],
     shared: Collection[Buffer],
 ) -> tuple[Isolated, list[Buffer]]:
     """Returns the code as the wrapper needs it, and the wrapper's parameters."""
     analysis = Analysis(code.module)
     passed = [each for each in like if each not in (*shared, *PRINTF_OUTPUTS)]
-    slots = bind(callee, analysis.effects(callee.name), options.arguments, passed)
+    slots = bind(callee, analysis.effects(callee.name), arguments, passed)
     own = [each for slot in slots for each in (slot.input, slot.output) if each]
     own += variables.shared(callee, code.module, analysis)
     if printing.prints_numbers(code):

@@ -15,9 +15,8 @@ _READERS = {
     "vector": "load maskedload expandload gather transfer_read type_cast",
     "linalg": "softmax pack unpack",
     "bufferization": "clone to_tensor",
-    "iree_codegen": "load_from_buffer extract_strided_metadata",
 }
-_READS_FIRST = {f"{dialect}.{op}" for dialect, ops in _READERS.items() for op in ops.split()}
+READS_FIRST = {f"{dialect}.{op}" for dialect, ops in _READERS.items() for op in ops.split()}
 # These pass their operands on, and the flow of values says where to.
 _PASSING = ("scf.", "cf.", "affine.for", "affine.yield", "func.return", "arith.select")
 
@@ -49,4 +48,4 @@ def _only_reads(op: Operation, position: int, flow: Flow) -> bool:
     if "writable" in op.pieces or "writable" in op.attributes:
         # Bufferization is free to put its results there.
         return False
-    return op.name.startswith(_PASSING) or (op.name in _READS_FIRST and position == 0)
+    return op.name.startswith(_PASSING) or (op.name in READS_FIRST and position == 0)

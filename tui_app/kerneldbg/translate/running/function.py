@@ -8,7 +8,8 @@ from kerneldbg.ir.module import Module
 from kerneldbg.mlir.flags import fast_maths
 from kerneldbg.mlir.operation import MALFORMED, Operation
 from kerneldbg.mlir.types import how_to_size
-from kerneldbg.translate.running import bindings, dispatch, lowered, plain, signature
+from kerneldbg.translate.running import lowered, plain, signature
+from kerneldbg.translate.running.conventions import CONVENTIONS
 from kerneldbg.translate.running.interface import Interface, Port
 from kerneldbg.translate.running.machine import Machine, Observer
 from kerneldbg.translate.running.risks import risky_lines
@@ -23,8 +24,9 @@ def interface_of(function: Operation, scope: Scope) -> Interface | None:
     if not function.body:
         raise NotRunnableError(f"{place} has no body")
     try:
-        if bindings.is_dispatch(function):
-            return bindings.dispatch_interface(function)
+        for convention in CONVENTIONS:
+            if convention.governs(function):
+                return replace(convention.interface(function), convention=convention)
         return signature.interface(function, scope)
     except (NotRunnableError, InputError) as error:
         raise NotRunnableError(f"{place}: {error}") from None
@@ -59,7 +61,8 @@ def module_for(
             raise NotRunnableError(
                 f"{stray.name}, at line {stray.line}, is not in the LLVM dialect"
             )
-        (dispatch if interface.is_dispatch else plain).call(machine, interface, callee)
+        call = interface.convention.call if interface.convention else plain.call
+        call(machine, interface, callee)
         return replace(machine.finish(), fast_maths=fast_maths(scope.reached(function)))
     except (NotRunnableError, InvalidError, InputError, *MALFORMED) as error:
         raise machine.located(error) from error

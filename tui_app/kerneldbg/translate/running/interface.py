@@ -12,6 +12,7 @@ from typing import Literal
 from kerneldbg.ir.loops import Buffer
 from kerneldbg.ir.numbers import Format
 from kerneldbg.mlir.types import fits
+from kerneldbg.translate.running.conventions import Convention
 
 Access = Literal["read", "write", "both"]
 
@@ -89,6 +90,8 @@ class Interface:
     operands: tuple[int, ...] = ()
     # The globals that it stores to, by symbol. What they end up holding is an output.
     stored: tuple[tuple[str, Buffer], ...] = ()
+    # None where its buffers are its arguments and results.
+    convention: Convention | None = None
 
     @property
     def is_dispatch(self) -> bool:

@@ -15,7 +15,8 @@ from kerneldbg.translate.llvm_dialect.reader import read_function
 from kerneldbg.translate.llvm_dialect.translate import translate
 from kerneldbg.translate.llvm_dialect.typecheck import faults, invalid
 from kerneldbg.translate.llvm_dialect.types import Type, parse_type
-from kerneldbg.translate.running import lowered_copying, lowered_printing, microkernel, printing
+from kerneldbg.translate.running import lowered_copying, lowered_printing, printing
+from kerneldbg.translate.running.conventions import ROUTINES
 from kerneldbg.translate.running.emitter import BYTE, mark_unwritten
 from kerneldbg.translate.running.machine import Machine
 from kerneldbg.translate.running.scope import Scope
@@ -53,8 +54,8 @@ class Linker:
             if op.result:
                 return builder.make(op.type.llvm, text)
             builder.do(text)
-        elif op.word == microkernel.NAME:
-            microkernel.call_lowered(builder, args)
+        elif op.word in ROUTINES:
+            ROUTINES[op.word].call_lowered(builder, args)
         elif op.word in ("malloc", "aligned_alloc"):
             return _poisoned(builder, op.word, args)
         elif op.word == lowered_copying.NAME:

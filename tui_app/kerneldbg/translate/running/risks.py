@@ -103,7 +103,7 @@ class _Risks:
 
 def _is_memory(value: Definition) -> bool:
     """What it holds came from elsewhere, as far as the flow of values can tell."""
-    return value.type.kind == "memref" or value.type.kind.endswith(("dispatch.tensor", "llvm.ptr"))
+    return value.type.kind == "memref" or value.type.kind.endswith((".tensor", "llvm.ptr"))
 
 
 def _indexes(op: Operation, operands: Sequence[Definition]) -> Sequence[Definition]:

@@ -8,8 +8,9 @@ from kerneldbg.ir.numbers import I32
 from kerneldbg.mlir.operation import Operation
 from kerneldbg.translate.llvm_dialect import table
 from kerneldbg.translate.llvm_dialect.types import POINTER
-from kerneldbg.translate.running import crossing, lowered_printing, microkernel, printing
+from kerneldbg.translate.running import crossing, lowered_printing, printing
 from kerneldbg.translate.running.control import run_body
+from kerneldbg.translate.running.conventions import ROUTINES
 from kerneldbg.translate.running.machine import Machine, Results, translates
 from kerneldbg.translate.running.ops.llvm import instruction
 from kerneldbg.translate.running.values import Value, scalar, shaped
@@ -27,8 +28,8 @@ def _call(machine: Machine, operation: Operation, args: list[Value]) -> Results:
         results = run_body(machine, callee, args)
         machine.values = outer
         return results
-    if name == microkernel.NAME:
-        microkernel.call(machine, args)
+    if name in ROUTINES:
+        ROUTINES[name].call(machine, args)
     elif operation.name == "llvm.call" or name in table.MATHS:
         return instruction(machine, replace(operation, name="llvm.call"), args)
     elif printing.is_routine(name):

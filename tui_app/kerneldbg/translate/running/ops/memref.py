@@ -139,8 +139,8 @@ def _reinterpret(machine: Machine, operation: Operation, args: list[Value]) -> R
     return replace(shaped(args[0]), offset=offset, sizes=tuple(sizes), strides=tuple(strides))
 
 
-@translates("memref.extract_strided_metadata", "iree_codegen.extract_strided_metadata")
-def _metadata(_: Machine, __: Operation, args: list[Value]) -> Results:
+@translates("memref.extract_strided_metadata")
+def metadata(_: Machine, __: Operation, args: list[Value]) -> Results:
     view = shaped(args[0])
     return [replace(view.axes(()), offset=ZERO), view.offset, *view.sizes, *view.strides]
 

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 
-from kerneldbg.compilers.iree.dispatch import Tiling
+from kerneldbg.compilers.iree.failure.dispatch import Tiling
 from kerneldbg.errors import NotRunnableError
 from kerneldbg.ir.names import Names
 from kerneldbg.ir.nodes import Axis, Node, Read, Reduce, Var, cast, index, reads, walk

@@ -30,8 +30,8 @@ class Diagnostic:
 
     @property
     def brief(self) -> str:
-        """The message, without the description of the target that IREE puts after it."""
-        message = self.message.partition(" #hal.executable.target")[0]
+        """The message, without the attribute that describes the target, if one follows it."""
+        message = re.split(r" #[\w.]+\.target\b", self.message)[0]
         return f"{message[:LONGEST_MESSAGE]}..." if len(message) > LONGEST_MESSAGE else message
 
 

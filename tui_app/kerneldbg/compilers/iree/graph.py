@@ -4,20 +4,20 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from kerneldbg.errors import NotRunnableError
-from kerneldbg.ir.nodes import Const, Node, Var, variables
+from kerneldbg.compilers.iree.dialects import LOADS, STORES, binding_name, held
+from kerneldbg.errors import InputError, InvalidError, NotRunnableError
+from kerneldbg.ir.nodes import Const, Node, Read, Var, transform, variables
 from kerneldbg.ir.numbers import INDEX
-from kerneldbg.ir.program import Input, axes_of
-from kerneldbg.mlir.operation import Operation
-from kerneldbg.mlir.types import Type, held
+from kerneldbg.ir.program import Compute, Input, Program, axes_of
+from kerneldbg.mlir.operation import MALFORMED, Block, Operation
+from kerneldbg.mlir.types import Type
 from kerneldbg.translate.graph import slices
 from kerneldbg.translate.graph.builder import Builder, Value, View, as_size, as_view
+from kerneldbg.translate.graph.function import Interpreter, Scope, Shapes
 from kerneldbg.translate.scalars import format_of
 
 # The variable that stands for any number that the host passes in.
 FROM_HOST = "#host"
-LOADS = ("flow.dispatch.tensor.load", "iree_tensor_ext.dispatch.tensor.load")
-STORES = ("flow.dispatch.tensor.store", "iree_tensor_ext.dispatch.tensor.store")
 # They change what the compiler knows of a value, and not the value.
 ANNOTATIONS = (
     "iree_encoding.set_encoding",
@@ -25,11 +25,6 @@ ANNOTATIONS = (
     "amdgpu.fat_raw_buffer_cast",
     "memref.assume_alignment",
 )
-
-
-def binding_name(binding: int, offset: int | None, is_shared: bool) -> str:
-    """Both routes give a tensor this name, so that their stages can be compared."""
-    return f"binding{binding}_at_{offset}" if is_shared else f"binding{binding}"
 
 
 @dataclass
@@ -143,3 +138,51 @@ class Bindings:
         handle = replace(slot.content)
         self._handles[id(handle)] = handle, slot
         return handle
+
+
+def dispatch_program(function: Operation, functions: Sequence[Operation] = ()) -> Program:
+    """An IREE dispatch before tiling. Inputs and outputs are in order of binding and offset."""
+    if not function.body:
+        raise NotRunnableError(f"line {function.line}: @{function.symbol} has no body")
+    return _Dispatch(function, functions).program(function.body, {})
+
+
+class _Dispatch(Interpreter):
+    def program(self, body: Block, shapes: Shapes) -> Program:
+        self.builder.line = self.function.line
+        self.bindings = Bindings(self.builder, self.function)
+        try:
+            args = [self.bindings.argument(*each) for each in enumerate(body.arguments.values())]
+            self._block(body, args, {})
+            slots = self.bindings.ordered()
+        except (NotRunnableError, InvalidError, InputError, *MALFORMED) as error:
+            raise NotRunnableError(str(self._located(error))) from None
+        whole = self._returning([slot.content for _, slot, _ in slots if slot.is_output])
+        computed = [each for each in whole.tensors if isinstance(each, Compute)]
+        if not whole.outputs or FROM_HOST in variables(*(each.body for each in computed)):
+            raise NotRunnableError(
+                f"line {self.function.line}: it stores nothing, or needs values from the host"
+            )
+        used = {name for each in computed for name in each.operands}
+        names = {initial.name: name for name, _, initial in slots}
+        inputs = [initial for _, slot, initial in slots if slot.is_input or initial.name in used]
+
+        def renamed(node: Node) -> Node:
+            if isinstance(node, Read) and node.tensor in names:
+                return replace(node, tensor=names[node.tensor])
+            return node
+
+        return Program(
+            (
+                *(replace(each, name=names[each.name]) for each in inputs),
+                *(replace(each, body=transform(each.body, renamed)) for each in computed),
+            ),
+            whole.outputs,
+            whole.fast_maths,
+        )
+
+    def _operation(self, operation: Operation, args: list[Value], scope: Scope) -> Sequence[Value]:
+        if len(self.active) == 1:
+            self.builder.begin(operation)
+        results = self.bindings.apply(operation, args)
+        return super()._operation(operation, args, scope) if results is None else results

@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterator, Sequence
 
 from kerneldbg.compilers.iree.abi import Call, GridAxis, emit_wrapper
+from kerneldbg.compilers.iree.llvm import workgroups
 from kerneldbg.errors import InputError, NotRunnableError
 from kerneldbg.ir.loops import Buffer
 from kerneldbg.llvm.model import Function, Module
@@ -12,7 +13,6 @@ from kerneldbg.llvm.types import I8, I32, NamedType, PointerType, Type
 from kerneldbg.llvm.values import Attribute
 from kerneldbg.lower.llvm.builder import FunctionBuilder
 from kerneldbg.translate.arguments import Argument
-from kerneldbg.translate.llvm import workgroups
 from kerneldbg.translate.llvm.binding import EXAMPLE, stated
 from kerneldbg.translate.llvm.isolate import private
 

@@ -3,11 +3,11 @@
 from collections import Counter
 from dataclasses import replace
 
+from kerneldbg.compilers.iree.dialects import binding_name, held
+from kerneldbg.compilers.iree.running.hints import KnownIntegers
 from kerneldbg.mlir.operation import Operation, walk
 from kerneldbg.mlir.tokens import spell
-from kerneldbg.mlir.types import Type, held
-from kerneldbg.translate.graph.bindings import binding_name
-from kerneldbg.translate.running.hints import KnownIntegers
+from kerneldbg.mlir.types import Type
 from kerneldbg.translate.running.interface import Access, Interface, Port
 from kerneldbg.translate.scalars import format_of
 

@@ -4,14 +4,15 @@ import itertools
 from dataclasses import replace
 
 from kerneldbg.compilers.iree import abi
+from kerneldbg.compilers.iree.dialects import held
+from kerneldbg.compilers.iree.running.bindings import is_binding
 from kerneldbg.errors import NotRunnableError
 from kerneldbg.ir.loops import Buffer
 from kerneldbg.ir.nodes import Const, Node, index
 from kerneldbg.lower.llvm import builder as llvm
 from kerneldbg.mlir.operation import Operation, walk
-from kerneldbg.mlir.types import Type, held
+from kerneldbg.mlir.types import Type
 from kerneldbg.translate.llvm_dialect.model import Function
-from kerneldbg.translate.running.bindings import is_binding
 from kerneldbg.translate.running.control import run_body
 from kerneldbg.translate.running.emitter import ALIGNMENT, BYTE
 from kerneldbg.translate.running.interface import Interface, Port

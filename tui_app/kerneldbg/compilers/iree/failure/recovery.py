@@ -2,8 +2,8 @@
 
 import re
 
-from kerneldbg.compilers.iree import dispatch
-from kerneldbg.compilers.iree.dispatch import Tiling
+from kerneldbg.compilers.iree.failure import dispatch
+from kerneldbg.compilers.iree.failure.dispatch import Tiling
 
 _OP = re.compile(
     r"(?P<result>%[\w$.-]+) = linalg\.\w+ .*?ins\((?P<names>[^:]*):(?P<types>[^)]*)\)\s*"

@@ -5,8 +5,8 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from kerneldbg.compilers.iree.abi import Call, emit_wrapper
-from kerneldbg.compilers.iree.bindings import Bindings, Place
-from kerneldbg.compilers.iree.packing import Packing
+from kerneldbg.compilers.iree.failure.bindings import Bindings, Place
+from kerneldbg.compilers.iree.failure.packing import Packing
 from kerneldbg.ir.loops import Buffer, Define, Nest
 from kerneldbg.ir.module import Launch, Module, View
 from kerneldbg.ir.names import Names

@@ -4,10 +4,10 @@ import platform
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from kerneldbg.compilers.iree import dispatch, packing
-from kerneldbg.compilers.iree.bindings import Bindings, recover
-from kerneldbg.compilers.iree.dispatch import Export, Tiling
-from kerneldbg.compilers.iree.harness import harness
+from kerneldbg.compilers.iree.failure import dispatch, packing
+from kerneldbg.compilers.iree.failure.bindings import Bindings, recover
+from kerneldbg.compilers.iree.failure.dispatch import Export, Tiling
+from kerneldbg.compilers.iree.failure.harness import harness
 from kerneldbg.errors import NotRunnableError
 from kerneldbg.ir.listing import Listing
 from kerneldbg.ir.module import Module, llvm_listing

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from kerneldbg.compilers.iree.abi import ALIGNMENT, GridAxis
-from kerneldbg.compilers.iree.dispatch import Export
-from kerneldbg.compilers.iree.packing import Packing
-from kerneldbg.compilers.iree.probe import Access, Probe
+from kerneldbg.compilers.iree.failure.dispatch import Export
+from kerneldbg.compilers.iree.failure.packing import Packing
+from kerneldbg.compilers.iree.failure.probe import Access, Probe
 from kerneldbg.errors import NotRunnableError
 from kerneldbg.ir.program import Tensor
 from kerneldbg.translate.llvm_dialect.model import Function

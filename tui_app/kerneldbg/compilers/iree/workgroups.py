@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-Counts = tuple[int, ...]
+from kerneldbg.compilers.compiler import Counts
 
 # Each pattern reads the custom form and the generic one.
 _REGION = re.compile(

@@ -3,10 +3,10 @@
 import re
 from dataclasses import replace
 
+from kerneldbg.compilers.iree.dialects import held
+from kerneldbg.compilers.iree.running import bindings, dispatch
 from kerneldbg.errors import NotRunnableError
 from kerneldbg.mlir.operation import Operation
-from kerneldbg.mlir.types import held
-from kerneldbg.translate.running import bindings, dispatch
 from kerneldbg.translate.running.machine import Machine, Results, translates
 from kerneldbg.translate.running.operands import mixed, require_row_major
 from kerneldbg.translate.running.values import ZERO, Shaped, Value, scalar, shaped

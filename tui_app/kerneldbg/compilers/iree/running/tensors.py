@@ -1,13 +1,15 @@
 """How IREE moves tensors in and out of bindings, and its matmul microkernel."""
 
+from kerneldbg.compilers.iree.dialects import LOADS, STORES
+from kerneldbg.compilers.iree.running import microkernel
 from kerneldbg.errors import NotRunnableError
 from kerneldbg.ir.nodes import Const
 from kerneldbg.ir.numbers import I32
 from kerneldbg.mlir.operation import Operation
-from kerneldbg.translate.graph.bindings import LOADS, STORES
-from kerneldbg.translate.running import microkernel
+from kerneldbg.translate.running.effects import READS_FIRST
 from kerneldbg.translate.running.machine import Machine, Results, translates
 from kerneldbg.translate.running.ops.linalg import destination, results_of
+from kerneldbg.translate.running.ops.memref import metadata
 from kerneldbg.translate.running.ops.tensor import insert, sliced
 from kerneldbg.translate.running.values import Value, scalar, shaped
 
@@ -62,3 +64,7 @@ def _microkernel(machine: Machine, op: Operation, args: list[Value]) -> Results:
     microkernel.on_views(machine, [*operands, target], args[3:])
     status = [Const(I32, 0)] * (len(op.results) - len(results_of(target)))
     return [*results_of(target), *status]
+
+
+translates("iree_codegen.extract_strided_metadata")(metadata)
+READS_FIRST.update(("iree_codegen.load_from_buffer", "iree_codegen.extract_strided_metadata"))

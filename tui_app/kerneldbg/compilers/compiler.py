@@ -1,0 +1,49 @@
+"""What the readers of logs ask of a compiler. Each answer defaults to "nothing special"."""
+
+from collections.abc import Iterable, Sequence
+
+from kerneldbg.mlir.diagnostics import Diagnostic
+from kerneldbg.mlir.operation import Operation
+from kerneldbg.trace.trace import Trace
+
+# Workgroups along x, y and z.
+Counts = tuple[int, ...]
+
+
+class Compiler:
+    """A log does not say who wrote it, so every compiler is asked, and knows its own names."""
+
+    def is_host(self, op: str, text: str) -> bool:
+        """Whether a function in MLIR, defined by that op, launches kernels and is none itself."""
+        return False
+
+    def ends_as_host(self, op: str) -> bool:
+        """Whether a function that this op defines becomes host code, or is inlined into it."""
+        return False
+
+    def kernel_prefix(self, name: str) -> str:
+        """How the later names of a kernel start, if passes lengthen this one."""
+        return ""
+
+    def only_rebinds(self, pass_name: str) -> bool:
+        """Whether the pass changes where the host puts a kernel's tensors, and nothing else."""
+        return False
+
+    def workgroup_counts(self, text: str) -> Iterable[tuple[str, Counts]]:
+        """Those that a dump gives, by the name of the function."""
+        return ()
+
+    def needs_counts(self, function: Operation) -> bool:
+        """Whether one call may do only one workgroup's part of the work."""
+        return False
+
+    def explain_failure(
+        self,
+        trace: Trace,
+        function: Operation,
+        printed: Sequence[Operation],
+        note: Diagnostic,
+        diagnostics: Sequence[Diagnostic],
+    ) -> bool:
+        """Fills `trace` if it can tell what is wrong with a function among the ops of `note`."""
+        return False

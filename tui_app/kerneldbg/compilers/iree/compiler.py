@@ -1,0 +1,70 @@
+"""Plugs IREE in: its conventions, its ops, and the names that it uses in a log."""
+
+import re
+from collections.abc import Iterable, Sequence
+
+from kerneldbg.compilers.compiler import Compiler, Counts
+from kerneldbg.compilers.iree import graph, workgroups
+from kerneldbg.compilers.iree.failure.stages import Failure
+from kerneldbg.compilers.iree.llvm import dispatch as lowered
+from kerneldbg.compilers.iree.running import bindings, dispatch, microkernel
+from kerneldbg.compilers.iree.running import hal as hal
+from kerneldbg.compilers.iree.running import tensors as tensors
+from kerneldbg.mlir.diagnostics import Diagnostic
+from kerneldbg.mlir.operation import Operation, walk
+from kerneldbg.trace.trace import Trace
+from kerneldbg.translate.llvm import conventions as llvm
+from kerneldbg.translate.running.conventions import CONVENTIONS, ROUTINES, Convention, Routine
+
+CONVENTIONS.append(
+    Convention(
+        bindings.is_dispatch, bindings.dispatch_interface, dispatch.call, graph.dispatch_program
+    )
+)
+llvm.CONVENTIONS.append(
+    llvm.Convention(lowered.is_dispatch, lowered.emit_dispatch, lowered.KEYS, "_library_query")
+)
+ROUTINES[microkernel.NAME] = Routine(
+    microkernel.call, microkernel.call_lowered, microkernel.FINDING
+)
+
+_HOST = re.compile(
+    r"!(?:hal\.(?:buffer|device|fence|command_buffer|executable)|stream\.(?:resource|timepoint)"
+    r"|vm\.|util\.(?:buffer|list))|flow\.dispatch[ (\"]|flow\.dispatch\.(?:region|workgroups)"
+)
+_REBINDING = re.compile(
+    r"FuseDispatchBindings|AnnotateDispatch(?:Arguments|Assumptions)|PackDispatchOperands"
+)
+
+
+class Iree(Compiler):
+    def is_host(self, op: str, text: str) -> bool:
+        return op in ("vm.func", "util.initializer") or bool(_HOST.search(text))
+
+    def ends_as_host(self, op: str) -> bool:
+        return op == "util.func"
+
+    def kernel_prefix(self, name: str) -> str:
+        return f"{name}_" if re.search(r"dispatch_\d+$", name) else ""
+
+    def only_rebinds(self, pass_name: str) -> bool:
+        return bool(_REBINDING.search(pass_name))
+
+    def workgroup_counts(self, text: str) -> Iterable[tuple[str, Counts]]:
+        return workgroups.constant_counts(text)
+
+    def needs_counts(self, function: Operation) -> bool:
+        names = (op.name for op in walk([function]))
+        return function.name == "llvm.func" or "hal.interface.workgroup.id" in names
+
+    def explain_failure(
+        self,
+        trace: Trace,
+        function: Operation,
+        printed: Sequence[Operation],
+        note: Diagnostic,
+        diagnostics: Sequence[Diagnostic],
+    ) -> bool:
+        if (failure := Failure([*diagnostics], note, [*printed], function)).faults:
+            failure.fill(trace)
+        return bool(failure.faults)

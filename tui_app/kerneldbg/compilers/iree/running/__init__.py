@@ -1,0 +1,1 @@
+"""Dispatch functions in MLIR, op by op."""

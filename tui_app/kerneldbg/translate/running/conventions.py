@@ -1,0 +1,43 @@
+"""What a compiler adds to this route besides ops: ways to pass buffers, and library routines."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from kerneldbg.lower.llvm import builder as llvm
+from kerneldbg.mlir.operation import Operation
+from kerneldbg.translate.running.emitter import Emitter
+from kerneldbg.translate.running.values import Value
+
+if TYPE_CHECKING:
+    from kerneldbg.ir.program import Program
+    from kerneldbg.translate.running.interface import Interface
+    from kerneldbg.translate.running.lowered import Callee
+    from kerneldbg.translate.running.machine import Machine
+
+
+@dataclass(frozen=True)
+class Convention:
+    """How a function finds buffers that are not its arguments and results."""
+
+    governs: Callable[[Operation], bool]
+    interface: Callable[[Operation], Interface]
+    # Lays the buffers out and runs the function, which is a `Callee` once it is wholly lowered.
+    call: Callable[[Machine, Interface, Callee | None], None]
+    # The function as a whole, given the functions that it may call.
+    read: Callable[[Operation, Sequence[Operation]], Program]
+
+
+@dataclass(frozen=True)
+class Routine:
+    """A model of a function whose code no dump shows. The `finding` admits as much."""
+
+    call: Callable[[Emitter, Sequence[Value]], None]
+    call_lowered: Callable[[llvm.FunctionBuilder, Sequence[llvm.Value]], None]
+    finding: str
+
+
+CONVENTIONS: list[Convention] = []
+ROUTINES: dict[str, Routine] = {}
