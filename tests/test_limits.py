@@ -79,7 +79,7 @@ EXTREMES = {
     "digits.expr": ('{"0":\n' + "9" * 5000, "line 2: a number is over the limit of 4,300 digits"),
     "deep.mlir": ("module {" * 300, "nested deeper than the limit of 200"),
     "wide.kd": ("A: f32[4]\nB[i:4] = max(" + "1," * (1 << 20) + ")", "limit of 2 MiB"),
-    "bomb.gz": (gzip.compress(b"a" * (1 << 20)) * 4096, "a line is over the limit of 32 MiB"),
+    "bomb.gz": (gzip.compress(b"a" * (1 << 20)) * 4096, "a line is over the limit of 256 MiB"),
     "blank.txt": ("\n" * MANY + "x", "not a format"),
     "spaces.mlir": (LOOPS + " " * MANY, ""),
     "quotes.mlir": (function('"\\' * MANY), "line"),

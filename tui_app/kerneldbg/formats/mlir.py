@@ -43,7 +43,7 @@ def recognises(head: str) -> bool:
 
 
 def read(source: Source, options: ReadOptions) -> list[Trace]:
-    text = source.text()
+    text = source.text(limits.MODEL_FILE_BYTES)
     try:
         return _traces(text, source, options)
     except InputError as error:

@@ -91,8 +91,8 @@ class Source:
     def _cut(self, text: IO[str]) -> Iterator[str]:
         size = 0
         while chunk := text.read(CHUNK_CHARACTERS):
-            rest = text.readline(limits.KERNEL_FILE_BYTES)
-            if len(rest) == limits.KERNEL_FILE_BYTES:
+            rest = text.readline(limits.LINE_BYTES)
+            if len(rest) == limits.LINE_BYTES:
                 raise InputError(f"{self.name}: a line is over the limit of {len(rest) >> 20} MiB")
             size += len(chunk) + len(rest)
             if size > limits.FILE_BYTES:

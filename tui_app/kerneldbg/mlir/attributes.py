@@ -1,19 +1,18 @@
 """Attributes as Python values: numbers, strings, lists, dictionaries, types and affine maps."""
 
-import math
-import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from kerneldbg.errors import InputError
 from kerneldbg.mlir.affine import parse_map
+from kerneldbg.mlir.constants import Dense as Dense
+from kerneldbg.mlir.constants import Elided, number
 from kerneldbg.mlir.tokens import Group, Piece, parameters, spell
 from kerneldbg.mlir.types import UNKNOWN, Type, is_type, parse_type
 
 Attribute = Any
 Aliases = Mapping[str, Attribute]
-_NUMBER = re.compile(r"-?(?:0x[0-9a-fA-F]{1,32}|[0-9]{1,400}(\.[0-9]*)?([eE][-+]?[0-9]+)?)")
 
 
 @dataclass(frozen=True)
@@ -27,42 +26,9 @@ class Opaque:
 
 
 @dataclass(frozen=True)
-class Dense:
-    """`dense<text> : type`. The elements are read only if someone asks."""
-
-    text: str
-    type: Type
-
-    def values(self) -> list[float]:
-        """In row-major order. A splat has one."""
-        element = self.type.format
-        if not self.text.startswith('"0x'):
-            return [number(word, self.type) for word in re.findall(r"[^\s,\[\]]+", self.text)]
-        if not element or element.bits < 8:
-            raise InputError(f"cannot read packed elements of {self.type}")
-        data, size = bytes.fromhex(self.text[3:-1]), element.size
-        codes = (int.from_bytes(data[at : at + size], "little") for at in range(0, len(data), size))
-        return [element.decode(code) for code in codes]
-
-
-@dataclass(frozen=True)
 class FunctionType:
     inputs: list[Type]
     results: list[Type]
-
-
-def number(text: str, declared: Type = UNKNOWN) -> float:
-    """A hexadecimal float is its bits."""
-    if text in ("true", "false"):
-        return text == "true"
-    if not (found := _NUMBER.fullmatch(text)):
-        raise InputError(f"{text[:40]!r} is not a number")
-    if "x" not in text:
-        return float(text) if found[1] or found[2] else int(text)
-    element, code = declared.format, int(text, 16)
-    if element and element.is_float:
-        return element.decode(code) if 0 <= code < 1 << element.bits else math.nan
-    return code
 
 
 def keyword(value: Attribute) -> str:
@@ -119,6 +85,8 @@ def attribute(pieces: Sequence[Piece], aliases: Aliases) -> Attribute:
 
 
 def _simple(token: str, declared: Type, aliases: Aliases) -> Attribute:
+    if token.startswith("dense_resource<"):
+        return Dense(aliases[token], declared) if token in aliases else Elided(token, declared)
     if token in aliases:
         return aliases[token]
     if token[0] == '"':

@@ -7,6 +7,7 @@ import functools
 import re
 from collections.abc import Mapping, Sequence
 
+from kerneldbg.mlir import hlo_forms
 from kerneldbg.mlir.attributes import (
     Aliases,
     FunctionType,
@@ -58,6 +59,8 @@ def complete(op: Operation, aliases: Aliases, scope: Scope) -> None:
             op.operand_types, op.result_types = signature.inputs, signature.results
     else:
         _complete_custom(op, aliases, scope)
+    if op.name.startswith(hlo_forms.DIALECTS):
+        hlo_forms.complete(op, aliases)
 
 
 def _complete_custom(op: Operation, aliases: Aliases, scope: Scope) -> None:

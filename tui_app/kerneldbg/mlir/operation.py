@@ -50,6 +50,8 @@ class Operation:
     # Every type after the colon, in the order written.
     types: list[Type] = field(default_factory=list)
     regions: list[Region] = field(default_factory=list)
+    # Where its `loc` lies in the user's source, such as "models.py:48".
+    location: str = ""
 
     @property
     def is_function(self) -> bool:

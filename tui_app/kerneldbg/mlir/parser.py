@@ -8,7 +8,7 @@ import re
 from kerneldbg import limits
 from kerneldbg.errors import InputError
 from kerneldbg.ir.admission import TOO_DEEP
-from kerneldbg.mlir import forms
+from kerneldbg.mlir import constants, forms, locations
 from kerneldbg.mlir.attributes import Attribute, attribute
 from kerneldbg.mlir.operation import Block, Operation, Region
 from kerneldbg.mlir.tokens import CLOSERS, Group, Piece, tokenize
@@ -33,22 +33,29 @@ def parse(text: str, first_line: int = 1) -> list[Operation]:
 
 class _Parser:
     def __init__(self, text: str, first_line: int) -> None:
-        self.tokens, self.lines = tokenize(text.replace(_END, " "), first_line)
+        metadata: list[str] = []
+        self.tokens, self.lines = tokenize(text.replace(_END, " "), first_line, metadata)
         self.tokens += [_END] * 4
         self.lines += (self.lines[-1:] or [first_line]) * 4
         self.at = self.depth = 0
-        self.aliases: dict[str, Attribute] = {}
+        self.aliases: dict[str, Attribute] = constants.blobs("".join(metadata))
+        # An alias of a location may be defined after its use, so these wait for the end.
+        self.located: dict[Operation, list[Piece]] = {}
         self.scope: dict[str, Type] = {}
 
     def file(self) -> list[Operation]:
         operations = []
+        places: dict[str, str] = {}
         while (token := self.tokens[self.at]) != _END:
             if self._defines_alias(self.at):
                 self.at += 2
-                value = self._pieces(Operation(token, [], 0))
-                self.aliases[token] = attribute(value, self.aliases)
+                alias = Operation(token, [], 0)
+                self.aliases[token] = attribute(self._pieces(alias), self.aliases)
+                places[token] = locations.place(self.located.pop(alias, []), places)
             else:
                 operations.append(self._operation())
+        for op, location in self.located.items():
+            op.location = locations.brief(locations.place(location, places))
         return operations
 
     def _error(self, cause: str, at: int) -> InputError:
@@ -119,7 +126,7 @@ class _Parser:
         self.at += 1
         if token not in CLOSERS:
             if token == "loc" and self.tokens[self.at] == "(":
-                self._piece(op, [])
+                self._piece(op, self.located.setdefault(op, []) if pieces is op.pieces else [])
             else:
                 pieces.append(token)
             return

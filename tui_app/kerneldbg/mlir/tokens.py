@@ -4,6 +4,8 @@ import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
+from kerneldbg import limits
+from kerneldbg.errors import InputError
 from kerneldbg.turns import give_way
 
 STRING = r'"(?:[^"\\\n]++|\\.)*+"'
@@ -18,7 +20,7 @@ def _angles(depth: int) -> str:
 
 _TOKEN = re.compile(
     r"[^\S\n]*+("
-    r"%[\w$.-]++(?:\#\d+)?|=>|[\n,=()\[\]]|//[^\n]*+|->|::?|<\{|\}>|\{-\#(?s:.*?)(?:\#-\}|\Z)"
+    r"%[\w$.-]++(?:\#\d+)?|=>|[\n,=()\[\]]|//[^\n]*+|->|::?|<\{|\}>|\{-\#(?:[^#]++|\#(?!-\}))*+(?:\#-\})?"
     r"|-?0x[0-9a-fA-F]++|-?\d++(?:\.\d*+)?(?:[eE][-+]?\d++)?"
     rf"|\^[\w$.-]++|@?{STRING}|(?:[#!@]?[\w$.]++|(?=<))(?:{_angles(ANGLE_DEPTH)}|(?<=[\w$.])(?!<)|<)"
     r'|"[^\n]*+|\S)'
@@ -44,8 +46,10 @@ class Group:
 Piece = str | Group
 
 
-def tokenize(text: str, first_line: int = 1) -> tuple[list[str], list[int]]:
-    """The tokens without comments, and the line of each."""
+def tokenize(
+    text: str, first_line: int = 1, metadata: list[str] | None = None
+) -> tuple[list[str], list[int]]:
+    """The tokens without comments, and the line of each. Any `{-# ... #-}` goes to `metadata`."""
     tokens, lines, line = [], [], first_line
     # Spaces that no token follows would be scanned again from each of them.
     for found in _TOKEN.finditer(text.rstrip()):
@@ -60,6 +64,10 @@ def tokenize(text: str, first_line: int = 1) -> tuple[list[str], list[int]]:
         if not token.startswith(("//", "{-#")):
             tokens.append(token)
             lines.append(line)
+            if len(tokens) > limits.TOKENS:
+                raise InputError(f"line {line}: over the limit of {limits.TOKENS:,} tokens")
+        elif metadata is not None and token[0] == "{":
+            metadata.append(token)
         if "\n" in token:
             line += token.count("\n")
     return tokens, lines
