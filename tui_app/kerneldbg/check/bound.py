@@ -130,7 +130,7 @@ class Bound:
         if not (self.stage and among.any()):
             return np.zeros_like(among)
         noise, free = self._noise(elements), elements.errors == BETWEEN_ZEROS
-        if elements.inputs.kind != "extreme":
+        if elements.inputs.kind != "extreme" or not self.reference.rounds:
             luckless = Noise(strict=False)
             among = among & free | self._explains(self.reference, elements, among & ~free, luckless)
         return self._explains(self.stage, elements, among, noise)

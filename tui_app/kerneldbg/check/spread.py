@@ -53,6 +53,10 @@ class Spread:
             return None
         return Executable(module, {**self._code.names, CONTROL.name: CONTROL.name})
 
+    @property
+    def rounds(self) -> bool:
+        return self._disturbed is not None
+
     def of(self, inputs: Inputs, output: str, positions: Array, runs: int, noise: Noise) -> Array:
         """The farthest that each of those elements moves in so many runs."""
         if not self._disturbed:

@@ -24,6 +24,8 @@ FEWEST_STEPS, MOST_STEPS = 1 << 12, 1 << 34
 TERM_STEPS = 32
 # It only sizes time limits, and turns a module's estimate into steps.
 STEP_SECONDS = 1e-9
+# O3 takes longer over more characters than this than it could save.
+OPTIMISED_TEXT = 300_000
 
 
 @dataclass(frozen=True)
@@ -68,7 +70,8 @@ class Watch:
             if not (seen.unfinished.any() if self._steps > brief else seen.unfinished.all()):
                 return seen
             self._is_long = True
-        return self._run(inputs, calls, max(self._steps, PATIENT_STEPS // calls), optimised=True)
+        optimised = len(self._watched.module.text) < OPTIMISED_TEXT
+        return self._run(inputs, calls, max(self._steps, PATIENT_STEPS // calls), optimised)
 
     def _run(
         self, inputs: Mapping[str, SharedArray], calls: int, steps: int, optimised: bool
