@@ -18,6 +18,8 @@ T = TypeVar("T")
 KERNELDBG = [sys.executable, "-c", "from kerneldbg.cli.main import main; main()"]
 # A BLAS's threads spin for a while after a call, on the cores that we are about to need.
 SETTLE_SECONDS = 0.3
+# How far sums of f32 in different orders may lie apart, as a share of the largest output.
+ROUNDING = 1e-4
 
 
 class SkippedError(Exception):
@@ -112,8 +114,20 @@ def derivations() -> list[Path]:
 
 
 def require_equal(actual: np.ndarray, expected: np.ndarray) -> None:
+    _require_shape(actual, expected)
+    _require_none((actual != expected) & ((actual == actual) | (expected == expected)))
+
+
+def require_close(actual: np.ndarray, expected: np.ndarray) -> None:
+    _require_shape(actual, expected)
+    _require_none(~(np.abs(actual - expected) <= ROUNDING * np.abs(expected).max()))
+
+
+def _require_shape(actual: np.ndarray, expected: np.ndarray) -> None:
     if actual.shape != expected.shape:
         raise FailedError(f"the output has shape {actual.shape}, not {expected.shape}")
-    wrong = (actual != expected) & ((actual == actual) | (expected == expected))
+
+
+def _require_none(wrong: np.ndarray) -> None:
     if wrong.any():
         raise FailedError(f"{np.count_nonzero(wrong):,} of {wrong.size:,} elements differ")
