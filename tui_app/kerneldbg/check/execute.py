@@ -33,7 +33,7 @@ def execute(stage: Stage, settings: Settings, runner: Runner, repeat: int = 1) -
     else:
         module, optimised = legalise(code), False
     lowering_seconds = time.perf_counter() - started
-    runner.resources.admit(sum(buffer.bytes for buffer in module.buffers))
+    runner.resources.admit_run(module)
     arrays = completed(settings.inputs, as_tensors(module.inputs), settings.seed)
     outputs = {
         each.name: SharedArray(each.type, each.shape, dense=False) for each in module.outputs

@@ -35,6 +35,9 @@ class Memory:
     name: str
     role: str
     size: int
+    # The memory in whose region it lies, which may be itself, and the steps for which it does.
+    host: str
+    life: range
     shared: int | None = None
     # Two temporaries with the same one have the same contents, so the worker may keep it.
     fingerprint: bytes | None = None

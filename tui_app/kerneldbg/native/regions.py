@@ -12,10 +12,13 @@ GUARD = 1 << 21
 # As numbers of any type, the first two are far below zero and the last is far above it.
 CANARY, LOW_CANARY, HIGH_CANARY = 0xCD, 0xCB, 0x4B
 MAP_FIXED = 0x10
+PRIVATE = mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS
+READ_WRITE = mmap.PROT_READ | mmap.PROT_WRITE
 
 _libc = ctypes.CDLL(None, use_errno=True)
 _libc.mmap.restype = ctypes.c_ssize_t
 _libc.mmap.argtypes = [ctypes.c_void_p, ctypes.c_size_t, *[ctypes.c_int] * 3, ctypes.c_int64]
+_libc.mprotect.argtypes = [ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int]
 
 
 class Region:
@@ -24,25 +27,52 @@ class Region:
     def __init__(
         self, size: int, file: int = -1, writable: bool = True, dense: bool = True
     ) -> None:
-        length, offset = placement(size)
-        private = mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS
-        self._reserved = mmap.mmap(-1, length + 3 * GUARD, flags=private)
+        length, _ = placement(size)
+        self._reserved = mmap.mmap(-1, length + 3 * GUARD, flags=PRIVATE)
         reserved = ctypes.addressof(ctypes.c_char.from_buffer(self._reserved))
-        _map(reserved, len(self._reserved), 0, private, -1)
+        _map(reserved, len(self._reserved), 0, PRIVATE, -1)
         start = (reserved + 2 * GUARD) // GUARD * GUARD
-        protection = mmap.PROT_READ | mmap.PROT_WRITE if writable else mmap.PROT_READ
-        _map(start, length, protection, private if file < 0 else shared_flags(dense), file)
+        protection = READ_WRITE if writable else mmap.PROT_READ
+        _map(start, length, protection, PRIVATE if file < 0 else shared_flags(dense), file)
         if dense and file < 0:
             # Huge pages save most of the page faults. Not every system has them.
             with contextlib.suppress(AttributeError, OSError):
                 self._reserved.madvise(mmap.MADV_HUGEPAGE, start - reserved, length)
-        self.address, self.size = start + offset, size
-        end = self.address + size
-        slack = {"before the start": (start, offset), "past the end": (end, start + length - end)}
-        self._slack = slack if writable else {}
+        self.size, self._writable = size, writable
+        # The pages that can be reached, and how many of their bytes are the buffer's.
+        self._start, self._end, self._held = start, start + length, size
+
+    def address_of(self, size: int) -> int:
+        """Where a buffer of up to the region's size lies."""
+        length, offset = placement(size)
+        return self._end - length + offset
+
+    def narrow(self, size: int) -> None:
+        """Serves as the region of a buffer of `size`: the pages before that join the guard."""
+        start = self._end - placement(size)[0]
+        if start != self._start:
+            protection = READ_WRITE if start < self._start else 0
+            if _libc.mprotect(min(start, self._start), abs(start - self._start), protection):
+                raise NotRunnableError(f"cannot guard a buffer: {os.strerror(ctypes.get_errno())}")
+        self._start, self._held = start, size
 
     def fill(self, byte: int) -> None:
-        ctypes.memset(self.address, byte, self.size)
+        ctypes.memset(self.address_of(self._held), byte, self._held)
+
+    def discard(self) -> None:
+        """Swaps its pages for zeros, which take no memory until they are touched."""
+        _map(self._start, self._end - self._start, READ_WRITE, PRIVATE, -1)
+
+    @property
+    def _slack(self) -> dict[str, tuple[int, int]]:
+        if not self._writable:
+            return {}
+        first = self.address_of(self._held)
+        end = first + self._held
+        return {
+            "before the start": (self._start, first - self._start),
+            "past the end": (end, self._end - end),
+        }
 
     def arm(self, canary: int) -> None:
         self._canary = canary

@@ -16,6 +16,8 @@ from kerneldbg.native.child import Child, with_second_try
 from kerneldbg.native.fingerprints import fingerprints
 from kerneldbg.native.protocol import Box, Memory, Progress, Request, Step, Timing
 from kerneldbg.native.shared import SharedArray, allow_many_arrays
+from kerneldbg.native.sharing import Sharing
+from kerneldbg.native.store import BUDGET_BYTES, MOST_REGIONS
 
 BASE_SECONDS = 20
 # How many times its estimate a run may take before it counts as hung.
@@ -41,6 +43,11 @@ class Resources:
                 f"its tensors take {size / 2**30:,.1f} GiB, over the limit of "
                 f"{self.memory / 2**30:.3g} GiB (--max-memory)"
             )
+
+    def admit_run(self, module: Module) -> int:
+        """Counts, and returns, the bytes that it has at once."""
+        self.admit(size := Sharing.of(module).bytes(self.threads))
+        return size
 
 
 class Runner:
@@ -80,7 +87,7 @@ class Runner:
 
         `reuse` shares intermediates with other such runs, and promises that no input ever changes.
         """
-        self.resources.admit(sum(buffer.bytes for buffer in module.buffers))
+        room = self.resources.memory - self.resources.admit_run(module)
         plan = plan or tasks.whole(module, self.resources.threads)
         child = self.start()
         calls = max((array.calls for array in arrays.values()), default=1)
@@ -93,10 +100,7 @@ class Runner:
         request = Request(
             module.text,
             optimised,
-            memories=[
-                Memory(each.name, each.role, each.bytes, keys.get(each.name), prints.get(each.name))
-                for each in module.buffers
-            ],
+            memories=list(_memories(module, keys, prints, room)),
             steps=list(_steps(module, plan, reported=bool(watcher) and not plan.partial)),
             threads=1 if plan.partial else self.resources.threads,
             calls=calls,
@@ -150,6 +154,24 @@ class Runner:
             watcher(launch, boxes[message.box], min(done, 1))
         assert isinstance(message, Timing)
         return message
+
+
+def _memories(
+    module: Module, keys: Mapping[str, int], prints: Mapping[str, bytes], room: int
+) -> Iterator[Memory]:
+    """A temporary that is to be kept cannot share, so only those are kept that fit in `room`."""
+    kept: dict[str, bytes] = {}
+    room = min(room, BUDGET_BYTES)
+    for each in module.buffers:
+        fits = each.bytes <= room and len(kept) < MOST_REGIONS
+        if each.role == "temporary" and each.name in prints and fits:
+            kept[each.name] = prints[each.name]
+            room -= each.bytes
+    sharing = Sharing.of(module, apart=kept)
+    for each in module.buffers:
+        name = each.name
+        host, life = sharing.hosts[name], sharing.lives.get(name, range(0))
+        yield Memory(name, each.role, each.bytes, host, life, keys.get(name), kept.get(name))
 
 
 def _steps(module: Module, plan: tasks.Plan, reported: bool) -> Iterator[Step]:

@@ -1,32 +1,31 @@
 """The process in which native code runs."""
 
 import ctypes
-import math
+import functools
 import os
 import resource
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from multiprocessing.connection import Connection
 from multiprocessing.reduction import recv_handle
 
 from kerneldbg.caches import release_freed, remembering
-from kerneldbg.errors import CrashError, KerneldbgError, NotRunnableError
+from kerneldbg.errors import KerneldbgError, NotRunnableError
 from kerneldbg.limits import STACK_BYTES
 from kerneldbg.native.child import connect_to_parent
 from kerneldbg.native.jit import Linker
-from kerneldbg.native.protocol import POISON, Memory, Progress, Request, Step, Timing
-from kerneldbg.native.regions import CANARY, HIGH_CANARY, LOW_CANARY, Region
-from kerneldbg.native.store import Kept, Store
+from kerneldbg.native.protocol import Memory, Progress, Request, Step, Timing
+from kerneldbg.native.regions import Region
+from kerneldbg.native.store import Store
+from kerneldbg.native.workspace import Workspace
 
-# Beyond this a new temporary starts as zeros, which come free, unless its code is under suspicion.
-POISONED_BYTES = 16 << 20
 LIBRARY_BYTES = 4 << 20
 # Compiling this many characters leaves enough freed memory to be worth handing back.
 LONG_TEXT = 100_000
 
-Regions = dict[str, Region]
+Function = Callable[..., None]
 
 
 class Worker:
@@ -68,129 +67,101 @@ class Worker:
         library = self._link(request.text, symbols, request.optimised, request.quick)
         compile_seconds = time.perf_counter() - started
 
-        recalled = {
-            memory.name: kept
-            for memory in request.memories
-            if memory.shared is None
-            and memory.fingerprint
-            and (kept := self._store.recall(memory.fingerprint))
-        }
-        threads, spare = self._allocate(request, recalled)
-        watched = {region: name for regions in threads for name, region in regions.items()}
-        # With one canary for all, a copy from beside an input to beside an output would not show.
-        outputs = {memory.name for memory in request.memories if memory.role == "output"}
-        for region, name in watched.items():
-            region.arm(CANARY if name in outputs else LOW_CANARY)
+        space = Workspace(request, self._store, lambda memory: self._shared(memory, request))
         functions = [_function(library.addresses[step.symbol], step) for step in request.steps]
-
-        seconds = {name: kept.seconds for name, kept in recalled.items()}
-        best = math.inf
         with ThreadPoolExecutor(request.threads) as pool:
-            for _ in range(request.repeat):
-                started = time.perf_counter()
-                if request.calls > 1:
-                    pool.submit(self._run_calls, request, functions, threads[0]).result()
-                else:
-                    seconds |= {
-                        step.tensor: self._run_step(pool, number, step, functions[number], threads)
-                        for number, step in enumerate(request.steps)
-                        if step.tensor not in recalled
-                    }
-                best = min(best, time.perf_counter() - started)
-        for region, name in watched.items():
-            if side := region.overrun():
-                raise CrashError(f"it wrote {side} of {name}")
-        computed = [Kept(region, m.fingerprint, seconds.get(m.name, 0)) for m, region in spare]
-        self._store.keep([*computed, *recalled.values()])
-        saved = sum(kept.seconds for kept in recalled.values())
-        return Timing(compile_seconds, best + saved, tuple(recalled))
-
-    def _allocate(
-        self, request: Request, recalled: dict[str, Kept]
-    ) -> tuple[list[Regions], list[tuple[Memory, Region]]]:
-        """Each thread's regions, and those of them that are to go to the store afterwards."""
-        common = {name: kept.region for name, kept in recalled.items()}
-        own: list[Regions] = [{} for _ in range(request.threads)]
-        wanted: list[tuple[Memory, Regions]] = []
-        for memory in request.memories:
-            if memory.role == "local":
-                wanted += [(memory, regions) for regions in own]
-            elif memory.shared is not None and request.calls == 1:
-                common[memory.name] = self._shared(memory, request)
-            elif request.sparse and memory.size > POISONED_BYTES:
-                # A partial run touches so little of it that a new one is cheapest.
-                common[memory.name] = Region(memory.size, dense=False)
-            elif memory.name not in recalled:
-                wanted.append((memory, common))
-        in_use = sum(kept.region.size for kept in recalled.values())
-        stale = self._store.recycle([memory.size for memory, _ in wanted], in_use)
-        suspect = not (request.optimised or request.sparse)
-        for (memory, regions), old in zip(wanted, stale, strict=True):
-            regions[memory.name] = old or Region(memory.size)
-            # What an earlier run left could pass for an element that this one never writes.
-            if old or suspect or memory.size <= POISONED_BYTES:
-                regions[memory.name].fill(POISON)
-        return [common | regions for regions in own], [(m, each[m.name]) for m, each in wanted]
+            # The pool's threads have the large stacks, so one of them leads.
+            if request.calls > 1:
+                run = functools.partial(self._run_calls, request, functions, space)
+            else:
+                run = functools.partial(self._run_steps, request, functions, space, pool)
+            rounds = [pool.submit(run, number == 0).result() for number in range(request.repeat)]
+        best = min(rounds, key=sum)
+        space.finish({step.tensor: each for step, each in zip(request.steps, best, strict=True)})
+        return Timing(compile_seconds, sum(best), tuple(space.recalled))
 
     def _shared(self, memory: Memory, request: Request) -> Region:
         assert memory.shared is not None
         key = memory.shared, memory.role
         if key not in self._mapped:
-            size, file = memory.size * request.calls, self._files[memory.shared]
+            calls = 1 if memory.role == "constant" else request.calls
+            size, file = memory.size * calls, self._files[memory.shared]
             self._mapped[key] = Region(size, file, memory.role == "output", not request.sparse)
         return self._mapped[key]
 
-    def _run_step(
+    def _run_steps(
         self,
+        request: Request,
+        functions: list[Function],
+        space: Workspace,
         pool: ThreadPoolExecutor,
-        number: int,
-        step: Step,
-        function: Callable[..., None],
-        threads: list[Regions],
-    ) -> float:
-        started = time.perf_counter()
-        # Iterating over a range is atomic, so the threads can share it as their queue.
-        queue = iter(range(len(step.boxes)))
+        watched: bool,
+    ) -> list[float]:
+        """The time of each step. A round that only repeats another need not be `watched`."""
 
-        def drain(regions: Regions) -> None:
-            addresses = _addresses(step, regions)
+        def drain(number: int, queue: Iterator[int], thread: int) -> None:
+            step = request.steps[number]
+            pointers = space.pointers(step, thread)
             for box in queue:
-                function(*addresses, *step.boxes[box])
+                functions[number](*pointers, *step.boxes[box])
                 if step.reported:
                     self._send(Progress(number, box))
 
-        list(pool.map(drain, threads[: min(len(step.boxes), step.threads or len(threads))]))
-        return time.perf_counter() - started
+        seconds = []
+        for number, step in enumerate(request.steps):
+            if watched:
+                space.before(number)
+            if kept := space.recalled.get(step.tensor):
+                seconds.append(kept.seconds)
+            else:
+                started = time.perf_counter()
+                # Iterating over a range is atomic, so the threads can share it as their queue.
+                queue = iter(range(len(step.boxes)))
+                threads = min(len(step.boxes), step.threads or request.threads, request.threads)
+                helpers = [pool.submit(drain, number, queue, each) for each in range(1, threads)]
+                drain(number, queue, 0)
+                for helper in helpers:
+                    if not helper.cancel():
+                        helper.result()
+                seconds.append(time.perf_counter() - started)
+            if watched:
+                space.after(number)
+        return seconds
 
     def _run_calls(
-        self, request: Request, functions: list[Callable[..., None]], regions: Regions
-    ) -> None:
+        self, request: Request, functions: list[Function], space: Workspace, watched: bool
+    ) -> list[float]:
         """Calls a small kernel on each slice of its inputs, through the same guarded buffers."""
         slices = [
-            (memory, self._shared(memory, request).address, regions[memory.name])
-            for memory in request.memories
-            if memory.shared is not None
+            (each, self._shared(each, request).address_of(each.size * request.calls))
+            for each in request.memories
+            if each.shared is not None and each.role != "constant"
         ]
+        own = {memory.name: space.address(memory.name) for memory, _ in slices}
+        pointers = [space.pointers(step, 0) for step in request.steps]
+        seconds = [0.0] * len(request.steps)
         for call in range(request.calls):
             # A maximum ignores a low value that it reads astray, and a minimum a high one.
-            for memory in request.memories if call == 1 else ():
-                if memory.role != "output" and not regions[memory.name].overrun():
-                    regions[memory.name].arm(HIGH_CANARY)
-            for memory, address, region in slices:
-                ctypes.memmove(region.address, address + call * memory.size, memory.size)
-            for step, function in zip(request.steps, functions, strict=True):
+            if call == 1:
+                space.raise_canaries()
+            for memory, address in slices:
+                ctypes.memmove(own[memory.name], address + call * memory.size, memory.size)
+            for number, step in enumerate(request.steps):
+                if watched:
+                    space.before(number, low=call == 0)
+                started = time.perf_counter()
                 for box in step.boxes:
-                    function(*_addresses(step, regions), *box)
-            for memory, address, region in slices:
+                    functions[number](*pointers[number], *box)
+                seconds[number] += time.perf_counter() - started
+                if watched:
+                    space.after(number)
+            for memory, address in slices:
                 if memory.role == "output":
-                    ctypes.memmove(address + call * memory.size, region.address, memory.size)
+                    ctypes.memmove(address + call * memory.size, own[memory.name], memory.size)
+        return seconds
 
 
-def _addresses(step: Step, regions: Regions) -> list[int]:
-    return [regions[name].address + offset for name, offset in step.pointers]
-
-
-def _function(address: int, step: Step) -> Callable[..., None]:
+def _function(address: int, step: Step) -> Function:
     bounds = len(step.boxes[0]) if step.boxes else 0
     arguments = [ctypes.c_void_p] * len(step.pointers) + [ctypes.c_int64] * bounds
     return ctypes.CFUNCTYPE(None, *arguments)(address)
