@@ -26,7 +26,7 @@ def against(cli, tmp_path, source, **dumps):
 def test_the_first_pass_is_said_to_be_unchecked(cli, tmp_path):
     result = cli("check", log_of(tmp_path, Fuse=WRONG, CSE=WRONG))
     assert result.exit_code == 3
-    for words in ("after Fuse", "unchecked", "--mlir-print-ir-before-all", "SOURCE --against LOG"):
+    for words in ("after Fuse", "unchecked", "--mlir-print-ir-before-all", "--source"):
         assert words in result.stdout
 
 

@@ -5,8 +5,12 @@ from __future__ import annotations
 import contextlib
 import os
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import ArrayLike
 
 from kerneldbg import limits
 from kerneldbg.check.result import Status
@@ -14,19 +18,25 @@ from kerneldbg.check.settings import Settings
 from kerneldbg.check.verdict import Verdict
 from kerneldbg.errors import InputError, InvalidError
 from kerneldbg.formats.kd import reader as kd
+from kerneldbg.formats.npz import Archive, load_archive
 from kerneldbg.formats.source import ReadOptions, Source
 from kerneldbg.ir.program import Program
 from kerneldbg.ir.steps import Step
 from kerneldbg.lower.base import Pass
 from kerneldbg.lower.pipeline import Pipeline
 from kerneldbg.lower.user_passes import as_pass, parse_rewrites, rewritten, verified
+from kerneldbg.native.shared import Array, exact_dtype
 from kerneldbg.phrases import listed
 from kerneldbg.report.text import as_lines
 from kerneldbg.session import Session
+from kerneldbg.session.comparing import with_source
 from kerneldbg.session.failure import failure_report, raise_own_fault
 from kerneldbg.text import one_line
 from kerneldbg.trace import stage as inner
 from kerneldbg.trace import trace as traces
+
+File = str | os.PathLike[str]
+Arrays = File | Mapping[str, ArrayLike] | Sequence[ArrayLike]
 
 
 @contextlib.contextmanager
@@ -82,8 +92,8 @@ class Report:
 class Trace:
     """The stages of one compilation, from `load` or `parse`. It holds no process and no file."""
 
-    def __init__(self, trace: traces.Trace) -> None:
-        self._trace = trace
+    def __init__(self, trace: traces.Trace, inputs: Archive | None = None) -> None:
+        self._trace, self._inputs = trace, inputs
 
     @property
     def name(self) -> str:
@@ -141,6 +151,17 @@ class Trace:
             )
 
     @_deep_recursion()
+    def run(
+        self, stage: int | str = -1, *, values: Sequence[str] = (), seed: int = 0
+    ) -> dict[str, Array]:
+        """As `kerneldbg run`: the outputs of a stage, or else these `values`, by name."""
+        chosen = self._trace.find(str(stage))
+        names = [values] if isinstance(values, str) else values
+        with self._session(None, seed=seed) as session:
+            outputs = session.run(chosen, case=self._trace.case, values=names).outputs
+        return {n: np.array(e.array[0]).view(exact_dtype(e.type)) for n, e in outputs.items()}
+
+    @_deep_recursion()
     def open(self, *, pipeline: str | None = None) -> None:
         """Opens the app on it, and returns when the user quits."""
         if not (sys.stdout.isatty() and os.isatty(0)):
@@ -160,7 +181,9 @@ class Trace:
         """Its workers end with it, and so do the lowerings that it hung on the trace."""
         trace = self._trace
         passes = Pipeline() if pipeline is None else Pipeline.parse(pipeline)
-        with Session(Settings(seed=seed, full=full, pipeline=passes)) as session:
+        with Session(
+            Settings(seed=seed, full=full, pipeline=passes, archive=self._inputs)
+        ) as session:
             own = set(trace.stages)
             try:
                 if pipeline is not None:
@@ -175,16 +198,37 @@ class Trace:
 
 
 @_deep_recursion()
-def load(path: str | os.PathLike[str], trace: str | None = None) -> Trace:
-    """Reads any PATH that the commands take. `trace` picks one of several by name."""
-    with Session() as session:
+def load(
+    path: File,
+    trace: str | None = None,
+    *,
+    source: File | None = None,
+    inputs: Arrays | None = None,
+) -> Trace:
+    """Reads any PATH that the commands take. `trace` picks one of several by name.
+
+    `source` is as `--source`. `inputs` is an `.npz`, or arrays by name or in order.
+    """
+    archive = None if inputs is None else _archive(inputs)
+    with Session(Settings(archive=archive), ReadOptions(archive=archive)) as session:
         found = session.open([os.fspath(path)], trace)
+        if source is not None:
+            found = with_source(session, found, os.fspath(source))
+        session.validate(found)
+        found = list(session.taking_inputs(found))
     if found[1:]:
         names = listed([each.name for each in found])
         raise InputError(f"{path}: it holds {len(found)} traces; trace= picks one of {names}")
     if found[0].unread:
         raise InputError(found[0].unread[0])
-    return Trace(found[0])
+    return Trace(found[0], session.settings.archive)
+
+
+def _archive(inputs: Arrays) -> Archive:
+    if isinstance(inputs, str | os.PathLike):
+        return load_archive(Path(inputs), limits.MEMORY_BYTES)
+    named = inputs if isinstance(inputs, Mapping) else {f"arr_{n}": a for n, a in enumerate(inputs)}
+    return Archive("inputs", {name: np.array(each) for name, each in named.items()})
 
 
 @_deep_recursion()

@@ -8,7 +8,6 @@ import numpy as np
 from kerneldbg.analyse.sort_faults import SortFault, likely_faults
 from kerneldbg.check.arrays import decode, same, unwritten
 from kerneldbg.check.digests import Sorted, expected
-from kerneldbg.check.inputs.given import fit_all
 from kerneldbg.check.inputs.sets import Inputs
 from kerneldbg.check.result import Evidence, Reproduction, Result, Witness
 from kerneldbg.check.settings import Settings
@@ -28,7 +27,7 @@ def check_case(case: Case, stage: Stage, settings: Settings, runner: Runner) -> 
         return _check_digests(case)
     module = stage.build()
     assert isinstance(module, Module)
-    bases = [case.base, *fit_all(settings.inputs, case.program.inputs).values()]
+    bases = [case.base, *settings.offered(case.program.inputs).values()]
     results = [check_compiled(case, module, base, runner) for base in bases]
     return max(results, key=lambda result: result.fails)
 

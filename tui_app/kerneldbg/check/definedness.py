@@ -9,6 +9,7 @@ import numpy as np
 
 from kerneldbg.caches import cached_property
 from kerneldbg.check.inputs.sets import Inputs
+from kerneldbg.check.interface import laid_out, logical
 from kerneldbg.check.reference import Reference
 from kerneldbg.check.running import Executable
 from kerneldbg.errors import CrashError, NotRunnableError
@@ -34,7 +35,7 @@ class Watched:
         if module and may_be_undefined(module, certain):
             self.is_risky, self.is_long = True, module.seconds > WATCHED_SECONDS
             self._names = Executable.of(module, reference).names
-            self._inputs = [each.name for each in module.inputs]
+            self._module = module
             with contextlib.suppress(NotRunnableError):
                 self._watch = Watch(module, reference.runner, certain)
 
@@ -48,16 +49,24 @@ class Watched:
     def observe(self, inputs: Inputs, at_any_cost: bool = False) -> Observation | None:
         if not (self._watch and (at_any_cost or not self.is_long)):
             return None
-        arrays = {name: inputs.arrays[self._names[name]] for name in self._inputs}
+        arrays = {each.name: inputs.arrays[self._names[each.name]] for each in self._module.inputs}
         try:
-            seen = self._watch.observe(arrays, inputs.calls)
+            with laid_out(self._module, arrays) as stored:
+                seen = self._watch.observe(stored, inputs.calls)
         except (NotRunnableError, CrashError):
             self.stop()
             return None
         if cause := seen.cause:
             place = f", at line {self._stage.file_line(cause.line)}" if cause.line else ""
             self.cause = cause.what + place
-        return replace(seen, undefined={self._names[n]: at for n, at in seen.undefined.items()})
+        undefined = {
+            self._names[each.name]: logical(each, seen.undefined[each.name]).reshape(
+                inputs.calls, -1
+            )
+            for each in self._module.signature.outputs
+            if each.name in seen.undefined
+        }
+        return replace(seen, undefined=undefined)
 
 
 class Domain:

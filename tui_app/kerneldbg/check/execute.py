@@ -4,9 +4,11 @@ import time
 from dataclasses import dataclass
 
 from kerneldbg.check.inputs.given import completed
-from kerneldbg.check.interface import as_tensors
+from kerneldbg.check.interface import laid_out
 from kerneldbg.check.settings import Settings
 from kerneldbg.check.speed import Speed, flops
+from kerneldbg.errors import InputError
+from kerneldbg.ir.module import Recording
 from kerneldbg.ir.program import Program
 from kerneldbg.lower.pipeline import legalise
 from kerneldbg.native.runner import Runner
@@ -28,17 +30,22 @@ def execute(stage: Stage, settings: Settings, runner: Runner, repeat: int = 1) -
     runner.start()
     started = time.perf_counter()
     code = stage.build()
+    if isinstance(code, Recording):
+        raise InputError("it holds outputs, and no code to run")
     if isinstance(code, Program) and not stage.source:
         module, optimised = settings.pipeline.compile(code), True
     else:
         module, optimised = legalise(code), False
     lowering_seconds = time.perf_counter() - started
     runner.resources.admit_run(module)
-    arrays = completed(settings.inputs, as_tensors(module.inputs), settings.seed)
+    signature = module.signature
+    given = settings.given(signature.inputs)
+    arrays = completed(given, signature.inputs, settings.seed)
     outputs = {
-        each.name: SharedArray(each.type, each.shape, dense=False) for each in module.outputs
+        each.name: SharedArray(each.type, each.shape, dense=False) for each in signature.outputs
     }
-    timing = runner.run(module, arrays | outputs, optimised=optimised, repeat=repeat)
-    generated = [name for name in arrays if name not in settings.inputs]
+    with laid_out(module, arrays | outputs) as stored:
+        timing = runner.run(module, stored, optimised=optimised, repeat=repeat)
+    generated = [name for name in arrays if name not in given]
     speed = Speed(timing.kernel_seconds, flops(stage, module.program))
     return Execution(outputs, generated, lowering_seconds + timing.compile_seconds, speed)

@@ -1,67 +1,25 @@
-"""Pairs the inputs and outputs of a stage with those of its reference."""
+"""Where a stage meets its reference: the names of its tensors, and their places in memory."""
 
-import math
-from collections.abc import Sequence
+import contextlib
+from collections.abc import Iterator, Mapping, Sequence
+
+import numpy as np
 
 from kerneldbg.errors import InvalidError
-from kerneldbg.ir.loops import Buffer
 from kerneldbg.ir.module import Module
-from kerneldbg.ir.numbers import Format
 from kerneldbg.ir.ordering import Sort
-from kerneldbg.ir.program import Input, Tensor, axes_of
-
-
-def _spelled(tensor: Tensor | Buffer) -> str:
-    return f"{tensor.type}{list(tensor.shape)}"
-
-
-def as_tensors(buffers: Sequence[Buffer]) -> list[Input]:
-    return [Input(each.name, each.type, axes_of(each.shape)) for each in buffers]
-
-
-def meant(own: Format, theirs: Format) -> Format:
-    """An integer as wide as the reference's narrow float, or its integer, holds those bits."""
-    stored_as_integer = theirs.is_narrow or not theirs.is_float
-    holds_bits = not own.is_float and own.bits == theirs.bits and stored_as_integer
-    return theirs if holds_bits else own
-
-
-def input_names(own: Sequence[Tensor | Buffer], theirs: Sequence[Tensor]) -> dict[str, str]:
-    """The reference's name for each input. They go by name if they can, and else by order."""
-    names, known = [each.name for each in own], [each.name for each in theirs]
-    return dict(zip(names, names if set(names) <= set(known) else known, strict=False))
+from kerneldbg.ir.program import Tensor
+from kerneldbg.ir.signature import Port, Signature
+from kerneldbg.native.shared import Array, SharedArray
 
 
 def pair(module: Module, inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> dict[str, str]:
-    """The reference's name for each buffer. Outputs go by order."""
-    by_name = {tensor.name: tensor for tensor in inputs}
-    strangers = [buffer.name for buffer in module.inputs if buffer.name not in by_name]
-    if strangers and len(module.inputs) != len(inputs):
-        raise InvalidError(f"it reads {strangers[0]}, which is not an input of the reference")
-    if len(module.outputs) != len(outputs):
-        raise InvalidError(
-            f"it has {len(module.outputs)} outputs, and the reference has {len(outputs)}"
-        )
-    names = input_names(module.inputs, inputs)
-    theirs = [by_name[names[buffer.name]] for buffer in module.inputs]
-    pairs = [*zip(module.inputs, theirs, strict=True), *zip(module.outputs, outputs, strict=True)]
-    for buffer, tensor in pairs:
-        if not _fits(buffer, tensor, foreign=not module.program):
-            raise InvalidError(
-                f"its {buffer.role} {buffer.name} is {_spelled(buffer)}, "
-                f"but the reference's {tensor.name} is {_spelled(tensor)}"
-            )
-        if module.program and buffer.role == "output":
-            _admit_partition(module.program[buffer.name], tensor)
-    return {buffer.name: tensor.name for buffer, tensor in pairs}
-
-
-def _fits(buffer: Buffer, tensor: Tensor, foreign: bool) -> bool:
-    """Someone else's code may well take a tensor as flat memory, or a float as its bits."""
-    flat = foreign and len(buffer.shape) <= 1 and math.prod(buffer.shape) == tensor.size
-    element = meant(buffer.type, tensor.type) if foreign else buffer.type
-    typed = buffer.role != "input" or element == tensor.type
-    return typed and (flat or buffer.shape == tensor.shape)
+    """The reference's name for each buffer."""
+    names = module.signature.paired(Signature.of(inputs, outputs))
+    if module.program:
+        for own, theirs in zip(module.outputs, outputs, strict=True):
+            _admit_partition(module.program[own.name], theirs)
+    return names
 
 
 def _admit_partition(own: Tensor, theirs: Tensor) -> None:
@@ -71,3 +29,44 @@ def _admit_partition(own: Tensor, theirs: Tensor) -> None:
     if not theirs.partitions or own.kth != theirs.kth:
         wanted = f"element {theirs.kth}" if theirs.partitions else "every element"
         raise InvalidError(f"it puts only element {own.kth} in place, and the reference {wanted}")
+
+
+@contextlib.contextmanager
+def laid_out(module: Module, arrays: Mapping[str, SharedArray]) -> Iterator[dict[str, SharedArray]]:
+    """Logical arrays as `module` stores them. What it writes is in `arrays` afterwards."""
+    ports = [each for each in module.layouts if each.name in arrays]
+    own = {
+        each.name: SharedArray.holding(
+            arrays[each.name].type, stored(each, arrays[each.name].array)
+        )
+        for each in ports
+    }
+    yield {**arrays, **own}
+    for each in ports:
+        if each in module.signature.outputs:
+            target = arrays[each.name].array
+            target[...] = logical(each, own[each.name].array).reshape(target.shape)
+
+
+def stored(port: Port, calls: Array) -> Array:
+    """Padding is zero. Here and in `logical`, the first axis counts calls."""
+    if not (storage := port.storage):
+        return calls
+    padding = [(0, storage.padded(axis) - extent) for axis, extent in enumerate(port.shape)]
+    padded = np.pad(calls.reshape(len(calls), *port.shape), [(0, 0), *padding])
+    order = _by_axis(storage.digits)
+    split = padded.reshape(len(calls), *(storage.shape[n - 1] for n in order[1:]))
+    return split.transpose(np.argsort(order))
+
+
+def logical(port: Port, calls: Array) -> Array:
+    if not (storage := port.storage):
+        return calls
+    split = calls.reshape(len(calls), *storage.shape).transpose(_by_axis(storage.digits))
+    padded = split.reshape(len(calls), *map(storage.padded, range(len(port.shape))))
+    return np.asarray(padded[(slice(None), *map(slice, port.shape))])
+
+
+def _by_axis(digits: Sequence[tuple[int, int]]) -> list[int]:
+    """The axes of stored calls, in the order that brings each logical axis's digits together."""
+    return [0, *sorted(range(1, len(digits) + 1), key=lambda n: digits[n - 1][0])]

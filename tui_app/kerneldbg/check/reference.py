@@ -13,8 +13,8 @@ from kerneldbg.check.arithmetic import Arithmetic, Float64Arithmetic
 from kerneldbg.check.arrays import decode, unwritten
 from kerneldbg.check.evaluator import Evaluator, work
 from kerneldbg.check.inputs.sets import Inputs
-from kerneldbg.check.interface import as_tensors
-from kerneldbg.ir.module import Module
+from kerneldbg.check.interface import laid_out
+from kerneldbg.ir.module import Module, Recording
 from kerneldbg.ir.program import Program, Tensor
 from kerneldbg.lower.pipeline import legalise
 from kerneldbg.native.runner import Runner
@@ -39,6 +39,8 @@ class Reference(ABC):
     terms: int
     # Whatever is run or evaluated to compare with it keeps to this one's limits.
     runner: Runner
+    # It knows the outputs for the user's inputs, and for no others.
+    is_recorded = False
 
     @property
     @abstractmethod
@@ -127,7 +129,7 @@ class Evaluated(Reference):
 class Executed(Reference):
     def __init__(self, module: Module, runner: Runner) -> None:
         self._module, self.aims, self.runner = module, Aims.of(module), runner
-        self.inputs, self.outputs = as_tensors(module.inputs), as_tensors(module.outputs)
+        self.inputs, self.outputs = module.signature.inputs, module.signature.outputs
         self.terms = int(module.seconds * TERMS_A_SECOND)
         self._known: WeakKeyDictionary[Inputs, dict[str, SharedArray]] = WeakKeyDictionary()
 
@@ -138,10 +140,28 @@ class Executed(Reference):
     def prepare(self, inputs: Inputs) -> None:
         if inputs not in self._known:
             outputs = unwritten(self.outputs, inputs.calls)
-            self.runner.run(self.module, inputs.arrays | outputs)
+            with laid_out(self.module, inputs.arrays | outputs) as arrays:
+                self.runner.run(self.module, arrays)
             self._known[inputs] = outputs
 
     def expected(self, inputs: Inputs, output: Tensor, positions: Array | None = None) -> Array:
         self.prepare(inputs)
         bits = self._known[inputs][output.name].array.reshape(-1)
         return decode(bits if positions is None else bits[positions], output.type)
+
+
+class Recorded(Executed):
+    """The right outputs, from a file. Their kernel runs only to show what rounding explains."""
+
+    is_recorded = True
+
+    def __init__(self, recording: Recording, runner: Runner) -> None:
+        super().__init__(recording.kernel, runner)
+        self._arrays = recording.arrays
+
+    def prepare(self, inputs: Inputs) -> None:
+        if inputs not in self._known:
+            self._known[inputs] = {
+                each.name: SharedArray.holding(each.type, array[np.newaxis])
+                for each, array in zip(self.outputs, self._arrays, strict=True)
+            }

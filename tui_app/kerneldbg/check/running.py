@@ -13,6 +13,7 @@ from kerneldbg.check.evaluator import coordinates
 from kerneldbg.check.reference import Reference
 from kerneldbg.ir.module import Module
 from kerneldbg.ir.program import Tensor
+from kerneldbg.ir.signature import meant
 from kerneldbg.native import tasks
 from kerneldbg.native.protocol import Timing
 from kerneldbg.native.runner import Runner, Watcher
@@ -42,7 +43,7 @@ class Executable:
     def meant(self, outputs: Sequence[Tensor]) -> list[Tensor]:
         """The reference's outputs, each in the format that this code writes it in."""
         own = {self.names[each.name]: each.type for each in self.module.outputs}
-        return [replace(each, type=interface.meant(own[each.name], each.type)) for each in outputs]
+        return [replace(each, type=meant(own[each.name], each.type)) for each in outputs]
 
     def plan(self, positions: Positions) -> tasks.Plan:
         wanted = {}
@@ -75,9 +76,10 @@ class Executable:
         module, names = self.module, self.names
         arrays = {each.name: inputs[names[each.name]] for each in module.inputs}
         arrays |= {each.name: outputs[names[each.name]] for each in module.outputs}
-        return runner.run(
-            module, arrays, plan, optimised=self.optimised, reuse=reuse, watcher=watcher
-        )
+        with interface.laid_out(module, arrays) as stored:
+            return runner.run(
+                module, stored, plan, optimised=self.optimised, reuse=reuse, watcher=watcher
+            )
 
 
 def mark_unwritten(outputs: Arrays, positions: Positions | None = None) -> None:

@@ -1,11 +1,14 @@
 """The choices that a user makes about a check."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from kerneldbg.check.inputs.given import fit_all
+from kerneldbg.formats.npz import Archive
 from kerneldbg.ir.numbers import Format
+from kerneldbg.ir.program import Tensor
 from kerneldbg.lower.pipeline import Pipeline
 from kerneldbg.native.runner import Resources
 from kerneldbg.native.shared import Array
@@ -41,6 +44,18 @@ class Settings:
     pipeline: Pipeline = field(default_factory=Pipeline)
     resources: Resources = field(default_factory=Resources)
     target: Target = field(default_factory=host)
+    # All the inputs at once. Those in `inputs` take the place of theirs.
+    archive: Archive | None = None
+
+    def given(self, tensors: Sequence[Tensor]) -> dict[str, Array]:
+        """The stored bits of those of a kernel's inputs that the user gave."""
+        whole = self.archive.fitted(tensors) if self.archive else {}
+        return whole | fit_all(self.inputs, tensors)
+
+    def offered(self, tensors: Sequence[Tensor]) -> dict[str, Array]:
+        """As `given`, for a function that may not be the one that the archive is for."""
+        takes = self.archive and self.archive.fits(tensors)
+        return self.given(tensors) if takes else fit_all(self.inputs, tensors)
 
     def on(self, case: Case | None) -> "Settings":
         """A stage of a manifest's case runs on that case's input, unless the user gave one."""

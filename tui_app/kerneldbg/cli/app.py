@@ -100,7 +100,7 @@ def open_app(
         if watch:
             from kerneldbg.session.watching import Watch
 
-            watched = [*paths, *filter(None, [given.get("against")])]
+            watched = [*paths, *filter(None, map(given.get, ("against", "source")))]
             app.watched = Watch(watched, lambda each: opening.open_traces(each, paths, given))
         traces = opening.open_traces(session, paths, given, lazily=not placed) if paths else []
         if screenshot:

@@ -43,6 +43,12 @@ def paths(incomplete: str) -> list[CompletionItem]:
     return [CompletionItem(incomplete, type="file")]
 
 
+def files(
+    _context: click.Context, _option: click.Parameter, incomplete: str
+) -> list[CompletionItem]:
+    return [CompletionItem(incomplete, type="file")]
+
+
 def passes(_context: click.Context, _option: click.Parameter, incomplete: str) -> list[str]:
     """The last name of a list."""
     before, comma, last = incomplete.rpartition(",")

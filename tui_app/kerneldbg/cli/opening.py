@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import re
 from collections.abc import Sequence
 from pathlib import Path
@@ -32,22 +33,33 @@ def _pairs(options: Options, name: str, pattern: str, form: str) -> list[re.Matc
 def new_session(options: Options) -> Session:
     from kerneldbg.session import Session
 
-    return Session(_settings(options), _read_options(options))
+    settings = _settings(options)
+    return Session(settings, _read_options(options, settings))
+
+
+def _is_archive(text: str) -> bool:
+    """A path may have `=` in it, so what exists decides."""
+    return os.path.isfile(text) or (text.lower().endswith(".npz") and "=" not in text)
 
 
 def _settings(options: Options) -> Settings:
     from kerneldbg.check.settings import Settings, Tolerance
     from kerneldbg.formats.npy import load_array
+    from kerneldbg.formats.npz import load_archive
     from kerneldbg.ir.names import identifier
     from kerneldbg.lower.pipeline import Pipeline
     from kerneldbg.native.cpus import target_named
     from kerneldbg.native.runner import Resources, available_cores
 
-    inputs = _pairs(options, "input", "(.+)", "NAME=FILE.npy")
+    whole = [each for each in options.get("input", ()) if _is_archive(each)]
+    if whole[1:]:
+        raise InputError(f"--input {whole[1]}: {whole[0]} already gives all the inputs")
+    named = [each for each in options.get("input", ()) if each not in whole]
+    inputs = _pairs({"input": named}, "input", "(.+)", "NAME=FILE.npy, or FILE.npz")
     pipeline = Pipeline.parse(options["pipeline"]) if options.get("pipeline") else Pipeline()
     threads = options.get("threads") or available_cores()
     # Capped, since `inf` is a fair way to ask for no limit.
-    gibibytes = min(options.get("max_memory", limits.MEMORY_BYTES >> 30), 1 << 30)
+    memory = int(min(options.get("max_memory", limits.MEMORY_BYTES >> 30), 1 << 30) * 2**30)
     return Settings(
         seed=options.get("seed", 0),
         full=options.get("full", False),
@@ -55,11 +67,12 @@ def _settings(options: Options) -> Settings:
         tolerance=Tolerance(*map(options.get, ("rtol", "atol", "ulp"))),
         pipeline=pipeline.without(options.get("skip_pass", ())),
         target=target_named("native" if options.get("cpu") is None else options["cpu"]),
-        resources=Resources(threads, options.get("timeout"), int(gibibytes * 2**30)),
+        resources=Resources(threads, options.get("timeout"), memory),
+        archive=load_archive(Path(whole[0]).expanduser(), memory) if whole else None,
     )
 
 
-def _read_options(options: Options) -> ReadOptions:
+def _read_options(options: Options, settings: Settings) -> ReadOptions:
     from kerneldbg.formats.source import ReadOptions
     from kerneldbg.ir.names import identifier
     from kerneldbg.translate.arguments import Argument
@@ -70,18 +83,24 @@ def _read_options(options: Options) -> ReadOptions:
         {identifier(pair[1]): (int(pair[2]), int(pair[3])) for pair in layouts},
         {identifier(pair[1]): tuple(map(int, re.split("[x,]", pair[2]))) for pair in shapes},
         tuple(map(Argument.parse, options.get("arg", ()))),
+        settings.archive,
     )
 
 
 def open_traces(
     session: Session, paths: Sequence[str], options: Options, lazily: bool = False
 ) -> list[Trace]:
-    lazily = lazily and not options.get("against") and options.get("lower") is None
+    needs_all = options.get("against") or options.get("source") or session.settings.archive
+    lazily = lazily and not needs_all and options.get("lower") is None
     traces = session.open(paths, options.get("trace"), lazily)
     if options.get("against"):
         from kerneldbg.session.comparing import against
 
         traces = against(session, traces, options["against"])
+    if options.get("source") is not None:
+        from kerneldbg.session.comparing import with_source
+
+        traces = with_source(session, traces, options["source"])
     session.validate(traces)
     for trace in traces if options.get("lower") is not None else ():
         try:
@@ -92,7 +111,7 @@ def open_traces(
 
 
 def open_one(session: Session, path: str, options: Options) -> Trace:
-    return only(open_traces(session, [path], options), path)
+    return only(session.taking_inputs(open_traces(session, [path], options)), path)
 
 
 def only(traces: Sequence[Trace], path: str) -> Trace:

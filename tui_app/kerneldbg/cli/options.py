@@ -72,10 +72,23 @@ reading = _together(
     ),
     click.option("--cpu", metavar="NAME", help="Lower for this CPU, or TRIPLE:CPU. View only."),
 )
-running = _together(
+supplying = _together(
     click.option(
-        "--input", multiple=True, metavar="NAME=FILE.npy", help="Use your own data for an input."
+        "--source",
+        type=PATH,
+        metavar="FILE",
+        help="Put the compiler's input, or the right outputs, first as the reference.",
     ),
+    click.option(
+        "--input",
+        multiple=True,
+        metavar="FILE.npz|NAME=FILE.npy",
+        shell_complete=completion.files,
+        help="Use your own data for all the inputs, or for one.",
+    ),
+)
+running = _together(
+    supplying,
     click.option(
         "--seed",
         type=click.IntRange(min=0),
@@ -117,7 +130,7 @@ checking = _together(
         "--against",
         type=PATH,
         metavar="PATH",
-        help="Compare with this kernel, or judge this .npy output.",
+        help="Compare with this kernel, or judge these .npy or .npz outputs.",
     ),
     judging,
 )

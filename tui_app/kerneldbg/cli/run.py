@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -26,8 +27,15 @@ if TYPE_CHECKING:
 @click.option(
     "--output",
     type=options.NEW_FILE,
-    metavar="FILE.npy",
-    help="Save the result. Further results go to FILE.1.npy, ...",
+    metavar="FILE",
+    help="Save the results: all in FILE.npz, or one each in FILE.npy, FILE.1.npy, ...",
+)
+@click.option(
+    "--value",
+    "values",
+    multiple=True,
+    metavar="NAME",
+    help="Compute this value of a graph in place of its outputs.",
 )
 @click.option(
     "--repeat",
@@ -41,29 +49,42 @@ if TYPE_CHECKING:
 @options.running
 @options.as_json
 def run(
-    path: str, key: str | None, output: Path | None, repeat: int, as_json: bool, **given: Any
+    path: str,
+    key: str | None,
+    output: Path | None,
+    values: tuple[str, ...],
+    repeat: int,
+    as_json: bool,
+    **given: Any,
 ) -> None:
     """Compile and run one stage, and time it."""
-    from kerneldbg.check.inputs.given import output_paths
-
     with opening.new_session(given) as session:
         trace = opening.open_one(session, path, given)
         stage = opening.chosen_stage(session, trace, key)
         if output:
             files.admit(output, overwrite=True)
         try:
-            execution = session.run(stage, repeat, trace.case)
+            execution = session.run(stage, repeat, trace.case, values)
         except KerneldbgError as error:
             kind = type(error) if isinstance(error, InputError | OwnPassError) else KerneldbgError
             raise kind(f"{trace.path}: stage {trace.title(stage)}: {error}") from None
     if output:
-        writers = [each.save for each in execution.outputs.values()]
-        paths = output_paths(output, len(writers))
-        files.save(dict(zip(paths, writers, strict=True)), overwrite=True)
+        files.save(_as_files(execution, output), overwrite=True)
     if as_json:
         say_text(json.dumps(_as_json(trace, stage, execution), indent=1))
     else:
         _print(trace, stage, execution)
+
+
+def _as_files(execution: Execution, output: Path) -> dict[Path, files.Content]:
+    from kerneldbg.check.inputs.given import output_paths
+    from kerneldbg.formats.npz import save_archive
+
+    if output.suffix.lower() == ".npz":
+        arrays = {name: each.array[0] for name, each in execution.outputs.items()}
+        return {output: partial(save_archive, arrays)}
+    writers = [each.save for each in execution.outputs.values()]
+    return dict(zip(output_paths(output, len(writers)), writers, strict=True))
 
 
 def _as_json(trace: Trace, stage: Stage, execution: Execution) -> dict[str, Any]:

@@ -34,6 +34,7 @@ if TYPE_CHECKING:
 @options.force
 @options.lowering
 @options.reading
+@options.supplying
 def show(
     path: str,
     key: str | None,

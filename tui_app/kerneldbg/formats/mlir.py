@@ -59,7 +59,7 @@ def _traces(text: str, source: Source, options: ReadOptions) -> list[Trace]:
         trace = Trace(source.stem, source.name)
         trace.add(Stage("module", "mlir", lambda: Listing.of("mlir", text), failing(reason)))
         return [trace]
-    scope = Scope([each for each in walk(operations) if each.symbol], shapes=options.shapes)
+    scope = Scope([each for each in walk(operations) if each.symbol])
     calls = CallGraph(functions)
     lines = text.split("\n")
     faults = {each: fault for each in functions if (fault := first_fault(each, each.line))}
@@ -71,7 +71,8 @@ def _traces(text: str, source: Source, options: ReadOptions) -> list[Trace]:
         if fault := _fault_reached(function, faults, calls):
             trace.add(_as_it_stands(function, own, failing(fault)))
         else:
-            trace.add(_stage(function, own, scope, calls, trace))
+            shapes = options.shapes_of(function, sole=not functions[1:])
+            trace.add(_stage(function, own, replace(scope, shapes=shapes), calls, trace))
     return traces
 
 

@@ -18,6 +18,10 @@ from kerneldbg import files, limits
 from kerneldbg.caches import cached_property
 from kerneldbg.errors import InputError
 from kerneldbg.formats import prefixes
+from kerneldbg.formats.npz import Archive
+from kerneldbg.ir.names import identifier
+from kerneldbg.mlir.operation import Operation
+from kerneldbg.mlir.types import fits
 from kerneldbg.translate.arguments import Argument
 
 CHUNK_CHARACTERS = 1 << 20
@@ -33,6 +37,22 @@ class ReadOptions:
     layouts: dict[str, tuple[int, int]] = field(default_factory=dict)
     shapes: dict[str, tuple[int, ...]] = field(default_factory=dict)
     arguments: tuple[Argument, ...] = ()
+    archive: Archive | None = None
+
+    def shapes_of(self, function: Operation, sole: bool = False) -> dict[str, tuple[int, ...]]:
+        """The sizes of its dynamic arguments. The archive must fit a file's `sole` function."""
+        declared = function.body.arguments if function.body else {}
+        types = {identifier(name.removeprefix("%")): each for name, each in declared.items()}
+        dynamic = [name for name, each in types.items() if None in each.shape]
+        if not (self.archive and dynamic):
+            return self.shapes
+        arrays = self.archive.assigned(list(types))
+        if arrays and all(fits(arrays[name].shape, types[name].shape) for name in dynamic):
+            return {name: arrays[name].shape for name in dynamic} | self.shapes
+        if sole:
+            wanted = [f"{name}: {each}" for name, each in types.items()]
+            raise self.archive.misfit(f"it does not fit @{function.symbol}", wanted)
+        return self.shapes
 
 
 @dataclass

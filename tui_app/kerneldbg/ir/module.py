@@ -8,6 +8,7 @@ from typing import Any
 from kerneldbg.ir.listing import Line, Listing
 from kerneldbg.ir.loops import Buffer
 from kerneldbg.ir.program import Program
+from kerneldbg.ir.signature import Port, Signature
 
 _LOCATION = re.compile(
     r"^(!\d+) = (?:distinct )?!DILocation\(line: (\d+)(?:, column: (\d+))?", re.M
@@ -61,6 +62,8 @@ class Module:
     quick: bool = False
     # The fast-maths flags of the code that it was read from, under LLVM's names.
     fast_maths: frozenset[str] = field(default=frozenset(), compare=False)
+    # The inputs and outputs whose buffers do not hold them row by row.
+    layouts: tuple[Port, ...] = ()
 
     def place(self, name: str) -> tuple[str, int]:
         """The buffer and the offset of what a launch calls `name`."""
@@ -73,7 +76,17 @@ class Module:
             replace(each, tensor=names[each.tensor], buffers=tuple(names[n] for n in each.buffers))
             for each in self.launches
         )
-        return replace(self, buffers=tuple(buffers), launches=tuple(launches))
+        layouts = tuple(replace(each, name=names[each.name]) for each in self.layouts)
+        return replace(self, buffers=tuple(buffers), launches=tuple(launches), layouts=layouts)
+
+    @property
+    def signature(self) -> Signature:
+        declared = {each.name: each for each in self.layouts}
+
+        def port(buffer: Buffer) -> Port:
+            return declared.get(buffer.name) or Port.of(buffer, raw=not self.program)
+
+        return Signature(tuple(map(port, self.inputs)), tuple(map(port, self.outputs)))
 
     @property
     def inputs(self) -> list[Buffer]:
@@ -93,6 +106,8 @@ class Recording(Module):
     """A module that ran elsewhere, of which only the bits of its outputs are left."""
 
     arrays: tuple[Any, ...] = field(default=(), compare=False)
+    # The code whose outputs they should be.
+    kernel: Module = field(kw_only=True, compare=False)
 
 
 def llvm_listing(text: str, notes: tuple[str, ...] = ()) -> Listing:

@@ -9,10 +9,9 @@ from kerneldbg.analyse.diagnosis import diagnosed
 from kerneldbg.analyse.proof.prover import Prover
 from kerneldbg.analyse.proof.settling import settle
 from kerneldbg.analyse.recorded import check_case
-from kerneldbg.check import interface
 from kerneldbg.check.judge import Judge, Request
 from kerneldbg.check.live import Observer
-from kerneldbg.check.reference import Evaluated, Executed, Reference
+from kerneldbg.check.reference import Evaluated, Executed, Recorded, Reference
 from kerneldbg.check.result import Result
 from kerneldbg.check.settings import Settings
 from kerneldbg.errors import (
@@ -25,6 +24,7 @@ from kerneldbg.errors import (
 )
 from kerneldbg.ir.module import Recording
 from kerneldbg.ir.program import Program
+from kerneldbg.ir.signature import input_names
 from kerneldbg.lower.pipeline import legalise
 from kerneldbg.native.runner import Runner
 from kerneldbg.trace.stage import Code, Stage
@@ -90,7 +90,7 @@ class Checker:
         if stage is reference:
             return result if result.fails else replace(result, status="reference", effects={})
         if stage.program and (program := judge.reference.program):
-            names = interface.input_names(stage.program.inputs, program.inputs)
+            names = input_names(stage.program.inputs, program.inputs)
             return settle(result, self.prover.compare(program, stage.program, names), judge, stage)
         return result
 
@@ -130,7 +130,9 @@ class Checker:
             self._make_room()
             code = reference.build()
             held = self._reference(trace, reference, code)
-            judge = Judge(reference, code, held, self.settings)
+            judge = Judge(
+                reference, code.kernel if isinstance(code, Recording) else code, held, self.settings
+            )
         self._judges[reference] = judge
         return judge
 
@@ -144,6 +146,8 @@ class Checker:
                 room -= size
 
     def _reference(self, trace: Trace, stage: Stage, code: Code) -> Reference:
+        if isinstance(code, Recording):
+            return Recorded(code, self.runner)
         if not isinstance(code, Program):
             return Executed(legalise(code), self.runner)
         family = [s.program for s in trace.given if s.program and trace.reference(s) is stage]

@@ -1,4 +1,4 @@
-"""Two files as one trace: a kernel, and another that should equal it or the outputs of a run."""
+"""Two files as one trace: `--source` puts a reference before a trace, `--against` a stage after."""
 
 import itertools
 from collections.abc import Sequence
@@ -7,58 +7,97 @@ from functools import cache, partial
 from pathlib import Path
 
 from kerneldbg.check import interface
-from kerneldbg.check.inputs.given import fit, output_paths
-from kerneldbg.check.interface import as_tensors
-from kerneldbg.errors import InputError, InvalidError, KerneldbgError
+from kerneldbg.errors import InputError, InvalidError
 from kerneldbg.formats.logs.reader import Log
-from kerneldbg.formats.npy import load_array
-from kerneldbg.ir.listing import Listing
 from kerneldbg.ir.module import Module, Recording
-from kerneldbg.lower.pipeline import legalise
 from kerneldbg.phrases import listed
+from kerneldbg.session.arrays import entry, holds_arrays, module_of, recorded
 from kerneldbg.session.session import Session
 from kerneldbg.trace.stage import Stage
 from kerneldbg.trace.trace import Trace
 
-NPY_MAGIC = b"\x93NUMPY"
-
 
 def against(session: Session, befores: Sequence[Trace], path: str) -> list[Trace]:
-    """A file of several functions is paired with the other by their names."""
-    if _is_array(Path(path)):
-        return [_joined(_only(befores), _recorded(session, _only(befores), Path(path)), path)]
+    """What `path` ends as, after each of `befores`. A log stays whole, so its passes are named."""
+    if holds_arrays(Path(path)):
+        before = _only(session.taking_inputs(befores))
+        outputs = recorded(session.settings, before, _first(before), Path(path), "--against")
+        return [_joined(before, outputs, path)]
     afters = session.open([path])
     if isinstance(log := afters[0], Log) and not (afters[1:] or isinstance(befores[0], Log)):
-        return [_preceded(log, befores)]
+        return [_preceded_log(log, befores)]
+    return [_compared(before, after, path) for before, after in _pairs(befores, afters)]
+
+
+def with_source(session: Session, traces: Sequence[Trace], path: str) -> list[Trace]:
+    """Each trace, with the function of `path` that it was compiled from as its first stage."""
+    files = [list(group) for _, group in itertools.groupby(traces, lambda each: each.path)]
+    if case := next((each for each in traces if each.case), None):
+        raise InputError(f"{case.path}: a manifest has its own reference, so it takes no --source")
+    if holds_arrays(Path(path)):
+        chosen = (_only(session.taking_inputs(each)) for each in files)
+        return [_expecting(session, each, Path(path)) for each in chosen]
+    sources = session.open([path])
+    found: list[Trace] = []
+    for afters in files:
+        if isinstance(log := afters[0], Log) and not afters[1:]:
+            found.append(_preceded_log(log, sources))
+        else:
+            found += [_preceded(after, source) for source, after in _pairs(sources, afters)]
+    return found
+
+
+def _pairs(befores: Sequence[Trace], afters: Sequence[Trace]) -> list[tuple[Trace, Trace]]:
+    """Files of several functions pair by their names."""
     by_name = {_function(trace): trace for trace in afters}
     pairs = [(trace, by_name[_function(trace)]) for trace in befores if _function(trace) in by_name]
-    if not (pairs and (befores[1:] or afters[1:])):
-        pairs = [(_only(befores), _only(afters))]
-    traces = []
-    for before, after in pairs:
-        trace = _joined(before, after.selected or after.given[-1], path)
-        _take_findings(trace, after)
-        traces.append(trace)
-    return traces
+    return pairs if pairs and (befores[1:] or afters[1:]) else [(_only(befores), _only(afters))]
 
 
-def _preceded(log: Log, sources: Sequence[Trace]) -> Log:
-    """The whole log, with its input in front, so that the pass at fault is still named."""
+def _compared(before: Trace, after: Trace, path: str) -> Trace:
+    trace = _joined(before, after.selected or after.given[-1], path)
+    _take_findings(trace, after)
+    return trace
+
+
+def _preceded(trace: Trace, source: Trace) -> Trace:
+    if not trace.given[1:]:
+        # A lone function may itself have to be fitted to its source.
+        joined = _compared(source, trace, trace.path)
+        joined.name, joined.path = trace.name, trace.path
+        return joined
+    trace.precede(trace.given[0], _joined(source, trace.given[0], trace.path).stages[0])
+    _take_findings(trace, source)
+    return trace
+
+
+def _preceded_log(log: Log, sources: Sequence[Trace]) -> Log:
     named = {_function(each): each for each in sources if _function(each) in log.kernels}
     if not named:
         shown = {each.function for each in (log.given[0], *log.given[0].parts)} & {*log.kernels}
         if len(shown) != 1:
             known = listed(log.kernels) or "no function"
-            raise InputError(f"{log.path}: --against needs shared names; it has {known}")
+            raise InputError(
+                f"{log.path}: it shares no function's name with {sources[0].path}; it has {known}"
+            )
         named = {shown.pop(): _only(sources)}
     for kernel, source in named.items():
         if first := log.first_reference(kernel):
             reference = _joined(source, first, log.path).stages[0]
-            log.precede(first, reference, _updated(reference, first))
+            log.update(first, _updated(reference, first))
+            log.precede(first, reference)
             _take_findings(log, source)
         else:
             log.guess(f"No stage of @{kernel} can run, so none was compared with {source.path}.")
     return log
+
+
+def _expecting(session: Session, trace: Trace, path: Path) -> Trace:
+    """Outputs judge one set of inputs, so later stages are still held to the first, on all sets."""
+    first = entry(trace, session.settings.archive)
+    outputs = recorded(session.settings, trace, first, path, "--source")
+    trace.vouch(first, replace(outputs, name=f"{path.name}: {outputs.name}"))
+    return trace
 
 
 def _take_findings(trace: Trace, other: Trace) -> None:
@@ -71,18 +110,11 @@ def _function(trace: Trace) -> str:
     return trace.name if trace.given[1:] else trace.given[0].name
 
 
-def _is_array(path: Path) -> bool:
-    if not path.is_file():
-        return False
-    with path.open("rb") as file:
-        return file.read(len(NPY_MAGIC)) == NPY_MAGIC
-
-
 def _only(traces: Sequence[Trace]) -> Trace:
     if traces[1:]:
         names = listed([trace.name for trace in traces])
         raise InputError(
-            f"{traces[0].path}: --against needs one kernel, or shared names; it has {names}"
+            f"{traces[0].path}: a comparison needs one kernel, or shared names; it has {names}"
         )
     return traces[0]
 
@@ -91,22 +123,17 @@ def _first(trace: Trace) -> Stage:
     return trace.selected or trace.given[0]
 
 
-def _module(stage: Stage) -> Module | None:
-    """None if it has no code. Checking will then give that as its status."""
-    try:
-        return legalise(stage.build())
-    except InputError:
-        raise
-    except KerneldbgError:
-        return None
-
-
 def _fitted(stage: Stage, other: Stage, path: str) -> Stage:
     """An LLVM function takes the types and sizes of its buffers from the other's signature."""
     # A stage of a log leaves its ties to the others behind.
     name = f"{Path(path).name}: {stage.name}"
     stage = replace(stage, name=name, same_as=None, parts=(), callers=())
-    if stage.adapt and not other.adapt and other.level != "recorded" and (module := _module(other)):
+    if (
+        stage.adapt
+        and not other.adapt
+        and other.level != "recorded"
+        and (module := module_of(other))
+    ):
         return _adapted(stage, module)
     return stage
 
@@ -129,7 +156,7 @@ def _names_permuted(ours: Module, theirs: Module) -> bool:
 def _updated(*stages: Stage) -> set[int]:
     """The positions of the arguments that any of them writes to."""
     updated = set()
-    for module in filter(None, map(_module, stages)) if any(s.updating for s in stages) else ():
+    for module in filter(None, map(module_of, stages)) if any(s.updating for s in stages) else ():
         outputs = {each.name for each in module.outputs}
         updated |= {n for n, each in enumerate(module.inputs) if f"{each.name}_out" in outputs}
     return updated
@@ -139,8 +166,8 @@ def _with_same_outputs(*stages: Stage) -> list[Stage]:
     """A buffer that either writes to is an output of both."""
     updated = _updated(*stages)
     for own, other in itertools.permutations(stages, 2):
-        like = _module(own) if own.updating and other.adapt else None
-        if like and not _module(_adapted(other, like)):
+        like = module_of(own) if own.updating and other.adapt else None
+        if like and not module_of(_adapted(other, like)):
             # The LLVM function may write to a pointer that the other only reads.
             updated = set(range(len(like.inputs)))
     return [stage.updating(updated) if stage.updating and updated else stage for stage in stages]
@@ -149,11 +176,11 @@ def _with_same_outputs(*stages: Stage) -> list[Stage]:
 def _joined(before: Trace, second: Stage, path: str) -> Trace:
     first, second = _with_same_outputs(_first(before), second)
     stages = _fitted(first, second, before.path), _fitted(second, first, path)
-    ours, theirs = map(_module, stages)
+    ours, theirs = map(module_of, stages)
     if ours and first.adapt and second.adapt and not (theirs and _same_buffers(ours, theirs)):
         # A pass may remove the last use of a global, or of a pointer.
         adapted = _adapted(stages[1], ours)
-        if module := _module(adapted):
+        if module := module_of(adapted):
             stages, theirs = (stages[0], adapted), module
     if ours and theirs and first.adapt and second.adapt and _names_permuted(ours, theirs):
         # Callers pass arguments by position, whatever two LLVM functions call them.
@@ -162,7 +189,7 @@ def _joined(before: Trace, second: Stage, path: str) -> Trace:
         stages = stages[0], replace(stages[1], build=lambda: renamed)
     if ours and theirs and not isinstance(theirs, Recording):
         try:
-            interface.pair(theirs, as_tensors(ours.inputs), as_tensors(ours.outputs))
+            interface.pair(theirs, ours.signature.inputs, ours.signature.outputs)
         except InvalidError as error:
             raise InputError(
                 f"{path}: its signature does not fit that of {before.path}: {error}"
@@ -172,26 +199,3 @@ def _joined(before: Trace, second: Stage, path: str) -> Trace:
     _take_findings(trace, before)
     trace.selected = stages[1]
     return trace
-
-
-def _recorded(session: Session, trace: Trace, path: Path) -> Stage:
-    try:
-        module = legalise(_first(trace).build())
-    except InputError:
-        raise
-    except KerneldbgError as error:
-        raise InputError(f"{trace.path}: it cannot be run to judge {path}: {error}") from None
-    if missing := [each.name for each in module.inputs if each.name not in session.settings.inputs]:
-        wanted = " ".join(f"--input {name}=FILE.npy" for name in missing)
-        raise InputError(f"{path}: judging it needs the inputs that it was made from: {wanted}")
-    paths = output_paths(path, len(module.outputs))
-    arrays = [
-        fit(load_array(at), each, "--against")
-        for at, each in zip(paths, as_tensors(module.outputs), strict=True)
-    ]
-    recording = Recording("", tuple(module.outputs), (), arrays=tuple(arrays))
-    text = "\n".join(
-        f"{each.name}: {each.type}{list(each.shape)}  # {at}"
-        for each, at in zip(module.outputs, paths, strict=True)
-    )
-    return Stage("outputs", "recorded", lambda: Listing.of("kd", text), lambda: recording)

@@ -73,6 +73,8 @@ def _record(session: Session, trace: Trace, stage: Stage, witness: Witness) -> L
     probes = Probes()
     module = _probed(stage, trace.reference(stage), probes)
     reference = session.checker.judge(trace, trace.reference(stage)).reference
+    if module.layouts:
+        raise NotRunnableError("it stores its tensors in a layout of its own")
     names = interface.pair(module, reference.inputs, reference.outputs)
     replay = Replay(with_log(module), probes, names, witness, session.checker.runner)
     if not (replay.failing_input or replay.arguments):

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from kerneldbg.check import interface
 from kerneldbg.check.arrays import decode, poison
 from kerneldbg.check.result import Witness, spell_bits
 from kerneldbg.ir.module import Module
+from kerneldbg.ir.signature import meant
 from kerneldbg.native.runner import Runner
 from kerneldbg.native.shared import Array, SharedArray, storage_dtype
 from kerneldbg.phrases import listed
@@ -86,7 +86,7 @@ class Replay:
         for name, bits in changes.items():
             cells[name].view(np.uint8)[:] = bits
         self.runner.run(self.module, arrays)
-        element = interface.meant(arrays[output].type, witness.type)
+        element = meant(arrays[output].type, witness.type)
         outcome = decode(cells[output].view(storage_dtype(element)), element).copy()
         return list(self.probes.read(arrays[LOG.name].array[0])), outcome
 

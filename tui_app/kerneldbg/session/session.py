@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 
 from kerneldbg.check.execute import Execution, execute
@@ -12,9 +13,11 @@ from kerneldbg.check.settings import Settings
 from kerneldbg.check.verdict import Report, overall
 from kerneldbg.errors import InputError, KerneldbgError
 from kerneldbg.formats.load import load
+from kerneldbg.formats.npz import Archive
 from kerneldbg.formats.source import ReadOptions
 from kerneldbg.ir.program import Layout
 from kerneldbg.phrases import listed
+from kerneldbg.session.arrays import kernels, ordered_for
 from kerneldbg.session.checker import Checker
 from kerneldbg.session.evidence import EvidenceBudget
 from kerneldbg.session.lowering import Lowerings
@@ -93,6 +96,24 @@ class Session(Lowerings):
                     fit_all(self.settings.inputs, program.inputs)
                 except InputError as error:
                     raise error.at(trace.path) from None
+        if archive := self.settings.archive:
+            self._settle(archive, traces)
+
+    def _settle(self, archive: Archive, traces: Sequence[Trace]) -> None:
+        """Some kernel must take it. It then goes in that one's order, as later stages do."""
+        taking = self.taking_inputs(traces)
+        ordered = ordered_for(archive, taking)
+        self.checker.settings = replace(self.settings, archive=ordered)
+        for trace in traces:
+            if trace not in taking:
+                trace.note(f"{archive.name} does not fit its inputs, so they were all generated.")
+
+    def taking_inputs(self, traces: Sequence[Trace]) -> Sequence[Trace]:
+        """Those that the user's archive fits, if it fits any."""
+        if not (archive := self.settings.archive):
+            return traces
+        taking = [t for t in traces if any(archive.fits(inputs) for _, inputs in kernels(t))]
+        return taking or traces
 
     def check(
         self, trace: Trace, stage: Stage, run: bool = False, observer: Observer | None = None
@@ -218,7 +239,11 @@ class Session(Lowerings):
     def report(self, trace: Trace) -> Report:
         return Report(trace, self.results, self.own_results)
 
-    def run(self, stage: Stage, repeat: int = 1, case: Case | None = None) -> Execution:
+    def run(
+        self, stage: Stage, repeat: int = 1, case: Case | None = None, values: Sequence[str] = ()
+    ) -> Execution:
+        """`values` name what is to be computed in place of its outputs."""
+        stage = stage.giving(values) if values else stage
         if not self.settings.target.is_host:
             raise InputError(f"--cpu {self.settings.target.cpu} is view only, so it cannot be run")
         return execute(stage, self.settings.on(case), self.checker.runner, repeat)

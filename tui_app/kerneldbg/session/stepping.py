@@ -2,9 +2,9 @@
 
 from kerneldbg.analyse.stepper.stepper import Stepper
 from kerneldbg.check.inputs.given import completed
-from kerneldbg.check.interface import as_tensors
 from kerneldbg.errors import InputError, KerneldbgError
 from kerneldbg.ir.loops import Kernel
+from kerneldbg.ir.signature import Port
 from kerneldbg.session.session import Session
 from kerneldbg.trace.stage import Stage
 from kerneldbg.trace.trace import Trace
@@ -28,7 +28,8 @@ def start(session: Session, trace: Trace, stage: Stage, at: str = "") -> Stepper
         assert isinstance(kernel, Kernel)
         buffers = [each for each in kernel.buffers if each.role == "input"]
         settings.resources.admit(sum(each.bytes for each in buffers))
-        inputs = completed(settings.inputs, as_tensors(buffers), settings.seed)
+        ports = [Port.of(each) for each in buffers]
+        inputs = completed(settings.given(ports), ports, settings.seed)
         arrays = {name: each.array for name, each in inputs.items()}
         return Stepper(kernel, arrays, at, settings.resources.timeout)
     except KerneldbgError as error:

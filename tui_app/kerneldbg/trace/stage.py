@@ -3,20 +3,22 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache, partial
 from typing import Literal, NoReturn
 
 from kerneldbg.caches import cached_property
-from kerneldbg.errors import KerneldbgError
+from kerneldbg.errors import InputError, KerneldbgError
 from kerneldbg.ir.bounds import check_bounds
 from kerneldbg.ir.listing import Listing
 from kerneldbg.ir.loop_notation import kernel_listing
 from kerneldbg.ir.loops import Buffer, Kernel
 from kerneldbg.ir.module import Module, llvm_listing
+from kerneldbg.ir.names import identifier
 from kerneldbg.ir.notation import program_listing
 from kerneldbg.ir.program import Program
 from kerneldbg.ir.tree import program_tree
+from kerneldbg.phrases import listed
 
 Level = Literal["expr", "loops", "mlir", "llvm", "asm", "recorded"]
 Code = Program | Kernel | Module
@@ -71,6 +73,14 @@ class Stage:
 
         return Stage(name, "expr", lambda: program_listing(program), checked, note, program, source)
 
+    def giving(self, values: Sequence[str]) -> Stage:
+        """The same computation, with the values of these names as its outputs."""
+        if not (program := self.program):
+            self.build()
+            raise InputError("it is neither a graph nor an expression, so it has no named values")
+        names = [_value_named(each, program.names) for each in dict.fromkeys(values)]
+        return Stage.of(self.name, replace(program, outputs=tuple(names)).pruned())
+
     def file_line(self, line: int) -> int:
         """From a line as its module counts them. A dump of LLVM IR is read as a file of its own."""
         is_dump = self.function and self.level == "llvm"
@@ -93,6 +103,13 @@ class Stage:
     @cached_property
     def _tree(self) -> Listing | None:
         return program_tree(self.program) if self.program else None
+
+
+def _value_named(key: str, names: Sequence[str]) -> str:
+    """`key` may be spelled as the file does."""
+    if (name := identifier(key.removeprefix("%"))) not in names:
+        raise InputError(f"it has no value {key!r}; there are {listed(names, 12)}")
+    return name
 
 
 @lru_cache(maxsize=8)

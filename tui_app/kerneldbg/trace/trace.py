@@ -1,8 +1,9 @@
 """A graph of stages. A derivation is a chain, and lowering a stage hangs another chain under it."""
 
 import difflib
+import itertools
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 import networkx as nx
 
@@ -31,6 +32,8 @@ class Trace:
         self.given: list[Stage] = []
         # The stages that the user added, each with its parent. They are not among `given`.
         self.branches: dict[Stage, Stage] = {}
+        # For the first form of a kernel in the file, the source that the user put before it.
+        self.sources: dict[Stage, Stage] = {}
         self._lowerings: dict[Stage, list[Stage]] = {}
 
     def more(self) -> bool:
@@ -43,6 +46,10 @@ class Trace:
 
     def settle(self, stage: Stage) -> None:
         """Works out the reference of `stage`, where that was put off because it takes time."""
+
+    def beginnings(self) -> Iterator[Stage]:
+        """The first form of each kernel."""
+        return itertools.islice((each for each in self.given if each.level != "recorded"), 1)
 
     def endings(self) -> list[Stage]:
         """The last form of each kernel. The trace cannot pass unless they ran."""
@@ -113,11 +120,23 @@ class Trace:
         }
         self._renumber()
 
-    def insert(self, position: int, stage: Stage) -> None:
-        """Adds a stage that is its own reference, ahead of any lowering or branch."""
-        self.graph.add_node(stage, reference=stage)
-        self.stages.insert(position, stage)
-        self.given.insert(position, stage)
+    def precede(self, first: Stage, source: Stage) -> None:
+        """Puts `source` in front, as the reference in place of `first`."""
+        held = [each for each in self.stages if self.reference(each) is first]
+        self.vouch(first, source)
+        for each in held:
+            self.graph.nodes[each]["reference"] = source
+
+    def vouch(self, first: Stage, source: Stage) -> None:
+        """Puts `source` in front, as the reference of `first` alone."""
+        position = len(self.sources)
+        self.sources[first] = source
+        self.graph.add_node(source, reference=source)
+        self.graph.nodes[first]["reference"] = source
+        if first in self.given and not self.parent(first):
+            self.graph.add_edge(source, first)
+        self.stages.insert(position, source)
+        self.given.insert(position, source)
         self._renumber()
 
     def _renumber(self) -> None:

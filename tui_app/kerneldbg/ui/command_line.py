@@ -21,7 +21,11 @@ class Call:
     options: Mapping[str, Sequence[str]] = field(default_factory=dict)
 
     def of_another(self, path: str) -> Call:
-        kept = {name: w for name, w in self.options.items() if name not in ("trace", "against")}
+        kept = {
+            name: w
+            for name, w in self.options.items()
+            if name not in ("trace", "against", "source")
+        }
         return Call([path], kept)
 
 

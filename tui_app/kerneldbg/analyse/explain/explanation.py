@@ -11,10 +11,10 @@ from kerneldbg.analyse.explain.terms import Expansion, Term, TooManyTermsError
 from kerneldbg.analyse.explain.values import Valued, ValuedTree
 from kerneldbg.check.evaluator import Evaluator, position
 from kerneldbg.check.inputs.sets import Inputs
-from kerneldbg.check.interface import input_names
 from kerneldbg.check.result import Evidence, number
 from kerneldbg.errors import InvalidError
 from kerneldbg.ir.program import Program, Tensor
+from kerneldbg.ir.signature import input_names
 from kerneldbg.trace.stage import Stage
 from kerneldbg.trace.trace import Trace
 

@@ -18,10 +18,9 @@ def output_paths(first: Path, count: int) -> list[Path]:
 
 
 def completed(
-    arrays: Mapping[str, Array], tensors: Sequence[Tensor], seed: int
+    given: Mapping[str, Array], tensors: Sequence[Tensor], seed: int
 ) -> dict[str, SharedArray]:
     """The inputs of one call: the user's, and realistic values for the rest."""
-    given = fit_all(arrays, tensors)
     return {
         each.name: SharedArray.holding(each.type, given[each.name][np.newaxis])
         if each.name in given

@@ -51,7 +51,7 @@ class InputMaker:
     def sets(self, stage: Aims | None = None) -> Iterator[Inputs]:
         """Plain inputs, and then those that aim at the reference and at the stage."""
         yield from self._remembered(None)
-        if self._tensors:
+        if self._tensors and not self._reference.is_recorded:
             yield from self._remembered(self._aims.joined(stage or Aims(), self._tensors))
 
     def _remembered(self, aims: Aims | None) -> Iterator[Inputs]:
@@ -102,10 +102,11 @@ class InputMaker:
 
     def _plain(self) -> Iterator[Inputs]:
         settings, program = self._settings, self._reference.program
-        if settings.inputs:
-            given = completed(settings.inputs, self._tensors, settings.seed)
-            inputs = self._domain.confined(Inputs("given", given, leads=True), settings.inputs)
-            yield inputs
+        if (given := settings.offered(self._tensors)) or self._reference.is_recorded:
+            arrays = completed(given, self._tensors, settings.seed)
+            yield self._domain.confined(Inputs("given", arrays, leads=True), given)
+        if self._reference.is_recorded:
+            return
         exact = [integers(self.exact_limit)]
         if program and any(isinstance(each, Sort) for each in program.tensors):
             # Only ties show whether a sort is stable.

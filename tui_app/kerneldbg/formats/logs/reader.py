@@ -3,7 +3,7 @@
 import itertools
 import re
 import threading
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -71,7 +71,7 @@ class Log(Trace):
         self._stage_of: dict[Version, Stage] = {}
         self._version_of: dict[Stage, Version] = {}
         # For a function's first reference in the log, the source that takes its place.
-        self._sources: dict[Stage, Stage] = {}
+        self._replaced: dict[Stage, Stage] = {}
         self.complete = False
         self.more()
         if not self.stages:
@@ -92,16 +92,20 @@ class Log(Trace):
         references = (self._lineages.of(each).reference for each in versions)
         return next((self._stage_of[each] for each in references if each), None)
 
-    def precede(self, first: Stage, source: Stage, updated: Collection[int]) -> None:
-        """Puts the compiler's input in front, as the reference in place of `first`.
+    def beginnings(self) -> Iterator[Stage]:
+        yield from (each for each in self.sources.values() if each.level != "recorded")
+        yield from filter(None, map(self.first_reference, self.kernels))
 
-        `updated` are the positions of the arguments that either of the two writes to.
-        """
-        self.insert(len(self._sources), source)
-        self._sources[first] = source
+    def update(self, first: Stage, updated: Collection[int]) -> None:
+        """Makes outputs of the arguments at these positions, in `first` and its later forms."""
         self._lineages.updated[self._version_of[first]] = updated
-        if first in self.given and not self.parent(first):
-            self.graph.add_edge(source, first)
+
+    def precede(self, first: Stage, source: Stage) -> None:
+        self._replaced[first] = source
+        super().precede(first, source)
+
+    def vouch(self, first: Stage, source: Stage) -> None:
+        super().vouch(first, source)
         self.findings = [each for each in self.findings if each != self._unchecked_start]
 
     def more(self) -> bool:
@@ -207,7 +211,8 @@ class Log(Trace):
         if not lineage.reference:
             return
         reference = self._stage_of[lineage.reference]
-        self.graph.nodes[stage]["reference"] = self._sources.get(reference, reference)
+        own = self.sources.get(stage) or self._replaced.get(reference, reference)
+        self.graph.nodes[stage]["reference"] = own
         if lineage.restart:
             self.note(
                 f"Stage {self.title(reference)} {lineage.restart} @{reference.function}, so "
@@ -227,14 +232,14 @@ class Log(Trace):
         # A callee runs with its callers, or was inlined, though it may have no way to run alone.
         called = {symbol.name for each in emitted for _, symbol in each.needs}
         outermost = [e for e in emitted if not (e.symbol.private or e.symbol.name in called)]
-        return [*self._sources, *(self._stage_of[each] for each in outermost or emitted or kernels)]
+        return [*self.sources, *(self._stage_of[each] for each in outermost or emitted or kernels)]
 
 
 def _unchecked_start(first: Header) -> str:
     flag = "-print-before-all" if first.language == "llvm" else "--mlir-print-ir-before-all"
     return (
         f"The first dump comes after {first.name}, so that pass and any before it are unchecked. "
-        f"Make the log with {flag} too, or give the compiler's input: check SOURCE --against LOG."
+        f"Make the log with {flag} too, or give the compiler's input with --source."
     )
 
 

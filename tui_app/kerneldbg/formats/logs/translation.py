@@ -49,7 +49,7 @@ class Translator:
         except InvalidError as error:
             # Its line may lie in another dump.
             raise InvalidError(str(error)) from None
-        return function, Scope(symbols, shapes=self._options.shapes)
+        return function, Scope(symbols, shapes=self._options.shapes_of(function))
 
     def interface(self, version: Version) -> Interface | None:
         return interface_of(*self.function(version))
@@ -80,7 +80,7 @@ class Translator:
             if interface.convention:
                 program = interface.convention.read(function, scope.symbols)
             else:
-                program = to_program(function, self._options.shapes, scope.symbols)
+                program = to_program(function, scope.shapes, scope.symbols)
             ours = [[(t.type, t.shape) for t in each] for each in (program.inputs, program.results)]
             theirs = [
                 [(each.type, each.shape) for each in interface.buffers if each.role == role]
