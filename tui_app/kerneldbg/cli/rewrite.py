@@ -110,16 +110,16 @@ def _write(
     trace: Trace, start: Stage, made: Sequence[Stage], output: Path | None, force: bool
 ) -> None:
     """The stages that led to `start` come first, so that a check compares all with stage 0."""
-    from kerneldbg.formats import export
+    from kerneldbg.session import exporting
 
     chain = [start, *made]
     while (parent := trace.parent(chain[0])) and parent.program:
         chain.insert(0, parent)
     if not output:
-        say_text(export.as_kd(trace, chain).removesuffix("\n"))
+        say_text(exporting.as_kd(trace, chain).removesuffix("\n"))
         return
     kind = "kd" if output.suffix.lower() == ".kd" else "expr"
-    files.save(export.as_files(trace, chain, output, kind), force)
+    files.save(exporting.as_files(trace, chain, output, kind), force)
     for number, stage in enumerate(chain):
         say(f"{number} {stage.name}  {stage.note if stage in made else ''}".rstrip())
     say(f"Wrote {output}. `kerneldbg check` checks it.")

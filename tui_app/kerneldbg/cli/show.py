@@ -96,17 +96,17 @@ def _diff(trace: Trace, stage: Stage, tree: bool) -> None:
 def _convert(
     trace: Trace, stage: Stage | None, kind: str, output: Path | None, force: bool
 ) -> None:
-    from kerneldbg.formats import export
+    from kerneldbg.session import exporting
 
     stages = [stage] if stage else [each for each in trace.given if each.program]
     if not stages:
         raise InputError(f"{trace.path}: it has no expression stage to convert")
     if output:
-        files.save(export.as_files(trace, stages, output, kind), force)
+        files.save(exporting.as_files(trace, stages, output, kind), force)
     elif kind == "kd":
-        say_text(export.as_kd(trace, stages).removesuffix("\n"))
+        say_text(exporting.as_kd(trace, stages).removesuffix("\n"))
     else:
         stage = stage or trace.selected or stages[-1]
-        say_text(export.as_expr(trace, stage, 0).removesuffix("\n"))
+        say_text(exporting.as_expr(trace, stage, 0).removesuffix("\n"))
     for guess in trace.guesses if kind == "expr" else ():
         say(f"kerneldbg: .expr has no way to record this: {guess}", err=True)
