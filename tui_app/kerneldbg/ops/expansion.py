@@ -1,0 +1,155 @@
+"""A graph as a program, in which each value's name is its tensor's."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from kerneldbg.errors import NotRunnableError
+from kerneldbg.ir import indexes
+from kerneldbg.ir.callees import Callee
+from kerneldbg.ir.graph import Graph, TensorType, Value
+from kerneldbg.ir.names import Names
+from kerneldbg.ir.nodes import Const, Node, Op, Read, Var, reduced_axes, transform, walk
+from kerneldbg.ir.numbers import INDEX
+from kerneldbg.ir.program import Call, Compute, Input, Program, Tensor, axes_of
+from kerneldbg.ops.base import Operator
+from kerneldbg.ops.positions import clamped
+from kerneldbg.ops.views import View, applied, measure, parameters
+
+# A chain of reshapes can double its indexes at each link. Past this many nodes it is stored.
+MOST_INLINED = 96
+
+
+def expand(graph: Graph) -> Program:
+    """Until the program is numbered, the origin of a tensor or a node is its line in the file."""
+    into = Expansion(Names(graph.values))
+    lines = graph.input_lines or (0,) * len(graph.inputs)
+    inputs = [
+        into.add(Input(value.name, value.type, axes_of(value.shape), origin=line))
+        for value, line in zip(graph.inputs, lines, strict=True)
+    ]
+    return replace(into.finish(into.run(graph, inputs)), fast_maths=graph.fast_maths)
+
+
+def call_region(region: Graph, *arguments: Node) -> list[Node]:
+    """What a region of scalars gives, as formulas."""
+    formals = [View.over((), each) for each in parameters(*(each.type for each in arguments))]
+    return [applied(each.body, arguments) for each in _Formulas(Names()).run(region, formals)]
+
+
+class Expansion:
+    """A program under construction. `results` and `line` are those of the node in hand."""
+
+    def __init__(self, names: Names, line: int = 0) -> None:
+        self.names, self.line = names, line
+        self.results: Sequence[Value] = ()
+        self.tensors: dict[str, Tensor] = {}
+
+    def run(self, graph: Graph, inputs: Sequence[View]) -> list[View]:
+        views = {value.name: view for value, view in zip(graph.inputs, inputs, strict=True)}
+        for node in graph.pruned().nodes:
+            operator = node.operator
+            assert isinstance(operator, Operator)
+            self.results, self.line = node.results, node.line
+            if any(value.size for value in node.results):
+                made = operator.express(self, [views[value.name] for value in node.operands])
+            else:
+                made = [
+                    View.over(axes_of(each.shape), Const(each.type, 0)) for each in self.results
+                ]
+            for value, view in zip(node.results, made, strict=True):
+                views[value.name] = self._named(view, value.name, operator.inlined)
+        return [views[value.name] for value in graph.outputs]
+
+    def finish(self, results: Sequence[View]) -> Program:
+        """An input or a constant that is an output is copied, as is one that is listed again."""
+        outputs: list[str] = []
+        for view in map(self.stored, results):
+            if view.name in outputs or (
+                not isinstance(view.tensor, Compute | Call)
+                and not (view.tensor and view.tensor.operands)
+            ):
+                view = self.stored(View.over(view.axes, view.body), self.names.fresh(view.name))
+            outputs.append(view.name)
+        return Program(tuple(self.tensors.values()), tuple(outputs)).pruned()
+
+    def fresh(self, role: str) -> str:
+        """A name for a tensor that the node in hand needs on its way."""
+        return self.names.fresh(f"{self.results[0].name}_{role}" if self.results else role)
+
+    def add(self, tensor: Tensor) -> View:
+        self.tensors[tensor.name] = tensor if tensor.origin else replace(tensor, origin=self.line)
+        return View.of(self.tensors[tensor.name])
+
+    def stored(self, view: View, name: str = "") -> View:
+        """The same value, in memory."""
+        if view.tensor:
+            return view
+        if view.name in self.tensors:
+            return View.of(self.tensors[view.name])
+        name, body = view.name or name or self.fresh("part"), view.body
+        if not view.name:
+            body = self._tidy(view)
+        return self.add(Compute(name, view.type, view.axes, body, origin=view.line or self.line))
+
+    def affine(self, view: View) -> View:
+        """For a reader that takes each element many times: it is stored if reading it is work."""
+        plain = ("add", "sub", "mul")
+        costly = any(isinstance(each, Op) and each.name not in plain for each in walk(view.body))
+        return self.stored(view) if costly else view
+
+    def call(
+        self, callee: Callee, arguments: Sequence[View], results: Sequence[Value]
+    ) -> list[View]:
+        names = tuple(self.stored(each).name for each in arguments)
+        return [
+            self.add(Call(each.name, each.type, axes_of(each.shape), callee, names, number))
+            for number, each in enumerate(results)
+        ]
+
+    def temporary(self, role: str, like: TensorType) -> Value:
+        return Value(like.type, like.shape, self.fresh(role))
+
+    def _named(self, view: View, name: str, inlined: bool) -> View:
+        if view.tensor and view.name == name:
+            return view
+        view = View(view.type, view.shape, view.axes, self._tidy(view), None, name, self.line)
+        is_light = isinstance(view.body, Const) or (inlined and measure(view.body) <= MOST_INLINED)
+        return view if is_light else self.stored(view)
+
+    def _tidy(self, view: View) -> Node:
+        if not view.size:
+            return Const(view.type, 0, origin=self.line)
+        measure(view.body)
+        ranges = indexes.ranges_of((*view.axes, *reduced_axes(view.body)))
+
+        def simple(at: Node, extent: int, margin: int) -> Node:
+            if isinstance(at, Var | Const):
+                return at
+            at = indexes.simplify(at, ranges)
+            if indexes.is_static(at):
+                return at
+            # A choice that depends on data does not keep the read that it rejects from happening.
+            low, high = indexes.interval(at, ranges)
+            first, last = -margin, extent + margin - 1
+            return at if first <= low and high <= last else clamped(at, first, last)
+
+        def rule(node: Node) -> Node:
+            if isinstance(node, Read):
+                at = tuple(map(simple, node.indexes, self.tensors[node.tensor].shape, node.margins))
+                return replace(node, indexes=at, origin=node.origin or self.line)
+            return node if node.origin or node.type == INDEX else replace(node, origin=self.line)
+
+        return transform(view.body, rule)
+
+
+class _Formulas(Expansion):
+    """Writes every value out where it is read."""
+
+    def add(self, tensor: Tensor) -> View:
+        raise NotRunnableError("its region is more than a formula of scalars")
+
+    def _named(self, view: View, name: str, inlined: bool) -> View:
+        view = View.over(view.axes, self._tidy(view))
+        return self.stored(view) if reduced_axes(view.body) else view
