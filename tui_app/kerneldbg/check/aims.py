@@ -6,17 +6,20 @@ import math
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
+from kerneldbg.check.arrays import decode
 from kerneldbg.instrument.rounding import rules
 from kerneldbg.instrument.rounding.operations import FLOATS, FUSED, RULES, format_of, name_of
+from kerneldbg.ir.callees import Compiled
 from kerneldbg.ir.module import Module
 from kerneldbg.ir.nodes import CONVERSIONS, Const, Op, Reduce
 from kerneldbg.ir.numbers import F64, INDEX, Format
 from kerneldbg.ir.ordering import Sort
 from kerneldbg.ir.program import Program, Tensor
 from kerneldbg.llvm.parser import parse
+from kerneldbg.native.shared import storage_dtype
 
 FAST_MATHS = frozenset({"nnan", "ninf", "nsz", "arcp", "contract", "afn", "reassoc"})
-MOST_CONSTANTS = 256
+MOST_CONSTANTS, SHORT_LIST = 256, 16
 _SUMS = {"add", "sub", "sum", "fadd", "fsub", "reduce.fadd", "fma", "fmuladd"}
 _PRODUCTS = {"mul", "fmul", "neg", "fneg"}
 # These move floats, or make them of integers.
@@ -94,6 +97,19 @@ def _distinct(constants: Iterable[float]) -> tuple[float, ...]:
 
 
 def _of_program(program: Program) -> Iterator[tuple[str, object]]:
+    for each in program.nested():
+        yield from _of_formulas(each)
+        for constant in each.constants:
+            # A short list may be thresholds. A long one is weights, and would crowd those out.
+            if constant.size <= SHORT_LIST:
+                values = decode(constant.array.view(storage_dtype(constant.type)), constant.type)
+                yield from (("constant", value) for value in values.reshape(-1).tolist())
+        for callee in {call.callee for call in each.calls}:
+            if isinstance(callee, Compiled):
+                yield from _of_module(callee.module)
+
+
+def _of_formulas(program: Program) -> Iterator[tuple[str, object]]:
     for node in program.nodes():
         if isinstance(node, Const) and node.type != INDEX:
             yield "constant", node.type.round(node.value)

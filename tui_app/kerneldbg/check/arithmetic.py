@@ -92,10 +92,15 @@ _ACCUMULATORS: dict[str, np.ufunc | _Extreme] = {
 
 
 class Arithmetic:
-    """In the kernel's own types."""
+    """In the kernel's own types. A large sum of products need not be `in_order`."""
 
-    def __init__(self, codec: Codec | None = None) -> None:
-        self.codec = codec or Codec()
+    def __init__(self, codec: Codec | None = None, in_order: bool = True) -> None:
+        self.codec, self.in_order = codec or Codec(), in_order
+
+    def accumulator(self, element: Format) -> np.dtype[Any] | None:
+        """The dtype whose own sums of products are those of this arithmetic, if there is one."""
+        is_plain = type(self) is Arithmetic and type(self.codec) is Codec
+        return exact_dtype(element) if is_plain else None
 
     def held(self, values: Array, element: Format) -> Array:
         """The result of an operation, as a variable of that format holds it."""
@@ -119,6 +124,12 @@ class Arithmetic:
 
 class Float64Arithmetic(Arithmetic):
     """Floats are rounded only where a conversion asks for it."""
+
+    def __init__(self, codec: Codec | None = None) -> None:
+        super().__init__(codec, in_order=False)
+
+    def accumulator(self, element: Format) -> np.dtype[Any] | None:
+        return np.dtype(np.float64) if element.is_float else exact_dtype(element)
 
     def held(self, values: Array, element: Format) -> Array:
         return values if element.is_float else super().held(values, element)

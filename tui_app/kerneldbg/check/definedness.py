@@ -2,6 +2,7 @@
 
 import bisect
 import contextlib
+import zlib
 from collections.abc import Collection
 from dataclasses import replace
 
@@ -9,6 +10,7 @@ import numpy as np
 
 from kerneldbg.caches import cached_property
 from kerneldbg.check.inputs.sets import Inputs
+from kerneldbg.check.inputs.steering import Steering, steering
 from kerneldbg.check.interface import laid_out, logical
 from kerneldbg.check.reference import Reference
 from kerneldbg.check.running import Executable
@@ -104,17 +106,31 @@ class Domain:
         )
 
     def confined(self, inputs: Inputs, but: Collection[str] = ()) -> Inputs:
-        """Each index that is out of its table's range is drawn again, from all of that range."""
+        """Each index that is out of its table's range is drawn again, from all of that range.
+
+        One that the program clamps is always drawn again, but some stay on inputs that seek edges.
+        """
         arrays = dict(inputs.arrays)
-        for name, (low, high) in self._ranges.items():
+        clamped = {name: (each.low, each.high) for name, each in self.steering.items()}
+        for name, (low, high) in (clamped | self._ranges).items():
             if name not in but:
-                random, old = np.random.default_rng(self._seed), arrays[name].array
+                # Two indexes must not be alike, nor one from set to set.
+                old = arrays[name].array
+                random = np.random.default_rng([self._seed, zlib.crc32(old.tobytes())])
                 anywhere = random.integers(low, high, old.shape, old.dtype, endpoint=True)
                 ends = random.choice(np.array([low, high], old.dtype), old.shape)
                 inside = np.where(random.random(old.shape) < 1 / 16, ends, anywhere)
-                new = np.where((old < low) | (old > high), inside, old)
+                again = (old < low) | (old > high)
+                if name not in self._ranges:
+                    is_free = inputs.kind in ("edge", "extreme") and not self.steering[name].counts
+                    again = random.random(old.shape) >= is_free / 2
+                new = np.where(again, inside, old)
                 arrays[name] = SharedArray.holding(arrays[name].type, new)
         return replace(inputs, arrays=arrays)
+
+    @cached_property
+    def steering(self) -> dict[str, Steering]:
+        return steering(self._reference.program) if self._reference.program else {}
 
     @cached_property
     def _ranges(self) -> dict[str, tuple[int, int]]:

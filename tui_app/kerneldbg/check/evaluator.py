@@ -1,28 +1,37 @@
 """A NumPy evaluator of expressions that shares no code with the lowering.
 
-It evaluates only what the chosen positions need, so its cost does not grow with the tensors.
+It evaluates only what the chosen positions need, so its cost does not grow with the tensors. Once
+they need most of a tensor, it takes all of it at once, which is faster.
 """
 
+import contextlib
 import math
 import threading
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from typing import Literal
 
 import numpy as np
 
 from kerneldbg.check.arithmetic import Arithmetic
-from kerneldbg.check.arrays import rounded, value_dtype
+from kerneldbg.check.arrays import encode, rounded, value_dtype
+from kerneldbg.check.calls import executed, looped, switched
+from kerneldbg.check.contraction import contracted
 from kerneldbg.errors import CancelledError, TooSlowError
 from kerneldbg.ir import indexes
-from kerneldbg.ir.nodes import Const, Node, Op, Read, Reduce, Var
+from kerneldbg.ir.callees import Case, While
+from kerneldbg.ir.nodes import Const, Node, Op, Read, Reduce, Var, variables
 from kerneldbg.ir.ordering import Sort, View
-from kerneldbg.ir.program import Compute, Input, Layout, Program, Tensor
+from kerneldbg.ir.program import Call, Compute, Constant, Input, Layout, Program, Tensor
+from kerneldbg.native.runner import Runner
 from kerneldbg.native.shared import Array, storage_dtype
 from kerneldbg.turns import give_way
 
 # How many terms a reduction takes at once. In a long chain each holds its own, so takes fewer.
 CHUNK, SHORT_CHAIN = 1 << 18, 4
+# How many elements of a factor a contraction takes at once, and the fewest totals that repay it.
+MATRIX, FEWEST_TOTALS = 1 << 22, 512
 # The variable that counts calls of the kernel. No axis can have this name.
 CALL = "#"
 DEFAULT_TIMEOUT = 120
@@ -33,6 +42,9 @@ Scope = Mapping[str, Array]
 class Evaluator:
     """`inputs` are stored bits, with a first axis that counts calls."""
 
+    # Whether it may compute elements that were not asked for.
+    eager = True
+
     def __init__(
         self,
         program: Program,
@@ -40,11 +52,15 @@ class Evaluator:
         arithmetic: Arithmetic | None = None,
         cancel: threading.Event | None = None,
         timeout: float | None = None,
+        runner: Runner | None = None,
     ) -> None:
         self.program, self._inputs, self._cancel = program, inputs, cancel
         self._arithmetic = arithmetic or Arithmetic()
         self._timeout, self._deadline = timeout or DEFAULT_TIMEOUT, math.inf
         self._known: dict[str, tuple[Array, Array]] = {}
+        self._runner, self._calls = runner, max(map(len, inputs.values()), default=1)
+        self._wholes: dict[str, Array] = {}
+        self._results: dict[object, list[Array]] = {}
         reductions = sum(each.terms > 1 for each in program.computes)
         self._chunk = CHUNK * SHORT_CHAIN // max(reductions, SHORT_CHAIN)
 
@@ -62,18 +78,76 @@ class Evaluator:
         return self.at(name, np.arange(calls * tensor.size)).reshape(calls, *tensor.shape)
 
     def _elements(self, tensor: Tensor, positions: Array) -> Array:
-        if isinstance(tensor, Input):
-            bits = self._inputs[tensor.name].reshape(-1)[positions].view(storage_dtype(tensor.type))
-            return self._arithmetic.codec.decode(bits, tensor.type)
+        if isinstance(tensor, Input | Constant | Call):
+            mode: Literal["wrap", "raise"] = "wrap" if isinstance(tensor, Constant) else "raise"
+            bits = self._bits(tensor).reshape(-1).take(positions, mode=mode)
+            return self._arithmetic.codec.decode(bits.view(storage_dtype(tensor.type)), tensor.type)
         if isinstance(tensor, Sort) or (
             isinstance(tensor, Compute) and not isinstance(tensor.body, Read)
         ):
             return self._remembered(tensor, positions)
         return self._compute(tensor, positions)
 
+    def _bits(self, tensor: Tensor) -> Array:
+        """Of all of it, through all calls. A constant has them just once."""
+        if isinstance(tensor, Input):
+            return self._inputs[tensor.name]
+        if isinstance(tensor, Constant):
+            return tensor.array
+        if isinstance(tensor, Call):
+            if (site := tensor.site) not in self._results:
+                self._results[site] = self._called(tensor)
+            return self._results[site][tensor.result]
+        return encode(self._at(tensor.name, np.arange(self._calls * tensor.size)), tensor.type)
+
+    def _stored(self, names: Sequence[str]) -> list[Array]:
+        stored = []
+        for tensor in (self.program[name] for name in names):
+            bits = self._bits(tensor).view(storage_dtype(tensor.type))
+            calls = 1 if isinstance(tensor, Constant) else self._calls
+            shaped = bits.reshape(calls, *tensor.shape)
+            stored.append(np.broadcast_to(shaped, (self._calls, *tensor.shape)))
+        return stored
+
+    def _called(self, call: Call) -> list[Array]:
+        arguments = self._stored(call.arguments)
+        if isinstance(call.callee, While):
+            return looped(call.callee, arguments, self._calls, self._outputs)
+        if isinstance(call.callee, Case):
+            return switched(call.callee, arguments, self._calls, self._outputs)
+        with contextlib.closing(Runner()) as spare:
+            return executed(call.callee, arguments, self._calls, self._runner or spare)
+
+    def _outputs(self, program: Program, arguments: Sequence[Array], calls: int) -> list[Array]:
+        self._require_time()
+        inputs = {each.name: bits for each, bits in zip(program.inputs, arguments, strict=True)}
+        limits = self._cancel, self._timeout, self._runner
+        inner = Evaluator(program, inputs, self._arithmetic, *limits)
+        inner._deadline, inner._calls = self._deadline, calls
+        return inner._stored(program.outputs)
+
+    def _whole(self, tensor: Compute) -> Array:
+        """Each variable has an axis of its own, so that nothing is worked out more than once."""
+        self._require_time()
+        shape = self._calls, *tensor.shape
+        call, *offsets = np.indices(shape, sparse=True)
+        scope = {axis.name: at + axis.start for axis, at in zip(tensor.axes, offsets, strict=True)}
+        return np.broadcast_to(self._value(tensor.body, scope | {CALL: call}), shape).reshape(-1)
+
     def _remembered(self, tensor: Tensor, positions: Array) -> Array:
         """Computes each element once, or a chain of stencils would cost exponential time."""
         known, values = self._known.get(tensor.name, (np.zeros(0, np.int64), None))
+        is_most = 0 < self._calls * tensor.size <= 2 * (len(known) + np.size(positions))
+        if (
+            is_most
+            and self.eager
+            and isinstance(tensor, Compute)
+            and tensor.name not in self._wholes
+        ):
+            self._wholes[tensor.name] = self._whole(tensor)
+        if tensor.name in self._wholes:
+            # With no inputs, every call gives the same.
+            return np.asarray(self._wholes[tensor.name].take(positions, mode="wrap"))
         wanted, inverse = np.unique(positions, return_inverse=True)
         missing = wanted[~np.isin(wanted, known, assume_unique=True)]
         if len(missing) or values is None:
@@ -130,7 +204,9 @@ class Evaluator:
                 return np.asarray(scope[node.name])
             case Read():
                 return self._read(node, scope)
-            case Op(name="bitcast", args=(Read() as read,)) if read.tensor in self._inputs:
+            case Op(name="bitcast", args=(Read() as read,)) if isinstance(
+                self.program[read.tensor], Input | Constant | Call
+            ):
                 # Straight from memory, since a NaN's payload would not survive being a value.
                 return self._read(replace(read, type=node.type), scope)
             case Reduce():
@@ -143,13 +219,42 @@ class Evaluator:
         tensor = self.program[read.tensor]
         if tensor.type != read.type:
             tensor = replace(tensor, type=read.type)
-        offsets, inside = locate(read, tensor, scope)
+        offsets, inside = locate(read, tensor, scope, self._value)
         if tensor.size == 0:
             return np.zeros((), value_dtype(read.type))
-        value = self._elements(tensor, position(scope[CALL], offsets, tensor.shape))
+        call = 0 if isinstance(tensor, Constant) else scope[CALL]
+        value = self._elements(tensor, position(call, offsets, tensor.shape))
         return value if np.all(inside) else np.where(inside, value, value.dtype.type(0))
 
+    def _contracted(self, node: Reduce, scope: Scope) -> Array | None:
+        """A sum of products whose factors each serve many of the totals."""
+        product, dtype = node.body, self._arithmetic.accumulator(node.type)
+        is_product = isinstance(product, Op) and product.name == "mul"
+        if node.kind != "sum" or not is_product or dtype is None or not node.terms:
+            return None
+        used = [{CALL, *variables(each)} & scope.keys() for each in product.children]
+        shapes = [np.broadcast_shapes(*(np.shape(scope[name]) for name in own)) for own in used]
+        shape, largest = np.broadcast_shapes(*shapes), max(map(math.prod, shapes))
+        if math.prod(shape) < max(FEWEST_TOTALS, 2 * largest):
+            return None
+        total, step = np.zeros(shape, dtype), max(MATRIX // largest, 1)
+        for first in range(0, node.terms, step):
+            self._require_time()
+            count = min(step, node.terms - first)
+            factors = []
+            for factor, names, own in zip(product.children, used, shapes, strict=True):
+                outer = {name: np.expand_dims(scope[name], -1) for name in names}
+                values = self._value(factor, outer | _terms(node, first, count))
+                padded = *(1,) * (len(shape) - len(own)), *own, count
+                factors.append(np.broadcast_to(values.astype(dtype, copy=False), padded))
+            total = contracted(total, factors[0], factors[1], self._arithmetic.in_order)
+        return total if dtype == np.float64 else total.astype(value_dtype(node.type))
+
     def _reduce(self, node: Reduce, scope: Scope) -> Array:
+        if (totals := self._contracted(node, scope)) is not None:
+            return totals
+        # Along a variable that it does not use, every total is the same.
+        scope = {name: scope[name] for name in {CALL, *variables(node)} & scope.keys()}
         shape = np.broadcast_shapes(*map(np.shape, scope.values()))
         flat = {
             name: np.broadcast_to(values, shape).reshape(-1, 1) for name, values in scope.items()
@@ -164,14 +269,9 @@ class Evaluator:
             total = np.broadcast_to(self._value(node.identity, {}), (height,))
             for column in range(0, node.terms, columns):
                 self._require_time()
-                numbers = np.arange(column, min(column + columns, node.terms))
-                _, *offsets = coordinates(numbers, [axis.extent for axis in node.axes])
-                inner = {
-                    axis.name: at + axis.start for axis, at in zip(node.axes, offsets, strict=True)
-                }
-                terms = np.broadcast_to(
-                    self._value(node.body, outer | inner), (height, len(numbers))
-                )
+                width = min(columns, node.terms - column)
+                values = self._value(node.body, outer | _terms(node, column, width))
+                terms = np.broadcast_to(values, (height, width))
                 total = self._arithmetic.accumulate(node, total, terms)
             results.append(total)
         return np.concatenate(results).reshape(shape)
@@ -185,11 +285,24 @@ class Evaluator:
             )
 
 
-def locate(read: Read, tensor: Tensor, scope: Scope) -> tuple[list[Array], Array]:
-    """The offsets of the nearest element to each one read, and whether it is that one."""
+def _terms(node: Reduce, first: int, count: int) -> dict[str, Array]:
+    """The values of its variables in so many terms."""
+    _, *offsets = coordinates(np.arange(first, first + count), [axis.extent for axis in node.axes])
+    return {axis.name: at + axis.start for axis, at in zip(node.axes, offsets, strict=True)}
+
+
+def locate(
+    read: Read, tensor: Tensor, scope: Scope, value: Callable[[Node, Scope], Array]
+) -> tuple[list[Array], Array]:
+    """The offsets of the nearest element to each one read, and whether it is that one.
+
+    `value` evaluates an index that depends on data.
+    """
     offsets, inside = [], np.ones((), bool)
     for index, axis in zip(read.indexes, tensor.axes, strict=True):
-        offset = np.asarray(indexes.evaluate(index, scope) - axis.start)
+        offset = np.asarray(
+            (indexes.evaluate if indexes.is_static(index) else value)(index, scope) - axis.start
+        )
         if offset.size and (offset.min() < 0 or offset.max() >= axis.extent):
             inside = inside & (offset >= 0) & (offset < axis.extent)
             offset = offset.clip(0, axis.extent - 1)
@@ -227,9 +340,16 @@ def work(program: Program, elements: int | None = None) -> int:
     demand = {
         tensor.name: tensor.size if elements is None else elements for tensor in program.results
     }
-    total = 0
+    total, sites = 0, set()
     for tensor in reversed(program.definitions):
         count = demand.get(tensor.name, 0)
+        if isinstance(tensor, Call) and count and tensor.site not in sites:
+            sites.add(tensor.site)
+            trips = tensor.callee.trips if isinstance(tensor.callee, While) else 1
+            total += trips * sum(map(work, tensor.callee.programs.values()))
+            demand |= {name: demand.get(name, 0) + program[name].size for name in tensor.operands}
+        if isinstance(tensor, Call | Constant):
+            continue
         if isinstance(tensor, Compute) and not isinstance(tensor.body, Read):
             count = min(count, tensor.size) * tensor.terms
         elif isinstance(tensor, Sort):

@@ -41,6 +41,8 @@ class Reference(ABC):
     runner: Runner
     # It knows the outputs for the user's inputs, and for no others.
     is_recorded = False
+    # Whether even its large sums must be evaluated in the order written, as a tolerance needs.
+    in_order = True
 
     @property
     @abstractmethod
@@ -66,7 +68,8 @@ class Reference(ABC):
         self, program: Program, inputs: Inputs, arithmetic: Arithmetic | None = None
     ) -> Evaluator:
         cancel, timeout = self.runner.cancel, self.runner.resources.timeout
-        return Evaluator(program, inputs.bits, arithmetic, cancel, timeout)
+        arithmetic = arithmetic or Arithmetic(in_order=self.in_order)
+        return Evaluator(program, inputs.bits, arithmetic, cancel, timeout, self.runner)
 
 
 class Evaluated(Reference):
@@ -75,10 +78,16 @@ class Evaluated(Reference):
     program: Program
 
     def __init__(
-        self, program: Program, family: Sequence[Program], seed: int, runner: Runner
+        self,
+        program: Program,
+        family: Sequence[Program],
+        seed: int,
+        runner: Runner,
+        in_order: bool = True,
     ) -> None:
         self.program, self.aims, self.terms = program, Aims.of(program), work(program)
         self.inputs, self.outputs = program.inputs, program.results
+        self.in_order = in_order or self.terms <= EVALUATED_TERMS
         self._family, self._seed, self.runner = [program, *family], seed, runner
         self._known: WeakKeyDictionary[Inputs, dict[tuple[str, bool], Array]] = WeakKeyDictionary()
 

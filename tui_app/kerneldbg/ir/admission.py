@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from kerneldbg import limits
 from kerneldbg.errors import InputError
 from kerneldbg.ir.nodes import Axis
+from kerneldbg.ir.program import Program
 
 TOO_DEEP = f"nested deeper than the limit of {limits.NESTING}"
 
@@ -23,6 +24,13 @@ def admit_axes(axes: Sequence[Axis]) -> None:
         raise InputError(
             f"{shape} is over the limit of 2^{limits.ELEMENTS.bit_length() - 1} elements"
         )
+
+
+def require_formulas(program: Program, action: str) -> None:
+    """For what works on the notation alone, as in `action` "be reduced"."""
+    for tensor in (*program.calls, *program.constants):
+        what = "a call" if program.calls else "a constant tensor"
+        raise InputError(f"the stage cannot {action}, since {tensor.name} is {what}")
 
 
 def admit_size(nodes: int = 0, depth: int = 0, tensors: int = 0) -> None:

@@ -65,7 +65,12 @@ def doubtful_reads(program: Program) -> Iterator[Doubt]:
 
 
 def check_bounds(program: Program) -> None:
-    for doubt in doubtful_reads(program):
+    for doubt in (doubt for each in program.nested() for doubt in doubtful_reads(each)):
+        if not indexes.is_static(doubt.index):
+            raise InvalidError(
+                f"{doubt.reader} reads {spell(doubt.read)} at an index that depends on data, "
+                f"and is not clamped to {doubt.allowed[0]}..{doubt.allowed[1]}"
+            )
         if (point := _escape(doubt)) is not None:
             raise doubt.error(point)
 
@@ -79,6 +84,8 @@ def guarded_reads(
     match node:
         case Read():
             yield node, ranges, conditions
+            for index in node.indexes:
+                yield from guarded_reads(index, ranges, conditions)
         case Reduce():
             yield from guarded_reads(node.body, {**ranges, **ranges_of(node.axes)}, conditions)
         case Op(name="select", args=(condition, chosen, otherwise)) if indexes.is_static(condition):

@@ -6,7 +6,11 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from kerneldbg.ir.module import Module
+from kerneldbg.ir.nodes import Const
+from kerneldbg.ir.numbers import INDEX
 from kerneldbg.ir.program import Program
+
+FEWEST_TRIPS, MOST_TRIPS = 8, 10_000
 
 
 @dataclass(frozen=True)
@@ -22,6 +26,13 @@ class While:
     @property
     def programs(self) -> dict[str, Program]:
         return {"condition": self.condition, "body": self.body}
+
+    @property
+    def trips(self) -> int:
+        """A guess, to size samples and time limits: the count that its condition mentions."""
+        constants = (each for each in self.condition.nodes() if isinstance(each, Const))
+        counts = (int(c.value) for c in constants if not c.type.is_float and c.type != INDEX)
+        return min(max([FEWEST_TRIPS, *counts]), MOST_TRIPS)
 
     def map(self, change: Callable[[Program], Program]) -> While:
         return While(change(self.condition), change(self.body))

@@ -239,7 +239,7 @@ def _simplify_atom(atom: Node, ranges: Ranges) -> Linear:
         case Op(name="floordiv" | "mod", args=(value, Const(value=divisor))) if divisor > 0:
             quotient, remainder = _divide(linear(value, ranges), int(divisor), ranges)
             return remainder if atom.name == "mod" else quotient
-        case Op(name="min" | "max", args=args):
+        case Op(name="min" | "max", args=args) if is_static(atom):
             left, right = (simplify(arg, ranges) for arg in args)
             low, high = interval(left - right, ranges)
             if high <= 0 or low >= 0:

@@ -7,11 +7,13 @@ from kerneldbg.ir.listing import Line, Listing
 from kerneldbg.ir.loops import (
     Assign,
     Block,
+    Copy,
     Define,
     For,
     If,
     Kernel,
     Nest,
+    Run,
     Statement,
     Store,
     While,
@@ -70,6 +72,10 @@ def _head(statement: Statement) -> str:
             return f"for {statement.name} in range({', '.join(bounds)}):{role}"
         case While():
             return f"while {spell(statement.condition)}:"
+        case Run():
+            return f"run({statement.nest})"
+        case Copy():
+            return f"{statement.target}[...] = {statement.source}"
         case If():
             return f"if {spell(statement.condition)}:"
         case Assign(target=target, value=value):

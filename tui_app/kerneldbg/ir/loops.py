@@ -1,11 +1,11 @@
 """The loop level: buffers, and one nest of statements for each tensor that is computed.
 
     kernel    = Buffer... Nest...
-    statement = For | While | If | Assign | Store | Define
+    statement = For | While | If | Assign | Store | Define | Run | Copy
 
 A nest computes any box of its tensor that it is given: `i_lo <= i < i_hi` on each axis. A box is
 a task, and is never empty. Threads, progress, cancellation and partial runs are all ways of
-choosing boxes.
+choosing boxes. A driver is a nest with no axes and no buffer of its own, which runs other nests.
 """
 
 from __future__ import annotations
@@ -19,7 +19,7 @@ from kerneldbg.caches import cached_property
 from kerneldbg.ir.indexes import Interval, Ranges, interval
 from kerneldbg.ir.nodes import Axis, Const, Node, Read, Var, reads
 from kerneldbg.ir.numbers import INDEX, Format
-from kerneldbg.ir.program import Program, Tensor
+from kerneldbg.ir.program import Constant, Program, Tensor
 
 
 @dataclass(frozen=True)
@@ -29,7 +29,9 @@ class Buffer:
     name: str
     type: Format
     shape: tuple[int, ...]
-    role: Literal["input", "output", "temporary", "local"]
+    role: Literal["input", "output", "temporary", "local", "constant"]
+    # What one of that role holds.
+    constant: Constant | None = None
 
     @property
     def bytes(self) -> int:
@@ -108,6 +110,8 @@ class For(Statement):
 class While(Statement):
     condition: Node
     body: Block
+    # A guess at how often it goes round, if there is one.
+    trips: int = field(default=0, compare=False)
 
     @property
     def values(self) -> tuple[Node, ...]:
@@ -179,6 +183,21 @@ class Define(Statement):
 
 
 @dataclass(frozen=True)
+class Run(Statement):
+    """Computes all of an earlier nest, which runs only when a driver says so."""
+
+    nest: str
+
+
+@dataclass(frozen=True)
+class Copy(Statement):
+    """Of one whole buffer into another."""
+
+    target: str
+    source: str
+
+
+@dataclass(frozen=True)
 class Nest:
     """Boxes start at multiples of `grain`, and the code is fastest on boxes of `tile` or more."""
 
@@ -219,6 +238,12 @@ class Kernel:
 
     def __getitem__(self, name: str) -> Buffer:
         return self._by_name[name]
+
+    @property
+    def driven(self) -> set[str]:
+        """The nests that drivers run."""
+        every = (each for nest in self.nests if not nest.axes for each in statements(nest.body))
+        return {each.nest for each in every if isinstance(each, Run)}
 
     def map(self, change: Callable[[Nest], Nest]) -> Kernel:
         return replace(self, nests=tuple(change(nest) for nest in self.nests))

@@ -6,7 +6,7 @@ from kerneldbg.ir.listing import Line, Listing
 from kerneldbg.ir.nodes import Axis, Const, Lanes, LaneSum, Node, Op, Read, Reduce, Var, origins
 from kerneldbg.ir.numbers import BOOL, INDEX
 from kerneldbg.ir.ordering import Sort, View
-from kerneldbg.ir.program import Compute, Input, Layout, Program, Tensor
+from kerneldbg.ir.program import Call, Compute, Constant, Input, Layout, Program, Tensor
 
 WIDTH = 96
 CONDITIONAL, COMPARISON, ATOM = 0, 1, 9
@@ -123,6 +123,11 @@ def heading(tensor: Tensor) -> str:
         case Compute(routine=routine) if routine:
             call = f"{routine.kind}({_commas(routine.args)})" if routine.args else routine.kind
             return f"{tensor.name}[{spell_axes(tensor.axes)}]: {call} ="
+        case Constant():
+            return f"{_declaration(tensor)} = constant(...)"
+        case Call():
+            call = f"{type(tensor.callee).__name__.lower()}({', '.join(tensor.arguments)})"
+            return f"{_declaration(tensor)} = {call}[{tensor.result}]"
         case Layout():
             options = f"axis={tensor.axis}, factor={tensor.factor}"
             return f"{tensor.name} = layout({tensor.source}, {options})"
@@ -134,6 +139,10 @@ def heading(tensor: Tensor) -> str:
             keys = f", keys={tensor.keys}" if tensor.keys else ""
             return f"{tensor.name} = {tensor.kind}({tensor.source}{kth}, axis={tensor.axis}{keys})"
     assert isinstance(tensor, Input)
+    return _declaration(tensor)
+
+
+def _declaration(tensor: Tensor) -> str:
     return f"{tensor.name}: {tensor.type}[{_commas(tensor.shape)}]"
 
 
@@ -162,9 +171,24 @@ def declarations(program: Program) -> list[Line]:
 
 
 def definitions(program: Program, indent: str = "") -> list[Line]:
-    lines = [line for tensor in program.definitions for line in statement(tensor, indent)]
+    lines: list[Line] = []
+    shown: set[object] = set()
+    for tensor in program.definitions:
+        lines += statement(tensor, indent)
+        if isinstance(tensor, Call) and tensor.site not in shown:
+            shown.add(tensor.site)
+            lines += _callee(tensor, f"{indent}    ")
     if not lines or program.outputs != (program.tensors[-1].name,):
         lines.append(Line(f"{indent}return {_commas(program.outputs)}"))
+    return lines
+
+
+def _callee(call: Call, indent: str) -> list[Line]:
+    lines = []
+    for name, program in call.callee.programs.items():
+        head = f"{indent}def {name}({', '.join(map(heading, program.inputs))}):"
+        lines.append(Line(head, frozenset(each.origin for each in program.inputs)))
+        lines += definitions(program, f"{indent}    ")
     return lines
 
 

@@ -200,6 +200,19 @@ class Program:
         for tensor in self.computes:
             yield from walk(tensor.body)
 
+    def nested(self) -> Iterator[Program]:
+        """Itself, and every program that it calls, at any depth."""
+        yield self
+        for callee in dict.fromkeys(each.callee for each in self.calls):
+            for program in callee.programs.values():
+                yield from program.nested()
+
+    def map_callees(self, change: Callable[[Program], Program]) -> Program:
+        """Changes the programs that it calls itself, once for all the results of a call."""
+        callees = {each.site: each.callee for each in self.calls}
+        changed = {site: callee.map(change) for site, callee in callees.items()}
+        return self.map(lambda t: replace(t, callee=changed[t.site]) if isinstance(t, Call) else t)
+
     def map(self, change: Callable[[Tensor], Tensor]) -> Program:
         return replace(self, tensors=tuple(change(tensor) for tensor in self.tensors))
 
@@ -219,13 +232,13 @@ class Program:
         kept = (each for each in self.tensors if each.name in live or isinstance(each, Input))
         return replace(self, tensors=tuple(kept))
 
-    def numbered(self) -> Program:
+    def numbered(self, counter: Iterator[int] | None = None) -> Program:
         """With a new origin on every tensor and every value that is not an index."""
-        counter = itertools.count(1)
+        counter = counter or itertools.count(1)
         stamped = self.map(lambda tensor: replace(tensor, origin=next(counter)))
         return stamped.transform(
             lambda node: node if node.type == INDEX else replace(node, origin=next(counter))
-        )
+        ).map_callees(lambda program: program.numbered(counter))
 
 
 def axes_of(shape: Iterable[int], stem: str = "i") -> tuple[Axis, ...]:

@@ -2,10 +2,10 @@
 
 from kerneldbg.ir.indexes import is_static
 from kerneldbg.ir.listing import Line, Listing
-from kerneldbg.ir.nodes import Node, Op, Read, Reduce, origins
+from kerneldbg.ir.nodes import Node, Op, Read, Reduce, origins, reads
 from kerneldbg.ir.notation import INFIX, heading, spell, spell_axes
 from kerneldbg.ir.ordering import View
-from kerneldbg.ir.program import Compute, Input, Program, Tensor
+from kerneldbg.ir.program import Call, Compute, Input, Program, Tensor
 
 SYMBOLS = {"sum": "Σ", "prod": "Π", "mul": "×", "div": "÷", "select": "if"}
 
@@ -13,6 +13,7 @@ SYMBOLS = {"sum": "Σ", "prod": "Π", "mul": "×", "div": "÷", "select": "if"}
 def program_tree(program: Program) -> Listing:
     lines: list[Line] = []
     shown: set[str] = set()
+    sites: set[object] = set()
     stack: list[tuple[Tensor | Node, int]] = [(each, 0) for each in reversed(program.results)]
     while stack:
         item, depth = stack.pop()
@@ -22,6 +23,9 @@ def program_tree(program: Program) -> Listing:
             shown.add(item.name)
         line, children = _row(item, program)
         lines.append(Line("  " * depth + line.text, line.origins))
+        if isinstance(item, Call) and item.site not in sites:
+            sites.add(item.site)
+            lines += _callee(item, "  " * (depth + 1))
         stack.extend((child, depth + 1) for child in reversed(children))
     lines.extend(
         Line(heading(each), frozenset({each.origin}))
@@ -29,6 +33,14 @@ def program_tree(program: Program) -> Listing:
         if each.name not in shown
     )
     return Listing("tree", lines)
+
+
+def _callee(call: Call, indent: str) -> list[Line]:
+    lines = []
+    for name, program in call.callee.programs.items():
+        lines.append(Line(f"{indent}{name}({', '.join(each.name for each in program.inputs)})"))
+        lines += [Line(f"{indent}  {e.text}", e.origins) for e in program_tree(program).lines]
+    return lines
 
 
 def _row(item: Tensor | Node, program: Program) -> tuple[Line, list[Tensor | Node]]:
@@ -41,7 +53,7 @@ def _row(item: Tensor | Node, program: Program) -> tuple[Line, list[Tensor | Nod
         case Tensor():
             return Line(heading(item), own), [program[name] for name in item.operands]
         case Read():
-            return Line(spell(item), own), [program[item.tensor]]
+            return Line(spell(item), own), [program[each.tensor] for each in reads(item)]
         case Reduce():
             symbol = SYMBOLS.get(item.kind, item.kind)
             return Line(f"{symbol} {spell_axes(item.axes)}", own), [item.body]

@@ -1,8 +1,9 @@
 """Finds what is ill-formed in IR that neither a reader nor a pass of ours has made."""
 
-from collections.abc import Mapping, Set
+from collections.abc import Mapping, Sequence, Set
 
 from kerneldbg.errors import InvalidError
+from kerneldbg.ir.callees import Case, While
 from kerneldbg.ir.loops import Buffer, Kernel, Store, bound_names, statements
 from kerneldbg.ir.nodes import (
     COMPARISONS,
@@ -16,7 +17,7 @@ from kerneldbg.ir.nodes import (
     Var,
 )
 from kerneldbg.ir.numbers import BOOL, INDEX
-from kerneldbg.ir.program import Compute, Program, Tensor
+from kerneldbg.ir.program import Call, Compute, Constant, Program, Tensor
 
 Readable = Mapping[str, Tensor | Buffer]
 _ARITHMETIC = ("add", "sub", "mul", "div", "floordiv", "mod", "and", "or", "xor", "shl", "shr")
@@ -40,10 +41,39 @@ def verify_program(program: Program) -> None:
             )
         for name in tensor.operands:
             _require(name in defined, f"{name} is read where it is not defined")
+        if isinstance(tensor, Constant):
+            fits = tensor.array.size == tensor.size and tensor.array.itemsize == tensor.type.size
+            _require(fits, f"the bits of {tensor.name} do not fit its type")
+        if isinstance(tensor, Call):
+            _verify_call(tensor, [defined[name] for name in tensor.arguments])
         defined[tensor.name] = tensor
     _require(program.outputs, "there is no output")
     for name in program.outputs:
         _require(name in defined, f"the output {name} is not defined")
+
+
+def _verify_call(call: Call, arguments: Sequence[Tensor]) -> None:
+    def fit(these: Sequence[Tensor | Buffer], those: Sequence[Tensor | Buffer], what: str) -> None:
+        ours, theirs = ([(each.type, each.shape) for each in side] for side in (these, those))
+        _require(ours == theirs, f"the {what} of {call.name} do not fit what it calls")
+
+    results: Sequence[Tensor | Buffer]
+    if isinstance(callee := call.callee, While):
+        results = callee.body.results
+        fit(results, arguments[: len(results)], "carried values")
+        verdicts = [(each.type, each.size) for each in callee.condition.results]
+        _require(verdicts == [(BOOL, 1)], f"the condition of {call.name} is not one bool")
+    elif isinstance(callee, Case):
+        results, arguments = callee.branches[0].results, arguments[1:]
+        for branch in callee.branches:
+            fit(branch.results, results, "results")
+    else:
+        results = callee.module.outputs
+        fit(arguments, callee.module.inputs, "arguments")
+    fit([call], results[call.result : call.result + 1], "results")
+    for program in callee.programs.values():
+        verify_program(program)
+        fit(arguments, program.inputs, "arguments")
 
 
 def verify_kernel(kernel: Kernel) -> None:

@@ -1,9 +1,11 @@
 """A rough guess at how long a nest runs, good enough to size tasks, samples and time limits."""
 
 import math
+from collections.abc import Mapping
 
 from kerneldbg.ir.indexes import evaluate, is_static
-from kerneldbg.ir.loops import Block, For, Nest, Statement, While, task_bounds
+from kerneldbg.ir.loops import Block, For, Nest, Run, Statement, While, task_bounds
+from kerneldbg.ir.module import Launch
 from kerneldbg.ir.nodes import Node, Op, Read, variables, walk
 from kerneldbg.ir.numbers import BOOL, INDEX
 
@@ -19,6 +21,18 @@ def seconds(nest: Nest, box: tuple[int, ...]) -> float:
         low, high = task_bounds(axis)
         known |= {low.name: 0, high.name: min(size, axis.stop)}
     return _operations(nest.body, known) * OPERATION_SECONDS + math.prod(box) * STORE_SECONDS
+
+
+def driven_seconds(block: Block, launches: Mapping[str, Launch]) -> float:
+    """Of the nests that a driver runs."""
+    total = 0.0
+    for statement in block:
+        if isinstance(statement, Run):
+            total += launches[statement.nest].seconds
+        elif not isinstance(statement, For):
+            inner = (driven_seconds(each, launches) for each in statement.blocks)
+            total += _trips(statement, {})[0] * max(inner, default=0)
+    return total
 
 
 def _operations(block: Block, known: dict[str, int]) -> float:
@@ -42,7 +56,7 @@ def _weight(node: Node) -> float:
 def _trips(statement: Statement, known: dict[str, int]) -> tuple[int, dict[str, int]]:
     """How often its blocks run, and the variables that are known the first time."""
     if isinstance(statement, While):
-        return UNKNOWN_TRIPS, known
+        return statement.trips or UNKNOWN_TRIPS, known
     if not isinstance(statement, For):
         return 1, known
     if not all(is_static(end) and variables(end) <= known.keys() for end in statement.values):

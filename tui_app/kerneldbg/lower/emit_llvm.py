@@ -1,6 +1,6 @@
 from dataclasses import dataclass
 
-from kerneldbg.ir.loops import For, Kernel, Nest, accesses, statements, task_bounds
+from kerneldbg.ir.loops import Copy, For, Kernel, Nest, Run, accesses, statements, task_bounds
 from kerneldbg.ir.module import Launch, Module
 from kerneldbg.ir.nodes import Axis
 from kerneldbg.lower import cost
@@ -23,17 +23,27 @@ class EmitLlvm(Pass):
 
     def apply(self, kernel: Kernel) -> Module:
         module = ModuleBuilder()
-        launches = tuple(
-            _function(FunctionBuilder(module, f"nest{number}_{symbol(nest.tensor)}"), nest, kernel)
-            for number, nest in enumerate(kernel.nests)
-        )
+        made: dict[str, Launch] = {}
+        driven, launched = kernel.driven, []
+        for number, nest in enumerate(kernel.nests):
+            builder = FunctionBuilder(module, f"nest{number}_{symbol(nest.tensor)}")
+            made[nest.tensor] = _function(builder, nest, kernel, made)
+            if nest.tensor not in driven:
+                launched.append(made[nest.tensor])
+        launches = tuple(launched)
         return Module(module.text(), kernel.buffers, launches, kernel.program, tuple(module.notes))
 
 
-def _function(builder: FunctionBuilder, nest: Nest, kernel: Kernel) -> Launch:
+def _function(
+    builder: FunctionBuilder, nest: Nest, kernel: Kernel, earlier: dict[str, Launch]
+) -> Launch:
     used = {nest.tensor}
     for statement in statements(nest.body):
         used |= {access.tensor for access in accesses(statement)}
+        if isinstance(statement, Run):
+            used.update(earlier[statement.nest].buffers)
+        elif isinstance(statement, Copy):
+            used |= {statement.target, statement.source}
     buffers = {b.name: (b, builder.fresh("ptr", b.name)) for b in kernel.buffers if b.name in used}
     tuned = any(
         value.lanes > 1 for statement in statements(nest.body) for value in statement.values
@@ -45,7 +55,7 @@ def _function(builder: FunctionBuilder, nest: Nest, kernel: Kernel) -> Launch:
     values.variables = dict(bounds)
     values.ranges = nest.ranges
     with builder.at(nest.origin):
-        Statements(builder, values, tuned).emit(nest.body)
+        Statements(builder, values, tuned, earlier).emit(nest.body)
         builder.do("ret void")
     pointers = [f"ptr noalias {pointer.name}" for _, pointer in buffers.values()]
     builder.finish([*pointers, *map(str, bounds.values())])
@@ -56,7 +66,7 @@ def _function(builder: FunctionBuilder, nest: Nest, kernel: Kernel) -> Launch:
         nest.shape,
         nest.grain,
         nest.tile,
-        seconds=cost.seconds(nest, nest.shape),
+        seconds=cost.seconds(nest, nest.shape) + cost.driven_seconds(nest.body, earlier),
         least_seconds=cost.seconds(nest, nest.grain),
         threads=1 if nest.threads is None else nest.threads,
         block=tuple(_cache_block(nest, axis) for axis in nest.axes),

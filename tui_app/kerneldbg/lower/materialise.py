@@ -4,7 +4,7 @@ import networkx as nx
 
 from kerneldbg.ir.bounds import padding_reached
 from kerneldbg.ir.indexes import Linear, Ranges, ranges_of
-from kerneldbg.ir.loops import Buffer, Define, Kernel, Nest, task_bounds
+from kerneldbg.ir.loops import Buffer, Kernel, task_bounds
 from kerneldbg.ir.names import Names
 from kerneldbg.ir.nodes import (
     Axis,
@@ -15,9 +15,9 @@ from kerneldbg.ir.nodes import (
     reduced_axes,
     substitute,
 )
-from kerneldbg.ir.ordering import Sort
-from kerneldbg.ir.program import Compute, Input, Program, Tensor, axes_of
+from kerneldbg.ir.program import Compute, Constant, Input, Program, Tensor, axes_of
 from kerneldbg.lower.base import Pass
+from kerneldbg.lower.drivers import Nests
 from kerneldbg.lower.order_keys import OrderKeys
 
 
@@ -33,24 +33,21 @@ class Materialise(Pass):
     required = True
 
     def apply(self, program: Program) -> Kernel:
-        program = OrderKeys().apply(program)
-        program = _own_outputs(program.map(lambda tensor: _clear_of_bounds(tensor.spelled())))
-        ordered = [_rebased(program[name], program) for name in _order(program)]
-        program = Program((*program.inputs, *ordered), program.outputs)
-        buffers = [Buffer(each.name, each.type, each.shape, "input") for each in program.inputs]
-        buffers += [Buffer(each.name, each.type, each.shape, "output") for each in program.results]
-        buffers += [
-            Buffer(each.name, each.type, each.shape, "temporary")
-            for each in ordered
-            if each.name not in program.outputs
-        ]
-        return Kernel(tuple(buffers), tuple(map(_nest, ordered)), program)
+        program = _prepared(program)
+        made = Nests(Names(program.names), _prepared)
+        for given in program.inputs:
+            made.buffers[given.name] = Buffer(given.name, given.type, given.shape, "input")
+        for each in program.results:
+            made.buffers[each.name] = Buffer(each.name, each.type, each.shape, "output")
+        made.add(program.definitions)
+        return Kernel(tuple(made.buffers.values()), tuple(made.nests), program)
 
 
-def _nest(tensor: Tensor) -> Nest:
-    whole = tensor.axis if isinstance(tensor, Sort) else None
-    grain = tuple(max(n, 1) if axis == whole else 1 for axis, n in enumerate(tensor.shape))
-    return Nest(tensor.name, tensor.axes, (Define(tensor),), grain, grain, origin=tensor.origin)
+def _prepared(program: Program) -> Program:
+    program = OrderKeys().apply(program)
+    program = _own_outputs(program.map(lambda tensor: _clear_of_bounds(tensor.spelled())))
+    ordered = [_rebased(program[name], program) for name in _order(program)]
+    return Program((*program.inputs, *ordered), program.outputs)
 
 
 def _clear_of_bounds(tensor: Tensor) -> Tensor:
@@ -65,11 +62,11 @@ def _clear_of_bounds(tensor: Tensor) -> Tensor:
 
 
 def _own_outputs(program: Program) -> Program:
-    """An input that is returned, or a tensor returned twice, is copied."""
+    """An input or a constant that is returned, or a tensor returned twice, is copied."""
     names = Names(program.names)
     tensors, outputs = list(program.tensors), list[str]()
     for result in program.results:
-        if isinstance(result, Input) or result.name in outputs:
+        if isinstance(result, Input | Constant) or result.name in outputs:
             tensors.append(Compute(names.fresh("out"), result.type, result.axes, result.element))
             outputs.append(tensors[-1].name)
         else:
@@ -84,6 +81,7 @@ def _order(program: Program) -> list[str]:
     graph.add_edges_from(
         (each.name, name) for each in program.definitions for name in each.operands
     )
+    graph.add_node("")
     order = nx.dfs_postorder_nodes(graph, "")
     return [name for name in order if name and not isinstance(program[name], Input)]
 
@@ -96,7 +94,10 @@ def _rebased(tensor: Tensor, program: Program) -> Tensor:
 
     def visit(node: Node, ranges: Ranges, conditional: bool) -> Node:
         if isinstance(node, Read):
-            read = _shifted(node, program[node.tensor], bool(shifts))
+            # An index may itself be read from a tensor.
+            inner = node.with_children(tuple(visit(e, ranges, conditional) for e in node.children))
+            assert isinstance(inner, Read)
+            read = _shifted(inner, program[node.tensor], bool(shifts))
             return _widened(read, program[node.tensor], ranges) if conditional else read
         if isinstance(node, Reduce):
             ranges = {**ranges, **ranges_of(node.axes)}

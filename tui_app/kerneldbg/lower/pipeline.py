@@ -6,6 +6,7 @@ import dataclasses
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
+from typing import cast
 
 from kerneldbg.errors import CrashError, InputError, KerneldbgError, OwnPassError
 from kerneldbg.ir.loops import Kernel
@@ -148,6 +149,8 @@ def legalise(code: Code) -> Module:
 
 
 def apply_pass(each: Pass, code: Code) -> Code:
+    if isinstance(code, Program) and code.calls and each.gives is Program:
+        code = code.map_callees(lambda callee: cast(Program, apply_pass(each, callee)))
     try:
         result: Code = each.apply(code)
     except KerneldbgError:

@@ -15,7 +15,7 @@ from kerneldbg.native import tasks
 from kerneldbg.native.child import Child, with_second_try
 from kerneldbg.native.fingerprints import fingerprints
 from kerneldbg.native.protocol import Box, Memory, Progress, Request, Step, Timing
-from kerneldbg.native.shared import SharedArray, allow_many_arrays
+from kerneldbg.native.shared import SharedArray, allow_many_arrays, shared_constant
 from kerneldbg.native.sharing import Sharing
 from kerneldbg.native.store import BUDGET_BYTES, MOST_REGIONS
 
@@ -91,11 +91,14 @@ class Runner:
         plan = plan or tasks.whole(module, self.resources.threads)
         child = self.start()
         calls = max((array.calls for array in arrays.values()), default=1)
+        constants = {e.name: shared_constant(e.constant) for e in module.buffers if e.constant}
+        arrays = {**arrays, **constants}
         new, closed = self._file_changes(arrays.values())
         keys = {name: array.key for name, array in arrays.items()}
         prints = {}
         if reuse and len(module.launches) > 1 and not plan.partial and calls == repeat == 1:
             inputs = {each.name: keys[each.name] for each in module.inputs}
+            inputs |= {name: keys[name] for name in constants}
             prints = fingerprints(module, optimised, plan.boxes, inputs)
         request = Request(
             module.text,

@@ -14,12 +14,14 @@ from numpy.typing import NDArray
 
 from kerneldbg.errors import NotRunnableError
 from kerneldbg.ir.numbers import BF16, F16, Format
+from kerneldbg.ir.program import Constant
 from kerneldbg.native.protocol import placement, shared_flags
 
 Array = NDArray[Any]
 # The most that macOS grants.
 MOST_FILES = 10_240
 _keys = itertools.count()
+_constants: dict[object, "SharedArray"] = {}
 
 
 def storage_dtype(element: Format) -> np.dtype[Any]:
@@ -73,6 +75,16 @@ class SharedArray:
 
     def save(self, file: IO[bytes]) -> None:
         np.save(file, self.array[0])
+
+
+def shared_constant(constant: Constant) -> SharedArray:
+    """One for all the modules that hold the same array, for as long as that lives."""
+    key = constant.identity, constant.type, constant.shape
+    if key not in _constants:
+        bits = constant.array.view(storage_dtype(constant.type)).reshape(1, *constant.shape)
+        _constants.setdefault(key, SharedArray.holding(constant.type, bits))
+        weakref.finalize(constant.array, _constants.pop, key, None)
+    return _constants[key]
 
 
 def allow_many_arrays() -> None:

@@ -64,9 +64,19 @@ def needed(module: Module, wanted: Mapping[str, Array]) -> Plan:
     demand: defaultdict[str, list[Array]] = defaultdict(list)
     for name, boxes in wanted.items():
         demand[name].append(boxes)
-    chosen = []
-    seconds = 0.0
+    chosen: list[list[Box]] = []
+    seconds, tensors = 0.0, set(module.program.names)
     for launch in reversed(module.launches):
+        if launch.tensor not in tensors:
+            # A driver computes all of its results, from all of its arguments.
+            calls = [each for each in module.program.calls if each.name in launch.buffers]
+            runs = any(len(boxes) for each in calls for boxes in demand[each.name])
+            for name in tensors.intersection(launch.buffers) if runs else ():
+                ends = [(0, extent - 1) for extent in module.program[name].shape]
+                demand[name].append(np.array(ends, np.int64).reshape(1, len(ends), 2))
+            chosen.append([()] * runs)
+            seconds += launch.seconds * runs
+            continue
         boxes, share = _aligned(launch, _lengthened(launch, demand[launch.tensor]))
         work = max(launch.seconds * share, launch.least_seconds * len(boxes))
         seconds += work + CALL_SECONDS * len(boxes)

@@ -151,4 +151,5 @@ class Checker:
         if not isinstance(code, Program):
             return Executed(legalise(code), self.runner)
         family = [s.program for s in trace.given if s.program and trace.reference(s) is stage]
-        return Evaluated(code, family, self.settings.seed, self.runner)
+        in_order = bool(self.settings.tolerance)
+        return Evaluated(code, family, self.settings.seed, self.runner, in_order)

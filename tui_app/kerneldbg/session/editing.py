@@ -11,6 +11,7 @@ from kerneldbg.errors import InputError
 from kerneldbg.formats.load import read
 from kerneldbg.formats.source import ReadOptions, Source
 from kerneldbg.ir import notation
+from kerneldbg.ir.admission import require_formulas
 from kerneldbg.session.branches import SUFFIXES
 from kerneldbg.trace.stage import Stage
 
@@ -22,6 +23,7 @@ def text_of(stage: Stage) -> str:
         raise InputError(f"stage {stage.name} is not an expression, MLIR or LLVM IR")
     if not (program := stage.program):
         return stage.listing.text
+    require_formulas(program, "be edited as .kd")
     lines = [*notation.declarations(program), *notation.definitions(program, "")]
     return "".join(f"{line.text}\n" for line in lines)
 

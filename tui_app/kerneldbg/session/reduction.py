@@ -18,6 +18,7 @@ from kerneldbg.analyse.reduce.search import shrink_difference, shrink_failure
 from kerneldbg.check.result import Result
 from kerneldbg.errors import InputError, KerneldbgError
 from kerneldbg.formats.kd import reader, writer
+from kerneldbg.ir.admission import require_formulas
 from kerneldbg.lower.driver import lower, run_passes
 from kerneldbg.session.session import Session
 from kerneldbg.trace.stage import Stage
@@ -50,6 +51,11 @@ def reduce(
     step = tuple(each.program for each in stages if each.program)
     if len(step) < len(stages):
         raise InputError(f"{place} fails, but it has no expression, and only those can be reduced")
+    try:
+        for program in step:
+            require_formulas(program, "be reduced")
+    except InputError as error:
+        raise error.at(place) from None
     reducer = _Reducer(session, trace, stage, result, stages, flags)
     steps = list(dict.fromkeys([step, *reducer.shrink(step)]))
     for smaller in _retreat(steps):

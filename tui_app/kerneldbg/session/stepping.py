@@ -26,6 +26,8 @@ def start(session: Session, trace: Trace, stage: Stage, at: str = "") -> Stepper
     try:
         kernel = stage.build()
         assert isinstance(kernel, Kernel)
+        if calls := kernel.program.calls:
+            raise InputError(f"it cannot be stepped through, since {calls[0].name} is a call")
         buffers = [each for each in kernel.buffers if each.role == "input"]
         settings.resources.admit(sum(each.bytes for each in buffers))
         ports = [Port.of(each) for each in buffers]

@@ -13,7 +13,7 @@ from kerneldbg.errors import KerneldbgError
 from kerneldbg.ir import indexes
 from kerneldbg.ir.nodes import Const, Node, Op, Read, Reduce
 from kerneldbg.ir.ordering import Sort, View
-from kerneldbg.ir.program import Compute, Input, Program, Tensor
+from kerneldbg.ir.program import Call, Compute, Constant, Input, Program, Tensor
 from kerneldbg.native.shared import Array
 
 MOST_TERMS = 100_000
@@ -121,7 +121,7 @@ class Expansion:
         self._spent += BLOCK_COST
         _admit(self._spent)
         _, *offsets = coordinates(positions, tensor.shape)
-        if isinstance(tensor, Input):
+        if isinstance(tensor, Input | Constant | Call):
             return [self._read_of(tensor, _table(offsets, len(positions)), False)]
         if isinstance(tensor, Sort):
             rows, (row, _) = rows_of(tensor, positions)
@@ -164,6 +164,8 @@ class Expansion:
 
     def _read(self, read: Read, scope: Scope, count: int) -> list[Block]:
         tensor = self._program[read.tensor]
+        if not all(map(indexes.is_static, read.indexes)):
+            raise TooManyTermsError(f"Which element of {read.tensor} is read depends on data.")
         at = _table([indexes.evaluate(each, scope) for each in read.indexes], count)
         offsets = at - np.array([axis.start for axis in tensor.axes], np.int64)
         within = ((offsets >= 0) & (offsets < tensor.shape)).all(axis=1)

@@ -13,7 +13,7 @@ from kerneldbg.ir import indexes
 from kerneldbg.ir.nodes import Node, Op, Read, Reduce
 from kerneldbg.ir.notation import INFIX, heading, spell, spell_axes
 from kerneldbg.ir.ordering import Sort
-from kerneldbg.ir.program import Compute, Input, Tensor
+from kerneldbg.ir.program import Call, Compute, Input, Tensor
 from kerneldbg.ir.tree import SYMBOLS
 
 MOST_NODES = 400
@@ -50,20 +50,20 @@ class ValuedTree:
         at = position(self._call, offsets, tensor.shape).reshape(1)
         value = self._reference.at(tensor.name, at).item()
         yield Valued(depth, text, number(value, tensor.type))
-        if isinstance(tensor, Sort):
+        if isinstance(tensor, Sort | Call):
             yield Valued(depth + 1, heading(tensor), "")
         elif not isinstance(tensor, Input) and isinstance(formula := tensor.spelled(), Compute):
             scope = {axis.name: at for axis, at in zip(formula.axes, index, strict=True)}
             yield from self._node(formula.body, scope, depth + 1)
 
     def _node(self, node: Node, scope: Mapping[str, int], depth: int) -> Iterator[Valued]:
+        arrays = {name: np.array([at]) for name, at in {**scope, CALL: self._call}.items()}
         if isinstance(node, Read):
-            index = [int(indexes.evaluate(each, scope)) for each in node.indexes]
+            index = [self._reference.value(each, arrays).item() for each in node.indexes]
             yield from self._element(
                 self._reference.program[node.tensor], index, depth, spell(node)
             )
             return
-        arrays = {name: np.array([at]) for name, at in {**scope, CALL: self._call}.items()}
         value = number(self._reference.value(node, arrays).item(), node.type)
         if isinstance(node, Reduce):
             own = {a.name: self._choice.get((node, a.name), a.start) for a in node.axes}

@@ -13,7 +13,7 @@ from kerneldbg.ir.indexes import Linear, is_static
 from kerneldbg.ir.nodes import Axis, Const, Node, Op, Read, Reduce, Var, variables
 from kerneldbg.ir.notation import spell
 from kerneldbg.ir.numbers import Format
-from kerneldbg.ir.program import Compute, Input, Program, Tensor
+from kerneldbg.ir.program import Call, Compute, Constant, Input, Program, Tensor
 
 MOST_TERMS, MOST_FACTORS, MOST_STEPS = 200, 4, 5000
 _RELATIONS = {"lt": "<", "le": "<=", "gt": ">", "ge": ">=", "eq": "=", "ne": "!="}
@@ -118,11 +118,13 @@ class _Expansion:
         place = _Product(
             variables=tuple(names), constraints=(*constraints, *map(within, names, tensor.axes))
         )
-        if isinstance(tensor, Input):
+        if isinstance(tensor, Input | Constant):
             return [replace(place, factors=((tensor.name, tuple(names)),))]
         formula = tensor.spelled()
         if not isinstance(formula, Compute):
-            raise UndecidedError(f"{tensor.name} is a sort")
+            raise UndecidedError(
+                f"{tensor.name} is a {'call' if isinstance(tensor, Call) else 'sort'}"
+            )
         scope = {axis.name: name for axis, name in zip(formula.axes, names, strict=True)}
         return [place * each for each in self._value(formula.body, scope)]
 

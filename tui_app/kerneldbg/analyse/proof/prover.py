@@ -11,7 +11,7 @@ from kerneldbg.analyse.proof.questions import Answer, FindPoint, IsZero, Point, 
 from kerneldbg.errors import CrashError, KilledError
 from kerneldbg.ir.bounds import doubtful_reads
 from kerneldbg.ir.nodes import Axis
-from kerneldbg.ir.program import Program
+from kerneldbg.ir.program import Constant, Program
 from kerneldbg.native.child import Child, WorkerError
 
 SECONDS = 3.0
@@ -26,6 +26,13 @@ class Proof:
     output: str = ""
     points: tuple[Point, ...] = ()
     words: str = ""
+
+
+def _twin(constant: Constant, among: list[Constant]) -> str:
+    """The name of the first that has its very bits, or else one that no tensor can have."""
+    alike = (each for each in among if (each.type, each.axes) == (constant.type, constant.axes))
+    twins = (each.name for each in alike if each.array.tobytes() == constant.array.tobytes())
+    return next(twins, f"#{constant.name}")
 
 
 class Prover:
@@ -84,6 +91,10 @@ class Prover:
         if program == reference:
             return Proof()
         doubt, own_names = "", {name: name for name in reference.names}
+        # Equal constants are one unknown. It is no input, so a difference may be none in fact.
+        constants = reference.constants
+        own_names |= {each.name: _twin(each, constants) for each in constants}
+        names = {**names, **{each.name: _twin(each, constants) for each in program.constants}}
         for ours, theirs in zip(reference.results, program.results, strict=True):
             try:
                 terms = [
@@ -95,7 +106,9 @@ class Prover:
                 continue
             axes = tuple(axis.name for axis in ours.axes)
             answer = self._ask(IsZero(axes, ours.shape, terms, ours.type.is_float))
-            if answer.points:
+            if answer.points and (constants or program.constants):
+                doubt = "the terms differ, but the values of its constants may make up for that"
+            elif answer.points:
                 return Proof("", ours.name, answer.points, answer.words)
             doubt = doubt or answer.doubt
         return Proof(doubt)

@@ -34,6 +34,8 @@ class Symptom(NamedTuple):
 class Footprint(Evaluator):
     """Notes the input elements that an evaluation reads, and whether it reads padding."""
 
+    eager = False
+
     def __init__(
         self, program: Program, inputs: Mapping[str, Array], timeout: float | None
     ) -> None:
@@ -48,7 +50,7 @@ class Footprint(Evaluator):
 
     def _read(self, read: Read, scope: Scope) -> Array:
         tensor = self.program[read.tensor]
-        offsets, inside = locate(read, tensor, scope)
+        offsets, inside = locate(read, tensor, scope, self._value)
         if inside.all() or tensor.size == 0:
             return super()._read(read, scope)
         self.padded = True

@@ -13,7 +13,7 @@ import numpy as np
 from kerneldbg.check.arrays import decode, encode
 from kerneldbg.check.evaluator import coordinates, locate, position, work
 from kerneldbg.check.inputs.sets import Inputs, Kind, Probe, generate, integers
-from kerneldbg.ir.indexes import scoped
+from kerneldbg.ir.indexes import evaluate, is_static, scoped
 from kerneldbg.ir.nodes import Read, Reduce, variables
 from kerneldbg.ir.numbers import Format
 from kerneldbg.ir.program import Compute, Program, Tensor
@@ -176,10 +176,12 @@ def _follow(
         scope |= {
             name: _terms(low, high, len(viewers), random) for name, (low, high) in ranges.items()
         }
+        if not all(map(is_static, read.indexes)):
+            return None
         tainted = {*ranges, *(axis.name for axis in itertools.compress(formula.axes, summed))}
         summed = [bool(variables(each) & tainted) for each in read.indexes]
         tensor = program[read.tensor]
-        offsets, inside = locate(read, tensor, scope)
+        offsets, inside = locate(read, tensor, scope, evaluate)
         alive &= inside
     zero = np.zeros(len(viewers), np.int64)
     rows = position(

@@ -4,6 +4,7 @@ import json
 from collections.abc import Sequence
 
 from kerneldbg.ir import notation
+from kerneldbg.ir.admission import require_formulas
 from kerneldbg.trace.stage import Stage
 
 
@@ -13,6 +14,8 @@ def _quoted(text: str) -> str:
 
 def write(stages: Sequence[Stage], guesses: Sequence[str] = ()) -> str:
     programs = [stage.program for stage in stages if stage.program]
+    for each in programs:
+        require_formulas(each, "be written as .kd")
     common = all(program.inputs == programs[0].inputs for program in programs)
     lines = [f"assume({_quoted(guess)})" for guess in guesses]
     lines += [line.text for line in notation.declarations(programs[0]) if common]

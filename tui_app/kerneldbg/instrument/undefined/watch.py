@@ -53,7 +53,7 @@ class Watch:
         self._module, self._runner, self._certain = module, runner, certain
         # Each byte but an input's has two more for its shadow.
         runner.resources.admit(
-            sum(b.bytes * (1 if b.role == "input" else 3) for b in module.buffers)
+            sum(b.bytes * (1 if b.role in ("input", "constant") else 3) for b in module.buffers)
         )
         try:
             self._watched = watched(module, certain)

@@ -26,6 +26,14 @@ class Memory:
     ) -> None:
         self._builder, self._buffers, self._emit = builder, buffers, emit
 
+    def pointer(self, name: str) -> Value:
+        return self._buffers[name][1]
+
+    def copy(self, target: str, source: str) -> None:
+        size, volatile = constant(INDEX, self._buffers[target][0].bytes), constant(BOOL, False)
+        ends = self.pointer(target), self.pointer(source)
+        self._builder.call("void", "llvm.memcpy.p0.p0.i64", *ends, size, volatile)
+
     def _offset(self, access: Read) -> Linear:
         return row_major(access.indexes, self._buffers[access.tensor][0].shape)
 

@@ -1,9 +1,21 @@
 """Emits statements straight to SSA form, so that the IR is fit to read and to run unoptimised."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 
-from kerneldbg.ir.loops import Assign, Block, For, If, Statement, Store, While, statements
+from kerneldbg.ir.loops import (
+    Assign,
+    Block,
+    Copy,
+    For,
+    If,
+    Run,
+    Statement,
+    Store,
+    While,
+    statements,
+)
+from kerneldbg.ir.module import Launch
 from kerneldbg.ir.nodes import Node, Read, op
 from kerneldbg.lower.llvm.builder import FunctionBuilder, Value
 from kerneldbg.lower.llvm.values import Values
@@ -12,9 +24,16 @@ from kerneldbg.lower.llvm.values import Values
 class Statements:
     """Loops test at the bottom. One that may not run at all is guarded by a test at the top."""
 
-    def __init__(self, builder: FunctionBuilder, values: Values, tuned: bool = False) -> None:
+    def __init__(
+        self,
+        builder: FunctionBuilder,
+        values: Values,
+        tuned: bool = False,
+        launches: Mapping[str, Launch] | None = None,
+    ) -> None:
         """The loops of a `tuned` nest are as they should be, and LLVM would only bloat them."""
         self._builder, self._values, self._tuned = builder, values, tuned
+        self._launches = launches or {}
 
     def emit(self, block: Block) -> None:
         builder = self._builder
@@ -34,6 +53,10 @@ class Statements:
                 self._statement(If(mask, (replace(statement, target=replace(target, mask=None)),)))
             case Store():
                 values.memory.store(statement.target, statement.value)
+            case Copy():
+                values.memory.copy(statement.target, statement.source)
+            case Run():
+                self._run(self._launches[statement.nest])
             case If(condition=condition, body=body, otherwise=otherwise):
                 self._choose(statement, values.emit(condition), lambda: self.emit(body), otherwise)
             case While(condition=condition):
@@ -46,6 +69,13 @@ class Statements:
                 )
             case _:
                 raise TypeError("a formula is left that no pass has turned into loops")
+
+    def _run(self, launch: Launch) -> None:
+        """It stays a call, or O3 would compile the nest twice."""
+        if 0 not in launch.shape:
+            pointers = (str(self._values.memory.pointer(name)) for name in launch.buffers)
+            box = (f"i64 0, i64 {extent}" for extent in launch.shape)
+            self._builder.do(f"call void @{launch.symbol}({', '.join([*pointers, *box])}) noinline")
 
     def _carried(self, statement: Statement) -> list[str]:
         """The variables that are set before `statement` and again inside it."""

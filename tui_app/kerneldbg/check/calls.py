@@ -1,0 +1,56 @@
+"""What a callee gives, for all the calls of a kernel at once. Arrays are stored bits."""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from kerneldbg.check.arrays import poison
+from kerneldbg.ir.callees import Case, Compiled, While
+from kerneldbg.ir.program import Program
+from kerneldbg.native.runner import Runner
+from kerneldbg.native.shared import Array, SharedArray, storage_dtype
+
+# The outputs of a program, given its inputs and the number of calls.
+Evaluate = Callable[[Program, Sequence[Array], int], list[Array]]
+
+
+def looped(loop: While, arguments: Sequence[Array], calls: int, evaluate: Evaluate) -> list[Array]:
+    """A call leaves the batch when its own condition fails."""
+    carried = len(loop.body.outputs)
+    results = [np.empty_like(each) for each in arguments[:carried]]
+    state, running = list(arguments), np.arange(calls)
+    while True:
+        (verdict,) = evaluate(loop.condition, state, len(running))
+        if not (goes_on := verdict.reshape(-1).astype(bool)).all():
+            for result, value in zip(results, state, strict=False):
+                result[running[~goes_on]] = value[~goes_on]
+            state, running = [each[goes_on] for each in state], running[goes_on]
+        if not len(running):
+            return results
+        state[:carried] = evaluate(loop.body, state, len(running))
+
+
+def switched(case: Case, arguments: Sequence[Array], calls: int, evaluate: Evaluate) -> list[Array]:
+    index, last = arguments[0].reshape(-1).astype(np.int64), len(case.branches) - 1
+    chosen = np.where((index < 0) | (index > last), last, index)
+    outputs = case.branches[0].results
+    results = [np.empty((calls, *each.shape), storage_dtype(each.type)) for each in outputs]
+    for number in np.unique(chosen):
+        taken = np.flatnonzero(chosen == number)
+        given = [each[taken] for each in arguments[1:]]
+        values = evaluate(case.branches[number], given, len(taken))
+        for result, value in zip(results, values, strict=True):
+            result[taken] = value
+    return results
+
+
+def executed(code: Compiled, arguments: Sequence[Array], calls: int, runner: Runner) -> list[Array]:
+    inputs = {
+        buffer.name: SharedArray.holding(buffer.type, bits.reshape(calls, *buffer.shape))
+        for buffer, bits in zip(code.module.inputs, arguments, strict=True)
+    }
+    outputs = {each.name: SharedArray(each.type, each.shape, calls) for each in code.module.outputs}
+    for shared in outputs.values():
+        poison(shared.array)
+    runner.run(code.module, inputs | outputs)
+    return [each.array for each in outputs.values()]

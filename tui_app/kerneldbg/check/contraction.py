@@ -1,0 +1,60 @@
+"""Sums of products as matrices, for whole tensors that would take too long term by term."""
+
+import math
+
+import numpy as np
+
+from kerneldbg.native.shared import Array
+
+# So many totals stay in the cache while they take their terms.
+BLOCK = 1 << 16
+
+
+def contracted(carry: Array, left: Array, right: Array, in_order: bool) -> Array:
+    """carry + the sum of left * right along their last axis, in the dtype that all three have.
+
+    They broadcast on the other axes. Unless the sum must be `in_order`, BLAS may take it.
+    """
+    shape = carry.shape
+    # 0: both vary along the axis. 1: only `left` does. 2: only `right`.
+    kinds = [(a != b) * (1 + (a == 1)) for a, b in zip(left.shape[:-1], right.shape, strict=False)]
+    order = sorted(range(len(shape)), key=kinds.__getitem__)
+    batch, rows, columns = (
+        math.prod(n for n, own in zip(shape, kinds, strict=True) if own == kind)
+        for kind in range(3)
+    )
+    total = carry.transpose(order).reshape(batch, rows, columns)
+    left = left.transpose(*order, -1).reshape(batch, rows, -1)
+    right = right.transpose(*order, -1).reshape(batch, columns, -1)
+    if _suits_blas(total, left, right, in_order):
+        product = left.astype(np.float64) @ right.astype(np.float64).swapaxes(1, 2)
+        total = total + (product if total.dtype.kind == "f" else product.astype(np.int64))
+    else:
+        total = _term_by_term(total, left, right)
+    arranged = total.astype(carry.dtype).reshape([shape[axis] for axis in order])
+    return arranged.transpose(np.argsort(order))
+
+
+def _suits_blas(total: Array, left: Array, right: Array, in_order: bool) -> bool:
+    """Whether doubles give the same, but for the roundings that any other order would change."""
+    is_integer = total.dtype.kind in "iu" and total.itemsize < 8
+    if not is_integer and (in_order or total.dtype not in (np.float32, np.float64)):
+        return False
+    carried, first, second = (
+        max(float(each.max()), -float(each.min())) for each in (total, left, right)
+    )
+    limit = 2.0**53 if is_integer else float(np.finfo(total.dtype).max)
+    return bool(carried + first * second * left.shape[-1] < limit)
+
+
+def _term_by_term(total: Array, left: Array, right: Array) -> Array:
+    total = total.copy()
+    batch, rows, columns = total.shape
+    height = max(BLOCK // (batch * columns), 1)
+    seconds = np.ascontiguousarray(right.transpose(2, 0, 1))[:, :, np.newaxis]
+    for row in range(0, rows, height):
+        block = total[:, row : row + height]
+        firsts = left[:, row : row + height].transpose(2, 0, 1)[..., np.newaxis]
+        for first, second in zip(firsts, seconds, strict=True):
+            block += first * second
+    return total
