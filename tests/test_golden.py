@@ -33,6 +33,7 @@ KERNELS = {
     "resolve-views": "A: f32[20]\nX = view(A, shape=(5, 3), strides=(1, 5), offset=2)",
     "order-keys": "X: f32[8]\nV = sort(X)",
     "merge-reindexing": "A: f32[8, 4]\nT[i:4, j:8] = A[j, i]\nC[i:4] = T[i, 2*i] + 1",
+    "fuse-elementwise": "A: f32[8]\nB: f32[8]\nT[i:8] = A[i] + B[i]\nC[j:8] = max(T[j], 0)",
     "materialise": "A: f32[8]\nT[i:2:6] = A[i] * A[i]\nC[j:4] = T[j + 2] + 1",
     "generate-loops": MATMUL,
     "expand-sorts": "X: u8[40]\nV = sort(X)",

@@ -17,6 +17,7 @@ from kerneldbg.lower.base import Pass, TargetPass
 from kerneldbg.lower.emit_llvm import EmitLlvm
 from kerneldbg.lower.expand_conversions import ExpandConversions
 from kerneldbg.lower.expand_sorts import ExpandSorts
+from kerneldbg.lower.fuse_elementwise import FuseElementwise
 from kerneldbg.lower.generate_loops import GenerateLoops
 from kerneldbg.lower.guard_padding import GuardPadding
 from kerneldbg.lower.materialise import Materialise
@@ -43,6 +44,7 @@ DEFAULT: tuple[Pass, ...] = (
     ResolveViews(),
     OrderKeys(),
     MergeReindexing(),
+    FuseElementwise(),
     Materialise(),
     GenerateLoops(),
     ExpandSorts(),

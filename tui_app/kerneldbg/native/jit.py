@@ -42,6 +42,14 @@ def optimise(module: llvm.ModuleRef, target: Target) -> None:
     builder.getModulePassManager().run(module, builder)
 
 
+def merge_functions(module: llvm.ModuleRef) -> None:
+    """A model repeats its layers, and those that differ only in names need compiling once."""
+    passes = llvm.create_new_module_pass_manager()
+    passes.add_merge_functions_pass()
+    tuning = llvm.create_pipeline_tuning_options(0)
+    passes.run(module, llvm.create_pass_builder(host().machine(), tuning))
+
+
 @dataclass(frozen=True)
 class Library:
     """The addresses of its symbols last as long as it does."""
@@ -65,6 +73,7 @@ class Linker:
         # Origins are for reading. Compiling them takes a fifth of the time, and much memory.
         module = parse(without_origins(text), host())
         if optimised:
+            merge_functions(module)
             optimise(module, host())
         code = host().machine(quick).emit_object(module)
         library = llvm.JITLibraryBuilder().add_object_img(code).add_current_process()

@@ -11,7 +11,7 @@ from kerneldbg.lower.tuning.model import PACKING_REUSE
 from kerneldbg.lower.tuning.nests import peel, span, stride, with_role, wrap
 
 LARGEST_BYTES = 16 << 20
-# An operand that is only broadcast gains less from a copy, unless the copy also converts it.
+# An operand that is only broadcast gains less from a copy, unless the copy converts or pads it.
 PLAIN_ROW_REUSE = 128
 # Fewer neighbouring elements than this are not worth copying as vectors.
 SHORTEST_RUN = 8
@@ -79,7 +79,8 @@ class _Packing:
         if on_columns and not on_rows and reuse >= PACKING_REUSE:
             yield by_role.get("blocks of depth") or by_role["blocks of columns"]
         elif on_rows and not on_columns:
-            least = PLAIN_ROW_REUSE if isinstance(operand, Read) else PACKING_REUSE
+            plain = isinstance(operand, Read) and not operand.mask
+            least = PLAIN_ROW_REUSE if plain else PACKING_REUSE
             if by_role["blocks of columns"].step >= least:
                 yield by_role["blocks of rows"]
 

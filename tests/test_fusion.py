@@ -1,0 +1,77 @@
+"""Which tensors `fuse-elementwise` takes into their readers, and what whole networks compile to."""
+
+import json
+
+import pytest
+
+from kerneldbg.lower.fuse_elementwise import MOST_NODES, FuseElementwise
+from kerneldbg.lower.pipeline import Pipeline, legalise
+from kerneldbg.native import jit
+from kerneldbg.native.protocol import without_origins
+from kerneldbg.native.target import host
+from random_kernels import program_of
+
+HEAD = "A: f32[4, 6]\nT[i:4, j:6] = A[i, j] * 3 + f32(j)\n"
+
+
+@pytest.mark.parametrize(
+    ("rest", "left"),
+    [
+        ("U[j:4, i:6] = T[j, i] * T[j, i]\nC[a:6, b:4] = max(U[b, a], 0)", "C"),
+        ("C[i:3] = T[i, 2] + 1", "C"),
+        ("C[i:4, j:6, k:2] = T[i, j] + 1", "TC"),
+        ("C[i:4, j:7] = T.pad(0, 1)[i, j] + 1", "TC"),
+        ("C[i:4] = T[i, 0] + T[i, 1]", "TC"),
+        ("C[i:4] = sum(T[i, j] for j in range(6))", "TC"),
+        ("U[i:4, j:6] = T[i, j] + 1\nC[i:4, j:6] = U[i, j] * T[i, j]", "TC"),
+        ("C[i:4, j:6] = T[i, j] + 1\nreturn C, T", "TC"),
+    ],
+)
+def test_a_tensor_is_fused_only_where_no_work_is_repeated(rest, left):
+    fused = FuseElementwise().apply(program_of(HEAD + rest))
+    assert "".join(each.name for each in fused.definitions) == left
+
+
+def test_repeated_squaring_does_not_double_for_ever():
+    steps = "".join(f"T{n + 1}[i:4] = T{n}[i] * T{n}[i]\n" for n in range(40))
+    fused = FuseElementwise().apply(program_of("T0: f32[4]\n" + steps))
+    assert 1 < len(fused.definitions) < 20
+    assert len(list(fused.nodes())) <= MOST_NODES * len(fused.definitions)
+
+
+BLOCK = """
+X: f32[6, 6, 8]
+W: f32[3, 3, 8, 32]
+B: f32[32, 6, 6]
+C[h:6, w:6, f:32] = sum(
+    X.pad(1, 1, 0)[h + r - 1, w + s - 1, c] * W[r, s, c, f]
+    for r in range(3) for s in range(3) for c in range(8)
+)
+S[f:32, h:6, w:6] = C[h, w, f] + B[f, h, w]
+Y[h:6, w:6, f:32] = max(S[f, h, w], 0)
+"""
+
+
+def test_a_padded_convolution_is_packed_and_its_tail_is_one_launch():
+    module = Pipeline().compile(program_of(BLOCK))
+    assert [each.tensor for each in module.launches] == ["C", "Y"]
+    assert "X_packed" in module.launches[0].buffers
+
+
+def test_the_lowering_of_a_residual_block_passes(tmp_path, cli):
+    (path := tmp_path / "block.kd").write_text(BLOCK)
+    result = cli("check", str(path), "--json")
+    report = json.loads(result.stdout)
+    statuses = {each["name"]: each["status"] for each in report["traces"][0]["stages"]}
+    assert (result.exit_code, statuses["fuse-elementwise"]) == (0, "match")
+
+
+def test_layers_that_differ_only_in_names_compile_once():
+    layers = "".join(
+        f"T{n + 1}[i:64] = sum(T{n}[k] * {scale} for k in range(64))\n"
+        for n, scale in enumerate((2, 2, 2, 2, 3))
+    )
+    text = legalise(program_of("T0: f32[64]\n" + layers)).text
+    module = jit.parse(without_origins(text), host())
+    jit.merge_functions(module)
+    assert sum("fmul" in str(each) for each in module.functions) == 2
