@@ -124,12 +124,15 @@ def test_a_case_out_of_range_takes_its_last_branch_and_may_hold_a_loop(own_runne
     assert steering(program) == {"k": (-1, 3, False), "n": (1, 16, True)}
 
 
-def test_the_evaluator_runs_compiled_code():
+def test_compiled_code_may_be_called_twice(own_runner):
     x = given("x", F32, 4)
-    code = Compiled(legalise(Program((x, formula("y", (4,), lambda i: x[i,] * 3)), ("y",))))
-    program = Program((x, Call("z", F32, x.axes, code, ("x",), 0)), ("z",))
+    row = Constant("row", F32, x.axes, TABLE[0, :4])
+    y = formula("y", (4,), lambda i: op("abs", x[i,]) * row[i,])
+    code = Compiled(legalise(Program((x, row, y), ("y",))))
+    calls = [Call(name, F32, x.axes, code, (argument,), 0) for name, argument in ("yx", "zy")]
+    program = Program((x, *calls, formula("w", (4,), lambda i: op("abs", calls[1][i,]))), ("w",))
     values = np.arange(8, dtype=np.float32).reshape(2, 4)
-    np.testing.assert_array_equal(Evaluator(program, {"x": values}).whole("z", 2), 3 * values)
+    assert_gives(program, {"x": values}, [values * row.array**2], own_runner)
 
 
 @pytest.mark.parametrize("gathered", ["rows", "terms", "columns"])

@@ -20,7 +20,7 @@ from kerneldbg.check.calls import executed, looped, switched
 from kerneldbg.check.contraction import contracted
 from kerneldbg.errors import CancelledError, TooSlowError
 from kerneldbg.ir import indexes
-from kerneldbg.ir.callees import Case, While
+from kerneldbg.ir.callees import Case, Compiled, While
 from kerneldbg.ir.nodes import Const, Node, Op, Read, Reduce, Var, variables
 from kerneldbg.ir.ordering import Sort, View
 from kerneldbg.ir.program import Call, Compute, Constant, Input, Layout, Program, Tensor
@@ -35,6 +35,8 @@ MATRIX, FEWEST_TOTALS = 1 << 22, 512
 # The variable that counts calls of the kernel. No axis can have this name.
 CALL = "#"
 DEFAULT_TIMEOUT = 120
+# Code that is run does about this many terms in a second.
+TERMS_A_SECOND = 1e8
 
 Scope = Mapping[str, Array]
 
@@ -347,6 +349,8 @@ def work(program: Program, elements: int | None = None) -> int:
             sites.add(tensor.site)
             trips = tensor.callee.trips if isinstance(tensor.callee, While) else 1
             total += trips * sum(map(work, tensor.callee.programs.values()))
+            if isinstance(tensor.callee, Compiled):
+                total += int(tensor.callee.module.seconds * TERMS_A_SECOND)
             demand |= {name: demand.get(name, 0) + program[name].size for name in tensor.operands}
         if isinstance(tensor, Call | Constant):
             continue

@@ -11,7 +11,7 @@ from kerneldbg.check import sampling
 from kerneldbg.check.aims import Aims
 from kerneldbg.check.arithmetic import Arithmetic, Float64Arithmetic
 from kerneldbg.check.arrays import decode, unwritten
-from kerneldbg.check.evaluator import Evaluator, work
+from kerneldbg.check.evaluator import TERMS_A_SECOND, Evaluator, work
 from kerneldbg.check.inputs.sets import Inputs
 from kerneldbg.check.interface import laid_out
 from kerneldbg.ir.module import Module, Recording
@@ -25,8 +25,6 @@ EVALUATED_TERMS = 3_000_000
 FEWEST_POSITIONS, MOST_POSITIONS = 64, 4096
 # Every position is evaluated only up to this many, over all calls.
 EVERY_POSITION = 1 << 19
-# Code that is run does about this many terms in a second.
-TERMS_A_SECOND = 1e8
 
 
 class Reference(ABC):

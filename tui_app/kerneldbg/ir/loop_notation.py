@@ -11,6 +11,7 @@ from kerneldbg.ir.loops import (
     Define,
     For,
     If,
+    Invoke,
     Kernel,
     Nest,
     Run,
@@ -74,6 +75,8 @@ def _head(statement: Statement) -> str:
             return f"while {spell(statement.condition)}:"
         case Run():
             return f"run({statement.nest})"
+        case Invoke():
+            return f"compiled({', '.join(statement.buffers)})"
         case Copy():
             return f"{statement.target}[...] = {statement.source}"
         case If():

@@ -1,7 +1,7 @@
 """The loop level: buffers, and one nest of statements for each tensor that is computed.
 
     kernel    = Buffer... Nest...
-    statement = For | While | If | Assign | Store | Define | Run | Copy
+    statement = For | While | If | Assign | Store | Define | Run | Invoke | Copy
 
 A nest computes any box of its tensor that it is given: `i_lo <= i < i_hi` on each axis. A box is
 a task, and is never empty. Threads, progress, cancellation and partial runs are all ways of
@@ -13,13 +13,16 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 from kerneldbg.caches import cached_property
 from kerneldbg.ir.indexes import Interval, Ranges, interval
 from kerneldbg.ir.nodes import Axis, Const, Node, Read, Var, reads
 from kerneldbg.ir.numbers import INDEX, Format
 from kerneldbg.ir.program import Constant, Program, Tensor
+
+if TYPE_CHECKING:
+    from kerneldbg.ir.module import Module
 
 
 @dataclass(frozen=True)
@@ -187,6 +190,14 @@ class Run(Statement):
     """Computes all of an earlier nest, which runs only when a driver says so."""
 
     nest: str
+
+
+@dataclass(frozen=True)
+class Invoke(Statement):
+    """Runs all of someone else's module, with one of `buffers` for each of its own."""
+
+    module: Module = field(repr=False)
+    buffers: tuple[str, ...]
 
 
 @dataclass(frozen=True)

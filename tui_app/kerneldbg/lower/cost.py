@@ -4,7 +4,7 @@ import math
 from collections.abc import Mapping
 
 from kerneldbg.ir.indexes import evaluate, is_static
-from kerneldbg.ir.loops import Block, For, Nest, Run, Statement, While, task_bounds
+from kerneldbg.ir.loops import Block, For, Invoke, Nest, Run, Statement, While, task_bounds
 from kerneldbg.ir.module import Launch
 from kerneldbg.ir.nodes import Node, Op, Read, variables, walk
 from kerneldbg.ir.numbers import BOOL, INDEX
@@ -29,6 +29,8 @@ def driven_seconds(block: Block, launches: Mapping[str, Launch]) -> float:
     for statement in block:
         if isinstance(statement, Run):
             total += launches[statement.nest].seconds
+        elif isinstance(statement, Invoke):
+            total += statement.module.seconds
         elif not isinstance(statement, For):
             inner = (driven_seconds(each, launches) for each in statement.blocks)
             total += _trips(statement, {})[0] * max(inner, default=0)

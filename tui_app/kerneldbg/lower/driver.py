@@ -14,6 +14,9 @@ from kerneldbg.native.target import Target
 from kerneldbg.trace.stage import Code, Level, Stage, failing
 
 _LEVELS: dict[type, Level] = {Program: "expr", Kernel: "loops", Module: "llvm"}
+# O3 takes one function at a time through dozens of passes, and each stage is the whole module.
+# Beyond this many functions, as in a whole model, O3 is one stage.
+MOST_TRACED_FUNCTIONS = 8
 
 
 def run_passes(source: Stage, pipeline: Pipeline, target: Target) -> list[Stage]:
@@ -52,7 +55,8 @@ def lower(source: Stage, pipeline: Pipeline, target: Target) -> list[Stage]:
 
 
 def _optimise(module: Module, target: Target, source: Stage) -> Iterator[Stage]:
-    changes, assembly = trace_o3(module.text, target)
+    by_pass = module.text.count("\ndefine ") < MOST_TRACED_FUNCTIONS
+    changes, assembly = trace_o3(module.text, target, by_pass)
     view_only = NotRunnableError(f"it is compiled for {target.cpu}, and --cpu is view only")
     for change in changes:
         stage = Stage.of(

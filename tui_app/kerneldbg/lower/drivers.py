@@ -2,10 +2,11 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from typing import Literal
 
-from kerneldbg.errors import NotRunnableError
 from kerneldbg.ir import callees
-from kerneldbg.ir.loops import Block, Buffer, Copy, Define, If, Nest, Run, Statement, While
+from kerneldbg.ir.loops import Block, Buffer, Copy, Define, If, Invoke, Nest, Run, Statement, While
+from kerneldbg.ir.module import Module
 from kerneldbg.ir.names import Names
 from kerneldbg.ir.nodes import Node, Read, cast, index, op, transform
 from kerneldbg.ir.numbers import INDEX
@@ -53,13 +54,13 @@ class Nests:
 
     def _driver(self, results: list[Call]) -> Nest:
         call = results[0]
-        if isinstance(call.callee, callees.Compiled):
-            raise NotRunnableError(f"{call.name} calls compiled code, which cannot be lowered")
         name = self._names.numbered(type(call.callee).__name__.lower())
         if isinstance(call.callee, callees.While):
             body = self._loop(name, call.callee, results)
-        else:
+        elif isinstance(call.callee, callees.Case):
             body = self._switch(name, call.callee, results)
+        else:
+            body = self._invocation(name, call.callee.module, results)
         stamped = tuple(replace(each, origin=each.origin or call.origin) for each in body)
         return Nest(name, (), stamped, (), (), threads=1, origin=call.origin)
 
@@ -93,6 +94,18 @@ class Nests:
             choice: Statement = If(op("eq", chosen, number), blocks[number], block)
             block = (choice,)
         return block
+
+    def _invocation(self, name: str, module: Module, results: list[Call]) -> Block:
+        inputs = zip(module.inputs, results[0].arguments, strict=True)
+        names = {buffer.name: argument for buffer, argument in inputs}
+        for buffer in (each for each in module.buffers if each.role != "input"):
+            own = names[buffer.name] = self._names.fresh(f"{name}_{buffer.name}")
+            role: Literal["constant", "temporary"] = "constant" if buffer.constant else "temporary"
+            self.buffers[own] = replace(buffer, name=own, role=role)
+        return (
+            Invoke(module, tuple(names[each.name] for each in module.buffers)),
+            *(Copy(each.name, names[module.outputs[each.result].name]) for each in results),
+        )
 
     def _scalar(self, name: str) -> Read:
         return self.buffers[name][(index(0) for _ in self.buffers[name].shape)]

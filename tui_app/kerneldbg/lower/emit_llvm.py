@@ -1,11 +1,22 @@
 from dataclasses import dataclass
 
-from kerneldbg.ir.loops import Copy, For, Kernel, Nest, Run, accesses, statements, task_bounds
+from kerneldbg.ir.loops import (
+    Copy,
+    For,
+    Invoke,
+    Kernel,
+    Nest,
+    Run,
+    accesses,
+    statements,
+    task_bounds,
+)
 from kerneldbg.ir.module import Launch, Module
 from kerneldbg.ir.nodes import Axis
 from kerneldbg.lower import cost
 from kerneldbg.lower.base import Pass
 from kerneldbg.lower.llvm.builder import FunctionBuilder, ModuleBuilder, symbol
+from kerneldbg.lower.llvm.linking import linked
 from kerneldbg.lower.llvm.statements import Statements
 from kerneldbg.lower.llvm.values import Values
 
@@ -31,7 +42,8 @@ class EmitLlvm(Pass):
             if nest.tensor not in driven:
                 launched.append(made[nest.tensor])
         launches = tuple(launched)
-        return Module(module.text(), kernel.buffers, launches, kernel.program, tuple(module.notes))
+        text = linked(module.text(), module.linked)
+        return Module(text, kernel.buffers, launches, kernel.program, tuple(module.notes))
 
 
 def _function(
@@ -42,6 +54,8 @@ def _function(
         used |= {access.tensor for access in accesses(statement)}
         if isinstance(statement, Run):
             used.update(earlier[statement.nest].buffers)
+        elif isinstance(statement, Invoke):
+            used.update(statement.buffers)
         elif isinstance(statement, Copy):
             used |= {statement.target, statement.source}
     buffers = {b.name: (b, builder.fresh("ptr", b.name)) for b in kernel.buffers if b.name in used}

@@ -3,8 +3,8 @@
 LLVM's printing options are process-wide and cannot be unset, so each trace has its own process.
 """
 
-import os
 import re
+import sys
 import time
 from dataclasses import dataclass
 
@@ -36,14 +36,14 @@ class Change:
 
 
 @with_second_try
-def trace_o3(text: str, target: Target) -> tuple[list[Change], str]:
-    """Each change that O3 makes, and the assembly of the result.
+def trace_o3(text: str, target: Target, by_pass: bool = True) -> tuple[list[Change], str]:
+    """Each change that O3 makes, or all of them as one, and the assembly of the result.
 
     InvalidError means that `text` itself is at fault.
     """
     child = Child(__name__)
     try:
-        child.connection.send((text, target))
+        child.connection.send((text, target, by_pass))
         assembly = child.receive(time.monotonic() + TIMEOUT_SECONDS)
         parts = _HEADER.split(child.stderr.partition(_END)[0])[1:]
     except TimeoutError:
@@ -58,15 +58,17 @@ def trace_o3(text: str, target: Target) -> tuple[list[Change], str]:
 
 def _main() -> None:
     connection = connect_to_parent()
-    text, target = connection.recv()
-    llvm.set_option("kerneldbg", "-print-changed=quiet")
-    llvm.set_option("kerneldbg", "-print-module-scope")
+    text, target, by_pass = connection.recv()
+    if by_pass:
+        llvm.set_option("kerneldbg", "-print-changed=quiet")
+        llvm.set_option("kerneldbg", "-print-module-scope")
     try:
         module = jit.parse(text, target)
         if target.triple.startswith("amdgcn"):
             module = jit.parse(_ALLOCA.sub(_PRIVATE_ALLOCA, text), target)
         jit.optimise(module, target)
-        os.write(2, _END.encode())
+        whole = "" if by_pass else f"*** IR Dump After O3 on [module] ***\n{module}"
+        print(whole + _END, end="", file=sys.stderr, flush=True)
         connection.send(target.machine().emit_assembly(module))
     except KerneldbgError as error:
         connection.send(error)

@@ -7,6 +7,7 @@ from collections import ChainMap
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from kerneldbg.ir.module import Module
 from kerneldbg.ir.names import Names
 from kerneldbg.ir.numbers import Format
 from kerneldbg.turns import give_way
@@ -60,6 +61,8 @@ class ModuleBuilder:
         self.functions: list[str] = []
         self.declarations: dict[str, None] = {}
         self.notes: list[str] = []
+        # The modules whose functions it calls.
+        self.linked: list[Module] = []
         # The origins whose operations may trap or give poison. All others are total.
         self.watched: frozenset[int] = frozenset()
         self._metadata: dict[str, str] = {}

@@ -1,6 +1,6 @@
 """Emits statements straight to SSA form, so that the IR is fit to read and to run unoptimised."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 
 from kerneldbg.ir.loops import (
@@ -9,15 +9,18 @@ from kerneldbg.ir.loops import (
     Copy,
     For,
     If,
+    Invoke,
     Run,
     Statement,
     Store,
     While,
     statements,
 )
-from kerneldbg.ir.module import Launch
+from kerneldbg.ir.module import Launch, Module
 from kerneldbg.ir.nodes import Node, Read, op
+from kerneldbg.llvm.values import Global
 from kerneldbg.lower.llvm.builder import FunctionBuilder, Value
+from kerneldbg.lower.llvm.linking import linked_name
 from kerneldbg.lower.llvm.values import Values
 
 
@@ -56,7 +59,10 @@ class Statements:
             case Copy():
                 values.memory.copy(statement.target, statement.source)
             case Run():
-                self._run(self._launches[statement.nest])
+                launch = self._launches[statement.nest]
+                self._run(launch, map(values.memory.pointer, launch.buffers))
+            case Invoke():
+                self._invoke(statement.module, statement.buffers)
             case If(condition=condition, body=body, otherwise=otherwise):
                 self._choose(statement, values.emit(condition), lambda: self.emit(body), otherwise)
             case While(condition=condition):
@@ -70,12 +76,24 @@ class Statements:
             case _:
                 raise TypeError("a formula is left that no pass has turned into loops")
 
-    def _run(self, launch: Launch) -> None:
+    def _run(self, launch: Launch, pointers: Iterable[Value]) -> None:
         """It stays a call, or O3 would compile the nest twice."""
         if 0 not in launch.shape:
-            pointers = (str(self._values.memory.pointer(name)) for name in launch.buffers)
-            box = (f"i64 0, i64 {extent}" for extent in launch.shape)
-            self._builder.do(f"call void @{launch.symbol}({', '.join([*pointers, *box])}) noinline")
+            arguments = [*map(str, pointers), *(f"i64 0, i64 {n}" for n in launch.shape)]
+            self._builder.do(f"call void {Global(launch.symbol)}({', '.join(arguments)}) noinline")
+
+    def _invoke(self, module: Module, buffers: Sequence[str]) -> None:
+        builder, memory = self._builder, self._values.memory
+        if module not in builder.module.linked:
+            builder.module.linked.append(module)
+        number = builder.module.linked.index(module)
+        own = {b.name: memory.pointer(n) for b, n in zip(module.buffers, buffers, strict=True)}
+        for launch in module.launches:
+            pointers = [
+                builder.pure("ptr", f"getelementptr i8, {own[name]}, i64 {offset}")
+                for name, offset in map(module.place, launch.buffers)
+            ]
+            self._run(replace(launch, symbol=linked_name(number, launch.symbol)), pointers)
 
     def _carried(self, statement: Statement) -> list[str]:
         """The variables that are set before `statement` and again inside it."""
