@@ -18,6 +18,7 @@ lint: $(INSTALLED)
 
 samples: $(INSTALLED)
 	$(BIN)/python samples/make.py
+	$(BIN)/python samples/fp8_layer.py > samples/fp8_layer.mlir
 
 screenshots: $(INSTALLED)
 	$(BIN)/python screenshots/make.py

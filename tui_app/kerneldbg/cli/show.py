@@ -22,7 +22,9 @@ if TYPE_CHECKING:
 @click.option("--stage", "key", metavar="STAGE", help="An index, a name, llvm, llvm-opt or asm.")
 @click.option("--list", "as_list", is_flag=True, help="List the stages.")
 @click.option("--diff", is_flag=True, help="Show what the stage changed.")
-@click.option("--tree", is_flag=True, help="Show an expression as a tree.")
+@click.option(
+    "--tree", is_flag=True, help="Show an expression as a tree, or a graph as an outline."
+)
 @click.option(
     "--format", "kind", type=click.Choice(["kd", "expr"]), help="Convert expression stages."
 )

@@ -29,6 +29,8 @@ class Listing:
     lines: list[Line] = field(default_factory=list)
     # The number of its first line in the file that it comes from.
     first_line: int = 1
+    # It is an outline, whose trees stay folded until the reader opens them.
+    folded: bool = field(default=False, kw_only=True)
     _derived: dict[object, Any] = field(default_factory=dict, init=False, compare=False, repr=False)
 
     @staticmethod

@@ -1,5 +1,7 @@
 """A program as a tree: each tensor's formula hangs under the first read of it."""
 
+from collections.abc import Iterable
+
 from kerneldbg.ir.indexes import is_static
 from kerneldbg.ir.listing import Line, Listing
 from kerneldbg.ir.nodes import Node, Op, Read, Reduce, origins, reads
@@ -11,28 +13,41 @@ SYMBOLS = {"sum": "Σ", "prod": "Π", "mul": "×", "div": "÷", "select": "if"}
 
 
 def program_tree(program: Program) -> Listing:
-    lines: list[Line] = []
-    shown: set[str] = set()
-    sites: set[object] = set()
-    stack: list[tuple[Tensor | Node, int]] = [(each, 0) for each in reversed(program.results)]
-    while stack:
-        item, depth = stack.pop()
-        if isinstance(item, Tensor):
-            if item.name in shown or (depth and isinstance(item, Input)):
-                continue
-            shown.add(item.name)
-        line, children = _row(item, program)
-        lines.append(Line("  " * depth + line.text, line.origins))
-        if isinstance(item, Call) and item.site not in sites:
-            sites.add(item.site)
-            lines += _callee(item, "  " * (depth + 1))
-        stack.extend((child, depth + 1) for child in reversed(children))
+    forest = Forest(program)
+    lines = [
+        line for name in program.outputs if name not in forest.shown for line in forest.tree(name)
+    ]
     lines.extend(
         Line(heading(each), frozenset({each.origin}))
         for each in program.inputs
-        if each.name not in shown
+        if each.name not in forest.shown
     )
     return Listing("tree", lines)
+
+
+class Forest:
+    """Trees that show each tensor once between them. `roots` hang under no other tensor."""
+
+    def __init__(self, program: Program, roots: Iterable[str] = ()) -> None:
+        self._program, self.shown = program, set(roots)
+        self._sites: set[object] = set()
+
+    def tree(self, name: str, depth: int = 0) -> list[Line]:
+        lines: list[Line] = []
+        stack: list[tuple[Tensor | Node, int]] = [(self._program[name], depth)]
+        while stack:
+            item, depth = stack.pop()
+            if isinstance(item, Tensor):
+                if lines and (item.name in self.shown or isinstance(item, Input)):
+                    continue
+                self.shown.add(item.name)
+            line, children = _row(item, self._program)
+            lines.append(Line("  " * depth + line.text, line.origins))
+            if isinstance(item, Call) and item.site not in self._sites:
+                self._sites.add(item.site)
+                lines += _callee(item, "  " * (depth + 1))
+            stack.extend((child, depth + 1) for child in reversed(children))
+        return lines
 
 
 def _callee(call: Call, indent: str) -> list[Line]:

@@ -97,6 +97,9 @@ class Lowerings:
             return f"Source: {trace.title(kernel)}", kernel.tree
         if not stage.program:
             return "", Listing("text")
+        if form in ("text", "outline"):
+            listing = stage.listing if form == "text" else stage.tree
+            return f"{form.capitalize()} of {trace.title(stage)}", listing
         title = f"{_FORM_TITLES[form]} of {trace.title(stage)}"
         if form != "llvm":
             return title, _form(self._lowered(stage), form).listing

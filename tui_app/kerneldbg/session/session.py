@@ -22,6 +22,7 @@ from kerneldbg.session.checker import Checker
 from kerneldbg.session.evidence import EvidenceBudget
 from kerneldbg.session.lowering import Lowerings
 from kerneldbg.session.pool import CheckerPool
+from kerneldbg.session.values import giving
 from kerneldbg.trace.case import Case
 from kerneldbg.trace.stage import Stage
 from kerneldbg.trace.trace import Trace
@@ -243,7 +244,7 @@ class Session(Lowerings):
         self, stage: Stage, repeat: int = 1, case: Case | None = None, values: Sequence[str] = ()
     ) -> Execution:
         """`values` name what is to be computed in place of its outputs."""
-        stage = stage.giving(values) if values else stage
+        stage = giving(stage, values) if values else stage
         if not self.settings.target.is_host:
             raise InputError(f"--cpu {self.settings.target.cpu} is view only, so it cannot be run")
         return execute(stage, self.settings.on(case), self.checker.runner, repeat)

@@ -49,6 +49,9 @@ class Sectioned(Listing):
 def _key(text: str, language: str) -> str:
     if language == "mlir":
         text = _SUFFIXED.sub(r"\1", text)
+    if language == "tree":
+        # An outline's columns and line numbers move with its other rows.
+        text = " ".join(text.partition("  # ")[0].split())
     pattern = _RENUMBERED.get(language)
     return (pattern.sub("_", text) if pattern else text).strip()
 

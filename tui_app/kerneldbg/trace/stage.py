@@ -3,22 +3,21 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import lru_cache, partial
 from typing import Literal, NoReturn
 
 from kerneldbg.caches import cached_property
-from kerneldbg.errors import InputError, KerneldbgError
+from kerneldbg.errors import KerneldbgError
 from kerneldbg.ir.bounds import check_bounds
+from kerneldbg.ir.graph import Graph
 from kerneldbg.ir.listing import Listing
 from kerneldbg.ir.loop_notation import kernel_listing
 from kerneldbg.ir.loops import Buffer, Kernel
 from kerneldbg.ir.module import Module, llvm_listing
-from kerneldbg.ir.names import identifier
 from kerneldbg.ir.notation import program_listing
 from kerneldbg.ir.program import Program
 from kerneldbg.ir.tree import program_tree
-from kerneldbg.phrases import listed
 
 Level = Literal["expr", "loops", "mlir", "llvm", "asm", "recorded"]
 Code = Program | Kernel | Module
@@ -56,6 +55,9 @@ class Stage:
     parts: tuple[Stage, ...] = ()
     # Those of them that call its function, and so run it even where it cannot run alone.
     callers: tuple[Stage, ...] = ()
+    # The graph that `program` expands, and its values as a tree.
+    graph: Graph | None = None
+    outline: Callable[[], Listing] | None = None
 
     @staticmethod
     def of(name: str, code: Code, note: str = "", source: Stage | None = None) -> Stage:
@@ -72,14 +74,6 @@ class Stage:
             return program
 
         return Stage(name, "expr", lambda: program_listing(program), checked, note, program, source)
-
-    def giving(self, values: Sequence[str]) -> Stage:
-        """The same computation, with the values of these names as its outputs."""
-        if not (program := self.program):
-            self.build()
-            raise InputError("it is neither a graph nor an expression, so it has no named values")
-        names = [_value_named(each, program.names) for each in dict.fromkeys(values)]
-        return Stage.of(self.name, replace(program, outputs=tuple(names)).pruned())
 
     def file_line(self, line: int) -> int:
         """From a line as its module counts them. A dump of LLVM IR is read as a file of its own."""
@@ -102,14 +96,9 @@ class Stage:
 
     @cached_property
     def _tree(self) -> Listing | None:
+        if self.outline:
+            return self.outline()
         return program_tree(self.program) if self.program else None
-
-
-def _value_named(key: str, names: Sequence[str]) -> str:
-    """`key` may be spelled as the file does."""
-    if (name := identifier(key.removeprefix("%"))) not in names:
-        raise InputError(f"it has no value {key!r}; there are {listed(names, 12)}")
-    return name
 
 
 @lru_cache(maxsize=8)

@@ -86,13 +86,16 @@ class CodePane(RowView):
         if self.value not in self.values_here:
             self.follow(next(iter(self.values_here), None))
 
-    def jump(self, number: int) -> None:
+    def unfolded(self, number: int) -> int | None:
+        """The row of a line, which is unfolded if need be."""
         if self.row_of([number]) is None and self.comparison.folded:
-            self.comparison.folded.clear()
-            self.comparison.rows = self.comparison.all_rows
+            self.comparison.reveal(number, self.side)
             self.fit()
             self.post_message(self.Folded())
-        if (row := self.row_of([number])) is not None:
+        return self.row_of([number])
+
+    def jump(self, number: int) -> None:
+        if (row := self.unfolded(number)) is not None:
             self.action_move(row - self.cursor)
 
     def fit(self) -> None:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
+from functools import lru_cache
 from operator import attrgetter
 
 from textual.strip import Strip
@@ -49,6 +50,8 @@ class Comparison:
         if not metadata and any(line.metadata for side in (left, right) for line in side.lines):
             comparison.all_rows = [row for row in rows if not comparison._is_metadata(row)]
         comparison.rows = comparison.all_rows
+        if right.folded:
+            comparison._fold_roots()
         comparison.values = tuple(each.derived(values_by_line) for each in comparison.listings)
         comparison.margins = tuple(each.derived(_margin) for each in comparison.listings)
         comparison.width = max(each.derived(_width) for each in comparison.listings)
@@ -75,12 +78,8 @@ class Comparison:
         return None if number is None else self.listings[side].lines[number]
 
     def text(self, line: Line) -> str:
-        text = printable(line.text.expandtabs())
-        if self.metadata:
-            return text
-        return _LONG_ATTRIBUTE.sub(
-            lambda long: f"{long[0][:24]}…{long[0][-1]}", _DEBUG_RECORD.sub("", text)
-        )
+        text = line.text if self.metadata else _abridged(line.text)
+        return printable(text.expandtabs())
 
     def _is_metadata(self, row: Pair) -> bool:
         return all(line.metadata for side in (LEFT, RIGHT) if (line := self.line(row, side)))
@@ -96,6 +95,25 @@ class Comparison:
     def toggle_fold(self, row: Pair, side: int) -> None:
         if row in self.folded or self.has_children(row, side):
             self.folded ^= {row}
+        self._hide_folded(side)
+
+    def reveal(self, number: int, side: int) -> None:
+        """Opens whatever hides a line."""
+        block = self.listings[side].block
+        folded = ((row, self.number(row, side)) for row in self.folded)
+        self.folded -= {row for row, n in folded if n is not None and number in block(n)[1:]}
+        self._hide_folded(side)
+
+    def _fold_roots(self) -> None:
+        self.folded = {
+            row
+            for row in self.all_rows
+            for side in ((LEFT, RIGHT) if self.aligned else (RIGHT,))
+            if self.has_children(row, side) and (line := self.line(row, side)) and not line.indent
+        }
+        self._hide_folded(RIGHT)
+
+    def _hide_folded(self, side: int) -> None:
         hidden: tuple[set[int | None], set[int | None]] = ({None}, {None})
         for each in self.folded:
             for which in (LEFT, RIGHT) if self.aligned else (side,):
@@ -112,6 +130,13 @@ class Comparison:
             for n, row in enumerate(self.rows)
             if row.changed and not (n and self.rows[n - 1].changed)
         )
+
+
+@lru_cache(256)
+def _abridged(text: str) -> str:
+    """Remembered, since one constant's line may run to megabytes."""
+    plain = _DEBUG_RECORD.sub("", text)
+    return _LONG_ATTRIBUTE.sub(lambda long: f"{long[0][:24]}…{long[0][-1]}", plain)
 
 
 def _margin(listing: Listing) -> int:

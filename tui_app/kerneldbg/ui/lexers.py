@@ -98,7 +98,10 @@ class MlirLexer(RegexLexer):
             (r"\s+", Text),
             (r"//.*", Comment),
             (r'"\w+\.[\w.]+"(?=\()', Keyword),
-            (r'"(?:\\.|[^"\\])*"', String),
+            (r'"0x[0-9A-Fa-f]+…?"?', Number),
+            # A long line is cut short, perhaps within a string.
+            (r'"(?:\\.|[^"\\])*+"?', String),
+            (r"loc\((?:#\w+|unknown|\"[^\"]*\")\)", Comment),
             (r"%[\w$.-]+(?:#\d+)?", Name.Variable),
             (r"\^[\w$.-]+", Name.Label),
             (r"@[\w$.]+", Name.Function),
@@ -107,7 +110,10 @@ class MlirLexer(RegexLexer):
             (r"(?:[su]?i\d+|b?f\d\w*|index)\b", Keyword.Type),
             (r"0x[0-9A-Fa-f]+\b|(?:(?:\d+|\?)x)+|\d+\.?\d*(?:[eE][-+]?\d+)?", Number),
             (r"[\w.]+(?= = )", Name.Attribute),
-            (r"\w+\.[\w.]+|(?:module|return|call|ins|outs|to|into|step)\b", Keyword),
+            (
+                r"\w+\.[\w.]+|(?:module|return|call|ins|outs|to|into|step|applies|across|cond|do)\b",
+                Keyword,
+            ),
             (r"\w+", Name),
             (r"->|[-+*=]", Operator),
             (r".", Punctuation),

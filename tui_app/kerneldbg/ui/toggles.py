@@ -4,8 +4,6 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from kerneldbg.session import LOWERED_FORMS
-
 if TYPE_CHECKING:
     from kerneldbg.ui.workbench import Workbench
 
@@ -42,15 +40,11 @@ def metadata(bench: Workbench) -> None:
 def linked(bench: Workbench) -> None:
     """On a narrow screen the linked pane takes the output's place, until the cycle ends."""
     bench.remove_class("rows")
-    following = (LOWERED_FORMS.index(bench.linking.form) + 1) % len(LOWERED_FORMS)
     if bench.has_class("narrow") and not bench.has_class("linking"):
         bench.add_class("linking")
         return
-    if bench.stage.source or not following:
+    if bench.stage.source or not bench.linking.next_form():
         bench.remove_class("linking")
-    if not bench.stage.source:
-        bench.linking.form = LOWERED_FORMS[following]
-        bench.linking.refresh()
 
 
 def zoom(bench: Workbench) -> None:

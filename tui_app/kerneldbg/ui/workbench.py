@@ -148,7 +148,7 @@ class Workbench(Screen[None]):
         def show(view: View) -> None:
             self.panes.show(view, keeps_link=self.linking.is_current)
             if line is not None:
-                self.panes.go_to(self.panes.right.row_of([line]) or 0)
+                self.panes.go_to(self.panes.right.unfolded(line) or 0)
             self._show_stage()
             self.debugger.views.after_paint(self._look_ahead)
 
