@@ -1,12 +1,11 @@
 """The sums of products."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from kerneldbg.ir.graph import TensorType
 from kerneldbg.ir.nodes import Axis, Const, Node, index
 from kerneldbg.ir.numbers import BOOL, Format
-from kerneldbg.ops.accumulation import total
 from kerneldbg.ops.base import (
     Ints,
     Operator,
@@ -20,6 +19,7 @@ from kerneldbg.ops.base import (
 )
 from kerneldbg.ops.elementwise import converted
 from kerneldbg.ops.expansion import Expansion
+from kerneldbg.ops.totals import total
 from kerneldbg.ops.views import View, position_of
 from kerneldbg.ops.windows import Window
 
@@ -100,7 +100,7 @@ class Convolution(Operator):
     input_axes: Ints
     kernel_axes: Ints
     result_axes: Ints
-    window: Window = Window()
+    window: Window = field(default_factory=Window)
     reversed: tuple[bool, ...] = ()
     feature_groups: int = 1
     batch_groups: int = 1

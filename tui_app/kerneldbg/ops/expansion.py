@@ -6,15 +6,13 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from kerneldbg.errors import NotRunnableError
-from kerneldbg.ir import indexes
 from kerneldbg.ir.callees import Callee
 from kerneldbg.ir.graph import Graph, TensorType, Value
 from kerneldbg.ir.names import Names
-from kerneldbg.ir.nodes import Const, Node, Op, Read, Var, reduced_axes, transform, walk
-from kerneldbg.ir.numbers import INDEX
-from kerneldbg.ir.program import Call, Compute, Input, Program, Tensor, axes_of
+from kerneldbg.ir.nodes import Const, Node, Op, reduced_axes, walk
+from kerneldbg.ir.program import Call, Compute, Constant, Input, Program, Tensor, axes_of
 from kerneldbg.ops.base import Operator
-from kerneldbg.ops.positions import clamped
+from kerneldbg.ops.tidying import tidy
 from kerneldbg.ops.views import View, applied, measure, parameters
 
 # A chain of reshapes can double its indexes at each link. Past this many nodes it is stored.
@@ -66,10 +64,7 @@ class Expansion:
         """An input or a constant that is an output is copied, as is one that is listed again."""
         outputs: list[str] = []
         for view in map(self.stored, results):
-            if view.name in outputs or (
-                not isinstance(view.tensor, Compute | Call)
-                and not (view.tensor and view.tensor.operands)
-            ):
+            if view.name in outputs or isinstance(view.tensor, Input | Constant):
                 view = self.stored(View.over(view.axes, view.body), self.names.fresh(view.name))
             outputs.append(view.name)
         return Program(tuple(self.tensors.values()), tuple(outputs)).pruned()
@@ -90,7 +85,7 @@ class Expansion:
             return View.of(self.tensors[view.name])
         name, body = view.name or name or self.fresh("part"), view.body
         if not view.name:
-            body = self._tidy(view)
+            body = tidy(view, self.tensors, self.line)
         return self.add(Compute(name, view.type, view.axes, body, origin=view.line or self.line))
 
     def affine(self, view: View) -> View:
@@ -114,34 +109,17 @@ class Expansion:
     def _named(self, view: View, name: str, inlined: bool) -> View:
         if view.tensor and view.name == name:
             return view
-        view = View(view.type, view.shape, view.axes, self._tidy(view), None, name, self.line)
+        view = View(
+            view.type,
+            view.shape,
+            view.axes,
+            tidy(view, self.tensors, self.line),
+            None,
+            name,
+            self.line,
+        )
         is_light = isinstance(view.body, Const) or (inlined and measure(view.body) <= MOST_INLINED)
         return view if is_light else self.stored(view)
-
-    def _tidy(self, view: View) -> Node:
-        if not view.size:
-            return Const(view.type, 0, origin=self.line)
-        measure(view.body)
-        ranges = indexes.ranges_of((*view.axes, *reduced_axes(view.body)))
-
-        def simple(at: Node, extent: int, margin: int) -> Node:
-            if isinstance(at, Var | Const):
-                return at
-            at = indexes.simplify(at, ranges)
-            if indexes.is_static(at):
-                return at
-            # A choice that depends on data does not keep the read that it rejects from happening.
-            low, high = indexes.interval(at, ranges)
-            first, last = -margin, extent + margin - 1
-            return at if first <= low and high <= last else clamped(at, first, last)
-
-        def rule(node: Node) -> Node:
-            if isinstance(node, Read):
-                at = tuple(map(simple, node.indexes, self.tensors[node.tensor].shape, node.margins))
-                return replace(node, indexes=at, origin=node.origin or self.line)
-            return node if node.origin or node.type == INDEX else replace(node, origin=self.line)
-
-        return transform(view.body, rule)
 
 
 class _Formulas(Expansion):
@@ -151,5 +129,5 @@ class _Formulas(Expansion):
         raise NotRunnableError("its region is more than a formula of scalars")
 
     def _named(self, view: View, name: str, inlined: bool) -> View:
-        view = View.over(view.axes, self._tidy(view))
+        view = View.over(view.axes, tidy(view, self.tensors, self.line))
         return self.stored(view) if reduced_axes(view.body) else view

@@ -81,12 +81,12 @@ def _value(node: Node, scope: Mapping[str, Array], arrays: Mapping[str, Array]) 
         case Const():
             return np.array(node.value, dtype)
         case Var():
-            return scope[node.name]
+            return np.asarray(scope[node.name])
         case Read():
             array, at = arrays[node.tensor], [_value(each, scope, arrays) for each in node.indexes]
             nearest = tuple(i.clip(0, size - 1) for i, size in zip(at, array.shape, strict=True))
             inside = math.prod(i == j for i, j in zip(at, nearest, strict=True))
-            return np.where(inside, array[nearest], dtype.type(0))
+            return np.asarray(np.where(inside, array[nearest], dtype.type(0)))
         case Reduce():
             points = np.indices([axis.extent for axis in node.axes]).reshape(len(node.axes), -1)
             inner = {name: line[..., np.newaxis] for name, line in scope.items()}

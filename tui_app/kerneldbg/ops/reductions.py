@@ -4,7 +4,7 @@ A reducer takes the running values and then the new ones, all scalars, and gives
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from kerneldbg.ir.graph import Graph, TensorType
 from kerneldbg.ir.indexes import ceil_div, flatten
@@ -103,7 +103,7 @@ class ReduceWindow(Operator):
 
     sizes: Ints
     reducer: Graph
-    window: Window = Window()  # noqa: RUF009
+    window: Window = field(default_factory=Window)
 
     def infer(self, operands: Sequence[TensorType]) -> Sequence[TensorType]:
         formats = _formats(self.reducer, operands)
@@ -133,7 +133,7 @@ class SelectAndScatter(Operator):
     sizes: Ints
     selector: Graph
     reducer: Graph
-    window: Window = Window()  # noqa: RUF009
+    window: Window = field(default_factory=Window)
     arity = 3
 
     def infer(self, operands: Sequence[TensorType]) -> Sequence[TensorType]:
@@ -176,6 +176,7 @@ class SelectAndScatter(Operator):
         axes, over = axes_of(counts), axes_of(self.sizes, "r")
         in_base = window.position(position_of(axes), position_of(over))
         at, tests = placed(in_base, window.low, operand.shape, (), window.extents(operand.shape))
+        at = [clamped(each, 0, size - 1) for each, size in zip(at, operand.shape, strict=True)]
         value, number = operand.at(at), cast(flatten(at, operand.shape), I64)
 
         def step(running: Sequence[Node]) -> list[Node]:
