@@ -1,13 +1,19 @@
 """Which tensors `fuse-elementwise` takes into their readers, and what whole networks compile to."""
 
 import json
+from contextlib import closing
 
+import numpy as np
 import pytest
+from numpy.lib.stride_tricks import sliding_window_view
 
+from kerneldbg.ir.numbers import F32
 from kerneldbg.lower.fuse_elementwise import MOST_NODES, FuseElementwise
 from kerneldbg.lower.pipeline import Pipeline, legalise
 from kerneldbg.native import jit
 from kerneldbg.native.protocol import without_origins
+from kerneldbg.native.runner import Runner
+from kerneldbg.native.shared import SharedArray
 from kerneldbg.native.target import host
 from random_kernels import program_of
 
@@ -56,10 +62,19 @@ def test_a_padded_convolution_is_packed_and_its_tail_is_one_launch():
     module = Pipeline().compile(program_of(BLOCK))
     assert [each.tensor for each in module.launches] == ["C", "Y"]
     assert "X_packed" in module.launches[0].buffers
+    draw = np.random.default_rng(0)
+    x, w, b = given = [draw.integers(-4, 5, each.shape) for each in module.inputs]
+    arrays = {n: SharedArray.holding(F32, a[None]) for n, a in zip("XWB", given, strict=True)}
+    arrays["Y"] = SharedArray(F32, (6, 6, 32))
+    with closing(Runner()) as runner:
+        runner.run(module, arrays, optimised=True)
+    windows = sliding_window_view(np.pad(x, ((1, 1), (1, 1), (0, 0))), (3, 3), (0, 1))
+    expected = np.einsum("hwcrs,rscf->hwf", windows, w) + b.transpose(1, 2, 0)
+    assert (arrays["Y"].array == expected.clip(0)).all()
 
 
-def test_the_lowering_of_a_residual_block_passes(tmp_path, cli):
-    (path := tmp_path / "block.kd").write_text(BLOCK)
+def test_a_fused_lowering_passes(tmp_path, cli):
+    (path := tmp_path / "fused.kd").write_text(HEAD + "C[i:3] = max(T[2, i], 0)")
     result = cli("check", str(path), "--json")
     report = json.loads(result.stdout)
     statuses = {each["name"]: each["status"] for each in report["traces"][0]["stages"]}
@@ -71,7 +86,15 @@ def test_layers_that_differ_only_in_names_compile_once():
         f"T{n + 1}[i:64] = sum(T{n}[k] * {scale} for k in range(64))\n"
         for n, scale in enumerate((2, 2, 2, 2, 3))
     )
-    text = legalise(program_of("T0: f32[64]\n" + layers)).text
-    module = jit.parse(without_origins(text), host())
-    jit.merge_functions(module)
-    assert sum("fmul" in str(each) for each in module.functions) == 2
+    compiled = legalise(program_of("T0: f32[64]\n" + layers))
+    module = jit.parse(without_origins(compiled.text), host())
+    serving = jit.merge_functions(module, [each.name for each in module.functions])
+    assert (len(serving), len(set(serving.values()))) == (5, 2)
+    jit.optimise(module, host())
+    assert {each.name for each in module.functions if not each.is_declaration} == {
+        *serving.values()
+    }
+    with closing(Runner()) as runner:
+        arrays = {"T0": SharedArray.holding(F32, np.ones((1, 64))), "T5": SharedArray(F32, (64,))}
+        runner.run(compiled, arrays, optimised=True)
+    assert (arrays["T5"].array == 48 * 64**5).all()

@@ -2,7 +2,7 @@
 
 import itertools
 import mmap
-from collections.abc import Iterable
+from collections.abc import Collection
 from dataclasses import dataclass
 
 import llvmlite.binding as llvm
@@ -42,19 +42,34 @@ def optimise(module: llvm.ModuleRef, target: Target) -> None:
     builder.getModulePassManager().run(module, builder)
 
 
-def merge_functions(module: llvm.ModuleRef) -> None:
-    """A model repeats its layers, and those that differ only in names need compiling once."""
+def merge_functions(module: llvm.ModuleRef, symbols: Collection[str]) -> dict[str, str]:
+    """The function that serves for each of `symbols`. A model's repeated layers need just one."""
+
+    def branching() -> set[str]:
+        return {name for name in symbols if len(list(module.get_function(name).blocks)) > 1}
+
+    before = branching()
     passes = llvm.create_new_module_pass_manager()
     passes.add_merge_functions_pass()
     tuning = llvm.create_pipeline_tuning_options(0)
     passes.run(module, llvm.create_pass_builder(host().machine(), tuning))
+    serving = {name: name for name in symbols}
+    # LLVM leaves each twin as a call of the first, which O3 would inline and compile again.
+    for name in before - branching():
+        twin = module.get_function(name)
+        call = next(each for each in next(twin.blocks).instructions if each.opcode == "call")
+        *_, callee = call.operands
+        if callee.name in serving:
+            serving[name], twin.linkage = callee.name, "internal"
+    return serving
 
 
 @dataclass(frozen=True)
 class Library:
     """The addresses of its symbols last as long as it does."""
 
-    addresses: llvm.ResourceTracker
+    tracker: llvm.ResourceTracker
+    addresses: dict[str, int]
     # Roughly the bytes that keeping it takes, its text included.
     size: int
 
@@ -69,18 +84,21 @@ class Linker:
         )
         self._names = itertools.count()
 
-    def link(self, text: str, symbols: Iterable[str], optimised: bool, quick: bool) -> Library:
+    def link(self, text: str, symbols: Collection[str], optimised: bool, quick: bool) -> Library:
         # Origins are for reading. Compiling them takes a fifth of the time, and much memory.
         module = parse(without_origins(text), host())
+        serving = {name: name for name in symbols}
         if optimised:
-            merge_functions(module)
+            defined = {each.name for each in module.functions}
+            serving |= merge_functions(module, defined.intersection(symbols))
             optimise(module, host())
         code = host().machine(quick).emit_object(module)
         library = llvm.JITLibraryBuilder().add_object_img(code).add_current_process()
-        for symbol in symbols:
+        for symbol in set(serving.values()):
             library.export_symbol(symbol)
         try:
-            addresses = library.link(self._jit, f"stage{next(self._names)}")
+            tracker = library.link(self._jit, f"stage{next(self._names)}")
         except RuntimeError as error:
             raise NotRunnableError(f"it does not link: {str(error).strip()}") from None
-        return Library(addresses, len(text) + len(code) + SECTION_PAGES * mmap.PAGESIZE)
+        addresses = {name: tracker[served] for name, served in serving.items()}
+        return Library(tracker, addresses, len(text) + len(code) + SECTION_PAGES * mmap.PAGESIZE)
