@@ -405,3 +405,28 @@ def test_what_is_beyond_the_memory_limit_is_refused_unallocated(sheet, own_runne
     vast = sheet.broadcast_to(sheet.drawn()[0], (1 << 20, 1 << 20))
     with pytest.raises(NotRunnableError, match="memory"):
         own_runner.resources.admit_run(legalise(expand(sheet.finish([vast]))))
+
+
+def test_a_reducer_may_use_a_constant_from_outside_but_no_other_value(sheet, own_runner):
+    (x, a), zero = sheet.drawn(3), sheet.splat(F32, 0)
+
+    def scaling(factor):
+        inner = sheet.region()
+        pair = inner.input("p", F32), inner.input("q", F32)
+        reducer = inner.finish([inner.elementwise(lambda p, q, f: p + q * f, *pair, factor)])
+        return ops.Reduce((0,), reducer)
+
+    sheet.gives(3 * a.sum(), scaling(sheet.constant(F32, np.array(3, np.float32))), x, zero)
+    sheet.check(own_runner)
+    with pytest.raises(NotRunnableError, match="uses a value from outside"):
+        sheet.add(scaling(sheet.drawn()[0]), x, zero)
+
+
+def test_what_cannot_be_expanded_is_named_with_its_line(sheet):
+    inner = sheet.region()
+    pair = inner.input("p", F32), inner.input("q", F32)
+    summed = inner.add(ops.Reduce((0,), SUM), inner.broadcast_to(pair[1], (2,)), pair[0])
+    sheet.begin(9, spelling="nested")
+    total = sheet.add(ops.Reduce((0,), inner.finish([summed])), sheet.drawn(3)[0], sheet.drawn()[0])
+    with pytest.raises(NotRunnableError, match=r"^line 9: nested: .* more than a formula"):
+        expand(sheet.finish([total]))

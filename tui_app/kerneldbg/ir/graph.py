@@ -72,6 +72,8 @@ class Graph:
     fast_maths: frozenset[str] = field(default=frozenset(), compare=False)
     # The line on which each input is declared.
     input_lines: tuple[int, ...] = field(default=(), compare=False)
+    # Whether it is a region whose last inputs are values from outside it.
+    captures: bool = field(default=False, compare=False)
 
     @cached_property
     def values(self) -> dict[str, Value]:

@@ -170,7 +170,8 @@ class GraphBuilder:
             self._reach(value)
         inputs = self._inputs | dict.fromkeys(self._captured, 0)
         flags, lines = frozenset(self.fast_maths), tuple(inputs.values())
-        return Graph(tuple(inputs), tuple(self._nodes), tuple(outputs), flags, lines)
+        nodes = tuple(self._nodes)
+        return Graph(tuple(inputs), nodes, tuple(outputs), flags, lines, bool(self._captured))
 
     def _append(self, node: GraphNode) -> None:
         if len(self._nodes) >= limits.OPS:
@@ -181,13 +182,13 @@ class GraphBuilder:
         self._nodes.append(node)
 
     def _reach(self, value: Value) -> None:
-        """Brings in a value from outside the region. A splat is copied, to stay a plain number."""
+        """Brings in a value from outside the region. A number is copied, to stay a number."""
         if value.name in self._producers:
             return
         if not self._outer:
             raise NotRunnableError(f"it uses {value.name}, which is defined outside it")
         node = self._outer.producer(value)
-        if node and isinstance(node.operator, Splat):
+        if node and not node.operands and (isinstance(node.operator, Splat) or value.size == 1):
             self._nodes.append(node)
         else:
             self._captured.append(value)

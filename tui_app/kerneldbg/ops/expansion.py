@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import replace
 
-from kerneldbg.errors import NotRunnableError
+from kerneldbg.errors import InputError, NotRunnableError
 from kerneldbg.ir.callees import Callee
-from kerneldbg.ir.graph import Graph, TensorType, Value
+from kerneldbg.ir.graph import Graph, GraphNode, TensorType, Value
 from kerneldbg.ir.names import Names
 from kerneldbg.ir.nodes import Const, Node, Op, reduced_axes, walk
 from kerneldbg.ir.program import Call, Compute, Constant, Input, Program, Tensor, axes_of
@@ -47,17 +47,12 @@ class Expansion:
     def run(self, graph: Graph, inputs: Sequence[View]) -> list[View]:
         views = {value.name: view for value, view in zip(graph.inputs, inputs, strict=True)}
         for node in graph.pruned().nodes:
-            operator = node.operator
-            assert isinstance(operator, Operator)
-            self.results, self.line = node.results, node.line
-            if any(value.size for value in node.results):
-                made = operator.express(self, [views[value.name] for value in node.operands])
-            else:
-                made = [
-                    View.over(axes_of(each.shape), Const(each.type, 0)) for each in self.results
-                ]
-            for value, view in zip(node.results, made, strict=True):
-                views[value.name] = self._named(view, value.name, operator.inlined)
+            try:
+                made = self._results(node, [views[value.name] for value in node.operands])
+            except (NotRunnableError, InputError) as error:
+                place = f"line {node.line}: {node.spelling or node.operator.name}"
+                raise NotRunnableError(f"{place}: {error}") from None
+            views.update((value.name, view) for value, view in zip(node.results, made, strict=True))
         return [views[value.name] for value in graph.outputs]
 
     def finish(self, results: Sequence[View]) -> Program:
@@ -106,18 +101,21 @@ class Expansion:
     def temporary(self, role: str, like: TensorType) -> Value:
         return Value(like.type, like.shape, self.fresh(role))
 
+    def _results(self, node: GraphNode, operands: Sequence[View]) -> list[View]:
+        operator, self.results, self.line = node.operator, node.results, node.line
+        assert isinstance(operator, Operator)
+        if any(value.size for value in node.results):
+            made = operator.express(self, operands)
+        else:
+            made = [View.over(axes_of(each.shape), Const(each.type, 0)) for each in node.results]
+        named = zip(made, node.results, strict=True)
+        return [self._named(view, value.name, operator.inlined) for view, value in named]
+
     def _named(self, view: View, name: str, inlined: bool) -> View:
         if view.tensor and view.name == name:
             return view
-        view = View(
-            view.type,
-            view.shape,
-            view.axes,
-            tidy(view, self.tensors, self.line),
-            None,
-            name,
-            self.line,
-        )
+        body = tidy(view, self.tensors, self.line)
+        view = View(view.type, view.shape, view.axes, body, name=name, line=self.line)
         is_light = isinstance(view.body, Const) or (inlined and measure(view.body) <= MOST_INLINED)
         return view if is_light else self.stored(view)
 

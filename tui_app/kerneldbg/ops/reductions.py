@@ -6,6 +6,7 @@ A reducer takes the running values and then the new ones, all scalars, and gives
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
+from kerneldbg.errors import NotRunnableError
 from kerneldbg.ir.graph import Graph, TensorType
 from kerneldbg.ir.indexes import ceil_div, flatten
 from kerneldbg.ir.nodes import Axis, Const, Node, cast, index, op, select
@@ -31,12 +32,18 @@ from kerneldbg.ops.views import View, position_of
 from kerneldbg.ops.windows import Window
 
 
+def _require_takes(region: Graph, scalars: Sequence[TensorType]) -> None:
+    if region.captures:
+        raise NotRunnableError("its region uses a value from outside that is not a constant")
+    require_types("its region takes", region.inputs, scalars)
+
+
 def reducer_formats(reducer: Graph, operands: Sequence[TensorType]) -> list[Format]:
     """What it works in, which may be wider than the operands."""
     require_each(len(operands), results_of_its_region=reducer.outputs)
     scalars = [TensorType(each.type, ()) for each in reducer.outputs]
     require_types("its region gives", reducer.outputs, scalars)
-    require_types("its region takes", reducer.inputs, scalars * 2)
+    _require_takes(reducer, scalars * 2)
     for own, given in zip(scalars, operands, strict=True):
         fits = own.type.is_float == given.type.is_float and own.type.bits >= given.type.bits
         require(fits, f"its region takes {own.type}, but its operand is {given.type}")
@@ -45,7 +52,7 @@ def reducer_formats(reducer: Graph, operands: Sequence[TensorType]) -> list[Form
 
 def require_comparator(comparator: Graph, operands: Sequence[TensorType]) -> None:
     pairs = [TensorType(each.type, ()) for each in operands for _ in range(2)]
-    require_types("its region takes", comparator.inputs, pairs)
+    _require_takes(comparator, pairs)
     require_types("its region gives", comparator.outputs, [TensorType(BOOL, ())])
 
 

@@ -78,10 +78,10 @@ def closed(over: Sequence[Axis], initial: Node, running: Var, update: Node) -> N
         return whole
     result = op(combiner, initial, whole)
     # The identity changes a NaN that is passed over, and adding it changes -0.
-    is_known = (
-        isinstance(initial, Const) and initial.value == initial.value and initial.text != "-0.0"
+    is_safe = (
+        isinstance(initial, Const) and initial.text != "-0.0" and not math.isnan(initial.value)
     )
-    if tests and term.type.is_float and combiner in ("add", "fmax", "fmin") and not is_known:
+    if tests and term.type.is_float and combiner in ("add", "fmax", "fmin") and not is_safe:
         return select(total("or", over, every(tests)), result, initial)
     return result
 
