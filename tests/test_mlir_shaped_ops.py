@@ -5,9 +5,10 @@ import re
 import numpy as np
 import pytest
 
-from kerneldbg.compilers.iree.graph import dispatch_program
+from kerneldbg.compilers.iree.graph import dispatch_graph
 from kerneldbg.errors import NotRunnableError
 from kerneldbg.mlir.parser import parse
+from kerneldbg.ops import expand
 from test_mlir import function
 
 # The `ub.poison` keeps a function from being read as an expression.
@@ -155,11 +156,11 @@ DISPATCH = DISPATCH.replace("WRITE", "!flow.dispatch.tensor<writeonly:tensor<4xf
 
 
 def test_the_inputs_of_a_dispatch_are_in_order_of_offset():
-    program = dispatch_program(parse(DISPATCH)[0])
+    program = expand(dispatch_graph(parse(DISPATCH)[0]))
     assert [each.name for each in program.inputs] == ["binding0_at_0", "binding0_at_64"]
     assert program[program.outputs[0]].operands == ("binding0_at_64", "binding0_at_0")
 
 
 def test_an_offset_that_only_the_host_knows_is_not_guessed():
     with pytest.raises(NotRunnableError, match="only the host knows the offsets in binding 0"):
-        dispatch_program(parse(DISPATCH.replace("%in[%c64]", "%in[%host]"))[0])
+        dispatch_graph(parse(DISPATCH.replace("%in[%c64]", "%in[%host]"))[0])

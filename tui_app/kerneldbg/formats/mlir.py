@@ -20,8 +20,8 @@ from kerneldbg.mlir.parser import parse
 from kerneldbg.mlir.verifier import first_fault
 from kerneldbg.trace.stage import Stage, failing
 from kerneldbg.trace.trace import Trace
-from kerneldbg.translate.graph.builder import UNDEFINED
-from kerneldbg.translate.graph.function import to_program
+from kerneldbg.translate.graph.function import expanded, to_graph, uses_unset
+from kerneldbg.translate.graph.opaque import has_compiled
 from kerneldbg.translate.running.function import (
     Interface,
     Scope,
@@ -93,20 +93,28 @@ def _as_it_stands(function: Operation, lines: Sequence[str], build: Callable[[],
 def _stage(
     function: Operation, lines: Sequence[str], scope: Scope, calls: CallGraph, trace: Trace
 ) -> Stage:
-    """An expression if it is one. Assumptions are noted in `trace`."""
+    """A graph if it is one. Assumptions are noted in `trace`."""
     as_it_stands = partial(_as_it_stands, function, lines)
     if calls.sizes[function.symbol] > limits.OPS:
         return as_it_stands(failing(NotRunnableError(f"line {function.line}: {TOO_LARGE}")))
     try:
-        program = to_program(function, scope.shapes, calls.needed_by(function.symbol))
+        graph = to_graph(function, scope.shapes, scope.symbols)
+        program = expanded(graph, function)
+        if has_compiled(graph) and not any(each.operands for each in program.computes):
+            raise NotRunnableError("nothing of it is an expression")
     except InvalidError as error:
         return as_it_stands(failing(error))
     except NotRunnableError:
         return _op_by_op(as_it_stands(partial(_module, function, scope)), function, scope, ())
-    if any(node.origin == UNDEFINED for node in program.nodes()):
+    if uses_unset(program):
         trace.note(f"@{function.symbol} may use elements that it never set; they are taken as 0.")
     stage = _expression_stage(function.symbol, program, lines, function.line)
-    return replace(stage, with_poison=partial(_with_poison, function, scope))
+    return replace(
+        stage,
+        graph=graph,
+        foreign=has_compiled(graph),
+        with_poison=partial(_with_poison, function, scope),
+    )
 
 
 def _op_by_op(stage: Stage, function: Operation, scope: Scope, updated: Collection[int]) -> Stage:
@@ -139,7 +147,7 @@ def _interface(function: Operation, scope: Scope) -> Interface:
 
 
 def _expression_stage(name: str, program: Program, lines: Sequence[str], first_line: int) -> Stage:
-    """A stage that shows MLIR. The origins of `program` are lines, as `to_program` leaves them."""
+    """A stage that shows MLIR. The origins of `program` are lines, as `expand` leaves them."""
     stage = Stage.of(name, program)
 
     def render() -> Listing:

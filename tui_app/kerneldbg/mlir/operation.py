@@ -104,3 +104,15 @@ def walk(operations: Iterable[Operation]) -> Iterator[Operation]:
         for region in operation.regions:
             for block in region:
                 yield from walk(block.operations)
+
+
+def captured(operation: Operation) -> list[str]:
+    """Its operands, and the values from outside that its regions use."""
+    names = dict.fromkeys(operation.operands)
+    for region in operation.regions:
+        inner = [each for block in region for each in block.operations]
+        own = [name for block in region for name in block.arguments]
+        own += [name for each in inner for name in each.results]
+        defined = {spelling for name in own for spelling in spellings(name)}
+        names |= {name: None for each in inner for name in captured(each) if name not in defined}
+    return list(names)

@@ -18,7 +18,7 @@ from kerneldbg.translate.running.conventions import CONVENTIONS, ROUTINES, Conve
 
 CONVENTIONS.append(
     Convention(
-        bindings.is_dispatch, bindings.dispatch_interface, dispatch.call, graph.dispatch_program
+        bindings.is_dispatch, bindings.dispatch_interface, dispatch.call, graph.dispatch_graph
     )
 )
 llvm.CONVENTIONS.append(

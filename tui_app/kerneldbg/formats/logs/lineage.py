@@ -129,7 +129,8 @@ class Lineages:
             translator.interface(version)
             if not interface:
                 raise NotRunnableError("no earlier stage gives the types of its buffers")
-            program = None if lineage.reference else translator.program(version, interface)
+            is_graph = not lineage.reference or translator.holds_graph_ops(version)
+            program = translator.program(version, interface) if is_graph else None
             try:
                 return program or translator.mlir_module(version, interface)
             except NotRunnableError as error:

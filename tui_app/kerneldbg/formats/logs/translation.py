@@ -18,8 +18,8 @@ from kerneldbg.llvm import model
 from kerneldbg.mlir.operation import Operation, walk
 from kerneldbg.mlir.parser import parse
 from kerneldbg.mlir.verifier import first_fault
-from kerneldbg.translate.graph.builder import UNDEFINED
-from kerneldbg.translate.graph.function import to_program
+from kerneldbg.translate.graph.function import expanded, to_graph, uses_unset
+from kerneldbg.translate.graph.opaque import has_compiled
 from kerneldbg.translate.llvm import wrapper
 from kerneldbg.translate.llvm.dumps import whole
 from kerneldbg.translate.running.function import (
@@ -29,6 +29,7 @@ from kerneldbg.translate.running.function import (
     module_for,
     with_poison,
 )
+from kerneldbg.translate.running.machine import is_expressed
 
 # A parsed line takes about a kilobyte.
 KEPT_LINES = 4000
@@ -73,22 +74,28 @@ class Translator:
             lines = tuple(version.symbol.lines.start + each for each in error.lines)
             raise InvalidError(str(error), lines) from None
 
+    def holds_graph_ops(self, version: Version) -> bool:
+        """Those run far faster as an expression than op by op."""
+        function, scope = self.function(version)
+        return any(is_expressed(op.name) for op in scope.reached(function))
+
     def program(self, version: Version, interface: Interface) -> Program | None:
         """The function as an expression, if it is one, and has the very buffers of `interface`."""
         with contextlib.suppress(KerneldbgError):
             function, scope = self.function(version)
             if interface.convention:
-                program = interface.convention.read(function, scope.symbols)
+                graph = interface.convention.read(function, scope.symbols)
             else:
-                program = to_program(function, scope.shapes, scope.symbols)
+                graph = to_graph(function, scope.shapes, scope.symbols)
+            program = expanded(graph, function)
             ours = [[(t.type, t.shape) for t in each] for each in (program.inputs, program.results)]
             theirs = [
                 [(each.type, each.shape) for each in interface.buffers if each.role == role]
                 for role in ("input", "output")
             ]
             # An expression takes what was never set as zero, which no later stage need keep.
-            defined = all(node.origin != UNDEFINED for node in program.nodes())
-            return program if ours == theirs and defined else None
+            defined = not uses_unset(program)
+            return program if ours == theirs and defined and not has_compiled(graph) else None
         return None
 
     def llvm_module(self, version: Version, like: Sequence[Buffer]) -> Module:

@@ -12,7 +12,7 @@ from kerneldbg.translate.running.emitter import Emitter
 from kerneldbg.translate.running.values import Value
 
 if TYPE_CHECKING:
-    from kerneldbg.ir.program import Program
+    from kerneldbg.ir.graph import Graph
     from kerneldbg.translate.running.interface import Interface
     from kerneldbg.translate.running.lowered import Callee
     from kerneldbg.translate.running.machine import Machine
@@ -27,7 +27,7 @@ class Convention:
     # Lays the buffers out and runs the function, which is a `Callee` once it is wholly lowered.
     call: Callable[[Machine, Interface, Callee | None], None]
     # The function as a whole, given the functions that it may call.
-    read: Callable[[Operation, Sequence[Operation]], Program]
+    read: Callable[[Operation, Sequence[Operation]], Graph]
 
 
 @dataclass(frozen=True)

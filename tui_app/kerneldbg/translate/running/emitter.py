@@ -5,6 +5,8 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
+import numpy as np
+
 from kerneldbg import limits
 from kerneldbg.errors import NotRunnableError
 from kerneldbg.ir.indexes import UNBOUNDED, Interval, interval
@@ -13,16 +15,19 @@ from kerneldbg.ir.module import Launch, Module
 from kerneldbg.ir.names import Names
 from kerneldbg.ir.nodes import Const, Node, Operand, Read, Var, index, op
 from kerneldbg.ir.numbers import INDEX, Format, integer
+from kerneldbg.ir.program import Constant, axes_of
 from kerneldbg.lower.expand_conversions import expanded
 from kerneldbg.lower.llvm import builder as llvm
 from kerneldbg.lower.llvm.statements import Statements
 from kerneldbg.lower.llvm.values import Values
+from kerneldbg.native.shared import Array, storage_dtype
 from kerneldbg.translate import memory
-from kerneldbg.translate.running.folding import fold
+from kerneldbg.translate.folding import fold
 from kerneldbg.translate.running.values import ONE, ZERO, Shaped, product
 
 BYTE = integer(8)
 ALIGNMENT = 64
+MOST_WRITTEN_BYTES = 4096
 # These only make the estimate of the running time.
 STEP_SECONDS, BYTES_PER_STEP, UNKNOWN_TRIPS = 2e-9, 32, 8
 QUICK_SECONDS = 0.2
@@ -51,6 +56,8 @@ class Emitter:
         self._start: list[str] = []
         # Bases whose memory each iteration of a loop uses anew.
         self.recycled: set[str] = set()
+        # What the views of constants hold.
+        self.arrays: dict[Shaped, Array] = {}
         self.ranges: dict[str, Interval] = {}
         self._values = Values(self.builder, self._memory)
         self._values.ranges, self._values.holds_data = self.ranges, True
@@ -107,14 +114,27 @@ class Emitter:
 
     def constant(self, element: Format, values: Sequence[float], shape: Sequence[int]) -> Shaped:
         """Read-only memory that holds `values` in row-major order. One stands for all."""
-        codes = (element.encode(each).to_bytes(element.size, "little") for each in values)
-        data = b"".join(codes)
-        name = f"@{self._names.numbered('constant')}"
-        text = "".join(f"\\{byte:02X}" for byte in data)
-        line = f'{name} = private constant [{len(data)} x i8] c"{text}", align {ALIGNMENT}'
-        self.builder.module.declarations[line] = None
-        view = Shaped.dense(element, self.base(llvm.Value("ptr", name)), shape)
-        return replace(view, strides=(ZERO,) * view.rank) if len(values) == 1 else view
+        codes = np.array([element.encode(each) for each in values], f"u{element.size}")
+        codes = codes.reshape(() if len(values) == 1 else shape)
+        return self.stored(element, np.broadcast_to(codes, shape))
+
+    def stored(self, element: Format, array: Array) -> Shaped:
+        """Read-only memory that holds these bits. The module carries a large array as a buffer."""
+        is_splat = array.size > 0 and not any(array.strides)
+        held = np.ascontiguousarray(array.flat[:1] if is_splat else array)
+        name = self._names.numbered("constant")
+        if held.nbytes > MOST_WRITTEN_BYTES:
+            tensor = Constant(name, element, axes_of(held.shape), held.view(storage_dtype(element)))
+            base = self.buffer(Buffer(name, element, held.shape, "constant", tensor)).base
+        else:
+            text = "".join(f"\\{byte:02X}" for byte in held.tobytes())
+            line = f'@{name} = private constant [{held.nbytes} x i8] c"{text}", align {ALIGNMENT}'
+            self.builder.module.declarations[line] = None
+            base = self.base(llvm.Value("ptr", f"@{name}"))
+        view = Shaped.dense(element, base, array.shape)
+        view = replace(view, strides=(ZERO,) * view.rank) if is_splat else view
+        self.arrays[view] = array
+        return view
 
     def stack(self, type_: str) -> llvm.Value:
         pointer = self.builder.fresh("ptr", "cell")

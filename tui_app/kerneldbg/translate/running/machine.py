@@ -14,6 +14,7 @@ from kerneldbg.ir.admission import TOO_DEEP
 from kerneldbg.ir.nodes import Const, Node
 from kerneldbg.mlir.operation import Block, Operation, spellings
 from kerneldbg.mlir.types import UNKNOWN, Type
+from kerneldbg.translate.graph.reader import readings
 from kerneldbg.translate.running import ops
 from kerneldbg.translate.running.emitter import Emitter
 from kerneldbg.translate.running.scope import Scope
@@ -28,6 +29,12 @@ _TRANSLATIONS: dict[str, Translation] = {}
 _TERMINATORS = (".yield", ".return", "scf.condition", "scf.reduce", "llvm.unreachable")
 BRANCHES = ("cf.br", "cf.cond_br", "cf.switch", "llvm.br", "llvm.cond_br", "llvm.switch")
 TOO_LARGE = f"with its calls written out, the function is over the limit of {limits.OPS:,} ops"
+# Stands for every op that has only a reading as a graph.
+ANY = "*"
+
+
+class MisfitError(InvalidError):
+    """An op breaks its shape rule. Any other surprise on this route may be a gap of ours."""
 
 
 def translates(*names: str) -> Callable[[Translation], Translation]:
@@ -48,9 +55,18 @@ def translations() -> dict[str, Translation]:
     return _TRANSLATIONS
 
 
-def _translation(name: str) -> Translation:
+def _keys(name: str) -> tuple[str, str]:
     """One that is registered for `dialect.*` takes the ops that have none of their own."""
-    for key in (name, f"{name.partition('.')[0]}.*"):
+    return name, f"{name.partition('.')[0]}.*"
+
+
+def is_expressed(name: str) -> bool:
+    """Whether this route has the op only by way of the op table."""
+    return bool(readings().keys() & _keys(name)) and not translations().keys() & _keys(name)
+
+
+def _translation(name: str) -> Translation:
+    for key in [ANY] if is_expressed(name) else _keys(name):
         if key in translations():
             return translations()[key]
     raise NotRunnableError("not an op that we can run")
@@ -141,6 +157,9 @@ class Machine(Emitter):
         """`error`, with the op that was being translated."""
         culprit = self.active[-1] if self.active else self.function
         place = f"line {culprit.line}: {culprit.name}"
+        if isinstance(error, MisfitError):
+            own = self.function.line <= culprit.line <= self.function.last_line
+            return InvalidError(f"{place}: {error}", (culprit.line - self.function.line,) * own)
         if isinstance(error, NotRunnableError | InputError | InvalidError):
             return NotRunnableError(f"{place}: {error}")
         return NotRunnableError(f"{place}: its operands or attributes are not as we expect")

@@ -11,16 +11,18 @@ from kerneldbg.ir.numbers import BOOL
 from kerneldbg.mlir.operation import DYNAMIC, Operation
 from kerneldbg.mlir.tokens import Group
 from kerneldbg.mlir.types import Type
+from kerneldbg.translate import windows
 from kerneldbg.translate.running.machine import Machine
 from kerneldbg.translate.running.values import Shaped, Value, scalar
 from kerneldbg.translate.scalars import every
-from kerneldbg.translate.structure import integers
+
+
+def resolved(machine: Machine, items: windows.Mixed) -> list[Node]:
+    return [index(n) if isinstance(n, int) else scalar(machine.value(n)) for n in items]
 
 
 def listed(machine: Machine, group: Group | None) -> list[Node]:
-    """`[%i, 4]`"""
-    words = [str(item[0]) for item in group.items] if group else []
-    return [scalar(machine.value(w)) if w[0] == "%" else index(int(w)) for w in words]
+    return resolved(machine, windows.written(group))
 
 
 def mixed(numbers: Sequence[int | None], dynamic: Iterator[Value]) -> list[Node]:
@@ -42,12 +44,7 @@ def require_row_major(declared: Type) -> None:
 
 def slicing(machine: Machine, op: Operation) -> list[list[Node]]:
     """The offsets, sizes and strides of a subview or a slice."""
-    if not op.generic:
-        return [listed(machine, group) for group in op.groups("[")[:3]]
-    lists = [integers(op, f"static_{name}") for name in ("offsets", "sizes", "strides")]
-    count = sum(each.count(DYNAMIC) for each in lists)
-    dynamic = map(machine.value, op.operands[len(op.operands) - count :])
-    return [mixed(each, dynamic) for each in lists]
+    return [resolved(machine, each) for each in windows.slicing(op)]
 
 
 def window(machine: Machine, op: Operation, whole: Shaped) -> Shaped:

@@ -1,13 +1,14 @@
 """`arith`, `math`, `index` and `ub`, on scalars and element by element."""
 
-import math
 from collections.abc import Sequence
+from dataclasses import replace
 
-from kerneldbg.errors import InvalidError, NotRunnableError
+from kerneldbg.errors import NotRunnableError
 from kerneldbg.ir.nodes import Const, Node, cast
 from kerneldbg.ir.numbers import BOOL, F32, INDEX
 from kerneldbg.lower.llvm.builder import type_name
 from kerneldbg.mlir.attributes import Attribute, Dense
+from kerneldbg.mlir.constants import Elided
 from kerneldbg.mlir.flags import promises
 from kerneldbg.mlir.operation import Operation
 from kerneldbg.mlir.types import Type
@@ -57,15 +58,14 @@ def _element(machine: Machine, operation: Operation, args: list[Node]) -> list[N
 
 def literal(machine: Machine, value: Attribute, declared: Type) -> Value:
     element = format_of(declared)
-    if not isinstance(value, Dense | int | float):
+    if isinstance(value, Dense | Elided):
+        view = machine.stored(element, replace(value, type=declared).array())
+        return view if declared.element else view[()]
+    if not isinstance(value, int | float):
         raise NotRunnableError("its elements are not written in it")
-    numbers = Dense(value.text, declared).values() if isinstance(value, Dense) else [value]
-    if not declared.element:
-        return Const(element, bool(numbers[0]) if element == BOOL else element.round(numbers[0]))
-    shape = [size or 0 for size in declared.shape]
-    if len(numbers) not in (1, math.prod(shape)):
-        raise InvalidError(f"it lists {len(numbers)} elements of {math.prod(shape)}")
-    return machine.constant(element, numbers, shape)
+    if declared.element:
+        return machine.constant(element, [value], [size or 0 for size in declared.shape])
+    return Const(element, bool(value) if element == BOOL else element.round(value))
 
 
 @translates("arith.constant")

@@ -5,14 +5,14 @@ from collections.abc import Sequence
 
 from kerneldbg.errors import InvalidError
 from kerneldbg.ir import nodes
-from kerneldbg.ir.nodes import Const, Node, Var
-from kerneldbg.ir.numbers import BOOL
+from kerneldbg.ir.nodes import Const, Node, Read, Var
 from kerneldbg.mlir.affine import AffineMap
 from kerneldbg.mlir.operation import Operation
+from kerneldbg.ops.positions import Size, every, placed, tiled, untiled
+from kerneldbg.translate import windows
 from kerneldbg.translate.running.machine import Machine, Results, translates
 from kerneldbg.translate.running.values import Shaped, Value, scalar, shaped
-from kerneldbg.translate.scalars import every
-from kerneldbg.translate.structure import STRUCTURED, has_padding_value, integers, structure
+from kerneldbg.translate.structure import STRUCTURED, has_padding_value, structure
 
 
 def destination(machine: Machine, value: Value) -> Shaped:
@@ -89,8 +89,17 @@ def _softmax(machine: Machine, op: Operation, args: list[Value]) -> Results:
 
 def _tiling(op: Operation, plain: Shaped, packed: Shaped) -> tuple[list[int], dict[int, Node]]:
     """The plain axis under each outer axis, and the tile of each tiled one, in packed order."""
-    tiles = zip(integers(op, "inner_dims_pos"), packed.sizes[plain.rank :], strict=True)
-    return integers(op, "outer_dims_perm") or list(range(plain.rank)), dict(tiles)
+    order, axes = windows.tiling(op, plain.rank)
+    return list(order), dict(zip(axes, packed.sizes[plain.rank :], strict=True))
+
+
+def place(
+    machine: Machine, source: Shaped, low: Sequence[Size], at: Sequence[Node], target: Read
+) -> None:
+    """Stores the element at `at` of `source` padded by `low`, unless that is padding."""
+    position, tests = placed(at, low, source.sizes)
+    with machine.when(every(tests)):
+        machine.store(target, source[position])
 
 
 @translates("linalg.pack", "tensor.pack")
@@ -99,14 +108,9 @@ def _pack(machine: Machine, op: Operation, args: list[Value]) -> Results:
     target = destination(machine, given)
     order, tiles = _tiling(op, source, given)
     with machine.loops(target.sizes) as at:
-        position = [at[order.index(axis)] for axis in range(source.rank)]
-        for inner, (axis, tile) in zip(at[source.rank :], tiles.items(), strict=True):
-            position[axis] = position[axis] * tile + inner
         if has_padding_value(op):
             machine.store(target[at], next(each for each in args if isinstance(each, Node)))
-        inside = (nodes.op("lt", position[axis], source.sizes[axis]) for axis in tiles)
-        with machine.when(every([Const(BOOL, True), *inside])):
-            machine.store(target[at], source[position])
+        place(machine, source, [0] * source.rank, untiled(at, order, tiles), target[at])
     return results_of(target)
 
 
@@ -114,9 +118,5 @@ def _pack(machine: Machine, op: Operation, args: list[Value]) -> Results:
 def _unpack(machine: Machine, op: Operation, args: list[Value]) -> Results:
     source, given = (each for each in args if isinstance(each, Shaped))
     order, tiles = _tiling(op, given, source)
-
-    def element(at: list[Node]) -> Node:
-        outer = [at[axis] // tiles[axis] if axis in tiles else at[axis] for axis in order]
-        return source[[*outer, *(at[axis] % tile for axis, tile in tiles.items())]]
-
-    return results_of(machine.fill(destination(machine, given), element))
+    target = destination(machine, given)
+    return results_of(machine.fill(target, lambda at: source[tiled(at, order, tiles)]))

@@ -6,9 +6,10 @@ from itertools import accumulate
 
 from kerneldbg.ir.nodes import Const, Node, index
 from kerneldbg.mlir.operation import Operation
+from kerneldbg.translate import windows
 from kerneldbg.translate.running.machine import Machine, Results, translates
-from kerneldbg.translate.running.operands import listed, mixed, window
-from kerneldbg.translate.running.ops.linalg import destination, results_of
+from kerneldbg.translate.running.operands import mixed, resolved, window
+from kerneldbg.translate.running.ops.linalg import destination, place, results_of
 from kerneldbg.translate.running.values import (
     ZERO,
     Shaped,
@@ -19,7 +20,6 @@ from kerneldbg.translate.running.values import (
     static,
 )
 from kerneldbg.translate.scalars import format_of
-from kerneldbg.translate.structure import integers
 
 
 def sliced(machine: Machine, op: Operation, whole: Value, shape: Sequence[int | None]) -> Shaped:
@@ -103,16 +103,14 @@ def _parallel_insert_slice(machine: Machine, op: Operation, args: list[Value]) -
 
 @translates("tensor.pad")
 def _pad(machine: Machine, op: Operation, args: list[Value]) -> Results:
-    source, rest = shaped(args[0]), iter(args[1:])
-    low, high = (
-        listed(machine, op.clause(key)) or mixed(integers(op, f"static_{key}"), rest)
-        for key in ("low", "high")
-    )
+    source = shaped(args[0])
+    low, high = (resolved(machine, each) for each in windows.padding(op))
     sizes = [machine.let(a + b + c) for a, b, c in zip(low, source.sizes, high, strict=True)]
     declared = zip(op.result_types[0].shape, sizes, strict=True)
     sizes = [size if known is None else index(known) for known, size in declared]
     result = machine.tabulate(source.type, sizes, lambda at: scalar(machine.region(op, at)[0]))
-    machine.copy(source, result.window(low, source.sizes))
+    with machine.loops(sizes) as at:
+        place(machine, source, low, at, result[at])
     return result
 
 
@@ -141,7 +139,7 @@ def _collapse_shape(machine: Machine, op: Operation, args: list[Value]) -> Resul
 
 @translates("tensor.expand_shape", "tensor.reshape")
 def _expand_shape(machine: Machine, op: Operation, args: list[Value]) -> Results:
-    sizes = listed(machine, op.clause("output_shape")) or _sizes(op, args[1:])
+    sizes = resolved(machine, windows.output_shape(op)) or _sizes(op, args[1:])
     return reshaped(machine, shaped(args[0]), sizes)
 
 
