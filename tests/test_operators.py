@@ -430,3 +430,48 @@ def test_what_cannot_be_expanded_is_named_with_its_line(sheet):
     total = sheet.add(ops.Reduce((0,), inner.finish([summed])), sheet.drawn(3)[0], sheet.drawn()[0])
     with pytest.raises(NotRunnableError, match=r"^line 9: nested: .* more than a formula"):
         expand(sheet.finish([total]))
+
+
+def random_movement(sheet, x, a):
+    """One of the operators that are written into their readers, or that read by data."""
+    random, rank = sheet.random, a.ndim
+    axis = int(random.integers(rank))
+
+    def each(low, high):
+        return tuple(random.integers(low, high, rank).tolist())
+
+    match random.integers(7) if a.size < 400 else 0:
+        case 0:
+            starts, strides = each(0, a.shape), each(1, 3)
+            a = a[tuple(map(slice, starts, a.shape, strides))]
+            return sheet.add(ops.Slice(starts, a.shape, strides), x), a
+        case 1:
+            shape = tuple(random.permutation(a.shape).tolist())
+            return sheet.add(ops.Reshape(shape), x), a.reshape(shape)
+        case 2:
+            return sheet.add(ops.Reverse((axis,)), x), np.flip(a, axis)
+        case 3:
+            return sheet.add(ops.Concatenate(axis), x, x), np.concatenate([a, a], axis)
+        case 4:
+            starts, sizes = each(-1, 4), each(1, np.add(a.shape, 1))
+            operands = (sheet.given(start, np.int32) for start in starts)
+            first = np.clip(starts, 0, np.subtract(a.shape, sizes))
+            a = a[tuple(map(slice, first, first + sizes))]
+            return sheet.add(ops.DynamicSlice(sizes), x, *operands), a
+    low, high, gaps, filler = each(0, 3), each(0, 3), each(0, axis + 1), 7 * int(random.integers(2))
+    spread = np.full(np.subtract(a.shape, 1) * np.add(gaps, 1) + 1, filler, a.dtype)
+    spread[tuple(slice(None, None, gap + 1) for gap in gaps)] = a
+    a = np.pad(spread, np.transpose([low, high]), constant_values=filler)
+    return sheet.add(ops.Pad(low, high, gaps), x, sheet.splat(F32, filler)), a
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_movements_compose(sheet, own_runner, seed):
+    sheet.random = np.random.default_rng(seed)
+    for _ in range(6):
+        x, a = sheet.drawn(3, 4)
+        for _ in range(5):
+            x, a = random_movement(sheet, x, a)
+        sheet.expect(x, a)
+        sheet.gives(a.sum(0), ops.Reduce((0,), SUM), x, sheet.splat(F32, 0))
+    sheet.check(own_runner)
