@@ -15,6 +15,7 @@ from kerneldbg.ir.nodes import Node
 from kerneldbg.ir.numbers import INDEX
 from kerneldbg.ir.program import Program, Tensor
 from kerneldbg.mlir.calls import CallGraph
+from kerneldbg.mlir.hlo_forms import is_hlo
 from kerneldbg.mlir.operation import Operation, walk
 from kerneldbg.mlir.parser import parse
 from kerneldbg.mlir.verifier import first_fault
@@ -63,6 +64,10 @@ def _traces(text: str, source: Source, options: ReadOptions) -> list[Trace]:
     calls = CallGraph(functions)
     lines = text.split("\n")
     faults = {each: fault for each in functions if (fault := first_fault(each, each.line))}
+    if is_hlo(functions):
+        # An exporter makes many of these, and none is a kernel.
+        called = {each.callee for each in walk(functions)}
+        functions = [f for f in functions if not (f.is_private and f.symbol in called)] or functions
     traces = []
     for function in functions:
         trace = Trace(function.symbol if len(functions) > 1 else source.stem, source.name)
@@ -104,7 +109,9 @@ def _stage(
             raise NotRunnableError("nothing of it is an expression")
     except InvalidError as error:
         return as_it_stands(failing(error))
-    except NotRunnableError:
+    except NotRunnableError as reason:
+        if is_hlo(calls.needed_by(function.symbol)):
+            return as_it_stands(failing(reason))
         return _op_by_op(as_it_stands(partial(_module, function, scope)), function, scope, ())
     if uses_unset(program):
         trace.note(f"@{function.symbol} may use elements that it never set; they are taken as 0.")

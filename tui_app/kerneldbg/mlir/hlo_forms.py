@@ -5,10 +5,10 @@ specification's names, with each struct's fields among them, whichever way it wa
 """
 
 import contextlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 
 from kerneldbg.mlir.attributes import Aliases, Attribute, Opaque, attribute
-from kerneldbg.mlir.operation import MALFORMED, Block, Operation
+from kerneldbg.mlir.operation import MALFORMED, Block, Operation, walk
 from kerneldbg.mlir.tokens import parameters, prefixed, spell, split
 from kerneldbg.mlir.types import Type
 
@@ -43,6 +43,10 @@ _LAYOUTS = {
 }
 
 
+def is_hlo(operations: Iterable[Operation]) -> bool:
+    return any(each.name.startswith(DIALECTS) for each in walk(operations))
+
+
 def complete(op: Operation, aliases: Aliases) -> None:
     name = op.name.partition(".")[2]
     # What is malformed stays missing, which the op's reader reports at its line.
@@ -55,6 +59,12 @@ def complete(op: Operation, aliases: Aliases) -> None:
             op.attributes |= _fields(str(op.attributes[key]).partition("<")[2].removesuffix(">"))
         if name == "composite":
             op.attributes["callee"] = op.attributes["decomposition"]
+        elif name == "custom_call":
+            for key in ("mhlo.attributes", "mhlo.backend_config", "backend_config"):
+                op.attributes |= (
+                    nested if isinstance(nested := op.attributes.get(key), dict) else {}
+                )
+            op.attributes["callee"] = op.attributes["called_computations"][0]
 
 
 def _fields(struct: str) -> Iterator[tuple[str, Attribute]]:

@@ -58,6 +58,10 @@ class Operation:
         return self.name.endswith(".func")
 
     @property
+    def is_private(self) -> bool:
+        return "private" in (*self.pieces[:1], self.attributes.get("sym_visibility"))
+
+    @property
     def symbol(self) -> str:
         return str(self.attributes.get("sym_name", ""))
 

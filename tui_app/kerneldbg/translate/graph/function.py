@@ -11,7 +11,7 @@ from kerneldbg.mlir.operation import Operation
 from kerneldbg.mlir.types import Type, fits, how_to_size
 from kerneldbg.ops import UNDEFINED, expand
 from kerneldbg.translate.graph.opaque import Tolerant
-from kerneldbg.translate.graph.reader import FAULTS, Reader
+from kerneldbg.translate.graph.reader import FAULTS, Reader, unbundled
 from kerneldbg.translate.running.scope import Scope
 
 Shapes = Mapping[str, tuple[int, ...]]
@@ -35,7 +35,7 @@ def to_graph(
     try:
         if not (results := reader.run(function.body, args)):
             raise NotRunnableError("it returns nothing")
-        return reader.builder.finish(results)
+        return reader.builder.finish(unbundled(results))
     except FAULTS as error:
         raise reader.located(error, function) from error
 

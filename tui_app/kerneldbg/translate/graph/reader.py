@@ -7,12 +7,14 @@ import importlib
 import pkgutil
 from collections import ChainMap
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
 
 from kerneldbg import limits
 from kerneldbg.errors import InputError, InvalidError, NotRunnableError
 from kerneldbg.ir.admission import admit_size
 from kerneldbg.ir.graph import Graph, TensorType, Value
 from kerneldbg.ir.nodes import Const
+from kerneldbg.ir.numbers import BOOL
 from kerneldbg.mlir.operation import MALFORMED, Block, Operation, spellings
 from kerneldbg.mlir.types import UNKNOWN, Type, fits
 from kerneldbg.native.shared import Array
@@ -52,6 +54,21 @@ def static_type(declared: Type) -> TensorType:
     if None in declared.shape:
         raise NotRunnableError(f"{declared} has a size that is not known")
     return TensorType(format_of(declared), tuple(size or 0 for size in declared.shape))
+
+
+@dataclass(frozen=True)
+class Bundle(Value):
+    """A tuple. It is no value of the graph: only its members are."""
+
+    members: tuple[Value, ...]
+
+    @staticmethod
+    def of(members: Sequence[Value]) -> Bundle:
+        return Bundle(BOOL, (0,), "a tuple", tuple(members))
+
+
+def unbundled(values: Sequence[Value]) -> list[Value]:
+    return [v for e in values for v in (unbundled(e.members) if isinstance(e, Bundle) else [e])]
 
 
 class Reader:
