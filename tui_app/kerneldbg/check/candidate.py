@@ -76,6 +76,8 @@ class Candidate:
         """What its own expression gives, whatever our compiling does to it."""
         if not (program := self.stage.program):
             return None
+        if program == self._reference.program:
+            return self._reference.expected(inputs, program[output], positions)
         names = self.executable.names
         arrays = {each.name: inputs.arrays[names[each.name]] for each in program.inputs}
         own = self._reference.evaluator(program, replace(inputs, arrays=arrays))

@@ -27,8 +27,11 @@ def contracted(carry: Array, left: Array, right: Array, in_order: bool) -> Array
     left = left.transpose(*order, -1).reshape(batch, rows, -1)
     right = right.transpose(*order, -1).reshape(batch, columns, -1)
     if _suits_blas(total, left, right, in_order):
-        product = left.astype(np.float64) @ right.astype(np.float64).swapaxes(1, 2)
-        total = total + (product if total.dtype.kind == "f" else product.astype(np.int64))
+        if total.dtype.kind == "f":
+            total = total + left @ right.swapaxes(1, 2)
+        else:
+            product = left.astype(np.float64) @ right.astype(np.float64).swapaxes(1, 2)
+            total = total + product.astype(np.int64)
     else:
         total = _term_by_term(total, left, right)
     arranged = total.astype(carry.dtype).reshape([shape[axis] for axis in order])
@@ -36,7 +39,7 @@ def contracted(carry: Array, left: Array, right: Array, in_order: bool) -> Array
 
 
 def _suits_blas(total: Array, left: Array, right: Array, in_order: bool) -> bool:
-    """Whether doubles give the same, but for the roundings that any other order would change."""
+    """Whether it gives the same, but for the roundings that any other order would change."""
     is_integer = total.dtype.kind in "iu" and total.itemsize < 8
     if not is_integer and (in_order or total.dtype not in (np.float32, np.float64)):
         return False

@@ -1,7 +1,7 @@
 """A NumPy evaluator of expressions that shares no code with the lowering.
 
 It evaluates only what the chosen positions need, so its cost does not grow with the tensors. Once
-they need most of a tensor, it takes all of it at once, which is faster.
+they need much of a tensor, it takes all of it at once, which is faster.
 """
 
 import contextlib
@@ -32,6 +32,8 @@ from kerneldbg.turns import give_way
 CHUNK, SHORT_CHAIN = 1 << 18, 4
 # How many elements of a factor a contraction takes at once, and the fewest totals that repay it.
 MATRIX, FEWEST_TOTALS = 1 << 22, 512
+# A tensor is taken whole once one in so many of its elements is needed.
+EAGERNESS = 8
 # The variable that counts calls of the kernel. No axis can have this name.
 CALL = "#"
 DEFAULT_TIMEOUT = 120
@@ -139,9 +141,9 @@ class Evaluator:
     def _remembered(self, tensor: Tensor, positions: Array) -> Array:
         """Computes each element once, or a chain of stencils would cost exponential time."""
         known, values = self._known.get(tensor.name, (np.zeros(0, np.int64), None))
-        is_most = 0 < self._calls * tensor.size <= 2 * (len(known) + np.size(positions))
+        is_much = 0 < self._calls * tensor.size <= EAGERNESS * (len(known) + np.size(positions))
         if (
-            is_most
+            is_much
             and self.eager
             and isinstance(tensor, Compute)
             and tensor.name not in self._wholes
@@ -331,10 +333,9 @@ def coordinates(positions: Array, shape: Sequence[int]) -> list[Array]:
 
 
 def position(call: Array | int, offsets: Sequence[Array | int], shape: Sequence[int]) -> Array:
-    total = call
-    for offset, extent in zip(offsets, shape, strict=True):
-        total = total * extent + offset
-    return np.asarray(total)
+    places = zip((call, *offsets), range(len(shape) + 1), strict=True)
+    # Smallest first, since they broadcast against each other.
+    return np.asarray(sum(sorted((at * math.prod(shape[n:]) for at, n in places), key=np.size)))
 
 
 def work(program: Program, elements: int | None = None) -> int:

@@ -119,6 +119,11 @@ class Evaluated(Reference):
     def expected(self, inputs: Inputs, output: Tensor, positions: Array | None = None) -> Array:
         if positions is None:
             return self._usual(inputs, output, unrounded=False)
+        usual = self._known.get(inputs, {}).get((output.name, False))
+        own = self.positions(inputs, output)
+        if usual is not None and np.isin(positions, own).all():
+            order = own.argsort()
+            return np.asarray(usual[order[np.searchsorted(own, positions, sorter=order)]])
         return self.evaluator(self.program, inputs).at(output.name, positions)
 
     def unrounded(self, inputs: Inputs, output: Tensor) -> Array | None:

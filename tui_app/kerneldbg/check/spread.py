@@ -13,6 +13,7 @@ from kerneldbg.check.inputs.sets import Inputs
 from kerneldbg.check.reference import Reference
 from kerneldbg.check.running import Arrays, Executable, Positions, values_at
 from kerneldbg.errors import CrashError, NotRunnableError, TimedOutError
+from kerneldbg.instrument.rounding.coarse import coarsely_disturbed
 from kerneldbg.instrument.rounding.disturbed import CONTROL, SLOWDOWN, Noise, disturbed
 from kerneldbg.ir.module import Module
 from kerneldbg.native.shared import Array, SharedArray
@@ -20,6 +21,8 @@ from kerneldbg.native.tasks import Plan
 
 # How many series of runs are kept for each set of inputs.
 KEPT = 6
+# A run that would take longer than this is disturbed coarsely, if it can be.
+FINE_SECONDS = 2
 
 
 @dataclass
@@ -30,6 +33,7 @@ class _Runs:
     calls: int
     wanted: Positions | None
     noise: Noise
+    code: Executable
     plan: Plan | None = None
     # By output: the values, and the farthest that each has moved in so many runs.
     undisturbed: Mapping[str, Array] = field(default_factory=dict)
@@ -53,6 +57,18 @@ class Spread:
             return None
         return Executable(module, {**self._code.names, CONTROL.name: CONTROL.name})
 
+    @cached_property
+    def _coarse(self) -> Executable | None:
+        """For a deep model, in which even one element takes long."""
+        program, outputs = self._code.module.program, self._reference.outputs
+        if not program or SLOWDOWN * self._code.module.seconds < FINE_SECONDS:
+            return None
+        middles = {each.name: np.array([each.size // 2]) for each in outputs if each.size}
+        is_deep = SLOWDOWN * self._code.plan(middles).seconds > FINE_SECONDS
+        if not (is_deep and (module := coarsely_disturbed(program))):
+            return None
+        return Executable(module, {**self._code.names, CONTROL.name: CONTROL.name})
+
     @property
     def rounds(self) -> bool:
         return self._disturbed is not None
@@ -72,29 +88,31 @@ class Spread:
         return np.asarray(widest[output][places])
 
     def undisturbed(self, inputs: Inputs, output: str, positions: Array) -> Array:
-        found, places = self._started(inputs, output, positions, Noise())
+        found, places = self._started(inputs, output, positions, Noise(), fine=True)
         return np.asarray(found.undisturbed[output][places])
 
     def _started(
-        self, inputs: Inputs, output: str, positions: Array, noise: Noise
+        self, inputs: Inputs, output: str, positions: Array, noise: Noise, fine: bool = False
     ) -> tuple[_Runs, Array]:
         """The runs that compute those elements, and where they are among its values."""
         size = next(each.size for each in self._reference.outputs if each.name == output)
         calls, numbers = np.unique(positions // size, return_inverse=True)
         places, module = numbers * size + positions % size, self._code.module
-        whole = not module.program or len(calls) * size <= 4 * len(positions)
-        key = noise, calls.tobytes(), None if whole else (output, places.tobytes())
+        coarse = None if fine else self._coarse
+        whole = coarse or not module.program or len(calls) * size <= 4 * len(positions)
+        key = noise, not coarse, calls.tobytes(), None if whole else (output, places.tobytes())
         if inputs not in self._runs:
             self._runs[inputs] = cachetools.LRUCache(KEPT)
         if key not in (known := self._runs[inputs]):
+            code = coarse or self._disturbed
+            assert code
             arrays = inputs.arrays if len(calls) == inputs.calls else inputs.of_calls(calls)
-            found = _Runs(arrays, len(calls), None if whole else {output: places}, noise)
+            found = _Runs(arrays, len(calls), None if whole else {output: places}, noise, code)
             found.undisturbed = self._run(found, 0)
             known[key] = found
         return known[key], places if whole else np.arange(len(places))
 
     def _run(self, runs: _Runs, number: int) -> Mapping[str, Array]:
-        assert self._disturbed
         arrays = {**runs.arrays, CONTROL.name: runs.noise.control(number, runs.calls)}
         outputs = {
             each.name: SharedArray(each.type, each.shape, runs.calls, dense=not runs.wanted)
@@ -104,7 +122,7 @@ class Spread:
             plan = self._code.plan(runs.wanted)
             runs.plan = replace(plan, boxes=[[()], *plan.boxes], seconds=SLOWDOWN * plan.seconds)
         try:
-            self._disturbed.run(self._reference.runner, arrays, outputs, runs.plan)
+            runs.code.run(self._reference.runner, arrays, outputs, runs.plan)
         except CrashError as crash:
             if isinstance(crash, TimedOutError) or not number:
                 raise NotRunnableError(f"the effect of rounding is not known: {crash}") from None

@@ -156,10 +156,13 @@ class InputMaker:
         nudged = inputs.arrays | {name: _scaled(each, 1 + nudge) for name, each in floats.items()}
         pair = list(self._usable(iter([inputs, replace(inputs, arrays=nudged)])))
         for output in (each for each in self._reference.outputs if each.type.is_float and pair[1:]):
-            plain, moved = (self._reference.expected(each, output) for each in pair)
+            plain = self._reference.expected(pair[0], output)
+            if (size := typical(plain)) >= ORDINARY_SIZE:
+                return False
+            moved = self._reference.expected(pair[1], output)
             with np.errstate(all="ignore"):
-                size, change = typical(plain), typical(moved.astype(np.float64) - plain)
-            if not (size < ORDINARY_SIZE and change <= ORDINARY_GAIN * nudge * size):
+                change = typical(moved.astype(np.float64) - plain)
+            if change > ORDINARY_GAIN * nudge * size:
                 return False
         return True
 

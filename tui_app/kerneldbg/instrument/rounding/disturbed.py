@@ -1,7 +1,7 @@
 """A module in which a rule follows each float operation, and disturbs its result."""
 
 import itertools
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -69,20 +69,24 @@ class Noise:
         return shared
 
 
-def disturbed(module: Module) -> Module | None:
+def disturbed(module: Module, spared: Collection[str] = ()) -> Module | None:
     """It has CONTROL for a further input, and a first launch that reads it.
 
-    None if nothing in it rounds.
+    None if nothing in it rounds. The functions that are `spared` stay as they are.
     """
     parsed = parse(module.text)
     rewriter = _Rewriter(parsed, module)
-    parsed = parsed.adding(*map(rewriter.function, parsed.definitions.values()))
+    functions = (each for name, each in parsed.definitions.items() if name not in spared)
+    parsed = parsed.adding(*map(rewriter.function, functions))
     if not rewriter.routines:
         return None
     text = "\n".join([write(parsed), _RUNTIME, *rewriter.routines.values()])
     start = Launch("noise.start", CONTROL.name, (CONTROL.name,), (), (), (), 0)
     # The threads would share one stream of random numbers, in an order of their own.
-    launches = (replace(e, threads=1, seconds=SLOWDOWN * e.seconds) for e in module.launches)
+    launches = (
+        e if e.symbol in spared else replace(e, threads=1, seconds=SLOWDOWN * e.seconds)
+        for e in module.launches
+    )
     return replace(
         module,
         text=text,
