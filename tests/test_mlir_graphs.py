@@ -1,0 +1,168 @@
+"""MLIR as a graph, and the same ops among other code, both compared with NumPy."""
+
+import numpy as np
+import pytest
+
+from kerneldbg import ops
+from kerneldbg.mlir.parser import parse
+from kerneldbg.translate.graph.function import to_graph
+from kerneldbg.translate.running import machine
+from kerneldbg.translate.running.function import Scope, interface_of, module_for
+from test_mlir import KERNELS, function, inputs_for, stage_of
+from test_mlir_scalars import compiled
+
+WEIGHTS = np.arange(5000, dtype=np.float32)
+NUMBERS = """%c0 = arith.constant 0 : index
+%c2 = arith.constant 2 : index
+%c5 = arith.constant 5 : index
+%zero = arith.constant 0.0 : f32
+"""
+
+
+def doubled(a):
+    while abs(a[0]) < 50:
+        a = a + a
+    return -a
+
+
+# Arguments, result, body, the operator that it must become, and its value.
+CASES = {
+    "weights": (
+        "<5000>", "<5000>",
+        f"""%w = arith.constant dense<"0x{WEIGHTS.tobytes().hex()}"> : <5000>
+        %r = arith.mulf %a, %w : <5000>""",
+        ops.Constant, lambda a: a * WEIGHTS,
+    ),
+    "gather": (
+        "<10> tensor<6xi32>", "<6>",
+        """%e = tensor.empty() : <6>
+        %r = linalg.map ins(%b : tensor<6xi32>) outs(%e : <6>) (%n: i32) {
+          %m = math.absi %n : i32
+          %i = arith.index_cast %m : i32 to index
+          %x = tensor.extract %a[%i] : <10>
+          linalg.yield %x : f32
+        }""",
+        ops.Structured, lambda a, b: a[abs(b)],
+    ),
+    "for": (
+        "<5> <5>", "<5>",
+        """%r = scf.for %i = %c0 to %c5 step %c2 iter_args(%x = %a) -> (<5>) {
+          %e = tensor.extract %b[%i] : <5>
+          %s = tensor.splat %e : <5>
+          %y = arith.subf %s, %x : <5>
+          scf.yield %y : <5>
+        }""",
+        ops.While, lambda a, b: b[4] - (b[2] - (b[0] - a)),
+    ),
+    "while": (
+        "<3>", "<3>",
+        """%r = scf.while (%x = %a) : (<3>) -> <3> {
+          %e = tensor.extract %x[%c0] : <3>
+          %m = math.absf %e : f32
+          %most = arith.constant 50.0 : f32
+          %go = arith.cmpf olt, %m, %most : f32
+          %n = arith.negf %x : <3>
+          scf.condition(%go) %n : <3>
+        } do {
+        ^bb0(%y: <3>):
+          %t = arith.addf %y, %y : <3>
+          %u = arith.negf %t : <3>
+          scf.yield %u : <3>
+        }""",
+        ops.While, doubled,
+    ),
+    **{
+        f"if {test}": (
+            "<3> <3>", "<3>",
+            f"""%e = tensor.extract %a[%c0] : <3>
+            %p = arith.cmpf {test}, %e, %zero : f32
+            %r = scf.if %p -> (<3>) {{
+              %n = arith.negf %a : <3>
+              scf.yield %n : <3>
+            }} else {{
+              scf.yield %b : <3>
+            }}""",
+            ops.Case, lambda a, b, sign=sign: -a if sign * a[0] > 0 else b,
+        )
+        for test, sign in (("ogt", 1), ("olt", -1))
+    },
+    "an unusual op": (
+        "<3> f32", "<3>",
+        """%n = arith.negf %a : <3>
+        %i = tensor.insert %b into %n[%c2] : <3>
+        %r = arith.addf %i, %i : <3>""",
+        ops.Compiled, lambda a, b: 2 * np.array([-a[0], -a[1], b]),
+    ),
+}  # fmt: skip
+
+
+def op_by_op(text):
+    parsed = parse(text)
+    scope = Scope(parsed)
+    return module_for(parsed[0], scope, interface_of(parsed[0], scope))
+
+
+def assert_runs(module, program, expected):
+    values, bits = inputs_for(program)
+    (codes,) = compiled(module, [each[0] for each in bits.values()])
+    wanted = np.asarray(expected(*values), np.float32).ravel()
+    assert np.array_equal(np.array(codes, np.uint32).view(np.float32).ravel(), wanted)
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_it_is_a_graph(name, cli, tmp_path):
+    arguments, result, body, operator, expected = CASES[name]
+    stage = stage_of(text := function(arguments, result, NUMBERS + body))
+    assert operator in {type(node.operator) for node in stage.graph.nodes}
+    assert stage.foreign == (operator is ops.Compiled)
+    values, bits = inputs_for(stage.program)
+    np.savez(tmp_path / "in.npz", **{name: each[0] for name, each in bits.items()})
+    cli("run", "-", "--input", tmp_path / "in.npz", "--output", tmp_path / "r.npy", input=text)
+    assert np.array_equal(np.load(tmp_path / "r.npy"), expected(*values))
+
+
+@pytest.mark.parametrize("name", ["weights", "for", "while", "if ogt", "if olt"])
+def test_control_flow_of_the_table_runs_op_by_op(name, monkeypatch):
+    arguments, result, body, _, expected = CASES[name]
+    monkeypatch.setattr(machine, "is_expressed", lambda op: op.startswith("scf."))
+    text = function(arguments, result, NUMBERS + body)
+    assert_runs(op_by_op(text), stage_of(text).program, expected)
+
+
+@pytest.mark.parametrize("name", ["conv", "reduce", "generic", "pack", "pad with 0.0", "insert"])
+def test_an_expression_runs_op_by_op(name, monkeypatch):
+    text, expected = KERNELS[name]
+    monkeypatch.setattr(machine, "is_expressed", lambda op: True)
+    assert_runs(op_by_op(text), stage_of(text).program, expected)
+
+
+def test_a_large_constant_is_a_buffer():
+    module = op_by_op(function(*CASES["weights"][:3]))
+    (buffer,) = (each for each in module.buffers if each.constant)
+    assert np.array_equal(buffer.constant.array, WEIGHTS)
+    assert len(module.text) < WEIGHTS.nbytes
+
+
+def test_values_keep_their_names_and_lines_across_calls():
+    caller = '%0 = call @g(%a) : (<3>) -> <3> loc("m.py":7:1)\n%r = arith.mulf %0, %a : <3>'
+    callee = "%0 = math.exp %a : <3>\n%r = arith.negf %0 : <3>"
+    parsed = parse(
+        function("<3>", "<3>", caller) + function("<3>", "<3>", callee).replace("@f", "@g")
+    )
+    nodes = to_graph(parsed[0], {}, parsed).nodes
+    assert [(each.results[0].name, each.line, each.location) for each in nodes] == [
+        ("g_0", 7, "m.py:7"),
+        ("v0", 8, "m.py:7"),
+        ("r", 3, ""),
+    ]
+
+
+def test_an_op_that_prints_is_not_hidden_in_a_node():
+    body = """%n = arith.negf %a : <3>
+    %r = scf.for %i = %c0 to %c5 step %c2 iter_args(%x = %n) -> (<3>) {
+      vector.print %i : index
+      scf.yield %x : <3>
+    }"""
+    stage = stage_of(function("<3>", "<3>", NUMBERS + body))
+    assert not stage.graph
+    assert len(stage.build().outputs) > 1
