@@ -7,9 +7,9 @@ from kerneldbg import ops
 from kerneldbg.mlir.parser import parse
 from kerneldbg.translate.graph.function import to_graph
 from kerneldbg.translate.running import machine
-from kerneldbg.translate.running.function import Scope, interface_of, module_for
+from kerneldbg.translate.running.function import Scope, module_for
 from test_mlir import KERNELS, function, inputs_for, stage_of
-from test_mlir_scalars import compiled
+from test_mlir_running import interface, run  # noqa: F401
 
 WEIGHTS = np.arange(5000, dtype=np.float32)
 NUMBERS = """%c0 = arith.constant 0 : index
@@ -96,17 +96,16 @@ CASES = {
 }  # fmt: skip
 
 
-def op_by_op(text):
-    parsed = parse(text)
-    scope = Scope(parsed)
-    return module_for(parsed[0], scope, interface_of(parsed[0], scope))
+@pytest.fixture
+def op_by_op(run, monkeypatch):  # noqa: F811
+    def compare(text, expected, is_expressed):
+        program = stage_of(text).program
+        values, bits = inputs_for(program)
+        monkeypatch.setattr(machine, "is_expressed", is_expressed)
+        (result,) = run(text, **{name: each[0] for name, each in bits.items()}).values()
+        assert np.array_equal(result, expected(*values))
 
-
-def assert_runs(module, program, expected):
-    values, bits = inputs_for(program)
-    (codes,) = compiled(module, [each[0] for each in bits.values()])
-    wanted = np.asarray(expected(*values), np.float32).ravel()
-    assert np.array_equal(np.array(codes, np.uint32).view(np.float32).ravel(), wanted)
+    return compare
 
 
 @pytest.mark.parametrize("name", CASES)
@@ -122,22 +121,20 @@ def test_it_is_a_graph(name, cli, tmp_path):
 
 
 @pytest.mark.parametrize("name", ["weights", "for", "while", "if ogt", "if olt"])
-def test_control_flow_of_the_table_runs_op_by_op(name, monkeypatch):
+def test_control_flow_of_the_table_runs_op_by_op(name, op_by_op):
     arguments, result, body, _, expected = CASES[name]
-    monkeypatch.setattr(machine, "is_expressed", lambda op: op.startswith("scf."))
     text = function(arguments, result, NUMBERS + body)
-    assert_runs(op_by_op(text), stage_of(text).program, expected)
+    op_by_op(text, expected, lambda op: op.startswith("scf."))
 
 
 @pytest.mark.parametrize("name", ["conv", "reduce", "generic", "pack", "pad with 0.0", "insert"])
-def test_an_expression_runs_op_by_op(name, monkeypatch):
-    text, expected = KERNELS[name]
-    monkeypatch.setattr(machine, "is_expressed", lambda op: True)
-    assert_runs(op_by_op(text), stage_of(text).program, expected)
+def test_an_expression_runs_op_by_op(name, op_by_op):
+    op_by_op(*KERNELS[name], lambda op: True)
 
 
 def test_a_large_constant_is_a_buffer():
-    module = op_by_op(function(*CASES["weights"][:3]))
+    text = function(*CASES["weights"][:3])
+    module = module_for(parse(text)[0], Scope(), interface(text))
     (buffer,) = (each for each in module.buffers if each.constant)
     assert np.array_equal(buffer.constant.array, WEIGHTS)
     assert len(module.text) < WEIGHTS.nbytes
@@ -166,3 +163,23 @@ def test_an_op_that_prints_is_not_hidden_in_a_node():
     stage = stage_of(function("<3>", "<3>", NUMBERS + body))
     assert not stage.graph
     assert len(stage.build().outputs) > 1
+
+
+@pytest.mark.parametrize(
+    "dead",
+    [
+        "%s = tensor.extract_slice %a[%c5] [3] [1] : <3> to <3>",
+        "%e = tensor.extract %a[%c5] : <3>\n%s = tensor.splat %e : <3>",
+    ],
+)
+def test_a_branch_that_is_never_taken_may_be_out_of_bounds(cli, dead):
+    body = f"""%p = arith.cmpi ult, %c5, %c2 : index
+    %t = scf.if %p -> (<3>) {{
+      {dead}
+      scf.yield %s : <3>
+    }} else {{
+      scf.yield %a : <3>
+    }}
+    %r = arith.negf %t : <3>"""
+    result = cli("check", "-", input=function("<3>", "<3>", NUMBERS + body))
+    assert result.exit_code == 0, result.output

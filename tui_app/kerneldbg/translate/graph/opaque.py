@@ -1,6 +1,6 @@
 """An op that the table cannot express, as a node of compiled code."""
 
-from kerneldbg.errors import NotRunnableError
+from kerneldbg.errors import InvalidError, NotRunnableError
 from kerneldbg.ir.graph import Graph, Value
 from kerneldbg.ir.numbers import BOOL
 from kerneldbg.mlir.attributes import FunctionType
@@ -29,7 +29,7 @@ class Tolerant(Reader):
                 raise
             try:
                 results = self._compiled(operation)
-            except NotRunnableError:
+            except (NotRunnableError, InvalidError):
                 raise reason from None
             del self.active[depth:]
             return results
