@@ -39,7 +39,8 @@ def new_session(options: Options) -> Session:
 
 def _is_archive(text: str) -> bool:
     """A path may have `=` in it, so what exists decides."""
-    return os.path.isfile(text) or (text.lower().endswith(".npz") and "=" not in text)
+    suffix = Path(text).suffix.lower()
+    return suffix != ".npy" if os.path.isfile(text) else suffix == ".npz" and "=" not in text
 
 
 def _settings(options: Options) -> Settings:

@@ -71,7 +71,8 @@ def _place(
 ) -> Place:
     reference, witness = trace.reference(stage), session.results[stage].witness
     if not (program := reference.program):
-        raise KerneldbgError(f"stage {trace.title(stage)} has no expression to explain it by")
+        lacking = reference if stage.program else stage
+        raise KerneldbgError(f"stage {trace.title(lacking)} has no expression to explain it by")
     name = name or (witness.output if witness else program.outputs[0])
     if name not in program.outputs:
         raise InputError(
