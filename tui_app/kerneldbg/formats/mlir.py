@@ -8,6 +8,7 @@ from functools import partial
 
 from kerneldbg import limits
 from kerneldbg.errors import InputError, InvalidError, NotRunnableError
+from kerneldbg.formats.outline import outlined
 from kerneldbg.formats.source import ReadOptions, Source
 from kerneldbg.ir.listing import Line, Listing
 from kerneldbg.ir.module import Module
@@ -72,12 +73,11 @@ def _traces(text: str, source: Source, options: ReadOptions) -> list[Trace]:
     for function in functions:
         trace = Trace(function.symbol if len(functions) > 1 else source.stem, source.name)
         traces.append(trace)
-        own = lines[function.line - 1 : function.last_line]
         if fault := _fault_reached(function, faults, calls):
-            trace.add(_as_it_stands(function, own, failing(fault)))
+            trace.add(_as_it_stands(function, lines, failing(fault)))
         else:
             shapes = options.shapes_of(function, sole=not functions[1:])
-            trace.add(_stage(function, own, replace(scope, shapes=shapes), calls, trace))
+            trace.add(_stage(function, lines, replace(scope, shapes=shapes), calls, trace))
     return traces
 
 
@@ -91,7 +91,8 @@ def _fault_reached(
 
 
 def _as_it_stands(function: Operation, lines: Sequence[str], build: Callable[[], Module]) -> Stage:
-    listing = Listing("mlir", [Line(line) for line in lines], function.line)
+    own = lines[function.line - 1 : function.last_line]
+    listing = Listing("mlir", [Line(line) for line in own], function.line)
     return Stage(function.symbol, "mlir", lambda: listing, build, foreign=True)
 
 
@@ -102,6 +103,7 @@ def _stage(
     as_it_stands = partial(_as_it_stands, function, lines)
     if calls.sizes[function.symbol] > limits.OPS:
         return as_it_stands(failing(NotRunnableError(f"line {function.line}: {TOO_LARGE}")))
+    needed = calls.needed_by(function.symbol)
     try:
         graph = to_graph(function, scope.shapes, scope.symbols)
         program = expanded(graph, function)
@@ -110,15 +112,17 @@ def _stage(
     except InvalidError as error:
         return as_it_stands(failing(error))
     except NotRunnableError as reason:
-        if is_hlo(calls.needed_by(function.symbol)):
+        if is_hlo(needed):
             return as_it_stands(failing(reason))
         return _op_by_op(as_it_stands(partial(_module, function, scope)), function, scope, ())
     if uses_unset(program):
         trace.note(f"@{function.symbol} may use elements that it never set; they are taken as 0.")
-    stage = _expression_stage(function.symbol, program, lines, function.line)
+    # An exporter's helpers have no trace of their own, so they are shown with their caller.
+    shown = [function, *(needed if is_hlo(needed) else ())]
+    first, last = min(each.line for each in shown), max(each.last_line for each in shown)
+    stage = _expression_stage(function.symbol, program, lines[first - 1 : last], first)
     return replace(
-        stage,
-        graph=graph,
+        outlined(stage, graph),
         foreign=has_compiled(graph),
         with_poison=partial(_with_poison, function, scope),
     )
