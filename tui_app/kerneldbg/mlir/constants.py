@@ -10,7 +10,7 @@ import numpy as np
 from kerneldbg import limits
 from kerneldbg.errors import InputError, InvalidError, NotRunnableError
 from kerneldbg.ir.numbers import BOOL, Format
-from kerneldbg.mlir.types import UNKNOWN, Type
+from kerneldbg.mlir.types import UNKNOWN, Type, with_element
 
 Array = np.ndarray[Any, Any]
 _NUMBER = re.compile(r"-?(?:0x[0-9a-fA-F]{1,32}|[0-9]{1,400}(\.[0-9]*)?([eE][-+]?[0-9]+)?)")
@@ -50,6 +50,15 @@ class Dense:
             raise InvalidError(f"{self.type} has {self._count} elements, not {codes.size}")
         stored = codes.view(_dtype(element))
         return np.broadcast_to(stored.reshape(() if stored.size == 1 else shape), shape)
+
+    def widened(self, bits: int) -> "Dense":
+        """Integers of so many whole bytes, as `i64`."""
+        text, size = self.text, bits // 8
+        if self._is_hex:
+            data = bytes.fromhex(text[3:-1])
+            words = (data[at : at + size] for at in range(0, len(data), size))
+            text = " ".join(str(int.from_bytes(each, "little", signed=True)) for each in words)
+        return Dense(text, with_element(self.type, "i64"))
 
     @property
     def _is_hex(self) -> bool:

@@ -110,6 +110,13 @@ def walk(operations: Iterable[Operation]) -> Iterator[Operation]:
                 yield from walk(block.operations)
 
 
+def unprinted_arguments(operation: Operation) -> list[str]:
+    """Names that may be block arguments, which MLIR 19 leaves out of a `tosa.cond_if`."""
+    if operation.name != "tosa.cond_if" or operation.generic or operation.operands[1:]:
+        return []
+    return [name for name in captured(operation) if name.startswith("%arg")]
+
+
 def captured(operation: Operation) -> list[str]:
     """Its operands, and the values from outside that its regions use."""
     names = dict.fromkeys(operation.operands)

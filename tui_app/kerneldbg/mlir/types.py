@@ -28,9 +28,15 @@ class Type:
         return self.text
 
     @property
+    def is_quantised(self) -> bool:
+        return (self.element or self).text.startswith("!quant.uniform<")
+
+    @property
     def format(self) -> Format | None:
-        """That of a scalar, or of the elements. A signless integer counts as signed."""
+        """That in which a scalar, or an element, is stored. A signless integer counts as signed."""
         name = (self.element or self).text
+        if self.is_quantised:
+            name = re.split("[<:]", name)[1].strip()
         return FORMATS.get("bool" if name == "i1" else re.sub("^si", "i", re.sub("^ui", "u", name)))
 
 

@@ -14,7 +14,7 @@ from kerneldbg.ir.numbers import BOOL, F64, I64, INDEX, Format
 from kerneldbg.mlir.attributes import keyword
 from kerneldbg.mlir.operation import Operation
 from kerneldbg.mlir.types import Type
-from kerneldbg.translate import formulas
+from kerneldbg.translate import fixed_point, formulas
 from kerneldbg.translate.formulas import Formula as Formula
 from kerneldbg.translate.formulas import as_signed, as_unsigned, in_doubles, unsigned
 from kerneldbg.translate.formulas import convert as convert
@@ -44,7 +44,7 @@ class Scalar:
     # A formula for indexes that are not negative, whose range we can still work out.
     on_positions: Formula | None = None
     # What the formula takes before its operands.
-    needs: Literal["", "type", "predicate"] = ""
+    needs: Literal["", "type", "predicate", "operation"] = ""
     # The formula of a second result.
     second: Formula | None = None
 
@@ -165,6 +165,9 @@ OPS: dict[str, Scalar] = {
     **{f"arith.{name}": scalar for name, scalar in _ARITH.items()},
     **{f"math.{name}": scalar for name, scalar in _MATH.items()},
     **{f"index.{name}": _ARITH[f"{name}i"] for name in _INDEX.split()},
+    "tosa.apply_scale": Scalar(
+        "ijk", fixed_point.apply_scale, domain=lambda n, _: 0 <= n < 64, needs="operation"
+    ),
     "index.casts": _ARITH["index_cast"],
     "index.castu": _ARITH["index_castui"],
 }
@@ -199,6 +202,8 @@ def apply(operation: Operation, args: Sequence[Node], ranges: Ranges) -> list[No
     _admit(scalar, args)
     if scalar.needs == "predicate":
         return [scalar.formula(predicate(operation), *args)]
+    if scalar.needs == "operation":
+        return [scalar.formula(operation, *args)]
     if scalar.needs == "type":
         modes = ("downward", "upward", "toward_zero", "to_nearest_away")
         if any(e in modes for e in operation.pieces) or operation.attributes.get("roundingmode"):
@@ -244,7 +249,7 @@ def _admit(scalar: Scalar, args: Sequence[Node]) -> None:
     for letter, element in first.items():
         if letter == "c" and element != BOOL:
             raise InvalidError(f"its condition is {element}")
-        if letter in "fi" and element.is_float != (letter == "f"):
+        if letter in "fijk" and element.is_float != (letter == "f"):
             raise InvalidError(f"it cannot take {element}")
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from kerneldbg.mlir.operation import Block, Operation, Region
+from kerneldbg.mlir.operation import Block, Operation, Region, unprinted_arguments
 from kerneldbg.mlir.tokens import Piece, prefixed
 from kerneldbg.mlir.types import UNKNOWN, Type
 from kerneldbg.mlir.verifier import signatures, spelling
@@ -62,7 +62,12 @@ def _operation(op: Operation, scope: Scope) -> Iterator[Fault]:
             yield from _region(op, region, scope)
         else:
             # It may be isolated, and so reuse names, or a graph, in which order does not count.
-            names = [*scope.defined, *prefixed(op.pieces), *_names(region)]
+            names = [
+                *scope.defined,
+                *prefixed(op.pieces),
+                *_names(region),
+                *unprinted_arguments(op),
+            ]
             unordered = frozenset(map(_bare, names))
             yield from _region(op, region, Scope({}, scope.elsewhere | unordered))
     constant = op.attributes.get("value") if op.name == "arith.constant" else None

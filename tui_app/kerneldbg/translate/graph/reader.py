@@ -14,7 +14,7 @@ from kerneldbg.errors import InputError, InvalidError, NotRunnableError
 from kerneldbg.ir.admission import admit_size
 from kerneldbg.ir.graph import Graph, TensorType, Value
 from kerneldbg.ir.nodes import Const
-from kerneldbg.ir.numbers import BOOL
+from kerneldbg.ir.numbers import BOOL, Format
 from kerneldbg.mlir.operation import MALFORMED, Block, Operation, spellings
 from kerneldbg.mlir.types import UNKNOWN, Type, fits
 from kerneldbg.native.shared import Array
@@ -27,14 +27,26 @@ Reading = Callable[["Reader", Operation, list[Value]], Results]
 FAULTS = (NotRunnableError, InvalidError, InputError, *MALFORMED)
 TERMINATORS = (".return", ".yield", "scf.condition")
 _READINGS: dict[str, Reading] = {}
+_PARTIAL: dict[str, Callable[[Format], bool]] = {}
+# Only a watched reader makes these operations of (condition, value). Each gives the value. Where
+# the condition fails, the first gives poison, and the second leaves the whole run undefined.
+GUARDED, ASSUMED = "guarded", "assumed"
+# To these dialects a quantised type means real numbers, and not the integers that store them.
+_DEQUANTISING = ("stablehlo.", "mhlo.", "chlo.")
 
 
-def reads(*names: str) -> Callable[[Reading], Reading]:
-    """Registers `function(reader, operation, operands) -> results`, from any module beside this."""
+def reads(
+    *names: str, partial_on: Callable[[Format], bool] | None = None
+) -> Callable[[Reading], Reading]:
+    """Registers `function(reader, operation, operands) -> results`, from any module beside this.
+
+    `partial_on` tells, from the format of its first operand, that the op may be undefined.
+    """
 
     def register(reading: Reading) -> Reading:
         assert not _READINGS.keys() & names, "an op has two readings"
         _READINGS.update(dict.fromkeys(names, reading))
+        _PARTIAL.update(dict.fromkeys(names, partial_on) if partial_on else {})
         return reading
 
     return register
@@ -45,6 +57,14 @@ def readings() -> dict[str, Reading]:
     for module in pkgutil.walk_packages(graph.__path__, f"{graph.__name__}."):
         importlib.import_module(module.name)
     return _READINGS
+
+
+def is_partial(operation: Operation) -> bool:
+    """Whether its reading may be undefined for some operands."""
+    if operation.name not in readings() or not (test := _PARTIAL.get(operation.name)):
+        return False
+    element = next(iter(operation.types or operation.operand_types), UNKNOWN).format
+    return not element or test(element)
 
 
 def static_type(declared: Type) -> TensorType:
@@ -85,6 +105,8 @@ class Reader:
         # What the graph calls a value of the function in hand.
         self._naming: Callable[[str], str] = str
         self._steps = 0
+        # Whether the graph is to say where it is undefined.
+        self.is_watched = False
 
     def value(self, name: str) -> Value:
         for spelling in spellings(name):
@@ -205,6 +227,10 @@ class Reader:
             (t for t in operation.result_types if t.kind in ("vector", "memref")), None
         ):
             raise NotRunnableError(f"{stray} is not a tensor")
+        if operation.name.startswith(_DEQUANTISING) and any(
+            each.is_quantised for each in (*operation.types, *operation.operand_types)
+        ):
+            raise NotRunnableError("its quantised types are not supported")
         for key in (operation.name, f"{operation.name.partition('.')[0]}.*"):
             if key in readings():
                 return readings()[key](self, operation, operands)

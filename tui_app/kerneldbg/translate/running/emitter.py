@@ -86,6 +86,10 @@ class Emitter:
         self._values.variables[name], self.ranges[name] = value, bounds
         return Var(element, name)
 
+    def poison(self, element: Format) -> Var:
+        type_ = llvm.type_name(element)
+        return self.named(self.builder.make(type_, f"bitcast {type_} poison to {type_}"), element)
+
     def bounds(self, node: Node) -> Interval:
         return interval(node, self.ranges)
 

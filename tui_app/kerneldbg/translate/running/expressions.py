@@ -6,10 +6,24 @@ from dataclasses import replace
 from kerneldbg.errors import NotRunnableError
 from kerneldbg.ir.callees import Callee, Case, While
 from kerneldbg.ir.indexes import is_static
-from kerneldbg.ir.nodes import REDUCTIONS, Axis, Const, Node, Op, Read, Reduce, Var, cast, op, reads
+from kerneldbg.ir.nodes import (
+    REDUCTIONS,
+    Axis,
+    Const,
+    Node,
+    Op,
+    Read,
+    Reduce,
+    Var,
+    cast,
+    op,
+    reads,
+    select,
+)
 from kerneldbg.ir.numbers import BOOL, INDEX
 from kerneldbg.ir.ordering import Sort
 from kerneldbg.ir.program import Call, Compute, Constant, Program, Tensor
+from kerneldbg.translate.graph.reader import ASSUMED, GUARDED
 from kerneldbg.translate.running.emitter import Emitter
 from kerneldbg.translate.running.values import ZERO, Shaped
 from kerneldbg.translate.scalars import convert, every
@@ -61,6 +75,12 @@ class _Writer:
                     term = self._value(node.body, {**point, **_point(node.axes, at)})
                     code.store(total, op(REDUCTIONS[node.kind], total, term))
                 return code.let(total)
+            case Op(args=(test, value)) if node.name in (GUARDED, ASSUMED):
+                holds, result = self._value(test, point), self._value(value, point)
+                if node.name == GUARDED:
+                    return code.let(select(holds, result, code.poison(node.type)))
+                code.builder.call("void", "llvm.assume", code.emit(holds))
+                return result
             case Op(name="select", args=(test, *arms)) if is_static(test) and reads(node):
                 # The arm that is not chosen may read out of bounds.
                 chosen, holds = code.variable(node.type), self._value(test, point)

@@ -6,8 +6,10 @@ from kerneldbg.mlir.attributes import Dense
 from kerneldbg.mlir.flags import promises
 from kerneldbg.mlir.operation import Operation
 from kerneldbg.translate import scalars
+from kerneldbg.translate.graph.reader import is_partial
 from kerneldbg.translate.llvm_dialect.table import LOWERED_FROM
 from kerneldbg.translate.running.flow import Definition, Flow, reachable
+from kerneldbg.translate.running.machine import is_expressed
 from kerneldbg.translate.running.scope import Scope
 from kerneldbg.translate.structure import STRUCTURED, ignores_output, implied_op, input_count
 
@@ -52,6 +54,9 @@ class _Risks:
 
     def at(self, op: Operation) -> bool:
         operands, results = self._flow.operands[op], self._flow.results[op]
+        if is_expressed(op.name):
+            # Its regions are written out with it, under its line.
+            return is_partial(op) or any(map(self.at, _nested(op)))
         if op.name in _INDEXED:
             return any(each in self._data for each in _indexes(op, operands))
         if op.name in _ALLOCATIONS:
@@ -99,6 +104,10 @@ class _Risks:
         elements = self._flow.arguments[op.body] if op.body else []
         is_unused = bool(op.body) and not any(each.uses for each in elements[position:][:1])
         return position >= input_count(op) and (is_unused or ignores_output(op))
+
+
+def _nested(op: Operation) -> list[Operation]:
+    return [each for region in op.regions for block in region for each in block.operations]
 
 
 def _is_memory(value: Definition) -> bool:

@@ -78,10 +78,7 @@ def _poison(machine: Machine, operation: Operation, _: list[Value]) -> Results:
     declared = operation.result_types[0]
     if not machine.builder.keeps_poison:
         return literal(machine, 0, declared)
-    type_ = type_name(element := format_of(declared))
-    poison = machine.named(
-        machine.builder.make(type_, f"bitcast {type_} poison to {type_}"), element
-    )
+    poison = machine.poison(format_of(declared))
     return machine.splat(poison, mixed(declared.shape, iter(()))) if declared.element else poison
 
 

@@ -17,7 +17,7 @@ MOST_FOLDED = 16
 @translates(ANY)
 def _expressed(machine: Machine, operation: Operation, _: list[Value]) -> Results:
     reader, args = Reader(machine.scope.symbols), []
-    builder = reader.builder
+    builder, reader.is_watched = reader.builder, machine.builder.keeps_poison
     for name in captured(operation):
         value = machine.value(name)
         if isinstance(value, Const):

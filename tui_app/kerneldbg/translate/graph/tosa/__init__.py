@@ -1,0 +1,1 @@
+"""TOSA, as MLIR 19 spells it and as version 1.0 does."""
