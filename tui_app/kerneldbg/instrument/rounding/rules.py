@@ -57,7 +57,14 @@ def _not(condition: Node) -> Node:
 def _within_range(result: Node, element: Format, may_overflow: Node) -> Node:
     """Another order, or a wider format, might not have overflowed."""
     overflows = may_overflow & op("gt", _size(R), element.largest)
-    return select(UNBOUNDED & overflows, op("copysign", element.largest / 4, R), result)
+    bounded = select(UNBOUNDED & overflows, op("copysign", element.largest / 4, R), result)
+    return _any_nan(bounded)
+
+
+def _any_nan(result: Node) -> Node:
+    """Its sign and payload depend on the order of operands, and a total order tells them apart."""
+    bits = cast(NOISE, U64, "bitcast") | F64.nan_code
+    return select(op("ne", result, result), cast(bits, F64, "bitcast"), result)
 
 
 def total(element: Format, of_terms: bool) -> Node:
@@ -143,7 +150,8 @@ def exponential(element: Format, _: bool) -> Node:
 
 def library(element: Format, _: bool) -> Node:
     """An approximation may ignore infinite arguments. That of exp may not, since masks need it."""
-    ignored = UNBOUNDED & op("eq", _size(A), math.inf)
+    # Not in the runs that do away with overflow, or one NaN would only give way to another.
+    ignored = _not(UNBOUNDED) & op("eq", _size(A), math.inf)
     return select(ignored, Const(F64, math.nan), exponential(element, _))
 
 
