@@ -15,8 +15,8 @@ from kerneldbg.trace.stage import Code, Level, Stage, failing
 
 _LEVELS: dict[type, Level] = {Program: "expr", Kernel: "loops", Module: "llvm"}
 # O3 takes one function at a time through dozens of passes, and each stage is the whole module.
-# Beyond this many functions, as in a whole model, O3 is one stage.
-MOST_TRACED_FUNCTIONS = 8
+# So with more than a few functions, whose number times its length is large, O3 is one stage.
+FEW_FUNCTIONS, TRACED_CHARACTERS = 3, 100_000
 
 
 def run_passes(source: Stage, pipeline: Pipeline, target: Target) -> list[Stage]:
@@ -55,7 +55,8 @@ def lower(source: Stage, pipeline: Pipeline, target: Target) -> list[Stage]:
 
 
 def _optimise(module: Module, target: Target, source: Stage) -> Iterator[Stage]:
-    by_pass = module.text.count("\ndefine ") < MOST_TRACED_FUNCTIONS
+    functions = sum(line.startswith("define ") for line in module.text.splitlines())
+    by_pass = functions <= FEW_FUNCTIONS or functions * len(module.text) <= TRACED_CHARACTERS
     changes, assembly = trace_o3(module.text, target, by_pass)
     view_only = NotRunnableError(f"it is compiled for {target.cpu}, and --cpu is view only")
     for change in changes:
