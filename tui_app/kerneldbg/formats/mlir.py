@@ -16,7 +16,7 @@ from kerneldbg.ir.nodes import Node
 from kerneldbg.ir.numbers import INDEX
 from kerneldbg.ir.program import Program, Tensor
 from kerneldbg.mlir.calls import CallGraph
-from kerneldbg.mlir.hlo_forms import is_hlo
+from kerneldbg.mlir.hlo_forms import is_hlo, without_helpers
 from kerneldbg.mlir.operation import Operation, walk
 from kerneldbg.mlir.parser import parse
 from kerneldbg.mlir.verifier import first_fault
@@ -66,9 +66,7 @@ def _traces(text: str, source: Source, options: ReadOptions) -> list[Trace]:
     lines = text.split("\n")
     faults = {each: fault for each in functions if (fault := first_fault(each, each.line))}
     if is_hlo(functions):
-        # An exporter makes many of these, and none is a kernel.
-        called = {each.callee for each in walk(functions)}
-        functions = [f for f in functions if not (f.is_private and f.symbol in called)] or functions
+        functions = without_helpers(functions) or functions
     traces = []
     for function in functions:
         trace = Trace(function.symbol if len(functions) > 1 else source.stem, source.name)

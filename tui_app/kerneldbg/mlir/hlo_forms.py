@@ -5,9 +5,9 @@ specification's names, with each struct's fields among them, whichever way it wa
 """
 
 import contextlib
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
-from kerneldbg.mlir.attributes import Aliases, Attribute, Opaque, attribute
+from kerneldbg.mlir.attributes import Aliases, Attribute, FunctionType, Opaque, attribute
 from kerneldbg.mlir.operation import MALFORMED, Block, Operation, walk
 from kerneldbg.mlir.tokens import parameters, prefixed, spell, split
 from kerneldbg.mlir.types import Type
@@ -47,6 +47,14 @@ def is_hlo(operations: Iterable[Operation]) -> bool:
     return any(each.name.startswith(DIALECTS) for each in walk(operations))
 
 
+def without_helpers(functions: Sequence[Operation]) -> list[Operation]:
+    """An exporter makes many private functions, and comparators for its custom calls."""
+    calls = [each for each in walk(functions) if each.callee]
+    private = {each.symbol for each in functions if each.is_private}
+    helpers = {c.callee for c in calls if c.callee in private or c.name.endswith("custom_call")}
+    return [each for each in functions if each.symbol not in helpers]
+
+
 def complete(op: Operation, aliases: Aliases) -> None:
     name = op.name.partition(".")[2]
     # What is malformed stays missing, which the op's reader reports at its line.
@@ -54,7 +62,10 @@ def complete(op: Operation, aliases: Aliases) -> None:
         if not op.generic:
             renamed = _RENAMED.get(name, {})
             op.attributes = {renamed.get(key, key): each for key, each in op.attributes.items()}
-            _FORMS.get(name, lambda *_: None)(op, aliases)
+            tail = split(split(op.pieces, ":")[-1], "reducer")[0] if ":" in op.pieces else []
+            if isinstance(signature := attribute(tail, aliases), FunctionType):
+                op.operand_types, op.result_types = signature.inputs, signature.results
+            _FORMS.get(name, lambda _: None)(op)
         for key in op.attributes.keys() & _STRUCTS:
             op.attributes |= _fields(str(op.attributes[key]).partition("<")[2].removesuffix(">"))
         if name == "composite":
@@ -85,12 +96,12 @@ def _layouts(text: str) -> Iterator[tuple[str, Attribute]]:
         yield f"{operand}_spatial_dimensions", [words.index(str(n)) for n in range(len(words) - 2)]
 
 
-def _convolution(op: Operation, _: Aliases) -> None:
+def _convolution(op: Operation) -> None:
     at = op.pieces.index("dim_numbers") + 2
     op.attributes |= _fields(spell(op.pieces[at : at + 5]))
 
 
-def _dot_general(op: Operation, _: Aliases) -> None:
+def _dot_general(op: Operation) -> None:
     for kind in ("batching", "contracting"):
         if (word := f"{kind}_dims") in op.pieces:
             at = op.pieces.index(word)
@@ -98,30 +109,28 @@ def _dot_general(op: Operation, _: Aliases) -> None:
             op.attributes[f"rhs_{kind}_dimensions"] = attribute([op.pieces[at + 4]], {})
 
 
-def _slice(op: Operation, _: Aliases) -> None:
+def _slice(op: Operation) -> None:
     """`[start:limit:stride, start:limit]`"""
     ranges = [[*(int(spell(n)) for n in split(each, ":")), 1] for each in op.groups("[")[0].items]
     for at, key in enumerate(("start_indices", "limit_indices", "strides")):
         op.attributes[key] = [each[at] for each in ranges]
 
 
-def _compare(op: Operation, _: Aliases) -> None:
+def _compare(op: Operation) -> None:
     direction, _left, _right, *kind = split(split(op.pieces, ":")[0])
     op.attributes["comparison_direction"] = Opaque(str(direction[0]))
     if kind:
         op.attributes["compare_type"] = Opaque(str(kind[0][0]))
 
 
-def _reduce_precision(op: Operation, _: Aliases) -> None:
+def _reduce_precision(op: Operation) -> None:
     exponent, mantissa = map(int, str(op.attributes["format"])[1:].split("m"))
     op.attributes |= {"exponent_bits": exponent, "mantissa_bits": mantissa}
 
 
-def _reduce(op: Operation, aliases: Aliases) -> None:
+def _reduce(op: Operation) -> None:
     """`(%x init: %zero), ... applies OP across dimensions = [...] : types [reducer (%a, %b)...]`"""
     op.operands = op.operands[::2] + op.operands[1::2]
-    signature = attribute(split(split(op.pieces, ":")[-1], "reducer")[0], aliases)
-    op.operand_types, op.result_types = signature.inputs, signature.results
     if op.body and not op.body.label:
         pairs = list(op.body.arguments.items())
         op.body.arguments = dict(pairs[::2] + pairs[1::2])
@@ -139,7 +148,7 @@ def _implied(op: Operation, name: str, operands: list[str], each: Type) -> Opera
     return Operation(name, [], op.line, op.line, True, operands=operands, operand_types=types)
 
 
-def _while(op: Operation, aliases: Aliases) -> None:
+def _while(op: Operation) -> None:
     """`(%carried = %first, ...) : types cond {...} do {...}`, where both regions share names."""
     carried = op.groups("(")[0].items
     op.operands = prefixed(each[2] for each in carried)
@@ -148,20 +157,20 @@ def _while(op: Operation, aliases: Aliases) -> None:
         region[0].arguments = dict(zip((str(each[0]) for each in carried), op.types, strict=True))
 
 
-def _get_tuple_element(op: Operation, _: Aliases) -> None:
+def _get_tuple_element(op: Operation) -> None:
     op.attributes["index"] = int(spell(op.groups("[")[0].pieces))
 
 
-def _top_k(op: Operation, _: Aliases) -> None:
+def _top_k(op: Operation) -> None:
     op.attributes["k"] = int(str(op.groups("(")[0].items[1][2]))
 
 
-def _custom_call(op: Operation, _: Aliases) -> None:
+def _custom_call(op: Operation) -> None:
     op.attributes["call_target_name"] = op.callee
     del op.attributes["callee"]
 
 
-_FORMS: dict[str, Callable[[Operation, Aliases], None]] = {
+_FORMS: dict[str, Callable[[Operation], None]] = {
     "compare": _compare,
     "convolution": _convolution,
     "custom_call": _custom_call,

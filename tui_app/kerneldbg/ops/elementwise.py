@@ -1,11 +1,12 @@
 """The operators that work on each element by itself."""
 
 import functools
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 from kerneldbg.ir.graph import TensorType
-from kerneldbg.ir.nodes import Node, cast, index, op, select
+from kerneldbg.ir.nodes import Const, Node, cast, index, op, select
 from kerneldbg.ir.numbers import BOOL, Format, integer
 from kerneldbg.ops.base import Tabulated, require, require_same
 from kerneldbg.ops.views import Position, View, applied, measure
@@ -118,4 +119,6 @@ class ReducePrecision(Tabulated):
             infinite = sign | own.overflow_code(saturate=False)
             zero = 0 if own.specials == "fnuz" else sign
             bits = select(too_large, infinite, select(too_small, zero, bits))
-        return select(op("ne", value, value), value, cast(bits, own, "bitcast"))
+        # With no mantissa there is no NaN, and its code is infinity's.
+        nan = value if self.mantissa else Const(own, own.round(math.inf))
+        return select(op("ne", value, value), nan, cast(bits, own, "bitcast"))

@@ -5,6 +5,8 @@ from functools import partial
 from kerneldbg.errors import NotRunnableError
 from kerneldbg.ir.graph import Value
 from kerneldbg.mlir.operation import Operation
+from kerneldbg.mlir.types import fits
+from kerneldbg.ops.base import require
 from kerneldbg.translate.graph.reader import Bundle, Reader, Results, reads
 from kerneldbg.translate.graph.stablehlo import (
     control,
@@ -37,6 +39,9 @@ def _custom_call(own: Op) -> Results:
 def _read(rule: Rule, reader: Reader, operation: Operation, operands: list[Value]) -> Results:
     if rule not in control.ON_TUPLES.values() and any(isinstance(v, Bundle) for v in operands):
         raise NotRunnableError("it takes a tuple")
+    for value, stated in zip(operands, operation.operand_types, strict=False):
+        agrees = value.type == stated.format and fits(value.shape, stated.shape)
+        require(agrees or not stated.format, f"it is given {value}, not {stated}")
     return rule(Op(reader, operation, operands))
 
 

@@ -8,6 +8,7 @@ from kerneldbg.ir.nodes import COMPARISONS, select
 from kerneldbg.ir.numbers import BOOL
 from kerneldbg.ops.base import require, require_same
 from kerneldbg.ops.functions import FUNCTIONS, Function, comparison
+from kerneldbg.translate.graph.reader import Results
 from kerneldbg.translate.graph.stablehlo.reading import Op, Rule
 
 _ALIKE = (
@@ -55,7 +56,7 @@ def _clamp(own: Op) -> Value:
     return own.builder.elementwise(lambda a, x, b: least(most(x, a), b), *own.operands)
 
 
-def _broadcasting(rule: Rule, own: Op) -> Value | list[Value]:
+def _broadcasting(rule: Rule, own: Op) -> Results:
     """CHLO's `broadcast_add` and its kin. The operand of lower rank may say where its axes go."""
     operands, rank = own.operands, max(each.rank for each in own.operands)
     if axes := own.ints("broadcast_dimensions", ()):
