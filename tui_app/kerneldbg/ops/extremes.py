@@ -45,13 +45,17 @@ class Extreme:
         def among(combiner: str, test: Node, term: Node) -> Node:
             return total(combiner, over, select(test, term, identity(combiner, term)))
 
-        peak = stored("peak", op(self.combiner, start, total(self.combiner, over, value)))
+        peak = total(self.combiner, over, value)
+        is_neutral = start == identity(self.combiner, value)
+        peak = stored("peak", peak if is_neutral else op(self.combiner, start, peak))
         attains = op("eq", value, peak)
         own = select(op("eq", start, peak), start_label, identity("min", label))
         place = op("min", own, among("min", attains, label))
         if value.type.is_float:
             first_nan = stored("nan", among("min", op("ne", value, value), number(over)))
-            of_nan = select(op("ne", start, start), start_label, at_number(label, over, first_nan))
+            of_nan = at_number(label, over, first_nan)
+            if not is_neutral:
+                of_nan = select(op("ne", start, start), start_label, of_nan)
             place = select(op("ne", peak, peak), of_nan, place)
             # Of two zeros the later stays, whatever its sign.
             last = stored("last", among("max", attains, number(over)))
