@@ -183,3 +183,34 @@ def test_a_branch_that_is_never_taken_may_be_out_of_bounds(cli, dead):
     %r = arith.negf %t : <3>"""
     result = cli("check", "-", input=function("<3>", "<3>", NUMBERS + body))
     assert result.exit_code == 0, result.output
+
+
+def test_stablehlo_runs_beside_prints(cli, tmp_path):
+    text = """func.func @main() {
+      %a = stablehlo.constant dense<[3, -1, 7, -1]> : tensor<4xi32>
+      %s = "stablehlo.sort"(%a) ({
+      ^bb0(%x: tensor<i32>, %y: tensor<i32>):
+        %p = stablehlo.compare GT, %x, %y : (tensor<i32>, tensor<i32>) -> tensor<i1>
+        stablehlo.return %p : tensor<i1>
+      }) {dimension = 0 : i64} : (tensor<4xi32>) -> tensor<4xi32>
+      %u = tensor.cast %s : tensor<4xi32> to tensor<*xi32>
+      call @printMemrefI32(%u) : (tensor<*xi32>) -> ()
+      return
+    }
+    func.func private @printMemrefI32(tensor<*xi32>)"""
+    result = cli("run", "-", "--output", tmp_path / "out.npz", input=text)
+    assert result.exit_code == 0, result.output
+    assert np.load(tmp_path / "out.npz")["printed_integers"][:4].tolist() == [7, 3, -1, -1]
+
+
+def test_an_op_that_breaks_its_rule_in_a_log_is_invalid_at_its_line(cli):
+    def dump(name, permutation):
+        body = f"""%r = stablehlo.transpose %a, dims = {permutation} : (<2x3>) -> <3x2>
+        %n = arith.constant 1 : i32
+        vector.print %n : i32"""
+        return f"// -----// IR Dump After {name} //----- //\n" + function("<2x3>", "<3x2>", body)
+
+    result = cli("check", "-", input=dump("Good", [1, 0]) + "\n" + dump("Bad", [0, 1]))
+    assert result.exit_code == 1
+    assert "invalid" in result.stdout
+    assert "line 11: stablehlo.transpose" in result.stdout

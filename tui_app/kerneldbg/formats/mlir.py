@@ -31,7 +31,7 @@ from kerneldbg.translate.running.function import (
     module_for,
     with_poison,
 )
-from kerneldbg.translate.running.machine import TOO_LARGE
+from kerneldbg.translate.running.machine import TOO_LARGE, is_expressed
 
 _OPENING = re.compile(
     r'(?:\s|//[^\n]*+)*+(?:[#!][\w$.]+ *=|"?(?:builtin\.)?module\b"?\s*(?:[{@(]|attributes)'
@@ -110,7 +110,8 @@ def _stage(
     except InvalidError as error:
         return as_it_stands(failing(error))
     except NotRunnableError as reason:
-        if is_hlo(needed):
+        if _is_all_graph_ops(function, scope):
+            # Op by op, the same readings would meet the same obstacle.
             return as_it_stands(failing(reason))
         return _op_by_op(as_it_stands(partial(_module, function, scope)), function, scope, ())
     if uses_unset(program):
@@ -124,6 +125,15 @@ def _stage(
         foreign=has_compiled(graph),
         with_poison=partial(_with_poison, function, scope),
     )
+
+
+def _is_all_graph_ops(function: Operation, scope: Scope) -> bool:
+    """A call of a function that has no body may be one that prints."""
+    ops = [*scope.reached(function)]
+    rest = [op for op in ops if not is_expressed(op.name)]
+    callees = (scope.find(op.callee) for op in rest if op.callee)
+    is_closed = all(each and each.body for each in callees)
+    return is_closed and len(rest) < len(ops) and all(op.name.startswith("func.") for op in rest)
 
 
 def _op_by_op(stage: Stage, function: Operation, scope: Scope, updated: Collection[int]) -> Stage:
