@@ -88,8 +88,8 @@ class Function:
 
     def index(self, shape=()):
         dtype = self.rng.choice(["int32", "int64", "uint32", "uint64", "int8"])
-        # The interpreter takes an index of 2**63 or more as negative.
-        return self.values(shape, dtype, 0 if dtype == "uint64" else -1, 4)
+        # Unlike XLA, the interpreter takes an unsigned index whose top bit is set as negative.
+        return self.values(shape, dtype, 0 if dtype[0] == "u" else -1, 4)
 
 
 def draw(function):
