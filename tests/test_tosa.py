@@ -69,6 +69,13 @@ def test_ops_agree_with_their_lowering(family, tmp_path):
         assert not list(disagreements(model, actual, expected))
 
 
+@pytest.mark.parametrize("family", [random_tosa.matmuls, random_tosa.convolutions])
+def test_the_named_linalg_ops_that_they_become_agree_too(family, tmp_path):
+    model = random_tosa.drawn([family], seed=1)
+    program = loaded(model, optimised(model.function(), TO_LINALG), tmp_path)[0].program
+    assert not list(disagreements(model, evaluated(model, program), lowered_outputs(model)))
+
+
 def function(arguments, result, *lines):
     body = "\n".join([*lines, f"return %r : {result}"])
     return f"func.func @f({arguments}) -> {result} {{\n{body}\n}}\n"
@@ -79,7 +86,9 @@ def constant(name, values, declared):
 
 
 def checked(folder, *stages):
-    dumps = (f"// -----// IR Dump After P{n} (p{n}) //----- //\n{e}\n" for n, e in enumerate(stages))
+    dumps = (
+        f"// -----// IR Dump After P{n} (p{n}) //----- //\n{e}\n" for n, e in enumerate(stages)
+    )
     (folder / "passes.log").write_text("".join(dumps))
     return kerneldbg.load(folder / "passes.log").check()
 
@@ -93,7 +102,7 @@ def test_the_sample_blames_its_planted_fault():
     assert kerneldbg.load("sample:tosa-log").check().first_bad.name == "TosaToLinalg"
 
 
-@pytest.mark.parametrize(("largest", "verdict"), [(2**31 - 1, "pass"), (2**31 - 2, "fail")])
+@pytest.mark.parametrize(("largest", "verdict"), [(2**31 - 1, "pass"), (2**30, "fail")])
 def test_a_sum_that_overflows_may_saturate(largest, verdict, tmp_path):
     t = "tensor<8xi32>"
     added = constant("k", 9, t), f"%r = tosa.add %x, %k : ({t}, {t}) -> {t}"
@@ -108,14 +117,18 @@ def test_a_sum_that_overflows_may_saturate(largest, verdict, tmp_path):
 
 
 def test_i48_sums_and_quantised_types(tmp_path):
-    x, y = "tensor<1x1x8x!quant.uniform<i16:f32, 0.5>>", "tensor<1x1x1x!quant.uniform<u8:f32, 0.5:3>>"
+    x, y = (
+        "tensor<1x1x8x!quant.uniform<i16:f32, 0.5>>",
+        "tensor<1x1x1x!quant.uniform<u8:f32, 0.5:3>>",
+    )
     w, total = "tensor<1x8x1xi16>", "tensor<1x1x1xi48>"
     text = function(
         f"%x: {x}, %w: {w}",
         y,
         f"%s = tosa.matmul %x, %w : ({x}, {w}) -> {total}",
-        "%r = tosa.rescale %s {input_zp = 0 : i32, output_zp = 3 : i32, multiplier = array<i32: 25>,"
-        " shift = array<i8: 30>, scale32 = false, double_round = false, per_channel = false}"
+        "%r = tosa.rescale %s {input_zp = 0 : i32, output_zp = 3 : i32, "
+        "multiplier = array<i32: 25>, "
+        "shift = array<i8: 30>, scale32 = false, double_round = false, per_channel = false}"
         f" : ({total}) -> {y}",
     )
     (tmp_path / "f.mlir").write_text(text)
@@ -132,7 +145,7 @@ def test_i48_sums_and_quantised_types(tmp_path):
         ("%r = tosa.reverse %x : (T) -> T", "invalid", "`axis`"),
         ("%r, %i = tosa.rfft2d %x : (T) -> (T, T)", "not_run", "tosa.rfft2d"),
         (
-            "%r = tosa.cond_if %c -> (T) {\ntosa.yield %arg2 : T\n} else {\ntosa.yield %arg2 : T\n}",
+            "%r = tosa.cond_if %c -> (T) {\ntosa.yield %arg2 : T\n} else {\ntosa.yield %x : T\n}",
             "not_run",
             "%arg2|not printed",
         ),

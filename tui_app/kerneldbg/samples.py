@@ -24,6 +24,7 @@ SAMPLES = {
         "pass_log.log.xz",
         "IREE's passes on an fp8 decoder, one of which miscompiles it",
     ),
+    "tosa-log": ("tosa_log.log", "MLIR's passes on a quantised TOSA layer, with a planted fault"),
     "sort-manifest": (
         "sort_manifest.jsonl",
         "Digests of sorts on strided views, one of them wrong",

@@ -33,7 +33,8 @@ CONTRACTIONS = {
     "mmt4d": "mkic nkjc mnij",
     "batch_mmt4d": "bmkic bnkjc bmnij",
 }
-# H is the row h of the output, moved by the row r of the window. W is the same for w and s.
+# H is the row h of the output, moved by the row r of the window. W is the same for w and s,
+# and D for d and t.
 WINDOWS = {
     "conv_1d": "H r h",
     "conv_1d_nwc_wcf": "nHc rcf nhf",
@@ -45,12 +46,25 @@ WINDOWS = {
     "conv_2d_ngchw_fgchw": "ngcHW fgcrs ngfhw",
     "conv_2d_ngchw_gfchw": "ngcHW gfcrs ngfhw",
     "conv_2d_nhwgc_gfhwc": "nHWgc gfrsc nhwgf",
+    "conv_3d_ndhwc_dhwcf": "nDHWc trscf ndhwf",
     "depthwise_conv_2d_nhwc_hwc": "nHWc rsc nhwc",
     "depthwise_conv_2d_nchw_chw": "ncHW crs nchw",
     "depthwise_conv_2d_nhwc_hwcm": "nHWc rscm nhwcm",
     **{f"pooling_nhwc_{kind}": "nHWc rs nhwc" for kind in ("sum", "max", "min")},
     **{f"pooling_nchw_{kind}": "ncHW rs nchw" for kind in ("sum", "max")},
 }
+# Each is another op, but that its two inputs are followed by their zero points.
+QUANTISED = {
+    **{f"quantized_{name}": name for name in ("matmul", "batch_matmul")},
+    **{
+        f"{name}_q": name
+        for name in (
+            "conv_2d_nhwc_hwcf", "conv_2d_nhwc_fhwc", "conv_2d_nchw_fchw", "conv_2d_ngchw_gfchw",
+            "conv_2d_nhwgc_gfhwc", "conv_3d_ndhwc_dhwcf", "depthwise_conv_2d_nhwc_hwc",
+            "depthwise_conv_2d_nhwc_hwcm",
+        )
+    },
+}  # fmt: skip
 POINTWISE: dict[str, scalars.Formula] = {
     **{name: by_type(f"arith.{name}f", f"arith.{name}i") for name in ("sub", "mul")},
     "add": by_type("arith.addf", "arith.addi", booleans="arith.ori"),
@@ -70,7 +84,8 @@ POINTWISE: dict[str, scalars.Formula] = {
 _MOVES = ("fill", "copy", "transpose", "broadcast")
 _OTHERS = ("generic", "map", "reduce", "contract", "elementwise")
 STRUCTURED = frozenset(
-    f"linalg.{name}" for name in (*CONTRACTIONS, *WINDOWS, *POINTWISE, *_MOVES, *_OTHERS)
+    f"linalg.{name}"
+    for name in (*CONTRACTIONS, *WINDOWS, *QUANTISED, *POINTWISE, *_MOVES, *_OTHERS)
 )
 _ITERATION_ORDER = {"batch_reduce_matmul": "bmnk"}
 
@@ -175,13 +190,18 @@ def structure(operation: Operation, ranks: Sequence[int]) -> Structure:
 
 
 def _maps(name: str, operation: Operation, ranks: Sequence[int], inputs: int) -> list[AffineMap]:
+    if name in QUANTISED:
+        left, right, out = _maps(QUANTISED[name], operation, ranks, inputs)
+        scalar = parse_map(f"({', '.join(out.dimensions)}) -> ()")
+        return [left, right, scalar, scalar, out]
     if name in CONTRACTIONS or name in WINDOWS:
         words = (CONTRACTIONS | WINDOWS)[name].replace("-", "").split(" ")
         loops = list(_ITERATION_ORDER.get(name) or dict.fromkeys(words[2] + words[1]))
-        strides, dilations = (integers(operation, key, (1, 1)) for key in ("strides", "dilations"))
+        strides, dilations = (integers(operation, key, [1] * 3) for key in ("strides", "dilations"))
+        space = ("DHW", "trs") if "D" in words[0] else ("HW", "rs")
         moved = {
             big: f"{big.lower()} * {stride} + {tap} * {dilation}"
-            for big, tap, stride, dilation in zip("HW", "rs", strides, dilations, strict=False)
+            for big, tap, stride, dilation in zip(*space, strides, dilations, strict=False)
         }
         results = [[moved.get(letter, letter) for letter in word] for word in words]
     else:
@@ -219,7 +239,11 @@ def _body(name: str, operation: Operation) -> scalars.Formula | None:
         left, right = convert(left, out.type, signed), convert(right, out.type, signed)
         return out | (left & right) if out.type == BOOL else out + left * right
 
-    return multiply_add
+    def centred(left: Node, right: Node, left_zero: Node, right_zero: Node, out: Node) -> Node:
+        a, b, a_zero, b_zero = (convert(e, out.type) for e in (left, right, left_zero, right_zero))
+        return out + (a - a_zero) * (b - b_zero)
+
+    return centred if name in QUANTISED else multiply_add
 
 
 def _short_body(name: str, operation: Operation) -> scalars.Formula:
