@@ -17,7 +17,7 @@ SHOTS = {
     "lowering": ("conv-to-matmul", f"p,l,{search('] if')}"),
     # The bits of a NaN, as LLVM IR first spells them.
     "fp8-expansion": ("fp8-matmul", search(str(0x7FC00000))),
-    "graph": ("fp8-layer", f"{search('Σ')}"),
+    "graph": ("fp8-layer", search("Σ")),
     "rules": ("conv-to-matmul", "p,a,enter,a"),
     "inspector": ("quantise", "b,i"),
     "stepper": ("fp8-matmul", "S,w"),
