@@ -162,6 +162,8 @@ def test_an_index_from_data_must_be_clamped():
     y = formula("y", (4,), lambda i: x[cast(ids[i,], INDEX),])
     with pytest.raises(InvalidError, match=r"not clamped to 0\.\.7"):
         check_bounds(Program((ids, x, y), ("y",)))
+    with pytest.raises(InputError, match="data picks what it reads of x"):
+        writer.write([Stage.of("gather", Program((ids, x, y), ("y",)))])
 
 
 def test_a_constant_may_be_an_output_and_is_shared_between_modules(own_runner):

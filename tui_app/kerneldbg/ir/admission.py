@@ -5,7 +5,8 @@ from collections.abc import Sequence
 
 from kerneldbg import limits
 from kerneldbg.errors import InputError
-from kerneldbg.ir.nodes import Axis
+from kerneldbg.ir.indexes import is_static
+from kerneldbg.ir.nodes import Axis, Read
 from kerneldbg.ir.program import Program
 
 TOO_DEEP = f"nested deeper than the limit of {limits.NESTING}"
@@ -31,6 +32,11 @@ def require_formulas(program: Program, action: str) -> None:
     for tensor in (*program.calls, *program.constants):
         what = "a call" if program.calls else "a constant tensor"
         raise InputError(f"the stage cannot {action}, since {tensor.name} is {what}")
+    for read in (each for each in program.nodes() if isinstance(each, Read)):
+        if not all(map(is_static, read.indexes)):
+            raise InputError(
+                f"the stage cannot {action}, since data picks what it reads of {read.tensor}"
+            )
 
 
 def admit_size(nodes: int = 0, depth: int = 0, tensors: int = 0) -> None:
