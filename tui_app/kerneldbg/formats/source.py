@@ -121,7 +121,8 @@ class Source:
 
     @cached_property
     def head(self) -> str:
-        return next(self.chunks(), "")
+        """Enough to tell a format by. A line of weights would take long to search."""
+        return next(self.chunks(), "")[: 2 * CHUNK_CHARACTERS]
 
     def claim(self) -> None:
         """Says that it is an input, which a glance at its head does not."""

@@ -10,6 +10,7 @@ import numpy as np
 from kerneldbg import limits
 from kerneldbg.errors import InputError, InvalidError, NotRunnableError
 from kerneldbg.ir.numbers import BOOL, Format
+from kerneldbg.ir.storage import storage_dtype
 from kerneldbg.mlir.types import UNKNOWN, Type, with_element
 
 Array = np.ndarray[Any, Any]
@@ -48,7 +49,7 @@ class Dense:
         codes = self._codes(element) if self._is_hex else self._listed(element)
         if codes.size not in (1, self._count):
             raise InvalidError(f"{self.type} has {self._count} elements, not {codes.size}")
-        stored = codes.view(_dtype(element))
+        stored = codes.view(storage_dtype(element))
         return np.broadcast_to(stored.reshape(() if stored.size == 1 else shape), shape)
 
     def widened(self, bits: int) -> "Dense":
@@ -134,10 +135,5 @@ def _code(word: str, element: Format) -> int:
         return element.encode(value)
     elif element.is_float:
         with np.errstate(over="ignore"):
-            return int(np.array(float(word), _dtype(element)).view(f"u{element.size}"))
+            return int(np.array(float(word), storage_dtype(element)).view(f"u{element.size}"))
     raise InvalidError(f"{word[:40]} is not a literal of {element}")
-
-
-def _dtype(element: Format) -> np.dtype[Any]:
-    kind = "u" if element.is_narrow else {"signed": "i"}.get(element.kind, element.kind[0])
-    return np.dtype(f"{kind}{element.size}")

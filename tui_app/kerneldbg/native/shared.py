@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 from kerneldbg.errors import NotRunnableError
 from kerneldbg.ir.numbers import BF16, F16, Format
 from kerneldbg.ir.program import Constant
+from kerneldbg.ir.storage import storage_dtype as storage_dtype
 from kerneldbg.native.protocol import placement, shared_flags
 
 Array = NDArray[Any]
@@ -22,12 +23,6 @@ Array = NDArray[Any]
 MOST_FILES = 10_240
 _keys = itertools.count()
 _constants: dict[object, "SharedArray"] = {}
-
-
-def storage_dtype(element: Format) -> np.dtype[Any]:
-    """How a format lies in memory and in `.npy`: a narrow float as an unsigned integer."""
-    letter = {"float": "f", "signed": "i", "unsigned": "u", "bool": "b"}[element.kind]
-    return np.dtype(f"{'u' if element.is_narrow else letter}{element.size}")
 
 
 def exact_dtype(element: Format) -> np.dtype[Any]:
