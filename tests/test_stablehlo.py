@@ -46,13 +46,10 @@ def test_an_op_with_random_attributes_gives_what_the_interpreter_does(name, seed
     # The interpreter aborts on a convolution in some layouts.
     peer = compiled_by_xla if name == "convolution" else interpreted
     expected = peer(function, function.inputs)
-    text = reprinted(function, generic=seed % 3 == 1)
-    assert_gives(
-        text.replace("stablehlo", "mhlo") if seed % 3 == 2 else text,
-        function.inputs,
-        expected,
-        runner,
-    )
+    form = ("pretty", "generic", "mhlo")[(seed + [*DRAWS].index(name)) % 3]
+    text = reprinted(function, generic=form == "generic")
+    text = text.replace("stablehlo", "mhlo") if form == "mhlo" else text
+    assert_gives(text, function.inputs, expected, runner)
 
 
 def pairs(values):
