@@ -8,7 +8,7 @@ from kerneldbg.mlir.attributes import Dense, keyword
 from kerneldbg.mlir.flags import promises
 from kerneldbg.mlir.operation import MALFORMED, Operation
 from kerneldbg.mlir.tokens import Group, prefixed, split
-from kerneldbg.translate.llvm_dialect import table
+from kerneldbg.translate.llvm_dialect import assembly, table
 from kerneldbg.translate.llvm_dialect.model import Block, Edge, Function, Instruction
 from kerneldbg.translate.llvm_dialect.types import parse_type
 
@@ -67,6 +67,10 @@ def read_instruction(op: Operation) -> Instruction:
     if made.name in ("getelementptr", "alloca"):
         pointer = parse_type(op.types[0].text) if made.name == "getelementptr" else made.type
         made.element = pointer.scalar.target or made.element
+    elif made.name == "inline_asm" and (mask := assembly.shuffle_mask(op)):
+        made.name, made.numbers = "shufflevector", mask
+    elif made.name.endswith(".stepvector"):
+        made.name, made.values = "mlir.constant", tuple(range(made.type.count))
     return made
 
 

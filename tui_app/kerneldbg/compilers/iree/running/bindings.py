@@ -13,6 +13,7 @@ from kerneldbg.translate.scalars import format_of
 
 SUBSPANS = ("hal.interface.binding.subspan", "stream.binding.subspan")
 _ACCESS: dict[str, Access] = {"readonly": "read", "writeonly": "write", "readwrite": "both"}
+_READ_ONLY = 1
 
 
 def is_binding(declared: Type) -> bool:
@@ -50,11 +51,18 @@ def dispatch_interface(function: Operation) -> Interface:
             start = known.value(offset) if offset else 0
             offsets |= known.ordinals(offset) if offset else set()
             port = _port(op.result_types[0], binding, start, [*map(known.value, sizes)])
-            flags = spell(op.pieces) if port.access == "both" else ""
-            found.append(replace(port, access="read") if "ReadOnly" in flags else port)
+            found.append(replace(port, access="read") if _is_read_only(op) else port)
     ports = _named([replace(port, order=n) for n, port in enumerate(found)])
     operands = (value for n, value in sorted(known.constants.items()) if value and n not in offsets)
     return Interface(ports, known.constants, operands=tuple(operands))
+
+
+def _is_read_only(subspan: Operation) -> bool:
+    """By its own flags. Its layout lists those of every binding."""
+    if clause := subspan.clause("flags"):
+        return "ReadOnly" in spell(clause.pieces)
+    flags = subspan.attributes.get("descriptor_flags", 0)
+    return bool(flags & _READ_ONLY) if isinstance(flags, int) else "ReadOnly" in str(flags)
 
 
 def _port(declared: Type, binding: int, offset: int | None, dynamic: list[int | None]) -> Port:
