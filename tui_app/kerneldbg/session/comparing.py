@@ -10,6 +10,7 @@ from kerneldbg.check import interface
 from kerneldbg.errors import InputError, InvalidError
 from kerneldbg.formats.logs.reader import Log
 from kerneldbg.ir.module import Module, Recording
+from kerneldbg.ir.program import Constant
 from kerneldbg.phrases import listed
 from kerneldbg.session.arrays import entry, holds_arrays, module_of, recorded
 from kerneldbg.session.session import Session
@@ -81,8 +82,16 @@ def _preceded_log(log: Log, sources: Sequence[Trace]) -> Log:
                 f"{log.path}: it shares no function's name with {sources[0].path}; it has {known}"
             )
         named = {shown.pop(): _only(sources)}
+    if log.lacks_constants:
+        _lend_constants(log, [*named.values()])
     for kernel, source in named.items():
-        if first := log.first_reference(kernel):
+        first = log.first_reference(kernel)
+        if log.constants.seeded:
+            log.guess(
+                f"@{kernel} was not compared with {source.path}, since the constants there "
+                "cannot all be paired with the elided ones."
+            )
+        elif first:
             reference = _joined(source, first, log.path).stages[0]
             log.update(first, _updated(reference, first))
             log.precede(first, reference)
@@ -90,6 +99,15 @@ def _preceded_log(log: Log, sources: Sequence[Trace]) -> Log:
         else:
             log.guess(f"No stage of @{kernel} can run, so none was compared with {source.path}.")
     return log
+
+
+def _lend_constants(log: Log, sources: Sequence[Trace]) -> None:
+    for source in sources:
+        first = _first(source)
+        if first.level == "mlir":
+            log.constants.learn_blobs("\n".join(each.text for each in first.listing.lines))
+        tensors = first.program.tensors if first.program else ()
+        log.constants.learn_constants(each for each in tensors if isinstance(each, Constant))
 
 
 def _expecting(session: Session, trace: Trace, path: Path) -> Trace:

@@ -145,9 +145,24 @@ class Session(Lowerings):
             result = self.result(trace, original)
             return self.own_results.get(original) or result
         result = self.checker.check(trace, stage, run, observer)
+        is_wrong = result.status in ("differs", "crashed") and stage.function
+        if is_wrong and trace.lacks_constants and self._restarts(trace, stage):
+            return self._check_own(trace, stage, run, observer)
         if stage.function and not run:
             return self._evidence.lightened(result, stage, self.report(trace))
         return result
+
+    def _restarts(self, trace: Trace, stage: Stage) -> bool:
+        """Whether it has a new reference, once the steps that fold an unknown constant are seen."""
+        reference, before = trace.reference(stage), trace.earlier(stage)
+        while before:
+            result = self.result(trace, before)
+            if self.own_results.get(before, result).status != "not_run":
+                trace.restart_if_folded(before, stage)
+                break
+            before = trace.earlier(before)
+        trace.settle(stage)
+        return trace.reference(stage) is not reference
 
     def _must_hold(self, trace: Trace, stage: Stage) -> bool:
         foreign = stage.foreign or trace.reference(stage).foreign

@@ -60,6 +60,14 @@ class Trace:
         """The form that the code of `stage` had before."""
         return self.parent(stage)
 
+    @property
+    def lacks_constants(self) -> bool:
+        """Whether its file leaves out the elements of constants, for which others stand in."""
+        return False
+
+    def restart_if_folded(self, before: Stage, stage: Stage) -> None:
+        """Makes `stage` a new reference if what stands in for a constant of `before` is lost."""
+
     def note(self, finding: str) -> None:
         if finding not in self.findings:
             self.findings.append(finding)

@@ -19,8 +19,10 @@ from kerneldbg.turns import giving_way
 LONGEST_DUMP = 8 * limits.KERNEL_FILE_BYTES
 MOST_DIAGNOSTICS = 50
 _DIAGNOSTIC = re.compile(r"\n(?=\S)[^\n]{0,500}?: (?:error|warning|remark): ")
-# A dump of MLIR is one op, and the aliases of its locations may follow it.
-_MLIR_END = re.compile(r"\n\}[^\n]*(?<![{(])$(?:\n+[#!][\w$.]+ = [^\n]*)*", re.M)
+# A dump of MLIR is one op, and the aliases of its locations and its resources may follow it.
+_MLIR_END = re.compile(
+    r"\n\}[^\n]*(?<![{(])$(?:\n+[#!][\w$.]+ = [^\n]*)*(?:\n+\{-#[^#]*#-\})?", re.M
+)
 _LLVM_END = re.compile(
     r"\n(?:LLVM ERROR|PLEASE submit|Stack dump|\S+: (?:error|warning|remark): |\S+: \S+:\d+: )"
 )

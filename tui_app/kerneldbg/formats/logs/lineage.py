@@ -23,6 +23,7 @@ _INTERPROCEDURAL = re.compile(
     r"IPSCCP|^SCCP$|Interprocedural|IPO|Dead ?Arg|DeadValues|Attributor|Speciali[sz]"
 )
 _NEW_INTERFACE = "changes the interface of"
+_FOLDED = "may have folded an elided constant of"
 _SPECIALISED = "may rely on the callers of"
 
 Built = Program | Module | NotRunnableError | InvalidError
@@ -66,6 +67,15 @@ class Lineages:
             for each in reversed(chain):
                 lineage = self._known[each] = self._after(lineage, each)
             return lineage
+
+    def restart_after_fold(self, version: Version) -> None:
+        with self._lock:
+            lineage = replace(self.of(version), reference=version, restart=_FOLDED)
+            later = version.function.latest
+            while later and later is not version:
+                self._known.pop(later, None)
+                later = later.previous
+            self._known[version] = lineage
 
     def with_poison(self, version: Version, updated: Collection[int] = ()) -> Module | None:
         if not (interface := self._updating(version, updated).interface):

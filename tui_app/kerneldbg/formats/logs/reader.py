@@ -10,12 +10,12 @@ from pathlib import Path
 from typing import NoReturn
 
 from kerneldbg.errors import InputError, NotRunnableError
-from kerneldbg.formats.logs import faults
+from kerneldbg.formats.logs import elided, faults
 from kerneldbg.formats.logs.dumps import Splitter
 from kerneldbg.formats.logs.headers import HEADER, OPENING, Header
 from kerneldbg.formats.logs.history import History, Sighting, Version
 from kerneldbg.formats.logs.lineage import Lineages
-from kerneldbg.formats.logs.translation import Translator
+from kerneldbg.formats.logs.translation import Translator, elided_footprint
 from kerneldbg.formats.prefixes import without_prefixes
 from kerneldbg.formats.source import ReadOptions, Source
 from kerneldbg.ir.listing import Line, Listing
@@ -66,6 +66,7 @@ class Log(Trace):
             Source.at(each) if isinstance(each, Path) else each for each in sources
         )
         self._lineages = Lineages(Translator(options, self.more))
+        self.constants = self._lineages.translator.constants
         self._indexing = threading.Lock()
         self._showing: dict[Sighting, Stage] = {}
         self._stage_of: dict[Version, Stage] = {}
@@ -116,6 +117,9 @@ class Log(Trace):
             try:
                 for count, (dump, text) in enumerate(self._dumps, 1):
                     self._add(self._history.add(dump, text))
+                    if elided.MARK in text:
+                        self.constants.learn_blobs(text)
+                        self.note(elided.FINDING)
                     for name, routine in ROUTINES.items():
                         if dump.header.language == "mlir" and name in text:
                             self.note(routine.finding)
@@ -218,6 +222,15 @@ class Log(Trace):
                 f"Stage {self.title(reference)} {lineage.restart} @{reference.function}, so "
                 "it is a new reference, and was not compared with the stages before it."
             )
+
+    @property
+    def lacks_constants(self) -> bool:
+        return elided.FINDING in self.findings
+
+    def restart_if_folded(self, before: Stage, stage: Stage) -> None:
+        old, new = self._version_of[before], self._version_of[stage]
+        if new.dump.header.language == "mlir" and elided_footprint(old) != elided_footprint(new):
+            self._lineages.restart_after_fold(new)
 
     def earlier(self, stage: Stage) -> Stage | None:
         version = self._version_of.get(stage)

@@ -3,11 +3,13 @@
 import contextlib
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 
 from kerneldbg.caches import remembering
 from kerneldbg.compilers import COMPILERS
 from kerneldbg.errors import InputError, InvalidError, KerneldbgError, NotRunnableError
 from kerneldbg.formats.logs.dumps import Dump
+from kerneldbg.formats.logs.elided import ElidedConstants, footprint
 from kerneldbg.formats.logs.history import Version
 from kerneldbg.formats.logs.symbols import Symbol
 from kerneldbg.formats.source import ReadOptions
@@ -40,7 +42,9 @@ class Translator:
 
     def __init__(self, options: ReadOptions, read_on: Callable[[], bool]) -> None:
         self._options, self._read_on = options, read_on
-        self._parse = remembering(_parse, lambda op: op.last_line - op.line + 1, KEPT_LINES)
+        self.constants = ElidedConstants()
+        filled = partial(_parse, fill=self.constants.filled)
+        self._parse = remembering(filled, lambda op: op.last_line - op.line + 1, KEPT_LINES)
 
     def function(self, version: Version) -> tuple[Operation, Scope]:
         """The parsed form of a function in MLIR, and what it calls and reads."""
@@ -107,16 +111,26 @@ class Translator:
         return wrapper.module_for(module, version.symbol.name, self._options.arguments, like)
 
 
-def _parse(dump: Dump, symbol: Symbol) -> Operation:
-    """Reads the definition and the dump's aliases alone, on the lines that they have in the log."""
+def elided_footprint(version: Version) -> object:
+    """It differs between two versions if an elided constant may have been folded between them."""
+    shown = [(version.dump, version.symbol), *version.needs]
+    return footprint("\n".join(_text(*e) for e in shown), [_parse(*each) for each in shown])
+
+
+def _text(dump: Dump, symbol: Symbol) -> str:
+    """The definition and the dump's aliases alone, on the lines that they have in the dump."""
     lines = dump.text.split("\n")
     kept = (
         line if number in symbol.lines or line.startswith(("#", "!")) else ""
         for number, line in enumerate(lines[: symbol.lines.stop])
     )
+    return "\n".join(kept)
+
+
+def _parse(dump: Dump, symbol: Symbol, fill: Callable[[str], str] = str) -> Operation:
     first = dump.line + symbol.lines.start
     try:
-        operations = parse("\n".join(kept), dump.line)
+        operations = parse(fill(_text(dump, symbol)), dump.line)
     except InputError as error:
         raise NotRunnableError(f"it cannot be read: {error}") from None
     if not (found := next((each for each in walk(operations) if each.line == first), None)):
