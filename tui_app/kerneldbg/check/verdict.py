@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from kerneldbg.check.result import Result, Unreached
+from kerneldbg.check.spans import Gap, gaps, unspanned
 from kerneldbg.phrases import listed
 from kerneldbg.trace.stage import Stage
 from kerneldbg.trace.trace import Trace
@@ -15,13 +16,13 @@ MOST_NAMED = 8
 PENDING = Result("not_run", "it has not been checked")
 
 
-def overall(stage: Stage, own: Result, results: Mapping[Stage, Result]) -> Result:
+def overall(trace: Trace, stage: Stage, own: Result, results: Mapping[Stage, Result]) -> Result:
     """The result of a stage that changed several functions: its own, unless another's says more."""
     for part in stage.parts:
         if (result := results[part]).fails and not own.fails:
             return replace(result, reason=f"@{part.function}: {result.reason}")
-    for caller in stage.callers if own.status == "not_run" else ():
-        if (result := results[caller]).status == "match":
+    for caller in stage.parts if own.status == "not_run" else ():
+        if (result := results[caller]).status == "match" and stage in trace.includes(caller):
             return replace(result, reason=f"as called by @{caller.function}: {result.reason}")
     return own
 
@@ -64,16 +65,29 @@ class Report:
         return next((stage for stage in self.trace.stages if self[stage].fails), None)
 
     @property
+    def unchecked(self) -> list[Stage]:
+        """The stages with a step that no comparison spans, in any function that they changed."""
+        steps = set(unspanned(self.trace, self.own))
+        return [each for each in self.trace.stages if not steps.isdisjoint((each, *each.parts))]
+
+    @property
+    def gaps(self) -> list[Gap]:
+        return gaps(self.trace, self.own)
+
+    @property
     def doubt(self) -> str:
         """Why the trace cannot pass although nothing fails, if it cannot."""
         if not self.trace.complete:
             return "the rest of the file has not been read"
-        last = [*self.trace.endings(), *self.trace.branches]
+        if found := self.gaps:
+            return found[0].cause
+        forms = [each for each in self.trace.forms() if each.level != "asm" and not each.host]
+        compared = any(self.own(each).status == "match" for each in forms)
         # Each stage of a manifest's case answers a question that no later one does.
-        for stage in [*self.trace.given, *last] if self.trace.case else last:
+        for stage in self.trace.given if self.trace.case else () if compared else forms:
             if (result := self.own(stage)).status == "not_run":
                 return f"stage {self.trace.title(stage)} was not run: {result.reason}"
-        if not any(self.own(each).status == "match" for each in self._all if each.level != "asm"):
+        if not compared:
             return "there was nothing to compare"
         return "the result rests on a guess" if self.trace.guesses else ""
 
@@ -98,6 +112,7 @@ class Report:
                 [
                     *self._verified(),
                     *self._blame(),
+                    *self._gaps(),
                     *self.trace.findings,
                     *found,
                     *self._effects(),
@@ -105,6 +120,14 @@ class Report:
                 ]
             )
         )
+
+    def _gaps(self) -> Iterator[str]:
+        """One that ends in a stage still to be checked may yet close."""
+        found = [each for each in self.gaps if self.own(each.steps[-1]) is not PENDING]
+        yield from map(str, found[:MOST_NAMED])
+        if rest := [each.steps[0].function for each in found[MOST_NAMED:]]:
+            names = [f"@{each}" for each in dict.fromkeys(rest)]
+            yield f"Unchecked: further steps of {listed(names)}."
 
     def _effects(self) -> Iterator[str]:
         """Each allowed change that shows in the outputs, with the stages that made it."""

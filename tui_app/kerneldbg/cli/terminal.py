@@ -16,7 +16,7 @@ from kerneldbg.text import one_line, printable
 
 # For a stream that lacks them. `?` would not do for a mark, since it is the one for unknown.
 STAND_INS = {
-    "✓": "+", "✗": "x", "●": "=", "‼": "#", "–": "-", "◌": ".",
+    "✓": "+", "✗": "x", "●": "=", "‼": "#", "–": "-", "◌": ".", "○": "o",
     "→": ">", "×": "*", "Σ": "S", "…": "~", "·": ".", "▸": ">", "▾": "v",
     **dict.fromkeys(map(chr, range(0x2500, 0x2580)), "+"),
     **dict.fromkeys(map(chr, range(0x2580, 0x25A0)), "#"),

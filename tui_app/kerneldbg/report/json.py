@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from kerneldbg.check.result import Witness
+from kerneldbg.check.spans import coverage
 from kerneldbg.check.verdict import Report, unread
 from kerneldbg.trace.stage import Stage
 
@@ -21,13 +22,15 @@ def as_json(reports: Sequence[Report]) -> dict[str, Any]:
 
 def _trace(report: Report) -> dict[str, Any]:
     trace, first_bad = report.trace, report.first_bad
-    doubts = [f"Unknown: {report.doubt}."] if report.verdict == "unknown" else []
+    verdict = report.verdict
+    closing = {"unknown": [f"Unknown: {report.doubt}."], "pass": [coverage(trace)], "fail": []}
     return {
         "name": trace.name,
-        "verdict": report.verdict,
+        "verdict": verdict,
         "first_bad": trace.position(first_bad) if first_bad else None,
-        "findings": report.findings + doubts,
+        "findings": report.findings + closing[verdict],
         "suspects": [trace.position(stage) for stage in report.suspects],
+        "unchecked": [trace.position(stage) for stage in report.unchecked],
         "stages": [_stage(number, stage, report) for number, stage in enumerate(trace.stages)],
     }
 

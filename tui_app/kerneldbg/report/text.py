@@ -2,15 +2,16 @@
 
 import itertools
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 
 from kerneldbg.check.result import Result
+from kerneldbg.check.spans import coverage
 from kerneldbg.check.verdict import Report, unread
 from kerneldbg.trace.stage import Stage
 
 MARKS = {
     "reference": "●", "match": "✓", "differs": "✗", "invalid": "!", "crashed": "‼", "not_run": "–",
-    "pass": "✓", "fail": "✗", "unknown": "?",
+    "pass": "✓", "fail": "✗", "unknown": "?", "unchecked": "○",
 }  # fmt: skip
 # A longer run of stages with nothing to say takes one line.
 LONGEST_RUN = 30
@@ -49,22 +50,35 @@ def as_lines(report: Report, brief: bool = False) -> Iterator[tuple[str, str]]:
         return
     verdict, headline = report.verdict, report.headline.removeprefix("unknown: ")
     yield f"{MARKS[verdict]} {trace.name}: {verdict}, {headline}", verdict
-    first_bad = report.first_bad
-    listed = [each for each in trace.stages if each is first_bad or not (each.host or each.same_as)]
-    yield from _table(report, listed)
+    unchecked = set(report.unchecked)
+    notable = {report.first_bad, *unchecked}
+    listed = [each for each in trace.stages if each in notable or not (each.host or each.same_as)]
+    yield from _table(report, listed, unchecked)
     if unlisted := len(trace.stages) - len(listed):
         yield f"  Not listed: {unlisted:,} stages that change no kernel.", ""
     for finding in report.findings:
         yield f"  * {finding}", ""
+    if verdict == "pass":
+        yield f"  {coverage(trace)}", ""
 
 
-def _table(report: Report, stages: Sequence[Stage]) -> Iterator[tuple[str, str]]:
+def standing(report: Report, stage: Stage, unchecked: Container[Stage]) -> str:
+    """The key of its mark: its status, unless it has a step that no comparison spans."""
+    result = report[stage]
+    return "unchecked" if stage in unchecked and not result.fails else result.status
+
+
+def _table(
+    report: Report, stages: Sequence[Stage], unchecked: Container[Stage]
+) -> Iterator[tuple[str, str]]:
     """A row for each stage, under the name of its function."""
     trace = report.trace
     names = min(max((len(stage.name) for stage in trace.stages), default=0), WIDEST_NAME)
     levels = max([5, *(len(stage.level) for stage in trace.stages)])
     heading = ""
-    for status, group in itertools.groupby(stages, lambda stage: report[stage].status):
+    for status, group in itertools.groupby(
+        stages, lambda stage: standing(report, stage, unchecked)
+    ):
         run, mark = list(group), MARKS[status]
         hidden = len(run) - LONGEST_RUN // 2 - 1 if len(run) > LONGEST_RUN else 0
         for stage in [*run[: LONGEST_RUN // 2], run[-1]] if hidden else run:
@@ -75,5 +89,5 @@ def _table(report: Report, stages: Sequence[Stage]) -> Iterator[tuple[str, str]]
                 yield f"  @{function}", ""
             heading = function
             title = f"{trace.position(stage):3} {stage.name:{names}}"
-            row = f"{title} {stage.level:{levels}} {status:9}"
+            row = f"{title} {stage.level:{levels}} {report[stage].status:9}"
             yield f"  {mark} {row} {summary(report[stage])}".rstrip(), status

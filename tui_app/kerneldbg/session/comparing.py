@@ -145,7 +145,7 @@ def _fitted(stage: Stage, other: Stage, path: str) -> Stage:
     """An LLVM function takes the types and sizes of its buffers from the other's signature."""
     # A stage of a log leaves its ties to the others behind.
     name = f"{Path(path).name}: {stage.name}"
-    stage = replace(stage, name=name, same_as=None, parts=(), callers=())
+    stage = replace(stage, name=name, same_as=None, parts=())
     if (
         stage.adapt
         and not other.adapt

@@ -127,7 +127,7 @@ class Session(Lowerings):
         result = self._check_own(trace, stage, run, observer)
         if stage.parts:
             self.own_results[stage] = result
-        self.results[stage] = overall(stage, result, self.results)
+        self.results[stage] = overall(trace, stage, result, self.results)
         return self.results[stage]
 
     def result(self, trace: Trace, stage: Stage) -> Result:

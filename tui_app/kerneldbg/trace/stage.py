@@ -53,8 +53,6 @@ class Stage:
     same_as: Stage | None = None
     # The other functions that its pass changed. They are checked with it, but are not listed.
     parts: tuple[Stage, ...] = ()
-    # Those of them that call its function, and so run it even where it cannot run alone.
-    callers: tuple[Stage, ...] = ()
     # The graph that `program` expands, and its values as a tree.
     graph: Graph | None = None
     outline: Callable[[], Listing] | None = None

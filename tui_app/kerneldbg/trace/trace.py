@@ -3,7 +3,7 @@
 import difflib
 import itertools
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 
 import networkx as nx
 
@@ -51,10 +51,22 @@ class Trace:
         """The first form of each kernel."""
         return itertools.islice((each for each in self.given if each.level != "recorded"), 1)
 
-    def endings(self) -> list[Stage]:
-        """The last form of each kernel. The trace cannot pass unless they ran."""
-        stages = (each for each in self.stages if each.level != "asm" and each not in self.branches)
-        return list({self.reference(stage): stage for stage in stages}.values())
+    def forms(self) -> list[Stage]:
+        """Its stages and their parts, but for those that repeat an earlier one's code."""
+        together = (each for stage in [*self.stages] for each in (stage, *stage.parts))
+        return [each for each in together if not each.same_as]
+
+    def steps(self) -> list[Stage]:
+        """The forms that changed the computation. It cannot pass unless comparisons span them."""
+        in_scope = (each for each in self.forms() if each.level != "asm" and not each.host)
+        return [each for each in in_scope if each in self.sources or self._is_step(each)]
+
+    def _is_step(self, form: Stage) -> bool:
+        return self.earlier(form) is not None
+
+    def includes(self, stage: Stage) -> Sequence[Stage]:
+        """The forms of other functions that run when `stage` does, called or inlined."""
+        return ()
 
     def earlier(self, stage: Stage) -> Stage | None:
         """The form that the code of `stage` had before."""

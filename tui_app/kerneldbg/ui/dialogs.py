@@ -16,7 +16,7 @@ from kerneldbg.ui.keys import GRID, GROUPS, PANE_KEYS
 from kerneldbg.ui.palette import label
 
 T = TypeVar("T")
-LEGEND = "● reference   ✓ match   ✗ differs   ! invalid   ‼ crashed   – not run   ◌ waiting"
+LEGEND = "● reference  ✓ match  ✗ differs  ! invalid  ‼ crashed  – not run  ○ unchecked  ◌ waiting"
 
 
 class Dialog(ModalScreen[T | None]):

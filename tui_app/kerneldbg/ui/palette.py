@@ -17,7 +17,7 @@ from kerneldbg.ui.lexers import LONGEST_LINE, tokens
 LEXED_STEP = 64
 TONES = {
     "pass": "good", "match": "good", "reference": "name", "unknown": "doubt", "not_run": "dim",
-    "waiting": "dim",
+    "waiting": "dim", "unchecked": "doubt",
     **dict.fromkeys(("fail", "differs", "invalid", "crashed"), "bad"),
 }  # fmt: skip
 _STYLES = (

@@ -20,7 +20,7 @@ class Filters:
 
 @dataclass(frozen=True)
 class Roster:
-    """A log's stages are grouped by function. One that fails is never hidden."""
+    """A log's stages are grouped by function. One that fails or is unchecked is never hidden."""
 
     stages: list[Stage] = field(default_factory=list)
     functions: dict[str, list[Stage]] = field(default_factory=dict)
@@ -28,10 +28,12 @@ class Roster:
     places: dict[Stage, int] = field(default_factory=dict)
     # How many are hidden, by the reason.
     hidden: Counter[str] = field(default_factory=Counter)
+    unchecked: frozenset[Stage] = frozenset()
 
     @staticmethod
-    def of(report: Report, filters: Filters) -> "Roster":
-        roster = Roster()
+    def of(report: Report, filters: Filters, settled: bool = False) -> "Roster":
+        """Until the verdict is `settled`, a later comparison may yet span any step."""
+        roster = Roster(unchecked=frozenset(report.unchecked if settled else ()))
         lowerings: dict[Stage, list[Stage]] = {}
         forks: dict[Stage, list[Stage]] = {}
         for stage in giving_way(list(report.trace.stages)):
@@ -53,7 +55,7 @@ class Roster:
         for place, stage in enumerate(giving_way(listed)):
             roster.places[stage] = place
             host, unchanged = hide_host and stage.host, filters.hide_unchanged and stage.unchanged
-            if (host or unchanged) and not report[stage].fails:
+            if (host or unchanged) and not (report[stage].fails or stage in roster.unchecked):
                 roster.hidden["host" if host else "unchanged"] += 1
             else:
                 roster.stages.append(stage)

@@ -8,9 +8,9 @@ from typing import NamedTuple
 from rich.text import Text
 from textual.strip import Strip
 
-from kerneldbg.check.result import FAILING, Status
+from kerneldbg.check.result import FAILING
 from kerneldbg.check.verdict import Report
-from kerneldbg.report.text import MARKS
+from kerneldbg.report.text import MARKS, standing
 from kerneldbg.trace.stage import Stage
 from kerneldbg.trace.trace import Trace
 from kerneldbg.ui.frame import Frame, Row
@@ -24,7 +24,7 @@ WAITING, RUNNING = "◌", "◍"
 class Entry(NamedTuple):
     branch: str
     mark: str
-    status: Status
+    status: str
     position: str
     name: str
 
@@ -40,6 +40,7 @@ class StageList(RowView):
         self.only: str | None = None
         self.functions: dict[str, list[Stage]] = {}
         self._places: dict[Stage, int] = {}
+        self._unchecked: frozenset[Stage] = frozenset()
         # A stage that is listed only while it is selected.
         self._guest: Stage | None = None
         # By row, until the next survey or change of rows.
@@ -53,6 +54,7 @@ class StageList(RowView):
     def show(self, report: Report, roster: Roster, selected: Stage) -> None:
         self.report, self._guest, self._entries = report, None, {}
         self.stages, self.functions, self._places = roster.stages, roster.functions, roster.places
+        self._unchecked = roster.unchecked
         kinds = sorted(roster.hidden.items(), reverse=True)
         counts = ", ".join(f"{count:,} {kind}" for kind, count in kinds)
         if len(f"{counts} hidden") > self.size.width - 4 > 0:
@@ -104,7 +106,7 @@ class StageList(RowView):
         stage, trace = self.stages[number], self.report.trace
         if stage not in trace.graph:
             return None
-        status = self.report[stage].status
+        status = standing(self.report, stage, self._unchecked)
         mark = MARKS[status] if stage in self.report.results else WAITING
         return Entry(
             self._indent(stage) + self._branch(number),

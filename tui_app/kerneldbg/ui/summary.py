@@ -18,6 +18,10 @@ ROOM_FOR_OUR_NAME = 70
 MOST_FINDINGS = 12
 
 
+def is_held(report: Report) -> bool:
+    return any(report[each] is HELD for each in giving_way(report.trace.stages))
+
+
 class Heading(NamedTuple):
     name: str = ""
     state: str = ""
@@ -31,7 +35,7 @@ class Heading(NamedTuple):
         if not trace.complete:
             name += f"  indexing: {len(trace.stages):,} stages so far…"
         failed = report.first_bad is not None
-        if not failed and HELD in (report[each] for each in trace.endings()):
+        if not failed and is_held(report):
             return Heading(name, "not run yet: r runs this file's code", "unknown")
         if finished or failed:
             verdict = report.verdict

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 from kerneldbg.check.verdict import Report
 from kerneldbg.ui.roster import Filters, Roster
-from kerneldbg.ui.summary import Heading
+from kerneldbg.ui.summary import Heading, is_held
 
 if TYPE_CHECKING:
     from kerneldbg.ui.workbench import Workbench
@@ -72,5 +72,6 @@ class Surveyor:
         bench, started = self._bench, time.thread_time()
         finished = bench.session.finished(report.trace)
         heading = Heading.of(report, len(bench.traces) - 1, finished, bench.checking.paused)
-        roster, findings = Roster.of(report, filters), report.findings
+        roster = Roster.of(report, filters, settled=finished and not is_held(report))
+        findings = report.findings
         return Survey(report, roster, heading, findings, time.thread_time() - started)

@@ -11,10 +11,12 @@ from typing import NoReturn
 
 from kerneldbg.errors import InputError, NotRunnableError
 from kerneldbg.formats.logs import elided, faults
-from kerneldbg.formats.logs.dumps import Splitter
+from kerneldbg.formats.logs.calls import Calls
+from kerneldbg.formats.logs.dumps import Dump, Splitter
 from kerneldbg.formats.logs.headers import HEADER, OPENING, Header
 from kerneldbg.formats.logs.history import History, Sighting, Version
 from kerneldbg.formats.logs.lineage import Lineages
+from kerneldbg.formats.logs.machine import MachineCode
 from kerneldbg.formats.logs.translation import Translator, elided_footprint
 from kerneldbg.formats.prefixes import without_prefixes
 from kerneldbg.formats.source import ReadOptions, Source
@@ -28,6 +30,7 @@ from kerneldbg.translate.running.conventions import ROUTINES
 BATCH_DUMPS, BATCH_CHARACTERS = 40, 1 << 19
 _TREE_FILE = re.compile(r"((?:\d+[_-])+).*\.(?:mlir|ll)")
 _HOST = NotRunnableError("it is host code, which launches kernels")
+_ASSEMBLY = NotRunnableError("it is machine code, which is out of scope as assembly is")
 _NO_FUNCTION = NotRunnableError("it shows no function")
 
 
@@ -62,6 +65,8 @@ class Log(Trace):
         super().__init__(name, path)
         self._splitter = Splitter()
         self._history = History()
+        self._calls = Calls()
+        self._machine_code = MachineCode()
         self._dumps = self._splitter.dumps(
             Source.at(each) if isinstance(each, Path) else each for each in sources
         )
@@ -116,7 +121,10 @@ class Log(Trace):
             size = 0
             try:
                 for count, (dump, text) in enumerate(self._dumps, 1):
-                    self._add(self._history.add(dump, text))
+                    if self._machine_code.shown_by(dump.header, text):
+                        self._add_assembly(dump)
+                    else:
+                        self._add(self._history.add(dump, text))
                     if elided.MARK in text:
                         self.constants.learn_blobs(text)
                         self.note(elided.FINDING)
@@ -148,22 +156,24 @@ class Log(Trace):
             if each is not subject and each.symbol.kind == "kernel"
         )
         stage = self._stage(sighting, subject)
-        callers = tuple(
-            part
-            for part in parts
-            if any(symbol.name == stage.function for _, symbol in self._version_of[part].needs)
-        )
-        stage = replace(stage, unchanged=sighting.unchanged, parts=parts, callers=callers)
+        stage = replace(stage, unchanged=sighting.unchanged, parts=parts)
         if header.failed:
             fail = partial(self._fail, sighting)
             stage = replace(stage, build=fail, same_as=None, host=False, note="The pass failed")
         if subject:
             self._shows(stage, subject)
+        self._calls.add(sighting.changed, self._history.functions)
         for diagnostic in sighting.dump.diagnostics:
             if diagnostic.severity == "error" and not header.failed:
                 self.note(f"In {header.title}, {faults.reported(diagnostic)}")
         parent = self._showing[sighting.parent] if sighting.parent else None
         self._showing[sighting] = self.add(stage, parent, stage)
+
+    def _add_assembly(self, dump: Dump) -> None:
+        sighting = Sighting(dump, "")
+        stage = self._stage(sighting, None)
+        stage = replace(stage, level="asm", build=failing(_ASSEMBLY), unchanged=dump.header.omitted)
+        self._showing[sighting] = self.add(stage, self.given[-1] if self.given else None, stage)
 
     def _stage(self, sighting: Sighting, version: Version | None) -> Stage:
         header = sighting.dump.header
@@ -238,14 +248,16 @@ class Log(Trace):
             return None
         return self._stage_of.get(version.previous)
 
-    def endings(self) -> list[Stage]:
-        latest = (each.latest for each in [*self._history.functions.values()] if not each.dropped)
-        kernels = [each for each in latest if each and each.symbol.kind == "kernel"]
-        emitted = [each for each in kernels if not each.symbol.ends_as_host]
-        # A callee runs with its callers, or was inlined, though it may have no way to run alone.
-        called = {symbol.name for each in emitted for _, symbol in each.needs}
-        outermost = [e for e in emitted if not (e.symbol.private or e.symbol.name in called)]
-        return [*self.sources, *(self._stage_of[each] for each in outermost or emitted or kernels)]
+    def includes(self, stage: Stage) -> Sequence[Stage]:
+        version = self._version_of.get(stage)
+        included = self._calls.included(version) if version else ()
+        return [self._stage_of[each] for each in included if each in self._stage_of]
+
+    def _is_step(self, form: Stage) -> bool:
+        if not (version := self._version_of.get(form)):
+            return super()._is_step(form)
+        # A function that an earlier dump of the whole module lacked was made by this pass.
+        return bool(version.previous or version.module) and not self._calls.is_dead(version)
 
 
 def _unchecked_start(first: Header) -> str:
