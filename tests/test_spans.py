@@ -47,6 +47,11 @@ CASES = {
     "a function from nowhere": ([module(SUM), module(COMMUTED, callee(SUM, ""))], [1]),
     "a function that is dead": ([module(SUM), module(COMMUTED, callee(OPAQUE))], []),
     "an outlined function": ([module(SUM), module(CALLER, callee(SUM))], []),
+    "a callee that is shown late": ([CALLER, module(CALLER, callee(SUM)), module(SUM)], []),
+    "a caller that changed meanwhile": (
+        [CALLER, module(CALLER.replace("%arg0, %arg1", "%arg1, %arg0"), callee(SUM)), module(SUM)],
+        [1],
+    ),
     "a callee that is inlined": (
         [module(CALLER, callee(SUM)), callee(OPAQUE), module(COMMUTED)],
         [],

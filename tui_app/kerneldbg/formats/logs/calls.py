@@ -4,11 +4,15 @@ from collections.abc import Iterable, Mapping
 
 from kerneldbg.formats.logs.history import Function, Version
 
+# What LLVM adds once it sees a whole module. They say how functions are linked, and no more.
+_LINKING = {"fastcc", "unnamed_addr", "local_unnamed_addr"}
+
 
 class Calls:
     def __init__(self) -> None:
         self._callees: dict[Function, set[Function]] = {}
         self._included: dict[Version, list[Version]] = {}
+        self._completing: set[Version] = set()
         self._called: set[Function] = set()
 
     def add(self, changed: Iterable[Version], functions: Mapping[str, Function]) -> None:
@@ -20,12 +24,32 @@ class Calls:
             self._included[version] = [each.latest for each in reached if each.latest]
             self._callees[version.function] = callees
             self._called |= callees
+            if _only_completes(version):
+                self._completing.add(version)
 
     def included(self, version: Version) -> list[Version]:
         return self._included.get(version, [])
 
-    def is_dead(self, version: Version) -> bool:
+    def is_step(self, version: Version) -> bool:
+        """A function that an earlier dump of the whole module lacked was made by this pass."""
+        made = bool(version.previous or version.module)
+        return made and version not in self._completing and not self._is_dead(version)
+
+    def _is_dead(self, version: Version) -> bool:
         """Whether nothing ever calls its function, and nothing outside the module will."""
         function = version.function
         private = version.module and function.latest and function.latest.symbol.private
         return function not in self._called and bool(function.dropped or private)
+
+
+def _only_completes(version: Version) -> bool:
+    """Whether it is as it was, and the log now shows what it calls for the first time."""
+    before = version.previous
+    if not before or version.module or before.needs or not version.needs:
+        return False
+    return before.symbol.digest == version.symbol.digest or _words(before) == _words(version)
+
+
+def _words(version: Version) -> list[str]:
+    lines = version.dump.text.split("\n")[version.symbol.lines.start : version.symbol.lines.stop]
+    return [word for line in lines for word in line.split() if word not in _LINKING]

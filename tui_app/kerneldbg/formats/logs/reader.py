@@ -254,10 +254,8 @@ class Log(Trace):
         return [self._stage_of[each] for each in included if each in self._stage_of]
 
     def _is_step(self, form: Stage) -> bool:
-        if not (version := self._version_of.get(form)):
-            return super()._is_step(form)
-        # A function that an earlier dump of the whole module lacked was made by this pass.
-        return bool(version.previous or version.module) and not self._calls.is_dead(version)
+        version = self._version_of.get(form)
+        return self._calls.is_step(version) if version else super()._is_step(form)
 
 
 def _unchecked_start(first: Header) -> str:
