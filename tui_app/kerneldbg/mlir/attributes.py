@@ -8,7 +8,7 @@ from kerneldbg.errors import InputError
 from kerneldbg.mlir.affine import parse_map
 from kerneldbg.mlir.constants import Dense as Dense
 from kerneldbg.mlir.constants import Elided, number
-from kerneldbg.mlir.tokens import Group, Piece, parameters, spell
+from kerneldbg.mlir.tokens import Group, Piece, parameters, spell, tokenize
 from kerneldbg.mlir.types import UNKNOWN, Type, is_type, parse_type
 
 Attribute = Any
@@ -29,6 +29,13 @@ class Opaque:
 class FunctionType:
     inputs: list[Type]
     results: list[Type]
+
+
+@dataclass(frozen=True)
+class Composite:
+    """IREE's `#util.composite<64xi8, [dense<1.0> : tensor<8xf32>, ...]>`: constants end to end."""
+
+    parts: tuple[Attribute, ...]
 
 
 def keyword(value: Attribute) -> str:
@@ -98,6 +105,9 @@ def _simple(token: str, declared: Type, aliases: Aliases) -> Attribute:
         return parse_map(body)
     if kind == "dense":
         return Dense(body.strip(), declared)
+    if kind == "#util.composite":
+        listed = parameters(body.partition("[")[2].rpartition("]")[0])
+        return Composite(tuple(attribute(tokenize(e)[0], aliases) for e in listed if e))
     if kind == "array":
         return [number(word) for word in parameters(body.partition(":")[2])]
     return number(token, declared) if token[0] in "-0123456789tf" else Opaque(token)

@@ -65,7 +65,10 @@ def complete(op: Operation, aliases: Aliases, scope: Scope) -> None:
 
 def _complete_custom(op: Operation, aliases: Aliases, scope: Scope) -> None:
     pieces = op.pieces
-    if op.name.endswith("constant") and pieces:
+    if op.name.startswith(("stream.", "util.buffer.")):
+        # Their constants follow their types, as in `: !util.buffer = dense<1> : tensor<4xi8>`.
+        op.attributes["values"] = [attribute(each, aliases) for each in split(pieces, "=")[1:]]
+    elif op.name.endswith("constant") and pieces:
         _constant(op, aliases)
     elif op.name.startswith("affine.") and pieces:
         op.attributes["map"] = attribute(pieces[:1], aliases)

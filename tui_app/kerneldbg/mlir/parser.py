@@ -62,7 +62,8 @@ class _Parser:
         return InputError(f"line {self.lines[at]}: {cause}")
 
     def _defines_alias(self, at: int) -> bool:
-        return self.tokens[at][0] in "#!" and self.tokens[at + 1] == "="
+        """Within an op, `!type = value` gives a constant."""
+        return not self.depth and self.tokens[at][0] in "#!" and self.tokens[at + 1] == "="
 
     def _results(self, at: int) -> tuple[list[str], int]:
         """The names in `%a, %b:2 =` and the position after it, if that is what stands here."""

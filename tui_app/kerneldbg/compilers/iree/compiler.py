@@ -9,6 +9,7 @@ from kerneldbg.compilers.iree.failure.stages import Failure
 from kerneldbg.compilers.iree.llvm import dispatch as lowered
 from kerneldbg.compilers.iree.running import bindings, dispatch, microkernel
 from kerneldbg.compilers.iree.running import hal as hal
+from kerneldbg.compilers.iree.running import stream as stream
 from kerneldbg.compilers.iree.running import tensors as tensors
 from kerneldbg.mlir.diagnostics import Diagnostic
 from kerneldbg.mlir.operation import Operation, walk

@@ -54,6 +54,8 @@ class Emitter:
         self._reserved: dict[str, int] = {}
         self._entry: list[str] = []
         self._start: list[str] = []
+        # Each writes code that runs once, after all else.
+        self.at_end: list[Callable[[], None]] = []
         # Bases whose memory each iteration of a loop uses anew.
         self.recycled: set[str] = set()
         # What the views of constants hold.
@@ -223,6 +225,14 @@ class Emitter:
             yield
         builder.lines, builder.block, self.trips = outer
 
+    def abort(self, reason: str) -> None:
+        """The last line that a worker writes before it aborts is given as the reason."""
+        line = [*f"{reason}\n".encode()]
+        text = self.address(self.constant(BYTE, line, [len(line)]))
+        stderr, length = llvm.Value("i32", "2"), llvm.Value("i64", str(len(line)))
+        self.builder.call("i64", "write", stderr, text, length, pure=False)
+        self.builder.call("void", "abort")
+
     def jump(self, label: str) -> None:
         self.builder.do(f"br label %{label}")
 
@@ -284,6 +294,8 @@ class Emitter:
 
     def close(self, parameters: Sequence[llvm.Value]) -> None:
         """Adds the function to its module. Only `finish` provides for allocated memory."""
+        for ending in self.at_end:
+            ending()
         self.builder.lines[1:1] = self._entry + self._start
         self.builder.do("ret void")
         self.builder.finish([*map(str, parameters)])

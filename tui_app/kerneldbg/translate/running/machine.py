@@ -143,6 +143,8 @@ class Machine(Emitter):
         """With what its type says of it. Types of custom forms are inferred, so may not apply."""
         if not isinstance(value, Shaped):
             return self.let(value)
+        if value.resizable:
+            return value
         if declared.kind in ("memref", "tensor", "vector"):
             value = replace(value, mutable=declared.kind == "memref")
         if all(isinstance(each, Const) for each in value.sizes):

@@ -14,7 +14,6 @@ from kerneldbg.translate.llvm_dialect.types import VOID, parse_type
 from kerneldbg.translate.llvm_dialect.types import Type as LlvmType
 from kerneldbg.translate.running import crossing, printing
 from kerneldbg.translate.running.control import run_body
-from kerneldbg.translate.running.emitter import BYTE
 from kerneldbg.translate.running.interface import Interface
 from kerneldbg.translate.running.lowered import Callee
 from kerneldbg.translate.running.machine import Machine
@@ -58,12 +57,7 @@ def _require_unchanged(machine: Machine, name: str, original: Shaped, used: Shap
     pointers = map(machine.address, (original, used))
     order = machine.builder.call("i32", "memcmp", *pointers, size, pure=False)
     with machine.when(nodes.op("ne", machine.named(order, I32), 0)):
-        # The last line that a worker writes before it aborts is given as the reason.
-        reason = [*f"it changed %{name}, which its reference only reads\n".encode()]
-        text = machine.address(machine.constant(BYTE, reason, [len(reason)]))
-        stderr, length = llvm.Value("i32", "2"), llvm.Value("i64", str(len(reason)))
-        machine.builder.call("i64", "write", stderr, text, length, pure=False)
-        machine.builder.call("void", "abort")
+        machine.abort(f"it changed %{name}, which its reference only reads")
 
 
 def _call_body(machine: Machine, arguments: list[Shaped], outputs: list[Shaped]) -> None:

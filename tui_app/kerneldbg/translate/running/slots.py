@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from kerneldbg.errors import InvalidError, NotRunnableError
-from kerneldbg.ir.indexes import Interval
+from kerneldbg.ir.indexes import UNBOUNDED, Interval
 from kerneldbg.ir.nodes import Node, index
 from kerneldbg.ir.numbers import INDEX
 from kerneldbg.translate.running.emitter import Emitter
@@ -41,17 +41,18 @@ class Slots:
 class _Size:
     """An index that keeps its bounds. Code that has read it relies on them."""
 
-    def __init__(self, code: Emitter) -> None:
+    def __init__(self, code: Emitter, bounds: Interval | None = None) -> None:
         self._code = code
         self._cell = code.variable(INDEX)
         self._was_read = False
-        self._bounds: Interval | None = None
+        self._bounds = bounds
 
     def write(self, size: Node) -> None:
         ends = (*self._code.bounds(size), *(self._bounds or ()))
-        if self._was_read and (min(ends), max(ends)) != self._bounds:
+        bounds = max(min(ends), UNBOUNDED[0]), min(max(ends), UNBOUNDED[1])
+        if self._was_read and bounds != self._bounds:
             raise NotRunnableError("a shape changes from one iteration to the next")
-        self._bounds = min(ends), max(ends)
+        self._bounds = bounds
         self._code.store(self._cell, size)
 
     def read(self) -> Node:
@@ -74,6 +75,8 @@ class _Slot:
             return
         numbers = first.sizes + first.strides if first.mutable else first.sizes
         self._sizes = [_Size(code) for _ in numbers]
+        if first.resizable:
+            self._sizes[0] = _Size(code, UNBOUNDED)
         if first.mutable:
             self._cell, self._pointer = code.variable(INDEX), code.stack("ptr")
         else:

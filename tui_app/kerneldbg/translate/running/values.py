@@ -29,6 +29,8 @@ class Shaped:
     offset: Node = ZERO
     # A memref. Loops and branches pass it on by reference, and any other by copying.
     mutable: bool = False
+    # Untyped bytes, whose number is no part of their type and so may differ on each path.
+    resizable: bool = False
 
     @staticmethod
     def dense(element: Format, base: str, sizes: Sequence[Operand]) -> Shaped:

@@ -19,7 +19,7 @@ from kerneldbg.translate.running.interface import Interface, Port
 from kerneldbg.translate.running.lowered import Callee
 from kerneldbg.translate.running.machine import Machine
 from kerneldbg.translate.running.values import Shaped, Value, shaped
-from kerneldbg.translate.scalars import format_of
+from kerneldbg.translate.scalars import convert, format_of
 
 # A lowered function hides its loops, so its time is judged by the bytes that it is given.
 STEPS_PER_BYTE = 16
@@ -36,13 +36,18 @@ def call(machine: Machine, interface: Interface, callee: Callee | None) -> None:
     if callee:
         _call_lowered(machine, interface, callee)
     else:
-        counts = _counts(machine)
-        with machine.loops(counts[::-1]) as ids:
-            for axis, count in enumerate(counts):
-                machine.state |= {f"id {axis}": ids[2 - axis], f"count {axis}": index(count)}
-            run_body(machine, machine.function, _arguments(machine))
+        run_workgroups(machine, machine.function)
     for source, target in copies:
         machine.copy(source, target)
+
+
+def run_workgroups(machine: Machine, function: Operation) -> None:
+    """On the bindings and constants that the machine's state holds."""
+    counts = _counts(machine, function)
+    with machine.loops(counts[::-1]) as ids:
+        for axis, count in enumerate(counts):
+            machine.state |= {f"id {axis}": ids[2 - axis], f"count {axis}": index(count)}
+        run_body(machine, function, _arguments(machine, function))
 
 
 def _binding(
@@ -83,14 +88,16 @@ def constant(machine: Machine, ordinal: int, declared: Type) -> Node:
     """One that no hint tells is zero in every stage."""
     value = machine.state.get(f"constant {ordinal}")
     element = format_of(declared)
+    if isinstance(value, Node) and not isinstance(value, Const):
+        return convert(value, element)
     return Const(element, element.round(value.value) if isinstance(value, Const) else 0)
 
 
-def _arguments(machine: Machine) -> list[Value]:
-    assert machine.function.body
+def _arguments(machine: Machine, function: Operation) -> list[Value]:
+    assert function.body
     bindings, ordinals = itertools.count(), itertools.count()
     values: list[Value] = []
-    for declared in machine.function.body.arguments.values():
+    for declared in function.body.arguments.values():
         if not is_binding(declared):
             values.append(constant(machine, next(ordinals), declared))
             continue
@@ -107,8 +114,8 @@ def axis_of(op: Operation) -> int:
     return int(op.attributes["dimension"] if op.generic else str(op.groups("[")[0].pieces[0]))
 
 
-def _counts(machine: Machine) -> tuple[int, ...]:
-    ops = list(walk([machine.function]))
+def _counts(machine: Machine, function: Operation) -> tuple[int, ...]:
+    ops = list(walk([function]))
     used = {name for op in ops for name in op.operands}
     ids, counts = (
         {axis_of(op): op for op in ops if op.name.endswith(name) and op.results[0] in used}

@@ -4,7 +4,7 @@ import re
 from dataclasses import replace
 
 from kerneldbg.compilers.iree.dialects import held
-from kerneldbg.compilers.iree.running import bindings, dispatch
+from kerneldbg.compilers.iree.running import bindings, dispatch, launch
 from kerneldbg.errors import NotRunnableError
 from kerneldbg.mlir.operation import Operation
 from kerneldbg.translate.running.machine import Machine, Results, translates
@@ -25,6 +25,8 @@ def _subspan(machine: Machine, operation: Operation, args: list[Value]) -> Resul
     start = scalar(machine.value(name)) if name else ZERO
     sizes = mixed(declared.shape, map(machine.value, dynamic))
     view = replace(Shaped.dense(format_of(declared), memory.base, sizes), mutable=True)
+    if memory.resizable:
+        launch.claim(machine, operation, memory, start, view)
     if re.match(r"strided<.*offset", "".join(declared.parameters)):
         # Its metadata counts from the start of the binding.
         return replace(view, offset=machine.let(start // view.type.size))
