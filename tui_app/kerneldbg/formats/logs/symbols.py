@@ -20,7 +20,8 @@ _MLIR_DEFINITION = re.compile(
 _LLVM_DEFINITION = re.compile(r"\n()(define|(?=@))(.*)")
 _GENERIC_NAME = re.compile(r'sym_name = "([^"]*)"')
 _PRIVATE = re.compile(r'^[^@(]*\b(?:private|internal)\b|sym_visibility = "private"')
-_ALIAS = re.compile(r"\n([#!][\w$.]+) = (.*)")
+# One that opens a list goes on to the line that closes it.
+_ALIAS = re.compile(r"\n([#!][\w$.]+) = (.*(?:(?<=\[)(?:\n[^\]\n].*)*+\n\].*)?)")
 _ALIAS_USE = re.compile(r"[#!][\w$.]++(?!<)")
 _LLVM_GROUP = re.compile(r"\nattributes (#\d+) = (.*)")
 _LOCAL = {
@@ -98,6 +99,14 @@ def _definitions(text: str, language: str) -> Iterator[tuple[str, str, str, rang
         declared = rest.startswith('"') and body.partition("{\n")[2].lstrip().startswith("}")
         if (has_body and not declared) or _is_global(op):
             yield op, rest, body, range(first, line)
+
+
+def alias_lines(text: str) -> Iterator[int]:
+    """The lines, from 0, on which a dump of MLIR defines its aliases."""
+    text, at, line = f"\n{text}", 0, 0
+    for found in _ALIAS.finditer(text):
+        line, at = line + text.count("\n", at, found.start()), found.start()
+        yield from range(line, line + found[0].count("\n"))
 
 
 def _is_global(op: str) -> bool:

@@ -11,7 +11,7 @@ from kerneldbg.errors import InputError, InvalidError, KerneldbgError, NotRunnab
 from kerneldbg.formats.logs.dumps import Dump
 from kerneldbg.formats.logs.elided import ElidedConstants, footprint
 from kerneldbg.formats.logs.history import Version
-from kerneldbg.formats.logs.symbols import Symbol
+from kerneldbg.formats.logs.symbols import Symbol, alias_lines
 from kerneldbg.formats.source import ReadOptions
 from kerneldbg.ir.loops import Buffer
 from kerneldbg.ir.module import Module
@@ -119,9 +119,9 @@ def elided_footprint(version: Version) -> object:
 
 def _text(dump: Dump, symbol: Symbol) -> str:
     """The definition and the dump's aliases alone, on the lines that they have in the dump."""
-    lines = dump.text.split("\n")
+    lines, aliases = (text := dump.text).split("\n"), set(alias_lines(text))
     kept = (
-        line if number in symbol.lines or line.startswith(("#", "!")) else ""
+        line if number in symbol.lines or number in aliases else ""
         for number, line in enumerate(lines[: symbol.lines.stop])
     )
     return "\n".join(kept)

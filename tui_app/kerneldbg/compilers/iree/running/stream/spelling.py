@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 
 from kerneldbg.compilers.iree.running import resources
 from kerneldbg.errors import NotRunnableError
@@ -66,7 +65,8 @@ class Spelled:
         if op.generic:
             raise NotRunnableError("we read it only in its custom form")
         self.machine, self.op = machine, op
-        self._head, self._tail, *_ = [*split(op.pieces, ":"), [], []]
+        sides: list[list[Piece]] = [*split(op.pieces, ":"), [], []]
+        self._head, self._tail = sides[:2]
 
     def numbers(self, group: Group | None) -> list[Node]:
         values = map(self.machine.value, prefixed(group.pieces) if group else ())
@@ -79,7 +79,7 @@ class Spelled:
             if isinstance(name, str) and name[0] == "%"
         ]
 
-    @cached_property
+    @property
     def operands(self) -> list[Operand]:
         """Those before the colon that no clause holds."""
         return self.operands_in(self._head)
@@ -90,12 +90,12 @@ class Spelled:
         groups = (_group(each, "(") for each in self._head[self._head.index("::") :])
         return self.operands_in(next((each.pieces for each in groups if each), []))
 
-    @cached_property
+    @property
     def takes(self) -> list[Sized]:
         """The types between the colon and the arrow."""
         return self._list(split(self._tail, "->")[0])
 
-    @cached_property
+    @property
     def gives(self) -> list[Sized]:
         """The types after the arrow, or after the colon if there is none."""
         return self._list(split(self._tail, "->")[-1])

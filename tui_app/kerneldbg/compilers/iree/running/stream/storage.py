@@ -20,7 +20,7 @@ def _allocate(machine: Machine, spelled: Spelled) -> Results:
     memory = resources.allocate(machine, spelled.sized(pieces[start + 1 :]).size)
     if spelled.op.name == "stream.resource.alloc" and "uninitialized" not in pieces:
         resources.fill(machine, memory, Const(memory.type, 0))
-    return [memory, REACHED][: len(spelled.op.results)]
+    return (memory, REACHED) if spelled.op.name.endswith("alloca") else memory
 
 
 @means("stream.resource.dealloca", "util.buffer.dealloc")
