@@ -50,7 +50,7 @@ CASES = {
     "a callee that is shown late": ([CALLER, module(CALLER, callee(SUM)), module(SUM)], []),
     "a caller that changed meanwhile": (
         [CALLER, module(CALLER.replace("%arg0, %arg1", "%arg1, %arg0"), callee(SUM)), module(SUM)],
-        [1],
+        [],
     ),
     "a callee that is inlined": (
         [module(CALLER, callee(SUM)), callee(OPAQUE), module(COMMUTED)],

@@ -14,11 +14,23 @@ class Compiler:
     """A log does not say who wrote it, so every compiler is asked, and knows its own names."""
 
     def is_host(self, op: str, text: str) -> bool:
-        """Whether a function in MLIR, defined by that op, launches kernels and is none itself."""
+        """Whether a function in MLIR, defined by that op, drives a device, and is out of scope."""
         return False
 
     def ends_as_host(self, op: str) -> bool:
-        """Whether a function that this op defines becomes host code, or is inlined into it."""
+        """Whether this op defines a model or a part of one, which ends as host code."""
+        return False
+
+    def is_detached(self, text: str) -> bool:
+        """Whether a kernel has its last interface, so that later passes leave its model be."""
+        return False
+
+    def compiles_aside(self, pass_name: str) -> bool:
+        """Whether the pass compiles a module of its own, whose dumps come before the pass's."""
+        return False
+
+    def is_aside(self, name: str) -> bool:
+        """Whether such a pass gives this name to a function of its module."""
         return False
 
     def kernel_prefix(self, name: str) -> str:

@@ -79,6 +79,8 @@ def _complete_custom(op: Operation, aliases: Aliases, scope: Scope) -> None:
             op.attributes["callee"] = Opaque(symbol)
         else:
             op.attributes["sym_name"] = symbol[1:].strip('"')
+    if op.name == "util.global" and "=" in pieces:
+        op.attributes["initial_value"] = attribute(split(pieces, "=")[-1], aliases)
     if op.is_function:
         inputs = types_of(op.groups("(")[:1], aliases)
         op.attributes["function_type"] = FunctionType(inputs, _after_arrow(pieces, aliases))
@@ -167,7 +169,8 @@ def arguments(op: Operation, aliases: Aliases, scope: Scope) -> dict[str, Type]:
     pieces = op.pieces
     for before, piece, after in zip(["", *pieces], pieces, [*pieces[1:], ""], strict=False):
         if isinstance(piece, str):
-            if piece[0] == "%" and after == "=":
+            # After an arrow stands the operand that a result is tied to.
+            if piece[0] == "%" and after == "=" and before != "->":
                 counted = op.name == "scf.for" and pieces[-2] == ":"
                 bound[piece] = type_of(pieces[-1], aliases) if counted else INDEX_TYPE
         elif piece.bracket == "(" and after in ("=", "in") and not before:

@@ -2,17 +2,21 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
 from kerneldbg.mlir.attributes import Attribute, attribute
-from kerneldbg.mlir.tokens import Group, Piece
+from kerneldbg.mlir.tokens import Group, Piece, spell
 from kerneldbg.mlir.types import Type
 
 # What Python raises when an op lacks a part that it should have.
 MALFORMED = (LookupError, ValueError, TypeError, AttributeError, ArithmeticError, StopIteration)
 # In a list of sizes or offsets in generic form, this stands for the next operand.
 DYNAMIC = -(1 << 63)
+# Its region runs once, before any function of its module.
+INITIALISER = "util.initializer"
+_NESTED_SYMBOL = re.compile(r'(?::: @("[^"]*"|[\w$.]+) ?)+')
 
 
 @dataclass(slots=True, eq=False)
@@ -69,6 +73,14 @@ class Operation:
     def callee(self) -> str:
         """Without its `@`. Empty unless the op calls a function by name."""
         return str(self.attributes.get("callee", "")).strip('@"')
+
+    @property
+    def launched(self) -> str:
+        """The function that a dispatch names, as the last of `@executable::@function`."""
+        if not self.name.endswith(".dispatch"):
+            return ""
+        written = self.attributes["entry_points"][0] if self.generic else spell(self.pieces)
+        return found[1].strip('"') if (found := _NESTED_SYMBOL.search(str(written))) else ""
 
     @property
     def body(self) -> Block | None:

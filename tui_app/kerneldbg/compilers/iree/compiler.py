@@ -7,21 +7,27 @@ from kerneldbg.compilers.compiler import Compiler, Counts
 from kerneldbg.compilers.iree import graph, workgroups
 from kerneldbg.compilers.iree.failure.stages import Failure
 from kerneldbg.compilers.iree.llvm import dispatch as lowered
-from kerneldbg.compilers.iree.running import bindings, dispatch, microkernel
+from kerneldbg.compilers.iree.running import bindings, dispatch, microkernel, model
+from kerneldbg.compilers.iree.running import flow as flow
 from kerneldbg.compilers.iree.running import hal as hal
 from kerneldbg.compilers.iree.running import stream as stream
 from kerneldbg.compilers.iree.running import tensors as tensors
+from kerneldbg.compilers.iree.running import util as util
 from kerneldbg.mlir.diagnostics import Diagnostic
-from kerneldbg.mlir.operation import Operation, walk
+from kerneldbg.mlir.operation import INITIALISER, Operation, walk
 from kerneldbg.trace.trace import Trace
 from kerneldbg.translate.llvm import conventions as llvm
 from kerneldbg.translate.running.conventions import CONVENTIONS, ROUTINES, Convention, Routine
 
 CONVENTIONS.append(
     Convention(
-        bindings.is_dispatch, bindings.dispatch_interface, dispatch.call, graph.dispatch_graph
+        bindings.is_dispatch,
+        lambda function, _: bindings.dispatch_interface(function),
+        dispatch.call,
+        graph.dispatch_graph,
     )
 )
+CONVENTIONS.append(Convention(model.is_wrapped, model.interface, model.call, model.graph))
 llvm.CONVENTIONS.append(
     llvm.Convention(lowered.is_dispatch, lowered.emit_dispatch, lowered.KEYS, "_library_query")
 )
@@ -30,9 +36,10 @@ ROUTINES[microkernel.NAME] = Routine(
 )
 
 _HOST = re.compile(
-    r"!(?:hal\.(?:buffer|device|fence|command_buffer|executable)|stream\.(?:resource|timepoint)"
-    r"|vm\.|util\.(?:buffer|list))|flow\.dispatch[ (\"]|flow\.dispatch\.(?:region|workgroups)"
+    r"!hal\.(?:command_buffer|executable|allocator)|!vm\.|hal\.device\.qu"
+    r"|hal(?:_inline)?\.buffer_view\.(?:buffer|create)|hal_loader\."
 )
+_MODEL = re.compile(r"stream\.(?:cmd|async|tensor)\.|flow\.(?:dispatch|tensor)|hal\.tensor\.")
 _REBINDING = re.compile(
     r"FuseDispatchBindings|AnnotateDispatch(?:Arguments|Assumptions)|PackDispatchOperands"
 )
@@ -40,10 +47,19 @@ _REBINDING = re.compile(
 
 class Iree(Compiler):
     def is_host(self, op: str, text: str) -> bool:
-        return op in ("vm.func", "util.initializer") or bool(_HOST.search(text))
+        return op == "vm.func" or bool(_HOST.search(text) and not _MODEL.search(text))
 
     def ends_as_host(self, op: str) -> bool:
-        return op == "util.func"
+        return op in ("util.func", INITIALISER)
+
+    def is_detached(self, text: str) -> bool:
+        return "hal.interface.binding.subspan" in text
+
+    def compiles_aside(self, pass_name: str) -> bool:
+        return pass_name.startswith("JitGlobals")
+
+    def is_aside(self, name: str) -> bool:
+        return name.startswith("jit_eval")
 
     def kernel_prefix(self, name: str) -> str:
         return f"{name}_" if re.search(r"dispatch_\d+$", name) else ""

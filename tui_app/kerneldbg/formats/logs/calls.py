@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping
 
 from kerneldbg.formats.logs.history import Function, Version
+from kerneldbg.formats.logs.symbols import Symbol
 
 # What LLVM adds once it sees a whole module. They say how functions are linked, and no more.
 _LINKING = {"fastcc", "unnamed_addr", "local_unnamed_addr"}
@@ -21,7 +22,9 @@ class Calls:
             callees = {functions[each.name] for _, each in version.needs if each.name in functions}
             # A callee that it has just lost was inlined or merged, in the form that it then had.
             reached = callees | self._callees.get(version.function, set())
-            self._included[version] = [each.latest for each in reached if each.latest]
+            held = {each.name: each for _, each in version.needs if each.detached}
+            forms = (_form(each.latest, held.get(each.name)) for each in reached)
+            self._included[version] = [*filter(None, forms)]
             self._callees[version.function] = callees
             self._called |= callees
             if _only_completes(version):
@@ -42,6 +45,15 @@ class Calls:
         return function not in self._called and bool(function.dropped or private)
 
 
+def _form(version: Version | None, held: Symbol | None) -> Version | None:
+    """The last that has a stage, or else the one that a model holds a dispatch at."""
+    while version and (
+        version.symbol.digest != held.digest if held else version.symbol.kind == "helper"
+    ):
+        version = version.previous
+    return version
+
+
 def _only_completes(version: Version) -> bool:
     """Whether it is as it was, and the log now shows what it calls for the first time."""
     before = version.previous
@@ -51,5 +63,6 @@ def _only_completes(version: Version) -> bool:
 
 
 def _words(version: Version) -> list[str]:
-    lines = version.dump.text.split("\n")[version.symbol.lines.start : version.symbol.lines.stop]
+    dump, symbol = version.definition
+    lines = dump.text.split("\n")[symbol.lines.start : symbol.lines.stop]
     return [word for line in lines for word in line.split() if word not in _LINKING]

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field, replace
 from kerneldbg.compilers import COMPILERS
 from kerneldbg.compilers.compiler import Counts
 from kerneldbg.formats.logs.dumps import Dump
+from kerneldbg.formats.logs.linking import Definition, Linker, needed
 from kerneldbg.formats.logs.symbols import Scanner, Symbol, digest
 from kerneldbg.turns import giving_way
 
@@ -45,11 +46,17 @@ class Version:
     # Covers all that it calls and reads, too.
     digest: bytes
     # The latest definitions of those.
-    needs: tuple[tuple[Dump, Symbol], ...] = ()
+    needs: tuple[Definition, ...] = ()
     # The last dump before it of a whole module.
     module: Dump | None = None
     # The dump shows one of its loops and no more.
     partial: bool = False
+    # The earlier dump that has its text, if this one shows only something that it needs.
+    printed: Dump | None = None
+
+    @property
+    def definition(self) -> Definition:
+        return self.printed or self.dump, self.symbol
 
 
 @dataclass(slots=True, eq=False)
@@ -67,32 +74,39 @@ class Sighting:
     parent: Sighting | None = None
     # Not even the text round its functions has changed.
     unchanged: bool = False
+    # The function to show, which for a model may be one of its helpers.
+    focus: Function | None = None
+    # It is of a module that a pass compiles for its own use.
+    aside: bool = False
 
 
 class History:
     def __init__(self) -> None:
         self.functions: dict[str, Function] = {}
         self._scanner = Scanner()
-        self._definitions: dict[str, tuple[Dump, Symbol]] = {}
+        self._definitions: dict[str, Definition] = {}
+        self._linker = Linker()
+        # The first definition of each name.
+        self.earliest: dict[str, Definition] = {}
         self._surroundings: dict[tuple[object, ...], bytes] = {}
         self._module: Dump | None = None
         self._last: Sighting | None = None
 
     def add(self, dump: Dump, text: str) -> Sighting:
         symbols = list(giving_way(self._scanner.symbols(dump, text)))
-        self._definitions.update((each.name, (dump, each)) for each in symbols)
         sighting = Sighting(dump, _scope(dump, text))
-        names = {each.name for each in symbols}
-        for symbol in symbols:
-            if symbol.kind != "global":
-                self._see(self._identify(symbol, names, sighting), symbol, sighting)
+        if self._linker.is_aside(dump, symbols):
+            return replace(sighting, parent=self._last, aside=True)
+        self._see_all(symbols, sighting)
         if dump.header.language == "llvm" and not symbols and _LOOP.search(text):
             self._see_loop(sighting, text)
         for name, counts in (found for each in COMPILERS for found in each.workgroup_counts(text)):
             if (function := self.functions.get(name)) and function.counts_at(dump) != counts:
                 function.counts[dump.place.start] = counts
         sighting.changed.sort(key=lambda version: version.symbol.kind == "host")
-        sighting.subject = subject = self._subject(sighting)
+        subject = self._subject(sighting)
+        sighting.subject = self._served(subject)
+        sighting.focus = subject.function if subject else None
         if subject and subject.function.shown:
             sighting.parent = subject.function.shown
         elif sighting.scope or not subject:
@@ -108,6 +122,39 @@ class History:
             self._last = sighting
         return sighting
 
+    def has_module_after(self, dump: Dump) -> bool:
+        """Whether all that a function of `dump` calls must have been shown by now."""
+        return bool(self._module and self._module.place.start >= dump.place.start)
+
+    def _see_all(self, symbols: list[Symbol], sighting: Sighting) -> None:
+        dump, linker = sighting.dump, self._linker
+        for each in symbols:
+            self._definitions[each.name] = dump, each
+            self.earliest.setdefault(each.name, (dump, each))
+        linker.add(dump, symbols, sighting.scope == "module")
+        names, roles = {each.name for each in symbols}, linker.roles(symbols)
+        models = {each.name: (printed, each) for printed, each in linker.models()}
+        for symbol in symbols:
+            if symbol.kind != "global":
+                function = self._identify(symbol, names, sighting)
+                sighting.functions[function] = symbol.lines
+                symbol = (
+                    replace(symbol, kind=roles[symbol.name]) if symbol.name in roles else symbol
+                )
+                if symbol.name not in models:
+                    self._see(function, (dump, symbol), self._needs(symbol), sighting)
+        # A model changes with any of its parts, whether or not the dump shows the model too.
+        for name, model in models.items():
+            self._see(self.functions[name], model, linker.needs(model[1]), sighting)
+
+    def _served(self, version: Version | None) -> Version | None:
+        """A helper has no stages of its own, but stands for its model."""
+        if not version or version.symbol.kind != "helper":
+            return version
+        name = version.symbol.name
+        models = (self.functions[each.name].latest for _, each in self._linker.models())
+        return next((e for e in models if e and any(s.name == name for _, s in e.needs)), None)
+
     def _identify(self, symbol: Symbol, names: set[str], sighting: Sighting) -> Function:
         key = symbol.name
         # Each target of one executable has a function of the same name.
@@ -120,28 +167,22 @@ class History:
             self.functions[key].name = key
         return self.functions[key]
 
-    def _see(self, function: Function, symbol: Symbol, sighting: Sighting) -> None:
-        sighting.functions[function] = symbol.lines
-        if function.latest and function.latest.symbol.kind == "host" and symbol.ends_as_host:
-            symbol = replace(symbol, kind="host")
-        needs = self._needs(symbol) if symbol.kind == "kernel" else ()
+    def _see(
+        self, function: Function, own: Definition, needs: tuple[Definition, ...], sighting: Sighting
+    ) -> None:
+        (printed, symbol), dump, latest = own, sighting.dump, function.latest
         summary = symbol.digest + b"".join(each.digest for _, each in needs)
-        latest = function.latest
-        if not latest or (latest.digest, latest.symbol.name) != (summary, symbol.name):
+        form = summary, symbol.name, symbol.kind
+        if not latest or (latest.digest, latest.symbol.name, latest.symbol.kind) != form:
             function.latest = Version(
-                function, symbol, sighting.dump, latest, summary, needs, self._module
-            )
+                function, symbol, dump, latest, summary, needs, self._module,
+                printed=None if printed is dump else printed,
+            )  # fmt: skip
             sighting.changed.append(function.latest)
 
-    def _needs(self, symbol: Symbol) -> tuple[tuple[Dump, Symbol], ...]:
-        found: dict[str, tuple[Dump, Symbol]] = {}
-        names = list(symbol.uses)
-        while names:
-            name = names.pop()
-            if name in self._definitions and name not in found and name != symbol.name:
-                found[name] = self._definitions[name]
-                names += found[name][1].uses
-        return tuple(found.values())
+    def _needs(self, symbol: Symbol) -> tuple[Definition, ...]:
+        found = needed(symbol.uses, self._definitions) if symbol.kind == "kernel" else {}
+        return tuple(each for name, each in found.items() if name != symbol.name)
 
     def _see_loop(self, sighting: Sighting, text: str) -> None:
         """Older headers do not name a loop's function, which is then the last one shown."""
@@ -172,7 +213,9 @@ class History:
                 for each in sighting.changed
                 if not each.previous or each.previous.symbol.digest != each.symbol.digest
             )
-            return next(own, None) or next(edited, sighting.changed[0])
+            # A model comes before the dispatches that were taken out of it.
+            news = min(edited, key=lambda each: not _is_model(each), default=sighting.changed[0])
+            return next(own, news)
         if named:
             return named.latest
         if sighting.dump.header.omitted and self._last:
@@ -204,6 +247,10 @@ class History:
             if earlier and earlier.scope == "module":
                 for function in earlier.functions:
                     function.dropped |= function.shown is earlier
+
+
+def _is_model(version: Version) -> bool:
+    return version.symbol.ends_as_host and version.symbol.kind == "kernel"
 
 
 def _scope(dump: Dump, text: str) -> str:

@@ -31,6 +31,7 @@ BATCH_DUMPS, BATCH_CHARACTERS = 40, 1 << 19
 _TREE_FILE = re.compile(r"((?:\d+[_-])+).*\.(?:mlir|ll)")
 _HOST = NotRunnableError("it is host code, which launches kernels")
 _ASSEMBLY = NotRunnableError("it is machine code, which is out of scope as assembly is")
+_ASIDE = NotRunnableError("it is of a module that a pass compiles to work out constants")
 _NO_FUNCTION = NotRunnableError("it shows no function")
 
 
@@ -70,7 +71,7 @@ class Log(Trace):
         self._dumps = self._splitter.dumps(
             Source.at(each) if isinstance(each, Path) else each for each in sources
         )
-        self._lineages = Lineages(Translator(options, self.more))
+        self._lineages = Lineages(Translator(options, self._history, self.more))
         self.constants = self._lineages.translator.constants
         self._indexing = threading.Lock()
         self._showing: dict[Sighting, Stage] = {}
@@ -179,7 +180,8 @@ class Log(Trace):
         header = sighting.dump.header
         render = partial(_listing, sighting, version)
         if not version:
-            return Stage(header.title, header.language, render, failing(_NO_FUNCTION), host=True)
+            why = _ASIDE if sighting.aside else _NO_FUNCTION
+            return Stage(header.title, header.language, render, failing(why), host=True)
         host = version.symbol.kind == "host"
         runs_mlir = header.language == "mlir" and not (host or header.failed)
         return Stage(
@@ -279,5 +281,5 @@ def _listing(sighting: Sighting, version: Version | None) -> Listing:
         lines, first = dump.text.split("\n"), dump.line
         notes = faults.margin_notes(dump, lines)
         rows = [Line(text, note=notes.get(number, "")) for number, text in enumerate(lines)]
-    subject = version and version.function
+    subject = version and (version.function if version.function in functions else sighting.focus)
     return Sectioned(dump.header.language, rows, first, functions, subject, sighting.scope)

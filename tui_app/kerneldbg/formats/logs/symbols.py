@@ -9,15 +9,19 @@ from typing import Literal
 from kerneldbg.compilers import COMPILERS
 from kerneldbg.formats.logs.dumps import Dump
 from kerneldbg.llvm.tokens import unquoted
+from kerneldbg.mlir.operation import INITIALISER
 
-Kind = Literal["kernel", "host", "global"]
+# A helper runs only as a part of a model: it is an initialiser, or the model calls it.
+Kind = Literal["kernel", "helper", "host", "global"]
 
 _NAME = r'@("[^"\n]*"|[\w$.-]+)'
 _SYMBOL = re.compile(_NAME)
 _MLIR_DEFINITION = re.compile(
-    r'\n([ \t]*+)"?(\w+\.func|func(?= )|util\.initializer|memref\.global|llvm\.mlir\.global)\b(.*)'
+    r'\n([ \t]*+)"?(\w+\.func|func(?= )|util\.initializer|(?:memref|util|llvm\.mlir)\.global(?!\.))'
+    r"\b(.*)"
 )
 _LLVM_DEFINITION = re.compile(r"\n()(define|(?=@))(.*)")
+_STORED = re.compile(rf"util\.global\.store[^@\n]*{_NAME}")
 _GENERIC_NAME = re.compile(r'sym_name = "([^"]*)"')
 _PRIVATE = re.compile(r'^[^@(]*\b(?:private|internal)\b|sym_visibility = "private"')
 # One that opens a list goes on to the line that closes it.
@@ -50,6 +54,8 @@ class Symbol:
     op: str = ""
     # All its callers are in its module.
     private: bool = False
+    # It is a kernel that from here on is lowered apart from the model that launches it.
+    detached: bool = False
 
     @property
     def ends_as_host(self) -> bool:
@@ -60,7 +66,7 @@ class Scanner:
     """Most of a log repeats itself, so what it found is kept under a hash of the exact text."""
 
     def __init__(self) -> None:
-        self._known: dict[bytes, tuple[Kind, bytes, tuple[str, ...]]] = {}
+        self._known: dict[bytes, tuple[Kind, bytes, tuple[str, ...], bool]] = {}
 
     def symbols(self, dump: Dump, text: str) -> Iterator[Symbol]:
         language = dump.header.language
@@ -70,16 +76,18 @@ class Scanner:
         aliases = dict((_ALIAS if mlir else _LLVM_GROUP).findall(text))
         context = digest(repr(aliases))
         for op, rest, body, lines in _definitions(text, language):
-            name = read_name(_spelling(body, rest))
+            name = _initialiser(body) if op == INITIALISER else read_name(_spelling(body, rest))
             if (key := context + digest(body)) not in self._known:
                 uses = dict.fromkeys(map(read_name, _SYMBOL.findall(body)))
                 self._known[key] = (
                     _kind(op, name, body),
                     digest(_canonical(body.replace(f"@{name}(", "@("), language, aliases)),
                     tuple(each for each in uses if each != name),
+                    any(each.is_detached(body) for each in COMPILERS),
                 )
-            kind, summary, used = self._known[key]
-            yield Symbol(name or op, kind, lines, summary, used, op, bool(_PRIVATE.search(rest)))
+            kind, summary, used, detached = self._known[key]
+            private = bool(_PRIVATE.search(rest))
+            yield Symbol(name or op, kind, lines, summary, used, op, private, detached)
 
 
 def _definitions(text: str, language: str) -> Iterator[tuple[str, str, str, range]]:
@@ -128,11 +136,19 @@ def _spelling(body: str, first_line: str) -> str:
     return found[1] if found else ""
 
 
+def _initialiser(body: str) -> str:
+    """It has no name, so one that is printed alone is known by the first global that it sets."""
+    names = _STORED.findall(body) or _SYMBOL.findall(body)
+    return f"initializer of {_bare(min(names))}" if names else ""
+
+
 def _kind(op: str, name: str, body: str) -> Kind:
     if _is_global(op):
         return "global"
     launches = op != "define" and any(each.is_host(op, body) for each in COMPILERS)
-    return "host" if launches or name.startswith("_mlir_ciface_") else "kernel"
+    if launches or name.startswith("_mlir_ciface_"):
+        return "host"
+    return "helper" if op == INITIALISER else "kernel"
 
 
 def _canonical(body: str, language: str, aliases: Mapping[str, str]) -> str:

@@ -10,7 +10,8 @@ from kerneldbg.compilers import COMPILERS
 from kerneldbg.errors import InputError, InvalidError, KerneldbgError, NotRunnableError
 from kerneldbg.formats.logs.dumps import Dump
 from kerneldbg.formats.logs.elided import ElidedConstants, footprint
-from kerneldbg.formats.logs.history import Version
+from kerneldbg.formats.logs.history import History, Version
+from kerneldbg.formats.logs.linking import Definition, needed
 from kerneldbg.formats.logs.symbols import Symbol, alias_lines
 from kerneldbg.formats.source import ReadOptions
 from kerneldbg.ir.loops import Buffer
@@ -27,6 +28,7 @@ from kerneldbg.translate.llvm.dumps import whole
 from kerneldbg.translate.running.function import (
     Interface,
     Scope,
+    convention_of,
     interface_of,
     module_for,
     with_poison,
@@ -40,21 +42,33 @@ KEPT_LINES = 4000
 class Translator:
     """`read_on` indexes more of the log, and says whether there was any."""
 
-    def __init__(self, options: ReadOptions, read_on: Callable[[], bool]) -> None:
-        self._options, self._read_on = options, read_on
+    def __init__(self, options: ReadOptions, history: History, read_on: Callable[[], bool]) -> None:
+        self._options, self._history, self._read_on = options, history, read_on
         self.constants = ElidedConstants()
         filled = partial(_parse, fill=self.constants.filled)
         self._parse = remembering(filled, lambda op: op.last_line - op.line + 1, KEPT_LINES)
 
     def function(self, version: Version) -> tuple[Operation, Scope]:
         """The parsed form of a function in MLIR, and what it calls and reads."""
-        function = self._parse(version.dump, version.symbol)
+        function = self._parse(*version.definition)
         try:
-            symbols = [function, *(self._parse(*each) for each in version.needs)]
+            needs = (*version.needs, *self._shown_later(version))
+            symbols = [function, *(self._parse(*each) for each in needs)]
         except InvalidError as error:
             # Its line may lie in another dump.
             raise InvalidError(str(error)) from None
         return function, Scope(symbols, shapes=self._options.shapes_of(function))
+
+    def _shown_later(self, version: Version) -> list[Definition]:
+        """Callees that no dump has shown yet stand as the first one to do so has them."""
+        known = {each.name: each for each in (version.symbol, *(s for _, s in version.needs))}
+        missing = [name for each in known.values() for name in each.uses if name not in known]
+        if version.module or not missing:
+            return []
+        while not self._history.has_module_after(version.dump) and self._read_on():
+            pass
+        found = needed(missing, self._history.earliest)
+        return [each for name, each in found.items() if name not in known]
 
     def interface(self, version: Version) -> Interface | None:
         return interface_of(*self.function(version))
@@ -76,7 +90,7 @@ class Translator:
             return module_for(*self._launched(version, interface), interface)
         except InvalidError as error:
             lines = tuple(version.symbol.lines.start + each for each in error.lines)
-            raise InvalidError(str(error), lines) from None
+            raise InvalidError(str(error), () if version.printed else lines) from None
 
     def holds_graph_ops(self, version: Version) -> bool:
         """Those run far faster as an expression than op by op."""
@@ -87,8 +101,8 @@ class Translator:
         """The function as an expression, if it is one, and has the very buffers of `interface`."""
         with contextlib.suppress(KerneldbgError):
             function, scope = self.function(version)
-            if interface.convention:
-                graph = interface.convention.read(function, scope.symbols)
+            if convention := interface.convention or convention_of(function):
+                graph = convention.read(function, scope.symbols)
             else:
                 graph = to_graph(function, scope.shapes, scope.symbols)
             program = expanded(graph, function)
@@ -113,7 +127,7 @@ class Translator:
 
 def elided_footprint(version: Version) -> object:
     """It differs between two versions if an elided constant may have been folded between them."""
-    shown = [(version.dump, version.symbol), *version.needs]
+    shown = [version.definition, *version.needs]
     return footprint("\n".join(_text(*e) for e in shown), [_parse(*each) for each in shown])
 
 

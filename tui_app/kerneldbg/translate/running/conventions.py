@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 from kerneldbg.lower.llvm import builder as llvm
 from kerneldbg.mlir.operation import Operation
 from kerneldbg.translate.running.emitter import Emitter
+from kerneldbg.translate.running.scope import Scope
 from kerneldbg.translate.running.values import Value
 
 if TYPE_CHECKING:
@@ -23,7 +24,8 @@ class Convention:
     """How a function finds buffers that are not its arguments and results."""
 
     governs: Callable[[Operation], bool]
-    interface: Callable[[Operation], Interface]
+    # None if the function no longer tells all its types.
+    interface: Callable[[Operation, Scope], Interface | None]
     # Lays the buffers out and runs the function, which is a `Callee` once it is wholly lowered.
     call: Callable[[Machine, Interface, Callee | None], None]
     # The function as a whole, given the functions that it may call.

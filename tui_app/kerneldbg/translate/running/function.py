@@ -9,13 +9,18 @@ from kerneldbg.mlir.flags import fast_maths
 from kerneldbg.mlir.operation import MALFORMED, Operation
 from kerneldbg.mlir.types import how_to_size
 from kerneldbg.translate.running import lowered, plain, signature
-from kerneldbg.translate.running.conventions import CONVENTIONS
+from kerneldbg.translate.running.control import run_body
+from kerneldbg.translate.running.conventions import CONVENTIONS, Convention
 from kerneldbg.translate.running.interface import Interface, Port
 from kerneldbg.translate.running.machine import Machine, Observer
 from kerneldbg.translate.running.risks import risky_lines
 from kerneldbg.translate.running.scope import Scope
 
-__all__ = ["Interface", "Scope", "interface_of", "module_for", "with_poison"]
+__all__ = ["Interface", "Scope", "convention_of", "interface_of", "module_for", "with_poison"]
+
+
+def convention_of(function: Operation) -> Convention | None:
+    return next((each for each in CONVENTIONS if each.governs(function)), None)
 
 
 def interface_of(function: Operation, scope: Scope) -> Interface | None:
@@ -24,9 +29,9 @@ def interface_of(function: Operation, scope: Scope) -> Interface | None:
     if not function.body:
         raise NotRunnableError(f"{place} has no body")
     try:
-        for convention in CONVENTIONS:
-            if convention.governs(function):
-                return replace(convention.interface(function), convention=convention)
+        if convention := convention_of(function):
+            found = convention.interface(function, scope)
+            return found and replace(found, convention=convention)
         return signature.interface(function, scope)
     except (NotRunnableError, InputError) as error:
         raise NotRunnableError(f"{place}: {error}") from None
@@ -61,8 +66,10 @@ def module_for(
             raise NotRunnableError(
                 f"{stray.name}, at line {stray.line}, is not in the LLVM dialect"
             )
-        call = interface.convention.call if interface.convention else plain.call
-        call(machine, interface, callee)
+        for initialiser in scope.initialisers:
+            run_body(machine, initialiser, [])
+        convention = interface.convention if interface.is_dispatch else convention_of(function)
+        (convention.call if convention else plain.call)(machine, interface, callee)
         return replace(machine.finish(), fast_maths=fast_maths(scope.reached(function)))
     except (NotRunnableError, InvalidError, InputError, *MALFORMED) as error:
         raise machine.located(error) from error

@@ -63,10 +63,10 @@ def _require_unchanged(machine: Machine, name: str, original: Shaped, used: Shap
 def _call_body(machine: Machine, arguments: list[Shaped], outputs: list[Shaped]) -> None:
     values = run_body(machine, machine.function, passed(machine, arguments))
     for value, output in zip(values, outputs, strict=True):
-        _give(machine, value, output)
+        give(machine, value, output)
 
 
-def _give(machine: Machine, value: Value, output: Shaped) -> None:
+def give(machine: Machine, value: Value, output: Shaped) -> None:
     view = value if isinstance(value, Shaped) else machine.splat(value, ())
     if view.type.size != output.type.size:
         raise NotRunnableError(f"it returns {view.type}, and the reference {output.type}")
@@ -137,9 +137,9 @@ def _give_lowered(
         if type_.kind == "struct":
             machine.copy(crossing.described(machine, value, output, output.rank), output)
         elif type_.kind == "array":
-            _give(machine, crossing.as_vector(machine, value, type_, output.shape), output)
+            give(machine, crossing.as_vector(machine, value, type_, output.shape), output)
         else:
-            _give(machine, crossing.from_llvm(machine, value, type_), output)
+            give(machine, crossing.from_llvm(machine, value, type_), output)
 
 
 def _returned(

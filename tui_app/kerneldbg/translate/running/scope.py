@@ -3,7 +3,8 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from kerneldbg.mlir.operation import Operation, walk
+from kerneldbg.errors import NotRunnableError
+from kerneldbg.mlir.operation import INITIALISER, Operation, walk
 
 
 @dataclass(frozen=True)
@@ -23,12 +24,21 @@ class Scope:
             return None
         return next((each for each in self.symbols if each.symbol == name), None)
 
+    @property
+    def initialisers(self) -> list[Operation]:
+        return [each for each in self.symbols if each.name == INITIALISER]
+
+    def launched(self, dispatch: Operation) -> Operation:
+        if not (function := self.find(dispatch.launched)):
+            raise NotRunnableError(f"no dump up to this one shows @{dispatch.launched}")
+        return function
+
     def reached(self, function: Operation) -> Iterator[Operation]:
-        """The ops of a function, and of all that it calls."""
-        functions = [function]
+        """The ops of a function, and of all that it calls or launches."""
+        functions = [function, *self.initialisers]
         for each in functions:
             for op in walk([each]):
                 yield op
-                callee = self.find(op.callee)
+                callee = self.find(op.callee or op.launched)
                 if callee and callee.body and callee not in functions:
                     functions.append(callee)

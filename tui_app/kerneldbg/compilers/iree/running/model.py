@@ -1,0 +1,95 @@
+"""A model behind IREE's calling convention: it takes and gives buffer views, and fences."""
+
+from collections.abc import Sequence
+
+from kerneldbg.compilers.iree.dialects import tensors_of
+from kerneldbg.errors import NotRunnableError
+from kerneldbg.ir.graph import Graph
+from kerneldbg.ir.names import Names
+from kerneldbg.ir.nodes import Const
+from kerneldbg.ir.numbers import BOOL
+from kerneldbg.mlir.operation import Operation, spellings, walk
+from kerneldbg.mlir.types import Type, fits
+from kerneldbg.translate.running import plain
+from kerneldbg.translate.running.control import run_body
+from kerneldbg.translate.running.interface import Access, Interface, Port
+from kerneldbg.translate.running.lowered import Callee
+from kerneldbg.translate.running.machine import Machine
+from kerneldbg.translate.running.scope import Scope
+from kerneldbg.translate.running.values import Value
+from kerneldbg.translate.scalars import format_of
+
+VIEW, FENCE = "!hal.buffer_view", "!hal.fence"
+# Stands for a fence or a device. Work is done in program order, so neither has anything to tell.
+NOTHING = Const(BOOL, False)
+
+
+def is_wrapped(function: Operation) -> bool:
+    signature = function.attributes.get("function_type")
+    types = (*signature.inputs, *signature.results) if signature else ()
+    return any(each.kind == VIEW for each in types)
+
+
+def interface(function: Operation, scope: Scope) -> Interface | None:
+    """None if it does not import some argument, whose type only an earlier stage then tells."""
+    assert function.body
+    names, ports = Names(), []
+    found: list[tuple[str, Type | None, Access]] = [
+        (name[1:], _imported(function, name, scope) if declared.kind == VIEW else declared, "read")
+        for name, declared in function.body.arguments.items()
+        if declared.kind != FENCE
+    ]
+    found += [
+        ("result", _exported(function, n, scope) if declared.kind == VIEW else declared, "write")
+        for n, declared in enumerate(function.attributes["function_type"].results)
+    ]
+    for name, tensor, access in found:
+        if not tensor:
+            return None
+        given = scope.shapes.get(name)
+        sizes = given if given and fits(given, tensor.shape) else tensor.shape
+        ports.append(Port(names.fresh(name), format_of(tensor), tuple(sizes), access))
+    return Interface(tuple(ports))
+
+
+def _imported(function: Operation, argument: str, scope: Scope) -> Type | None:
+    for op in (each for each in walk([function]) if argument in each.operands):
+        if op.name.endswith(".tensor.import"):
+            return tensors_of(op)[0]
+        if (callee := scope.find(op.callee)) and callee.body and callee is not function:
+            inner = [*callee.body.arguments][op.operands.index(argument)]
+            if found := _imported(callee, inner, scope):
+                return found
+    return None
+
+
+def _exported(function: Operation, position: int, scope: Scope) -> Type | None:
+    ends = (block.operations[-1] for block in function.regions[0])
+    names = spellings(next(each for each in ends if not each.successors).operands[position])
+    for op in (each for block in function.regions[0] for each in block.operations):
+        for n in (n for n, name in enumerate(op.results) if name in names):
+            if op.name.endswith(".tensor.export"):
+                return tensors_of(op)[0]
+            if (callee := scope.find(op.callee)) and callee.body and callee is not function:
+                return _exported(callee, n, scope)
+    return None
+
+
+def call(machine: Machine, interface: Interface, _: Callee | None) -> None:
+    """A buffer view is its tensor. The model gets copies, since it may work in place."""
+    assert machine.function.body
+    views = [(each.role, machine.buffer(each)) for each in interface.buffers]
+    inputs = iter([machine.clone(view) for role, view in views if role == "input"])
+    outputs = [view for role, view in views if role == "output"]
+    arguments: list[Value] = []
+    for declared in machine.function.body.arguments.values():
+        if declared.kind == FENCE:
+            arguments.append(NOTHING)
+        else:
+            arguments.append(next(inputs) if declared.kind == VIEW else next(inputs)[()])
+    for value, output in zip(run_body(machine, machine.function, arguments), outputs, strict=True):
+        plain.give(machine, value, output)
+
+
+def graph(function: Operation, _: Sequence[Operation]) -> Graph:
+    raise NotRunnableError(f"line {function.line}: @{function.symbol} runs only op by op")
