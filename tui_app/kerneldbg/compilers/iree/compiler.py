@@ -10,6 +10,7 @@ from kerneldbg.compilers.iree.llvm import dispatch as lowered
 from kerneldbg.compilers.iree.running import bindings, dispatch, microkernel, model
 from kerneldbg.compilers.iree.running import flow as flow
 from kerneldbg.compilers.iree.running import hal as hal
+from kerneldbg.compilers.iree.running import linalg_ext as linalg_ext
 from kerneldbg.compilers.iree.running import stream as stream
 from kerneldbg.compilers.iree.running import tensors as tensors
 from kerneldbg.compilers.iree.running import util as util

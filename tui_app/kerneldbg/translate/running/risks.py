@@ -30,6 +30,8 @@ _ACCESSES = {
     "extract insert extractelement insertelement",
 }
 _INDEXED = {f"{dialect}.{op}" for dialect, ops in _ACCESSES.items() for op in ops.split()}
+# Ops of other dialects that take positions from a tensor.
+INDEXED_BY_DATA: set[str] = set()
 # These hold no number that their first operand does not.
 _SAME_NUMBERS = (
     "vector.broadcast", "vector.splat", "vector.extract", "vector.shape_cast", "tensor.splat",
@@ -57,6 +59,8 @@ class _Risks:
         if is_expressed(op.name):
             # Its regions are written out with it, under its line.
             return is_partial(op) or any(map(self.at, _nested(op)))
+        if op.name in INDEXED_BY_DATA:
+            return True
         if op.name in _INDEXED:
             return any(each in self._data for each in _indexes(op, operands))
         if op.name in _ALLOCATIONS:
