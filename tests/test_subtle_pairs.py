@@ -99,7 +99,22 @@ WIDE_SUM = (
     "f32",
     "%y = arith.truncf %r : f32 to bf16",
 )
+
+
+def saturating(predicate):
+    return scalar(
+        "i32",
+        f"""%ten = arith.constant 10 : i32
+        %zero = arith.constant 0 : i32
+        %sum = arith.addi %x, %ten : i32
+        %least = arith.constant -2147483648 : i32
+        %wraps = arith.cmpi {predicate}, %sum, %least : i32
+        %y = arith.select %wraps, %zero, %sum : i32""",
+    )
+
+
 WRONG = {
+    "the sum that just overflows": (saturating("eq"), saturating("slt")),
     "a minimum that starts at 1e4": (minimum("0x7F800000"), minimum("1.0e4")),
     "a minimum that starts at 1e30": (minimum("0x7F800000"), minimum("1.0e30")),
     "a copy that starts before its buffers": (copy(0), copy(-1)),

@@ -158,10 +158,13 @@ def _landmarks(constants: Sequence[float], random: Random, element: Format, shap
 def _integer_landmarks(
     constants: Sequence[float], random: Random, element: Format, shape: Shape
 ) -> Array:
+    own = [sign * int(c) for c in constants if np.isfinite(float(c)) for sign in (-1, 1)]
     groups = (
         [0, int(element.lowest), int(element.largest), element.sign_mask],
         [sign << n for n in range(element.bits) for sign in (-1, 1)],
-        [sign * int(c) for c in constants if np.isfinite(float(c)) for sign in (-1, 1)],
+        own,
+        # With these, adding a constant just overflows.
+        [element.sign_mask + each for each in own],
         range(2 * element.bits),
         *2 * [_unscaled(constants, element)],
     )
