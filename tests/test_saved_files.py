@@ -101,7 +101,8 @@ def test_text_round_a_log_is_passed_over(saved, name):
 def test_a_header_among_other_text_is_not_dropped_in_silence(tmp_path, name):
     (path := tmp_path / name).write_text("\nopt.exe : " + SPECIMENS[name])
     assert read(path)[0].guesses == [
-        "Line 2 has other text round a header, so its dump was not read."
+        "Line 2 has other text round a header, so its dump was not read. "
+        "If threads wrote at once, make the log with --mlir-disable-threading."
     ]
 
 

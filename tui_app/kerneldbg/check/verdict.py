@@ -41,8 +41,35 @@ class Report:
         return self.own_results.get(stage) or self[stage]
 
     def culprit(self, stage: Stage) -> Stage:
-        """The part that makes `stage` fail, or else the stage itself."""
-        return next((each for each in (stage, *stage.parts) if self.own(each).fails), stage)
+        """The part that makes `stage` fail, a callee before its caller, or else itself."""
+        wrong = [each for each in (stage, *stage.parts) if self.own(each).fails]
+        innermost = (each for each in wrong if set(wrong).isdisjoint(self.trace.includes(each)))
+        return next(innermost, wrong[0] if wrong else stage)
+
+    @property
+    def faults(self) -> list[Stage]:
+        """The first wrong form of each function in a log, unless a wrong callee explains it."""
+        trace, wrong = self.trace, set[Stage | None]()
+        firsts = []
+        for form in giving_way(trace.forms()):
+            if trace.earlier(form) in wrong:
+                wrong.add(form)
+            elif form.function and self.own(form).fails:
+                wrong.add(form)
+                firsts.append(form)
+        own = [each for each in firsts if wrong.isdisjoint(trace.includes(each))]
+        # A pass that fails is reported again by each that encloses it.
+        return list({self._fault(each): each for each in reversed(own)}.values())[::-1]
+
+    def _fault(self, form: Stage) -> Stage | str:
+        return result.reason if (result := self.own(form)).status == "invalid" else form
+
+    def place(self, stage: Stage) -> str:
+        """The function that makes `stage` fail, and the callee that its pass changed, if one."""
+        culprit, together = self.culprit(stage), (stage, *stage.parts)
+        callees = [each for each in self.trace.includes(culprit) if each in together]
+        callee = f" or its callee @{callees[0].function}" if len(callees) == 1 else ""
+        return f" in @{culprit.function}{callee}" * bool(culprit.function)
 
     @property
     def _all(self) -> list[Stage]:
@@ -99,9 +126,9 @@ class Report:
 
     @property
     def headline(self) -> str:
-        if self.first_bad:
-            return f"first wrong stage: {self.trace.title(self.first_bad)}"
-        return f"unknown: {self.doubt}" if self.doubt else "every stage that ran matches"
+        if bad := self.first_bad:
+            return f"first wrong stage: {self.trace.title(bad)}{self.place(bad)}"
+        return f"unknown: {doubt}" if (doubt := self.doubt) else "every stage that ran matches"
 
     @property
     def findings(self) -> list[str]:
@@ -112,6 +139,7 @@ class Report:
                 [
                     *self._verified(),
                     *self._blame(),
+                    *self._other_faults(),
                     *self._gaps(),
                     *self.trace.findings,
                     *found,
@@ -120,6 +148,15 @@ class Report:
                 ]
             )
         )
+
+    def _other_faults(self) -> Iterator[str]:
+        first = (bad := self.first_bad) and self.culprit(bad)
+        for form in self.faults if first else ():
+            if form is not first:
+                yield (
+                    f"Also wrong: @{form.function}, from stage {self.trace.title(form)}: "
+                    f"{self.own(form).reason.rstrip('.')}."
+                )
 
     def _gaps(self) -> Iterator[str]:
         """One that ends in a stage still to be checked may yet close."""

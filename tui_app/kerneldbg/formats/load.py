@@ -121,8 +121,10 @@ def _read_folder(folder: Path, options: ReadOptions) -> list[Trace]:
         if reader is EINNET:
             stages.append(source)
         elif reader:
-            traces += read(source, options)
-    traces = [derivation.read(group, options) for group in derivation.group(stages)] + traces
+            for trace in read(source, options):
+                trace.file = Path(source.name).name
+                traces.append(trace)
+    traces = [derivation.read(group, options, True) for group in derivation.group(stages)] + traces
     if not traces:
         raise InputError(f"{folder}: no file in this folder has a format that kerneldbg reads")
     return traces

@@ -12,7 +12,7 @@ import zlib
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import IO, cast
+from typing import IO, Any, cast
 
 from kerneldbg import files, limits
 from kerneldbg.caches import cached_property
@@ -65,6 +65,8 @@ class Source:
     copy: IO[bytes] | None = None
     # What every line starts with, and is no part of the text.
     prefix: prefixes.Prefix | None = None
+    # Its compressed data was found to end early.
+    is_cut: bool = False
 
     @staticmethod
     def at(path: Path) -> "Source":
@@ -97,14 +99,17 @@ class Source:
         name = re.sub(r"\.(gz|xz)$", "", Path(self.name).name, flags=re.I)
         return Path(name).stem
 
-    def chunks(self) -> Iterator[str]:
+    def chunks(self, may_be_cut: bool = False) -> Iterator[str]:
         """The text, in pieces that end with a line. Lines keep their numbers."""
         try:
             with self._open() as raw:
-                stream = _decompressed(raw)
-                encoding = json.detect_encoding(stream.read(4))
-                stream.seek(0)
+                salvage = _Salvage(_decompressed(raw))
+                stream = io.BufferedReader(salvage, CHUNK_CHARACTERS)
+                encoding = json.detect_encoding(stream.peek(4)[:4])
                 yield from self._cut(io.TextIOWrapper(stream, encoding, errors="replace"))
+            self.is_cut = salvage.error is not None
+            if salvage.error and not may_be_cut:
+                raise salvage.error
         except (OSError, EOFError, lzma.LZMAError, zlib.error) as error:
             raise InputError(f"{self.name}: {getattr(error, 'strerror', None) or error}") from None
 
@@ -139,6 +144,24 @@ class Source:
                 )
             chunks.append(chunk)
         return "".join(chunks)
+
+
+class _Salvage(io.RawIOBase):
+    """Gives all that a compressed stream holds, and keeps the error if it ends early."""
+
+    def __init__(self, stream: IO[bytes]) -> None:
+        self._stream = cast(io.BufferedIOBase, stream)
+        self.error: EOFError | None = None
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        try:
+            return self._stream.readinto1(buffer)
+        except EOFError as error:
+            self.error = error
+            return 0
 
 
 def _too_large(name: str) -> InputError:

@@ -30,17 +30,22 @@ def _trace(report: Report) -> dict[str, Any]:
         "first_bad": trace.position(first_bad) if first_bad else None,
         "findings": report.findings + closing[verdict],
         "suspects": [trace.position(stage) for stage in report.suspects],
+        "wrong_functions": [
+            {"function": each.function, "first_bad": trace.position(each)} for each in report.faults
+        ],
         "unchecked": [trace.position(stage) for stage in report.unchecked],
         "stages": [_stage(number, stage, report) for number, stage in enumerate(trace.stages)],
     }
 
 
 def _stage(number: int, stage: Stage, report: Report) -> dict[str, Any]:
-    result = report[stage]
+    result, trace = report[stage], report.trace
+    is_own = not stage.source and stage not in trace.sources.values()
     return {
         "index": number,
         "name": stage.name,
         "level": stage.level,
+        "file": (is_own and (stage.file or trace.file)) or None,
         "function": report.culprit(stage).function or None,
         "unchanged": stage.unchanged,
         "parts": [

@@ -53,6 +53,8 @@ class Stage:
     same_as: Stage | None = None
     # The other functions that its pass changed. They are checked with it, but are not listed.
     parts: tuple[Stage, ...] = ()
+    # In a folder, the name of the file that holds it.
+    file: str = ""
     # The graph that `program` expands, and its values as a tree.
     graph: Graph | None = None
     outline: Callable[[], Listing] | None = None

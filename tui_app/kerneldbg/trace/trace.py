@@ -18,6 +18,8 @@ class Trace:
 
     def __init__(self, name: str, path: str = "") -> None:
         self.name, self.path = name, path
+        # In a folder, the name of the one file that holds all its stages.
+        self.file = ""
         self.stages: list[Stage] = []
         self.graph: nx.DiGraph[Stage] = nx.DiGraph()
         self.selected: Stage | None = None

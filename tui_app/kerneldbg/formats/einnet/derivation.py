@@ -3,6 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 
 from kerneldbg.errors import InputError
@@ -57,7 +58,7 @@ def read_with_siblings(source: Source, options: ReadOptions) -> list[Trace]:
     return [trace]
 
 
-def read(sources: list[Source], options: ReadOptions) -> Trace:
+def read(sources: list[Source], options: ReadOptions, in_folder: bool = False) -> Trace:
     named = _FILE_NAME.fullmatch(Path(sources[0].name).name)
     folder = str(Path(sources[0].name).parent)
     trace = Trace(
@@ -69,7 +70,7 @@ def read(sources: list[Source], options: ReadOptions) -> Trace:
         try:
             if not text.strip():
                 raise InputError("the file is empty")
-            derivation.add(text, _place(source.name)[1])
+            derivation.add(text, _place(source.name)[1], Path(source.name).name * in_folder)
         except InputError as error:
             raise error.at(source.name) from None
     return trace
@@ -82,7 +83,7 @@ class _Derivation:
         self._previous: Stage | None = None
         self._next_number = 0
 
-    def add(self, text: str, number: int | None) -> None:
+    def add(self, text: str, number: int | None, file: str) -> None:
         document = schema.parse(text)
         message = _MESSAGE.fullmatch(str(document.get("Msg", "")))
         if number is None:
@@ -97,7 +98,7 @@ class _Derivation:
         program = raw.map(lambda tensor: self._settled(tensor, raw))
         for finding in [*reader.findings, *_negative_dividends(program)]:
             self._trace.note(finding)
-        stage = Stage.of(name, program, str(note).strip())
+        stage = replace(Stage.of(name, program, str(note).strip()), file=file)
         self._previous = self._trace.add(stage, self._previous)
         self._next_number = number + 1
 

@@ -6,9 +6,11 @@ import tempfile
 import weakref
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
+from pathlib import Path
 
 from kerneldbg import limits
 from kerneldbg.errors import InputError
+from kerneldbg.formats.logs.damage import Damage
 from kerneldbg.formats.logs.headers import HEADER, OPENING, Header, read_header
 from kerneldbg.formats.prefixes import without_prefixes
 from kerneldbg.formats.source import Source
@@ -26,7 +28,6 @@ _MLIR_END = re.compile(
 _LLVM_END = re.compile(
     r"\n(?:LLVM ERROR|PLEASE submit|Stack dump|\S+: (?:error|warning|remark): |\S+: \S+:\d+: )"
 )
-_STRAY_HEADER = re.compile(r" IR Dump (?:After|Before) ")
 _NOT_TOP_LEVEL = re.compile(
     r"\n(?![\s;]|[@%!$^]\S.*?= |(?:define|declare|attributes|uselistorder\w*) )"
 )
@@ -58,6 +59,10 @@ class Dump:
     place: range
     # What the compiler reported while the pass ran.
     diagnostics: tuple[Diagnostic, ...] = ()
+    # Why it is not whole, if it is not.
+    tear: str = ""
+    # In a folder of dumps, the name of its file.
+    file: str = ""
 
     @property
     def text(self) -> str:
@@ -69,22 +74,28 @@ class Splitter:
         self._spool = Spool()
         # Diagnostics come before the dump of the pass that made them, so they wait here for it.
         self.pending: list[Diagnostic] = []
-        # The first line that has a header among other text, as when two streams are mixed.
-        self.garbled: int | None = None
+        self.damage = Damage()
 
-    def dumps(self, sources: Iterable[Source]) -> Iterator[tuple[Dump, str]]:
-        """Each dump with its text, which the caller should not keep."""
-        for source in sources:
+    def dumps(self, sources: Iterable[Source | Path]) -> Iterator[tuple[Dump, str]]:
+        """Each dump with its text, which the caller should not keep. Paths are a folder's files."""
+        for each in sources:
+            source, file = (Source.at(each), each.name) if isinstance(each, Path) else (each, "")
             source.claim()
-            for header, line, body in giving_way(_sections(source)):
-                if not self.garbled and (stray := _STRAY_HEADER.search(body)):
-                    self.garbled = line + body.count("\n", 0, stray.start())
+            for header, line, body, is_last in giving_way(_sections(source)):
+                self.damage.look_at(body, line, is_last)
                 if header is None:
                     self._hold(body, line)
                 else:
-                    yield from self._split(header, line, body)
+                    for dump, text in self._split(header, line, body, is_last):
+                        yield replace(dump, file=file), text
+                if is_last and source.is_cut:
+                    self.damage.ends(
+                        line + body.count("\n"), "where its compressed data breaks off"
+                    )
 
-    def _split(self, header: Header, line: int, body: str) -> Iterator[tuple[Dump, str]]:
+    def _split(
+        self, header: Header, line: int, body: str, is_last: bool
+    ) -> Iterator[tuple[Dump, str]]:
         """Gives the dump that `body` starts with, and holds the diagnostics that follow it."""
         last_line = line + body.count("\n")
         text = body.lstrip("\n")
@@ -98,7 +109,8 @@ class Splitter:
         own: tuple[Diagnostic, ...] = ()
         if not header.before:
             own, self.pending = tuple(self.pending), []
-        yield Dump(header, line, self._spool, self._spool.write(text), own), text
+        tear = self.damage.tear(header, text, body[len(body.rstrip()) :] + rest, last_line, is_last)
+        yield Dump(header, line, self._spool, self._spool.write(text), own, tear), text
         self._hold(rest, last_line - rest.count("\n"))
 
     def _hold(self, text: str, line: int) -> None:
@@ -109,16 +121,16 @@ class Splitter:
         del self.pending[2 * MOST_DIAGNOSTICS :]
 
 
-def _sections(source: Source) -> Iterator[tuple[Header | None, int, str]]:
-    """Each header, the number of the line after it, and the text as far as the next one."""
+def _sections(source: Source) -> Iterator[tuple[Header | None, int, str, bool]]:
+    """Each header, the line after it, the text as far as the next, and whether it is the last."""
     header: Header | None = None
     pieces: list[str] = []
     line = 1
-    for chunk in without_prefixes(source.chunks(), OPENING):
+    for chunk in without_prefixes(source.chunks(may_be_cut=True), OPENING):
         start = 0
         for found in HEADER.finditer(chunk) if " IR " in chunk else ():
             body = "".join([*pieces, chunk[start : found.start()]])
-            yield header, line, body
+            yield header, line, body, False
             header, pieces, start = read_header(found), [], found.end()
             line += body.count("\n") + 1
         pieces.append(chunk[start:])
@@ -126,7 +138,7 @@ def _sections(source: Source) -> Iterator[tuple[Header | None, int, str]]:
             raise InputError(
                 f"{source.name}: line {line}: a dump is over the limit of {LONGEST_DUMP >> 20} MiB"
             )
-    yield header, line, "".join(pieces)
+    yield header, line, "".join(pieces), True
 
 
 def _end_of_ir(text: str, header: Header) -> int:

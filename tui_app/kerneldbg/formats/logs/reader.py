@@ -68,9 +68,7 @@ class Log(Trace):
         self._history = History()
         self._calls = Calls()
         self._machine_code = MachineCode()
-        self._dumps = self._splitter.dumps(
-            Source.at(each) if isinstance(each, Path) else each for each in sources
-        )
+        self._dumps = self._splitter.dumps(sources)
         self._lineages = Lineages(Translator(options, self._history, self.more))
         self.constants = self._lineages.translator.constants
         self._indexing = threading.Lock()
@@ -123,7 +121,9 @@ class Log(Trace):
             try:
                 for count, (dump, text) in enumerate(self._dumps, 1):
                     if self._machine_code.shown_by(dump.header, text):
-                        self._add_assembly(dump)
+                        self._add_unread(dump, _ASSEMBLY, is_assembly=True)
+                    elif dump.tear:
+                        self._add_unread(dump, NotRunnableError(dump.tear))
                     else:
                         self._add(self._history.add(dump, text))
                     if elided.MARK in text:
@@ -145,8 +145,8 @@ class Log(Trace):
         errors = [each for each in self._splitter.pending if each.severity == "error"]
         if errors and not any(each.dump.header.failed for each in self._showing):
             self.guess(f"After the last dump, {faults.reported(errors[0])}")
-        if line := self._splitter.garbled:
-            self.guess(f"Line {line} has other text round a header, so its dump was not read.")
+        for finding in self._splitter.damage.findings.values():
+            self.guess(finding)
         self.complete = True
 
     def _add(self, sighting: Sighting) -> None:
@@ -157,7 +157,7 @@ class Log(Trace):
             if each is not subject and each.symbol.kind == "kernel"
         )
         stage = self._stage(sighting, subject)
-        stage = replace(stage, unchanged=sighting.unchanged, parts=parts)
+        stage = replace(stage, unchanged=sighting.unchanged, parts=parts, file=sighting.dump.file)
         if header.failed:
             fail = partial(self._fail, sighting)
             stage = replace(stage, build=fail, same_as=None, host=False, note="The pass failed")
@@ -170,10 +170,17 @@ class Log(Trace):
         parent = self._showing[sighting.parent] if sighting.parent else None
         self._showing[sighting] = self.add(stage, parent, stage)
 
-    def _add_assembly(self, dump: Dump) -> None:
+    def _add_unread(self, dump: Dump, why: NotRunnableError, is_assembly: bool = False) -> None:
+        """A stage that is shown, but takes no place in any function's history."""
         sighting = Sighting(dump, "")
-        stage = self._stage(sighting, None)
-        stage = replace(stage, level="asm", build=failing(_ASSEMBLY), unchanged=dump.header.omitted)
+        stage = replace(
+            self._stage(sighting, None),
+            level="asm" if is_assembly else dump.header.language,
+            build=failing(why),
+            host=is_assembly,
+            unchanged=dump.header.omitted,
+            file=dump.file,
+        )
         self._showing[sighting] = self.add(stage, self.given[-1] if self.given else None, stage)
 
     def _stage(self, sighting: Sighting, version: Version | None) -> Stage:
@@ -245,10 +252,9 @@ class Log(Trace):
             self._lineages.restart_after_fold(new)
 
     def earlier(self, stage: Stage) -> Stage | None:
-        version = self._version_of.get(stage)
-        if not (version and version.previous):
-            return None
-        return self._stage_of.get(version.previous)
+        if not (version := self._version_of.get(stage)):
+            return super().earlier(stage)
+        return self._stage_of.get(version.previous) if version.previous else None
 
     def includes(self, stage: Stage) -> Sequence[Stage]:
         version = self._version_of.get(stage)
