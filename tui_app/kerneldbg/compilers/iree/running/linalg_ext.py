@@ -4,7 +4,7 @@ import contextlib
 from collections.abc import Iterator, Sequence
 
 from kerneldbg.errors import NotRunnableError
-from kerneldbg.ir.nodes import Node, op
+from kerneldbg.ir.nodes import Node, index, op
 from kerneldbg.ir.numbers import INDEX
 from kerneldbg.mlir.operation import Operation
 from kerneldbg.mlir.tokens import spell
@@ -77,7 +77,7 @@ def _indexed(
     with machine.loops(slices.sizes) as at:
         place = [*[ZERO] * (whole.rank - slices.rank + batch), *at[batch:]]
         for n, axis in enumerate(axes):
-            start = indices[[*at[:batch], n][: indices.rank]]
+            start = indices[[*at[:batch], index(n)][: indices.rank]]
             place[axis] = machine.let(place[axis] + convert(start, INDEX))
         machine.require_inside(whole, place)
         pairs = zip(place, whole.sizes, strict=True)
