@@ -28,7 +28,8 @@ FLOATS = ("f16", "bf16", "f32", "f64")
 LIBRARY = {f"math.{name}" for name in (*TRANSCENDENTALS, "powf")}
 CLOSE = {*LIBRARY, "math.fpowi"}
 # MLIR 22 has them under other names.
-RETIRED = ("arith.maxf", "arith.minf")
+# Two names are retired. The third runs in the tests of TOSA, in each lowered rescale.
+LEFT_OUT = ("arith.maxf", "arith.minf", "tosa.apply_scale")
 LOWERING = (
     "--convert-scf-to-cf", "--convert-arith-to-llvm", "--convert-to-llvm",
     "--reconcile-unrealized-casts",
@@ -163,7 +164,7 @@ def cases(type_):
     letter = "f" if type_ in FLOATS else "i"
     for name, scalar in scalars.OPS.items():
         is_index = name.startswith("index.")
-        if scalar.takes[0] not in (letter, "?", "c") or name in RETIRED:
+        if scalar.takes[0] not in (letter, "?", "c") or name in LEFT_OUT:
             continue
         if scalar.needs == "type":
             yield from conversions(name, type_)
@@ -330,7 +331,7 @@ def test_every_op_agrees_with_mlirs_runner(routes, type_):
 
 def test_no_op_of_the_table_is_left_out():
     tried = {case.name for type_ in INTEGERS + FLOATS for case in cases(type_)}
-    assert tried == scalars.OPS.keys() - set(RETIRED)
+    assert tried == scalars.OPS.keys() - set(LEFT_OUT)
 
 
 def nearest(element, value):

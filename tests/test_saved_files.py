@@ -12,6 +12,7 @@ import pytest
 from kerneldbg import samples
 from kerneldbg.errors import InputError, KerneldbgError
 from kerneldbg.ir.module import Module
+from kerneldbg.ir.tree import program_tree
 from specimens import LLVM, LOOPS, SPECIMENS, doubling_expr, read
 
 LOGS = [name for name in SPECIMENS if name.endswith(".log")]
@@ -46,7 +47,7 @@ def outcome(stage):
         return type(error)
     if isinstance(code, Module):
         return code.buffers, re.sub(r"line: \d+", "", code.text).split()
-    return [line.text for line in stage.tree.lines]
+    return [line.text for line in program_tree(code).lines]
 
 
 def result(path):

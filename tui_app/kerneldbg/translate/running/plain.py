@@ -27,7 +27,8 @@ def call(machine: Machine, interface: Interface, callee: Callee | None) -> None:
         first, *copy = map(machine.buffer, port.buffers)
         if copy:
             machine.copy(first, copy[0])
-        elif port.lent:
+        elif port.lent and not machine.scope.watched:
+            # A watch needs the buffer itself, to see a read that leaves it.
             copy = [machine.clone(first)]
             borrowed.append((port.name, first, copy[0]))
         if port.access == "write":
@@ -41,7 +42,7 @@ def call(machine: Machine, interface: Interface, callee: Callee | None) -> None:
         _call_lowered(machine, callee, arguments, outputs)
     else:
         _call_body(machine, arguments, outputs)
-    for name, original, used in borrowed if not machine.scope.watched else ():
+    for name, original, used in borrowed:
         _require_unchanged(machine, name, original, used)
     for name, output in stored.items():
         if not isinstance(memory := machine.state.get(f"@{name}"), Shaped):
