@@ -27,8 +27,10 @@ def call(machine: Machine, interface: Interface, callee: Callee | None) -> None:
         first, *copy = map(machine.buffer, port.buffers)
         if copy:
             machine.copy(first, copy[0])
-        elif port.lent and not machine.scope.watched:
+        elif port.lent and machine.scope.watched:
             # A watch needs the buffer itself, to see a read that leaves it.
+            copy = [first]
+        elif port.lent:
             copy = [machine.clone(first)]
             borrowed.append((port.name, first, copy[0]))
         if port.access == "write":
