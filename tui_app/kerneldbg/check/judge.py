@@ -55,6 +55,8 @@ class Request:
 
     run: bool = False
     observer: live.Observer | None = None
+    # What a model really passes to its function.
+    passed: Inputs | None = None
 
 
 class Judge:
@@ -137,7 +139,7 @@ class Judge:
         tensors = (*self.reference.inputs, *self.reference.outputs)
         formats = (*(each.type for each in tensors), *self.reference.aims.roundings)
         failed = False
-        for inputs in self.inputs.sets(candidate.aims):
+        for inputs in self.inputs.sets(candidate.aims, request.passed):
             if failed and not inputs.probe:
                 continue
             outcome = self._outcome(candidate, inputs, request if inputs.leads else Request())

@@ -81,6 +81,8 @@ class Report:
         if not (bad := self.first_bad):
             return []
         found = [stage := self.culprit(bad)]
+        if joined := self.trace.joined(stage):
+            return list(joined)
         # An invalid stage of a log is known to be the first: the compiler accepted the others.
         if stage.function and self[bad].status != "invalid":
             while (before := self.trace.earlier(stage)) and self.own(before).status == "not_run":
@@ -219,6 +221,12 @@ class Report:
         bad = self.first_bad
         if bad and bad.level == "recorded" and self[self.trace.stages[1]].status == "match":
             return ["Our kernel and the reference agree. The recorded digest disagrees with both."]
+        if bad and (joined := self.trace.joined(model := self.culprit(bad))):
+            named = [f"{self.trace.title(each)} of @{each.function}" for each in joined]
+            return [
+                f"Suspects: @{model.function} is wrong once its dispatches have their new layouts, "
+                f"which they get in stage{'s' * bool(joined[1:])} {listed(named, MOST_NAMED)}."
+            ]
         if len(suspects := self.suspects) > 1:
             titles = [self.trace.title(each) for each in suspects]
             named = titles if len(titles) <= MOST_NAMED else [*titles[:3], "...", *titles[-3:]]

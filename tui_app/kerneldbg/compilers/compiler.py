@@ -25,6 +25,10 @@ class Compiler:
         """Whether a kernel has its last interface, so that later passes leave its model be."""
         return False
 
+    def awaits_layout(self, text: str) -> bool:
+        """Whether a later pass will still lay out the tensors of such a kernel."""
+        return False
+
     def compiles_aside(self, pass_name: str) -> bool:
         """Whether the pass compiles a module of its own, whose dumps come before the pass's."""
         return False

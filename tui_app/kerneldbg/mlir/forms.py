@@ -59,6 +59,9 @@ def complete(op: Operation, aliases: Aliases, scope: Scope) -> None:
             op.operand_types, op.result_types = signature.inputs, signature.results
     else:
         _complete_custom(op, aliases, scope)
+    if op.name.endswith("binding.subspan"):
+        # The encoding in its type may be an alias.
+        op.attributes["aliases"] = aliases
     if op.name.startswith(hlo_forms.DIALECTS):
         hlo_forms.complete(op, aliases)
 

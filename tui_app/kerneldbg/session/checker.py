@@ -27,6 +27,7 @@ from kerneldbg.ir.program import Program
 from kerneldbg.ir.signature import input_names
 from kerneldbg.lower.pipeline import legalise
 from kerneldbg.native.runner import Runner
+from kerneldbg.session.launches import Launches
 from kerneldbg.trace.stage import Code, Stage
 from kerneldbg.trace.trace import Trace
 
@@ -43,6 +44,7 @@ class Checker:
         self.runner = Runner(settings.resources)
         self.prover = Prover(self.runner.cancel)
         self._judges: dict[Stage, Judge] = {}
+        self._launches = Launches(self.judge)
         self._too_slow: WeakKeyDictionary[Judge, str] = WeakKeyDictionary()
 
     def close(self) -> None:
@@ -85,8 +87,12 @@ class Checker:
             raise NotRunnableError(
                 f"its reference, {trace.title(reference)}, cannot run: {error}"
             ) from None
+        calls = self._launches.calls(trace, stage)
+        request = replace(request, passed=self._launches.usual(calls, judge, code))
         with self._in_time(judge):
             result = self._judged(judge, stage, code, request)
+        if result.status == "match":
+            result = self._launches.failure(calls, trace, stage) or result
         if stage is reference:
             return result if result.fails else replace(result, status="reference", effects={})
         if stage.program and (program := judge.reference.program):
@@ -118,6 +124,7 @@ class Checker:
         key = (
             hash((module, module.fast_maths, stage.with_poison and stage.with_poison())),
             request.run,
+            request.passed is None,
         )
         if key not in judge.seen:
             found = judge.judge(stage, module, request)

@@ -26,6 +26,8 @@ def explain(
     result = session.result(trace, stage)
     if result is HELD:
         raise KerneldbgError(f"stage {trace.title(stage)} has no value yet: {result.reason}")
+    if result.witness and result.witness.inputs.apart:
+        raise KerneldbgError(f"stage {trace.title(stage)} is wrong only {result.reason}")
     against = against or _counterpart(trace, stage)
     place = _place(session, trace, stage, at, output)
     place = replace(place, timeout=session.settings.resources.timeout)

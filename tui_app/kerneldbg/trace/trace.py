@@ -10,6 +10,7 @@ import networkx as nx
 from kerneldbg.errors import InputError
 from kerneldbg.text import one_line
 from kerneldbg.trace.case import Case
+from kerneldbg.trace.launches import Launcher
 from kerneldbg.trace.stage import Stage
 
 
@@ -81,6 +82,14 @@ class Trace:
 
     def restart_if_folded(self, before: Stage, stage: Stage) -> None:
         """Makes `stage` a new reference if what stands in for a constant of `before` is lost."""
+
+    def launcher(self, stage: Stage) -> Launcher | None:
+        """The model that launches the function of `stage`, if it is to run on what that passes."""
+        return None
+
+    def joined(self, stage: Stage) -> Sequence[Stage]:
+        """The kernels in new layouts that first run together in `stage`, and may not fit."""
+        return ()
 
     def note(self, finding: str) -> None:
         if finding not in self.findings:

@@ -42,15 +42,28 @@ class InputMaker:
         self.exact_limit = min(limit, 4) if settings.tolerance else limit
         self._made: MutableMapping[Aims | None, tuple[list[Inputs], Iterator[Inputs]]]
         self._made = cachetools.LRUCache(4)
+        self._passed: dict[Inputs, list[Inputs]] = {}
 
     @property
     def bytes(self) -> int:
         sets = (inputs for made, _ in self._made.values() for inputs in made)
         return sum(each.array.nbytes for inputs in sets for each in inputs.arrays.values())
 
-    def sets(self, stage: Aims | None = None) -> Iterator[Inputs]:
-        """Plain inputs, and then those that aim at the reference and at the stage."""
+    @property
+    def most_ordinary(self) -> Inputs:
+        """The user's, or else the last of the plain sets, which a deep model tolerates best."""
+        plain = [*self._remembered(None)]
+        if not plain:
+            raise NotRunnableError("it is undefined on all plain inputs")
+        return plain[0] if plain[0].kind == "given" else plain[-1]
+
+    def sets(self, stage: Aims | None = None, passed: Inputs | None = None) -> Iterator[Inputs]:
+        """Plain inputs, those that a caller `passed`, and those that aim at both stages."""
         yield from self._remembered(None)
+        if passed:
+            if passed not in self._passed:
+                self._passed = {passed: [*self._usable(iter([passed]))]}
+            yield from self._passed[passed]
         if self._tensors and not self._reference.is_recorded:
             yield from self._remembered(self._aims.joined(stage or Aims(), self._tensors))
 

@@ -14,7 +14,7 @@ from kerneldbg.native.shared import Array, SharedArray
 # Large inputs repeat a block. A prime length lines up with no stride.
 PERIOD = 1_000_003
 
-Kind = Literal["given", "exact", "edge", "extreme", "realistic"]
+Kind = Literal["given", "exact", "edge", "extreme", "realistic", "passed"]
 Draw = Callable[[np.random.Generator, Format, int], Array]
 LABELS: dict[Kind, str] = {
     "given": "your inputs",
@@ -22,6 +22,7 @@ LABELS: dict[Kind, str] = {
     "edge": "edge inputs",
     "extreme": "extreme inputs",
     "realistic": "realistic inputs",
+    "passed": "the values that the model passes",
 }
 
 
@@ -46,6 +47,8 @@ class Inputs:
     undefined: Mapping[str, Array] = field(default_factory=dict)
     # Whether a stage runs whole on them where it can. That is so for yours, and one set of ours.
     leads: bool = False
+    # They are for the stage as built for other calls, and need not fit it as it stands.
+    apart: bool = False
 
     @property
     def bits(self) -> dict[str, Array]:

@@ -96,7 +96,7 @@ def emit_wrapper(
 def states(
     builder: FunctionBuilder,
     bindings: Mapping[int, Value],
-    constants: Sequence[int],
+    constants: Sequence[int | str],
     counts: Sequence[int],
 ) -> list[Value]:
     """The three arguments of a dispatch function."""

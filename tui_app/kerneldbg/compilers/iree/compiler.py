@@ -26,6 +26,8 @@ CONVENTIONS.append(
         lambda function, _: bindings.dispatch_interface(function),
         dispatch.call,
         graph.dispatch_graph,
+        bindings.entrances,
+        bindings.dispatch_interface,
     )
 )
 CONVENTIONS.append(Convention(model.is_wrapped, model.interface, model.call, model.graph))
@@ -41,6 +43,7 @@ _HOST = re.compile(
     r"|hal(?:_inline)?\.buffer_view\.(?:buffer|create)|hal_loader\."
 )
 _MODEL = re.compile(r"stream\.(?:cmd|async|tensor)\.|flow\.(?:dispatch|tensor)|hal\.tensor\.")
+_ENCODED = re.compile(r"hal\.interface\.binding\.subspan.*:tensor<[^<>,]*, #")
 _REBINDING = re.compile(
     r"FuseDispatchBindings|AnnotateDispatch(?:Arguments|Assumptions)|PackDispatchOperands"
 )
@@ -55,6 +58,9 @@ class Iree(Compiler):
 
     def is_detached(self, text: str) -> bool:
         return "hal.interface.binding.subspan" in text
+
+    def awaits_layout(self, text: str) -> bool:
+        return bool(_ENCODED.search(text))
 
     def compiles_aside(self, pass_name: str) -> bool:
         return pass_name.startswith("JitGlobals")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 
 from kerneldbg.compilers import COMPILERS
@@ -58,6 +59,13 @@ class Version:
     def definition(self) -> Definition:
         return self.printed or self.dump, self.symbol
 
+    def history(self) -> Iterator[Version]:
+        """Itself, and then each earlier version."""
+        each: Version | None = self
+        while each:
+            yield each
+            each = each.previous
+
 
 @dataclass(slots=True, eq=False)
 class Sighting:
@@ -83,6 +91,8 @@ class Sighting:
 class History:
     def __init__(self) -> None:
         self.functions: dict[str, Function] = {}
+        # The last version of each model before it became host code.
+        self.models: dict[Function, Version] = {}
         self._scanner = Scanner()
         self._definitions: dict[str, Definition] = {}
         self._linker = Linker()
@@ -104,6 +114,7 @@ class History:
             if (function := self.functions.get(name)) and function.counts_at(dump) != counts:
                 function.counts[dump.place.start] = counts
         sighting.changed.sort(key=lambda version: version.symbol.kind == "host")
+        self.models |= {each.function: each for each in sighting.changed if _is_model(each)}
         subject = self._subject(sighting)
         sighting.subject = self._served(subject)
         sighting.focus = subject.function if subject else None
@@ -125,6 +136,11 @@ class History:
     def has_module_after(self, dump: Dump) -> bool:
         """Whether all that a function of `dump` calls must have been shown by now."""
         return bool(self._module and self._module.place.start >= dump.place.start)
+
+    @property
+    def awaits_layouts(self) -> bool:
+        """Whether a model is still to be shown with its dispatches in their last layouts."""
+        return self._linker.awaits_layouts
 
     def _see_all(self, symbols: list[Symbol], sighting: Sighting) -> None:
         dump, linker = sighting.dump, self._linker

@@ -1,5 +1,6 @@
 """Chooses the reference of each version of a function: the earliest that runs and is comparable."""
 
+import math
 import re
 import threading
 from collections.abc import Collection
@@ -13,6 +14,7 @@ from kerneldbg.formats.logs.translation import Translator
 from kerneldbg.ir.loops import Buffer
 from kerneldbg.ir.module import Module
 from kerneldbg.ir.program import Program
+from kerneldbg.ir.signature import Port
 from kerneldbg.translate.llvm.dumps import signature
 from kerneldbg.translate.running.function import Interface
 
@@ -40,6 +42,12 @@ class Lineage:
     buffers: tuple[Buffer, ...] = ()
     # Why it cannot be compared with the reference before it, if there was one.
     restart: str = ""
+    # The reference's tensors that `interface` no longer holds row by row.
+    layouts: tuple[Port, ...] = ()
+
+    @property
+    def is_padded(self) -> bool:
+        return any(e.storage and math.prod(e.storage.shape) > e.size for e in self.layouts)
 
     def restarted(self, why: str) -> "Lineage":
         return Lineage(restart=why if self.reference else self.restart)
@@ -71,19 +79,19 @@ class Lineages:
     def restart_after_fold(self, version: Version) -> None:
         with self._lock:
             lineage = replace(self.of(version), reference=version, restart=_FOLDED)
-            later = version.function.latest
-            while later and later is not version:
+            for later in (version.function.latest or version).history():
+                if later is version:
+                    break
                 self._known.pop(later, None)
-                later = later.previous
             self._known[version] = lineage
 
     def with_poison(self, version: Version, updated: Collection[int] = ()) -> Module | None:
-        if not (interface := self._updating(version, updated).interface):
-            return None
+        lineage = self._updating(version, updated)
         try:
-            return self.translator.with_poison(version, interface)
+            module = lineage.interface and self.translator.with_poison(version, lineage.interface)
         except NotRunnableError:
             return None
+        return replace(module, layouts=lineage.layouts) if module else None
 
     def code(self, version: Version, updated: Collection[int] = ()) -> Program | Module:
         lineage = self._updating(version, updated)
@@ -123,6 +131,11 @@ class Lineages:
             if before and (moved := earlier.moved(before, own)):
                 return replace(lineage, interface=moved)
         if own and earlier and not own.continues(earlier):
+            before = self.translator.interface(version.previous) if version.previous else None
+            if before and lineage.reference and before.is_final:
+                return lineage
+            if before and lineage.reference and (packed := earlier.packed(before, own)):
+                return replace(lineage, interface=packed[0], layouts=lineage.layouts + packed[1])
             return replace(lineage.restarted(_NEW_INTERFACE), interface=own)
         # Earlier stages know more of the types, but may leave sizes open.
         if not earlier or (own and not lineage.reference and _is_open(earlier)):
@@ -139,6 +152,8 @@ class Lineages:
             translator.interface(version)
             if not interface:
                 raise NotRunnableError("no earlier stage gives the types of its buffers")
+            if lineage.layouts:
+                return replace(translator.mlir_module(version, interface), layouts=lineage.layouts)
             is_graph = not lineage.reference or translator.holds_graph_ops(version)
             program = translator.program(version, interface) if is_graph else None
             try:

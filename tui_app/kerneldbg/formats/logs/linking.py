@@ -24,6 +24,7 @@ class Linker:
     """A model is an entry function that runs with its helpers, globals and dispatches.
 
     A dispatch stays as the model last had to do with it: its later forms are checked alone.
+    Those that get new layouts join the model again, together, since only together do they fit.
     """
 
     def __init__(self) -> None:
@@ -31,6 +32,8 @@ class Linker:
         # Its models have become host code, and so has all that serves them.
         self._is_host = False
         self._is_aside = False
+        # For each dispatch that awaited a layout, its first form to have one.
+        self._laid_out: dict[str, Definition] = {}
 
     def is_aside(self, dump: Dump, symbols: Sequence[Symbol]) -> bool:
         """Whether the dump is of another module, which a pass compiles in order to run it."""
@@ -49,6 +52,16 @@ class Linker:
             self._definitions = {}
         self._definitions |= {each.name: (dump, each) for each in symbols} | kept
         self._is_host |= any(each.ends_as_host and each.kind == "host" for each in symbols)
+        awaiting = {name for name, (_, each) in kept.items() if each.awaits_layout}
+        for each in symbols:
+            if each.name in awaiting and not each.awaits_layout:
+                self._laid_out.setdefault(each.name, (dump, each))
+        if awaiting and awaiting <= self._laid_out.keys():
+            self._definitions |= self._laid_out
+
+    @property
+    def awaits_layouts(self) -> bool:
+        return not self._is_host and any(e.awaits_layout for _, e in self._definitions.values())
 
     def roles(self, symbols: Sequence[Symbol]) -> dict[str, Kind]:
         """The kinds of those that serve a model, or did."""

@@ -15,6 +15,7 @@ from kerneldbg.formats.logs.calls import Calls
 from kerneldbg.formats.logs.dumps import Dump, Splitter
 from kerneldbg.formats.logs.headers import HEADER, OPENING, Header
 from kerneldbg.formats.logs.history import History, Sighting, Version
+from kerneldbg.formats.logs.launches import ModelLauncher
 from kerneldbg.formats.logs.lineage import Lineages
 from kerneldbg.formats.logs.machine import MachineCode
 from kerneldbg.formats.logs.translation import Translator, elided_footprint
@@ -77,6 +78,7 @@ class Log(Trace):
         self._version_of: dict[Stage, Version] = {}
         # For a function's first reference in the log, the source that takes its place.
         self._replaced: dict[Stage, Stage] = {}
+        self._launchers: dict[Version, ModelLauncher] = {}
         self.complete = False
         self.more()
         if not self.stages:
@@ -250,6 +252,36 @@ class Log(Trace):
         old, new = self._version_of[before], self._version_of[stage]
         if new.dump.header.language == "mlir" and elided_footprint(old) != elided_footprint(new):
             self._lineages.restart_after_fold(new)
+
+    def launcher(self, stage: Stage) -> ModelLauncher | None:
+        version = self._version_of.get(stage)
+        if not (version and any(each.symbol.detached for each in version.history())):
+            return None
+        while self._history.awaits_layouts and self.more():
+            pass
+        for model in [*self._history.models.values()]:
+            if model not in self._launchers:
+                stages = self._stage_of, self._version_of
+                included = self._calls.included(model)
+                self._launchers[model] = ModelLauncher(
+                    model, included, self._lineages, *stages, self.note
+                )
+            if self._launchers[model].serves(version):
+                return self._launchers[model]
+        return None
+
+    def joined(self, stage: Stage) -> Sequence[Stage]:
+        version = self._version_of.get(stage)
+        included = self._calls.included(version) if version and version.printed else ()
+        new = [
+            each
+            for each in included
+            if each.previous and each.previous.symbol.awaits_layout > each.symbol.awaits_layout
+        ]
+        # A comparison through layouts that have no padding leaves nothing unseen.
+        of = self._lineages.of
+        doubtful = [each for each in new if of(each).is_padded or not of(each).layouts]
+        return sorted((self._stage_of[each] for each in doubtful or new), key=self.position)
 
     def earlier(self, stage: Stage) -> Stage | None:
         if not (version := self._version_of.get(stage)):

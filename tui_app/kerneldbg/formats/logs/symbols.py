@@ -56,6 +56,8 @@ class Symbol:
     private: bool = False
     # It is a kernel that from here on is lowered apart from the model that launches it.
     detached: bool = False
+    # And yet the layout of its tensors is still to change.
+    awaits_layout: bool = False
 
     @property
     def ends_as_host(self) -> bool:
@@ -66,7 +68,7 @@ class Scanner:
     """Most of a log repeats itself, so what it found is kept under a hash of the exact text."""
 
     def __init__(self) -> None:
-        self._known: dict[bytes, tuple[Kind, bytes, tuple[str, ...], bool]] = {}
+        self._known: dict[bytes, tuple[Kind, bytes, tuple[str, ...], bool, bool]] = {}
 
     def symbols(self, dump: Dump, text: str) -> Iterator[Symbol]:
         language = dump.header.language
@@ -84,10 +86,11 @@ class Scanner:
                     digest(_canonical(body.replace(f"@{name}(", "@("), language, aliases)),
                     tuple(each for each in uses if each != name),
                     any(each.is_detached(body) for each in COMPILERS),
+                    any(each.awaits_layout(body) for each in COMPILERS),
                 )
-            kind, summary, used, detached = self._known[key]
+            kind, summary, used, detached, awaits = self._known[key]
             private = bool(_PRIVATE.search(rest))
-            yield Symbol(name or op, kind, lines, summary, used, op, private, detached)
+            yield Symbol(name or op, kind, lines, summary, used, op, private, detached, awaits)
 
 
 def _definitions(text: str, language: str) -> Iterator[tuple[str, str, str, range]]:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -30,6 +30,10 @@ class Convention:
     call: Callable[[Machine, Interface, Callee | None], None]
     # The function as a whole, given the functions that it may call.
     read: Callable[[Operation, Sequence[Operation]], Graph]
+    # The ops that give it its tensors, in the `order` of their ports, and then its integers.
+    entrances: Callable[[Operation], Sequence[Operation]] = lambda _: ()
+    # Its interface in one call, given the integers that those ops then took and gave.
+    called: Callable[[Operation, Mapping[str, int]], Interface] | None = None
 
 
 @dataclass(frozen=True)

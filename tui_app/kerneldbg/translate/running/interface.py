@@ -10,11 +10,15 @@ from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from kerneldbg.ir.loops import Buffer
-from kerneldbg.ir.numbers import Format
+from kerneldbg.ir.numbers import U32, Format
+from kerneldbg.ir.signature import Port as Layout
+from kerneldbg.ir.signature import Storage
 from kerneldbg.mlir.types import fits
 from kerneldbg.translate.running.conventions import Convention
 
 Access = Literal["read", "write", "both"]
+# The input that chooses among `Interface.calls`. They repeat, so any number will do.
+WHICH_CALL = Buffer("call", U32, (), "input")
 
 
 @dataclass(frozen=True)
@@ -36,6 +40,8 @@ class Port:
     order: int = 0
     # A memref argument, which its caller sees again.
     lent: bool = False
+    # That layout, once the encoding spells it out.
+    storage: Storage | None = None
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -92,16 +98,25 @@ class Interface:
     stored: tuple[tuple[str, Buffer], ...] = ()
     # None where its buffers are its arguments and results.
     convention: Convention | None = None
+    # The host code that passes its buffers is settled, so passes must leave them where they are.
+    settled: bool = field(default=False, compare=False)
+    # Where it serves several calls, theirs. They differ from it only in offsets and constants.
+    calls: tuple[Interface, ...] = ()
 
     @property
     def is_dispatch(self) -> bool:
         return any(port.binding is not None for port in self.ports)
 
     @property
+    def is_final(self) -> bool:
+        """Whether no later stage may lay them out anew, as it may an encoding or a narrow type."""
+        return self.settled and not any(p.encoded or p.type.bits % 8 for p in self.ports)
+
+    @property
     def buffers(self) -> list[Buffer]:
         own = [buffer for port in self.ports for buffer in port.buffers]
         own += [buffer for _, buffer in self.stored]
-        return [*own, *self.printed]
+        return [*own, *self.printed, *[WHICH_CALL] * bool(self.calls)]
 
     def updating(self, arguments: Collection[int]) -> Interface:
         """With the memrefs at these positions as outputs, whether or not it writes to them."""
@@ -124,6 +139,23 @@ class Interface:
             and all(any(map(port.continues, earlier.ports)) for port in self.ports)
             and all(any(port.continues(each) for port in self.ports) for each in earlier.ports)
         )
+
+    def packed(
+        self, before: Interface, after: Interface
+    ) -> tuple[Interface, tuple[Layout, ...]] | None:
+        """The same tensors, and their layouts, after a pass that applies those of `before`.
+
+        None if that is not all that has changed.
+        """
+        ports, layouts = [], []
+        for port in self.ports:
+            was = next((each for each in before.ports if each.continues(port)), None)
+            if was and was.storage and was.sizes == port.sizes:
+                layouts += [replace(Layout.of(each), storage=was.storage) for each in port.buffers]
+                port = replace(port, sizes=was.storage.shape, encoded=False, storage=None)
+            ports.append(port)
+        packed = replace(self, ports=tuple(ports))
+        return (packed, tuple(layouts)) if layouts and after.continues(packed) else None
 
     def moved(self, before: Interface, after: Interface) -> Interface | None:
         """The same buffers, where they lie after a pass that only changes how they are passed.

@@ -1,8 +1,10 @@
 """The interface of a dispatch function: the subspans of its bindings, and its push constants."""
 
 from collections import Counter
+from collections.abc import Mapping
 from dataclasses import replace
 
+from kerneldbg.compilers.iree import encodings
 from kerneldbg.compilers.iree.dialects import binding_name, held
 from kerneldbg.compilers.iree.running.hints import KnownIntegers
 from kerneldbg.mlir.operation import Operation, walk
@@ -32,11 +34,20 @@ def subspan_operands(op: Operation) -> tuple[str | None, list[str]]:
     return operands[0] if count else None, operands[count:]
 
 
-def dispatch_interface(function: Operation) -> Interface:
+def entrances(function: Operation) -> list[Operation]:
+    """Its subspans in order, and then the loads of its push constants."""
+    ops = list(walk([function]))
+    loads = [op for op in ops if op.name == "hal.interface.constant.load"]
+    return [*(op for op in ops if op.name == SUBSPANS[0]), *loads]
+
+
+def dispatch_interface(function: Operation, passed: Mapping[str, int] | None = None) -> Interface:
+    """For the call in which its values were those `passed`, or else for the first."""
     assert function.body
     arguments = function.body.arguments
     bindings = [name for name, declared in arguments.items() if is_binding(declared)]
     known = KnownIntegers(function, [name for name in arguments if name not in bindings])
+    known.pin(passed or {})
     found = [
         _port(arguments[name], n, 0, [])
         for n, name in enumerate(bindings)
@@ -51,10 +62,12 @@ def dispatch_interface(function: Operation) -> Interface:
             start = known.value(offset) if offset else 0
             offsets |= known.ordinals(offset) if offset else set()
             port = _port(op.result_types[0], binding, start, [*map(known.value, sizes)])
+            if port.encoded and None not in port.sizes:
+                port = replace(port, storage=encodings.announced(op, port.shape))
             found.append(replace(port, access="read") if _is_read_only(op) else port)
     ports = _named([replace(port, order=n) for n, port in enumerate(found)])
     operands = (value for n, value in sorted(known.constants.items()) if value and n not in offsets)
-    return Interface(ports, known.constants, operands=tuple(operands))
+    return Interface(ports, known.constants, operands=tuple(operands), settled=not arguments)
 
 
 def _is_read_only(subspan: Operation) -> bool:

@@ -8,17 +8,18 @@ from kerneldbg.compilers.iree.dialects import held
 from kerneldbg.compilers.iree.running.bindings import is_binding
 from kerneldbg.errors import NotRunnableError
 from kerneldbg.ir.loops import Buffer
-from kerneldbg.ir.nodes import Const, Node, index
+from kerneldbg.ir.nodes import Const, Node, cast, index
+from kerneldbg.ir.numbers import I32, INDEX
 from kerneldbg.lower.llvm import builder as llvm
 from kerneldbg.mlir.operation import Operation, walk
 from kerneldbg.mlir.types import Type
 from kerneldbg.translate.llvm_dialect.model import Function
 from kerneldbg.translate.running.control import run_body
 from kerneldbg.translate.running.emitter import ALIGNMENT, BYTE
-from kerneldbg.translate.running.interface import Interface, Port
+from kerneldbg.translate.running.interface import WHICH_CALL, Interface, Port
 from kerneldbg.translate.running.lowered import Callee
 from kerneldbg.translate.running.machine import Machine
-from kerneldbg.translate.running.values import Shaped, Value, shaped
+from kerneldbg.translate.running.values import ZERO, Shaped, Value, scalar, shaped
 from kerneldbg.translate.scalars import convert, format_of
 
 # A lowered function hides its loops, so its time is judged by the bytes that it is given.
@@ -28,11 +29,23 @@ STEPS_PER_BYTE = 16
 def call(machine: Machine, interface: Interface, callee: Callee | None) -> None:
     copies = []
     views = {buffer: machine.buffer(buffer) for buffer in interface.buffers}
-    placed = sorted(interface.ports, key=lambda port: (port.binding or 0, port.offset or 0))
-    for binding, ports in itertools.groupby(placed, lambda port: port.binding):
-        machine.state[f"binding {binding}"], written = _binding(machine, list(ports), views)
+    calls = interface.calls or (interface,)
+    chosen = cast(views[WHICH_CALL][()], INDEX) % len(calls) if interface.calls else ZERO
+
+    def pick(numbers: list[int]) -> Node:
+        """Of a number for each call, that for the call in hand."""
+        if len({*numbers}) == 1:
+            return index(numbers[0])
+        number = machine.emit(machine.constant(INDEX, numbers, [len(numbers)])[[chosen]])
+        return machine.named(number, INDEX, (min(numbers), max(numbers)))
+
+    for binding in sorted({port.binding or 0 for port in interface.ports}):
+        ports = [[port for port in each.ports if port.binding == binding] for each in calls]
+        offsets = [pick([port.offset or 0 for port in same]) for same in zip(*ports, strict=True)]
+        machine.state[f"binding {binding}"], written = _binding(machine, ports, offsets, views)
         copies += written
-    machine.state |= {f"constant {n}": index(value) for n, value in interface.constants.items()}
+    for n in interface.constants:
+        machine.state[f"constant {n}"] = pick([each.constants[n] for each in calls])
     if callee:
         _call_lowered(machine, interface, callee)
     else:
@@ -51,24 +64,27 @@ def run_workgroups(machine: Machine, function: Operation) -> None:
 
 
 def _binding(
-    machine: Machine, ports: list[Port], views: dict[Buffer, Shaped]
+    machine: Machine, calls: list[list[Port]], offsets: list[Node], views: dict[Buffer, Shaped]
 ) -> tuple[Shaped, list[tuple[Shaped, Shaped]]]:
     """Its bytes, and the copies that bring its outputs home afterwards."""
+    ports, end = calls[0], max(port.end for each in calls for port in each)
     if len(ports) == 1:
         first, *output = (views[each] for each in ports[0].buffers)
         if output:
             machine.copy(first, output[0])
         place = output[0] if output else first
-        start = Shaped(BYTE, place.base, (), (), index(-(ports[0].offset or 0)))
-        return Shaped.dense(BYTE, machine.base(machine.address(start)), [ports[0].end]), []
+        start = Shaped(BYTE, place.base, (), (), machine.let(ZERO - offsets[0]))
+        return Shaped.dense(BYTE, machine.base(machine.address(start)), [end]), []
     if any(port.offset is None for port in ports):
         raise NotRunnableError(f"the offsets in binding {ports[0].binding} are not known")
-    if any(one.end > (other.offset or 0) for one, other in itertools.pairwise(ports)):
-        raise NotRunnableError(f"the tensors in binding {ports[0].binding} overlap")
-    memory = machine.allocate(BYTE, [ports[-1].end + ALIGNMENT])
+    for each in calls:
+        placed = itertools.pairwise(sorted(each, key=lambda port: port.offset or 0))
+        if any(one.end > (other.offset or 0) for one, other in placed):
+            raise NotRunnableError(f"the tensors in binding {ports[0].binding} overlap")
+    memory = machine.allocate(BYTE, [end + ALIGNMENT])
     copies = []
-    for port in ports:
-        start = replace(memory, offset=index(port.offset or 0))
+    for port, offset in zip(ports, offsets, strict=True):
+        start = replace(memory, offset=offset)
         place = Shaped.dense(port.type, machine.base(machine.address(start)), port.shape)
         for buffer in port.buffers:
             if buffer.role == "input":
@@ -140,7 +156,8 @@ def _call_lowered(machine: Machine, interface: Interface, callee: Callee) -> Non
         raise NotRunnableError("the number of workgroups is not known")
     numbers = {port.binding or 0 for port in interface.ports}
     pointers = {n: machine.pointer(binding(machine, n).base) for n in numbers}
-    constants = [interface.constants.get(n, 0) for n in range(abi.MOST_CONSTANTS)]
+    pushed = (machine.state.get(f"constant {n}", ZERO) for n in range(abi.MOST_CONSTANTS))
+    constants = [machine.emit(convert(scalar(each), I32)).name for each in pushed]
     states = abi.states(machine.builder, pointers, constants, counts)
     with machine.loops(counts[::-1]) as ids:
         positions: list[llvm.Value] = [machine.emit(each) for each in ids[::-1]]

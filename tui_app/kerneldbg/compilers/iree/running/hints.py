@@ -1,6 +1,7 @@
 """What the hints in a dispatch function tell of the integers that the host passes to it."""
 
 import re
+from collections.abc import Mapping
 
 from kerneldbg.mlir.attributes import attribute
 from kerneldbg.mlir.operation import Operation, walk
@@ -32,6 +33,11 @@ class KnownIntegers:
                     self._learn(op.results[0], int(found[1]))
             elif op.name == "util.assume.int":
                 self._learn_assumed(op)
+
+    def pin(self, values: Mapping[str, int]) -> None:
+        """Takes those of a call that was seen, whatever the hints say."""
+        self._hints |= values
+        self.constants |= {n: values[name] for name, n in self._ordinals.items() if name in values}
 
     def _learn_assumed(self, op: Operation) -> None:
         """Each operand has a hint for every call, of which the first may pin it down."""
@@ -75,7 +81,7 @@ class KnownIntegers:
         op = self._makers.get(name)
         if op and op.name == "arith.constant":
             return int(op.attributes["value"])
-        if op and op.name.endswith("workload.ordinal"):
+        if op and op.name.endswith("workload.ordinal") and name not in self._hints:
             return self.value(op.operands[0])
         source = self._source(name)
         return self._hints.get(name, self.value(source) if source else None)

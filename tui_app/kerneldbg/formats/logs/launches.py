@@ -1,0 +1,176 @@
+"""The calls that a log's model makes of its dispatches, each with its tensors and constants."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+
+from kerneldbg.formats.logs.history import Function, Version
+from kerneldbg.formats.logs.lineage import Lineage, Lineages
+from kerneldbg.ir.module import Module
+from kerneldbg.ir.storage import storage_dtype
+from kerneldbg.mlir.operation import Operation
+from kerneldbg.native.shared import Array
+from kerneldbg.trace.launches import Calls
+from kerneldbg.trace.stage import Stage
+from kerneldbg.translate.running.function import convention_of, module_for
+from kerneldbg.translate.running.interface import WHICH_CALL, Interface, Port
+from kerneldbg.translate.running.journal import MOST_BYTES, Journal, Noted
+
+
+@dataclass(frozen=True)
+class _Call:
+    """The ports of `interface` are in their `order`, and `tensors` has the bytes of each."""
+
+    title: str
+    interface: Interface
+    tensors: Mapping[Port, Array]
+
+    @property
+    def form(self) -> tuple[Port, ...]:
+        """What the calls that one module serves have in common."""
+        return tuple(replace(each, name="", offset=0) for each in self.interface.ports)
+
+
+class ModelLauncher:
+    """`included` are the versions that `version` of the model runs."""
+
+    def __init__(
+        self,
+        version: Version,
+        included: Sequence[Version],
+        lineages: Lineages,
+        stages: Mapping[Version, Stage],
+        versions: Mapping[Stage, Version],
+        note: Callable[[str], None],
+    ) -> None:
+        self.model, self._version = stages[version], version
+        launched = {each.name for _, each in version.needs if each.detached}
+        self._dispatches = {e.function: e for e in included if e.symbol.name in launched}
+        self._lineages, self._stages, self._versions, self._note = lineages, stages, versions, note
+        self._functions: dict[str, Operation] = {}
+        self._journal = Journal(())
+        self._calls: dict[Function, list[Calls]] = {}
+
+    def serves(self, version: Version) -> bool:
+        """Whether it is a later form of one of its dispatches, with the same buffers."""
+        launched, of = self._dispatches.get(version.function), self._lineages.of
+        if not launched or version.dump.place.start <= launched.dump.place.start:
+            return False
+        return of(version).interface == of(launched).interface
+
+    def journalled(self) -> tuple[Module, str]:
+        self.model.build()
+        interface = self._lineages.of(self._version).interface
+        assert interface
+        function, scope = self._lineages.translator.function(self._version)
+        self._functions = {each.symbol: each for each in scope.symbols}
+        launched = (self._functions[each.symbol.name] for each in self._dispatches.values())
+        self._journal = Journal([op for each in launched for op in _entrances(each)])
+        return module_for(function, scope, interface, self._journal), Journal.buffer.name
+
+    def take(self, journal: Array) -> None:
+        noted, is_whole = self._journal.read(journal)
+        if not is_whole:
+            self._note(
+                f"Only the first {MOST_BYTES >> 20} MiB that @{self.model.function} passes to its "
+                "dispatches were kept, so they were not tried in their later calls."
+            )
+        for function, version in self._dispatches.items():
+            calls = _distinct(self._functions[version.symbol.name], noted)
+            self._calls[function] = [*self._grouped(version, calls)]
+
+    def calls(self, stage: Stage) -> Sequence[Calls]:
+        return self._calls.get(self._versions[stage].function, ())
+
+    def _grouped(self, version: Version, calls: Sequence[_Call]) -> Iterator[Calls]:
+        lineage = self._lineages.of(version)
+        usual = [each for each in calls if _is_served(each, lineage)]
+        if usual and lineage.interface:
+            yield Calls(_inputs(lineage.interface, usual, _same_place), [e.title for e in usual])
+        groups: defaultdict[object, list[_Call]] = defaultdict(list)
+        for call in calls:
+            # Layouts leave padding out of a comparison, but the next dispatch may rely on it.
+            if lineage.is_padded or not _is_served(call, lineage):
+                groups[call.form].append(call)
+        for group in groups.values():
+            interface = _serving(group)
+            inputs = _inputs(interface, group, lambda ours, theirs: ours.order == theirs.order)
+            inputs[WHICH_CALL.name] = np.arange(len(group), dtype=storage_dtype(WHICH_CALL.type))
+            fitted = partial(self._fitted, interface)
+            yield Calls(inputs, [e.title for e in group], fitted(self._stages[version]), fitted)
+
+    def _fitted(self, interface: Interface, stage: Stage) -> Stage:
+        translator, version = self._lineages.translator, self._versions[stage]
+        return replace(
+            stage,
+            build=partial(translator.mlir_module, version, interface),
+            with_poison=partial(translator.with_poison, version, interface),
+        )
+
+
+def _entrances(function: Operation) -> Sequence[Operation]:
+    convention = convention_of(function)
+    return convention.entrances(function) if convention else ()
+
+
+def _distinct(function: Operation, noted: Mapping[Operation, list[Noted]]) -> list[_Call]:
+    """The first and the last call with each set of constants."""
+    convention, entrances = convention_of(function), _entrances(function)
+    assert convention
+    assert convention.called
+    # A journal that filled up may end in the middle of a call.
+    runs = list(zip(*(noted.get(each, ()) for each in entrances), strict=False))
+    alike: defaultdict[tuple[tuple[str, int], ...], list[int]] = defaultdict(list)
+    for number, run in enumerate(runs):
+        integers = ((name, n) for each in run for name, n in each.items() if isinstance(n, int))
+        alike[*integers,].append(number)
+    calls = {}
+    for passed, numbers in alike.items():
+        own = convention.called(function, dict(passed))
+        ports = tuple(sorted(own.ports, key=lambda port: port.order))
+        pushed = ", ".join(str(value) for _, value in sorted(own.constants.items()))
+        for n in {numbers[0], numbers[-1]}:
+            tensors = {
+                p: np.asarray(runs[n][p.order][entrances[p.order].results[0]]) for p in ports
+            }
+            title = f"call {n + 1} of {len(runs)}" + f", with constants {pushed}" * bool(pushed)
+            calls[n] = _Call(title, replace(own, ports=ports, convention=convention), tensors)
+    return [calls[n] for n in sorted(calls)]
+
+
+def _is_served(call: _Call, lineage: Lineage) -> bool:
+    own = lineage.interface
+    if not (own and lineage.reference and call.interface.continues(own)):
+        return False
+    return all(any(_same_place(port, each) for each in call.tensors) for port in own.ports)
+
+
+def _same_place(ours: Port, theirs: Port) -> bool:
+    return (ours.binding, ours.offset or 0, ours.bytes) == (
+        theirs.binding,
+        theirs.offset,
+        theirs.bytes,
+    )
+
+
+def _serving(calls: Sequence[_Call]) -> Interface:
+    first = calls[0].interface
+
+    def named(call: _Call) -> Interface:
+        pairs = zip(first.ports, call.interface.ports, strict=True)
+        return replace(call.interface, ports=tuple(replace(p, name=f.name) for f, p in pairs))
+
+    return replace(first, calls=tuple(map(named, calls)))
+
+
+def _inputs(
+    interface: Interface, calls: Sequence[_Call], same: Callable[[Port, Port], bool]
+) -> dict[str, Array]:
+    inputs = {}
+    for port in (each for each in interface.ports if each.access != "write"):
+        stored = [next(data for p, data in call.tensors.items() if same(port, p)) for call in calls]
+        inputs[port.name] = np.stack(stored).view(storage_dtype(port.type)).reshape(-1, *port.shape)
+    return inputs

@@ -1,0 +1,107 @@
+"""Runs a model once for what it passes to its kernels, and tries their stages on that."""
+
+from collections.abc import Callable, MutableMapping, Sequence
+from dataclasses import replace
+from weakref import WeakSet
+
+import cachetools
+
+from kerneldbg.check.arrays import unwritten
+from kerneldbg.check.inputs.sets import Inputs
+from kerneldbg.check.interface import logical, pair
+from kerneldbg.check.judge import Judge
+from kerneldbg.check.result import Result
+from kerneldbg.check.running import Executable
+from kerneldbg.errors import CrashError, InvalidError, NotRunnableError
+from kerneldbg.ir.module import Module
+from kerneldbg.lower.pipeline import legalise
+from kerneldbg.native.shared import SharedArray
+from kerneldbg.trace.launches import Calls, Launcher
+from kerneldbg.trace.stage import Code, Stage
+from kerneldbg.trace.trace import Trace
+
+# A log lowers one kernel after another, so few are in hand at once.
+KEPT_SETS = 8
+_CANNOT_RUN = NotRunnableError, InvalidError, CrashError
+
+
+class Launches:
+    def __init__(self, judge: Callable[[Trace, Stage], Judge]) -> None:
+        self._judge = judge
+        self._run: WeakSet[Launcher] = WeakSet()
+        self._inputs: MutableMapping[Calls, Inputs] = cachetools.LRUCache(KEPT_SETS)
+
+    def calls(self, trace: Trace, stage: Stage) -> Sequence[Calls]:
+        if not (launcher := trace.launcher(stage)):
+            return ()
+        if launcher not in self._run:
+            try:
+                self._record(trace, launcher)
+            except _CANNOT_RUN as error:
+                trace.note(
+                    f"The kernels of @{launcher.model.function} were not tried on the values "
+                    f"that it passes to them: {error}."
+                )
+            self._run.add(launcher)
+        return launcher.calls(stage)
+
+    def _record(self, trace: Trace, launcher: Launcher) -> None:
+        module, name = launcher.journalled()
+        trace.settle(launcher.model)
+        judge = self._judge(trace, trace.reference(launcher.model))
+        own = replace(module, buffers=tuple(e for e in module.buffers if e.name != name))
+        plain = Executable.of(own, judge.reference)
+        [buffer] = (each for each in module.outputs if each.name == name)
+        journal = SharedArray(buffer.type, buffer.shape, dense=False)
+        inputs = judge.inputs.most_ordinary.arrays.items()
+        first = {n: SharedArray.holding(each.type, each.array[:1]) for n, each in inputs}
+        # No tensor can have this name.
+        outputs = unwritten(plain.meant(judge.reference.outputs)) | {"": journal}
+        Executable(module, {**plain.names, name: ""}).run(judge.reference.runner, first, outputs)
+        launcher.take(journal.array[0])
+
+    def usual(self, calls: Sequence[Calls], judge: Judge, code: Code) -> Inputs | None:
+        """The inputs of those calls that the stage serves as it stands."""
+        found = next((each for each in calls if not each.reference), None)
+        return self._fitted(found, judge, legalise(code)) if found else None
+
+    def failure(self, calls: Sequence[Calls], trace: Trace, stage: Stage) -> Result | None:
+        """In the other calls, if there is one."""
+        for each in calls:
+            try:
+                result = self._tried(each, trace, stage)
+            except _CANNOT_RUN as error:
+                trace.note(f"@{stage.function} was not tried in all of its calls: {error}.")
+                continue
+            if result.fails:
+                witness = result.witness
+                call = each.titles[witness.call] if witness else "another call"
+                return replace(result, reason=f"in the model's {call}: {result.reason}")
+        return None
+
+    def _tried(self, calls: Calls, trace: Trace, stage: Stage) -> Result:
+        """Raises where the fault is not the stage's."""
+        if not calls.reference:
+            return Result("match")
+        judge, fitted = self._judge(trace, calls.reference), calls.fitted(stage)
+        inputs = self._fitted(calls, judge, judge.reference.module)
+        code = fitted.build()
+        judge.reference.prepare(inputs)
+        try:
+            return judge.judge_on(fitted, code, inputs)
+        except CrashError as error:
+            return Result.of(error)
+
+    def _fitted(self, calls: Calls, judge: Judge, module: Module) -> Inputs:
+        if calls not in self._inputs:
+            names = pair(module, judge.reference.inputs, judge.reference.outputs)
+            known = {each.name: each for each in judge.reference.inputs}
+            arrays = {}
+            for port in module.signature.inputs:
+                values, tensor = logical(port, calls.inputs[port.name]), known[names[port.name]]
+                values = values.reshape(len(values), *tensor.shape)
+                arrays[tensor.name] = SharedArray.holding(tensor.type, values)
+            self._inputs[calls] = Inputs(
+                "passed", arrays, len(calls.titles), apart=bool(calls.reference)
+            )
+        return self._inputs[calls]

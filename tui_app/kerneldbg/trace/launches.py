@@ -1,0 +1,36 @@
+"""What a model passes to the kernels that it launches, as learnt from one run of it."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+from kerneldbg.ir.module import Module
+from kerneldbg.native.shared import Array
+from kerneldbg.trace.stage import Stage
+
+
+@dataclass(frozen=True, eq=False)
+class Calls:
+    """Calls of one kernel. Its inputs go by its own names, as stored, with a first axis of calls.
+
+    With a `reference`, they differ from the call that its stages are built for, and `fitted`
+    builds a stage for them.
+    """
+
+    inputs: Mapping[str, Array]
+    # For each call, words such as "call 2 of 7".
+    titles: Sequence[str]
+    reference: Stage | None = None
+    fitted: Callable[[Stage], Stage] = lambda stage: stage
+
+
+class Launcher(Protocol):
+    model: Stage
+
+    def journalled(self) -> tuple[Module, str]:
+        """The model with one more output, and the name of that. It must start as zeros."""
+
+    def take(self, journal: Array) -> None:
+        """That output, after a run."""
+
+    def calls(self, stage: Stage) -> Sequence[Calls]: ...
