@@ -138,9 +138,7 @@ into %room : tensor<3xf32> -> tensor<1x4xf32>"""
         module(dispatches, [launch("pack", "%a", "%t"), launch("sum", "%t", "%r")], 3, 1),
         dispatch("sum", "1x4", "1", total("1x4", start=start)),
         dispatch("pack", "3", "1x4", pack),
-        dispatch(
-            "pack", "3", "1x4", f"%unused = arith.constant 1 : i8\n{pack}"
-        ),
+        dispatch("pack", "3", "1x4", f"%unused = arith.constant 1 : i8\n{pack}"),
     )
 
 

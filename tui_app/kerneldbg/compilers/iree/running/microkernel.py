@@ -9,7 +9,8 @@ from dataclasses import replace
 
 from kerneldbg.errors import NotRunnableError
 from kerneldbg.ir.nodes import Const, Node, cast
-from kerneldbg.ir.numbers import FORMATS, I32, INDEX
+from kerneldbg.ir.numbers import F32, FORMATS, I32, INDEX
+from kerneldbg.ir.signature import meant
 from kerneldbg.lower.llvm import builder as llvm
 from kerneldbg.translate.running.emitter import BYTE, Emitter
 from kerneldbg.translate.running.values import Shaped, Value, scalar, shaped, static
@@ -20,18 +21,25 @@ FINDING = (
     f"Assumed: {NAME} computes the product that its arguments describe. The log does not show "
     "this microkernel, so a model of it runs, and a fault in the real one is not seen."
 )
-_TYPE_MASK, _ACCUMULATE = 0xFF, 0x100
-# To allow a generic tile function, or to skip roundings, leaves a sum in 32 bits as it is.
-_HARMLESS = 0x200 | 0x400
+_TYPE_MASK, _ACCUMULATE, _ALLOW_GENERIC_TILE, _SKIP_ROUNDINGS = 0xFF, 0x100, 0x200, 0x400
 # The types of the operands and of the result. Integers are signed.
-_TYPES = {1: ("f32", "f32"), 2: ("i8", "i32"), 3: ("f16", "f32"), 5: ("bf16", "f32")}
+_TYPES = {
+    1: ("f32", "f32"),
+    2: ("i8", "i32"),
+    3: ("f16", "f32"),
+    4: ("f16", "f16"),
+    5: ("bf16", "f32"),
+    6: ("bf16", "bf16"),
+    7: ("i16", "i32"),
+}
 _PARAMETERS = [*["ptr", "i64", "i64"] * 3, *["i64"] * 3, *["i32"] * 4]
 _UNKNOWN_CALL = f"{NAME} is called with other arguments than we model"
 
 
 def on_views(code: Emitter, views: Sequence[Shaped], numbers: Sequence[Value]) -> None:
     """As `ukernel.generic` has it. Only the outer stride of each view reaches the microkernel."""
-    if [each.type.name for each in views] != _types(static(numbers[-1])):
+    flagged = (FORMATS[each] for each in _types(static(numbers[-1])))
+    if any(meant(view.type, each) != each for view, each in zip(views, flagged, strict=True)):
         raise NotRunnableError(f"the flags of {NAME} do not fit the types of its operands")
     triples = [part for view in views for part in (view, view.offset, view.strides[0])]
     call(code, [*triples, *numbers])
@@ -54,13 +62,18 @@ def call(code: Emitter, args: Sequence[Value]) -> None:
         strides = number(stride), *view.strides[1:]
         views.append(replace(view, offset=number(offset), strides=strides))
     left, right, result = views
+    wide = F32 if result.type.is_float else result.type
+    total = code.variable(wide if flags & _SKIP_ROUNDINGS else result.type)
     with code.loops(result.sizes) as (row, column, i, j):
-        total = result[row, column, i, j]
-        if not flags & _ACCUMULATE:
-            code.store(total, Const(total.type, 0))
+        element = result[row, column, i, j]
+        code.store(
+            total, convert(element, total.type) if flags & _ACCUMULATE else Const(total.type, 0)
+        )
         with code.loops([k, k0]) as (step, c):
             a, b = left[row, step, i, c], right[column, step, j, c]
-            code.store(total, total + convert(a, total.type) * convert(b, total.type))
+            added = convert(total, wide) + convert(a, wide) * convert(b, wide)
+            code.store(total, convert(added, total.type))
+        code.store(element, convert(total, result.type))
 
 
 def call_lowered(caller: llvm.FunctionBuilder, args: Sequence[llvm.Value]) -> None:
@@ -85,7 +98,7 @@ def call_lowered(caller: llvm.FunctionBuilder, args: Sequence[llvm.Value]) -> No
 
 
 def _types(flags: int) -> list[str]:
-    if flags & ~(_ACCUMULATE | _HARMLESS) not in _TYPES:
+    if flags & ~(_ACCUMULATE | _ALLOW_GENERIC_TILE | _SKIP_ROUNDINGS) not in _TYPES:
         raise NotRunnableError(f"we do not model {NAME} with the flags {flags:#x}")
     operand, result = _TYPES[flags & _TYPE_MASK]
     return [operand, operand, result]
