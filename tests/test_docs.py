@@ -20,7 +20,15 @@ REFERENCE = PAGES["docs/commands.md"]
 CALL = re.compile(r"^(?: {4}|\$ )?kerneldbg (.+)$|`kerneldbg ([^`]*sample:[^`]+)`", re.M)
 OPTION = re.compile(r"(?<![\w-])--[a-z][a-z-]*")
 # The samples that hold a fault.
-FAULTY = ("banded-matmul", "failed-compile", "pass-log", "sort-manifest", "quantise", "tosa-log")
+FAULTY = (
+    "banded-matmul",
+    "failed-compile",
+    "pass-log",
+    "sort-manifest",
+    "quantise",
+    "tosa-log",
+    "model-log",
+)
 
 
 def calls(page):

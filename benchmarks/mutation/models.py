@@ -13,6 +13,8 @@ FLAGS = (
     "--iree-hal-local-target-device-backends=llvm-cpu",
     "--iree-llvmcpu-target-cpu=generic",
     "--mlir-disable-threading",
+    # Otherwise a helper may be inlined before any dump has shown it.
+    "--mlir-print-ir-before=iree-auto-input-conversion",
     "--mlir-print-ir-after-all",
     "--mlir-print-ir-after-change",
 )

@@ -24,6 +24,10 @@ SAMPLES = {
         "pass_log.log.xz",
         "IREE's passes on an fp8 decoder, one of which miscompiles it",
     ),
+    "model-log": (
+        "model_log.log.xz",
+        "IREE's passes on a two-layer JAX model, with a planted fault in a graph pass",
+    ),
     "tosa-log": ("tosa_log.log", "MLIR's passes on a quantised TOSA layer, with a planted fault"),
     "sort-manifest": (
         "sort_manifest.jsonl",
