@@ -1,14 +1,11 @@
 """A pass means that a comparison spans every step."""
 
 import json
+import re
 
 import pytest
 
-from kerneldbg.check.result import Result
-from kerneldbg.check.verdict import Report
-from kerneldbg.formats.load import load
-from kerneldbg.formats.source import ReadOptions
-from kerneldbg.ui.roster import Filters, Roster
+from test_app import opened
 from test_pass_logs import column, dump, function, module
 
 SUM, COMMUTED = (function(op=f"arith.addi %arg{n}, %arg{1 - n}") for n in (0, 1))
@@ -83,12 +80,13 @@ def test_the_report_marks_a_gap_and_the_source_closes_it(cli, log, tmp_path):
     assert result.stdout.splitlines()[-1].startswith("  Covered: 2 steps, up to stage 3 P2.")
 
 
-def test_the_app_lists_a_gap_only_once_all_is_checked(log):
-    (trace,) = load(str(log(SUM, WIDE)), ReadOptions())
-    report = Report(trace, dict.fromkeys(trace.stages, Result("reference")))
-    filters = Filters(frozenset(), True, True, None)
-    assert not Roster.of(report, filters).unchecked
-    assert Roster.of(report, filters, settled=True).unchecked == {trace.stages[1]}
+async def test_the_app_marks_an_unchecked_step(tmp_path, log):
+    text = log(SUM, WIDE, WIDE_COMMUTED).read_text()
+    async with opened(tmp_path, text) as (_, press, _):
+        assert "Unchecked" not in await press("p")
+        screen = await press("r")
+    assert re.search(r"● *0 P0.*○ *1 P1.*✓ *2 P2", screen, re.S), screen
+    assert "Unchecked: 1 step of @f" in screen
 
 
 def test_machine_code_is_assembly_and_never_a_match(cli, tmp_path):

@@ -161,7 +161,9 @@ class Report:
                 )
 
     def _gaps(self) -> Iterator[str]:
-        """One that ends in a stage still to be checked may yet close."""
+        """One that ends in a stage still to be checked may yet close. With no run there is none."""
+        if all(self.own(each).status == "not_run" for each in self.trace.forms()):
+            return
         found = [each for each in self.gaps if self.own(each.steps[-1]) is not PENDING]
         yield from map(str, found[:MOST_NAMED])
         if rest := [each.steps[0].function for each in found[MOST_NAMED:]]:
