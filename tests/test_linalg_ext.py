@@ -33,6 +33,16 @@ CASES = {
     "scan": (scan("true"), X.cumsum(1)),
     "exclusive_scan": (scan("false"), X.cumsum(1) - X + ROWS[:, None]),
     "scatter": (f"{SCATTER} {{\n{SUM}\n}} -> {T}", [X[1], 0 * X[0], X[0] + X[2]]),
+    "index_select": (
+        f'%y = "stablehlo.torch_index_select"(%x, %rows) <{{batch_dims = 0, dim = 0}}>'
+        f" : ({T}, {V}) -> {T}",
+        X[ROWS],
+    ),
+    "batched_index_select": (
+        f'%y = "stablehlo.torch_index_select"(%x, %zero) <{{batch_dims = 1, dim = 1}}>'
+        f" : ({T}, {T}) -> {T}",
+        X[:, [0] * 4],
+    ),
     "gather": (f"%y = iree_linalg_ext.gather dimension_map = [0] {INDEXED} -> {T}", X[ROWS]),
 }
 

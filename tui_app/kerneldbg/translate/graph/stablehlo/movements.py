@@ -18,6 +18,18 @@ _SCATTER = (
 )  # fmt: skip
 
 
+def _index_select(own: Op) -> Value:
+    """A gather of whole slices along one axis, where the axes of the indexes take its place."""
+    operand, indexes = own.operands
+    rank, counted = len(operand.shape), len(indexes.shape)
+    axis, batch = own.integer("dim"), own.integer("batch_dims")
+    axis, batch = axis + rank * (axis < 0), batch + counted * (batch < 0)
+    window = (*range(batch, axis), *(n + counted - batch for n in range(axis, rank - 1)))
+    indexing = ops.Indexing(window, (axis,), (axis,), counted, *[(*range(batch),)] * 2)
+    sizes = (1 if n < batch or n == axis else size for n, size in enumerate(operand.shape))
+    return own.add(ops.Gather(indexing, tuple(sizes)))
+
+
 def _constant(own: Op) -> Value:
     value = own.attribute("value")
     if not isinstance(value, Dense | Elided):
@@ -108,5 +120,6 @@ RULES: dict[str, Rule] = {
     "dynamic_gather": lambda own: own.builder.add(
         ops.Gather(_indexing(own, _GATHER), own.known(2)), *own.operands[:2]
     ),
+    "torch_index_select": _index_select,
     "scatter": lambda own: own.add_all(ops.Scatter(_indexing(own, _SCATTER), own.formula(0))),
 }

@@ -27,6 +27,8 @@ def _elementwise(machine: Machine, operation: Operation, args: list[Value]) -> R
 
     if not (views := [each for each in args if isinstance(each, Shaped)]):
         return elements(())
+    if views[0].mutable and operation.name == "arith.bitcast":
+        return replace(views[0], type=format_of(operation.result_types[0]))
     if any(view.mutable for view in views):
         raise NotRunnableError("its operands are memrefs")
     sizes = views[0].sizes

@@ -102,10 +102,18 @@ def _masked(machine: Machine, args: list[Value], vector: Shaped) -> Iterator[tup
         yield vector[at], whole[machine.require_inside(whole, position)]
 
 
+def _require_within(machine: Machine, memory: Shaped, start: list[Node]) -> None:
+    """MLIR's own lowering of a gather lets the last index run on into later rows."""
+    if memory.is_dense and memory.rank == len(start):
+        start = [replace(memory, offset=ZERO).position(start)]
+        memory = memory.reshaped([product(memory.sizes)])
+    machine.require_inside(memory, start)
+
+
 @translates("vector.load")
 def _load(machine: Machine, op: Operation, args: list[Value]) -> Results:
     result = machine.allocate(format_of(op.result_types[0]), shape_of(op))
-    machine.require_inside(shaped(args[0]), [*map(scalar, args[1:])])
+    _require_within(machine, shaped(args[0]), [*map(scalar, args[1:])])
     machine.copy(_block(args[0], args[1:], result), result)
     return result
 
