@@ -49,8 +49,7 @@ def test_a_step_that_folds_one_is_never_wrong(check):
     verdict, statuses = check(
         function(transposed=True), function(), function(last="multiply %x, %p")
     )
-    assert verdict != "fail"
-    assert statuses == ["reference", "reference", "match"]
+    assert (verdict, statuses) == ("unknown", ["reference", "reference", "match"])
 
 
 def test_a_fault_after_a_fold_is_still_blamed(check):

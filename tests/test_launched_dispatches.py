@@ -160,3 +160,14 @@ def test_wrong_padding_shows_in_the_whole_model(check):
 def test_padding_that_goes_wrong_later_is_blamed_on_that_dump(check):
     trace, _ = check(*tiled_log()[:3], tiled_log(padding=1.0)[2])
     assert (trace["verdict"], trace["suspects"]) == ("fail", [3])
+
+
+def test_the_steps_of_a_model_count_though_its_host_code_is_private(check):
+    kernel, calls = dispatch("f", "4", "4", NEGATE), [launch("f", "%a", "%r")]
+    trace, _ = check(
+        module([kernel], calls, 4, 4),
+        module([kernel], [*calls, "stream.cmd.unknown"], 4, 4),
+        dispatch("f", "4", "4", SUBTRACT),
+        "module {\n  vm.func private @main() {\n    vm.return\n  }\n}",
+    )
+    assert (trace["verdict"], trace["unchecked"]) == ("unknown", [1])

@@ -41,7 +41,9 @@ class Calls:
     def _is_dead(self, version: Version) -> bool:
         """Whether nothing ever calls its function, and nothing outside the module will."""
         function = version.function
-        private = version.module and function.latest and function.latest.symbol.private
+        # Host code exports an entry function in other ways, and may mark it private.
+        forms = (each.symbol for each in (function.latest or version).history())
+        private = version.module and next((e.private for e in forms if e.kind != "host"), False)
         return function not in self._called and bool(function.dropped or private)
 
 
