@@ -10,6 +10,7 @@ from collections.abc import Mapping, Sequence
 from kerneldbg.mlir import hlo_forms
 from kerneldbg.mlir.attributes import (
     Aliases,
+    Attribute,
     FunctionType,
     Opaque,
     attribute,
@@ -37,6 +38,7 @@ _GIVES_INDEX = (
 )
 _GIVES_ELEMENT = ("tensor.extract", "memref.load", "affine.load", "llvm.extractelement")
 _GIVES_FIRST = ("vector.extract", "vector.transfer_read", "memref.assume_alignment", "math.fpowi")
+_PROPERTIES = re.compile(r"<\w+ = ")
 Scope = Mapping[str, Type]
 
 
@@ -49,6 +51,8 @@ def complete(op: Operation, aliases: Aliases, scope: Scope) -> None:
         if isinstance(piece, Group):
             if piece.bracket in ("{", "<{") and not prefixed(piece.pieces[:1]):
                 op.attributes |= dictionary(piece, aliases)
+        elif _PROPERTIES.match(piece):
+            op.attributes |= _properties(piece, aliases)
         elif isinstance(aliases.get(piece), dict) and pieces[at - 1] != "=":
             op.attributes |= aliases[piece]
         elif piece == "=" and at and isinstance(key := pieces[at - 1], str) and key[0] != "%":
@@ -64,6 +68,16 @@ def complete(op: Operation, aliases: Aliases, scope: Scope) -> None:
         op.attributes["aliases"] = aliases
     if op.name.startswith(hlo_forms.DIALECTS):
         hlo_forms.complete(op, aliases)
+
+
+def _properties(token: str, aliases: Aliases) -> dict[str, Attribute]:
+    """`<name = value, ...>`, which is one token."""
+    found = {}
+    for name, _, text in (each.partition(" = ") for each in parameters(token[1:-1])):
+        items = parameters(text[1:-1]) if text.startswith("[") else None
+        values = [attribute([each], aliases) for each in ([text] if items is None else items)]
+        found[name] = values[0] if items is None else values
+    return found
 
 
 def _complete_custom(op: Operation, aliases: Aliases, scope: Scope) -> None:

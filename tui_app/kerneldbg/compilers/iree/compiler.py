@@ -7,10 +7,12 @@ from kerneldbg.compilers.compiler import Compiler, Counts
 from kerneldbg.compilers.iree import graph, workgroups
 from kerneldbg.compilers.iree.failure.stages import Failure
 from kerneldbg.compilers.iree.llvm import dispatch as lowered
+from kerneldbg.compilers.iree.running import attention as attention
 from kerneldbg.compilers.iree.running import bindings, dispatch, microkernel, model
 from kerneldbg.compilers.iree.running import flow as flow
 from kerneldbg.compilers.iree.running import hal as hal
 from kerneldbg.compilers.iree.running import linalg_ext as linalg_ext
+from kerneldbg.compilers.iree.running import selection as selection
 from kerneldbg.compilers.iree.running import stream as stream
 from kerneldbg.compilers.iree.running import tensors as tensors
 from kerneldbg.compilers.iree.running import util as util

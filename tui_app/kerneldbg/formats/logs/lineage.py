@@ -17,6 +17,7 @@ from kerneldbg.ir.program import Program
 from kerneldbg.ir.signature import Port
 from kerneldbg.translate.llvm.dumps import signature
 from kerneldbg.translate.running.function import Interface
+from kerneldbg.translate.running.holders import with_holders
 
 # Code that is kept, in bytes of LLVM IR. An expression or an error counts as the least.
 KEPT_BYTES, LEAST_BYTES = 4 << 20, 64 << 10
@@ -136,6 +137,8 @@ class Lineages:
                 return lineage
             if before and lineage.reference and (packed := earlier.packed(before, own)):
                 return replace(lineage, interface=packed[0], layouts=lineage.layouts + packed[1])
+            if held := with_holders(earlier, own):
+                return replace(lineage, interface=held)
             return replace(lineage.restarted(_NEW_INTERFACE), interface=own)
         # Earlier stages know more of the types, but may leave sizes open.
         if not earlier or (own and not lineage.reference and _is_open(earlier)):

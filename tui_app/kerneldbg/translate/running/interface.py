@@ -102,6 +102,8 @@ class Interface:
     settled: bool = field(default=False, compare=False)
     # Where it serves several calls, theirs. They differ from it only in offsets and constants.
     calls: tuple[Interface, ...] = ()
+    # For each result, the position of the argument in which a later stage leaves it, if in any.
+    holders: tuple[int | None, ...] = ()
 
     @property
     def is_dispatch(self) -> bool:

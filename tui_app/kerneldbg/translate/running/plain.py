@@ -40,6 +40,12 @@ def call(machine: Machine, interface: Interface, callee: Callee | None) -> None:
     stored = {name: machine.buffer(buffer) for name, buffer in interface.stored}
     if interface.printed:
         printing.start(machine, interface.printed)
+    held = [(n, each) for n, each in zip(interface.holders, outputs, strict=False) if n is not None]
+    for position, output in held:
+        outputs.remove(output)
+        if position < len(arguments):
+            machine.copy(arguments[position], output.reshaped(arguments[position].sizes))
+        arguments[position : position + 1] = [replace(output, mutable=True)]
     if machine.function.name == "llvm.func":
         _call_lowered(machine, callee, arguments, outputs)
     else:

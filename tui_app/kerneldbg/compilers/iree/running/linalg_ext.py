@@ -17,7 +17,7 @@ from kerneldbg.translate.scalars import convert, every
 INDEXED_BY_DATA.update(("iree_linalg_ext.scatter", "iree_linalg_ext.gather"))
 
 
-def _along(view: Shaped, axis: int) -> Shaped:
+def along(view: Shaped, axis: int) -> Shaped:
     """With that axis last."""
     return view.axes([*(n for n in range(view.rank) if n != axis), axis])
 
@@ -29,7 +29,7 @@ def _sort(machine: Machine, operation: Operation, args: list[Value]) -> Results:
     targets = [destination(machine, each) for each in args[-count:]]
     for source, target in zip(args[:-count], targets, strict=False):
         machine.copy(shaped(source), target)
-    views = [_along(each, operation.number("dimension")) for each in targets]
+    views = [along(each, operation.number("dimension")) for each in targets]
 
     def precedes(first: Sequence[Node], second: Sequence[Node]) -> Node:
         pairs = zip(first, second, strict=True)
@@ -53,7 +53,7 @@ def _scan(machine: Machine, operation: Operation, args: list[Value]) -> Results:
     inclusive = spell(clause.pieces) == "true" if clause else operation.attributes["inclusive"]
     lag = 0 if inclusive else 1
     result, total = (destination(machine, each) for each in args[1:])
-    source, sums = (_along(e, operation.number("dimension")) for e in (shaped(args[0]), result))
+    source, sums = (along(e, operation.number("dimension")) for e in (shaped(args[0]), result))
     with machine.loops(source.sizes) as (*row, n):
         with machine.when(op("eq", n, 0)):
             machine.store(sums[[*row, n]], total[row] if lag else source[[*row, n]])
