@@ -1,4 +1,4 @@
-"""IREE's sort, scan, scatter and gather, against NumPy."""
+"""IREE's own structured ops, against NumPy."""
 
 import numpy as np
 import pytest
@@ -27,7 +27,21 @@ def scan(inclusive):
 
 INDEXED = f"ins(%x, %rows : {T}, {V}) outs(%zero : {T})"
 SCATTER = f"%y = iree_linalg_ext.scatter dimension_map = [0] unique_indices(false) {INDEXED}"
+GREATER = """^bb0(%a: i32, %b: i32):
+  %c = arith.cmpi sgt, %a, %b : i32
+  iree_linalg_ext.yield %c : i1"""
+TOP = f"""%least = arith.constant dense<-9> : {T}
+  %best, %y = iree_linalg_ext.topk dimension(1) ins(%x : {T}) outs(%least, %zero : {T}, {T}) {{
+  {GREATER}
+  }} -> {T}, {T}"""
+ARGMAX = f"""%none = arith.constant dense<-9> : {V}
+  %m, %at = iree_linalg_ext.arg_compare dimension(1) ins(%x : {T}) outs(%none, %none : {V}, {V}) {{
+  {GREATER}
+  }} -> {V}, {V}
+  %y = linalg.broadcast ins(%at : {V}) outs(%zero : {T}) dimensions = [1]"""
 CASES = {
+    "topk": (TOP, np.argsort(-X, kind="stable")),
+    "arg_compare": (ARGMAX, np.repeat(X.argmax(1)[:, None], 4, 1)),
     "sort": (sort("slt"), np.argsort(X, kind="stable")),
     "sort_or_equal": (sort("sle"), np.argsort(X, kind="stable")),
     "scan": (scan("true"), X.cumsum(1)),
@@ -60,3 +74,27 @@ def test_it_computes_what_numpy_does(name, tmp_path):
 }}""")
     (found,) = kerneldbg.load(path).run().values()
     np.testing.assert_array_equal(found, expected)
+
+
+def test_attention_computes_what_numpy_does(tmp_path):
+    q, k, v = np.random.default_rng(0).integers(-2, 3, (3, 4, 4)).astype(np.float32)
+    mask, f = np.tri(4, dtype=int), "tensor<4x4xf32>"
+    axes = ("m, d", "k, d", "k, n", "", "m, k", "m, n")
+    maps = ", ".join(f"affine_map<(m, d, k, n) -> ({each})>" for each in axes)
+    (path := tmp_path / "f.mlir").write_text(f"""func.func @f() -> {f} {{
+  %q = arith.constant dense<{q.tolist()}> : {f}
+  %k = arith.constant dense<{k.tolist()}> : {f}
+  %v = arith.constant dense<{v.tolist()}> : {f}
+  %mask = arith.constant dense<{mask.tolist()}> : tensor<4x4xi1>
+  %scale = arith.constant 0.5 : f32
+  %out = tensor.empty() : {f}
+  %y = iree_linalg_ext.attention <indexing_maps = [{maps}]>
+      ins(%q, %k, %v, %scale, %mask : {f}, {f}, {f}, f32, tensor<4x4xi1>) outs(%out : {f}) {{
+  ^bb0(%score: f32):
+    iree_linalg_ext.yield %score : f32
+  }} -> {f}
+  return %y : {f}
+}}""")
+    weights = np.exp(q @ k.T / 2) * mask
+    (found,) = kerneldbg.load(path).run().values()
+    np.testing.assert_allclose(found, weights @ v / weights.sum(1, keepdims=True), atol=1e-5)

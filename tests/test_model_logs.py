@@ -68,7 +68,9 @@ HOST = f"""util.func public @main(%arg0: {VIEW}) -> {VIEW} {{
 DUMPS = {
     "Import": module(plain("util.func public @main")),
     "Wrap": module(wrapped(f"%1 = util.call @_main(%0) : ({T}) -> {T}"), HELPER),
-    "Helper": HELPER.replace("%y = arith.subi", "%v = arith.addi %x, %x : " + T + "\n  %y = arith.subi"),
+    "Helper": HELPER.replace(
+        "%y = arith.subi", "%v = arith.addi %x, %x : " + T + "\n  %y = arith.subi"
+    ),
     "Regions": module(wrapped(CONSTANT + REGION)),
     "Workgroups": wrapped(CONSTANT + WORKGROUPS),
     "Outline": module(GLOBAL, INITIALISER, EXECUTABLE, LAUNCHER),
@@ -135,6 +137,12 @@ def test_a_source_spans_the_torch_dialect_and_an_asynchronous_entry(check, tmp_p
     trace = check(dumps, "--source", source)
     assert (trace["verdict"], trace["unchecked"]) == ("pass", [])
     assert column(trace, "status") == ["reference", "not_run", "not_run", "match"]
+
+
+def test_executables_that_share_a_name_are_not_mixed_up(check):
+    other = EXECUTABLE.replace("@executable", "@other").replace("arith.subi", "arith.addi")
+    shared = module(GLOBAL, INITIALISER, EXECUTABLE, other, LAUNCHER)
+    assert check({"A": DUMPS["Import"], "B": shared})["verdict"] == "unknown"
 
 
 def test_a_model_that_keeps_state_is_not_passed(check):

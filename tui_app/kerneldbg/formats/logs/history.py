@@ -148,15 +148,13 @@ class History:
             self._definitions[each.name] = dump, each
             self.earliest.setdefault(each.name, (dump, each))
         linker.add(dump, symbols, sighting.scope == "module")
-        names, roles = {each.name for each in symbols}, linker.roles(symbols)
-        models = {each.name: (printed, each) for printed, each in linker.models()}
+        names = {each.name for each in symbols}
+        models = {each.name: (printed, each) for printed, each in linker.models}
         for symbol in symbols:
             if symbol.kind != "global":
                 function = self._identify(symbol, names, sighting)
                 sighting.functions[function] = symbol.lines
-                symbol = (
-                    replace(symbol, kind=roles[symbol.name]) if symbol.name in roles else symbol
-                )
+                symbol = replace(symbol, kind=linker.kind_of(symbol))
                 if symbol.name not in models:
                     self._see(function, (dump, symbol), self._needs(symbol), sighting)
         # A model changes with any of its parts, whether or not the dump shows the model too.
@@ -168,7 +166,7 @@ class History:
         if not version or version.symbol.kind != "helper":
             return version
         name = version.symbol.name
-        models = (self.functions[each.name].latest for _, each in self._linker.models())
+        models = (self.functions[each.name].latest for _, each in self._linker.models)
         return next((e for e in models if e and any(s.name == name for _, s in e.needs)), None)
 
     def _identify(self, symbol: Symbol, names: set[str], sighting: Sighting) -> Function:

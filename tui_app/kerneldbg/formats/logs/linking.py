@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from kerneldbg.compilers import COMPILERS
 from kerneldbg.formats.logs.dumps import Dump
 from kerneldbg.formats.logs.symbols import Kind, Symbol
+from kerneldbg.mlir.operation import INITIALISER
 
 Definition = tuple[Dump, Symbol]
 
@@ -28,7 +29,9 @@ class Linker:
     """
 
     def __init__(self) -> None:
+        self.models: list[Definition] = []
         self._definitions: dict[str, Definition] = {}
+        self._called: dict[str, Definition] = {}
         # Its models have become host code, and so has all that serves them.
         self._is_host = False
         self._is_aside = False
@@ -38,21 +41,31 @@ class Linker:
     def is_aside(self, dump: Dump, symbols: Sequence[Symbol]) -> bool:
         """Whether the dump is of another module, which a pass compiles in order to run it."""
         names = {each.name for each in symbols if each.kind in ("kernel", "host")}
-        if names & self._definitions.keys() or any(
-            each.compiles_aside(dump.header.name) for each in COMPILERS
-        ):
+        is_back = any(name in self._definitions for name in names)
+        if is_back or any(each.compiles_aside(dump.header.name) for each in COMPILERS):
             self._is_aside = False
-        elif self._models() and any(each.is_aside(name) for each in COMPILERS for name in names):
+        elif self.models and any(each.is_aside(name) for each in COMPILERS for name in names):
             self._is_aside = True
         return self._is_aside
 
     def add(self, dump: Dump, symbols: Sequence[Symbol], is_module: bool) -> None:
+        shows_host = any(each.ends_as_host for each in symbols)
+        if not (shows_host or self.models):
+            self._definitions |= {each.name: (dump, each) for each in symbols}
+            return
         kept = {name: each for name, each in self._definitions.items() if each[1].detached}
-        if is_module and any(each.ends_as_host for each in symbols):
+        if is_module and shows_host:
             self._definitions = {}
         self._definitions |= {each.name: (dump, each) for each in symbols} | kept
-        self._is_host |= any(each.ends_as_host and each.kind == "host" for each in symbols)
-        awaiting = {name for name, (_, each) in kept.items() if each.awaits_layout}
+        for each in symbols:
+            # Executables may share a function's name, and running the wrong one would mislead.
+            _, held = self._definitions.get(each.name, (dump, each))
+            if held.digest != each.digest and held.kind == "kernel" and not held.detached:
+                del self._definitions[each.name]
+        self._lay_out(dump, symbols, {name for name, (_, e) in kept.items() if e.awaits_layout})
+        self._find_models()
+
+    def _lay_out(self, dump: Dump, symbols: Sequence[Symbol], awaiting: set[str]) -> None:
         for each in symbols:
             if each.name in awaiting and not each.awaits_layout:
                 self._laid_out.setdefault(each.name, (dump, each))
@@ -63,30 +76,20 @@ class Linker:
     def awaits_layouts(self) -> bool:
         return not self._is_host and any(e.awaits_layout for _, e in self._definitions.values())
 
-    def roles(self, symbols: Sequence[Symbol]) -> dict[str, Kind]:
-        """The kinds of those that serve a model, or did."""
-        own = [each for each in symbols if each.ends_as_host]
-        if self._is_host:
-            return {each.name: "host" for each in own}
-        called = needed(
-            (use for _, each in self._entries() for use in each.uses), self._definitions
-        )
-        return {each.name: "helper" for each in own if each.name in called}
+    def _find_models(self) -> None:
+        own = (each for each in self._definitions.values() if each[1].ends_as_host)
+        entries = [each for each in own if not each[1].private and each[1].op != INITIALISER]
+        self._called = needed((use for _, each in entries for use in each.uses), self._definitions)
+        self._is_host = any(each.kind == "host" for _, each in (*entries, *self._called.values()))
+        self.models = [e for e in entries if not self._is_host and e[1].name not in self._called]
 
-    def models(self) -> list[Definition]:
-        return [] if self._is_host else self._models()
+    def kind_of(self, symbol: Symbol) -> Kind:
+        if symbol.ends_as_host and self._is_host:
+            return "host"
+        return "helper" if symbol.ends_as_host and symbol.name in self._called else symbol.kind
 
     def needs(self, model: Symbol) -> tuple[Definition, ...]:
         """Its initialisers come in the order in which they run."""
         first = [name for name, (_, each) in self._definitions.items() if each.kind == "helper"]
         found = needed([*model.uses, *first], self._definitions)
         return tuple(each for name, each in self._definitions.items() if name in found)
-
-    def _entries(self) -> list[Definition]:
-        public = (each for each in self._definitions.values() if not each[1].private)
-        return [each for each in public if each[1].ends_as_host and each[1].kind != "helper"]
-
-    def _models(self) -> list[Definition]:
-        entries = self._entries()
-        called = {name for _, each in entries for name in each.uses}
-        return [each for each in entries if each[1].name not in called]

@@ -30,7 +30,7 @@ class Scope:
 
     def launched(self, dispatch: Operation) -> Operation:
         if not (function := self.find(dispatch.launched)):
-            raise NotRunnableError(f"no dump up to this one shows @{dispatch.launched}")
+            raise NotRunnableError(f"its module has no @{dispatch.launched}, or has several")
         return function
 
     def reached(self, function: Operation) -> Iterator[Operation]:
