@@ -26,7 +26,11 @@ NOTHING = Const(BOOL, False)
 
 def is_wrapped(function: Operation) -> bool:
     signature = function.attributes.get("function_type")
-    types = (*signature.inputs, *signature.results) if signature else ()
+    types = (
+        (*signature.inputs, *signature.results)
+        if signature and function.name != "llvm.func"
+        else ()
+    )
     return any(each.kind == VIEW for each in types)
 
 
