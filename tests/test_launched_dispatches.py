@@ -95,6 +95,23 @@ def test_a_fault_that_only_the_second_call_shows(check, offset, status):
     assert ("in the model's" in trace["stages"][1]["reason"]) == (status != "match")
 
 
+def test_a_dispatch_whose_offsets_only_the_host_knows_runs_in_its_calls(check):
+    def reading(body):
+        kind = "!flow.dispatch.tensor<readonly:tensor<4xf32>>"
+        other = f"""%at = arith.addi %n, %c16 : index
+%s = hal.interface.binding.subspan binding(0) offset(%at) : {kind}
+%w = flow.dispatch.tensor.load %s, offsets = [0], sizes = [4], strides = [1] \
+: {kind} -> tensor<4xf32>
+%y = arith.{body} : tensor<4xf32>"""
+        return dispatch("f", "4", "4", other, "%n")
+
+    calls = [launch("f", "%a", "%r", f"(%{each} : i32)") for each in ("first", "second")]
+    dumps = module([reading("addf %x, %w")], calls, 12, 8), reading("addf %w, %x")
+    trace, statuses = check(*dumps)
+    assert (trace["verdict"], statuses[1]) == ("pass", "match")
+    assert check(*dumps, reading("addf %x, %x"))[0]["suspects"] == [2]
+
+
 def test_a_fault_that_only_the_real_values_show(check):
     wrong = """%seven = arith.constant dense<7.0> : tensor<4xf32>
 %product = arith.constant dense<86419.746> : tensor<4xf32>

@@ -68,6 +68,10 @@ class Checker:
         reference = trace.reference(stage)
         if trace.case and stage is not reference and not stage.source:
             return check_case(trace.case, stage, self.settings, self.runner)
+        calls = self._launches.calls(trace, stage)
+        if any(each.sole for each in calls):
+            trace.settle(stage)
+            return self._launches.alone(calls, trace, stage)
         code = stage.build()
         if isinstance(code, Program):
             self.prover.check_bounds(code)
@@ -87,7 +91,6 @@ class Checker:
             raise NotRunnableError(
                 f"its reference, {trace.title(reference)}, cannot run: {error}"
             ) from None
-        calls = self._launches.calls(trace, stage)
         request = replace(request, passed=self._launches.usual(calls, judge, code))
         with self._in_time(judge):
             result = self._judged(judge, stage, code, request)

@@ -9,7 +9,7 @@ import cachetools
 from kerneldbg.check.arrays import unwritten
 from kerneldbg.check.inputs.sets import Inputs
 from kerneldbg.check.interface import logical, pair
-from kerneldbg.check.judge import Judge
+from kerneldbg.check.judge import Judge, Request
 from kerneldbg.check.result import Result
 from kerneldbg.check.running import Executable
 from kerneldbg.errors import CrashError, InvalidError, NotRunnableError
@@ -29,6 +29,7 @@ class Launches:
     def __init__(self, judge: Callable[[Trace, Stage], Judge]) -> None:
         self._judge = judge
         self._run: WeakSet[Launcher] = WeakSet()
+        self._noted: WeakSet[Calls] = WeakSet()
         self._inputs: MutableMapping[Calls, Inputs] = cachetools.LRUCache(KEPT_SETS)
 
     def calls(self, trace: Trace, stage: Stage) -> Sequence[Calls]:
@@ -67,30 +68,42 @@ class Launches:
 
     def failure(self, calls: Sequence[Calls], trace: Trace, stage: Stage) -> Result | None:
         """In the other calls, if there is one."""
-        for each in calls:
+        for each in (each for each in calls if each.reference):
             try:
-                result = self._tried(each, trace, stage)
+                if (result := self._tried(each, trace, stage)).fails:
+                    return result
             except _CANNOT_RUN as error:
-                trace.note(f"@{stage.function} was not tried in all of its calls: {error}.")
-                continue
-            if result.fails:
-                witness = result.witness
-                call = each.titles[witness.call] if witness else "another call"
-                return replace(result, reason=f"in the model's {call}: {result.reason}")
+                if each not in self._noted:
+                    self._noted.add(each)
+                    trace.note(f"@{stage.function} was not tried in all of its calls: {error}.")
         return None
 
+    def alone(self, calls: Sequence[Calls], trace: Trace, stage: Stage) -> Result:
+        """The whole result of a stage that runs in these calls and in no other way."""
+        results = [self._tried(each, trace, stage) for each in calls]
+        return min(results, key=lambda each: (not each.fails, each.status == "match"))
+
     def _tried(self, calls: Calls, trace: Trace, stage: Stage) -> Result:
-        """Raises where the fault is not the stage's."""
-        if not calls.reference:
-            return Result("match")
-        judge, fitted = self._judge(trace, calls.reference), calls.fitted(stage)
-        inputs = self._fitted(calls, judge, judge.reference.module)
-        code = fitted.build()
-        judge.reference.prepare(inputs)
+        assert calls.reference
         try:
-            return judge.judge_on(fitted, code, inputs)
+            judge = self._judge(trace, calls.reference)
+            inputs = self._fitted(calls, judge, judge.reference.module)
+            judge.reference.prepare(inputs)
+        except _CANNOT_RUN as error:
+            raise NotRunnableError(f"its reference cannot run in them: {error}") from None
+        code = (fitted := calls.fitted(stage)).build()
+        try:
+            if calls.sole:
+                result, _ = judge.judge(fitted, code, Request(passed=inputs))
+            else:
+                result = judge.judge_on(fitted, code, inputs)
         except CrashError as error:
-            return Result.of(error)
+            return replace(Result.of(error), reason=f"in the model's calls: {error}")
+        if not (witness := result.witness):
+            return result
+        witness.inputs.apart = True
+        call = calls.titles[witness.call] if witness.inputs.kind == "passed" else "calls"
+        return replace(result, reason=f"in the model's {call}: {result.reason}")
 
     def _fitted(self, calls: Calls, judge: Judge, module: Module) -> Inputs:
         if calls not in self._inputs:
@@ -101,7 +114,5 @@ class Launches:
                 values, tensor = logical(port, calls.inputs[port.name]), known[names[port.name]]
                 values = values.reshape(len(values), *tensor.shape)
                 arrays[tensor.name] = SharedArray.holding(tensor.type, values)
-            self._inputs[calls] = Inputs(
-                "passed", arrays, len(calls.titles), apart=bool(calls.reference)
-            )
+            self._inputs[calls] = Inputs("passed", arrays, len(calls.titles))
         return self._inputs[calls]

@@ -22,6 +22,8 @@ class Calls:
     titles: Sequence[str]
     reference: Stage | None = None
     fitted: Callable[[Stage], Stage] = lambda stage: stage
+    # The kernel runs in no other way, since only its model knows its offsets or its sizes.
+    sole: bool = False
 
 
 class Launcher(Protocol):

@@ -7,6 +7,7 @@ from functools import partial
 
 import numpy as np
 
+from kerneldbg.errors import InvalidError, NotRunnableError
 from kerneldbg.formats.logs.history import Function, Version
 from kerneldbg.formats.logs.lineage import Lineage, Lineages
 from kerneldbg.ir.module import Module
@@ -59,7 +60,22 @@ class ModelLauncher:
         launched, of = self._dispatches.get(version.function), self._lineages.of
         if not launched or version.dump.place.start <= launched.dump.place.start:
             return False
-        return of(version).interface == of(launched).interface
+        return of(version).interface == of(launched).interface or not self._runs_alone(launched)
+
+    def sole_reference(self, version: Version) -> Stage | None:
+        """That of a dispatch which runs only in the calls that were seen."""
+        if any(each.sole for each in self._calls.get(version.function, ())) and self.serves(
+            version
+        ):
+            return self._stages[self._dispatches[version.function]]
+        return None
+
+    def _runs_alone(self, version: Version) -> bool:
+        try:
+            self._stages[version].build()
+        except (NotRunnableError, InvalidError):
+            return False
+        return True
 
     def journalled(self) -> tuple[Module, str]:
         self.model.build()
@@ -86,7 +102,8 @@ class ModelLauncher:
         return self._calls.get(self._versions[stage].function, ())
 
     def _grouped(self, version: Version, calls: Sequence[_Call]) -> Iterator[Calls]:
-        lineage = self._lineages.of(version)
+        sole = not self._runs_alone(version)
+        lineage = Lineage() if sole else self._lineages.of(version)
         usual = [each for each in calls if _is_served(each, lineage)]
         if usual and lineage.interface:
             yield Calls(_inputs(lineage.interface, usual, _same_place), [e.title for e in usual])
@@ -100,7 +117,8 @@ class ModelLauncher:
             inputs = _inputs(interface, group, lambda ours, theirs: ours.order == theirs.order)
             inputs[WHICH_CALL.name] = np.arange(len(group), dtype=storage_dtype(WHICH_CALL.type))
             fitted = partial(self._fitted, interface)
-            yield Calls(inputs, [e.title for e in group], fitted(self._stages[version]), fitted)
+            titles = [each.title for each in group]
+            yield Calls(inputs, titles, fitted(self._stages[version]), fitted, sole)
 
     def _fitted(self, interface: Interface, stage: Stage) -> Stage:
         translator, version = self._lineages.translator, self._versions[stage]

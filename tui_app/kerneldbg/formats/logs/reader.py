@@ -232,6 +232,10 @@ class Log(Trace):
             return
         if version.dump.header.failed:
             return
+        for launcher in [*self._launchers.values()]:
+            if launched := launcher.sole_reference(version):
+                self.graph.nodes[stage]["reference"] = launched
+                return
         lineage = self._lineages.of(version)
         if not lineage.reference:
             return
@@ -241,7 +245,7 @@ class Log(Trace):
         if lineage.restart:
             self.note(
                 f"Stage {self.title(reference)} {lineage.restart} @{reference.function}, so "
-                "it is a new reference, and was not compared with the stages before it."
+                "it is a new reference, which only a caller can tie to the stages before it."
             )
 
     @property
