@@ -65,15 +65,15 @@ def call(code: Emitter, args: Sequence[Value]) -> None:
     wide = F32 if result.type.is_float else result.type
     total = code.variable(wide if flags & _SKIP_ROUNDINGS else result.type)
     with code.loops(result.sizes) as (row, column, i, j):
-        element = result[row, column, i, j]
+        target = result[row, column, i, j]
         code.store(
-            total, convert(element, total.type) if flags & _ACCUMULATE else Const(total.type, 0)
+            total, convert(target, total.type) if flags & _ACCUMULATE else Const(total.type, 0)
         )
         with code.loops([k, k0]) as (step, c):
             a, b = left[row, step, i, c], right[column, step, j, c]
             added = convert(total, wide) + convert(a, wide) * convert(b, wide)
             code.store(total, convert(added, total.type))
-        code.store(element, convert(total, result.type))
+        code.store(target, convert(total, result.type))
 
 
 def call_lowered(caller: llvm.FunctionBuilder, args: Sequence[llvm.Value]) -> None:
