@@ -102,8 +102,9 @@ def scramble(machine: Machine, memory: Shaped) -> None:
     start = machine.base(machine.address(memory))
     garbage = machine.constant(I32, [I32.round(each) for each in _GARBAGE], [len(_GARBAGE)])
     machine.fill(Shaped.dense(I32, start, [words]), lambda at: garbage[[at[0] % len(_GARBAGE)]])
-    with machine.loop(words * I32.size, size_of(memory)) as at:
-        machine.store(memory[[at]], Const(BYTE, BYTE.round(_GARBAGE[0])))
+    if machine.let(size_of(memory) % I32.size) != ZERO:
+        with machine.loop(words * I32.size, size_of(memory)) as at:
+            machine.store(memory[[at]], Const(BYTE, BYTE.round(_GARBAGE[0])))
 
 
 def copied(machine: Machine, memory: Shaped) -> Shaped:
@@ -119,10 +120,15 @@ def fill(machine: Machine, memory: Shaped, pattern: Node) -> Shaped:
     return memory
 
 
+def splat(machine: Machine, pattern: Node, size: Node) -> Shaped:
+    return fill(machine, _reserve(machine, size), pattern)
+
+
 def holding(machine: Machine, tensors: Sequence[Shaped], size: Node | None = None) -> Shaped:
     """A new resource with these tensors end to end, which is no longer than they are by default."""
     lengths = [bytes_of(each.type, each.sizes) for each in tensors]
-    memory = allocate(machine, sum(lengths, ZERO) if size is None else size)
+    total = machine.let(sum(lengths, ZERO))
+    memory = _reserve(machine, total) if size is None or size == total else allocate(machine, size)
     offset = ZERO
     for tensor, length in zip(tensors, lengths, strict=True):
         place = part(machine, memory, offset, length)

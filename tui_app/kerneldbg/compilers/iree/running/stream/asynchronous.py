@@ -37,8 +37,7 @@ def _constant(machine: Machine, spelled: Spelled) -> Results:
 
 @means("stream.async.splat", "stream.tensor.splat")
 def _splat(machine: Machine, spelled: Spelled) -> Results:
-    memory = resources.allocate(machine, spelled.gives[0].size)
-    return resources.fill(machine, memory, spelled.operands[0].scalar)
+    return resources.splat(machine, spelled.operands[0].scalar, spelled.gives[0].size)
 
 
 @means("stream.async.cast", "stream.async.barrier")
