@@ -29,7 +29,9 @@ class Scope:
         return [each for each in self.symbols if each.name == INITIALISER]
 
     def launched(self, dispatch: Operation) -> Operation:
-        if not (function := self.find(dispatch.launched)):
+        """Its export has the same name."""
+        named = (each for each in self.symbols if each.symbol == dispatch.launched)
+        if not (function := next((each for each in named if each.is_function), None)):
             raise NotRunnableError(f"its module has no @{dispatch.launched}, or has several")
         return function
 

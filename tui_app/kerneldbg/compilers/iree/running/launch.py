@@ -5,29 +5,13 @@ from dataclasses import replace
 
 from kerneldbg.compilers.iree.running import dispatch, resources
 from kerneldbg.compilers.iree.running.bindings import is_binding
-from kerneldbg.errors import NotRunnableError
 from kerneldbg.ir.nodes import Node, op
 from kerneldbg.ir.numbers import INDEX
 from kerneldbg.mlir.operation import Operation, walk
-from kerneldbg.mlir.tokens import prefixed
 from kerneldbg.translate.running.machine import Machine, MisfitError
-from kerneldbg.translate.running.scope import Scope
 from kerneldbg.translate.running.values import Shaped, Value, scalar, shaped
 
 _OWN_STATE = ("binding ", "constant ", "id ", "count ", "reads ", "writes ")
-
-
-def entry(scope: Scope, call: Operation) -> Operation:
-    """The function that `@executable::@export` names.
-
-    One of that name that the scope holds directly takes its place, be it from any later stage.
-    """
-    executable, *_, export = (each.strip('@"') for each in prefixed(call.pieces, "@"))
-    holder = scope.find(executable)
-    for each in (*scope.symbols, *walk([holder] if holder else [])):
-        if each.is_function and each.body and each.symbol == export:
-            return each
-    raise NotRunnableError(f"@{export} is not defined in this stage")
 
 
 def written_bindings(function: Operation) -> set[int]:
@@ -49,10 +33,9 @@ def launch(
     _require_count(function, len(bindings), len(constants))
     machine.state |= {f"binding {n}": _rebased(machine, each) for n, each in enumerate(bindings)}
     machine.state |= {f"constant {n}": scalar(each) for n, each in enumerate(constants)}
-    outer = machine.values, machine.scope
-    machine.values, machine.scope = {}, _beside(function, machine.scope)
+    outer, machine.values = machine.values, {}
     dispatch.run_workgroups(machine, function)
-    machine.values, machine.scope = outer
+    machine.values = outer
     for key in [each for each in machine.state if each.startswith(_OWN_STATE)]:
         del machine.state[key]
 
@@ -72,14 +55,6 @@ def _require_count(function: Operation, bindings: int, constants: int) -> None:
 def _rebased(machine: Machine, memory: Shaped) -> Shaped:
     start = Shaped.dense(memory.type, machine.base(machine.address(memory)), memory.sizes)
     return replace(start, mutable=True, resizable=True)
-
-
-def _beside(function: Operation, scope: Scope) -> Scope:
-    """With the symbols of its own module first."""
-    for each in walk(each for each in scope.symbols if not each.is_function):
-        if each.body and function in each.body.operations:
-            return replace(scope, symbols=[*each.body.operations, *scope.symbols])
-    return scope
 
 
 def claim(machine: Machine, subspan: Operation, memory: Shaped, start: Node, view: Shaped) -> None:

@@ -107,7 +107,7 @@ def _store(machine: Machine, spelled: Spelled) -> Results:
 @means("stream.async.dispatch", "stream.tensor.dispatch")
 def _dispatch(machine: Machine, spelled: Spelled) -> Results:
     """Its function takes the operands, and then the results that are tied to none."""
-    function, arguments = launch.entry(machine.scope, spelled.op), spelled.arguments
+    function, arguments = machine.scope.launched(spelled.op), spelled.arguments
     bound = [each for each in arguments if isinstance(each.value, Shaped)]
     memories = [each.resource for each in bound]
     results: list[Shaped] = []

@@ -69,5 +69,5 @@ def _dispatch(machine: Machine, spelled: Spelled) -> Results:
     ranges = (split(item, ":")[0] for item in items if item[0] in _ACCESSES)
     bindings = [_range(machine, spelled.operands_in(each)[0]) for each in ranges]
     constants = [each.scalar for each in spelled.arguments]
-    launch.launch(machine, launch.entry(machine.scope, spelled.op), bindings, constants)
+    launch.launch(machine, machine.scope.launched(spelled.op), bindings, constants)
     return None
