@@ -15,6 +15,8 @@ def test_the_sample_blames_the_graph_pass_and_names_the_model():
         bad, report = session.first_bad(trace), session.report(trace)
     assert report[bad].status == "differs"
     assert report.headline.endswith(" FormDispatchRegionsPass in @main")
+    # Our own pipeline fuses and reorders the early stages' sums, which is no pass's doing.
+    assert not [each for each in report.findings if "changes values" in each]
 
 
 def test_a_fault_is_planted_from_its_dump_onward():

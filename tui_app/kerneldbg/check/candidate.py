@@ -74,7 +74,8 @@ class Candidate:
 
     def evaluated(self, inputs: Inputs, output: str, positions: Array) -> Array | None:
         """What its own expression gives, whatever our compiling does to it."""
-        if not (program := self.stage.program):
+        # A stage of a log becomes an expression only when it is built.
+        if not (program := self._code if isinstance(self._code, Program) else self.stage.program):
             return None
         if program == self._reference.program:
             return self._reference.expected(inputs, program[output], positions)
