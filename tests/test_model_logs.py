@@ -75,7 +75,7 @@ DUMPS = {
     "Workgroups": wrapped(CONSTANT + WORKGROUPS),
     "Outline": module(GLOBAL, INITIALISER, EXECUTABLE, LAUNCHER),
     "Initialiser": INITIALISER.replace("%half, %ones", "%ones, %half"),
-    "Aside": module(wrapped(f"%1 = my.op %0 : {T}", "jit_eval")),
+    "Aside": module(LAUNCHER, module(wrapped(f"%1 = my.op %0 : {T}", "jit_eval"))),
     "AsideLowered": DISPATCH.replace("main_", "jit_eval_"),
     "JitGlobalsPass": module(f"util.global private @weights = {WEIGHTS}\n", EXECUTABLE, LAUNCHER),
     "Host": module(HOST),

@@ -41,11 +41,12 @@ class Linker:
     def is_aside(self, dump: Dump, symbols: Sequence[Symbol]) -> bool:
         """Whether the dump is of another module, which a pass compiles in order to run it."""
         names = {each.name for each in symbols if each.kind in ("kernel", "host")}
-        is_back = any(name in self._definitions for name in names)
-        if is_back or any(each.compiles_aside(dump.header.name) for each in COMPILERS):
-            self._is_aside = False
-        elif self.models and any(each.is_aside(name) for each in COMPILERS for name in names):
+        new = {name for name in names if name not in self._definitions}
+        # It is nested in the model's, so a dump of the whole module shows both.
+        if self.models and any(each.is_aside(name) for each in COMPILERS for name in new):
             self._is_aside = True
+        elif new != names or any(each.compiles_aside(dump.header.name) for each in COMPILERS):
+            self._is_aside = False
         return self._is_aside
 
     def add(self, dump: Dump, symbols: Sequence[Symbol], is_module: bool) -> None:
