@@ -1,9 +1,12 @@
 """IREE's own structured ops, against NumPy."""
 
+import json
+
 import numpy as np
 import pytest
 
 import kerneldbg
+from test_pass_logs import dump
 
 X = np.array([[3, 1, 3, 0], [2, 2, -1, 5], [7, 6, 5, 4]], np.int32)
 ROWS = np.array([2, 0, 2], np.int32)
@@ -98,3 +101,25 @@ def test_attention_computes_what_numpy_does(tmp_path):
     weights = np.exp(q @ k.T / 2) * mask
     (found,) = kerneldbg.load(path).run().values()
     np.testing.assert_allclose(found, weights @ v / weights.sum(1, keepdims=True), atol=1e-5)
+
+
+@pytest.mark.parametrize(("predicate", "verdict"), [("ult", "pass"), ("ogt", "fail")])
+def test_a_sort_is_unspecified_only_where_its_comparison_is_no_order(
+    cli, tmp_path, predicate, verdict
+):
+    f = "tensor<16xf32>"
+    sorting = f"""func.func @f(%x: {f}) -> {f} {{{{
+  %y = iree_linalg_ext.sort dimension(0) outs(%x : {f}) {{{{
+  ^bb0(%a: f32, %b: f32):
+    {{}}
+    iree_linalg_ext.yield %less : i1
+  }}}} -> {f}
+  return %y : {f}
+}}}}"""
+    # The second agrees with the first on all but NaNs, which it puts last.
+    nans_last = f"""%before = arith.cmpf {predicate}, %a, %b : f32
+    %number = arith.cmpf ord, %a, %a : f32
+    %less = arith.andi %before, %number : i1"""
+    bodies = ("%less = arith.cmpf olt, %a, %b : f32", nans_last)
+    (log := tmp_path / "sort.log").write_text("".join(dump("P", sorting.format(e)) for e in bodies))
+    assert json.loads(cli("check", log, "--json").stdout)["traces"][0]["verdict"] == verdict

@@ -1,7 +1,7 @@
 """IREE's sorts, scans, scatters and gathers, on tensors or on memrefs."""
 
 import contextlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 from kerneldbg.errors import NotRunnableError
 from kerneldbg.ir.nodes import Node, index, op
@@ -14,7 +14,7 @@ from kerneldbg.translate.running.risks import INDEXED_BY_DATA
 from kerneldbg.translate.running.values import ZERO, Shaped, Value, scalar, shaped
 from kerneldbg.translate.scalars import convert, every
 
-INDEXED_BY_DATA.update(("iree_linalg_ext.scatter", "iree_linalg_ext.gather"))
+INDEXED_BY_DATA.update(f"iree_linalg_ext.{each}" for each in ("scatter", "gather", "sort"))
 
 
 def along(view: Shaped, axis: int) -> Shaped:
@@ -43,7 +43,28 @@ def _sort(machine: Machine, operation: Operation, args: list[Value]) -> Results:
             for view, one, other in zip(views, later, earlier, strict=True):
                 machine.store(view[before], one)
                 machine.store(view[here], other)
+    if machine.builder.keeps_poison:
+        _require_order(machine, views, precedes)
     return results_of(*targets)
+
+
+def _require_order(
+    machine: Machine, views: Sequence[Shaped], precedes: Callable[[list[Node], list[Node]], Node]
+) -> None:
+    """Unless the comparison is a weak order, each algorithm has its own answer.
+
+    It is one if no sorted pair is reversed, and neighbours that tie compare alike with all else.
+    Under a plain `<`, a NaN breaks that.
+    """
+    *rows, length = views[0].sizes
+    with machine.loops([*rows, length - 1, length]) as (*row, n, k):
+        one, next_, third = ([machine.let(v[[*row, at]]) for v in views] for at in (n, n + 1, k))
+        apart, first, second = (
+            precedes(a, b) ^ precedes(b, a) for a, b in ((one, next_), (one, third), (next_, third))
+        )
+        is_reversed = op("gt", k, n) & first & precedes(third, one)
+        is_broken = is_reversed | ((apart ^ True) & (first ^ second))
+        machine.builder.call("void", "llvm.assume", machine.emit(is_broken ^ True))
 
 
 @translates("iree_linalg_ext.scan")
