@@ -15,10 +15,11 @@ GENERIC_BLEND = (
 )
 
 
-def status(cli, result, before, after):
+def status(cli, result, before, after, last="%r"):
     log = "".join(
         f"// -----// IR Dump After Pass (pass) //----- //\n"
-        f"func.func @f(%a: {V}, %b: {V}) -> {result} {{\n  %r = {op}\n  return %r : {result}\n}}\n"
+        f"func.func @f(%a: {V}, %b: {V}) -> {result} {{\n  %r = {op}\n"
+        f"  return {last} : {result}\n}}\n"
         for op in (before, after)
     )
     (trace,) = json.loads(cli("check", "-", "--json", input=log).stdout)["traces"]
@@ -54,3 +55,35 @@ def test_a_binding_is_read_only_by_its_own_flags():
       return
     }}""")
     assert [port.access for port in dispatch_interface(function).ports] == ["read", "both"]
+
+
+def test_a_masked_reduction_ignores_poison_in_the_lanes_that_it_leaves_out(cli):
+    mask = "vector<8xi1>"
+    after = f"""llvm.mlir.poison : {V}
+  %m = arith.constant dense<[true, false, false, false, false, false, false, false]> : {mask}
+  %s = vector.extract %a[0] : f32 from {V}
+  %i = arith.constant 0 : i32
+  %n = arith.constant 8 : i32
+  %v = llvm.insertelement %s, %r[%i : i32] : {V}
+  %t = "llvm.intr.vp.reduce.fadd"(%s, %v, %m, %n) : (f32, {V}, {mask}, i32) -> f32"""
+    before = f"vector.extract %a[0] : f32 from {V}\n  %t = arith.addf %r, %r : f32"
+    assert status(cli, "f32", before, after, "%t") == "match"
+
+
+def test_each_nested_module_has_its_own_global_of_a_name(cli):
+    def nested(name, value):
+        return f"""  module {{
+    memref.global constant @c : memref<f32> = dense<{value}>
+    func.func @{name}() -> f32 {{
+      %0 = memref.get_global @c : memref<f32>
+      %1 = memref.load %0[] : memref<f32>
+      return %1 : f32
+    }}
+  }}
+"""
+
+    bodies = nested("f", 1.0), nested("f", 1.0) + nested("g", 2.0)
+    header = "// -----// IR Dump After Pass (pass) //----- //\n"
+    log = "".join(f"{header}module {{\n{each}}}\n" for each in bodies)
+    (trace,) = json.loads(cli("check", "-", "--json", input=log).stdout)["traces"]
+    assert [each["status"] for each in trace["stages"]] == ["reference", "reference"]

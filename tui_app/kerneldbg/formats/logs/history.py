@@ -151,7 +151,10 @@ class History:
         names = {each.name for each in symbols}
         models = {each.name: (printed, each) for printed, each in linker.models}
         for symbol in symbols:
-            if symbol.kind != "global":
+            if symbol.kind == "global":
+                # Nested modules may each have one of this name, before the functions that use it.
+                self._definitions[symbol.name] = dump, symbol
+            else:
                 function = self._identify(symbol, names, sighting)
                 sighting.functions[function] = symbol.lines
                 symbol = replace(symbol, kind=linker.kind_of(symbol))

@@ -46,6 +46,11 @@ def emit(
         return Value(type_, constants.spell(op.values, op.type))
     if linker and (result := _as_before(builder, op, args, types)):
         return result
+    if op.name.startswith("intr.vp.reduce."):
+        # The lanes that the mask leaves out may be poison, and have no part in the result.
+        start, lanes, mask, count = args
+        kept = builder.make(lanes.type, f"select {mask}, {lanes}, {lanes.type} zeroinitializer")
+        args = [start, kept, mask, count]
     if op.name in table.OVERLOADS:
         suffixes = ((op.type if n is None else types[n]).mangled for n in table.OVERLOADS[op.name])
         name = ".".join(["llvm", op.name.removeprefix("intr."), *suffixes])
