@@ -214,3 +214,19 @@ def test_an_op_that_breaks_its_rule_in_a_log_is_invalid_at_its_line(cli):
     assert result.exit_code == 1
     assert "invalid" in result.stdout
     assert "line 11: stablehlo.transpose" in result.stdout
+
+
+def test_a_gather_that_strays_on_its_other_axis_is_invalid(cli):
+    text = """func.func @f(%table: tensor<30x4xf32>, %tokens: tensor<9xi32>) -> tensor<9xf32> {
+  %out = tensor.generate {
+  ^bb0(%i: index):
+    %token = tensor.extract %tokens[%i] : tensor<9xi32>
+    %row = arith.index_cast %token : i32 to index
+    %v = tensor.extract %table[%row, %i] : tensor<30x4xf32>
+    tensor.yield %v : f32
+  } : tensor<9xf32>
+  return %out : tensor<9xf32>
+}"""
+    result = cli("check", "-", input=text)
+    assert result.exit_code == 1
+    assert "table[?, " in result.stdout

@@ -34,7 +34,11 @@ class Doubt:
 
     def error(self, point: dict[str, int]) -> InvalidError:
         read, used = self.read, variables(*self.read.indexes)
-        element = ", ".join(str(indexes.evaluate(each, point)) for each in read.indexes)
+        # An index that depends on data has no one value there.
+        element = ", ".join(
+            str(indexes.evaluate(each, point)) if indexes.is_static(each) else "?"
+            for each in read.indexes
+        )
         where = ", ".join(f"{name}={point[name]}" for name in self.ranges if name in used)
         padding = ", padding included" if read.margins[self.axis] else ""
         return InvalidError(
