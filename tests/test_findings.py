@@ -57,3 +57,14 @@ def test_changed_code_that_no_input_reached_is_named_with_its_line(cli):
     assert found.startswith("Stage 1 Second")
     assert "Such code changes in 3 Fourth." in found
     assert f"lines {log.splitlines().index('rare:', 12) + 2}," in found
+
+
+def test_the_hosts_library_is_no_effect_of_a_stage(cli, tmp_path):
+    (source := tmp_path / "f.kd").write_text("x: f32\ny = tanh(x)")
+    (tmp_path / "f.ll").write_text(
+        "declare float @tanhf(float)\n"
+        "define float @f(float %x) {\n  %y = call float @tanhf(float %x)\n  ret float %y\n}\n"
+    )
+    result = cli("check", source, "--against", tmp_path / "f.ll")
+    assert result.exit_code == 0, result.output
+    assert "changes values" not in result.stdout

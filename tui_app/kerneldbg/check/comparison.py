@@ -10,7 +10,7 @@ from kerneldbg.check.bound import Bound, Elements
 from kerneldbg.check.effects import effects
 from kerneldbg.check.inputs.sets import LABELS, Inputs
 from kerneldbg.check.partitions import canonicalise
-from kerneldbg.check.reference import Reference
+from kerneldbg.check.reference import EVALUATED_TERMS, Reference
 from kerneldbg.check.result import RIGHT, WRONG, Evidence, Result, Witness
 from kerneldbg.check.running import Arrays, Positions, values_at
 from kerneldbg.check.suspects import Suspects
@@ -74,8 +74,17 @@ class Comparison:
             self.evaluated(self.inputs, sample.output.name, positions) if errors.any() else None
         )
         if values is None:
-            return sample
+            return self._beside_compiled(sample)
         return Elements(self.inputs, sample.output, positions, sample.expected[chosen], values)
+
+    def _beside_compiled(self, sample: Elements) -> Elements:
+        """NumPy's library functions are not the host's, which is no effect of any stage."""
+        reference, spread = self.reference, self.bound.reference
+        small = reference.program and reference.terms <= EVALUATED_TERMS
+        if not (small and reference.aims.calls_library and sample.errors.any() and spread.rounds):
+            return sample
+        compiled = spread.undisturbed(self.inputs, sample.output.name, sample.positions)
+        return replace(sample, expected=compiled)
 
     def _sample(self, output: Tensor, computed: Positions | None) -> Elements:
         count = len(computed[output.name]) if computed else None
