@@ -8,7 +8,7 @@ from pathlib import Path
 
 from kerneldbg import files, samples
 from kerneldbg.errors import InputError
-from kerneldbg.formats import llvm, mlir, prefixes
+from kerneldbg.formats import hlo, llvm, mlir, prefixes
 from kerneldbg.formats.einnet import derivation
 from kerneldbg.formats.kd import reader as kd
 from kerneldbg.formats.logs import failure
@@ -45,6 +45,7 @@ READERS = (
     Reader("sort manifests", (".jsonl",), manifest.recognises, manifest.read),
     Reader("failed-compile logs", (), failure.recognises, failure.read),
     Reader(".kd", (".kd",), kd.recognises, kd.read),
+    Reader("HLO", (".hlo",), hlo.recognises, hlo.read),
     Reader("MLIR", (".mlir",), mlir.recognises, mlir.read),
     Reader("LLVM IR", (".ll",), llvm.recognises, llvm.read),
 )

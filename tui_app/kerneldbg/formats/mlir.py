@@ -1,20 +1,16 @@
 """An MLIR file as traces, one for each function. The text of a stage is the file's own."""
 
 import re
-from collections import defaultdict
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 
 from kerneldbg import limits
 from kerneldbg.errors import InputError, InvalidError, NotRunnableError
-from kerneldbg.formats.outline import outlined
+from kerneldbg.formats.outline import graph_stage
 from kerneldbg.formats.source import ReadOptions, Source
 from kerneldbg.ir.listing import Line, Listing
 from kerneldbg.ir.module import Module
-from kerneldbg.ir.nodes import Node
-from kerneldbg.ir.numbers import INDEX
-from kerneldbg.ir.program import Program, Tensor
 from kerneldbg.mlir.calls import CallGraph
 from kerneldbg.mlir.hlo_forms import is_hlo, without_helpers
 from kerneldbg.mlir.operation import Operation, walk
@@ -119,9 +115,9 @@ def _stage(
     # An exporter's helpers have no trace of their own, so they are shown with their caller.
     shown = [function, *(needed if is_hlo(needed) else ())]
     first, last = min(each.line for each in shown), max(each.last_line for each in shown)
-    stage = _expression_stage(function.symbol, program, lines[first - 1 : last], first)
+    text = Listing("mlir", [Line(each) for each in lines[first - 1 : last]], first)
     return replace(
-        outlined(stage, graph),
+        graph_stage(function.symbol, graph, program, text),
         foreign=has_compiled(graph),
         with_poison=partial(_with_poison, function, scope),
     )
@@ -163,22 +159,3 @@ def _interface(function: Operation, scope: Scope) -> Interface:
             f"line {function.line}: the signature of @{function.symbol} does not size its buffers"
         )
     return interface
-
-
-def _expression_stage(name: str, program: Program, lines: Sequence[str], first_line: int) -> Stage:
-    """A stage that shows MLIR. The origins of `program` are lines, as `expand` leaves them."""
-    stage = Stage.of(name, program)
-
-    def render() -> Listing:
-        assert stage.program
-        origins = defaultdict(set)
-        for placed, numbered in zip(_parts(program), _parts(stage.program), strict=True):
-            origins[placed.origin].add(numbered.origin)
-        rows = [Line(text, frozenset(origins[n])) for n, text in enumerate(lines, first_line)]
-        return Listing("mlir", rows, first_line)
-
-    return replace(stage, render=render)
-
-
-def _parts(program: Program) -> list[Tensor | Node]:
-    return [*program.tensors, *(node for node in program.nodes() if node.type != INDEX)]

@@ -8,7 +8,9 @@ from functools import cache
 from kerneldbg.errors import KerneldbgError
 from kerneldbg.ir.graph import Graph
 from kerneldbg.ir.listing import Line, Listing
-from kerneldbg.ir.program import Program
+from kerneldbg.ir.nodes import Node
+from kerneldbg.ir.numbers import INDEX
+from kerneldbg.ir.program import Program, Tensor
 from kerneldbg.ir.tree import Forest
 from kerneldbg.ops.expansion import expand
 from kerneldbg.phrases import listed
@@ -16,6 +18,25 @@ from kerneldbg.trace.stage import Stage
 
 # Columns line up to this width, so that one long entry does not push all the others apart.
 WIDEST_COLUMN = 40
+
+
+def graph_stage(name: str, graph: Graph, program: Program, text: Listing) -> Stage:
+    """It shows a file's own text. The origins of `program` are lines, as `expand` leaves them."""
+    stage = Stage.of(name, program)
+
+    def render() -> Listing:
+        assert stage.program
+        origins = defaultdict(set)
+        for placed, numbered in zip(_parts(program), _parts(stage.program), strict=True):
+            origins[placed.origin].add(numbered.origin)
+        rows = enumerate(text.lines, text.first_line)
+        return replace(text, lines=[Line(each.text, frozenset(origins[n])) for n, each in rows])
+
+    return outlined(replace(stage, render=render), graph)
+
+
+def _parts(program: Program) -> list[Tensor | Node]:
+    return [*program.tensors, *(node for node in program.nodes() if node.type != INDEX)]
 
 
 def outlined(stage: Stage, graph: Graph) -> Stage:

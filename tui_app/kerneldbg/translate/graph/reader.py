@@ -76,6 +76,13 @@ def static_type(declared: Type) -> TensorType:
     return TensorType(format_of(declared), tuple(size or 0 for size in declared.shape))
 
 
+def known_array(builder: GraphBuilder, value: Value) -> Array:
+    """The stored bits of an operand that has to be a constant."""
+    if (array := builder.array(value)) is None:
+        raise NotRunnableError("it needs a constant where it has a value that depends on data")
+    return array
+
+
 @dataclass(frozen=True)
 class Bundle(Value):
     """A tuple. It is no value of the graph: only its members are."""
@@ -122,10 +129,7 @@ class Reader:
         return None
 
     def array(self, value: Value) -> Array:
-        """The stored bits of an operand that has to be a constant."""
-        if (array := self.builder.array(value)) is None:
-            raise NotRunnableError("it needs a constant where it has a value that depends on data")
-        return array
+        return known_array(self.builder, value)
 
     def size(self, written: int | str) -> int:
         """A size or an offset, as a number or the name of a value."""

@@ -15,7 +15,7 @@ from kerneldbg.translate.graph.stablehlo import (
     movements,
     reductions,
 )
-from kerneldbg.translate.graph.stablehlo.reading import Op, Rule
+from kerneldbg.translate.graph.stablehlo.reading import MlirOp, MlirRule
 
 _IN_MHLO_AND_CHLO = "acos acosh asin asinh atanh cosh sinh erf"
 _IN_CHLO = "atan erfc erf_inv lgamma digamma next_after square is_inf is_pos_inf is_neg_inf top_k"
@@ -28,7 +28,7 @@ _DIALECTS = {
 }
 
 
-def _custom_call(own: Op) -> Results:
+def _custom_call(own: MlirOp) -> Results:
     """An op that StableHLO lacks travels as a call of its name in another dialect."""
     target = str(own.attribute("call_target_name"))
     if not (rule := custom_calls.RULES.get(target) or _SPELLED.get(target)):
@@ -36,16 +36,18 @@ def _custom_call(own: Op) -> Results:
     return rule(own)
 
 
-def _read(rule: Rule, reader: Reader, operation: Operation, operands: list[Value]) -> Results:
+def _read(rule: MlirRule, reader: Reader, operation: Operation, operands: list[Value]) -> Results:
     if rule not in control.ON_TUPLES.values() and any(isinstance(v, Bundle) for v in operands):
         raise NotRunnableError("it takes a tuple")
     for value, stated in zip(operands, operation.operand_types, strict=False):
         agrees = value.type == stated.format and fits(value.shape, stated.shape)
         require(agrees or not stated.format, f"it is given {value}, not {stated}")
-    return rule(Op(reader, operation, operands))
+    return rule(MlirOp(reader.builder, operation.attributes, operands, reader, operation))
 
 
-_RULES = elementwise.RULES | movements.RULES | reductions.RULES | control.RULES | control.ON_TUPLES
+# These need nothing of MLIR.
+SHARED = elementwise.RULES | movements.RULES | reductions.RULES
+_RULES = SHARED | control.RULES | control.ON_TUPLES
 _SPELLED = {
     f"{dialect}.{name}": rule
     for name, rule in (_RULES | {"custom_call": _custom_call}).items()

@@ -4,7 +4,8 @@ from kerneldbg import ops
 from kerneldbg.errors import NotRunnableError
 from kerneldbg.ir.graph import Value
 from kerneldbg.ir.indexes import ceil_div
-from kerneldbg.mlir.constants import Dense, Elided
+from kerneldbg.ir.numbers import Format
+from kerneldbg.mlir.constants import Array, Dense, Elided
 from kerneldbg.ops.base import Ints, require, require_axes, require_each, require_positive
 from kerneldbg.translate.graph.stablehlo.reading import Op, Rule
 
@@ -34,12 +35,16 @@ def _constant(own: Op) -> Value:
     value = own.attribute("value")
     if not isinstance(value, Dense | Elided):
         raise NotRunnableError("its value is not written as dense elements")
-    array, element = value.array(), own.element
-    require(value.type.format == element, f"it holds {value.type}")
+    array = value.array()
+    require(value.type.format == own.element, f"it holds {value.type}")
+    return constant(own.builder, own.element, array)
+
+
+def constant(builder: ops.GraphBuilder, element: Format, array: Array) -> Value:
     if array.size == 1 or (array.size and not any(array.strides)):
         code = int(array.view(f"u{element.size}").flat[0])
-        return own.builder.splat(element, element.decode(code), array.shape)
-    return own.builder.constant(element, array)
+        return builder.splat(element, element.decode(code), array.shape)
+    return builder.constant(element, array)
 
 
 def _constant_like(own: Op) -> Value:

@@ -1,7 +1,9 @@
 """An op as its rule sees it, with the names that `mlir.hlo_forms` has given its attributes."""
 
-from collections.abc import Callable, Sequence
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from typing import Self
 
 from kerneldbg.errors import InvalidError, NotRunnableError
 from kerneldbg.ir.graph import Graph, Value
@@ -11,30 +13,32 @@ from kerneldbg.mlir.constants import Dense, Elided
 from kerneldbg.mlir.operation import Operation
 from kerneldbg.ops import GraphBuilder, Operator
 from kerneldbg.ops.base import Ints, require
-from kerneldbg.translate.graph.reader import Reader, Results, static_type
+from kerneldbg.translate.graph.reader import Reader, Results, known_array, static_type
 from kerneldbg.translate.scalars import format_of
 
 
 @dataclass(frozen=True)
-class Op:
-    reader: Reader
-    operation: Operation
+class Op(ABC):
+    """StableHLO and HLO have nearly the same ops, so each supplies this and they share rules."""
+
+    builder: GraphBuilder
+    attributes: Mapping[str, Attribute]
     operands: Sequence[Value]
 
     @property
-    def builder(self) -> GraphBuilder:
-        return self.reader.builder
-
-    @property
+    @abstractmethod
     def element(self) -> Format:
         """The format that it declares for its first result."""
-        return format_of(self.operation.result_types[0])
 
     @property
-    def shape(self) -> Ints:
-        return static_type(self.operation.result_types[0]).shape
+    @abstractmethod
+    def shape(self) -> Ints: ...
 
-    def with_operands(self, operands: Sequence[Value]) -> "Op":
+    @abstractmethod
+    def formula(self, number: int) -> Graph:
+        """A region of scalars, such as a reducer."""
+
+    def with_operands(self, operands: Sequence[Value]) -> Self:
         return replace(self, operands=operands)
 
     def add(self, operator: Operator) -> Value:
@@ -44,7 +48,7 @@ class Op:
         return self.builder.add_all(operator, *self.operands)
 
     def attribute(self, name: str, default: Attribute = None) -> Attribute:
-        if (value := self.operation.attributes.get(name, default)) is None:
+        if (value := self.attributes.get(name, default)) is None:
             raise InvalidError(f"it lacks `{name}`")
         return value
 
@@ -68,10 +72,23 @@ class Op:
         """An operand that holds sizes."""
         operand = self.operands[number]
         require(not operand.type.is_float, f"its sizes cannot be {operand.type}")
-        return tuple(self.reader.array(operand).ravel().tolist())
+        return tuple(known_array(self.builder, operand).ravel().tolist())
+
+
+@dataclass(frozen=True)
+class MlirOp(Op):
+    reader: Reader
+    operation: Operation
+
+    @property
+    def element(self) -> Format:
+        return format_of(self.operation.result_types[0])
+
+    @property
+    def shape(self) -> Ints:
+        return static_type(self.operation.result_types[0]).shape
 
     def formula(self, number: int) -> Graph:
-        """A region of scalars, such as a reducer."""
         require(number < len(self.operation.regions), "it lacks a region")
         region = self.reader.region(self.operation, number)
         if len(region.inputs) > len(self.operation.regions[number][0].arguments):
@@ -79,6 +96,7 @@ class Op:
         return region
 
 
+MlirRule = Callable[[MlirOp], Results]
 Rule = Callable[[Op], Results]
 
 

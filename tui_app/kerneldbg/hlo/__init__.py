@@ -1,0 +1,1 @@
+"""The syntax of XLA's HLO text."""

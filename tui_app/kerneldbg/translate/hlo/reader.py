@@ -1,0 +1,179 @@
+"""Walks a computation. The value of an instruction is a flat list of its arrays."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+
+from kerneldbg import limits
+from kerneldbg.errors import InvalidError, NotRunnableError
+from kerneldbg.hlo import attributes
+from kerneldbg.hlo.model import Computation, Instruction, Module, Shape
+from kerneldbg.ir.admission import admit_size
+from kerneldbg.ir.graph import Graph, TensorType, Value
+from kerneldbg.ir.numbers import BOOL, FORMATS, Format
+from kerneldbg.mlir.operation import MALFORMED
+from kerneldbg.native.shared import Array
+from kerneldbg.ops import GraphBuilder
+from kerneldbg.ops.base import Ints, require, require_types
+from kerneldbg.translate.graph.reader import Results
+from kerneldbg.translate.graph.stablehlo.reading import Op
+
+# Gives the stored bits of a constant that is written `{...}`.
+Elided = Callable[[Instruction, TensorType], Array]
+ELEMENTS = {"pred": BOOL} | {
+    f"s{each.bits}" if each.kind == "signed" else name.lower(): FORMATS[name]
+    for name, each in FORMATS.items()
+    if name not in ("bool", "index")
+}
+
+
+def tensor_type(shape: Shape) -> TensorType:
+    if shape.element not in ELEMENTS:
+        raise NotRunnableError(f"{shape} is not an array of a number format that we know")
+    if shape.dynamic:
+        raise NotRunnableError(f"{shape} has a size that is not known")
+    return TensorType(ELEMENTS[shape.element], shape.dimensions)
+
+
+@dataclass(frozen=True)
+class HloOp(Op):
+    """`attributes` starts empty, and is for StableHLO's names. `sources` define the operands."""
+
+    reader: Reader
+    instruction: Instruction
+    sources: Sequence[Instruction]
+
+    @property
+    def element(self) -> Format:
+        return tensor_type(self.instruction.shape.leaves[0]).type
+
+    @property
+    def shape(self) -> Ints:
+        return self.instruction.shape.leaves[0].dimensions
+
+    def formula(self, number: int) -> Graph:
+        return self.reader.graph(self.callee(number))
+
+    def callee(self, number: int = 0) -> Computation:
+        names = self.instruction.callees
+        require(number < len(names), "it lacks a computation to call")
+        require(
+            names[number] in self.reader.module.computations, f"%{names[number]} is not defined"
+        )
+        return self.reader.module.computations[names[number]]
+
+    def written(self, name: str, default: str | None = None) -> str:
+        """An attribute under HLO's name."""
+        if (value := self.instruction.attributes.get(name, default)) is None:
+            raise InvalidError(f"it lacks `{name}`")
+        return value
+
+    def listed(self, name: str, default: str | None = None) -> Ints:
+        return attributes.integers(self.written(name, default))
+
+    def operand(self, number: int) -> Sequence[Value]:
+        """The arrays of one operand."""
+        start = sum(len(each.shape.leaves) for each in self.sources[:number])
+        return self.operands[start : start + len(self.sources[number].shape.leaves)]
+
+
+HloRule = Callable[[HloOp], Results]
+
+
+class Reader:
+    def __init__(self, module: Module, rules: Mapping[str, HloRule], elided: Elided | None) -> None:
+        self.module, self.elided, self._rules = module, elided, rules
+        self._builder: GraphBuilder | None = None
+        # The instructions that are being read, outermost first.
+        self._active: list[Instruction] = []
+        self._steps = 0
+
+    def graph(self, computation: Computation) -> Graph:
+        """The whole, or a region of the instruction in hand."""
+
+        def inputs(builder: GraphBuilder) -> list[Value]:
+            found = []
+            for parameter in computation.parameters:
+                self._begin(builder, parameter)
+                pairs = zip(
+                    _names(parameter), map(tensor_type, parameter.shape.leaves), strict=True
+                )
+                found += [builder.input(name, each.type, each.shape) for name, each in pairs]
+                self._active.pop()
+            return found
+
+        return self.region(lambda builder: self.call(builder, computation, inputs(builder)))
+
+    def region(self, body: Callable[[GraphBuilder], Sequence[Value]]) -> Graph:
+        outer = self._builder
+        builder = self._builder = outer.region() if outer else GraphBuilder()
+        try:
+            return builder.finish(body(builder))
+        finally:
+            self._builder = outer
+
+    def call(
+        self, builder: GraphBuilder, computation: Computation, arguments: Sequence[Value]
+    ) -> list[Value]:
+        """Writes it out. What its root does not need is not read, and so cannot stop us."""
+        wanted = [tensor_type(leaf) for e in computation.parameters for leaf in e.shape.leaves]
+        require_types("it passes", arguments, wanted)
+        rest = iter(arguments)
+        values = {e.name: [next(rest) for _ in e.shape.leaves] for e in computation.parameters}
+        for each in _live(computation):
+            if each.opcode != "parameter":
+                operands = [value for name in each.operands for value in values[name]]
+                sources = [computation.named[name] for name in each.operands]
+                values[each.name] = self._read(HloOp(builder, {}, operands, self, each, sources))
+        return values[computation.root.name]
+
+    def _begin(self, builder: GraphBuilder, instruction: Instruction) -> None:
+        """An error is this instruction's until it leaves `_active`."""
+        is_recursive = any(each is instruction for each in self._active)
+        self._active.append(instruction)
+        require(not is_recursive, "it calls itself")
+        admit_size(depth=len(self._active))
+        self._steps += 1
+        if self._steps > limits.OPS:
+            raise NotRunnableError(f"with calls written out, it is over {limits.OPS:,} ops")
+        location = next(filter(None, map(self.module.location, reversed(self._active))), "")
+        builder.begin(instruction.line, location, instruction.opcode, _names(instruction))
+
+    def _read(self, own: HloOp) -> list[Value]:
+        instruction = own.instruction
+        self._begin(own.builder, instruction)
+        if instruction.opcode not in self._rules:
+            raise NotRunnableError("not an op that we can run")
+        stated = [*map(tensor_type, instruction.shape.leaves)]
+        made = self._rules[instruction.opcode](own)
+        results = own.builder.end([made] if isinstance(made, Value) else made)
+        if [each.tensor_type for each in results] != stated:
+            given, wanted = (", ".join(map(str, e)) or "nothing" for e in (results, stated))
+            raise InvalidError(f"it gives {given}, not {wanted}")
+        self._active.pop()
+        return results
+
+    def located(self, error: Exception, computation: Computation) -> Exception:
+        """`error`, with the instruction that was being read."""
+        culprit = self._active[-1] if self._active else computation.root
+        place = f"line {culprit.line}: {culprit.opcode}"
+        if isinstance(error, InvalidError):
+            return InvalidError(f"{place}: {error}", (culprit.line - 1,))
+        if isinstance(error, MALFORMED):
+            return NotRunnableError(f"{place}: its operands or attributes are not as we expect")
+        return NotRunnableError(f"{place}: {error}")
+
+
+def _names(instruction: Instruction) -> list[str]:
+    name, count = instruction.name, len(instruction.shape.leaves)
+    return [name] if count == 1 else [f"{name}#{number}" for number in range(count)]
+
+
+def _live(computation: Computation) -> list[Instruction]:
+    needed, found = {computation.root.name}, []
+    for each in reversed(computation.instructions):
+        if each.name in needed:
+            needed.update(each.operands)
+            found.append(each)
+    return found[::-1]

@@ -1,0 +1,105 @@
+"""The ops whose meaning lies in how arrays are written down or laid out."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from kerneldbg import ops
+from kerneldbg.errors import InvalidError, NotRunnableError
+from kerneldbg.hlo import attributes
+from kerneldbg.hlo.model import Instruction, Shape
+from kerneldbg.ir.graph import TensorType, Value
+from kerneldbg.ir.numbers import BOOL, Format
+from kerneldbg.ir.storage import storage_dtype
+from kerneldbg.native.shared import Array
+from kerneldbg.ops import GraphBuilder
+from kerneldbg.ops.base import require
+from kerneldbg.translate.graph.stablehlo.movements import constant
+from kerneldbg.translate.hlo.reader import HloOp, HloRule, tensor_type
+
+ELIDED = "..."
+_TRUTHS = {"true": "1", "false": "0"}
+
+
+def is_elided(instruction: Instruction) -> bool:
+    return instruction.opcode == "constant" and ELIDED in instruction.literal
+
+
+def _code(word: str, element: Format) -> int:
+    """A NaN may give its payload, as in `-nan(0x1)`."""
+    number, _, payload = word.partition("(")
+    try:
+        if payload:
+            sign = element.sign_mask * number.startswith("-")
+            return sign | element.top_exponent_code | int(payload[:-1], 16) % element.sign_mask
+        if element.is_float:
+            return element.encode(float(word))
+        if element.lowest <= (value := int(_TRUTHS.get(word, word))) <= element.largest:
+            return element.encode(value)
+    except ValueError:
+        pass
+    raise InvalidError(f"{word[:40]} is not a literal of {element}")
+
+
+def _array(words: Sequence[str], stated: TensorType) -> Array:
+    require(len(words) == stated.size, f"{stated} has {stated.size} elements, not {len(words)}")
+    codes = {word: _code(word, stated.type) for word in set(words)}
+    bits = np.fromiter(map(codes.__getitem__, words), f"u{stated.type.size}", len(words))
+    return bits.view(storage_dtype(stated.type)).reshape(stated.shape)
+
+
+def _constant(own: HloOp) -> list[Value]:
+    instruction, elided = own.instruction, own.reader.elided
+    types = [*map(tensor_type, instruction.shape.leaves)]
+    if is_elided(instruction):
+        if not elided or instruction.shape.is_tuple:
+            raise NotRunnableError(
+                "its elements are left out; --xla_dump_large_constants keeps them"
+            )
+        return [constant(own.builder, own.element, elided(instruction, types[0]))]
+    words = attributes.words(instruction.literal)
+    if not instruction.shape.is_tuple:
+        return [constant(own.builder, own.element, _array(words, types[0]))]
+    # A tuple's members may each be written after its shape.
+    words = attributes.words(attributes.without_shapes(instruction.literal))
+    require(len(words) == sum(each.size for each in types), "its elements do not fill its shape")
+    rest = iter(words)
+    arrays = [_array([next(rest) for _ in range(each.size)], each) for each in types]
+    return [constant(own.builder, t.type, a) for t, a in zip(types, arrays, strict=True)]
+
+
+def transposed(builder: GraphBuilder, value: Value, order: Sequence[int]) -> Value:
+    is_needed = [*order] != sorted(order)
+    return builder.add(ops.Transpose(tuple(order)), value) if is_needed else value
+
+
+def reshaped(builder: GraphBuilder, value: Value, shape: Sequence[int]) -> Value:
+    return value if value.shape == (*shape,) else builder.add(ops.Reshape((*shape,)), value)
+
+
+def _stored(shape: Shape) -> list[int]:
+    return [shape.dimensions[axis] for axis in shape.major_to_minor]
+
+
+def _bitcast(own: HloOp) -> Value:
+    """The same bytes under another shape: into the order of memory, and out of it again."""
+    [value], [source], target = own.operands, own.sources, own.instruction.shape
+    builder, element, stored = own.builder, own.element, _stored(target)
+    is_tiled = "T(" in source.shape.details + target.details
+    if is_tiled and _stored(source.shape)[-2:] != stored[-2:]:
+        raise NotRunnableError("it regroups the tiles of a layout")
+    had, wanted = value.size * value.type.size, math.prod(stored) * element.size
+    require(had == wanted, f"it makes {wanted} bytes of {had}")
+    value = transposed(builder, value, source.shape.major_to_minor)
+    if value.type != element:
+        if BOOL in (value.type, element):
+            raise NotRunnableError("it takes the bits of a pred")
+        if (parts := element.size // value.type.size) > 1:
+            value = reshaped(builder, value, [*stored, parts])
+        value = builder.add(ops.Bitcast(element), value)
+    order = [target.major_to_minor.index(axis) for axis in range(len(stored))]
+    return transposed(builder, reshaped(builder, value, stored), order)
+
+
+RULES: dict[str, HloRule] = {"constant": _constant, "bitcast": _bitcast}
