@@ -187,7 +187,7 @@ class Trace:
             own = set(trace.stages)
             try:
                 if pipeline is not None:
-                    session.lower(trace, trace.given[-1])
+                    session.lower(trace, trace.last)
                 yield session
             finally:
                 if lowered := [each for each in trace.stages if each.source and each not in own]:

@@ -63,6 +63,8 @@ class Gap:
             return "That stage, or a later one, has to run"
         if self._starts_unrun:
             return "Give the compiler's input with --source"
+        if last.graph and last.file and not last.function:
+            return "Its signature has to be that of the stages before it"
         flag = "-print-module-scope" if last.level == "llvm" else "--mlir-print-ir-module-scope"
         return f"A caller has to run both before and after it, in dumps of the module ({flag})"
 
@@ -99,7 +101,9 @@ def gaps(trace: Trace, result: Results) -> list[Gap]:
 def coverage(trace: Trace) -> str:
     """What a pass covers, in one line."""
     steps = trace.steps()
-    extent = f", up to stage {trace.title(steps[-1])}" if steps else ""
+    # A module's last stages often repeat an earlier one, whose check is theirs too.
+    ends = [*steps[-1:], *([trace.last] if trace.is_module else ())]
+    extent = f", up to stage {trace.title(max(ends, key=trace.position))}" if ends else ""
     count = counted(len({trace.position(each) for each in steps}), "step")
     left_out = "; ".join(_out_of_scope(trace))
     return f"Covered: {count}{extent}." + f" Out of scope: {left_out}." * bool(left_out)
@@ -112,3 +116,4 @@ def _out_of_scope(trace: Trace) -> Iterator[str]:
         yield "host code"
     if any(each.level == "asm" for each in trace.stages):
         yield "assembly"
+    yield from trace.out_of_scope

@@ -1,6 +1,7 @@
 """From the results of its stages to the verdict on a trace."""
 
-from collections.abc import Iterator, Mapping, Sequence
+import itertools
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
@@ -12,6 +13,7 @@ from kerneldbg.trace.trace import Trace
 from kerneldbg.turns import giving_way
 
 Verdict = Literal["pass", "fail", "unknown"]
+VERDICTS = ("fail", "unknown", "pass")
 MOST_NAMED = 8
 PENDING = Result("not_run", "it has not been checked")
 
@@ -84,7 +86,7 @@ class Report:
         if joined := self.trace.joined(stage):
             return list(joined)
         # An invalid stage of a log is known to be the first: the compiler accepted the others.
-        if stage.function and self[bad].status != "invalid":
+        if _is_dumped(stage) and self[bad].status != "invalid":
             while (before := self.trace.earlier(stage)) and self.own(before).status == "not_run":
                 found.append(stage := before)
         return found[::-1]
@@ -108,6 +110,8 @@ class Report:
         """Why the trace cannot pass although nothing fails, if it cannot."""
         if not self.trace.complete:
             return "the rest of the file has not been read"
+        if self.trace.doubt:
+            return self.trace.doubt
         if found := self.gaps:
             return found[0].cause
         forms = [each for each in self.trace.forms() if each.level != "asm" and not each.host]
@@ -129,7 +133,8 @@ class Report:
     @property
     def headline(self) -> str:
         if bad := self.first_bad:
-            return f"first wrong stage: {self.trace.title(bad)}{self.place(bad)}"
+            cure = f"; {cure}" if (cure := self.trace.undumped.get(bad)) else ""
+            return f"first wrong stage: {self.trace.title(bad)}{self.place(bad)}{cure}"
         return f"unknown: {doubt}" if (doubt := self.doubt) else "every stage that ran matches"
 
     @property
@@ -141,6 +146,7 @@ class Report:
                 [
                     *self._verified(),
                     *self._blame(),
+                    *self._undumped(),
                     *self._other_faults(),
                     *self._gaps(),
                     *self.trace.findings,
@@ -150,6 +156,14 @@ class Report:
                 ]
             )
         )
+
+    def _undumped(self) -> Iterator[str]:
+        for stage in self.suspects:
+            if (cure := self.trace.undumped.get(stage)) and (before := self.trace.earlier(stage)):
+                yield (
+                    f"Suspects: any pass between stages {self.trace.title(before)} and "
+                    f"{self.trace.title(stage)}, since not all of them were dumped; {cure}."
+                )
 
     def _other_faults(self) -> Iterator[str]:
         first = (bad := self.first_bad) and self.culprit(bad)
@@ -169,6 +183,10 @@ class Report:
         if rest := [each.steps[0].function for each in found[MOST_NAMED:]]:
             names = [f"@{each}" for each in dict.fromkeys(rest)]
             yield f"Unchecked: further steps of {listed(names)}."
+
+    @property
+    def has_effects(self) -> bool:
+        return any(self.own(stage).effects for stage in self._all)
 
     def _effects(self) -> Iterator[str]:
         """Each allowed change that shows in the outputs, with the stages that made it."""
@@ -216,7 +234,7 @@ class Report:
 
     def _inherits(self, stage: Stage) -> bool:
         """Whether a log's stage is wrong in the very way that its function already was."""
-        before = self.trace.earlier(stage) if stage.function else None
+        before = self.trace.earlier(stage) if _is_dumped(stage) else None
         return before is not None and self.own(stage).repeats(self.own(before))
 
     def _blame(self) -> list[str]:
@@ -232,9 +250,10 @@ class Report:
         if len(suspects := self.suspects) > 1:
             titles = [self.trace.title(each) for each in suspects]
             named = titles if len(titles) <= MOST_NAMED else [*titles[:3], "...", *titles[-3:]]
+            broken = f"@{suspects[-1].function}" if suspects[-1].function else "the program"
             return [
                 f"Suspects: any of stages {titles[0]} to {titles[-1]} may have broken "
-                f"@{suspects[-1].function}, since only the last of the {len(titles)} that changed "
+                f"{broken}, since only the last of the {len(titles)} that changed "
                 f"it could be run ({', '.join(named)})."
             ]
         if bad and bad.name.startswith("before ") and (last := self.trace.parent(bad)):
@@ -262,6 +281,20 @@ class Report:
         least = min(matches, key=lambda result: result.checked)
         coverage = least.coverage if least.checked == least.total else f"at least {least.coverage}"
         return f"Verified: {subject} stage {title}, on {coverage}."
+
+
+def _is_dumped(stage: Stage) -> bool:
+    """Whether a compiler's pass made it, in a log or in a folder of graphs."""
+    return bool(stage.function or (stage.graph and stage.file))
+
+
+def worst_first(reports: Iterable[Report]) -> Iterator[Report]:
+    """A dump's modules that fail come first, then the unknown. All else keeps its order."""
+    for are_modules, group in itertools.groupby(reports, lambda each: each.trace.is_module):
+        if are_modules:
+            yield from sorted(group, key=lambda each: VERDICTS.index(each.verdict))
+        else:
+            yield from group
 
 
 def unread(reports: Sequence[Report]) -> list[str]:

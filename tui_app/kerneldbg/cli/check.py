@@ -48,6 +48,7 @@ def check(
     Exits 0 if every trace passes, 1 if one fails, 3 if one is unknown, 2 for unusable input,
     and 70 for a fault in kerneldbg.
     """
+    from kerneldbg.check.verdict import worst_first
     from kerneldbg.report import json as json_report
     from kerneldbg.report.junit import as_junit
     from kerneldbg.report.text import as_lines, closing_lines
@@ -59,13 +60,16 @@ def check(
         if junit:
             files.admit(junit, overwrite=True)
         brief = sum(trace.case is not None for trace in traces) > 1
-        for each in session.check_each(
+        checked = session.check_each(
             traces, lambda trace, stage: update(f"checking {trace.name}: {trace.title(stage)}")
-        ):
+        )
+        for each in worst_first(checked):
             update("")
             reports.append(each)
             if not as_json:
-                for line, status in as_lines(each, brief):
+                for line, status in as_lines(
+                    each, brief or (each.trace.is_module and reports[1:] != [])
+                ):
                     say(line, COLOURS.get(status))
             if (bad := each.first_bad) and (junit or not as_json):
                 command = _command(context, paths, _picking(each.trace, traces))

@@ -126,4 +126,4 @@ def chosen_stage(session: Session, trace: Trace, key: str | None) -> Stage:
     """By default the one that the path selects, or else the last."""
     if key is not None:
         return session.find(trace, key)
-    return trace.selected or trace.given[-1]
+    return trace.selected or trace.last

@@ -2,11 +2,12 @@
 
 import contextlib
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from kerneldbg import files, samples
+from kerneldbg.compilers.xla import names as xla_names
 from kerneldbg.errors import InputError
 from kerneldbg.formats import hlo, llvm, mlir, prefixes
 from kerneldbg.formats.einnet import derivation
@@ -14,7 +15,10 @@ from kerneldbg.formats.kd import reader as kd
 from kerneldbg.formats.logs import failure
 from kerneldbg.formats.logs import reader as logs
 from kerneldbg.formats.manifest import reader as manifest
+from kerneldbg.formats.series import Read, Series, numbered
 from kerneldbg.formats.source import CHUNK_CHARACTERS, ReadOptions, Source
+from kerneldbg.formats.xla import reader as xla
+from kerneldbg.trace.stage import Level
 from kerneldbg.trace.trace import Trace
 
 MOST_FILES = 10_000
@@ -34,7 +38,9 @@ class Reader:
     description: str
     suffixes: tuple[str, ...]
     recognises: Callable[[str], bool]
-    read: Callable[[Source, ReadOptions], list[Trace]]
+    read: Read
+    # The level of its stages, if numbered files of it may be the forms of one graph.
+    graphs: Level | None = None
 
 
 EINNET = Reader("EinNet .expr", (".expr",), derivation.recognises, derivation.read_with_siblings)
@@ -45,8 +51,8 @@ READERS = (
     Reader("sort manifests", (".jsonl",), manifest.recognises, manifest.read),
     Reader("failed-compile logs", (), failure.recognises, failure.read),
     Reader(".kd", (".kd",), kd.recognises, kd.read),
-    Reader("HLO", (".hlo",), hlo.recognises, hlo.read),
-    Reader("MLIR", (".mlir",), mlir.recognises, mlir.read),
+    Reader("HLO", (".hlo",), hlo.recognises, hlo.read, "hlo"),
+    Reader("MLIR", (".mlir",), mlir.recognises, mlir.read, "mlir"),
     Reader("LLVM IR", (".ll",), llvm.recognises, llvm.read),
 )
 
@@ -57,6 +63,8 @@ def load(path: str, options: ReadOptions, lazily: bool = False) -> list[Trace]:
     with _reading(path):
         folder = source.path if source.path and source.path.is_dir() else None
         traces = _read_folder(folder, options) if folder else read(source, options)
+        if source.path and not folder and xla.is_one_file(source.path):
+            traces[0].note(xla.ONE_FILE)
         if not lazily:
             for trace in traces:
                 trace.drain()
@@ -82,6 +90,8 @@ def _reading(path: str) -> Iterator[None]:
 
 
 def read(source: Source, options: ReadOptions) -> list[Trace]:
+    if xla_names.is_protobuf(Path(source.name)):
+        raise InputError(f"{source.name}: {xla.NOT_TEXT}")
     if not source.head.strip():
         blank = "its first MiB is blank" if len(source.head) >= CHUNK_CHARACTERS else ""
         raise InputError(f"{source.name}: {blank or 'the file is empty'}")
@@ -91,6 +101,8 @@ def read(source: Source, options: ReadOptions) -> list[Trace]:
     plain = _unprefixed(source)
     if reader := reader_for(plain):
         return reader.read(plain, options)
+    if xla_names.is_of_a_module(Path(source.name).name):
+        raise InputError(f"{source.name}: this file of an XLA dump is no program; name its folder")
     known = ", ".join(reader.description for reader in READERS)
     raise InputError(f"{source.name}: line 1: not a format that kerneldbg reads ({known})")
 
@@ -112,13 +124,20 @@ def reader_for(source: Source) -> Reader | None:
 
 
 def _read_folder(folder: Path, options: ReadOptions) -> list[Trace]:
-    paths = _files(folder)
+    traces, paths = xla.read_dumps(folder, _files(folder), options)
     tree = logs.tree_files(paths)
     files.inputs.update(tree)
-    traces = [logs.read_tree(folder, tree, options)] if tree else []
+    traces += [logs.read_tree(folder, tree, options)] if tree else []
+    sources = {path: Source.at(path) for path in sorted(set(paths) - set(tree))}
+    readers = {path: reader_for(_unprefixed(source)) for path, source in sources.items()}
+    graphs = {path: reader for path, reader in readers.items() if reader and reader.graphs}
+    for name, group in numbered([*graphs]):
+        if _fill(series := Series(name, str(folder), options), {e: graphs[e] for e in group}):
+            traces.append(series)
+            sources = {path: each for path, each in sources.items() if path not in group}
     stages = []
-    for source in map(Source.at, sorted(set(paths) - set(tree))):
-        reader = reader_for(_unprefixed(source))
+    for path, source in sources.items():
+        reader = readers[path]
         if reader is EINNET:
             stages.append(source)
         elif reader:
@@ -129,6 +148,16 @@ def _read_folder(folder: Path, options: ReadOptions) -> list[Trace]:
     if not traces:
         raise InputError(f"{folder}: no file in this folder has a format that kerneldbg reads")
     return traces
+
+
+def _fill(series: Series, group: Mapping[Path, Reader]) -> bool:
+    """Whether they are one trace: each holds one function, and all with code share a signature."""
+    for path, reader in group.items():
+        assert reader.graphs
+        series.append(series.read(path, read, reader.graphs, Source.at(path).stem))
+        if series.leaves_out or len(series.references) > 1:
+            return False
+    return any(each.graph for each in series.stages)
 
 
 def _files(folder: Path) -> list[Path]:

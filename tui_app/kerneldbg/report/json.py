@@ -47,6 +47,7 @@ def _stage(number: int, stage: Stage, report: Report) -> dict[str, Any]:
         "level": stage.level,
         "file": (is_own and (stage.file or trace.file)) or None,
         "function": report.culprit(stage).function or None,
+        "group": stage.group or None,
         "unchanged": stage.unchanged,
         "parts": [
             {

@@ -31,27 +31,34 @@ def summary(result: Result) -> str:
 
 
 def closing_lines(reports: Sequence[Report]) -> Iterator[str]:
-    """What the one-line cases left unsaid, and the count."""
-    cases = [report for report in reports if report.trace.case]
-    if len(cases) > 1:
-        passed = (report for report in cases if report.verdict == "pass")
+    """What the one-line cases and modules left unsaid, and the count."""
+    yield from _tally([each for each in reports if each.trace.case], "cases", unread(reports))
+    yield from _tally([each for each in reports if each.trace.is_module], "modules", [])
+
+
+def _tally(reports: Sequence[Report], noun: str, not_read: Sequence[str]) -> Iterator[str]:
+    if len(reports) > 1:
+        passed = (report for report in reports if report.verdict == "pass")
         yield from dict.fromkeys(f"* {each}" for r in passed for each in r.trace.findings)
-        counts = Counter(report.verdict for report in cases)
+        counts = Counter(report.verdict for report in reports)
         parts = [f"{counts[each]} {each}" for each in ("pass", "fail", "unknown") if counts[each]]
-        parts += [f"{len(lines)} not read"] if (lines := unread(reports)) else []
-        yield f"{len(cases)} cases: {', '.join(parts)}"
+        parts += [f"{len(not_read)} not read"] if not_read else []
+        yield f"{len(reports)} {noun}: {', '.join(parts)}"
 
 
 def as_lines(report: Report, brief: bool = False) -> Iterator[tuple[str, str]]:
-    """Each line, with the status or verdict that colours it. `brief` gives a passing case one."""
+    """Each line, with the status or verdict that colours it. `brief` gives a plain pass one."""
     trace = report.trace
     if brief and trace.case and report.verdict == "pass":
         yield f"{MARKS['pass']} {trace.name}: pass, {trace.case.description}", "pass"
         return
+    if brief and trace.is_module and report.verdict == "pass" and not report.has_effects:
+        yield f"{MARKS['pass']} {trace.name}: pass. {coverage(trace)}", "pass"
+        return
     verdict, headline = report.verdict, report.headline.removeprefix("unknown: ")
     yield f"{MARKS[verdict]} {trace.name}: {verdict}, {headline}", verdict
     unchecked = set(report.unchecked)
-    notable = {report.first_bad, *unchecked}
+    notable = {report.first_bad, *unchecked, trace.last if trace.is_module else None}
     listed = [each for each in trace.stages if each in notable or not (each.host or each.same_as)]
     yield from _table(report, listed, unchecked)
     if unlisted := len(trace.stages) - len(listed):
@@ -71,7 +78,7 @@ def standing(report: Report, stage: Stage, unchecked: Container[Stage]) -> str:
 def _table(
     report: Report, stages: Sequence[Stage], unchecked: Container[Stage]
 ) -> Iterator[tuple[str, str]]:
-    """A row for each stage, under the name of its function."""
+    """A row for each stage, under the name of its function or its pipeline."""
     trace = report.trace
     names = min(max((len(stage.name) for stage in trace.stages), default=0), WIDEST_NAME)
     levels = max([5, *(len(stage.level) for stage in trace.stages)])
@@ -85,9 +92,9 @@ def _table(
             if hidden and stage is run[-1]:
                 yield f"  {mark}     ... {hidden} more, all {status}", status
             function = report.culprit(stage).function
-            if function and function != heading:
-                yield f"  @{function}", ""
-            heading = function
+            above, heading = heading, f"@{function}" if function else stage.group
+            if heading and heading != above:
+                yield f"  {heading}", ""
             title = f"{trace.position(stage):3} {stage.name:{names}}"
             row = f"{title} {stage.level:{levels}} {report[stage].status:9}"
             yield f"  {mark} {row} {summary(report[stage])}".rstrip(), status

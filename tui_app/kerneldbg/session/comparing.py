@@ -56,8 +56,8 @@ def _pairs(befores: Sequence[Trace], afters: Sequence[Trace]) -> list[tuple[Trac
 
 
 def _compared(before: Trace, after: Trace, path: str) -> Trace:
-    trace = _joined(before, after.selected or after.given[-1], path)
-    _take_findings(trace, after)
+    trace = _joined(before, after.selected or after.last, path)
+    trace.take_findings(after)
     return trace
 
 
@@ -68,7 +68,7 @@ def _preceded(trace: Trace, source: Trace) -> Trace:
         joined.name, joined.path = trace.name, trace.path
         return joined
     trace.precede(trace.given[0], _joined(source, trace.given[0], trace.path).stages[0])
-    _take_findings(trace, source)
+    trace.take_findings(source)
     return trace
 
 
@@ -95,7 +95,7 @@ def _preceded_log(log: Log, sources: Sequence[Trace]) -> Log:
             reference = _joined(source, first, log.path).stages[0]
             log.update(first, _updated(reference, first))
             log.precede(first, reference)
-            _take_findings(log, source)
+            log.take_findings(source)
         else:
             log.guess(f"No stage of @{kernel} can run, so none was compared with {source.path}.")
     return log
@@ -116,11 +116,6 @@ def _expecting(session: Session, trace: Trace, path: Path) -> Trace:
     outputs = recorded(session.settings, trace, first, path, "--source")
     trace.vouch(first, replace(outputs, name=f"{path.name}: {outputs.name}"))
     return trace
-
-
-def _take_findings(trace: Trace, other: Trace) -> None:
-    for finding in other.findings:
-        (trace.guess if finding in other.guesses else trace.note)(finding)
 
 
 def _function(trace: Trace) -> str:
@@ -214,6 +209,6 @@ def _joined(before: Trace, second: Stage, path: str) -> Trace:
             ) from None
     trace = Trace(before.name, before.path)
     trace.extend(stages)
-    _take_findings(trace, before)
+    trace.take_findings(before)
     trace.selected = stages[1]
     return trace

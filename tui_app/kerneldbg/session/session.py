@@ -68,13 +68,15 @@ class Session(Lowerings):
         self, paths: Sequence[str], name: str | None = None, lazily: bool = False
     ) -> list[Trace]:
         """The traces in `paths`, or the one called `name`. `lazily` is as for `load`."""
-        traces = [trace for path in paths for trace in load(path, self.options, lazily)]
+        traces = [trace for path in paths for trace in load(path, self.options, lazily=True)]
         if name is not None:
             names = [trace.name for trace in traces]
             if name not in names:
                 known = listed(names, 12)
                 raise InputError(f"{' '.join(paths)}: no trace {name!r}; there are {known}")
             traces = [traces[names.index(name)]]
+        for trace in () if lazily else traces:
+            trace.drain()
         return traces
 
     def validate(self, traces: Sequence[Trace]) -> None:

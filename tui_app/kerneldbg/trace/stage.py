@@ -55,6 +55,8 @@ class Stage:
     parts: tuple[Stage, ...] = ()
     # In a folder, the name of the file that holds it.
     file: str = ""
+    # The pipeline that its pass belongs to, which heads it in a list of stages.
+    group: str = ""
     # The graph that `program` expands, and its values as a tree.
     graph: Graph | None = None
     outline: Callable[[], Listing] | None = None

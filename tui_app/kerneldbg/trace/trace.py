@@ -17,6 +17,9 @@ from kerneldbg.trace.stage import Stage
 class Trace:
     """Stages keep the order in which they were added. Edges lead from parent to child."""
 
+    # It is one of the modules in a compiler's dump folder, most of which are tiny helpers.
+    is_module = False
+
     def __init__(self, name: str, path: str = "") -> None:
         self.name, self.path = name, path
         # In a folder, the name of the one file that holds all its stages.
@@ -26,6 +29,12 @@ class Trace:
         self.selected: Stage | None = None
         self.findings: list[str] = []
         self.guesses: list[str] = []
+        # The first guess that can be put in a few words.
+        self.doubt = ""
+        # What a pass does not cover, beyond what the stages themselves show.
+        self.out_of_scope: list[str] = []
+        # Each stage that follows passes which were not dumped, with what would show them.
+        self.undumped: dict[Stage, str] = {}
         self.case: Case | None = None
         # The parts of its file that could not be read, each with its place and the cause.
         self.unread: list[str] = []
@@ -38,6 +47,11 @@ class Trace:
         # For the first form of a kernel in the file, the source that the user put before it.
         self.sources: dict[Stage, Stage] = {}
         self._lowerings: dict[Stage, list[Stage]] = {}
+
+    @property
+    def last(self) -> Stage:
+        """What the whole program ends as."""
+        return self.given[-1]
 
     def more(self) -> bool:
         """Adds the next few stages of a long file. False if there were none left to add."""
@@ -95,10 +109,16 @@ class Trace:
         if finding not in self.findings:
             self.findings.append(finding)
 
-    def guess(self, finding: str) -> None:
+    def guess(self, finding: str, doubt: str = "") -> None:
         """Notes an assumption that the verdict would rest on, so that it cannot be a pass."""
         self.note(finding)
         self.guesses.append(finding)
+        self.doubt = self.doubt or doubt
+
+    def take_findings(self, other: "Trace") -> None:
+        for finding in other.findings:
+            (self.guess if finding in other.guesses else self.note)(finding)
+        self.doubt = self.doubt or other.doubt
 
     def add(
         self, stage: Stage, parent: Stage | None = None, reference: Stage | None = None

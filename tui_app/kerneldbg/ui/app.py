@@ -134,6 +134,11 @@ class Debugger(App[None]):
             self.session.close()
 
     @property
+    def is_untouched(self) -> bool:
+        """Until the user presses a key, the app may move to what they most need to see."""
+        return not self._last_input and not any(self.opening)
+
+    @property
     def busy(self) -> bool:
         starting = self.workbench is not None and not self.workbench.ready
         return starting or any(each.undelivered for each in self.threads)

@@ -34,6 +34,8 @@ class StageList(RowView):
         super().__init__(id="stages")
         self.report: Report | None = None
         self.stages: list[Stage] = []
+        # The stages, with the name of each pipeline above its own.
+        self._rows: list[Stage | str] = []
         self.running: Stage | None = None
         self.folded: set[Stage] = set()
         self.hide_unchanged = self.hide_host = True
@@ -54,35 +56,48 @@ class StageList(RowView):
     def show(self, report: Report, roster: Roster, selected: Stage) -> None:
         self.report, self._guest, self._entries = report, None, {}
         self.stages, self.functions, self._places = roster.stages, roster.functions, roster.places
-        self._unchecked = roster.unchecked
+        self._unchecked, self._rows = roster.unchecked, _headed(self.stages)
         kinds = sorted(roster.hidden.items(), reverse=True)
         counts = ", ".join(f"{count:,} {kind}" for kind, count in kinds)
         if len(f"{counts} hidden") > self.size.width - 4 > 0:
             counts = f"{roster.hidden.total():,}"
         self.subtitle(f"{counts} hidden" if kinds else "")
-        self.set_class(any(self.functions), "functions")
+        self.set_class(any(self.functions) or report.trace.is_module, "functions")
         self.choose(selected)
 
     def choose(self, stage: Stage) -> bool:
         """Moves the cursor to `stage`. False if the list has to be made again to have it."""
         if stage not in self._places:
-            self.resize_to(len(self.stages))
+            self.resize_to(len(self._rows))
             return False
+        if left := self._guest:
+            del self.stages[self._index(left)]
+        index = self._index(stage)
+        self._guest = None if self.stages[index : index + 1] == [stage] else stage
         if self._guest:
-            del self.stages[self._row(self._guest)]
-            self._entries = {}
-        row = self._row(stage)
-        self._guest = None if self.stages[row : row + 1] == [stage] else stage
-        if self._guest:
-            self.stages.insert(row, stage)
-            self._entries = {}
+            self.stages.insert(index, stage)
+        if left or self._guest:
+            self._rows, self._entries = _headed(self.stages), {}
         self.entitle(f"@{_shortened(stage.function)}" if stage.function else "Stages")
-        self.resize_to(len(self.stages))
-        if row != self.cursor:
+        self.resize_to(len(self._rows))
+        if (row := self._rows.index(stage, index)) != self.cursor:
             self.move_to(row)
         return True
 
-    def _row(self, stage: Stage) -> int:
+    def beside(self, steps: int) -> Stage | None:
+        """The stage that is so many steps from the cursor, if the list goes that far."""
+        here = self._rows[self.cursor] if self._rows else None
+        index = self._index(here) + steps if isinstance(here, Stage) else -1
+        return self.stages[index] if 0 <= index < len(self.stages) else None
+
+    def action_move(self, rows: int) -> None:
+        """The cursor passes over a heading."""
+        row = max(0, min(self.cursor + rows, len(self._rows) - 1))
+        if self._rows and isinstance(self._rows[row], str):
+            row += -1 if rows == -1 and row else 1
+        super().action_move(row - self.cursor)
+
+    def _index(self, stage: Stage) -> int:
         return bisect.bisect_left(self.stages, self._places[stage], key=self._places.__getitem__)
 
     def before(self, trace: Trace, stage: Stage) -> Stage | None:
@@ -95,6 +110,9 @@ class StageList(RowView):
     def lines_in_sight(self, frame: Frame) -> Iterator[Strip]:
         for number, thumb in self.in_sight(frame):
             current = number == self.cursor
+            if isinstance(heading := self._rows[number], str):
+                yield self.kept((heading, thumb), partial(_drawn_heading, frame, heading, thumb))
+                continue
             if current or number not in self._entries:
                 self._entries[number] = self._entry(number)
             if entry := self._entries[number]:
@@ -103,13 +121,13 @@ class StageList(RowView):
 
     def _entry(self, number: int) -> Entry | None:
         assert self.report
-        stage, trace = self.stages[number], self.report.trace
-        if stage not in trace.graph:
+        stage, trace = self._rows[number], self.report.trace
+        if isinstance(stage, str) or stage not in trace.graph:
             return None
         status = standing(self.report, stage, self._unchecked)
         mark = MARKS[status] if stage in self.report.results else WAITING
         return Entry(
-            self._indent(stage) + self._branch(number),
+            " " * bool(stage.group) + self._indent(stage) + self._branch(self._index(stage)),
             RUNNING if stage is self.running else mark,
             status,
             f"{trace.position(stage):{len(str(len(trace.stages) - 1)) + 1}} ",
@@ -135,6 +153,21 @@ class StageList(RowView):
         first = not number or self.stages[number - 1].function != stage.function
         last = not following or following[0].function != stage.function
         return "│└┌╶"[2 * first + last]
+
+
+def _headed(stages: list[Stage]) -> list[Stage | str]:
+    rows: list[Stage | str] = []
+    group = ""
+    for stage in stages:
+        above, group = group, (stage.source or stage).group
+        rows += [group, stage] if group and group != above else [stage]
+    return rows
+
+
+def _drawn_heading(frame: Frame, heading: str, thumb: bool) -> Strip:
+    text = plain(f" {heading}", frame.palette.tone("keyword"))
+    text.truncate(frame.inside.width, overflow="ellipsis")
+    return frame.draw(Row(text), 0, thumb)
 
 
 def _drawn(frame: Frame, entry: Entry, current: bool, thumb: bool) -> Strip:

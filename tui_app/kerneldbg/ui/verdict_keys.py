@@ -8,6 +8,7 @@ from kerneldbg.report.text import summary
 from kerneldbg.trace.stage import Stage
 from kerneldbg.ui.dialogs import Page
 from kerneldbg.ui.summary import bullets
+from kerneldbg.ui.switcher import wrong_module
 
 if TYPE_CHECKING:
     from kerneldbg.ui.workbench import Workbench
@@ -17,6 +18,8 @@ def first_bad(bench: Workbench) -> None:
     report = bench.report
     if stage := report.first_bad:
         bench.select(stage)
+    elif wrong := wrong_module(bench):
+        bench.switch_to(wrong.trace, wrong.first_bad)
     elif not bench.session.finished(bench.trace):
         bench.debugger.tell("No stage is wrong so far.")
     elif report.verdict == "unknown":

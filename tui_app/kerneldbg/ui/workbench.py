@@ -162,9 +162,8 @@ class Workbench(Screen[None]):
         return Wanted(left, stage, self.as_tree, self.metadata)
 
     def _look_ahead(self) -> None:
-        stages, row = self.stage_list.stages, self.stage_list.cursor
-        rows = (row + self._direction * step for step in LIKELY_STEPS)
-        likely = (stages[each] for each in rows if 0 <= each < len(stages))
+        beside = (self.stage_list.beside(self._direction * step) for step in LIKELY_STEPS)
+        likely = filter(None, beside)
         self._views.prepare([self._wanted(each) for each in likely if each in self.trace.graph])
         self.linking.refresh()
 
@@ -179,6 +178,8 @@ class Workbench(Screen[None]):
 
     def _hear(self, more: bool) -> None:
         """The selected stage's result shows at once. That of the others can wait if more follow."""
+        if self.debugger.is_untouched and (wrong := switcher.wrong_module(self)):
+            self.switch_to(wrong.trace, wrong.first_bad)
         if more:
             self._show_stage()
             self._surveyor.soon()
@@ -219,17 +220,17 @@ class Workbench(Screen[None]):
         if isinstance(message.view, CodePane):
             self.panes.link(message.view)
         elif message.view is self.stage_list:
-            self.select(self.stage_list.stages[self.stage_list.cursor])
+            self.select(self.stage_list.beside(0) or self.stage)
 
     def on_code_pane_folded(self) -> None:
         self.panes.refit()
 
     def action_step(self, direction: int) -> None:
-        if self.stage_list.cursor + direction >= len(self.stage_list.stages):
+        if direction > 0 and not self.stage_list.beside(direction):
             # The list may be behind the log.
             self.update()
-        stages, self._direction = self.stage_list.stages, direction
-        self.select(stages[max(0, min(self.stage_list.cursor + direction, len(stages) - 1))])
+        self._direction = direction
+        self.select(self.stage_list.beside(direction) or self.stage)
 
     def action_change(self, direction: int) -> None:
         if not self.panes.step_change(direction):

@@ -1,0 +1,1 @@
+"""XLA: the names in its dumps, and how its kernels are called."""
