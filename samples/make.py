@@ -1,7 +1,9 @@
-"""Makes the sample derivations again, each by the command in its header."""
+"""Makes the sample derivations again, each by the command in its header, and the XLA dump."""
 
 import itertools
+import os
 import shlex
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -26,7 +28,19 @@ def derivations() -> list[Path]:
     return sorted(each for each in Path(__file__).parent.glob("*.kd") if PROMPT in each.read_text())
 
 
+def remake_xla_dump(folder: Path) -> None:
+    """XLA records the folder's name, so it is given no more of the path than that."""
+    shutil.rmtree(folder, ignore_errors=True)
+    flags = {"XLA_FLAGS": f"--xla_dump_to={folder.name} --xla_dump_hlo_pass_re=.*"}
+    command = [sys.executable, Path(__file__).resolve().with_name("snapped_layer.py")]
+    subprocess.check_output(command, cwd=folder.parent, env=os.environ | flags)
+    for pattern in ("*.o", "*.textproto", "*_optimizations-*"):
+        for path in [*folder.rglob(pattern)]:
+            path.unlink()
+
+
 if __name__ == "__main__":
+    remake_xla_dump(Path(__file__).with_name("xla_dump"))
     for path in derivations():
         path.write_text(remade(path))
         convert = ("show", path.name, "--format", "expr", "--output", path.stem, "--force")

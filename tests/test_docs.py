@@ -28,6 +28,7 @@ FAULTY = (
     "quantise",
     "tosa-log",
     "model-log",
+    "xla-dump",
 )
 
 

@@ -67,9 +67,12 @@ class Archive:
 
     def misfit(self, cause: str, wanted: Sequence[str], role: str = "input") -> InputError:
         found = [f"{name}: {each.dtype}{list(each.shape)}" for name, each in self.arrays.items()]
+        dropped = "; JAX drops unused arguments unless it is given keep_unused=True"
         return InputError(
             f"{self.name}: {cause}; expected {_counted(wanted, role)}, by name or in order, "
             f"but it holds {_counted(found, 'array')}"
+            + dropped
+            * (role == "input" and len(found) > len(wanted))
         )
 
 

@@ -13,8 +13,9 @@ import numpy as np
 
 from kerneldbg import limits
 from kerneldbg.errors import InputError, KerneldbgError, NotRunnableError
+from kerneldbg.formats import hlo
 from kerneldbg.formats.source import ReadOptions, Source
-from kerneldbg.ir.graph import Graph, TensorType
+from kerneldbg.ir.graph import Graph, TensorType, Value
 from kerneldbg.ir.listing import Listing
 from kerneldbg.ir.loops import Kernel
 from kerneldbg.ir.program import Input, Program
@@ -104,6 +105,8 @@ class Series(Trace):
                     break
             else:
                 return stage, self.references.setdefault(types, stage)
+        if stage.level == "hlo":
+            stage = _by_position(stage, reference)
         if not stage.graph:
             return stage, reference
         # Inputs may pair by their names, so an order that the reference does not have counts.
@@ -125,6 +128,26 @@ def _types(stage: Stage) -> Types | None:
 
 def _of(tensors: Sequence[TensorType] | Sequence[Input]) -> tuple[TensorType, ...]:
     return tuple(TensorType(each.type, each.shape) for each in tensors)
+
+
+def _by_position(stage: Stage, reference: Stage) -> Stage:
+    """Inputs that have the reference's names in another order are renamed, lest they pair so."""
+    if not (graph := stage.graph) or not reference.graph:
+        return stage
+    own, theirs = ([each.name for each in g.inputs] for g in (graph, reference.graph))
+    if own == theirs or sorted(own) != sorted(theirs):
+        return stage
+    names = {name: f"{name}_at_{place}" for place, name in enumerate(own)}
+
+    def renamed(values: Sequence[Value]) -> tuple[Value, ...]:
+        return tuple(replace(each, name=names.get(each.name, each.name)) for each in values)
+
+    nodes = tuple(replace(each, operands=renamed(each.operands)) for each in graph.nodes)
+    graph = replace(
+        graph, inputs=renamed(graph.inputs), nodes=nodes, outputs=renamed(graph.outputs)
+    )
+    fresh = hlo.expanded_stage(stage.name, graph, hlo.listing_of(stage.listing.text))
+    return replace(fresh, file=stage.file, group=stage.group, unchanged=stage.unchanged)
 
 
 def _with_dropped_inputs(stage: Stage, reference: Stage) -> Stage | None:

@@ -64,8 +64,13 @@ class Dumped:
     @property
     def title(self) -> str:
         if self.after == START:
-            return f"start of {self.pipeline}"
-        return self.end or (self.after if self.before else f"{self.pipeline}: {self.after}")
+            return "pipeline start"
+        return self.end or (self.after if self.before else self.pipeline)
+
+    @property
+    def step(self) -> str:
+        """Which of its own steps a pass has reached, if it dumps them."""
+        return "" if self.before or self.after == START else self.after.replace("_", " ")
 
 
 def plain_name(path: Path) -> str:

@@ -94,7 +94,11 @@ class Dump(Series):
         else:
             self.out_of_scope.append("what ran before the first dump")
         for previous, dump in zip([None, *dumps], dumps, strict=False):
-            stage = replace(self.read(dump.path, hlo.read, "hlo", dump.title), group=dump.pipeline)
+            stage = replace(
+                self.read(dump.path, hlo.read, "hlo", dump.title),
+                group=dump.pipeline,
+                note=dump.step,
+            )
             if stage.unchanged or not self.stages or run.follows(previous, dump):
                 yield self.append(stage)
                 continue

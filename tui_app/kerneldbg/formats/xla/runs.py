@@ -113,7 +113,7 @@ def runs_among(folder: Path, paths: Sequence[Path]) -> tuple[list[Run], list[Pat
             newest[key] = Run(*key, stamp, dumps=sorted(single, key=lambda each: each.order))
             runs.append(newest[key])
         newest[key].source = sources.get(key)
-    rest = []
+    rest: list[Path] = []
     for path in unsorted:
         owner = next((newest[key] for key in _owners(path) if key in newest), None)
         (owner.others if owner else rest).append(path)
