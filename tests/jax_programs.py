@@ -9,11 +9,11 @@ from jax.scipy import special
 PROGRAMS = {}
 
 
-def program(*arguments):
+def program(*arguments, among=PROGRAMS):
     """An argument is a shape of normal f32, or `(shape, low, high)` of i32."""
 
     def register(function):
-        PROGRAMS[function.__name__] = function, arguments
+        among[function.__name__] = function, arguments
         return function
 
     return register

@@ -209,3 +209,40 @@ LLVM = (
         "passes through i8",
     ),
 )
+
+
+def _hlo_floats(found: re.Match[str]) -> list[str]:
+    return [f"{each:.9g}" for each in _other_floats(float(found["it"]))]
+
+
+# XLA's parser checks no shapes, so each of these keeps them right.
+HLO = (
+    _swaps(
+        "op",
+        r"[]}] ",
+        "add=subtract multiply=divide multiply>add maximum=minimum and=or rsqrt=sqrt tanh>erf "
+        "exponential>tanh negate>abs remainder>divide",
+    ),
+    _swaps("op", " shift-right-", "arithmetic=logical"),
+    Fault("op", r" (?:subtract|divide|remainder)\((?P<it>(%\S+), (%[^\s)]+))", _to(r"\3, \2")),
+    Fault("op", r" select\(%\S+, (?P<it>(%\S+), (%[^\s)]+))", _to(r"\3, \2")),
+    _swaps("predicate", "direction=", "EQ=NE LT=LE GT=GE LT=GT"),
+    Fault("constant", r"f\d+\[\] constant\((?P<it>-?(?:inf|\d[^)]*))", _hlo_floats),
+    Fault("constant", rf"[su]\d+\[\] constant\({_INTEGER}", _neighbours),
+    Fault("bound", r"pad=(?P<it>1_1)", _to("0_2", "2_0")),
+    Fault("bound", r"slice=\{(?P<it>\[1:3\])", _to("[0:2]", "[2:4]")),
+    Fault(
+        "index", r"\[(\d+),\1\]\S* (?:iota|broadcast)\(.*dimensions?=\{?(?P<it>[01])\b", _to(*"01")
+    ),
+    Fault("index", r"\[(\d+),\1\]\S* dot\(.*rhs_contracting_dims=\{(?P<it>[01])", _to(*"01")),
+    Fault("index", r"\[\d+,\d+\]\{(?P<it>(\d),(\d))\} (?:transpose|copy)\(", _to(r"\3,\2")),
+    Fault(
+        "type",
+        r"(?P<it>((?:ROOT )?%\S+) = f32(\S+) ((?:add|subtract|multiply|divide|tanh)\(.*))",
+        _to(
+            r"%wide_ = f32\3 \4\n  %narrow_ = f16\3 convert(%wide_)\n"
+            r"  \2 = f32\3 convert(%narrow_)"
+        ),
+        "passes through f16",
+    ),
+)

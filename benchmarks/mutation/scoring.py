@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from benchmarks.mutation import kernel_cases
+from benchmarks.mutation import hlo_cases, kernel_cases
 from benchmarks.mutation.cases import Case, Files
 from kerneldbg.cli import opening
 from kerneldbg.errors import KerneldbgError
@@ -17,7 +17,7 @@ from kerneldbg.report.text import as_lines
 from kerneldbg.session import Session
 from kerneldbg.translate.arguments import Argument
 
-SOURCES = (kernel_cases.cases,)
+SOURCES = (kernel_cases.cases, hlo_cases.cases)
 # A mutant may loop for ever.
 TIMEOUT_SECONDS = 10
 # For each kernel, the mutants that are no faults, with the reason for each.

@@ -12,7 +12,7 @@ from kerneldbg.instrument.rounding.operations import FLOATS, FUSED, RULES, forma
 from kerneldbg.ir.callees import Compiled
 from kerneldbg.ir.module import Module
 from kerneldbg.ir.nodes import CONVERSIONS, Const, Op, Reduce
-from kerneldbg.ir.numbers import F64, INDEX, Format
+from kerneldbg.ir.numbers import BOOL, F64, INDEX, Format
 from kerneldbg.ir.ordering import Sort
 from kerneldbg.ir.program import Program, Tensor
 from kerneldbg.llvm.parser import parse
@@ -25,6 +25,7 @@ _PRODUCTS = {"mul", "fmul", "neg", "fneg"}
 # These move floats, or make them of integers.
 _MOVES = {
     "load", "store", "phi", "ret", "call", "select", "bitcast", "cast", "fpext", "sitofp", "uitofp",
+    "mask",
     "extractelement", "insertelement", "shufflevector", "extractvalue", "insertvalue", "masked",
 }  # fmt: skip
 # Their constants are addresses and lanes.
@@ -43,6 +44,8 @@ class Aims:
     calls_library: bool = False
     # It does more with floats than add and multiply them.
     nonlinear: bool = False
+    # It makes floats of booleans, and a product with one of those is a choice.
+    masks: bool = False
 
     @staticmethod
     def of(code: Program | Module) -> Aims:
@@ -68,6 +71,7 @@ class Aims:
             sums=bool(names & _SUMS),
             calls_library=any(RULES.get(name) in rules.APPROXIMATED for name in names),
             nonlinear=bool(roundings or names - _SUMS - _PRODUCTS - _MOVES),
+            masks="mask" in names,
         )
 
     def joined(self, other: Aims, inputs: Sequence[Tensor]) -> Aims:
@@ -87,6 +91,7 @@ class Aims:
             self.sums,
             self.calls_library,
             self.nonlinear or other.nonlinear,
+            self.masks,
         )
 
 
@@ -115,7 +120,7 @@ def _of_formulas(program: Program) -> Iterator[tuple[str, object]]:
             yield "constant", node.type.round(node.value)
         elif isinstance(node, Op | Reduce) and any(e.type.is_float for e in (node, *node.children)):
             name = node.name if isinstance(node, Op) else node.kind
-            yield "operation", name
+            yield "operation", "mask" if name == "cast" and node.children[0].type == BOOL else name
             if name in CONVERSIONS and not node.type.holds(node.children[0].type):
                 yield "rounding", node.type
             elif node.type.is_float and name not in _MOVES:
@@ -137,6 +142,8 @@ def _of_module(module: Module) -> Iterator[tuple[str, object]]:
             if not (each.type.is_float or any(o.type.is_float for o in each.operands)):
                 continue
             yield "operation", (name := name_of(each))
+            if each.opcode == "uitofp" and each.operands[0].type.element.bits == 1:
+                yield "operation", "mask"
             yield from (("flag", flag) for flag in each.flags)
             if each.opcode == "fptrunc":
                 yield "rounding", FLOATS.get(str(each.type.element))

@@ -4,7 +4,7 @@ That distance is measured. The reference runs again with each of its roundings d
 bound on an element is a few times the farthest that it moved.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -78,7 +78,16 @@ class Bound:
 
     def _unexplained(self, elements: Elements, among: Array) -> Array:
         left = among & ~self._explains(self.reference, elements, among, self._noise(elements))
-        return np.asarray(left & ~self._rounds_elsewhere(elements, left))
+        left &= ~self._rounds_elsewhere(elements, left)
+        return np.asarray(left & ~self._is_wider(elements, left))
+
+    def _is_wider(self, elements: Elements, among: Array) -> Array:
+        """A result may stay in f32, between two values of the narrow format that it was made in.
+
+        Most errors vanish when the reference rounds to that format, so only the largest show it.
+        """
+        noise, narrow = replace(self._noise(elements), utmost=True), self.aims.narrowest.is_narrow
+        return self._explains(self.reference, elements, among & narrow, noise, margin=1)
 
     def _unexcused(self, elements: Elements) -> Array:
         """Those that differ where the reference is defined and the flags promise nothing."""
@@ -103,10 +112,16 @@ class Bound:
         return np.asarray(tolerated | (distance(elements.actual, compiled) <= bound))
 
     def _noise(self, elements: Elements) -> Noise:
-        loose = self.aims.fast_maths & {"reassoc", "arcp", "afn"}
-        return Noise(strict=not loose, whole=elements.inputs.kind == "exact")
+        return Noise(
+            strict=self.aims.fast_maths.isdisjoint({"reassoc", "arcp", "afn"}),
+            whole=elements.inputs.kind == "exact",
+            signless="nsz" in self.aims.fast_maths,
+            masked=self.aims.masks,
+        )
 
-    def _explains(self, spread: Spread, elements: Elements, among: Array, noise: Noise) -> Array:
+    def _explains(
+        self, spread: Spread, elements: Elements, among: Array, noise: Noise, margin: int = MARGIN
+    ) -> Array:
         """Which of `among` are no farther from the reference than that code's rounding goes."""
         errors, left = elements.errors, among.copy()
         sizes = np.nan_to_num(abs(elements.expected.astype(np.float64)), posinf=0)
@@ -117,7 +132,7 @@ class Bound:
             positions = elements.positions[asked]
             moved = spread.of(elements.inputs, elements.output.name, positions, runs, noise)
             unstable = moved >= np.maximum(sizes[asked], UNSTABLE)
-            left[asked] &= ~(unstable | (errors[asked] <= MARGIN * moved))
+            left[asked] &= ~(unstable | (errors[asked] <= margin * moved))
             if not left.any():
                 break
         return among & ~left

@@ -14,20 +14,41 @@ from kerneldbg.native.shared import Array, SharedArray, storage_dtype
 Evaluate = Callable[[Program, Sequence[Array], int], list[Array]]
 
 
-def looped(loop: While, arguments: Sequence[Array], calls: int, evaluate: Evaluate) -> list[Array]:
-    """A call leaves the batch when its own condition fails."""
+class EndlessError(Exception):
+    """A loop had not ended in those calls when our patience did."""
+
+    def __init__(self, calls: Array) -> None:
+        self.calls = calls
+
+
+def _among(
+    evaluate: Evaluate, program: Program, given: Sequence[Array], calls: Array
+) -> list[Array]:
+    try:
+        return evaluate(program, given, len(calls))
+    except EndlessError as error:
+        raise EndlessError(calls[error.calls]) from None
+
+
+def looped(
+    loop: While, arguments: Sequence[Array], calls: int, evaluate: Evaluate, patience: float
+) -> list[Array]:
+    """A call leaves the batch when its condition fails. It may overrun by `patience` trips."""
     carried = len(loop.body.outputs)
     results = [np.empty_like(each) for each in arguments[:carried]]
     state, running = list(arguments), np.arange(calls)
+    patience += loop.trips
     while True:
-        (verdict,) = evaluate(loop.condition, state, len(running))
+        (verdict,) = _among(evaluate, loop.condition, state, running)
         if not (goes_on := verdict.reshape(-1).astype(bool)).all():
             for result, value in zip(results, state, strict=False):
                 result[running[~goes_on]] = value[~goes_on]
             state, running = [each[goes_on] for each in state], running[goes_on]
         if not len(running):
             return results
-        state[:carried] = evaluate(loop.body, state, len(running))
+        if (patience := patience - 1) < 0:
+            raise EndlessError(running)
+        state[:carried] = _among(evaluate, loop.body, state, running)
 
 
 def switched(case: Case, arguments: Sequence[Array], calls: int, evaluate: Evaluate) -> list[Array]:
@@ -38,7 +59,7 @@ def switched(case: Case, arguments: Sequence[Array], calls: int, evaluate: Evalu
     for number in np.unique(chosen):
         taken = np.flatnonzero(chosen == number)
         given = [each[taken] for each in arguments[1:]]
-        values = evaluate(case.branches[number], given, len(taken))
+        values = _among(evaluate, case.branches[number], given, taken)
         for result, value in zip(results, values, strict=True):
             result[taken] = value
     return results

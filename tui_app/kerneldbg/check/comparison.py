@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from weakref import ref
 
 import numpy as np
 
@@ -54,7 +55,7 @@ class Comparison:
             return self.blaming(result, guilty)
         if self.inputs.kind in ("realistic", "given") and any(map(self.bound.is_useless, samples)):
             return replace(result, status="not_run", reason=UNDECIDED)
-        return replace(result, effects=effects(map(self._own, samples)))
+        return replace(result, effects={ref(self.inputs): effects(map(self._own, samples))})
 
     def blaming(self, result: Result, guilty: Evidence, why: str = "") -> Result:
         witness = Witness.of(guilty, self.inputs)
@@ -67,8 +68,10 @@ class Comparison:
     def _own(self, sample: Elements) -> Elements:
         """Our pipeline reorders sums too, so an expression's effects are found by evaluating it."""
         errors = sample.errors
-        odd = np.flatnonzero(np.isinf(errors) | (errors == BETWEEN_ZEROS))[:EVALUATED]
-        chosen = np.union1d(np.arange(min(len(errors), EVALUATED)), odd)
+        special, zeros = np.flatnonzero(np.isinf(errors)), np.flatnonzero(errors == BETWEEN_ZEROS)
+        special = special[abs(sample.actual[special]).argsort(kind="stable")]
+        groups = np.arange(len(errors)), special, zeros
+        chosen = np.unique(np.concatenate([each[:EVALUATED] for each in groups]))
         positions = sample.positions[chosen]
         values = (
             self.evaluated(self.inputs, sample.output.name, positions) if errors.any() else None

@@ -29,9 +29,11 @@ def conclusion(outcomes: list[Outcome], reference: Reference) -> Result:
     else:
         widest = max(results, key=lambda each: (each.status == "match", each.checked))
         shown = _undecided(outcomes, reference.aims.narrowest.is_narrow) or widest
-    # The last realistic inputs are the most ordinary, and so give the fairest examples.
-    by_fairness = sorted(outcomes, key=lambda each: each.inputs.kind == "realistic")
-    effects = {kind: seen for e in by_fairness for kind, seen in e.result.effects.items()}
+    # The user's inputs give the best examples, and then the last realistic ones.
+    ranked = sorted(
+        outcomes, key=lambda e: (e.inputs.kind == "given", e.inputs.kind == "realistic")
+    )
+    effects = {inputs: seen for each in ranked for inputs, seen in each.result.effects.items()}
     shown = replace(
         shown,
         checked=min(shown.checked, defined),
@@ -54,6 +56,6 @@ def _undecided(outcomes: list[Outcome], narrow: bool) -> Result | None:
     A long sum in a narrow format is too rough for that on any but exact inputs.
     """
     ordinary = [each.result for each in outcomes if each.inputs.kind in ("given", "realistic")]
-    equal = any(each.inputs.kind == "exact" and not each.result.effects for each in outcomes)
+    equal = any(each.inputs.kind == "exact" and not each.result.examples for each in outcomes)
     decided = (narrow and equal) or any(each.status == "match" for each in ordinary)
     return None if decided else next(iter(ordinary), None)

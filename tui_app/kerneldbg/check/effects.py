@@ -7,7 +7,7 @@ import numpy as np
 from kerneldbg.check.arrays import BETWEEN_ZEROS
 from kerneldbg.check.bound import Elements
 from kerneldbg.check.inputs.sets import LABELS
-from kerneldbg.check.result import Evidence, Witness
+from kerneldbg.check.result import Effect, Evidence, Witness
 
 ROUNDING = "changes values, by no more than rounding explains"
 OVERFLOW = "is finite where the reference overflows or underflows"
@@ -15,9 +15,9 @@ SPECIALS = "changes where a NaN or an infinity comes out"
 ZEROS = "changes the sign of a zero"
 
 
-def effects(samples: Iterable[Elements]) -> dict[str, str]:
-    """An example of each. Every difference among `samples` must have been allowed."""
-    found: dict[str, str] = {}
+def effects(samples: Iterable[Elements]) -> dict[str, Effect]:
+    """Those that show on one set of inputs. Every difference must have been allowed."""
+    found: dict[str, Effect] = {}
     for each in samples:
         inputs, errors = each.inputs, each.errors
         if (undefined := inputs.undefined.get(each.output.name)) is not None:
@@ -29,8 +29,16 @@ def effects(samples: Iterable[Elements]) -> dict[str, str]:
             SPECIALS: np.isinf(errors) & ~cured,
             ZEROS: (errors == BETWEEN_ZEROS) & (inputs.kind != "exact"),
         }
-        for effect, shows in kinds.items():
-            if shows.any():
-                seen = Evidence.of(each.output, each.positions, each.expected, each.actual, shows)
-                found.setdefault(effect, f"{Witness.of(seen, inputs)}, on {LABELS[inputs.kind]}")
+        for kind, shows in kinds.items():
+            if not shows.any():
+                continue
+            seen = Evidence.of(each.output, each.positions, each.expected, each.actual, shows)
+            # The least value tells where the reference begins to overflow.
+            if kind == OVERFLOW:
+                seen = seen.where(abs(each.actual) == abs(each.actual[shows]).min())
+            example = f"{Witness.of(seen, inputs)}, on {LABELS[inputs.kind]}"
+            values = each.actual[shows].tobytes() if kind == ROUNDING else b""
+            first = found.get(kind, Effect(example, 0))
+            digest = hash((first.digest, each.positions[shows].tobytes(), values))
+            found[kind] = Effect(first.example, digest)
     return found

@@ -48,6 +48,8 @@ class Evaluator:
 
     # Whether it may compute elements that were not asked for.
     eager = True
+    # How many more trips a loop may make than its condition suggests.
+    patience = math.inf
 
     def __init__(
         self,
@@ -116,7 +118,7 @@ class Evaluator:
     def _called(self, call: Call) -> list[Array]:
         arguments = self._stored(call.arguments)
         if isinstance(call.callee, While):
-            return looped(call.callee, arguments, self._calls, self._outputs)
+            return looped(call.callee, arguments, self._calls, self._outputs, self.patience)
         if isinstance(call.callee, Case):
             return switched(call.callee, arguments, self._calls, self._outputs)
         with contextlib.closing(Runner()) as spare:
@@ -127,7 +129,7 @@ class Evaluator:
         inputs = {each.name: bits for each, bits in zip(program.inputs, arguments, strict=True)}
         limits = self._cancel, self._timeout, self._runner
         inner = Evaluator(program, inputs, self._arithmetic, *limits)
-        inner._deadline, inner._calls = self._deadline, calls
+        inner._deadline, inner._calls, inner.patience = self._deadline, calls, self.patience
         return inner._stored(program.outputs)
 
     def _whole(self, tensor: Compute) -> Array:

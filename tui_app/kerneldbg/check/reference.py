@@ -1,5 +1,6 @@
 """What a stage is held to: an expression that NumPy evaluates, or other code that is run."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from weakref import WeakKeyDictionary
@@ -11,6 +12,7 @@ from kerneldbg.check import sampling
 from kerneldbg.check.aims import Aims
 from kerneldbg.check.arithmetic import Arithmetic, Float64Arithmetic
 from kerneldbg.check.arrays import decode, unwritten
+from kerneldbg.check.calls import EndlessError
 from kerneldbg.check.evaluator import TERMS_A_SECOND, Evaluator, work
 from kerneldbg.check.inputs.sets import Inputs
 from kerneldbg.check.interface import laid_out
@@ -25,6 +27,8 @@ EVALUATED_TERMS = 3_000_000
 FEWEST_POSITIONS, MOST_POSITIONS = 64, 4096
 # Every position is evaluated only up to this many, over all calls.
 EVERY_POSITION = 1 << 19
+# A loop that takes so many more trips than its condition suggests may never end.
+PATIENCE = 200
 
 
 class Reference(ABC):
@@ -53,6 +57,10 @@ class Reference(ABC):
 
     def prepare(self, inputs: Inputs) -> None:  # noqa: B027
         """Raises CrashError if it cannot take them."""
+
+    def finishing(self, inputs: Inputs) -> Inputs | None:
+        """Without the calls in which one of its loops may never end."""
+        return inputs
 
     def positions(self, inputs: Inputs, output: Tensor) -> Array:
         """The elements that it can afford to give, through all calls, most telling first."""
@@ -88,6 +96,7 @@ class Evaluated(Reference):
         self.in_order = in_order or self.terms <= EVALUATED_TERMS
         self._family, self._seed, self.runner = [program, *family], seed, runner
         self._known: WeakKeyDictionary[Inputs, dict[tuple[str, bool], Array]] = WeakKeyDictionary()
+        self._is_patient = not any(each.calls for each in program.nested())
 
     @cached_property
     def module(self) -> Module:
@@ -105,6 +114,22 @@ class Evaluated(Reference):
             for output in self.outputs
             if output.size > count
         }
+
+    def finishing(self, inputs: Inputs) -> Inputs | None:
+        while not self._is_patient and inputs.kind != "given":
+            try:
+                for output in self.outputs:
+                    self._usual(inputs, output, False, PATIENCE)
+                break
+            except EndlessError as error:
+                if not (endless := np.isin(np.arange(inputs.calls), error.calls)).all():
+                    inputs = inputs.without(endless)
+                elif inputs.kind in ("edge", "extreme"):
+                    return None
+                else:
+                    # It is merely long, or else it hangs, which a run will show.
+                    self._is_patient = True
+        return inputs
 
     def positions(self, inputs: Inputs, output: Tensor) -> Array:
         size = output.size * inputs.calls
@@ -129,11 +154,14 @@ class Evaluated(Reference):
     def unrounded(self, inputs: Inputs, output: Tensor) -> Array | None:
         return self._usual(inputs, output, unrounded=True) if self.program.computes else None
 
-    def _usual(self, inputs: Inputs, output: Tensor, unrounded: bool) -> Array:
+    def _usual(
+        self, inputs: Inputs, output: Tensor, unrounded: bool, patience: float = math.inf
+    ) -> Array:
         known, key = self._known.setdefault(inputs, {}), (output.name, unrounded)
         if key not in known:
             arithmetic = Float64Arithmetic() if unrounded else None
             own = self.evaluator(self.program, inputs, arithmetic)
+            own.patience = patience
             known[key] = own.at(output.name, self.positions(inputs, output))
         return known[key]
 

@@ -6,6 +6,7 @@ import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
+from weakref import ref
 
 import numpy as np
 
@@ -158,6 +159,14 @@ class Unreached:
 
 
 @dataclass(frozen=True)
+class Effect:
+    """An allowed change, as it shows on one set of inputs. `digest` is of all that it touches."""
+
+    example: str
+    digest: int
+
+
+@dataclass(frozen=True)
 class Result:
     """`checked` counts distinct output elements, and `mismatches` those of them that are wrong."""
 
@@ -178,8 +187,8 @@ class Result:
     # The lines of the stage's text that are at fault.
     lines: tuple[int, ...] = ()
     findings: tuple[str, ...] = ()
-    # The allowed changes that showed in its outputs, each with an example.
-    effects: Mapping[str, str] = field(default_factory=dict, compare=False)
+    # The allowed changes that showed in its outputs, for each set of inputs, the most telling last.
+    effects: Mapping[ref[Inputs], Mapping[str, Effect]] = field(default_factory=dict, compare=False)
     unreached: Unreached | None = None
     wrong_codes: WrongCodes = field(default_factory=dict, compare=False)
     comparison: Reproduction | None = field(default=None, compare=False, repr=False)
@@ -198,6 +207,20 @@ class Result:
     def bytes(self) -> int:
         """Of its outputs. The rest is small."""
         return self.evidence.bytes if self.evidence else 0
+
+    @property
+    def examples(self) -> dict[str, str]:
+        return {kind: e.example for each in self.effects.values() for kind, e in each.items()}
+
+    def effects_since(self, before: Result) -> set[str]:
+        """Those that are new, or that show otherwise on inputs that both stages met."""
+        changed = {
+            kind
+            for inputs in self.effects.keys() & before.effects.keys()
+            for kind, effect in self.effects[inputs].items()
+            if effect != before.effects[inputs].get(kind)
+        }
+        return changed | self.examples.keys() - before.examples.keys()
 
     def noting(self, *findings: str) -> Result:
         return replace(self, findings=(*self.findings, *findings))

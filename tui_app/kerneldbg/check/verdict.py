@@ -186,20 +186,21 @@ class Report:
 
     @property
     def has_effects(self) -> bool:
-        return any(self.own(stage).effects for stage in self._all)
+        return any(self.own(stage).examples for stage in self._all)
 
     def _effects(self) -> Iterator[str]:
         """Each allowed change that shows in the outputs, with the stages that made it."""
         makers: dict[tuple[Stage, str], list[Stage]] = {}
         for stage in giving_way(self._all):
-            if effects := {} if stage.same_as else self.own(stage).effects:
-                before = self._last_run(stage).effects
-                for effect, example in effects.items():
-                    # Our own stages are sampled, each at as many elements as it can afford.
-                    if effect not in before or (before[effect] != example and not stage.source):
-                        makers.setdefault((self.trace.reference(stage), effect), []).append(stage)
+            if effects := {} if stage.same_as else self.own(stage).examples:
+                before = self._last_run(stage)
+                # Our own stages are sampled, each at as many elements as it can afford.
+                new = effects.keys() - before.examples.keys()
+                made = new if stage.source else self.own(stage).effects_since(before)
+                for effect in filter(made.__contains__, effects):
+                    makers.setdefault((self.trace.reference(stage), effect), []).append(stage)
         for (_, effect), (first, *later) in makers.items():
-            example = self.own(first).effects[effect]
+            example = self.own(first).examples[effect]
             yield f"{self._named(first)} {effect}: {example}.{self._too(later)}"
 
     def _unreached(self) -> Iterator[str]:

@@ -84,7 +84,7 @@ class InputMaker:
 
     def _usable(self, sets: Iterator[Inputs]) -> Iterator[Inputs]:
         """Those on which the reference is defined. A crash counts only on the plainest."""
-        for inputs in sets:
+        for inputs in filter(None, map(self._reference.finishing, sets)):
             if not (defined := self._domain.defined_part(inputs)):
                 if inputs.kind == "given":
                     raise NotRunnableError(f"it is undefined on your inputs: {self._domain.cause}")

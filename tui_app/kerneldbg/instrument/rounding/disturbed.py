@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Collection, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import astuple, dataclass, replace
 
 import numpy as np
 
@@ -26,8 +26,8 @@ from kerneldbg.native.shared import SharedArray
 SLOWDOWN = 20
 # Less work than this does not repay careful compiling.
 QUICK_SECONDS = 1e-4
-# The seed, whether to disturb at all, and the switches.
-CONTROL = Buffer("noise.settings", F64, (2 + len(rules.SWITCHES),), "input")
+# The seed, whether to disturb at all, whether to the utmost, and the switches.
+CONTROL = Buffer("noise.settings", F64, (3 + len(rules.SWITCHES),), "input")
 _RUNTIME = f"""
 @noise.control = internal global [{CONTROL.shape[0]} x double] zeroinitializer
 define void @noise.start(ptr %given) {{
@@ -41,7 +41,11 @@ define internal double @noise.draw() {{
   store i64 %new, ptr @noise.control
   %wide = sitofp i64 %new to double
   %unit = fmul double %wide, 0x3C00000000000000
-  ret double %unit
+  %utmost = load double, ptr getelementptr (double, ptr @noise.control, i32 2)
+  %size = call double @llvm.fabs.f64(double %unit)
+  %larger = call double @llvm.maxnum.f64(double %size, double %utmost)
+  %noise = call double @llvm.copysign.f64(double %larger, double %unit)
+  ret double %noise
 }}
 """
 _PROLOGUE = """  %on = load double, ptr getelementptr (double, ptr @noise.control, i32 1)
@@ -55,16 +59,19 @@ drawn:
 
 @dataclass(frozen=True)
 class Noise:
-    """The switches of the rules."""
+    """Whether each error is as large as it can be, and then the switches of the rules."""
 
+    utmost: bool = False
     strict: bool = True
     whole: bool = False
     ordered: bool = False
+    signless: bool = False
+    masked: bool = False
 
     def control(self, run: int, calls: int) -> SharedArray:
         """Run 0 is undisturbed. Every second run has no ends to its range."""
         shared = SharedArray(F64, CONTROL.shape, calls)
-        shared.array[:, 1:] = run > 0, self.strict, self.whole, self.ordered, run % 2 == 0
+        shared.array[:, 1:] = run > 0, *astuple(self), run % 2 == 0
         shared.array[:, 0] = np.random.default_rng(run).random(calls)
         return shared
 
@@ -197,7 +204,7 @@ def _scalar(name: str, rule: rules.Rule, element: Format, in_sum: bool) -> str:
     values = Values(builder, {})
     numbers = (rules.A, rules.B, rules.R, rules.NOISE)
     values.variables = {each.name: Value("double", f"%{each.name}") for each in numbers}
-    for place, switch in enumerate(rules.SWITCHES, 2):
+    for place, switch in enumerate(rules.SWITCHES, 3):
         at = f"getelementptr (double, ptr @noise.control, i32 {place})"
         setting = builder.make("double", f"load double, ptr {at}")
         values.variables[switch.name] = builder.make("i1", f"fcmp one {setting}, 0.0")

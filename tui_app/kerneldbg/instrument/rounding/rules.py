@@ -14,10 +14,10 @@ from kerneldbg.ir.numbers import BOOL, F32, F64, U64, Format
 A, B, R = (Var(F64, name) for name in "abr")
 # It is random, between -1 and 1.
 NOISE = Var(F64, "noise")
-# Exact results stay exact; whole numbers count as exact; sums keep their order; and the range of
-# the format has no ends.
-SWITCHES = STRICT, WHOLE, ORDERED, UNBOUNDED = tuple(
-    Var(BOOL, name) for name in ("strict", "whole", "ordered", "unbounded")
+# Exact results stay exact; whole numbers count as exact; sums keep their order; any sum's zero
+# has either sign; any zero factor may be a mask; and the range of the format has no ends.
+SWITCHES = STRICT, WHOLE, ORDERED, SIGNLESS, MASKED, UNBOUNDED = tuple(
+    Var(BOOL, name) for name in ("strict", "whole", "ordered", "signless", "masked", "unbounded")
 )
 
 # In units in the last place. The bound is a few times the widest result, so more is allowed.
@@ -88,7 +88,7 @@ def total(element: Format, of_terms: bool) -> Node:
     result = select(moves & could_overflow, op("copysign", math.inf, R), result)
     opposed_infinities = op("eq", A, op("neg", B)) & _not(finite)
     result = select(UNBOUNDED & opposed_infinities, Const(F64, 0), result)
-    return _within_range(_either_zero(result) if of_terms else result, element, finite)
+    return _within_range(select(SIGNLESS | of_terms, _either_zero(result), result), element, finite)
 
 
 def _either_zero(result: Node) -> Node:
@@ -106,10 +106,10 @@ def _rounded(exact: Node, residual: Node, element: Format) -> Node:
 
 
 def product(element: Format, is_term: bool) -> Node:
-    """A term that is multiplied by zero padding may be left out, though it be NaN."""
+    """A term that is multiplied by zero padding, or by a mask, may be left out though it be NaN."""
     result = _rounded(A * B, op("fma", A, B, op("neg", A * B)), element)
-    dropped = UNBOUNDED & (_is_zero(A) | _is_zero(B))
-    return select(dropped, Const(F64, 0), result) if is_term else result
+    dropped = UNBOUNDED & (MASKED | is_term) & (_is_zero(A) | _is_zero(B))
+    return select(dropped, Const(F64, 0), result)
 
 
 def quotient(element: Format, _: bool) -> Node:

@@ -108,6 +108,8 @@ class Reader:
     def region(self, body: Callable[[GraphBuilder], Sequence[Value]]) -> Graph:
         outer = self._builder
         builder = self._builder = outer.region() if outer else GraphBuilder()
+        # XLA does not keep the sign of a zero: it simplifies x + 0 to x.
+        builder.fast_maths.add("nsz")
         try:
             return builder.finish(body(builder))
         finally:
