@@ -56,7 +56,63 @@ def _sample(name):
     return samples.locate(name).read_text()
 
 
+HLO = """HloModule scan, entry_computation_layout={(f32[2,3]{0,1})->(f32[3]{0}, s32[])}
+
+FileNames
+1 "/home/ada/model.py"
+
+FileLocations
+1 {file_name_id=1 function_name_id=1 line=12 end_line=12 column=4 end_column=9}
+
+StackFrames
+1 {file_location_id=1 parent_frame_id=1}
+
+%sum (a: f32[], b: f32[]) -> f32[] {
+  %a = f32[] parameter(0)
+  %b = f32[] parameter(1)
+  ROOT %add.1 = f32[] add(%a, %b)
+}
+
+%more (state: (s32[], f32[6])) -> pred[] {
+  %state = (s32[], f32[6]{0}) parameter(0)
+  %i = s32[] get-tuple-element(%state), index=0
+  %two = s32[] constant(2)
+  ROOT %lt = pred[] compare(%i, %two), direction=LT
+}
+
+%step (state.1: (s32[], f32[6])) -> (s32[], f32[6]) {
+  %state.1 = (s32[], /*index=1*/f32[6]{0}) parameter(0)
+  %i.1 = s32[] get-tuple-element(%state.1), index=0
+  %one = s32[] constant(1)
+  %next = s32[] add(%i.1, %one)
+  %v = f32[6]{0} get-tuple-element(%state.1), index=1
+  %w = f32[6]{0} constant({1, -2, 0.5, 4e-1, 5, 6})
+  %scaled = f32[6]{0} multiply(%v, %w)
+  ROOT %tuple = (s32[], f32[6]{0}) tuple(%next, %scaled)
+}
+
+%fused (p: f32[6]) -> f32[3] {
+  %p = f32[6]{0} parameter(0)
+  %zero = f32[] constant(0)
+  %pad = f32[8]{0} pad(%p, %zero), padding=1_1
+  %part = f32[7]{0} slice(%pad), slice={[1:8]}
+  ROOT %pooled = f32[3]{0} reduce-window(%part, %zero), window={size=3 stride=2}, to_apply=%sum
+}
+
+ENTRY %main (x: f32[2,3]) -> (f32[3], s32[]) {
+  %x = f32[2,3]{0,1} parameter(0)
+  %flat = f32[6]{0} bitcast(%x), metadata={op_name="jit(f)/ravel" stack_frame_id=1}
+  %start = s32[] constant(0)
+  %first = (s32[], f32[6]{0}) tuple(%start, %flat)
+  %while = (s32[], f32[6]{0}) while(%first), condition=%more, body=%step
+  %count = s32[] get-tuple-element(%while), index=0
+  %last = f32[6]{0} get-tuple-element(%while), index=1
+  %fusion = f32[3]{0} fusion(%last), kind=kLoop, calls=%fused
+  ROOT %result = (f32[3]{0}, s32[]) tuple(%fusion, %count)
+}
+"""
 SPECIMENS = {
+    "module.hlo": HLO,
     "kernel.kd": _sample("quantise"),
     "step.expr": (samples.locate("banded-matmul-expr") / "banded_matmul_4.expr").read_text(),
     "cases.jsonl": "".join(_sample("sort-manifest").splitlines(keepends=True)[:3]),

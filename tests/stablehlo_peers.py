@@ -21,8 +21,11 @@ def stage_of(text):
 
 
 def our_results(text, arrays, runner):
+    return stage_results(stage_of(text), arrays, runner)
+
+
+def stage_results(stage, arrays, runner):
     """Those of the evaluator, and those of the compiled code."""
-    stage = stage_of(text)
     program = stage.build()
     pairs = zip(program.inputs, map(np.asarray, arrays), strict=True)
     given = {tensor.name: array.view(storage_dtype(tensor.type)) for tensor, array in pairs}

@@ -102,7 +102,7 @@ def test_damage_that_loads_gets_a_verdict(cli, tmp_path, name):
     # The specimen of EinNet is too large to run here.
     text = doubling_expr(3) if path.suffix == ".expr" else SPECIMENS[name]
     clean.write_text(text)
-    call = [clean, "--against", path] if path.suffix in (".mlir", ".ll") else [path]
+    call = [clean, "--against", path] if path.suffix in (".mlir", ".hlo", ".ll") else [path]
     left = max(ROUNDS // 20, 1)
     for seed in itertools.count(ROUNDS):
         path.write_text(mutated(text, random.Random(seed)))

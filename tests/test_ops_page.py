@@ -5,12 +5,16 @@ import textwrap
 from pathlib import Path
 
 from kerneldbg import ops
+from kerneldbg.translate import hlo
 from kerneldbg.translate.graph.reader import readings
 
 PAGE = Path(__file__).parents[1] / "docs/ops.md"
 MARK = "writes the rest of this page. -->\n"
 # For each format, what gives the ops that it reads, as `dialect.op` or as `op`.
-REGISTRIES = {"MLIR": readings}
+REGISTRIES = {
+    "MLIR": readings,
+    "HLO": lambda: [*hlo.AT_ONCE, *(f"custom-call.{each}" for each in hlo.custom_calls.TARGETS)],
+}
 
 
 def operators():

@@ -11,7 +11,7 @@ from kerneldbg.session.watching import Bookmark
 from kerneldbg.trace.stage import Stage
 from kerneldbg.trace.trace import Trace
 
-SUFFIXES = {"expr": ".kd", "mlir": ".mlir", "llvm": ".ll"}
+SUFFIXES = {"expr": ".kd", "mlir": ".mlir", "hlo": ".hlo", "llvm": ".ll"}
 
 
 class Branches:
@@ -45,8 +45,9 @@ class Branches:
     def save(self, tip: Stage, target: Path, overwrite: bool = False) -> None:
         """Expressions are saved from stage 0 on. Other code, and one `.expr`, is the tip alone."""
         trace, suffix = self.made[tip], target.suffix.lower()
-        stages = trace.lineage(tip) if tip.program and suffix != ".expr" else [tip]
-        if not tip.program:
+        is_text = not tip.program or (tip.level == "hlo" and suffix not in (".kd", ".expr"))
+        stages = [tip] if is_text or suffix == ".expr" else trace.lineage(tip)
+        if is_text:
             contents = {target: tip.listing.text}
         else:
             contents = as_files(trace, stages, target, "kd" if suffix == ".kd" else "expr")

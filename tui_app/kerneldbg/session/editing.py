@@ -21,7 +21,7 @@ def text_of(stage: Stage) -> str:
         raise InputError(f"stage {stage.name} is made by lowering; edit {stage.source.name}")
     if stage.level not in SUFFIXES:
         raise InputError(f"stage {stage.name} is not an expression, MLIR or LLVM IR")
-    if not (program := stage.program):
+    if stage.level == "hlo" or not (program := stage.program):
         return stage.listing.text
     require_formulas(program, "be edited as .kd")
     lines = [*notation.declarations(program), *notation.definitions(program, "")]

@@ -15,6 +15,7 @@ _TOKEN = re.compile(r"[%!#^]?[\w.]+|\S")
 _RENUMBERED = {
     "tree": re.compile(r"\bS\d+\b"),
     "llvm": re.compile(r", !dbg !\d+|[%!#]\d+\b|^\d+:|; preds = .*"),
+    "hlo": re.compile(r", metadata=\{.*?\}(?=,|$)|(?<=[A-Za-z_])(?:\.\d+)+\b"),
     "mlir": re.compile(r"(?<=%)(?:arg)?\d+\b|(?<=\^bb)\d+|(?<=#map)\d*|(?<=#loc)\d*|  // .*"),
 }
 # MLIR makes a name unique with a suffix, as in %cst_3.
@@ -67,7 +68,7 @@ def align(left: Listing, right: Listing) -> list[Pair]:
     before, after = _comparable(left, right)
     old, new = left.derived(_keys), right.derived(_keys)
     rows = list(_match(before, after, old, new))
-    if left.language in ("mlir", "llvm"):
+    if left.language in ("mlir", "hlo", "llvm"):
         rows = _with_rewiring(rows, left, right)
     return [
         *_beside(range(before.start), range(after.start)),

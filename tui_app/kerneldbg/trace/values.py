@@ -1,4 +1,4 @@
-"""Where each SSA value of an MLIR or LLVM listing is defined and used.
+"""Where each SSA value of an MLIR, HLO or LLVM listing is defined and used.
 
 It goes by the text alone, so it serves any dialect, and stages that do not parse.
 """
@@ -14,11 +14,12 @@ from kerneldbg.turns import giving_way
 
 NAME = r'%(?:"[^"]*"|[-\w$.]+)'
 LLVM_LABEL = re.compile(r'("[^"]*"|[-\w$.]+):')
-_RESULTS = re.compile(rf"\s*(?:{NAME}(?::\d+)?\s*,\s*)*{NAME}(?::\d+)?\s*=")
+_RESULTS = re.compile(rf"\s*(?:ROOT )?(?:{NAME}(?::\d+)?\s*,\s*)*{NAME}(?::\d+)?\s*=")
 _MENTION = re.compile(rf"({NAME})(?::(\d+))?")
 _STRING = r'"(?:\\.|[^"\\])*"'
 _TOKENS = {
     "mlir": re.compile(rf"(?:{NAME}(?:#\d+)?|\^[-\w$.]+)|[(){{}}]|{_STRING}|//.*"),
+    "hlo": re.compile(rf"{NAME}|[(){{}}]|{_STRING}|//.*"),
     "llvm": re.compile(rf"{NAME}|[(){{}}]|{_STRING}|;.*"),
 }
 

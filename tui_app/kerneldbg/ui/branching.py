@@ -127,6 +127,6 @@ def save(bench: Workbench) -> None:
         else:
             bench.debugger.tell(f"Saved {answer}.")
 
-    heading = "Save as a .kd file, or a folder of .expr files" if tip.program else "Save as"
+    heading = "Save as a .kd file, or a folder of .expr files" if tip.level == "expr" else "Save as"
     name = f"{identifier(trace.name)}-branch{SUFFIXES[tip.level]}"
     bench.app.push_screen(Question(heading, name), write)

@@ -121,8 +121,33 @@ class MlirLexer(RegexLexer):
     }
 
 
+class HloLexer(RegexLexer):
+    """XLA's HLO, with or without `%`: a word before `[` is a type, and before `(` an op."""
+
+    tokens: ClassVar[Rules] = {
+        "root": [
+            (r"\s+", Text),
+            (r"//.*|/\*.*?\*/", Comment),
+            (r'metadata=\{(?:"(?:\\.|[^"\\])*+"?|[^"}])*+\}?', Comment),
+            (r'"(?:\\.|[^"\\])*+"?', String),
+            (r"(?:HloModule|ENTRY|ROOT)\b", Keyword),
+            (r"^(?:FileNames|FunctionNames|FileLocations|StackFrames)$", Name.Label),
+            (r"^%[\w.-]+(?= [({])|(?<=ENTRY )%?[\w.-]+|(?<==)%[\w.-]+", Name.Function),
+            (r"%[\w.-]+", Name.Variable),
+            (r"(?:pred|token|[a-z]+\d\w*)(?=\[)", Keyword.Type),
+            (r"[a-z][\w-]*(?=\()", Keyword),
+            (r"[a-z][\w-]*(?==)", Name.Attribute),
+            (r"-?(?:inf|nan)\b|-?\d[\d.x_]*(?:e[-+]?\d+)?(?!\w)", Number),
+            (r"->|=", Operator),
+            (r"\w(?:[\w.]|-(?!>))*", Name),
+            (r".", Punctuation),
+        ]
+    }
+
+
 _LEXERS: dict[str, type[Lexer]] = {
     "mlir": MlirLexer,
+    "hlo": HloLexer,
     "kd": KernelLexer,
     "tree": KernelLexer,
     "llvm": ModernLlvmLexer,

@@ -79,10 +79,10 @@ class ElidedConstants:
         if len(alike) == 1 and (element, shape) in self._of_source:
             return f'"0x{alike[0].hex()}"'
         self.seeded = True
-        return f'"0x{_drawn(zlib.crc32(repr(key).encode()), element, shape).hex()}"'
+        return f'"0x{drawn(zlib.crc32(repr(key).encode()), element, shape).hex()}"'
 
 
-def _drawn(seed: int, element: Format, shape: Shape) -> bytes:
+def drawn(seed: int, element: Format, shape: Shape) -> bytes:
     """Like weights. A vector may be a variance, and a wide integer an index."""
     random, count = np.random.default_rng(seed), math.prod(shape)
     if not element.is_float:

@@ -4,10 +4,11 @@ from kerneldbg.errors import NotRunnableError
 from kerneldbg.hlo.model import Computation, Module
 from kerneldbg.ir.graph import Graph
 from kerneldbg.translate.graph.reader import FAULTS
-from kerneldbg.translate.hlo import control, custom_calls, sources, spellings
+from kerneldbg.translate.hlo import arrays, control, custom_calls, spellings
 from kerneldbg.translate.hlo.reader import Elided, Reader
 
-RULES = spellings.RULES | sources.RULES | control.RULES | custom_calls.RULES
+AT_ONCE = spellings.RULES | arrays.RULES | control.RULES | custom_calls.RULES
+RULES = control.asynchronous(AT_ONCE) | AT_ONCE
 
 
 def graph_of(

@@ -1,6 +1,7 @@
 """Tuples, calls, loops, branches, and the ops that only hand values on."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 
 from kerneldbg.errors import NotRunnableError
@@ -10,7 +11,7 @@ from kerneldbg.ir.numbers import BOOL, I32
 from kerneldbg.ops import GraphBuilder
 from kerneldbg.ops.base import require
 from kerneldbg.translate.graph.stablehlo.control import unchanged
-from kerneldbg.translate.hlo.reader import HloOp, HloRule, tensor_type
+from kerneldbg.translate.hlo.reader import HloOp, HloRule
 
 _COLLECTIVES = (
     "all-reduce", "all-reduce-start", "all-gather", "all-to-all", "reduce-scatter",
@@ -42,10 +43,24 @@ def _conditional(own: HloOp) -> list[Value]:
     return own.builder.case(chooser, branches[:: -1 if chooser.type == BOOL else 1])
 
 
-def _started(own: HloOp, made: Sequence[Value]) -> list[Value]:
-    """What is in flight is (operands, results, context). The context means nothing here."""
-    context = map(tensor_type, own.instruction.shape.leaves[len(own.operands) + len(made) :])
-    return [*own.operands, *made, *(own.builder.splat(e.type, 0, e.shape) for e in context)]
+def _start(rule: HloRule, own: HloOp) -> list[Value]:
+    """What is in flight is (operands, results, context), so the work is done as it starts."""
+    proper = replace(own.instruction, shape=own.instruction.shape.members[1])
+    made = rule(replace(own, instruction=proper))
+    return own.padded([*own.operands, *([made] if isinstance(made, Value) else made)])
+
+
+def asynchronous(rules: Mapping[str, HloRule]) -> dict[str, HloRule]:
+    """Any op may be split, as in `dot-start` and `dot-done`."""
+    return {
+        f"{name}-{step}": each
+        for name, rule in {**rules, "async": call}.items()
+        for step, each in (
+            ("start", partial(_start, rule)),
+            ("update", unchanged),
+            ("done", partial(_member, number=1)),
+        )
+    }
 
 
 def _require_one_device(own: HloOp) -> None:
@@ -61,10 +76,6 @@ def _collective(own: HloOp) -> list[Value]:
     return unchanged(own)
 
 
-def _gather_start(own: HloOp) -> list[Value]:
-    return _started(own, _collective(own))
-
-
 def _device_number(own: HloOp) -> Value:
     _require_one_device(own)
     return own.builder.splat(own.element, 0)
@@ -77,17 +88,9 @@ RULES: dict[str, HloRule] = {
     "get-tuple-element": lambda own: _member(own, int(own.written("index"))),
     "while": lambda own: own.builder.loop(own.formula(0), own.formula(1), *own.operands),
     "conditional": _conditional,
-    "copy-start": lambda own: _started(own, own.operands),
+    "copy-start": lambda own: own.padded([*own.operands, *own.operands]),
     "copy-done": lambda own: _member(own, 0),
-    **dict.fromkeys(
-        ("async-start", "call-start", "fusion-start"), lambda own: _started(own, call(own))
-    ),
-    **dict.fromkeys(("async-update", "call-update", "fusion-update"), unchanged),
-    **dict.fromkeys(
-        ("async-done", "call-done", "fusion-done", "all-gather-done"), lambda own: _member(own, 1)
-    ),
     **dict.fromkeys(_COLLECTIVES, _collective),
-    "all-gather-start": _gather_start,
     "all-reduce-done": unchanged,
     **dict.fromkeys(("replica-id", "partition-id"), _device_number),
 }

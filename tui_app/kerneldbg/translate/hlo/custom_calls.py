@@ -9,6 +9,7 @@ from kerneldbg.ir.numbers import I32
 from kerneldbg.translate.graph.reader import Results
 from kerneldbg.translate.graph.stablehlo.control import unchanged
 from kerneldbg.translate.graph.stablehlo.custom_calls import HINTS, approximate_top_k
+from kerneldbg.translate.hlo import libraries
 from kerneldbg.translate.hlo.reader import HloOp, HloRule
 from kerneldbg.translate.hlo.spellings import shared
 
@@ -25,6 +26,9 @@ def _top_k(own: HloOp) -> Results:
 TARGETS: dict[str, HloRule] = {
     **dict.fromkeys(HINTS, unchanged),
     "TopK": _top_k,
+    "__gpu$TopK": _top_k,
+    "AllocateBuffer": lambda own: own.add(ops.Empty(own.element, own.shape)),
+    **libraries.TARGETS,
 }
 
 

@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
 from kerneldbg import limits
-from kerneldbg.errors import InvalidError, NotRunnableError
+from kerneldbg.errors import InputError, InvalidError, NotRunnableError
 from kerneldbg.hlo import attributes
 from kerneldbg.hlo.model import Computation, Instruction, Module, Shape
 from kerneldbg.ir.admission import admit_size
@@ -77,6 +77,11 @@ class HloOp(Op):
         start = sum(len(each.shape.leaves) for each in self.sources[:number])
         return self.operands[start : start + len(self.sources[number].shape.leaves)]
 
+    def padded(self, results: Sequence[Value]) -> list[Value]:
+        """With zeros for the results that follow, which only a device has a use for."""
+        rest = map(tensor_type, self.instruction.shape.leaves[len(results) :])
+        return [*results, *(self.builder.splat(each.type, 0, each.shape) for each in rest)]
+
 
 HloRule = Callable[[HloOp], Results]
 
@@ -118,16 +123,28 @@ class Reader:
     def call(
         self, builder: GraphBuilder, computation: Computation, arguments: Sequence[Value]
     ) -> list[Value]:
-        """Writes it out. What its root does not need is not read, and so cannot stop us."""
+        """Writes it out. What its root does not need is only checked, and need not be runnable."""
         wanted = [tensor_type(leaf) for e in computation.parameters for leaf in e.shape.leaves]
         require_types("it passes", arguments, wanted)
         rest = iter(arguments)
         values = {e.name: [next(rest) for _ in e.shape.leaves] for e in computation.parameters}
-        for each in _live(computation):
-            if each.opcode != "parameter":
-                operands = [value for name in each.operands for value in values[name]]
-                sources = [computation.named[name] for name in each.operands]
-                values[each.name] = self._read(HloOp(builder, {}, operands, self, each, sources))
+
+        def read(into: GraphBuilder, each: Instruction) -> None:
+            operands = [value for name in each.operands for value in values[name]]
+            sources = [computation.named[name] for name in each.operands]
+            values[each.name] = self._read(HloOp(into, {}, operands, self, each, sources))
+
+        needed, aside, depth = _needed(computation), builder.region(), len(self._active)
+        for each in computation.instructions:
+            if each.opcode == "parameter":
+                continue
+            if each.name in needed:
+                read(builder, each)
+            elif values.keys() >= set(each.operands):
+                try:
+                    read(aside, each)
+                except NotRunnableError:
+                    del self._active[depth:]
         return values[computation.root.name]
 
     def _begin(self, builder: GraphBuilder, instruction: Instruction) -> None:
@@ -138,7 +155,7 @@ class Reader:
         admit_size(depth=len(self._active))
         self._steps += 1
         if self._steps > limits.OPS:
-            raise NotRunnableError(f"with calls written out, it is over {limits.OPS:,} ops")
+            raise InputError(f"with calls written out, it is over {limits.OPS:,} ops")
         location = next(filter(None, map(self.module.location, reversed(self._active))), "")
         builder.begin(instruction.line, location, instruction.opcode, _names(instruction))
 
@@ -172,10 +189,9 @@ def _names(instruction: Instruction) -> list[str]:
     return [name] if count == 1 else [f"{name}#{number}" for number in range(count)]
 
 
-def _live(computation: Computation) -> list[Instruction]:
-    needed, found = {computation.root.name}, []
+def _needed(computation: Computation) -> set[str]:
+    needed = {computation.root.name}
     for each in reversed(computation.instructions):
         if each.name in needed:
             needed.update(each.operands)
-            found.append(each)
-    return found[::-1]
+    return needed

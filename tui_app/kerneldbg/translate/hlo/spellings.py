@@ -123,7 +123,7 @@ _ATTRIBUTES: dict[str, Callable[[HloOp], Named]] = {
     "reduce-precision": _numbers("exponent_bits", "mantissa_bits"),
     "topk": lambda own: _numbers("k")(own) | {"largest": own.written("largest", "") != "false"},
     "gather": partial(_indexing, _GATHER),
-    "scatter": partial(_indexing, _SCATTER),
+    "scatter": lambda own: _indexing(_SCATTER, own) | {"whole_slices": True},
     "compare": _compare,
     "slice": _slice,
     "pad": _pad,

@@ -93,6 +93,11 @@ def _indexing(own: Op, names: tuple[str, ...]) -> ops.Indexing:
     return ops.Indexing(window, collapsed, starts, own.integer("index_vector_dim", 0), *batches)
 
 
+def _scatter(own: Op) -> list[Value]:
+    whole_slices = bool(own.integer("whole_slices", False))
+    return own.add_all(ops.Scatter(_indexing(own, _SCATTER), own.formula(0), whole_slices))
+
+
 RULES: dict[str, Rule] = {
     "constant": _constant,
     "constant_like": _constant_like,
@@ -126,5 +131,5 @@ RULES: dict[str, Rule] = {
         ops.Gather(_indexing(own, _GATHER), own.known(2)), *own.operands[:2]
     ),
     "torch_index_select": _index_select,
-    "scatter": lambda own: own.add_all(ops.Scatter(_indexing(own, _SCATTER), own.formula(0))),
+    "scatter": _scatter,
 }

@@ -28,12 +28,12 @@ def _window(own: Op, dilations: str, base_dilations: str, padding: Ints = ()) ->
     return ops.Window(own.ints("window_strides", ()), padding[::2], padding[1::2], *spreads)
 
 
-def _convolution(own: Op, padding: Ints = ()) -> Value:
+def convolution_of(own: Op, padding: Ints = ()) -> ops.Convolution:
     def axes(operand: str, *roles: str) -> Ints:
         named = (own.integer(f"{operand}_{role}_dimension", 0) for role in roles)
         return (*named, *own.ints(f"{operand}_spatial_dimensions", ()))
 
-    operator = ops.Convolution(
+    return ops.Convolution(
         axes("input", "batch", "feature"),
         axes("kernel", "output_feature", "input_feature"),
         axes("output", "batch", "feature"),
@@ -43,7 +43,10 @@ def _convolution(own: Op, padding: Ints = ()) -> Value:
         own.integer("batch_group_count"),
         own.element,
     )
-    return own.builder.add(operator, *own.operands[:2])
+
+
+def _convolution(own: Op, padding: Ints = ()) -> Value:
+    return own.builder.add(convolution_of(own, padding), *own.operands[:2])
 
 
 def _reduce_window(own: Op) -> list[Value]:
