@@ -262,7 +262,7 @@ def test_a_file_runs_lowers_and_is_compared(cli, tmp_path):
     )
     wrong.write_text(text.replace("constant(3)", "constant(3.01)"))
     assert cli("check", right, "--source", source).exit_code == 0
-    assert cli("lower", right).exit_code == 0
+    assert cli("check", right, "--lower", 0).exit_code == 0
     assert cli("check", right, "--against", wrong).exit_code == 1
 
 

@@ -1,6 +1,7 @@
 """A file of XLA's HLO text, as a trace of one stage that shows the file's own text."""
 
 import re
+from collections.abc import Callable
 from dataclasses import replace
 
 from kerneldbg import limits
@@ -16,6 +17,7 @@ from kerneldbg.trace.stage import Stage, failing
 from kerneldbg.trace.trace import Trace
 from kerneldbg.translate.hlo import graph_of
 
+Translate = Callable[[Module, Computation | None], Graph]
 _OPENING = re.compile(r"(?:\s|//[^\n]*+|/\*(?s:.*?)\*/)*+(?:HloModule\s|ENTRY\s+%?[\w.-]+\s*[({])")
 
 
@@ -23,33 +25,28 @@ def recognises(head: str) -> bool:
     return bool(_OPENING.match(head))
 
 
-def read(source: Source, options: ReadOptions) -> list[Trace]:
+def read(source: Source, options: ReadOptions, translate: Translate = graph_of) -> list[Trace]:
     text = source.text(limits.MODEL_FILE_BYTES)
     try:
         module = parse(text)
     except InputError as error:
         raise error.at(source.name) from None
     trace = Trace(source.stem, source.name)
-    trace.add(module_stage(module.name, module, text))
+    trace.add(module_stage(module.name, module, text, translate=translate))
     return [trace]
 
 
-def stage_of(name: str, source: Source, options: ReadOptions) -> Stage:
-    """A file that cannot be parsed gives a stage that says why."""
-    text = source.text(limits.MODEL_FILE_BYTES)
-    try:
-        return module_stage(name, parse(text), text)
-    except InputError as error:
-        return without_code(name, listing_of(text), NotRunnableError(str(error)))
-
-
 def module_stage(
-    name: str, module: Module, text: str, computation: Computation | None = None
+    name: str,
+    module: Module,
+    text: str,
+    computation: Computation | None = None,
+    translate: Translate = graph_of,
 ) -> Stage:
     """Of the entry, with all the text, or of one computation, with its own lines."""
     listing = listing_of(text, computation)
     try:
-        return expanded_stage(name, graph_of(module, computation), listing)
+        return expanded_stage(name, translate(module, computation), listing)
     except (InvalidError, NotRunnableError) as error:
         return without_code(name, listing, error)
 

@@ -13,17 +13,18 @@ import numpy as np
 
 from kerneldbg import ops
 from kerneldbg.formats.logs.elided import drawn
-from kerneldbg.hlo.model import Instruction, Module
-from kerneldbg.ir.admission import admit_constant
+from kerneldbg.hlo.model import Computation, Instruction, Module
 from kerneldbg.ir.graph import Graph, GraphNode, TensorType, Value
 from kerneldbg.ir.storage import storage_dtype
 from kerneldbg.native.shared import Array
 from kerneldbg.ops.folding import fold
+from kerneldbg.ops.sources import admit_constant
 from kerneldbg.translate.hlo import graph_of
 
+FLAG = "--xla_dump_large_constants"
 FINDING = (
     "The dump leaves out the elements of large constants, so they were taken from the source, or "
-    "seeded. A pass that wrote wrong elements is not seen; --xla_dump_large_constants keeps them."
+    f"seeded. A pass that wrote wrong elements is not seen; {FLAG} keeps them."
 )
 # How far downstream we look to tell two constants of one shape apart.
 _DEPTHS = (1, 2, 3, 5, 8, 13, 21, 34, 55)
@@ -37,14 +38,21 @@ class ElidedConstants:
     def __init__(self) -> None:
         self._before: Graph | None = None
         self._held: dict[_Key, Array] = {}
-        # Of the latest module: whether it has any, and whether one was new and had to be guessed.
-        self.are_present = self.were_guessed = False
+        # The graphs that have a new constant, whose values are a guess.
+        self._guessed: list[Graph] = []
 
-    def follow(self, source: Graph) -> None:
+    @property
+    def are_present(self) -> bool:
+        return bool(self._guessed)
+
+    def were_guessed(self, graph: Graph | None) -> bool:
+        return any(each is graph for each in self._guessed)
+
+    def follow(self, source: Graph | None) -> None:
         """The graph that the first module was made from."""
         self._before = source
 
-    def graph_of(self, module: Module) -> Graph:
+    def graph_of(self, module: Module, computation: Computation | None = None) -> Graph:
         held: dict[_Key, Array] = {}
 
         def supply(instruction: Instruction, stated: TensorType) -> Array:
@@ -52,7 +60,7 @@ class ElidedConstants:
                 held[key] = self._held[key] if key in self._held else _seeded(*key)
             return held[key]
 
-        graph = graph_of(module, elided=supply)
+        graph = graph_of(module, computation, supply)
         new = [key for key in held if key not in self._held]
         if new and self._before:
             before, after = _Uses(self._before), _Uses(graph)
@@ -61,8 +69,8 @@ class ElidedConstants:
                 if value := after.holding(held[key]):
                     found = before.values_like(value, after, kept)
                     held[key] = held[key] if found is None else found
-            graph = graph_of(module, elided=supply)
-        self.are_present, self.were_guessed = bool(held), bool(new and self._before)
+            graph = graph_of(module, computation, supply)
+        self._guessed += [graph] * bool(new)
         self._before, self._held = graph, held
         return graph
 

@@ -56,9 +56,16 @@ def _pairs(befores: Sequence[Trace], afters: Sequence[Trace]) -> list[tuple[Trac
 
 
 def _compared(before: Trace, after: Trace, path: str) -> Trace:
-    trace = _joined(before, after.selected or after.last, path)
+    trace = _joined(before, second := after.selected or after.last, path)
+    _doubt_constants(trace, after, second)
     trace.take_findings(after)
     return trace
+
+
+def _doubt_constants(joined: Trace, origin: Trace, taken: Stage) -> None:
+    """A difference proves nothing if the stage that was `taken` may hold guessed constants."""
+    if taken.level == "hlo" and origin.guessed_constants:
+        joined.guessed_constants[joined.stages[1]] = next(iter(origin.guessed_constants.values()))
 
 
 def _preceded(trace: Trace, source: Trace) -> Trace:
@@ -210,5 +217,6 @@ def _joined(before: Trace, second: Stage, path: str) -> Trace:
     trace = Trace(before.name, before.path)
     trace.extend(stages)
     trace.take_findings(before)
+    _doubt_constants(trace, before, first)
     trace.selected = stages[1]
     return trace

@@ -147,7 +147,8 @@ class Session(Lowerings):
             result = self.result(trace, original)
             return self.own_results.get(original) or result
         result = self.checker.check(trace, stage, run, observer)
-        is_wrong = result.status in ("differs", "crashed") and stage.function
+        is_dumped = stage.function or trace.guessed_constants
+        is_wrong = result.status in ("differs", "crashed") and is_dumped
         if is_wrong and trace.lacks_constants and self._restarts(trace, stage):
             return self._check_own(trace, stage, run, observer)
         if stage.function and not run:

@@ -46,6 +46,8 @@ class Trace:
         self.branches: dict[Stage, Stage] = {}
         # For the first form of a kernel in the file, the source that the user put before it.
         self.sources: dict[Stage, Stage] = {}
+        # The stages in which a constant first has values that we guessed, each with the cure.
+        self.guessed_constants: dict[Stage, str] = {}
         self._lowerings: dict[Stage, list[Stage]] = {}
 
     @property
@@ -92,10 +94,24 @@ class Trace:
     @property
     def lacks_constants(self) -> bool:
         """Whether its file leaves out the elements of constants, for which others stand in."""
-        return False
+        return bool(self.guessed_constants)
 
     def restart_if_folded(self, before: Stage, stage: Stage) -> None:
         """Makes `stage` a new reference if what stands in for a constant of `before` is lost."""
+        if cure := self.guessed_constants.get(stage):
+            self.restart(stage)
+            self.guess(
+                f"Stage {self.title(stage)} differs, but the elements of a constant are left out "
+                f"and we may have guessed them wrongly, so it starts afresh. {cure}",
+                f"stage {self.title(stage)} has a constant whose elements are not known",
+            )
+
+    def restart(self, stage: Stage) -> None:
+        """Makes it the reference, in place of its own, from here on."""
+        old = self.reference(stage)
+        for each in self.stages[self.position(stage) :]:
+            if self.reference(each) is old:
+                self.graph.nodes[each]["reference"] = stage
 
     def launcher(self, stage: Stage) -> Launcher | None:
         """The model that launches the function of `stage`, if it is to run on what that passes."""

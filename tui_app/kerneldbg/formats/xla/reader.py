@@ -10,7 +10,7 @@ from kerneldbg import files
 from kerneldbg.compilers.xla import names
 from kerneldbg.compilers.xla.names import AS_TEXT, EVERY_PASS, Dumped
 from kerneldbg.errors import InputError
-from kerneldbg.formats import hlo, mlir
+from kerneldbg.formats import hlo, hlo_elided, mlir
 from kerneldbg.formats.series import Series
 from kerneldbg.formats.source import ReadOptions, Source
 from kerneldbg.formats.xla.runs import Run, runs_among
@@ -71,6 +71,7 @@ class Dump(Series):
         super().__init__(name, path, options)
         self._run, self._reading = run, threading.Lock()
         self._optimised: Stage | None = None
+        self._constants = hlo_elided.ElidedConstants()
         self._unread = self._stages()
         self.complete = False
         while len(self.stages) < 2 and self.more():
@@ -90,12 +91,14 @@ class Dump(Series):
     def _stages(self) -> Iterator[Stage]:
         run, dumps = self._run, self._trusted()
         if run.source:
-            yield self.append(self.read(run.source, mlir.read, "mlir", names.SOURCE))
+            source = self.read(run.source, mlir.read, "mlir", names.SOURCE)
+            self._constants.follow(source.graph)
+            yield self.append(source)
         else:
             self.out_of_scope.append("what ran before the first dump")
         for previous, dump in zip([None, *dumps], dumps, strict=False):
             stage = replace(
-                self.read(dump.path, hlo.read, "hlo", dump.title),
+                self.read(dump.path, self._hlo, "hlo", dump.title),
                 group=dump.pipeline,
                 note=dump.step,
             )
@@ -109,6 +112,24 @@ class Dump(Series):
             self.undumped[stage] = f"{cure} would name the pass"
             yield stage
         self._finish(dumps)
+
+    def _hlo(self, source: Source, options: ReadOptions) -> list[Trace]:
+        traces = hlo.read(source, options, self._constants.graph_of)
+        if self._constants.are_present:
+            self.note(hlo_elided.FINDING)
+        return traces
+
+    def append(self, stage: Stage) -> Stage:
+        stage = super().append(stage)
+        if self._constants.were_guessed(stage.graph) and not stage.unchanged:
+            self.guessed_constants[stage] = f"Dump with {hlo_elided.FLAG}."
+        return stage
+
+    def restart(self, stage: Stage) -> None:
+        with self._reading:
+            old = self.reference(stage)
+            super().restart(stage)
+            self.references = {k: stage if v is old else v for k, v in self.references.items()}
 
     def _trusted(self) -> list[Dumped]:
         run = self._run

@@ -43,9 +43,9 @@ def _conditional(own: HloOp) -> list[Value]:
     return own.builder.case(chooser, branches[:: -1 if chooser.type == BOOL else 1])
 
 
-def _start(rule: HloRule, own: HloOp) -> list[Value]:
+def _start(opcode: str, rule: HloRule, own: HloOp) -> list[Value]:
     """What is in flight is (operands, results, context), so the work is done as it starts."""
-    proper = replace(own.instruction, shape=own.instruction.shape.members[1])
+    proper = replace(own.instruction, opcode=opcode, shape=own.instruction.shape.members[1])
     made = rule(replace(own, instruction=proper))
     return own.padded([*own.operands, *([made] if isinstance(made, Value) else made)])
 
@@ -56,7 +56,7 @@ def asynchronous(rules: Mapping[str, HloRule]) -> dict[str, HloRule]:
         f"{name}-{step}": each
         for name, rule in {**rules, "async": call}.items()
         for step, each in (
-            ("start", partial(_start, rule)),
+            ("start", partial(_start, name, rule)),
             ("update", unchanged),
             ("done", partial(_member, number=1)),
         )
