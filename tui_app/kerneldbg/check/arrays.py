@@ -111,7 +111,8 @@ def is_poison(array: Array) -> bool:
 def distance(left: Array, right: Array) -> Array:
     """Infinite where they differ and one is not finite, and the least of all between the zeros."""
     with np.errstate(all="ignore"):
-        apart = np.nan_to_num(abs(left.astype(np.float64) - right), nan=np.inf, posinf=np.inf)
+        # Where one of two is NaN, fmin gives the other.
+        apart = np.fmin(abs(left.astype(np.float64) - right), np.inf)
     if "f" not in (left.dtype.kind, right.dtype.kind):
         # Neighbouring 64-bit integers may be the same f64.
         return np.where(left == right, 0, np.maximum(apart, 1))
@@ -121,8 +122,9 @@ def distance(left: Array, right: Array) -> Array:
 
 def typical(values: Array) -> float:
     """A magnitude that a quarter of them reach. A NaN counts as infinite."""
-    sizes = np.nan_to_num(abs(values.astype(np.float64)), nan=np.inf, posinf=np.inf)
-    return float(np.quantile(sizes, 0.75, method="lower")) if sizes.size else 0
+    sizes = np.fmin(abs(values.astype(np.float64)), np.inf).ravel()
+    rank = (sizes.size - 1) * 3 // 4
+    return float(np.partition(sizes, rank)[rank]) if sizes.size else 0
 
 
 def roughly_same(actual: Array, expected: Array, element: Format) -> Array:

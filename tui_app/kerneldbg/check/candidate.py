@@ -1,5 +1,6 @@
 """A stage under test: its compiled code, and what its runs show besides their outputs."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
 from itertools import chain, compress
@@ -8,10 +9,12 @@ import numpy as np
 
 from kerneldbg.caches import cached_property
 from kerneldbg.check.aims import Aims
-from kerneldbg.check.arrays import distance
+from kerneldbg.check.arrays import distance, encode
 from kerneldbg.check.definedness import Watched, newly_undefined
+from kerneldbg.check.evaluator import Evaluator
 from kerneldbg.check.inputs.sets import Inputs
-from kerneldbg.check.reference import Reference
+from kerneldbg.check.interface import pair
+from kerneldbg.check.reference import Reference, is_small
 from kerneldbg.check.result import Evidence, Unreached, Witness
 from kerneldbg.check.running import Arrays, Executable, values_at
 from kerneldbg.check.spread import Spread
@@ -34,16 +37,32 @@ class Candidate:
         self, stage: Stage, code: Code, reference: Reference, pipeline: Pipeline | None = None
     ) -> None:
         self.stage, self._code, self._reference = stage, code, reference
-        if pipeline and isinstance(code, Program):
-            self.executable = Executable.of(pipeline.compile(code), reference, optimised=True)
-        else:
-            self.executable = Executable.of(legalise(code), reference)
+        self._pipeline = pipeline
         self.spread = Spread(partial(legalise, code), reference)
         # Our own passes add no constant or comparison that is worth aiming at.
         own = code if isinstance(code, Program | Module) and not stage.source else None
         self.aims = Aims.of(own) if own else Aims()
         self._counted = counted(own) if isinstance(own, Module) and not own.program else None
+        self._marks: dict[int, SharedArray] = {}
         self._reached = np.zeros(len(self._counted.blocks) if self._counted else 0, bool)
+
+    @cached_property
+    def executable(self) -> Executable:
+        if self._pipeline and isinstance(self._code, Program):
+            module = self._pipeline.compile(self._code)
+            return Executable.of(module, self._reference, optimised=True)
+        return Executable.of(legalise(self._code), self._reference)
+
+    @property
+    def names(self) -> Mapping[str, str]:
+        """The reference's name for each of its inputs and outputs."""
+        return self.executable.names
+
+    @property
+    def indivisible_seconds(self) -> float:
+        """Its time, if it can only be run whole."""
+        module = self.executable.module
+        return 0 if module.program else module.seconds
 
     def run(
         self, inputs: Inputs, outputs: Arrays, plan: Plan | None, watcher: Watcher | None = None
@@ -52,14 +71,16 @@ class Candidate:
         code = self.executable
         if self._counted:
             buffer = self._counted.buffer
-            marks = SharedArray(buffer.type, buffer.shape, inputs.calls)
+            if (marks := self._marks.get(inputs.calls)) is None:
+                marks = SharedArray(buffer.type, buffer.shape, inputs.calls)
+                self._marks[inputs.calls] = marks
             # No tensor can have this name.
             code = Executable(self._counted.module, {**code.names, buffer.name: ""})
             outputs = {**outputs, "": marks}
         runner = self._reference.runner
         timing = code.run(runner, inputs.arrays, outputs, plan, watcher, reuse=not self._counted)
         if self._counted:
-            self._reached |= (marks.array == 1).any(axis=0)
+            self._reached |= (outputs[""].array == 1).any(axis=0)
         return timing.kernel_seconds
 
     @property
@@ -79,10 +100,12 @@ class Candidate:
             return None
         if program == self._reference.program:
             return self._reference.expected(inputs, program[output], positions)
-        names = self.executable.names
-        arrays = {each.name: inputs.arrays[names[each.name]] for each in program.inputs}
-        own = self._reference.evaluator(program, replace(inputs, arrays=arrays))
-        return own.at(next(name for name in program.outputs if names[name] == output), positions)
+        own = next(name for name in program.outputs if self.names[name] == output)
+        return self._evaluator(program, inputs).at(own, positions)
+
+    def _evaluator(self, program: Program, inputs: Inputs) -> Evaluator:
+        arrays = {each.name: inputs.arrays[self.names[each.name]] for each in program.inputs}
+        return self._reference.evaluator(program, replace(inputs, arrays=arrays))
 
     def acquittal(self, witness: Witness) -> object | None:
         """Its expression's value there, if that is right and so our compiled code is not."""
@@ -111,3 +134,29 @@ class Candidate:
                 evidence = Evidence.of(output, at, values, actual, np.ones(len(at), bool))
                 return evidence, f" by chance: it is undefined, by {self._watched.cause}"
         return None
+
+
+class Interpreted(Candidate):
+    """A small expression, which is evaluated as its reference is, and compiled only if need be."""
+
+    _code: Program
+    indivisible_seconds = 0
+
+    @staticmethod
+    def suits(program: Program) -> bool:
+        """An output that is an input, or is listed twice, gets its own name only when compiled."""
+        computed = {each.name for each in program.computes}.intersection(program.outputs)
+        return len(computed) == len(program.outputs) and is_small(program)
+
+    @cached_property
+    def names(self) -> Mapping[str, str]:
+        return pair(self._code, self._reference.inputs, self._reference.outputs)
+
+    def outputs(self, inputs: Inputs) -> Arrays:
+        own = self._evaluator(self._code, inputs)
+        return {
+            self.names[each.name]: SharedArray.holding(
+                each.type, encode(own.whole(each.name, inputs.calls), each.type)
+            )
+            for each in self._code.results
+        }

@@ -34,6 +34,8 @@ class Comparison:
     outputs: Arrays
     # The values of the stage's own expression, if it has one.
     evaluated: Callable[[Inputs, str, Array], Array | None] = lambda *_: None
+    # Whether `outputs` are those very values.
+    is_evaluated: bool = False
 
     def result(self, positions: Positions | None = None, baseline: Arrays | None = None) -> Result:
         """Of the first of the reference's `positions`, if only they were computed.
@@ -67,6 +69,8 @@ class Comparison:
 
     def _own(self, sample: Elements) -> Elements:
         """Our pipeline reorders sums too, so an expression's effects are found by evaluating it."""
+        if self.is_evaluated:
+            return sample
         errors = sample.errors
         special, zeros = np.flatnonzero(np.isinf(errors)), np.flatnonzero(errors == BETWEEN_ZEROS)
         special = special[abs(sample.actual[special]).argsort(kind="stable")]

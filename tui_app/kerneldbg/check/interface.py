@@ -8,17 +8,23 @@ import numpy as np
 from kerneldbg.errors import InvalidError
 from kerneldbg.ir.module import Module
 from kerneldbg.ir.ordering import Sort
-from kerneldbg.ir.program import Tensor
+from kerneldbg.ir.program import Program, Tensor
 from kerneldbg.ir.signature import Port, Signature
 from kerneldbg.native.shared import Array, SharedArray
 
 
-def pair(module: Module, inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> dict[str, str]:
+def pair(
+    code: Module | Program, inputs: Sequence[Tensor], outputs: Sequence[Tensor]
+) -> dict[str, str]:
     """The reference's name for each buffer."""
-    names = module.signature.paired(Signature.of(inputs, outputs))
-    if module.program:
-        for own, theirs in zip(module.outputs, outputs, strict=True):
-            _admit_partition(module.program[own.name], theirs)
+    program = code if isinstance(code, Program) else code.program
+    signature = (
+        Signature.of(code.inputs, code.results) if isinstance(code, Program) else code.signature
+    )
+    names = signature.paired(Signature.of(inputs, outputs))
+    if program:
+        for own, theirs in zip(signature.outputs, outputs, strict=True):
+            _admit_partition(program[own.name], theirs)
     return names
 
 

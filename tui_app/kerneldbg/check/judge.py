@@ -13,13 +13,14 @@ from kerneldbg.check import live, produced
 from kerneldbg.check.aims import Aims
 from kerneldbg.check.arrays import unwritten
 from kerneldbg.check.bound import Bound
-from kerneldbg.check.candidate import Candidate
+from kerneldbg.check.candidate import Candidate, Interpreted
 from kerneldbg.check.comparison import Comparison
 from kerneldbg.check.conclusion import Outcome, conclusion
 from kerneldbg.check.definedness import Domain, Watched
+from kerneldbg.check.evaluator import work
 from kerneldbg.check.inputs.making import InputMaker
 from kerneldbg.check.inputs.sets import Inputs
-from kerneldbg.check.reference import Reference
+from kerneldbg.check.reference import EVALUATED_TERMS, Reference
 from kerneldbg.check.result import Result
 from kerneldbg.check.running import Arrays, Executable, mark_unwritten
 from kerneldbg.check.settings import Settings
@@ -99,6 +100,9 @@ class Judge:
             outcomes = [self._recorded(code)]
             return conclusion(outcomes, self.reference), outcomes
         findings = []
+        if isinstance(code, Program) and self._is_slight(stage, code, request):
+            kind = Interpreted if Interpreted.suits(code) else Candidate
+            return self._judge(kind(stage, code, self.reference), request)
         if isinstance(code, Program) and not stage.source:
             try:
                 tuned = Candidate(stage, code, self.reference, self.settings.pipeline)
@@ -115,6 +119,13 @@ class Judge:
         result, outcomes = self._judge(Candidate(stage, code, self.reference), request)
         return result.noting(*findings), outcomes
 
+    def _is_slight(self, stage: Stage, code: Program, request: Request) -> bool:
+        """Whether it is a compiler's graph with too little work to repay our tuning of it."""
+        is_graph = (stage.graph or stage.function) and not stage.source
+        if not is_graph or request.run or request.observer or not self.reference.program:
+            return False
+        return max(self.reference.terms, work(code)) <= EVALUATED_TERMS
+
     def judge_on(self, stage: Stage, code: Code, inputs: Inputs) -> Result:
         """Runs it just where `inputs` has its focus."""
         if not (defined := self._domain.defined_part(inputs)):
@@ -122,9 +133,8 @@ class Judge:
         return self._outcome(Candidate(stage, code, self.reference), defined, Request()).result
 
     def _judge(self, candidate: Candidate, request: Request) -> tuple[Result, list[Outcome]]:
-        module = candidate.executable.module
         asked = request.run or self.settings.full
-        if not module.program and module.seconds > FOREIGN_SECONDS and not asked:
+        if candidate.indivisible_seconds > FOREIGN_SECONDS and not asked:
             raise NotRunnableError(
                 "it can only be run whole, which would take long; --full or r runs it"
             )
@@ -171,6 +181,12 @@ class Judge:
         return outcome
 
     def _outcome(self, candidate: Candidate, inputs: Inputs, request: Request) -> Outcome:
+        if isinstance(candidate, Interpreted) and not self._is_sampled(inputs):
+            outputs = candidate.outputs(inputs)
+            bound = self._bound(candidate)
+            comparison = Comparison(self.reference, bound, inputs, outputs, is_evaluated=True)
+            outcome = Outcome(inputs, comparison.result(), outputs)
+            return self._unless_poisoned(outcome, candidate, comparison)
         code, reference = candidate.executable, self.reference
         outputs = self._room(code, inputs.calls)
         comparison = Comparison(
@@ -204,7 +220,14 @@ class Judge:
                 raise OwnFaultError(
                     f"kerneldbg miscompiled this stage, whose expression gives {own} at {witness}"
                 )
-        elif not self._domain.is_blind and (poisoned := candidate.poisoned(inputs, outputs)):
+        return self._unless_poisoned(outcome, candidate, comparison)
+
+    def _unless_poisoned(
+        self, outcome: Outcome, candidate: Candidate, comparison: Comparison
+    ) -> Outcome:
+        if outcome.result.witness or self._domain.is_blind:
+            return outcome
+        if poisoned := candidate.poisoned(outcome.inputs, comparison.outputs):
             return replace(outcome, result=comparison.blaming(outcome.result, *poisoned))
         return outcome
 

@@ -2,12 +2,12 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import MutableMapping, Sequence
 from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from kerneldbg.caches import cached_property
+from kerneldbg.caches import cached_property, recent
 from kerneldbg.check import sampling
 from kerneldbg.check.aims import Aims
 from kerneldbg.check.arithmetic import Arithmetic, Float64Arithmetic
@@ -16,8 +16,9 @@ from kerneldbg.check.calls import EndlessError
 from kerneldbg.check.evaluator import TERMS_A_SECOND, Evaluator, work
 from kerneldbg.check.inputs.sets import Inputs
 from kerneldbg.check.interface import laid_out
+from kerneldbg.check.recalling import Recalling
 from kerneldbg.ir.module import Module, Recording
-from kerneldbg.ir.program import Program, Tensor
+from kerneldbg.ir.program import Compute, Program, Tensor
 from kerneldbg.lower.pipeline import legalise
 from kerneldbg.native.runner import Runner
 from kerneldbg.native.shared import Array, SharedArray
@@ -29,6 +30,16 @@ FEWEST_POSITIONS, MOST_POSITIONS = 64, 4096
 EVERY_POSITION = 1 << 19
 # A loop that takes so many more trips than its condition suggests may never end.
 PATIENCE = 200
+# Of the tensors that one stage's evaluation leaves for the next.
+RECALLED_BYTES, ENTRY_BYTES = 16 << 20, 1 << 10
+
+
+def is_small(program: Program) -> bool:
+    """Whether evaluating every tensor of it takes less time than compiling it would."""
+    if program.calls:
+        return False
+    terms = (t.size * (t.terms if isinstance(t, Compute) else 1) for t in program.tensors)
+    return sum(terms) <= EVALUATED_TERMS
 
 
 class Reference(ABC):
@@ -74,8 +85,15 @@ class Reference(ABC):
         self, program: Program, inputs: Inputs, arithmetic: Arithmetic | None = None
     ) -> Evaluator:
         cancel, timeout = self.runner.cancel, self.runner.resources.timeout
-        arithmetic = arithmetic or Arithmetic(in_order=self.in_order)
-        return Evaluator(program, inputs.bits, arithmetic, cancel, timeout, self.runner)
+        own = arithmetic or Arithmetic(in_order=self.in_order)
+        arguments = program, inputs.bits, own, cancel, timeout, self.runner
+        if arithmetic or self.terms * inputs.calls > EVALUATED_TERMS or not is_small(program):
+            return Evaluator(*arguments)
+        return Recalling(self._recalled, *arguments)
+
+    @cached_property
+    def _recalled(self) -> MutableMapping[object, Array]:
+        return recent(lambda values: values.nbytes + ENTRY_BYTES, RECALLED_BYTES)
 
 
 class Evaluated(Reference):

@@ -135,7 +135,12 @@ class Evidence:
             seen, wrong = self.everywhere != UNSEEN, self.everywhere == WRONG
             return int(np.count_nonzero(seen)), int(np.count_nonzero(wrong))
         elements = self.positions % max(math.prod(self.shape), 1)
-        return len(np.unique(elements)), len(np.unique(elements[self.wrong]))
+        return _distinct(elements), _distinct(elements[self.wrong])
+
+
+def _distinct(positions: Array) -> int:
+    """Several times quicker than np.unique, which hashes."""
+    return int(np.count_nonzero(np.diff(np.sort(positions), prepend=-1)))
 
 
 @dataclass(frozen=True)

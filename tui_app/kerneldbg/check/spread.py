@@ -23,6 +23,7 @@ from kerneldbg.native.tasks import Plan
 KEPT = 6
 # A run that would take longer than this is disturbed coarsely, if it can be.
 FINE_SECONDS = 2
+SMALL_BYTES = 1 << 20
 
 
 @dataclass
@@ -46,6 +47,7 @@ class Spread:
     def __init__(self, module: Callable[[], Module], reference: Reference) -> None:
         self._module, self._reference = module, reference
         self._runs: WeakKeyDictionary[Inputs, MutableMapping[object, _Runs]] = WeakKeyDictionary()
+        self._small: dict[int, Arrays] = {}
 
     @cached_property
     def _code(self) -> Executable:
@@ -112,12 +114,23 @@ class Spread:
             known[key] = found
         return known[key], places if whole else np.arange(len(places))
 
-    def _run(self, runs: _Runs, number: int) -> Mapping[str, Array]:
-        arrays = {**runs.arrays, CONTROL.name: runs.noise.control(number, runs.calls)}
+    def _room(self, runs: _Runs) -> Arrays:
+        """Zeros. Small ones serve again, since mapping them takes longer than a run does."""
+        if outputs := self._small.get(runs.calls):
+            for shared in outputs.values():
+                shared.array.fill(0)
+            return outputs
         outputs = {
             each.name: SharedArray(each.type, each.shape, runs.calls, dense=not runs.wanted)
             for each in self._code.meant(self._reference.outputs)
         }
+        if sum(each.array.nbytes for each in outputs.values()) <= SMALL_BYTES:
+            self._small = {runs.calls: outputs}
+        return outputs
+
+    def _run(self, runs: _Runs, number: int) -> Mapping[str, Array]:
+        arrays = {**runs.arrays, CONTROL.name: runs.noise.control(number, runs.calls)}
+        outputs = self._room(runs)
         if runs.wanted and not runs.plan:
             plan = self._code.plan(runs.wanted)
             runs.plan = replace(plan, boxes=[[()], *plan.boxes], seconds=SLOWDOWN * plan.seconds)

@@ -15,6 +15,7 @@ from kerneldbg.cli.terminal import progress, say, say_text
 
 if TYPE_CHECKING:
     from kerneldbg.check.verdict import Report
+    from kerneldbg.trace.stage import Stage
     from kerneldbg.trace.trace import Trace
 
 # These say where the report goes, which has no bearing on the failure.
@@ -60,10 +61,12 @@ def check(
         if junit:
             files.admit(junit, overwrite=True)
         brief = sum(trace.case is not None for trace in traces) > 1
-        checked = session.check_each(
-            traces, lambda trace, stage: update(f"checking {trace.name}: {trace.title(stage)}")
-        )
-        for each in worst_first(checked):
+
+        def announce(trace: Trace, stage: Stage) -> None:
+            update(f"checking {trace.name}: {trace.title(stage)}")
+
+        session.check_ahead(traces, announce)
+        for each in worst_first(session.check_each(traces, announce)):
             update("")
             reports.append(each)
             if not as_json:

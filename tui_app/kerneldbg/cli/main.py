@@ -1,6 +1,8 @@
 """The entry point: which command a call means, and how its failures end."""
 
+import atexit
 import contextlib
+import gc
 import os
 import signal
 import sys
@@ -15,6 +17,8 @@ from kerneldbg.cli.terminal import abandon, say, say_text
 from kerneldbg.errors import InputError, KerneldbgError, OwnPassError
 from kerneldbg.faults import FAULT, SIGNALLED, describe
 from kerneldbg.samples import PREFIX, SAMPLES
+
+YOUNG_OBJECTS = 50_000
 
 
 class Commands(click.Group):
@@ -83,6 +87,11 @@ for command in (
 
 def main() -> None:
     sys.setrecursionlimit(limits.RECURSION)
+    # Modules and IR are many small objects that last, which the collector would visit in vain.
+    gc.set_threshold(YOUNG_OBJECTS)
+    atexit.register(gc.freeze)
+    # Otherwise idle BLAS threads spin, on the cores that the worker needs.
+    os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "16")
     # Leaving by an exception lets every temporary file and worker be cleared away.
     for number in (signal.SIGTERM, signal.SIGHUP):
         if signal.getsignal(number) != signal.SIG_IGN:

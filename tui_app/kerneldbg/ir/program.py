@@ -108,7 +108,17 @@ class Compute(Tensor):
     def operands(self) -> tuple[str, ...]:
         return tuple(dict.fromkeys(read.tensor for read in reads(self.body)))
 
-    @property
+    @cached_property
+    def formula(self) -> tuple[Format, tuple[Axis, ...], Node]:
+        """What it computes from its operands, whatever it and they are called."""
+        numbers = {name: str(number) for number, name in enumerate(self.operands)}
+
+        def visit(node: Node) -> Node:
+            return replace(node, tensor=numbers[node.tensor]) if isinstance(node, Read) else node
+
+        return self.type, self.axes, transform(self.body, visit)
+
+    @cached_property
     def terms(self) -> int:
         """How often the innermost formula is evaluated for one element."""
         return _terms(self.body)

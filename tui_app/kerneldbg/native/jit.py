@@ -1,5 +1,6 @@
 """Parsing, optimising and linking LLVM IR. LLVM may abort, so only child processes call these."""
 
+import functools
 import itertools
 import mmap
 from collections.abc import Collection
@@ -23,8 +24,14 @@ def parse(text: str, target: Target) -> llvm.ModuleRef:
     except RuntimeError as error:
         raise _invalid(str(error)) from None
     module.triple = target.triple
-    module.data_layout = str(target.machine().target_data)
+    module.data_layout = str(_machine(target).target_data)
     return module
+
+
+@functools.cache
+def _machine(target: Target, quick: bool = False) -> llvm.TargetMachine:
+    """For all but the JIT, which takes its own. A machine keeps the tables that it has built."""
+    return target.machine(quick)
 
 
 def _invalid(message: str) -> InvalidError:
@@ -92,7 +99,7 @@ class Linker:
             defined = {each.name for each in module.functions}
             serving |= merge_functions(module, defined.intersection(symbols))
             optimise(module, host())
-        code = host().machine(quick).emit_object(module)
+        code = _machine(host(), quick).emit_object(module)
         library = llvm.JITLibraryBuilder().add_object_img(code).add_current_process()
         for symbol in set(serving.values()):
             library.export_symbol(symbol)

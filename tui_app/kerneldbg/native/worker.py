@@ -69,13 +69,13 @@ class Worker:
 
         space = Workspace(request, self._store, lambda memory: self._shared(memory, request))
         functions = [_function(library.addresses[step.symbol], step) for step in request.steps]
-        with ThreadPoolExecutor(request.threads) as pool:
-            # The pool's threads have the large stacks, so one of them leads.
-            if request.calls > 1:
-                run = functools.partial(self._run_calls, request, functions, space)
-            else:
-                run = functools.partial(self._run_steps, request, functions, space, pool)
-            rounds = [pool.submit(run, number == 0).result() for number in range(request.repeat)]
+        pool = _pool(request.threads)
+        # The pool's threads have the large stacks, so one of them leads.
+        if request.calls > 1:
+            run = functools.partial(self._run_calls, request, functions, space)
+        else:
+            run = functools.partial(self._run_steps, request, functions, space, pool)
+        rounds = [pool.submit(run, number == 0).result() for number in range(request.repeat)]
         best = min(rounds, key=sum)
         space.finish({step.tensor: each for step, each in zip(request.steps, best, strict=True)})
         return Timing(compile_seconds, sum(best), tuple(space.recalled))
@@ -137,28 +137,36 @@ class Worker:
             for each in request.memories
             if each.shared is not None and each.role != "constant"
         ]
-        own = {memory.name: space.address(memory.name) for memory, _ in slices}
-        pointers = [space.pointers(step, 0) for step in request.steps]
+        ins = [(space.address(each.name), address, each.size) for each, address in slices]
+        outs = [at for at, (each, _) in zip(ins, slices, strict=True) if each.role == "output"]
+        launches = [
+            [(*space.pointers(step, 0), *box) for box in step.boxes] for step in request.steps
+        ]
+        watched = watched and space.is_shared
         seconds = [0.0] * len(request.steps)
         for call in range(request.calls):
             # A maximum ignores a low value that it reads astray, and a minimum a high one.
             if call == 1:
                 space.raise_canaries()
-            for memory, address in slices:
-                ctypes.memmove(own[memory.name], address + call * memory.size, memory.size)
-            for number, step in enumerate(request.steps):
+            for own, address, size in ins:
+                ctypes.memmove(own, address + call * size, size)
+            for number, boxes in enumerate(launches):
                 if watched:
                     space.before(number, low=call == 0)
                 started = time.perf_counter()
-                for box in step.boxes:
-                    functions[number](*pointers[number], *box)
+                for arguments in boxes:
+                    functions[number](*arguments)
                 seconds[number] += time.perf_counter() - started
                 if watched:
                     space.after(number)
-            for memory, address in slices:
-                if memory.role == "output":
-                    ctypes.memmove(address + call * memory.size, own[memory.name], memory.size)
+            for own, address, size in outs:
+                ctypes.memmove(address + call * size, own, size)
         return seconds
+
+
+@functools.cache
+def _pool(threads: int) -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(threads)
 
 
 def _function(address: int, step: Step) -> Function:

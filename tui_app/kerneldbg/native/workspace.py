@@ -38,6 +38,8 @@ class Workspace:
             if sharers[each.host] > 1:
                 self._arrivals[each.life[0]].append(each)
                 self._departures[each.life[-1]].append(each)
+        # Whether any buffers take turns, and so need `before` and `after`.
+        self.is_shared = bool(self._arrivals)
         self._move_in(self._residents)
 
     def _allocate(self, mapped: Callable[[Memory], Region]) -> None:

@@ -20,6 +20,7 @@ from kerneldbg.phrases import listed
 from kerneldbg.session.arrays import kernels, ordered_for
 from kerneldbg.session.checker import Checker
 from kerneldbg.session.evidence import EvidenceBudget
+from kerneldbg.session.forks import check_together
 from kerneldbg.session.lowering import Lowerings
 from kerneldbg.session.pool import CheckerPool
 from kerneldbg.session.values import giving
@@ -233,6 +234,17 @@ class Session(Lowerings):
                 yield from map(self.report, self._pool.map(self._check_case, group))
             else:
                 yield from (self.check_all(each, partial(on_stage, each)) for each in group)
+
+    def check_ahead(
+        self, traces: Sequence[Trace], on_stage: Callable[[Trace, Stage], None]
+    ) -> None:
+        """Checks the stages that can be shared among processes. It forks the caller's."""
+
+        def check(trace: Trace, stage: Stage) -> None:
+            on_stage(trace, stage)
+            self.result(trace, stage)
+
+        self.results.update(check_together(traces, self.settings, check))
 
     def advance(self, traces: Sequence[Trace]) -> bool:
         """Takes one short step towards their verdicts. False if there is none left to take."""

@@ -5,7 +5,6 @@ from collections.abc import Iterable, Sequence
 
 from kerneldbg.compilers.compiler import Compiler, Counts
 from kerneldbg.compilers.iree import graph, workgroups
-from kerneldbg.compilers.iree.failure.stages import Failure
 from kerneldbg.compilers.iree.llvm import dispatch as lowered
 from kerneldbg.compilers.iree.running import attention as attention
 from kerneldbg.compilers.iree.running import bindings, dispatch, microkernel, model
@@ -91,6 +90,9 @@ class Iree(Compiler):
         note: Diagnostic,
         diagnostics: Sequence[Diagnostic],
     ) -> bool:
+        # Few logs end in a failure, and every command would pay for the import.
+        from kerneldbg.compilers.iree.failure.stages import Failure
+
         if (failure := Failure([*diagnostics], note, [*printed], function)).faults:
             failure.fill(trace)
         return bool(failure.faults)

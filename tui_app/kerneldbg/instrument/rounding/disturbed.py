@@ -1,5 +1,6 @@
 """A module in which a rule follows each float operation, and disturbs its result."""
 
+import functools
 import itertools
 from collections.abc import Collection, Iterator
 from dataclasses import astuple, dataclass, replace
@@ -24,10 +25,10 @@ from kerneldbg.native.shared import SharedArray
 
 # How many times slower than the module itself.
 SLOWDOWN = 20
-# Less work than this does not repay careful compiling.
-QUICK_SECONDS = 1e-4
 # The seed, whether to disturb at all, whether to the utmost, and the switches.
 CONTROL = Buffer("noise.settings", F64, (3 + len(rules.SWITCHES),), "input")
+# Careful compiling takes about this long for a character, and saves about a run in each of so many.
+CHARACTER_SECONDS, USUAL_RUNS = 2e-6, 20
 _RUNTIME = f"""
 @noise.control = internal global [{CONTROL.shape[0]} x double] zeroinitializer
 define void @noise.start(ptr %given) {{
@@ -68,6 +69,7 @@ class Noise:
     signless: bool = False
     masked: bool = False
 
+    @functools.lru_cache(maxsize=128)  # noqa: B019
     def control(self, run: int, calls: int) -> SharedArray:
         """Run 0 is undisturbed. Every second run has no ends to its range."""
         shared = SharedArray(F64, CONTROL.shape, calls)
@@ -99,7 +101,7 @@ def disturbed(module: Module, spared: Collection[str] = ()) -> Module | None:
         text=text,
         buffers=(*module.buffers, CONTROL),
         launches=(start, *launches),
-        quick=module.seconds < QUICK_SECONDS,
+        quick=USUAL_RUNS * SLOWDOWN * module.seconds < CHARACTER_SECONDS * len(text),
     )
 
 
