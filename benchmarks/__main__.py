@@ -12,7 +12,7 @@ import click
 for variable in ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE"):
     os.environ.pop(variable, None)
 
-from benchmarks import costs, latency, networks, peers  # noqa: E402
+from benchmarks import costs, dumps, latency, networks, peers  # noqa: E402
 from benchmarks.harness import Bench, FailedError, SkippedError  # noqa: E402
 from benchmarks.mutation.command import mutation  # noqa: E402
 from kerneldbg.native.target import host  # noqa: E402
@@ -28,6 +28,7 @@ ROWS = {
     "argsort": (peers.argsort, ()),
     "sort": (peers.sort, ()),
     "check-full": (costs.check_full, ()),
+    "xla-dump": (dumps.xla_dump, ("jax",)),
     "memory": (costs.memory, ()),
     "log-memory": (costs.log_memory, ("iree", "iree.compiler")),
     "scaling": (costs.scaling, ()),

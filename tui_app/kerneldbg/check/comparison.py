@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from weakref import ref
 
 import numpy as np
 
@@ -57,7 +56,7 @@ class Comparison:
             return self.blaming(result, guilty)
         if self.inputs.kind in ("realistic", "given") and any(map(self.bound.is_useless, samples)):
             return replace(result, status="not_run", reason=UNDECIDED)
-        return replace(result, effects={ref(self.inputs): effects(map(self._own, samples))})
+        return replace(result, effects={self.inputs.digest: effects(map(self._own, samples))})
 
     def blaming(self, result: Result, guilty: Evidence, why: str = "") -> Result:
         witness = Witness.of(guilty, self.inputs)

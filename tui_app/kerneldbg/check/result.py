@@ -6,7 +6,6 @@ import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
-from weakref import ref
 
 import numpy as np
 
@@ -192,8 +191,8 @@ class Result:
     # The lines of the stage's text that are at fault.
     lines: tuple[int, ...] = ()
     findings: tuple[str, ...] = ()
-    # The allowed changes that showed in its outputs, for each set of inputs, the most telling last.
-    effects: Mapping[ref[Inputs], Mapping[str, Effect]] = field(default_factory=dict, compare=False)
+    # The allowed changes that showed, by the digest of the inputs, the most telling last.
+    effects: Mapping[int, Mapping[str, Effect]] = field(default_factory=dict, compare=False)
     unreached: Unreached | None = None
     wrong_codes: WrongCodes = field(default_factory=dict, compare=False)
     comparison: Reproduction | None = field(default=None, compare=False, repr=False)

@@ -95,7 +95,8 @@ def _serve(
                 result = checker.check(trace, stage)
                 if result.status in ("match", "reference") and len(trace.findings) == noted:
                     sound.append((number, result))
-    connection.send(sound)
+    with contextlib.suppress(BrokenPipeError):
+        connection.send(sound)
 
 
 def _die_with_parent() -> None:

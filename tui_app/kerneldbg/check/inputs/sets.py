@@ -1,11 +1,13 @@
 """A set of inputs, and the plain ways to draw one."""
 
+import zlib
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
 import numpy as np
 
+from kerneldbg.caches import cached_property
 from kerneldbg.check.arrays import encode
 from kerneldbg.ir.numbers import Format
 from kerneldbg.ir.program import Tensor
@@ -49,6 +51,11 @@ class Inputs:
     leads: bool = False
     # They are for the stage as built for other calls, and need not fit it as it stands.
     apart: bool = False
+
+    @cached_property
+    def digest(self) -> int:
+        """The same for the same values, whichever process made them."""
+        return hash((self.kind, *(zlib.crc32(each.array.data) for each in self.arrays.values())))
 
     @property
     def bits(self) -> dict[str, Array]:
