@@ -7,6 +7,7 @@ import sys
 import pytest
 
 from kerneldbg.check.evaluator import Evaluator
+from kerneldbg.check.recalling import Recalling
 from kerneldbg.native.runner import Runner
 from kerneldbg.session import Session
 
@@ -59,9 +60,14 @@ def padded(count):
 def test_a_step_evaluates_only_what_it_changed(tmp_path, monkeypatch):
     evaluated, whole = [], Evaluator._whole
     monkeypatch.setattr(Runner, "run", lambda *_, **__: pytest.fail("it was compiled"))
-    monkeypatch.setattr(
-        Evaluator, "_whole", lambda self, each: evaluated.append(each.name) or whole(self, each)
-    )
+
+    def counted(evaluator, tensor):
+        # The run in f64, which gives the error, has another arithmetic and shares nothing.
+        if isinstance(evaluator, Recalling):
+            evaluated.append(tensor.name)
+        return whole(evaluator, tensor)
+
+    monkeypatch.setattr(Evaluator, "_whole", counted)
     changed = padded(1).replace("scaled", "later")
     assert statuses(tmp_path, graph(), changed) == ["reference", "match"]
     assert "c1" in evaluated
