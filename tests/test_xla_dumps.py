@@ -192,6 +192,19 @@ def test_an_earlier_runs_files_raise_no_alarm(check, tmp_path, age, passes, verd
     assert says(trace, "two runs")
 
 
+def test_a_lone_wrong_file_is_suspected_of_being_stale(check, tmp_path):
+    write(tmp_path, whole() | {FOLD: WRONG})
+    (trace,) = check()
+    assert blamed(trace) == "fold"
+    assert says(trace, "two runs")
+
+
+def test_a_source_goes_before_a_dump(check, tmp_path, tmp_path_factory):
+    write(tmp_path, whole(FIRST))
+    (source := tmp_path_factory.mktemp("source") / "f.mlir").write_text(SOURCE.format(""))
+    assert blamed(*check("--source", source)) == FIRST
+
+
 def test_a_slow_copy_is_not_taken_for_two_runs(check, tmp_path):
     write(tmp_path, whole(DCE))
     for age, path in enumerate(sorted(tmp_path.iterdir(), reverse=True)):

@@ -147,6 +147,7 @@ class Report:
                     *self._verified(),
                     *self._blame(),
                     *self._undumped(),
+                    *self._recovery(),
                     *self._other_faults(),
                     *self._gaps(),
                     *self.trace.findings,
@@ -164,6 +165,15 @@ class Report:
                     f"Suspects: any pass between stages {self.trace.title(before)} and "
                     f"{self.trace.title(stage)}, since not all of them were dumped; {cure}."
                 )
+
+    def _recovery(self) -> Iterator[str]:
+        trace, bad = self.trace, self.first_bad
+        is_pass = trace.is_module and bad and trace.position(bad) < trace.position(trace.last)
+        if is_pass and self[trace.last].status == "match":
+            yield (
+                f"Stage {trace.title(trace.last)} matches again. Either a later pass undid the "
+                "change, or the folder holds files of two runs, which a fresh dump would show."
+            )
 
     def _other_faults(self) -> Iterator[str]:
         first = (bad := self.first_bad) and self.culprit(bad)

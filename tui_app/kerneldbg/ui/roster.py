@@ -55,7 +55,9 @@ class Roster:
         for place, stage in enumerate(giving_way(listed)):
             roster.places[stage] = place
             host, unchanged = hide_host and stage.host, filters.hide_unchanged and stage.unchanged
-            if (host or unchanged) and not (report[stage].fails or stage in roster.unchecked):
+            # Most files of a module repeat the one before, and so would repeat its failure.
+            is_news = report[stage].fails and not (report.trace.is_module and stage.same_as)
+            if (host or unchanged) and not (is_news or stage in roster.unchecked):
                 roster.hidden["host" if host else "unchanged"] += 1
             else:
                 roster.stages.append(stage)
