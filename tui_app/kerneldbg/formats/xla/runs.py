@@ -14,7 +14,7 @@ from kerneldbg.formats.source import Source
 
 # No process starts sooner than this after another has ended.
 BETWEEN_RUNS_SECONDS = 0.1
-_OPTION = re.compile(r'^(\w+): "?(.*?)"?$', re.M)
+_OPTION = re.compile(r'^ *(\w+): *"?(.*?)"?[ \t]*$', re.M)
 
 
 @dataclass
