@@ -9,8 +9,10 @@ import pytest
 
 from hlo_peers import as_xla_prints, assert_gives, optimised, run_by_xla, stage_of
 from kerneldbg.errors import InputError, InvalidError, NotRunnableError
+from kerneldbg.formats.source import ReadOptions
 from kerneldbg.hlo.parser import parse
 from kerneldbg.native.runner import Runner
+from kerneldbg.session import editing
 from kerneldbg.translate.hlo import graph_of
 from kerneldbg.ui.lexers import tokens
 from random_stablehlo import DRAWS, Function
@@ -147,6 +149,28 @@ def test_a_bitcast_keeps_the_bytes(shape, expected, runner):
     assert_gives(text, [X], [expected], runner)
 
 
+def test_every_form_of_literal(runner):
+    text = entry(
+        "a = f32[2,2]{0,1} constant(f32[2,2] { /*i0=0*/ { 1, -inf }, { -nan(0x1), 1e-3 } })",
+        "t = (pred[2], s8[]) constant((pred[2] {true, false}, s8[] -3))",
+        "p = pred[2] get-tuple-element(t), index=0",
+        "b = s8[2] bitcast(p)",
+        "x = f32[2,3] parameter(0)",
+        "ROOT r = (f32[2,2], (pred[2], s8[]), s8[2]) tuple(a, t, b)",
+    )
+    expected = [np.float32([[1, -np.inf], [np.nan, 1e-3]]), [True, False], -3, [1, 0]]
+    assert_gives(text, [X], expected, runner)
+
+
+def test_a_stage_is_edited_as_hlo():
+    stage = stage_of(HLO)
+    edited = editing.stage_from(
+        editing.text_of(stage).replace("add.1", "sum.1"), stage, ReadOptions()
+    )
+    assert (edited.level, edited.graph.outputs) == ("hlo", stage.graph.outputs)
+    assert "%sum.1 = " in edited.listing.text
+
+
 def test_work_in_flight_and_collectives_on_one_device(runner):
     text = entry(
         "x = f32[2,3] parameter(0)",
@@ -251,6 +275,15 @@ def test_cudnn_convolves_and_gives_both_gradients(runner):
 def test_a_fault_is_named_with_its_line(line, error, message):
     with pytest.raises(error, match=re.escape(message)):
         stage_of(entry("x = f32[2,3] parameter(0)", line)).build()
+
+
+def test_mixed_precision_is_invalid_but_on_a_tpu():
+    text = entry("x = f32[2] parameter(0)", "y = bf16[2] negate(x)")
+    with pytest.raises(InvalidError):
+        stage_of(text).build()
+    tiled = "HloModule m, entry_computation_layout={(f32[2]{0:T(128)})->bf16[2]{0:T(256)}}"
+    with pytest.raises(NotRunnableError, match="only a TPU"):
+        stage_of(text.replace("HloModule m", tiled)).build()
 
 
 def test_a_file_runs_lowers_and_is_compared(cli, tmp_path):

@@ -11,7 +11,10 @@ STRING = r'"(?:[^"\\]++|\\.)*+"'
 COMMENT = r"/\*(?s:.*?)\*/|//[^\n]*+"
 _FIELD = re.compile(rf"(?<!\w)(\w++)=({STRING}|[^\s{{}}]*+)")
 _ITEM = re.compile(rf"{COMMENT}|([^\s,{{}}/]+)")
-_AROUND_MEMBERS = re.compile(r"\b[a-z]\w*+\[[\d,]*+\](?:\{[\d,]*+\})?|[()]")
+# Comments and shapes, or else an element. A NaN may give its payload, as in `-nan(0x1)`.
+_ELEMENT = re.compile(
+    rf"{COMMENT}|[a-z]\w*+\[[\d,]*+\](?:\{{[\d,]*+\}})?|([^\s,{{}}()/]++(?:\(\w++\))?)"
+)
 
 
 def words(written: str) -> list[str]:
@@ -61,6 +64,6 @@ def configuration(written: str) -> Any:
     return json.loads(string(written) or "{}")
 
 
-def without_shapes(literal: str) -> str:
-    """The elements of a tuple's literal, whose members may each follow their shape."""
-    return _AROUND_MEMBERS.sub(" ", literal)
+def elements(literal: str) -> list[str]:
+    """In order. A tuple's members, and in older versions any array, may follow their shapes."""
+    return [each for each in _ELEMENT.findall(literal) if each]

@@ -10,7 +10,7 @@ from kerneldbg.errors import InvalidError, NotRunnableError
 from kerneldbg.hlo import attributes
 from kerneldbg.hlo.model import Instruction, Shape
 from kerneldbg.ir.graph import TensorType, Value
-from kerneldbg.ir.numbers import BOOL, Format
+from kerneldbg.ir.numbers import BOOL, Format, integer
 from kerneldbg.ir.storage import storage_dtype
 from kerneldbg.native.shared import Array
 from kerneldbg.ops import GraphBuilder
@@ -19,6 +19,7 @@ from kerneldbg.translate.graph.stablehlo.movements import constant
 from kerneldbg.translate.hlo.reader import HloOp, HloRule, tensor_type
 
 ELIDED = "..."
+_BYTE = integer(8, signed=False)
 _TRUTHS = {"true": "1", "false": "0"}
 
 
@@ -27,7 +28,6 @@ def is_elided(instruction: Instruction) -> bool:
 
 
 def _code(word: str, element: Format) -> int:
-    """A NaN may give its payload, as in `-nan(0x1)`."""
     number, _, payload = word.partition("(")
     try:
         if payload:
@@ -43,7 +43,6 @@ def _code(word: str, element: Format) -> int:
 
 
 def _array(words: Sequence[str], stated: TensorType) -> Array:
-    require(len(words) == stated.size, f"{stated} has {stated.size} elements, not {len(words)}")
     codes = {word: _code(word, stated.type) for word in set(words)}
     bits = np.fromiter(map(codes.__getitem__, words), f"u{stated.type.size}", len(words))
     return bits.view(storage_dtype(stated.type)).reshape(stated.shape)
@@ -58,12 +57,8 @@ def _constant(own: HloOp) -> list[Value]:
                 "its elements are left out; --xla_dump_large_constants keeps them"
             )
         return [constant(own.builder, own.element, elided(instruction, types[0]))]
-    words = attributes.words(instruction.literal)
-    if not instruction.shape.is_tuple:
-        return [constant(own.builder, own.element, _array(words, types[0]))]
-    # A tuple's members may each be written after its shape.
-    words = attributes.words(attributes.without_shapes(instruction.literal))
-    require(len(words) == sum(each.size for each in types), "its elements do not fill its shape")
+    words, count = attributes.elements(instruction.literal), sum(each.size for each in types)
+    require(len(words) == count, f"{instruction.shape} has {count} elements, not {len(words)}")
     rest = iter(words)
     arrays = [_array([next(rest) for _ in range(each.size)], each) for each in types]
     return [constant(own.builder, t.type, a) for t, a in zip(types, arrays, strict=True)]
@@ -93,11 +88,12 @@ def _bitcast(own: HloOp) -> Value:
     require(had == wanted, f"it makes {wanted} bytes of {had}")
     value = transposed(builder, value, source.shape.major_to_minor)
     if value.type != element:
-        if BOOL in (value.type, element):
-            raise NotRunnableError("it takes the bits of a pred")
-        if (parts := element.size // value.type.size) > 1:
+        # A pred takes a byte.
+        old, new = (_BYTE if each == BOOL else each for each in (value.type, element))
+        value = builder.convert(value, old)
+        if (parts := new.size // old.size) > 1:
             value = reshaped(builder, value, [*stored, parts])
-        value = builder.add(ops.Bitcast(element), value)
+        value = builder.convert(builder.add(ops.Bitcast(new), value), element)
     order = [target.major_to_minor.index(axis) for axis in range(len(stored))]
     return transposed(builder, reshaped(builder, value, stored), order)
 

@@ -11,7 +11,7 @@ from kerneldbg.hlo import attributes
 from kerneldbg.hlo.model import Computation, Instruction, Module, Shape
 from kerneldbg.ir.admission import admit_size
 from kerneldbg.ir.graph import Graph, TensorType, Value
-from kerneldbg.ir.numbers import BOOL, FORMATS, Format
+from kerneldbg.ir.numbers import BF16, BOOL, F32, FORMATS, Format
 from kerneldbg.mlir.operation import MALFORMED
 from kerneldbg.native.shared import Array
 from kerneldbg.ops import GraphBuilder
@@ -26,6 +26,10 @@ ELEMENTS = {"pred": BOOL} | {
     for name, each in FORMATS.items()
     if name not in ("bool", "index")
 }
+_OF_ANY_FORMATS = (
+    "convert", "bitcast", "dot", "convolution", "tuple", "get-tuple-element", "fusion", "call",
+    "while", "conditional", "custom-call", "opt-barrier", "async", "sort",
+)  # fmt: skip
 
 
 def tensor_type(shape: Shape) -> TensorType:
@@ -165,6 +169,8 @@ class Reader:
         if instruction.opcode not in self._rules:
             raise NotRunnableError("not an op that we can run")
         stated = [*map(tensor_type, instruction.shape.leaves)]
+        if self._mixes_precisions(instruction, [*own.operands, *stated]):
+            raise NotRunnableError("it mixes bf16 and f32, as only a TPU does")
         made = self._rules[instruction.opcode](own)
         results = own.builder.end([made] if isinstance(made, Value) else made)
         if [each.tensor_type for each in results] != stated:
@@ -172,6 +178,13 @@ class Reader:
             raise InvalidError(f"it gives {given}, not {wanted}")
         self._active.pop()
         return results
+
+    def _mixes_precisions(self, instruction: Instruction, types: Sequence[TensorType]) -> bool:
+        """Elsewhere that is invalid. Only a TPU's layouts have tiles."""
+        if "T(" not in self.module.attributes.get("entry_computation_layout", ""):
+            return False
+        is_free = instruction.opcode.startswith(_OF_ANY_FORMATS)
+        return not is_free and {BF16, F32} <= {each.type for each in types}
 
     def located(self, error: Exception, computation: Computation) -> Exception:
         """`error`, with the instruction that was being read."""
