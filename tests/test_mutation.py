@@ -26,8 +26,15 @@ def surprises(made, seed):
 
 @pytest.mark.parametrize(("is_fault", "count"), [(True, 24), (False, 12)])
 def test_a_slice_gets_the_right_verdicts(cases, is_fault, count):
-    made = scoring.sample((each for each in cases if each.is_fault == is_fault), 0, count)
-    assert surprises(made, 0) == []
+    chosen = (e for e in cases if e.is_fault == is_fault and not e.kernel.endswith(".hlo"))
+    assert surprises(scoring.sample(chosen, 0, count), 0) == []
+
+
+@pytest.mark.parametrize(("is_fault", "count"), [(True, 5), (False, 2)])
+def test_a_slice_of_hlo_does_too(is_fault, count):
+    pytest.importorskip("jax")
+    chosen = (each for each in scoring.all_cases(["*.hlo"]) if each.is_fault == is_fault)
+    assert surprises(scoring.sample(chosen, 0, count), 0) == []
 
 
 def test_every_kind_of_fault_is_planted_in_each_language(cases):
