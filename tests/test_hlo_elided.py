@@ -26,6 +26,12 @@ NEGATED = FIRST.replace(
 )
 FOLDED = FIRST.replace("subtract", "add").replace("c.2", "c.3")
 INVERTED = FOLDED.replace("divide", "multiply").replace("c.1", "c.4")
+# As if the pass had worked out x/a - b as (x - ab)/a.
+REGROUPED = (
+    FIRST.replace("divide(x, c.1)", "subtract(x, c.5)")
+    .replace("subtract(q, c.2)", "divide(q, c.1)")
+    .replace("c.2", "c.5")
+)
 
 
 @pytest.fixture
@@ -45,7 +51,7 @@ def check(cli, tmp_path):
 
 
 def test_constants_come_from_the_source_and_are_followed_through_folding(check):
-    code, output = check(NEGATED, FOLDED)
+    code, output = check(NEGATED, FOLDED, INVERTED)
     assert code == 0
     assert FLAG in output
 
@@ -55,10 +61,11 @@ def test_a_wrong_pass_is_still_found(check):
 
 
 def test_a_constant_that_cannot_be_followed_is_no_alarm_and_no_pass(check):
-    code, output = check(NEGATED, FOLDED, INVERTED)
+    code, output = check(REGROUPED)
     assert code == 3
     assert "starts afresh" in output
+    assert "signature" not in output
 
 
 def test_the_passes_after_such_a_constant_are_still_checked(check):
-    assert check(NEGATED, FOLDED, INVERTED, INVERTED.replace("add", "subtract"))[0] == 1
+    assert check(REGROUPED, REGROUPED.replace("subtract", "add"))[0] == 1

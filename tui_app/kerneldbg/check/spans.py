@@ -63,6 +63,8 @@ class Gap:
             return "That stage, or a later one, has to run"
         if self._starts_unrun:
             return "Give the compiler's input with --source"
+        if cure := self.trace.guessed_constants.get(last):
+            return cure.rstrip(".")
         if last.graph and last.file and not last.function:
             return "Its signature has to be that of the stages before it"
         flag = "-print-module-scope" if last.level == "llvm" else "--mlir-print-ir-module-scope"

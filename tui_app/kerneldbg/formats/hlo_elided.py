@@ -15,6 +15,7 @@ from kerneldbg import ops
 from kerneldbg.formats.logs.elided import drawn
 from kerneldbg.hlo.model import Computation, Instruction, Module
 from kerneldbg.ir.graph import Graph, GraphNode, TensorType, Value
+from kerneldbg.ir.nodes import Op
 from kerneldbg.ir.storage import storage_dtype
 from kerneldbg.native.shared import Array
 from kerneldbg.ops.folding import fold
@@ -112,11 +113,13 @@ class _Uses:
         return next((v for v, n in pairs if getattr(n.operator, "array", None) is array), None)
 
     def _fate(self, value: Value, depth: int) -> frozenset[object]:
-        """What takes it, and so on. Reshaping is passed through, since versions differ in it."""
+        """What takes it, and so on. Passes move reshaping, and sink constants into loops."""
         found: set[object] = {n for n, each in enumerate(self._outputs) if each == value}
         for position, node in self._users[value] if depth else ():
             if isinstance(node.operator, _RESHAPING):
                 found |= self.fate(node.results[0], depth)
+            elif isinstance(node.operator, ops.While):
+                found |= self.fate(node.operator.body.inputs[position], depth)
             else:
                 kind = node.operator.name if _regions(node) else node.operator
                 later = hash(tuple(self.fate(each, depth - 1) for each in node.results))
@@ -138,4 +141,13 @@ class _Uses:
         if not likely:
             return None
         best = min(likely, key=lambda e: (e.shape != wanted.shape, arrays[e].tobytes() in kept))
-        return np.ascontiguousarray(arrays[best]).reshape(wanted.shape)
+        array = np.ascontiguousarray(arrays[best]).reshape(wanted.shape)
+        # XLA turns a division by a constant into a product.
+        if array.dtype.kind == "f" and self._divides(best) and not among._divides(wanted):
+            with np.errstate(all="ignore"):
+                return np.reciprocal(array)
+        return array
+
+    def _divides(self, value: Value) -> bool:
+        formulas = (getattr(n.operator, "formula", None) for at, n in self._users[value] if at == 1)
+        return any(isinstance(each, Op) and each.name == "div" for each in formulas)
