@@ -145,7 +145,7 @@ class _Uses:
         # XLA turns a division by a constant into a product.
         if array.dtype.kind == "f" and self._divides(best) and not among._divides(wanted):
             with np.errstate(all="ignore"):
-                return np.reciprocal(array)
+                return np.asarray(1 / array)
         return array
 
     def _divides(self, value: Value) -> bool:
