@@ -138,6 +138,38 @@ def newton(x):
     return lax.while_loop(far, lambda y: (y + (x * x + 1) / y) / 2, jnp.ones(4))
 
 
+@program((3,))
+def converging(x):
+    """Rounding decides how many trips it makes."""
+    step = lambda s: ((s[0] + (x * x + 1) / s[0]) / 2, s[0])  # noqa: E731
+    far = lambda s: jnp.abs(s[0] - s[1]).max() / 3 > 1e-7  # noqa: E731
+    return lax.while_loop(far, step, (jnp.ones(3), jnp.zeros(3)))[0]
+
+
+@program((4, 4))
+def rotary(x):
+    angles = jnp.arange(4.0)[:, None] / 100.0 ** (jnp.arange(4.0) / 4)
+    return x * jnp.cos(angles) + x[:, ::-1] * jnp.sin(angles), jnp.linspace(0, 1, 7)
+
+
+@program((12,))
+def fake_quantised(x):
+    return jnp.round(x / 0.1) * 0.1, jnp.floor(x / 3), (x / 7 > 0.5), (x / 0.3).astype(jnp.int32)
+
+
+@program((3, 40))
+def bf16_norm(x):
+    x = x.astype(jnp.bfloat16)
+    y = x * lax.rsqrt(jnp.mean(x * x, -1, keepdims=True) + 1e-6)
+    return y.astype(jnp.float32), jnp.cumsum(x[:, :8] / 3, 1).astype(jnp.float32)
+
+
+@program((12,))
+def f16_scaling(x):
+    x = x.astype(jnp.float16)
+    return [each.astype(jnp.float32) for each in (x * 300 / 700, x / 1000 / 3, x + 1 + 0.01)]
+
+
 def dump(folder, names):
     """XLA reads its flags once, so each program's files are moved aside when it has run."""
     fresh = folder / "fresh"
