@@ -24,6 +24,8 @@ KEPT = 6
 # A run that would take longer than this is disturbed coarsely, if it can be.
 FINE_SECONDS = 2
 SMALL_BYTES = 1 << 20
+# Hasty code takes this many times its estimate. Careful compiling takes so long for a character.
+HASTE, CHARACTER_SECONDS = 8, 2e-6
 
 
 @dataclass
@@ -48,6 +50,7 @@ class Spread:
         self._module, self._reference = module, reference
         self._runs: WeakKeyDictionary[Inputs, MutableMapping[object, _Runs]] = WeakKeyDictionary()
         self._small: dict[int, Arrays] = {}
+        self._lost_seconds = 0.0
 
     @cached_property
     def _code(self) -> Executable:
@@ -114,6 +117,13 @@ class Spread:
             known[key] = found
         return known[key], places if whole else np.arange(len(places))
 
+    def _compiled(self, runs: _Runs) -> Executable:
+        """Hastily, until the runs have lost as much time as careful compiling takes."""
+        module = runs.code.module
+        self._lost_seconds += HASTE * runs.calls * (runs.plan or module).seconds
+        quick = self._lost_seconds < CHARACTER_SECONDS * len(module.text)
+        return replace(runs.code, module=replace(module, quick=quick))
+
     def _room(self, runs: _Runs) -> Arrays:
         """Zeros. Small ones serve again, since mapping them takes longer than a run does."""
         if outputs := self._small.get(runs.calls):
@@ -135,7 +145,7 @@ class Spread:
             plan = self._code.plan(runs.wanted)
             runs.plan = replace(plan, boxes=[[()], *plan.boxes], seconds=SLOWDOWN * plan.seconds)
         try:
-            runs.code.run(self._reference.runner, arrays, outputs, runs.plan)
+            self._compiled(runs).run(self._reference.runner, arrays, outputs, runs.plan)
         except CrashError as crash:
             if isinstance(crash, TimedOutError) or not number:
                 raise NotRunnableError(f"the effect of rounding is not known: {crash}") from None

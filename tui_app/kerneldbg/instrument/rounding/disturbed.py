@@ -27,8 +27,6 @@ from kerneldbg.native.shared import SharedArray
 SLOWDOWN = 20
 # The seed, whether to disturb at all, whether to the utmost, and the switches.
 CONTROL = Buffer("noise.settings", F64, (3 + len(rules.SWITCHES),), "input")
-# Careful compiling takes about this long for a character, and saves about a run in each of so many.
-CHARACTER_SECONDS, USUAL_RUNS = 2e-6, 20
 _RUNTIME = f"""
 @noise.control = internal global [{CONTROL.shape[0]} x double] zeroinitializer
 define void @noise.start(ptr %given) {{
@@ -96,13 +94,8 @@ def disturbed(module: Module, spared: Collection[str] = ()) -> Module | None:
         e if e.symbol in spared else replace(e, threads=1, seconds=SLOWDOWN * e.seconds)
         for e in module.launches
     )
-    return replace(
-        module,
-        text=text,
-        buffers=(*module.buffers, CONTROL),
-        launches=(start, *launches),
-        quick=USUAL_RUNS * SLOWDOWN * module.seconds < CHARACTER_SECONDS * len(text),
-    )
+    buffers = *module.buffers, CONTROL
+    return replace(module, text=text, buffers=buffers, launches=(start, *launches))
 
 
 class _Rewriter:
