@@ -27,7 +27,7 @@ from kerneldbg.check.settings import Settings
 from kerneldbg.check.speed import Speed, flops
 from kerneldbg.check.spread import Spread
 from kerneldbg.errors import CrashError, InvalidError, NotRunnableError, TimedOutError
-from kerneldbg.ir.module import Recording
+from kerneldbg.ir.module import Module, Recording
 from kerneldbg.ir.numbers import Format
 from kerneldbg.ir.program import Program
 from kerneldbg.native.shared import SharedArray
@@ -40,6 +40,8 @@ BASELINE_SECONDS = 20
 # Someone else's code cannot be run in part, so past this it is run only on request.
 FOREIGN_SECONDS = 5
 SEEN_BYTES = 256 << 10
+# All the runs of so little work take less time than compiling it with care.
+QUICK_TERMS = 100_000
 
 
 class OwnFaultError(NotRunnableError):
@@ -116,8 +118,15 @@ class Judge:
                         f"kerneldbg's own pipeline fails on {stage.name}, "
                         f"which was run unoptimised instead: {fault}"
                     )
+        if isinstance(code, Module) and stage.foreign and self._is_tiny and not request.run:
+            code = replace(code, quick=True)
         result, outcomes = self._judge(Candidate(stage, code, self.reference), request)
         return result.noting(*findings), outcomes
+
+    @property
+    def _is_tiny(self) -> bool:
+        """Someone else's code does not say how much work it does, but an expression does."""
+        return self.reference.program is not None and self.reference.terms <= QUICK_TERMS
 
     def _is_slight(self, stage: Stage, code: Program, request: Request) -> bool:
         """Whether it is a compiler's graph with too little work to repay our tuning of it."""

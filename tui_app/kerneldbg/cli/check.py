@@ -57,6 +57,8 @@ def check(
 
     reports, failures = [], {}
     with opening.new_session(given) as session, progress() as update:
+        # The worker starts up while the files are read.
+        session.checker.runner.start()
         traces = opening.open_traces(session, paths, given)
         if junit:
             files.admit(junit, overwrite=True)

@@ -194,6 +194,7 @@ class _Rewriter:
         return name
 
 
+@functools.cache
 def _scalar(name: str, rule: rules.Rule, element: Format, in_sum: bool) -> str:
     builder = FunctionBuilder(ModuleBuilder(), name)
     values = Values(builder, {})
