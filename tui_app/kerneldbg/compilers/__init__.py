@@ -2,5 +2,6 @@
 
 from kerneldbg.compilers.compiler import Compiler
 from kerneldbg.compilers.iree.compiler import Iree
+from kerneldbg.compilers.xla import convention as convention
 
 COMPILERS: tuple[Compiler, ...] = (Iree(),)

@@ -40,7 +40,7 @@ def read(source: Source, options: ReadOptions) -> list[Trace]:
         functions = entry_points(text)
     except (InvalidError, NotRunnableError) as error:
         raise InputError(f"{source.name}: {error}") from None
-    listing = cache(partial(_listing, text))
+    listing = cache(partial(listing_of, text))
     if not functions:
         trace = Trace(source.stem, source.name)
         trace.add(
@@ -70,7 +70,7 @@ def entry_points(text: str) -> list[Function]:
     functions = [*parse(text).definitions.values()]
     visible = [each for each in functions if each.is_visible]
     for convention in CONVENTIONS:
-        if any(each.name.endswith(convention.directory) for each in visible):
+        if convention.directory and any(e.name.endswith(convention.directory) for e in visible):
             return [*filter(convention.governs, functions)] or visible
     return visible or functions
 
@@ -85,7 +85,7 @@ def _has_parameter(function: Function, key: str) -> bool:
     return named or bool(re.fullmatch(r"result\d*|return", key))
 
 
-def _listing(text: str) -> Listing:
+def listing_of(text: str) -> Listing:
     """Debug locations in a file are not origins of ours."""
     plain = llvm_listing(text)
     first_line = 1 + len(text) - len(text.lstrip("\n"))

@@ -92,8 +92,8 @@ class Lowerings:
         """A title and a listing to show beside `stage`: where it came from, or what it becomes."""
         if stage.source:
             return f"Source: {trace.title(stage.source)}", stage.source.tree
-        if trace.case and not stage.program:
-            kernel = trace.reference(stage)
+        kernel = trace.reference(stage)
+        if not stage.program and (trace.case or (stage.level, kernel.level) == ("llvm", "hlo")):
             return f"Source: {trace.title(kernel)}", kernel.tree
         if not stage.program:
             return "", Listing("text")

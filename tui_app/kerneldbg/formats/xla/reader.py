@@ -13,6 +13,7 @@ from kerneldbg.errors import InputError
 from kerneldbg.formats import hlo, hlo_elided, mlir
 from kerneldbg.formats.series import Series
 from kerneldbg.formats.source import ReadOptions, Source
+from kerneldbg.formats.xla.kernels import add_kernels
 from kerneldbg.formats.xla.runs import Run, runs_among
 from kerneldbg.phrases import counted
 from kerneldbg.trace.stage import Stage
@@ -111,7 +112,7 @@ class Dump(Series):
             cure = "the missing files" if is_gap else f"a fresh dump with {EVERY_PASS}"
             self.undumped[stage] = f"{cure} would name the pass"
             yield stage
-        self._finish(dumps)
+        yield from self._finish(dumps)
 
     def _hlo(self, source: Source, options: ReadOptions) -> list[Trace]:
         traces = hlo.read(source, options, self._constants.graph_of)
@@ -164,7 +165,7 @@ class Dump(Series):
             f"the signature changes at stage {self.title(stage)}, as if in files of two runs",
         )
 
-    def _finish(self, dumps: Sequence[Dumped]) -> None:
+    def _finish(self, dumps: Sequence[Dumped]) -> Iterator[Stage]:
         run = self._run
         if not dumps:
             self.guess(f"This module has no HLO to check: {NOT_TEXT}.", "it has no HLO in text")
@@ -179,4 +180,4 @@ class Dump(Series):
         elif dumps[-1].backend not in ("", "cpu") or run.named(".ptx"):
             self.out_of_scope.append("the kernels of a GPU or another accelerator")
         elif not run.clash:
-            pass  # KERNELS
+            yield from add_kernels(self, dumps[-1].path, run)

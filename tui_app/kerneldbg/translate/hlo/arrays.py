@@ -48,6 +48,11 @@ def _array(words: Sequence[str], stated: TensorType) -> Array:
     return bits.view(storage_dtype(stated.type)).reshape(stated.shape)
 
 
+def literal_bits(constant: Instruction) -> Array:
+    """Of a constant that is one array, and is written out."""
+    return _array(attributes.elements(constant.literal), tensor_type(constant.shape))
+
+
 def _constant(own: HloOp) -> list[Value]:
     instruction, elided = own.instruction, own.reader.elided
     types = [*map(tensor_type, instruction.shape.leaves)]

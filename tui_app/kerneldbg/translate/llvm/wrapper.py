@@ -17,7 +17,7 @@ from kerneldbg.translate import memory
 from kerneldbg.translate.arguments import Argument
 from kerneldbg.translate.llvm import printing, variables
 from kerneldbg.translate.llvm.binding import EXAMPLE, Slot, bind
-from kerneldbg.translate.llvm.conventions import convention_of
+from kerneldbg.translate.llvm.conventions import Convention, convention_of
 from kerneldbg.translate.llvm.effects import Analysis
 from kerneldbg.translate.llvm.isolate import Isolated, isolated, private
 from kerneldbg.translate.llvm.upgrade import PASSING
@@ -49,6 +49,7 @@ def module_for(
     function: str,
     arguments: Sequence[Argument] = (),
     like: Sequence[Buffer] = (),
+    convention: Convention | None = None,
 ) -> Module:
     """`like` are the inputs and outputs of another function, which this one is to take as its own.
 
@@ -57,6 +58,8 @@ def module_for(
     whole = parse(source) if isinstance(source, str) else source
     if not ((original := whole.functions.get(function)) and original.is_definition):
         raise NotRunnableError(f"@{function} is not defined here")
+    if convention := convention or convention_of(original):
+        whole = convention.complete(whole)
     shared = variables.standing_for(whole, like)
     code = isolated(whole, [function, *shared.values()])
     callee = code.module.functions[function]
@@ -65,7 +68,7 @@ def module_for(
     module = ModuleBuilder()
     builder = FunctionBuilder(module, SYMBOL)
     like = [each for role in ("input", "output") for each in like if each.role == role]
-    if convention := convention_of(original):
+    if convention:
         variables.enter(builder, code.module, {})
         buffers = convention.emit(builder, whole, callee, arguments, like)
     else:

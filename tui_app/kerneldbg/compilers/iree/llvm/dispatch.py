@@ -1,6 +1,5 @@
 """A function in IREE's calling convention, whose buffers are bindings rather than parameters."""
 
-import math
 import re
 from collections.abc import Iterator, Sequence
 
@@ -13,7 +12,7 @@ from kerneldbg.llvm.types import I8, I32, NamedType, PointerType, Type
 from kerneldbg.llvm.values import Attribute
 from kerneldbg.lower.llvm.builder import FunctionBuilder
 from kerneldbg.translate.arguments import Argument
-from kerneldbg.translate.llvm.binding import EXAMPLE, stated
+from kerneldbg.translate.llvm.conventions import stated_buffers, stated_integers, stated_workgroups
 from kerneldbg.translate.llvm.isolate import private
 
 KEYS = re.compile(r"(binding)?\d+|workgroups|constants|offsets")
@@ -51,15 +50,13 @@ def emit_dispatch(
         raise NotRunnableError(
             f"@{function.name} is one of {len(siblings)} dispatches, so it does part of the work"
         )
-    buffers = list(like) or _described(function, arguments)
-    constants = _integers(function, arguments, "constants")
+    buffers = list(like) or stated_buffers(function, arguments, "IREE", "binding")
+    constants = stated_integers(function, arguments, "constants")
     _require_layout(module, siblings.index(function.name), function, len(buffers), len(constants))
-    offsets = _integers(function, arguments, "offsets") or (0,) * len(buffers)
+    offsets = stated_integers(function, arguments, "offsets") or (0,) * len(buffers)
     if len(offsets) != len(buffers) or not 0 <= min(offsets) <= max(offsets) < 1 << 62:
         raise InputError(f"--arg offsets: expected {len(buffers)} byte offsets, one per binding")
-    grid = _integers(function, arguments, "workgroups")
-    if len(grid) > 3 or min(grid, default=1) < 1 or math.prod(grid) >= 1 << 31:
-        raise InputError("--arg workgroups: expected up to three positive counts, as in 4x2x1")
+    grid = stated_workgroups(function, arguments)
     symbol = private(function.name)
     if not grid and any(function.users(function.parameters[2].name)):
         builder.module.functions.append(_every_workgroup(function, buffers, offsets))
@@ -106,32 +103,3 @@ def _every_workgroup(function: Function, buffers: Sequence[Buffer], offsets: Seq
         )
     (at,) = outputs
     return workgroups.until_written(private(function.name), at, offsets[at], buffers[at])
-
-
-def _integers(function: Function, arguments: Sequence[Argument], key: str) -> tuple[int, ...]:
-    if not (argument := stated(arguments, function.name, key)):
-        return ()
-    numbers = tuple(each for each in argument.values if isinstance(each, int))
-    if not numbers or numbers != argument.values:
-        raise InputError(f"--arg {argument.text}: expected integers")
-    return numbers
-
-
-def _described(function: Function, arguments: Sequence[Argument]) -> list[Buffer]:
-    def binding(number: int) -> Argument | None:
-        return stated(arguments, function.name, str(number), f"binding{number}")
-
-    buffers: list[Buffer] = []
-    while (argument := binding(number := len(buffers))) and argument.type:
-        if argument.role == "inout":
-            raise InputError(f"--arg {argument.text}: a binding is either in or out")
-        written = argument.role == "out" if argument.role else not binding(number + 1)
-        name, shape = f"binding{number}", argument.shape
-        buffers.append(Buffer(name, argument.type, shape, "output" if written else "input"))
-    if not any(each.role == "output" for each in buffers):
-        raise NotRunnableError(
-            f"@{function.name} has IREE's calling convention, which does not describe its bindings;"
-            " check it --against its source, or edit the types and sizes in: "
-            f"--arg '0={EXAMPLE}' --arg '1=out:{EXAMPLE}'"
-        )
-    return buffers
