@@ -10,6 +10,8 @@ from kerneldbg.ir.loops import Buffer
 from kerneldbg.ir.program import Program
 from kerneldbg.ir.signature import Port, Signature
 
+# Among a module's fast-maths flags: its runtime reads subnormal inputs as zero.
+FLUSHES = "daz"
 _LOCATION = re.compile(
     r"^(!\d+) = (?:distinct )?!DILocation\(line: (\d+)(?:, column: (\d+))?", re.M
 )

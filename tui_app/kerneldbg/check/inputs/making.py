@@ -16,6 +16,7 @@ from kerneldbg.check.inputs.sets import Draw, Inputs, Kind, generate, integers, 
 from kerneldbg.check.reference import EVALUATED_TERMS, Reference
 from kerneldbg.check.settings import Settings
 from kerneldbg.errors import CrashError, NotRunnableError, TimedOutError
+from kerneldbg.ir.module import FLUSHES
 from kerneldbg.ir.numbers import F32, Format
 from kerneldbg.ir.ordering import Sort
 from kerneldbg.ir.program import Tensor
@@ -180,6 +181,15 @@ class InputMaker:
         return True
 
     def _aimed(self, aims: Aims) -> Iterator[Inputs]:
+        for inputs in self._corners(aims):
+            for each in inputs.arrays.values() if FLUSHES in aims.fast_maths else ():
+                # A narrower exponent is widened before any arithmetic, and is normal then.
+                if each.type.is_float and each.type.exponent >= F32.exponent:
+                    bits = each.array.view(f"u{each.type.size}")
+                    bits[bits & each.type.top_exponent_code == 0] &= each.type.sign_mask
+            yield inputs
+
+    def _corners(self, aims: Aims) -> Iterator[Inputs]:
         reference, tolerance = self._reference, self._settings.tolerance
         finite = not aims.fast_maths.isdisjoint({"nnan", "ninf"})
         # A large sum of products treats all values alike, and is costly to try again.

@@ -7,7 +7,7 @@ from dataclasses import replace
 from kerneldbg.compilers.xla import abi, intrinsics, sharing, workgroups
 from kerneldbg.errors import NotRunnableError
 from kerneldbg.ir.loops import Buffer
-from kerneldbg.ir.module import Module
+from kerneldbg.ir.module import FLUSHES, Module
 from kerneldbg.llvm import model
 from kerneldbg.llvm.model import Function
 from kerneldbg.lower.llvm.builder import FunctionBuilder
@@ -75,4 +75,5 @@ def called(module: model.Module, function: str, call: abi.Call) -> Module:
     """A module that our runner can launch, where the dump tells how the function is called."""
     known = replace(XLA, emit=lambda builder, _, callee, *rest: abi.emit(builder, callee, call))
     made = module_for(module, function, convention=known)
-    return replace(made, quick=sum(each.bytes for each in call.buffers) < UNDIVIDED_BYTES)
+    is_small = sum(each.bytes for each in call.buffers) < UNDIVIDED_BYTES
+    return replace(made, quick=is_small, fast_maths=frozenset({FLUSHES}))
