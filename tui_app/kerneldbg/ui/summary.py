@@ -36,6 +36,8 @@ class Heading(NamedTuple):
             name += f"  indexing: {len(trace.stages):,} stages so far…"
         failed = report.first_bad is not None
         if not failed and is_held(report):
+            if trace.is_module and report[trace.last].status == "match":
+                return Heading(name, "the optimised HLO matches; r runs the kernels", "unknown")
             return Heading(name, "not run yet: r runs this file's code", "unknown")
         if finished or failed:
             verdict = report.verdict
