@@ -23,6 +23,8 @@ from kerneldbg.native.tasks import Plan
 KEPT = 6
 # A run that would take longer than this is disturbed coarsely, if it can be.
 FINE_SECONDS = 2
+# A call as short as this is quicker whole than element by element, and serves other stages too.
+BRIEF_SECONDS = 0.01
 SMALL_BYTES = 1 << 20
 # Hasty code takes this many times its estimate. Careful compiling takes so long for a character.
 HASTE, CHARACTER_SECONDS = 8, 2e-6
@@ -104,7 +106,8 @@ class Spread:
         calls, numbers = np.unique(positions // size, return_inverse=True)
         places, module = numbers * size + positions % size, self._code.module
         coarse = None if fine else self._coarse
-        whole = coarse or not module.program or len(calls) * size <= 4 * len(positions)
+        is_brief = SLOWDOWN * module.seconds < BRIEF_SECONDS
+        whole = coarse or is_brief or not module.program or len(calls) * size <= 4 * len(positions)
         key = noise, not coarse, calls.tobytes(), None if whole else (output, places.tobytes())
         if inputs not in self._runs:
             self._runs[inputs] = cachetools.LRUCache(KEPT)

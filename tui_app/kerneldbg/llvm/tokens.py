@@ -1,5 +1,6 @@
 """LLVM's tokens, and a cursor over them. A token is its text: its first character is its kind."""
 
+import functools
 import re
 from collections.abc import Callable, Iterator
 from typing import NoReturn, TypeVar
@@ -39,6 +40,7 @@ def unquoted(name: str) -> str:
     return unescaped(name) if name[:1] == '"' and not _QUOTED_NUMBER.fullmatch(name) else name
 
 
+@functools.lru_cache(maxsize=4096)
 def quoted(name: str) -> str:
     return name if _BARE.fullmatch(name) else escaped(name)
 

@@ -25,7 +25,7 @@ def shared_flags(dense: bool) -> int:
 
 def without_origins(text: str) -> str:
     """LLVM IR that computes the same, with no debug locations."""
-    return re.sub(r",? !dbg !\d+", "", text)
+    return re.sub(r", !dbg !\d+| !dbg !\d+", "", text)
 
 
 @dataclass(frozen=True)

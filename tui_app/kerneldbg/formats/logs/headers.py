@@ -13,8 +13,9 @@ HEADER = re.compile(
     r"[ \t]*$\n?",
     re.M,
 )
-# How a header begins, wherever in its line that is.
-OPENING = re.compile(r"(?:// -+//|(?:; |// |# )?\*\*\*) IR (?:Dump|Pass|Deleted) ")
+# How a header begins, wherever in its line that is. A search is ten times as quick if no choice
+# begins with something optional.
+OPENING = re.compile(r"(?:// -+//|// \*\*\*|; \*\*\*|# \*\*\*|\*\*\*) IR (?:Dump|Pass|Deleted) ")
 _MLIR = re.compile(
     r"(?P<when>After|Before) (?P<name>.+?)(?P<failed> Failed)?(?:: .*?| \(.*?\))??"
     r"(?: \('[\w.]+' operation(?:: @(?P<unit>.*))?\))?"
