@@ -50,7 +50,7 @@ def assert_gives_what_jax_does(folder, name):
     inputs, outputs = (np.load(folder / f"{name}.{e}.npz").values() for e in ("inputs", "outputs"))
     with new_session({}) as session:
         (trace,) = session.open([str(folder / name)])
-        last = [each for each in trace.stages if each.file.endswith("after_optimizations.txt")][-1]
+        last = next(each for each in trace.stages if each.file.endswith("after_optimizations.txt"))
         program = last.build()
         given = dict(zip((each.name for each in program.inputs), inputs, strict=True))
         with contextlib.closing(Runner()) as runner:
