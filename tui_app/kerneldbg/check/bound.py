@@ -15,6 +15,8 @@ from kerneldbg.check.inputs.sets import Inputs
 from kerneldbg.check.settings import Tolerance
 from kerneldbg.check.spread import Spread
 from kerneldbg.instrument.rounding.disturbed import Noise
+from kerneldbg.ir.module import FLUSHES
+from kerneldbg.ir.numbers import F32
 from kerneldbg.ir.program import Tensor
 from kerneldbg.native.shared import Array
 
@@ -98,6 +100,15 @@ class Bound:
             differs &= ~undefined[elements.positions]
         if flags & {"nnan", "ninf"}:
             differs &= np.isfinite(elements.expected)
+        if FLUSHES in flags and elements.output.type.is_float:
+            least = min(elements.output.type.smallest_normal, F32.smallest_normal)
+            differs &= ~((np.abs(elements.expected) < least) & (elements.actual == 0))
+            if self.aims.calls_library and inputs.kind == "extreme":
+                # A subnormal that arises on the way is zero to the approximations of log and rsqrt.
+                differs &= ~np.isinf(elements.actual)
+        if "reassoc" in flags and self.aims.sums and inputs.kind == "extreme":
+            # In another order, the finite terms may overflow before they meet an infinite one.
+            differs &= ~(np.isinf(elements.expected) & np.isnan(elements.actual))
         return differs
 
     def _is_tolerated(self, elements: Elements) -> Array:

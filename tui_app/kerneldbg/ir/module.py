@@ -10,7 +10,7 @@ from kerneldbg.ir.loops import Buffer
 from kerneldbg.ir.program import Program
 from kerneldbg.ir.signature import Port, Signature
 
-# Among a module's fast-maths flags: its runtime reads subnormal inputs as zero.
+# Among a module's fast-maths flags: its runtime takes subnormal numbers for zero.
 FLUSHES = "daz"
 _LOCATION = re.compile(
     r"^(!\d+) = (?:distinct )?!DILocation\(line: (\d+)(?:, column: (\d+))?", re.M

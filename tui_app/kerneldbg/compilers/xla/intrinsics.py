@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from kerneldbg.llvm.model import Function, Module
 from kerneldbg.llvm.parser import parse
+from kerneldbg.llvm.types import IntegerType, Type
 
 _NAME = re.compile(r"xla\.(\w+)\.")
 _LIBRARY_SUFFIXES = {"float": "f", "double": ""}
@@ -29,7 +30,12 @@ def _definition(intrinsic: Function, operation: str) -> str:
     result, operand = intrinsic.result, intrinsic.parameters[0].type
     if not (result.is_float and operand.is_float):
         return ""
-    if operation == "fptrunc":
+    if operation == "fptrunc" and (str(operand.element), str(result.element)) == (
+        "float",
+        "bfloat",
+    ):
+        body = [*_to_bfloat(operand, result)]
+    elif operation == "fptrunc":
         opcode = "fptrunc" if result.element.bits < operand.element.bits else "fpext"
         body = [f"%result = {opcode} {operand} %x to {result}"]
     elif not result.lanes:
@@ -46,6 +52,25 @@ def _definition(intrinsic: Function, operation: str) -> str:
             so_far = made
     head = f"define internal {result} @{intrinsic.name}({operand} %x) {{"
     return "\n".join([head, *body, f"ret {result} %result", "}\n"])
+
+
+def _to_bfloat(operand: Type, result: Type) -> Iterator[str]:
+    """On the bits, since the instruction that some CPUs have for it flushes subnormals."""
+    wide, narrow, truth = (operand.of(IntegerType(width)) for width in (32, 16, 1))
+
+    def each(number: int) -> str:
+        return f"splat (i32 {number})" if operand.lanes else str(number)
+
+    yield f"%bits = bitcast {operand} %x to {wide}"
+    yield f"%high = lshr {wide} %bits, {each(16)}"
+    yield f"%odd = and {wide} %high, {each(1)}"
+    yield f"%half = add {wide} %odd, {each(0x7FFF)}"
+    yield f"%sum = add {wide} %bits, %half"
+    yield f"%rounded = lshr {wide} %sum, {each(16)}"
+    yield f"%nan = fcmp uno {operand} %x, %x"
+    yield f"%chosen = select {truth} %nan, {wide} {each(0x7FC0)}, {wide} %rounded"
+    yield f"%code = trunc {wide} %chosen to {narrow}"
+    yield f"%result = bitcast {narrow} %code to {result}"
 
 
 def _scalar(operation: str, type_: str, x: str, result: str) -> Iterator[str]:
