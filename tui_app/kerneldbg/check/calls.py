@@ -15,10 +15,10 @@ Evaluate = Callable[[Program, Sequence[Array], int], list[Array]]
 
 
 class EndlessError(Exception):
-    """A loop had not ended in those calls when our patience did."""
+    """`loop` had not ended in those calls when our patience did."""
 
-    def __init__(self, calls: Array) -> None:
-        self.calls = calls
+    def __init__(self, loop: While, calls: Array) -> None:
+        self.loop, self.calls = loop, calls
 
 
 def _among(
@@ -27,7 +27,7 @@ def _among(
     try:
         return evaluate(program, given, len(calls))
     except EndlessError as error:
-        raise EndlessError(calls[error.calls]) from None
+        raise EndlessError(error.loop, calls[error.calls]) from None
 
 
 def looped(
@@ -47,7 +47,7 @@ def looped(
         if not len(running):
             return results
         if (patience := patience - 1) < 0:
-            raise EndlessError(running)
+            raise EndlessError(loop, running)
         state[:carried] = _among(evaluate, loop.body, state, running)
 
 

@@ -114,7 +114,7 @@ class Evaluated(Reference):
         self.in_order = in_order or self.terms <= EVALUATED_TERMS
         self._family, self._seed, self.runner = [program, *family], seed, runner
         self._known: WeakKeyDictionary[Inputs, dict[tuple[str, bool], Array]] = WeakKeyDictionary()
-        self._is_patient = not any(each.calls for each in program.nested())
+        self._patience = PATIENCE if program.calls else math.inf
 
     @cached_property
     def module(self) -> Module:
@@ -134,19 +134,20 @@ class Evaluated(Reference):
         }
 
     def finishing(self, inputs: Inputs) -> Inputs | None:
-        while not self._is_patient and inputs.kind != "given":
+        while self._patience < math.inf and inputs.kind != "given":
             try:
                 for output in self.outputs:
-                    self._usual(inputs, output, False, PATIENCE)
+                    self._usual(inputs, output, False, self._patience)
                 break
             except EndlessError as error:
                 if not (endless := np.isin(np.arange(inputs.calls), error.calls)).all():
                     inputs = inputs.without(endless)
-                elif inputs.kind in ("edge", "extreme"):
+                elif inputs.kind in ("edge", "extreme") or self._patience > PATIENCE:
                     return None
                 else:
-                    # It is merely long, or else it hangs, which a run will show.
-                    self._is_patient = True
+                    # A loop that counts is merely long. One that watches floats gets another try.
+                    watches = any(each.type.is_float for each in error.loop.condition.nodes())
+                    self._patience = 10 * PATIENCE if watches else math.inf
         return inputs
 
     def positions(self, inputs: Inputs, output: Tensor) -> Array:
