@@ -131,7 +131,8 @@ def _approximate(ulp: float, element: Format) -> Node:
     is_tiny = op("lt", _size(R), element.smallest_normal)
     error = select(is_tiny, Const(F64, element.smallest_normal), _size(R) * _unit(element, ulp))
     moves = _is_finite(A) & _is_finite(R) & _not(_is_zero(A) & _is_zero(R))
-    moved = select(is_tiny & op("lt", NOISE, -0.5), Const(F64, 0), R + NOISE * error)
+    # All at once, or a sum of many would never come to zero.
+    moved = select(is_tiny & _not(UNBOUNDED), Const(F64, 0), R + NOISE * error)
     return select(moves, op("copysign", moved, R), _either_zero_result())
 
 
