@@ -17,14 +17,12 @@ from kerneldbg.instrument.rounding.coarse import coarsely_disturbed
 from kerneldbg.instrument.rounding.disturbed import CONTROL, SLOWDOWN, Noise, disturbed
 from kerneldbg.ir.module import Module
 from kerneldbg.native.shared import Array, SharedArray
-from kerneldbg.native.tasks import Plan
+from kerneldbg.native.tasks import CALL_SECONDS, Plan
 
 # How many series of runs are kept for each set of inputs.
 KEPT = 6
 # A run that would take longer than this is disturbed coarsely, if it can be.
 FINE_SECONDS = 2
-# A call as short as this is quicker whole than element by element, and serves other stages too.
-BRIEF_SECONDS = 0.01
 SMALL_BYTES = 1 << 20
 # Hasty code takes this many times its estimate. Careful compiling takes so long for a character.
 HASTE, CHARACTER_SECONDS = 8, 2e-6
@@ -106,7 +104,8 @@ class Spread:
         calls, numbers = np.unique(positions // size, return_inverse=True)
         places, module = numbers * size + positions % size, self._code.module
         coarse = None if fine else self._coarse
-        is_brief = SLOWDOWN * module.seconds < BRIEF_SECONDS
+        # Launching each element by itself may take longer than computing them all.
+        is_brief = SLOWDOWN * module.seconds < CALL_SECONDS * len(positions) * len(module.launches)
         whole = coarse or is_brief or not module.program or len(calls) * size <= 4 * len(positions)
         key = noise, not coarse, calls.tobytes(), None if whole else (output, places.tobytes())
         if inputs not in self._runs:
