@@ -100,3 +100,11 @@ def test_thousands_of_buffers_share_a_few_hosts_and_never_at_once():
     for launch in launches:
         holds[hosts[launch.tensor]] = launch.tensor
         assert all(holds[hosts[name]] == name for name in launch.buffers)
+
+
+def test_small_buffers_do_not_take_turns_through_many_calls():
+    names = [f"t{n}" for n in range(200)]
+    buffers = tuple(Buffer(name, F32, (4,), "temporary") for name in names)
+    module = Module("", buffers, tuple(Launch("f", n, (n,), (), (), (), 0) for n in names))
+    assert len(set(Sharing.of(module).hosts.values())) == 1
+    assert len(set(Sharing.of(module, calls=100).hosts.values())) == len(names)

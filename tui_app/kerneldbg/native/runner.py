@@ -103,7 +103,7 @@ class Runner:
         request = Request(
             module.text,
             optimised,
-            memories=list(_memories(module, keys, prints, room)),
+            memories=list(_memories(module, keys, prints, room, calls)),
             steps=list(_steps(module, plan, reported=bool(watcher) and not plan.partial)),
             threads=1 if plan.partial else self.resources.threads,
             calls=calls,
@@ -160,7 +160,7 @@ class Runner:
 
 
 def _memories(
-    module: Module, keys: Mapping[str, int], prints: Mapping[str, bytes], room: int
+    module: Module, keys: Mapping[str, int], prints: Mapping[str, bytes], room: int, calls: int
 ) -> Iterator[Memory]:
     """A temporary that is to be kept cannot share, so only those are kept that fit in `room`."""
     kept: dict[str, bytes] = {}
@@ -170,7 +170,7 @@ def _memories(
         if each.role == "temporary" and each.name in prints and fits:
             kept[each.name] = prints[each.name]
             room -= each.bytes
-    sharing = Sharing.of(module, apart=kept)
+    sharing = Sharing.of(module, apart=kept, calls=calls)
     for each in module.buffers:
         name = each.name
         host, life = sharing.hosts[name], sharing.lives.get(name, range(0))

@@ -7,6 +7,8 @@ from kerneldbg.ir.module import Module
 
 # Taking turns costs a little at each launch, which so few and so small buffers do not repay.
 FEW_BUFFERS, FEW_BYTES = 64, 1 << 20
+# That cost comes again with each call, whereas a region is made once. Mappings are limited, though.
+MOST_UNSHARED = 4096
 
 
 @dataclass(frozen=True)
@@ -21,12 +23,13 @@ class Sharing:
     lives: dict[str, range]
 
     @staticmethod
-    def of(module: Module, apart: Collection[str] = ()) -> "Sharing":
+    def of(module: Module, apart: Collection[str] = (), calls: int = 1) -> "Sharing":
         """Largest first, each joins the first host that is free for all of its life."""
         lives = _lives(module)
         hosts = {each.name: each.name for each in module.buffers}
         private = [each for each in module.buffers if each.role in ("temporary", "local")]
-        if len(private) <= FEW_BUFFERS and sum(each.bytes for each in private) <= FEW_BYTES:
+        few = min(FEW_BUFFERS * calls, MOST_UNSHARED)
+        if len(private) <= few and sum(each.bytes for each in private) <= FEW_BYTES:
             return Sharing(module, hosts, lives)
         # For each role, the launches during which each host is taken, as a set of bits.
         taken: dict[str, dict[str, int]] = {"temporary": {}, "local": {}}
