@@ -303,3 +303,40 @@ def test_the_readmes_recipe_names_the_pass(tmp_path):
     result = subprocess.run(["sh", "-c", script], cwd=tmp_path, capture_output=True, text=True)
     assert result.returncode == 1, result.stderr
     assert re.search(r"jit_layer: fail, first wrong stage: \d+ algsimp", result.stdout)
+
+
+SCATTER_SOURCE = """func.func @main(%x: tensor<4xi32>, %u: tensor<2xi32>) -> tensor<4xi32> {
+  %at = stablehlo.constant dense<START> : tensor<1xi32>
+  %0 = "stablehlo.scatter"(%x, %at, %u) <{scatter_dimension_numbers = #stablehlo.scatter<
+      update_window_dims = [0], scatter_dims_to_operand_dims = [0]>}> ({
+  ^bb0(%old: tensor<i32>, %new: tensor<i32>):
+    stablehlo.return %new : tensor<i32>
+  }) : (tensor<4xi32>, tensor<1xi32>, tensor<2xi32>) -> tensor<4xi32>
+  return %0 : tensor<4xi32>
+}
+"""
+SCATTER_HLO = """HloModule m
+
+overwrite {
+  old = s32[] parameter(0)
+  ROOT new = s32[] parameter(1)
+}
+
+ENTRY main {
+  x = s32[4] parameter(0)
+  u = s32[2] parameter(1)
+  at = s32[1] constant({3})
+  ROOT s = s32[4] scatter(x, at, u), update_window_dims={0}, inserted_window_dims={},
+    scatter_dims_to_operand_dims={0}, index_vector_dim=0, to_apply=overwrite
+}
+"""
+
+
+@pytest.mark.parametrize(("start", "verdict"), [(3, "pass"), (2, "fail")])
+def test_the_source_drops_a_slice_that_is_partly_outside_as_xla_does(cli, tmp_path, start, verdict):
+    (source := tmp_path / "module_0000.jit_f").mkdir()
+    (source / "module.mlir").write_text(SCATTER_SOURCE.replace("START", str(start)))
+    for name in (FIRST, LAST):
+        (tmp_path / f"module_0000.jit_f.{name}.txt").write_text(SCATTER_HLO)
+    (trace,) = json.loads(cli("check", tmp_path, "--json").stdout)["traces"]
+    assert trace["verdict"] == verdict

@@ -15,6 +15,7 @@ from kerneldbg.formats.series import Series
 from kerneldbg.formats.source import ReadOptions, Source
 from kerneldbg.formats.xla.kernels import add_kernels
 from kerneldbg.formats.xla.runs import Run, runs_among
+from kerneldbg.formats.xla.source import as_xla_runs
 from kerneldbg.phrases import counted
 from kerneldbg.trace.stage import Stage
 from kerneldbg.trace.trace import Trace
@@ -92,7 +93,7 @@ class Dump(Series):
     def _stages(self) -> Iterator[Stage]:
         run, dumps = self._run, self._trusted()
         if run.source:
-            source = self.read(run.source, mlir.read, "mlir", names.SOURCE)
+            source = as_xla_runs(self.read(run.source, mlir.read, "mlir", names.SOURCE))
             self._constants.follow(source.graph)
             yield self.append(source)
         else:
