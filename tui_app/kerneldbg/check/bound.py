@@ -103,9 +103,10 @@ class Bound:
         if FLUSHES in flags and elements.output.type.is_float:
             least = min(elements.output.type.smallest_normal, F32.smallest_normal)
             differs &= ~((np.abs(elements.expected) < least) & (elements.actual == 0))
-            if self.aims.calls_library and inputs.kind == "extreme":
-                # A subnormal that arises on the way is zero to the approximations of log and rsqrt.
-                differs &= ~np.isinf(elements.actual)
+            at = np.flatnonzero(differs & np.isinf(elements.actual))
+            if len(at) and self.aims.calls_library and inputs.kind == "extreme":
+                name, positions = elements.output.name, elements.positions[at]
+                differs[at] = self.reference.flushed(inputs, name, positions) != elements.actual[at]
         if "reassoc" in flags and self.aims.sums and inputs.kind == "extreme":
             # In another order, the finite terms may overflow before they meet an infinite one.
             differs &= ~(np.isinf(elements.expected) & np.isnan(elements.actual))

@@ -2,6 +2,7 @@
 
 import contextlib
 import math
+import time
 from collections.abc import Iterator, MutableMapping
 from dataclasses import dataclass, replace
 from weakref import WeakKeyDictionary
@@ -148,8 +149,9 @@ class Judge:
                 "it can only be run whole, which would take long; --full or r runs it"
             )
         outcomes = list(self._outcomes(candidate, request))
-        times = [each.result.speed.seconds for each in outcomes if each.result.speed]
-        speed = Speed(min(times), flops(candidate.stage, self.reference.program)) if times else None
+        speeds = [each.result.speed for each in outcomes if each.result.speed]
+        if speed := min(speeds, key=lambda each: (each.is_evaluated, each.seconds), default=None):
+            speed = replace(speed, flops=flops(candidate.stage, self.reference.program))
         result = replace(conclusion(outcomes, self.reference), speed=speed)
         return result if result.fails else replace(result, unreached=candidate.unreached), outcomes
 
@@ -191,10 +193,12 @@ class Judge:
 
     def _outcome(self, candidate: Candidate, inputs: Inputs, request: Request) -> Outcome:
         if isinstance(candidate, Interpreted) and not self._is_sampled(inputs):
+            started = time.perf_counter()
             outputs = candidate.outputs(inputs)
+            speed = Speed((time.perf_counter() - started) / inputs.calls, is_evaluated=True)
             bound = self._bound(candidate)
             comparison = Comparison(self.reference, bound, inputs, outputs, is_evaluated=True)
-            outcome = Outcome(inputs, comparison.result(), outputs)
+            outcome = Outcome(inputs, replace(comparison.result(), speed=speed), outputs)
             return self._unless_poisoned(outcome, candidate, comparison)
         code, reference = candidate.executable, self.reference
         outputs = self._room(code, inputs.calls)

@@ -15,6 +15,8 @@ class Speed:
 
     seconds: float
     flops: int = 0
+    # The time is the evaluator's, and says nothing of compiled code.
+    is_evaluated: bool = False
 
     @property
     def gflops(self) -> float | None:
@@ -23,6 +25,8 @@ class Speed:
     def __str__(self) -> str:
         scale, unit = (1, "s") if self.seconds >= 1 else (1e3, "ms")
         time = f"{_figure(self.seconds * scale)} {unit}"
+        if self.is_evaluated:
+            return f"evaluated in {time}"
         return f"{time}, {_figure(self.gflops)} GFLOP/s" if self.gflops else time
 
 

@@ -9,6 +9,7 @@ import numpy as np
 
 from kerneldbg.caches import cached_property
 from kerneldbg.check.arrays import distance
+from kerneldbg.check.flushing import Flushing
 from kerneldbg.check.inputs.sets import Inputs
 from kerneldbg.check.reference import Reference
 from kerneldbg.check.running import Arrays, Executable, Positions, values_at
@@ -51,6 +52,12 @@ class Spread:
         self._runs: WeakKeyDictionary[Inputs, MutableMapping[object, _Runs]] = WeakKeyDictionary()
         self._small: dict[int, Arrays] = {}
         self._lost_seconds = 0.0
+
+    def flushed(self, inputs: Inputs, output: str, positions: Array) -> Array:
+        """The reference's values if its library functions take subnormals for zero."""
+        if not (program := self._reference.program):
+            return np.full(len(positions), np.nan)
+        return self._reference.evaluator(program, inputs, Flushing()).at(output, positions)
 
     @cached_property
     def _code(self) -> Executable:

@@ -15,6 +15,8 @@ from kerneldbg.turns import giving_way
 Verdict = Literal["pass", "fail", "unknown"]
 VERDICTS = ("fail", "unknown", "pass")
 MOST_NAMED = 8
+# More kernels than this share one line that says what was verified.
+FEW_KERNELS = 3
 PENDING = Result("not_run", "it has not been checked")
 
 
@@ -237,7 +239,12 @@ class Report:
         return self.own(before) if before and before is not stage.source else PENDING
 
     def _named(self, stage: Stage) -> str:
-        return f"Stage {self.trace.title(stage)}" + f" of @{stage.function}" * bool(stage.function)
+        return f"Stage {self._title(stage)}"
+
+    def _title(self, stage: Stage) -> str:
+        if stage.name == stage.function:
+            return f"{self.trace.position(stage)} @{stage.function}"
+        return self.trace.title(stage) + f" of @{stage.function}" * bool(stage.function)
 
     def _too(self, stages: list[Stage]) -> str:
         titles = [self.trace.title(each) for each in stages]
@@ -281,17 +288,26 @@ class Report:
             if self.own(stage).status == "match" and not stage.same_as:
                 key = self.trace.reference(stage), bool(stage.source)
                 groups.setdefault(key, []).append(self.own(stage))
-        return [self._claim(*key, results) for key, results in groups.items()]
+        kernels = [key for key in groups if key[0].function and not key[1]]
+        merged = [groups.pop(key) for key in kernels] if len(kernels) > FEW_KERNELS else []
+        claims = [self._claim(*key, results) for key, results in groups.items()]
+        return [*claims, _joint_claim(merged)] if merged else claims
 
     def _claim(self, reference: Stage, lowered: bool, matches: list[Result]) -> str:
         kind = "lowering stage" if lowered else "stage"
         subject = f"{len(matches)} {kind}s match" if matches[1:] else f"1 {kind} matches"
-        title = self.trace.title(reference)
-        if reference.function:
-            title += f" of @{reference.function}"
         least = min(matches, key=lambda result: result.checked)
         coverage = least.coverage if least.checked == least.total else f"at least {least.coverage}"
-        return f"Verified: {subject} stage {title}, on {coverage}."
+        return f"Verified: {subject} stage {self._title(reference)}, on {coverage}."
+
+
+def _joint_claim(kernels: Sequence[Sequence[Result]]) -> str:
+    matches = [*itertools.chain(*kernels)]
+    sampled = [each for each in matches if each.checked < each.total]
+    least = min(sampled, key=lambda each: each.checked, default=None)
+    coverage = f"all elements or at least {least.coverage}" if least else "all elements"
+    subject = f"{len(matches)} stages of {len(kernels)} kernels"
+    return f"Verified: {subject} match their references, on {coverage}."
 
 
 def _is_dumped(stage: Stage) -> bool:

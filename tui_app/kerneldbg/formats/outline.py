@@ -95,11 +95,12 @@ def _headings(graph: Graph, lines: Mapping[str, int]) -> Iterator[tuple[str, str
     for name, value in graph.values.items():
         op, places = "input", [f"line {lines[name]}"] if lines.get(name) else []
         if node := graph.producers.get(name):
-            operands = listed([each.name for each in node.operands])
+            operands = listed([graph.spellings[each.name] for each in node.operands])
             op = f"{node.spelling.rpartition('.')[2] or node.operator.name}({operands})"
             places += filter(None, [node.location])
         places += ["output"] * (name in outputs)
-        table[name] = name, str(value.tensor_type), op, f"# {', '.join(places)}" if places else ""
+        comment = f"# {', '.join(places)}" if places else ""
+        table[name] = graph.spellings[name], str(value.tensor_type), op, comment
     widths = [min(max(map(len, each)), WIDEST_COLUMN) for each in zip(*table.values(), strict=True)]
     for name, cells in table.items():
         yield name, "  ".join(map(str.ljust, cells, widths)).rstrip()

@@ -33,8 +33,8 @@ class Counted:
 
 
 def counted(module: Module) -> Counted | None:
-    """None if it is straight-line code, or too large to be worth it."""
-    if len(module.text) > LONGEST_TEXT:
+    """None if every run takes the same path, or it is too large to be worth it."""
+    if module.has_one_path or len(module.text) > LONGEST_TEXT:
         return None
     code = parse(module.text)
     functions = reachable_functions(code, (each.symbol for each in module.launches))

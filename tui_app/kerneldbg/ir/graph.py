@@ -42,6 +42,8 @@ class TensorType:
 @dataclass(frozen=True)
 class Value(TensorType):
     name: str
+    # What the file calls it, if `name` had to lose some of that, as of `%add.1` or `/fc/Add`.
+    spelling: str = field(default="", compare=False, repr=False, kw_only=True)
 
 
 class Operator(Protocol):
@@ -79,6 +81,13 @@ class Graph:
     def values(self) -> dict[str, Value]:
         results = (value for node in self.nodes for value in node.results)
         return {value.name: value for value in (*self.inputs, *results)}
+
+    @cached_property
+    def spellings(self) -> dict[str, str]:
+        """By name. Of the copies that writing out calls makes, the first keeps the file's."""
+        first = {each.spelling: each.name for each in reversed(self.values.values())}
+        own = {name: spelling for spelling, name in first.items() if spelling}
+        return {name: own.get(name, name) for name in self.values}
 
     @cached_property
     def producers(self) -> dict[str, GraphNode]:

@@ -62,6 +62,8 @@ class Module:
     views: tuple[View, ...] = ()
     # It has so little work that compiling it well would take longer than running it badly.
     quick: bool = False
+    # Its sizes are fixed and no branch looks at data, so what one run misses is dead code.
+    has_one_path: bool = field(default=False, compare=False, kw_only=True)
     # The fast-maths flags of the code that it was read from, under LLVM's names.
     fast_maths: frozenset[str] = field(default=frozenset(), compare=False)
     # The inputs and outputs whose buffers do not hold them row by row.

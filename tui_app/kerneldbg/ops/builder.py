@@ -53,7 +53,7 @@ class GraphBuilder:
     ) -> None:
         """The nodes from now on come from this op, whose results the file calls `names`."""
         self.line, self.location, self.spelling = line, location, spelling
-        self._wanted, self._first = [name.lstrip("%") for name in names], len(self._nodes)
+        self._wanted, self._first = names, len(self._nodes)
 
     def end(self, results: Sequence[Value]) -> list[Value]:
         """The op's results, under its names. One that an earlier op made keeps the name it has."""
@@ -61,7 +61,7 @@ class GraphBuilder:
         for value, name in zip(results, self._wanted, strict=False):
             number = self._producers.get(value.name)
             if number is not None and number >= self._first and value not in renamed:
-                renamed[value] = replace(value, name=self._names.fresh(name))
+                renamed[value] = self._named(name, value.type, value.shape)
                 self._producers[renamed[value].name] = self._producers.pop(value.name)
 
         def current(values: Iterable[Value]) -> tuple[Value, ...]:
@@ -76,7 +76,7 @@ class GraphBuilder:
 
     def input(self, name: str, element: Format, shape: Sequence[int] = ()) -> Value:
         admit_axes(axes_of(shape))
-        value = Value(element, tuple(shape), self._names.fresh(name.lstrip("%")))
+        value = self._named(name, element, shape)
         self._inputs[value], self._producers[value.name] = self.line, None
         return value
 
@@ -86,7 +86,7 @@ class GraphBuilder:
         return result
 
     def add_all(self, operator: Operator, *operands: Value) -> list[Value]:
-        stem = f"{self._wanted[0]}_{operator.name}" if self._wanted else operator.name
+        stem = f"{self._wanted[0].lstrip('%')}_{operator.name}" if self._wanted else operator.name
         node = GraphNode(operator, operands, (), self.line, self.location, self.spelling)
         require(
             operator.arity in (None, len(operands)),
@@ -172,6 +172,12 @@ class GraphBuilder:
         flags, lines = frozenset(self.fast_maths), tuple(inputs.values())
         nodes = tuple(self._nodes)
         return Graph(tuple(inputs), nodes, tuple(outputs), flags, lines, bool(self._captured))
+
+    def _named(self, spelling: str, element: Format, shape: Sequence[int]) -> Value:
+        bare = spelling.lstrip("%")
+        is_plain = f"_{bare.partition('#')[0]}".isidentifier()
+        kept = "" if is_plain else spelling
+        return Value(element, tuple(shape), self._names.fresh(bare), spelling=kept)
 
     def _append(self, node: GraphNode) -> None:
         if len(self._nodes) >= limits.OPS:

@@ -13,6 +13,8 @@ from kerneldbg.trace.stage import Stage
 def giving(stage: Stage, keys: Sequence[str]) -> Stage:
     """The same computation, with these values as its outputs."""
     if graph := stage.graph:
+        names = {own.removeprefix("%"): name for name, own in graph.spellings.items()}
+        keys = [names.get(key.removeprefix("%"), key) for key in keys]
         return Stage.of(stage.name, expand(graph.with_outputs(_named(keys, graph.values))))
     if program := stage.program:
         return Stage.of(stage.name, replace(program, outputs=_named(keys, program.names)).pruned())

@@ -3,13 +3,14 @@
 import contextlib
 import re
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
 
 from kerneldbg.compilers.xla import kernels, names, sharing
 from kerneldbg.compilers.xla.links import linked
+from kerneldbg.compilers.xla.paths import has_one_path
 from kerneldbg.errors import InputError, InvalidError, KerneldbgError, NotRunnableError
 from kerneldbg.formats import hlo, llvm
 from kerneldbg.formats.source import Source
@@ -20,11 +21,13 @@ from kerneldbg.ir import module as ir
 from kerneldbg.ir.listing import Listing
 from kerneldbg.llvm import model
 from kerneldbg.llvm.parser import parse
+from kerneldbg.phrases import listed
 from kerneldbg.trace.stage import Stage, failing
 from kerneldbg.trace.trace import Trace
 
 FORMS = ("ir-no-opt", "ir-with-opt")
 _FORM = re.compile(rf"(.*)\.({'|'.join(FORMS)})\.ll")
+_NO_MEANING = ("metadata", "backend_config", "frontend_attributes", "to_apply", "calls")
 
 
 @dataclass(frozen=True)
@@ -69,9 +72,43 @@ def add_kernels(trace: Trace, optimised: Path, run: Run) -> Iterator[Stage]:
         for each in forms[name]:
             parent = trace.add(_stage(each, forms[name][0], name, source, fusion), parent)
         yield parent
+    # Its HLO's own stage says so if a fusion calls what is not there, or calls itself.
+    with contextlib.suppress(LookupError, RecursionError):
+        found = [*filter(None, sources.values())]
+        if module and forms and (missing := listed(_without_files(module, found))):
+            trace.note(f"The dump has no .ll file for {missing}, so only the HLO was checked.")
     for each, reason in orphans:
         build = failing(NotRunnableError(reason))
         yield trace.add(Stage(each.form, "llvm", _plain(each), build, file=each.name), last)
+
+
+def _without_files(module: Module, sources: Sequence[kernels.Source]) -> list[str]:
+    """A custom fusion is a library's, and XLA compiles one kernel for fusions that are alike."""
+    every = [each for owner in module.computations.values() for each in owner.instructions]
+    fusions = [each for each in every if each.opcode == "fusion"]
+    inside = {e.name for f in fusions for e in module.computations[f.callees[0]].instructions}
+    bodies = {each.name: _body(module, each.callees[0]) for each in fusions}
+    compiled = {bodies.get(each.name) for each in sources}
+    return [
+        f"@{each.name}"
+        for each in fusions
+        if each.attributes.get("kind") != "kCustom" and each.name not in inside
+        if bodies[each.name] not in compiled
+    ]
+
+
+def _body(module: Module, name: str) -> Hashable:
+    """What a computation does, whatever its values are called."""
+    instructions = module.computations[name].instructions
+    numbers = {each.name: number for number, each in enumerate(instructions)}
+    return tuple(
+        (
+            (each.opcode, str(each.shape), each.literal, *map(numbers.get, each.operands)),
+            *(_body(module, callee) for callee in each.callees),
+            *(e for e in each.attributes.items() if e[0] not in _NO_MEANING),
+        )
+        for each in instructions
+    )
 
 
 def _by_module(paths: Sequence[Path]) -> Iterator[list[File]]:
@@ -110,7 +147,9 @@ def _stage(file: File, plain: File, name: str, source: kernels.Source, fusion: S
             raise NotRunnableError(f"its HLO cannot run: {error}") from None
         assert fusion.graph
         code = parse(file.text)
-        return source.module_for(fusion.graph, name, code, _readable(plain, name) or code)
+        made = source.module_for(fusion.graph, name, code, _readable(plain, name) or code)
+        is_kernel = not source.is_comparator and _readable(file, name) is not None
+        return replace(made, has_one_path=is_kernel and has_one_path(code, name))
 
     def render() -> Listing:
         listing = llvm.listing_of(file.text)

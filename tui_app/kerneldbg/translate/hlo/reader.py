@@ -198,7 +198,7 @@ class Reader:
 
 
 def _names(instruction: Instruction) -> list[str]:
-    name, count = instruction.name, len(instruction.shape.leaves)
+    name, count = f"%{instruction.name}", len(instruction.shape.leaves)
     return [name] if count == 1 else [f"{name}#{number}" for number in range(count)]
 
 
