@@ -90,4 +90,8 @@ def test_the_report_does_not_depend_on_the_number_of_processes(tmp_path):
     assert json.loads(output("-c", SHARING)) == [11]
     alone, shared = (output("-m", "kerneldbg", "check", "--json", f"--threads={n}") for n in (1, 2))
     assert json.loads(shared)["traces"][0]["first_bad"] == 11
-    assert shared == alone
+    assert untimed(shared) == untimed(alone)
+
+
+def untimed(report):
+    return json.loads(report, object_hook=lambda each: each | {"seconds": 0, "gflops": 0})

@@ -74,7 +74,7 @@ def add_kernels(trace: Trace, optimised: Path, run: Run) -> Iterator[Stage]:
         yield parent
     # Its HLO's own stage says so if a fusion calls what is not there, or calls itself.
     with contextlib.suppress(LookupError, RecursionError):
-        found = [*filter(None, sources.values())]
+        found = [each for each in sources.values() if isinstance(each, kernels.Source)]
         if module and forms and (missing := listed(_without_files(module, found))):
             trace.note(f"The dump has no .ll file for {missing}, so only the HLO was checked.")
     for each, reason in orphans:
