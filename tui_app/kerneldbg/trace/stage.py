@@ -19,7 +19,7 @@ from kerneldbg.ir.notation import program_listing
 from kerneldbg.ir.program import Program
 from kerneldbg.ir.tree import program_tree
 
-Level = Literal["expr", "loops", "mlir", "hlo", "llvm", "asm", "recorded"]
+Level = Literal["expr", "loops", "mlir", "hlo", "onnx", "llvm", "asm", "recorded"]
 Code = Program | Kernel | Module
 
 

@@ -1,4 +1,4 @@
-"""Where each SSA value of an MLIR, HLO or LLVM listing is defined and used.
+"""Where each SSA value of an MLIR, HLO, ONNX or LLVM listing is defined and used.
 
 It goes by the text alone, so it serves any dialect, and stages that do not parse.
 """
@@ -12,7 +12,7 @@ from dataclasses import dataclass, field
 from kerneldbg.ir.listing import Listing
 from kerneldbg.turns import giving_way
 
-NAME = r'%(?:"[^"]*"|[-\w$.]+)'
+NAME = r'%(?:"[^"]*"|(?:[-\w$.]|/(?![/*]))+)'
 LLVM_LABEL = re.compile(r'("[^"]*"|[-\w$.]+):')
 _RESULTS = re.compile(rf"\s*(?:ROOT )?(?:{NAME}(?::\d+)?\s*,\s*)*{NAME}(?::\d+)?\s*=")
 _MENTION = re.compile(rf"({NAME})(?::(\d+))?")
@@ -20,6 +20,7 @@ _STRING = r'"(?:\\.|[^"\\])*"'
 _TOKENS = {
     "mlir": re.compile(rf"(?:{NAME}(?:#\d+)?|\^[-\w$.]+)|[(){{}}]|{_STRING}|//.*"),
     "hlo": re.compile(rf"{NAME}|[(){{}}]|{_STRING}|//.*"),
+    "onnx": re.compile(rf"{NAME}|[(){{}}]|{_STRING}|//.*"),
     "llvm": re.compile(rf"{NAME}|[(){{}}]|{_STRING}|;.*"),
 }
 
@@ -45,7 +46,7 @@ class Value:
             forms.append(rf"{re.escape(whole)}:\d+")
         if part == "0":
             forms.append(re.escape(whole))
-        return re.compile(rf"(?:{'|'.join(forms)})(?![-\w$.#])")
+        return re.compile(rf"(?:{'|'.join(forms)})(?![-\w$.#]|/[^/*])")
 
 
 @dataclass(eq=False)

@@ -145,9 +145,30 @@ class HloLexer(RegexLexer):
     }
 
 
+class OnnxLexer(RegexLexer):
+    """The text that `translate/onnx/text.py` gives a model."""
+
+    tokens: ClassVar[Rules] = {
+        "root": [
+            (r"\s+", Text),
+            (r"//.*|#\w+", Comment),
+            (r'%(?:"[^"]*"?|[-\w$./…]+)', Name.Variable),
+            (r'"[^"]*"?', String),
+            (r"(?:graph|function|input|weight|return|none)\b(?!=)|[\w.]+(?=\()", Keyword),
+            (r"\w+(?=\[)", Keyword.Type),
+            (r"\w+(?==)", Name.Attribute),
+            (r"-?(?:inf|nan|\d[\d.]*(?:e[-+]?\d+)?)\b", Number),
+            (r"\w+", Name),
+            (r"=", Operator),
+            (r".", Punctuation),
+        ]
+    }
+
+
 _LEXERS: dict[str, type[Lexer]] = {
     "mlir": MlirLexer,
     "hlo": HloLexer,
+    "onnx": OnnxLexer,
     "kd": KernelLexer,
     "tree": KernelLexer,
     "llvm": ModernLlvmLexer,
