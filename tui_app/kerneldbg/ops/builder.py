@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
+import contextlib
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -55,12 +56,23 @@ class GraphBuilder:
         self.line, self.location, self.spelling = line, location, spelling
         self._wanted, self._first = names, len(self._nodes)
 
-    def end(self, results: Sequence[Value]) -> list[Value]:
+    @contextlib.contextmanager
+    def nested(self) -> Iterator[None]:
+        """For ops that are written out within the one in hand, which then carries on."""
+        outer = self.line, self.location, self.spelling, self._wanted, self._first
+        yield
+        self.line, self.location, self.spelling, self._wanted, self._first = outer
+
+    def is_new(self, value: Value) -> bool:
+        """Whether the op in hand made it."""
+        number = self._producers.get(value.name)
+        return number is not None and number >= self._first
+
+    def end(self, results: Sequence[Value], names: Sequence[str] = ()) -> list[Value]:
         """The op's results, under its names. One that an earlier op made keeps the name it has."""
         renamed: dict[Value, Value] = {}
-        for value, name in zip(results, self._wanted, strict=False):
-            number = self._producers.get(value.name)
-            if number is not None and number >= self._first and value not in renamed:
+        for value, name in zip(results, names or self._wanted, strict=False):
+            if self.is_new(value) and value not in renamed:
                 renamed[value] = self._named(name, value.type, value.shape)
                 self._producers[renamed[value].name] = self._producers.pop(value.name)
 
@@ -161,9 +173,15 @@ class GraphBuilder:
             return self._outer.producer(value) if self._outer else None
         return self._nodes[number]
 
-    def array(self, value: Value) -> Array | None:
-        """The stored bits of a value, if it is simple arithmetic on constants alone."""
-        return fold(value, self.producer)
+    def array(self, value: Value, given: Mapping[str, Array] | None = None) -> Array | None:
+        """The stored bits of a value, if it depends on constants and `given` inputs alone."""
+
+        def producer(each: Value) -> GraphNode | None:
+            if given and each.name in given:
+                return GraphNode(Constant(each.type, given[each.name]), (), (each,))
+            return self.producer(each)
+
+        return fold(value, producer)
 
     def finish(self, outputs: Sequence[Value]) -> Graph:
         for value in outputs:

@@ -1,0 +1,1 @@
+"""ONNX Runtime's own ops, each defined by what it stands for."""

@@ -1,0 +1,253 @@
+"""Walks a model's graph, its subgraphs, and the bodies of its functions."""
+
+from __future__ import annotations
+
+import contextlib
+import re
+from collections import ChainMap
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+from onnx import (
+    AttributeProto,
+    FunctionProto,
+    GraphProto,
+    ModelProto,
+    NodeProto,
+    OperatorSetIdProto,
+    SparseTensorProto,
+    TensorProto,
+    TypeProto,
+    helper,
+)
+
+from kerneldbg import limits
+from kerneldbg.errors import InputError, InvalidError, NotRunnableError
+from kerneldbg.ir.admission import admit_size
+from kerneldbg.ir.graph import Graph, Value
+from kerneldbg.mlir.operation import MALFORMED
+from kerneldbg.native.shared import Array, exact_dtype, storage_dtype
+from kerneldbg.ops import GraphBuilder, Reshape, admit_constant
+from kerneldbg.ops.base import require
+from kerneldbg.translate.onnx.node import NEWEST_OPSET, Op, defaults_of, domain_of
+from kerneldbg.translate.onnx.order import ordered, title, uses
+from kerneldbg.translate.onnx.tensors import Weights, format_of, input_type, type_proto
+
+_FRAME = re.compile(r'File "([^"\n]+)", line (\d+)')
+
+
+class Reader:
+    def __init__(
+        self,
+        model: ModelProto,
+        given: Mapping[str, Array],
+        weights: Weights,
+        lines: Mapping[str, int],
+    ) -> None:
+        self._model, self._given, self.weights, self.lines = model, given, weights, lines
+        self.functions = {(domain_of(f.domain), f.name, f.overload): f for f in model.functions}
+        # The stored bits of the inputs that the user gave, by our names.
+        self.fixed: dict[str, Array] = {}
+        # The line and the title of what is being read, outermost first.
+        self._active: list[tuple[int, str]] = []
+        self._steps = 0
+
+    def graph(self, sizes: Mapping[str, int]) -> Graph:
+        builder, graph = GraphBuilder(), self._model.graph
+        scope = Scope(self, builder, _opsets(self._model.opset_import), ChainMap(), {})
+        # An input that has an initializer is a constant, unless the user gives it.
+        defaults = {each.name for each in graph.initializer} - self._given.keys()
+        for info in (each for each in graph.input if each.name not in defaults):
+            builder.begin(line := self.lines.get(info.name, 0))
+            with self.reading(line, f"input {info.name}"):
+                stated = input_type(info, sizes, given := self._given.get(info.name))
+                value = builder.input(info.name, stated.type, stated.shape)
+            scope.values[info.name] = value
+            if given is not None and given.size == value.size:
+                is_bits = given.dtype == storage_dtype(value.type)
+                exact = given if is_bits else given.astype(exact_dtype(value.type))
+                self.fixed[value.name] = exact.view(storage_dtype(value.type)).reshape(value.shape)
+        if not graph.output:
+            raise NotRunnableError("it returns nothing")
+        return builder.finish(scope.run(graph))
+
+    def expand(self, own: Op) -> list[Value | None]:
+        """Writes out a call of the model's own function, or the body that a schema gives."""
+        domain = domain_of(own.node.domain)
+        local = self.functions.get((domain, own.op_type, own.node.overload))
+        function = local or _schema_body(own)
+        require(len(own.inputs) <= len(function.input), "it has too many inputs")
+        attributes = {each.name: each for each in function.attribute_proto}
+        attributes |= {} if local else defaults_of(own.op_type, own.opset, domain)
+        opsets = {**own.scope.opsets, **_opsets(function.opset_import)}
+        values: dict[str, Value | None] = dict.fromkeys(function.input)
+        values.update(zip(function.input, own.inputs, strict=False))
+        attributes |= own.written
+        scope = Scope(self, own.builder, opsets, ChainMap(values), attributes, is_function=True)
+        wanted = [name if own.wants(n) else "" for n, name in enumerate(function.output)]
+        for node in ordered(function.node, wanted, values):
+            scope.read(node)
+        return [scope.values.get(name) for name in wanted]
+
+    @contextlib.contextmanager
+    def reading(self, line: int, what: str) -> Iterator[None]:
+        """An error leaves `what` among the active, for `located` to name."""
+        self._active.append((line, what))
+        admit_size(depth=len(self._active))
+        self._steps += 1
+        if self._steps > limits.OPS:
+            raise InputError(f"with calls written out, it is over {limits.OPS:,} ops")
+        yield
+        self._active.pop()
+
+    def located(self, error: Exception) -> Exception:
+        lines = [line for line, _ in self._active if line]
+        titles = dict.fromkeys(what for _, what in self._active)
+        cause = "its inputs or attributes are not as we expect"
+        message = ": ".join([*titles, cause if isinstance(error, MALFORMED) else str(error)])
+        if isinstance(error, InvalidError):
+            return InvalidError(message, tuple(line - 1 for line in lines[-1:]))
+        is_of_file = isinstance(error, InputError) and not self._active
+        return InputError(message) if is_of_file else NotRunnableError(message)
+
+
+@dataclass(frozen=True)
+class Scope:
+    """The values of one graph, or of one call of a function, with the `attributes` of that call."""
+
+    reader: Reader
+    builder: GraphBuilder
+    opsets: Mapping[str, int]
+    values: ChainMap[str, Value | None]
+    attributes: Mapping[str, AttributeProto]
+    # A function's values and lines are those of its call.
+    is_function: bool = False
+
+    def subgraph(
+        self, graph: GraphProto, arguments: Sequence[Value], builder: GraphBuilder
+    ) -> list[Value]:
+        names = [each.name for each in graph.input][: len(arguments)]
+        require(len(names) == len(arguments), f"its body must take {len(arguments)} inputs")
+        values = self.values.new_child(dict(zip(names, arguments, strict=True)))
+        return replace(self, builder=builder, values=values).run(graph)
+
+    def run(self, graph: GraphProto) -> list[Value]:
+        outputs = [each.name for each in graph.output]
+        stored: dict[str, TensorProto | SparseTensorProto] = {e.name: e for e in graph.initializer}
+        stored |= {each.values.name: each for each in graph.sparse_initializer}
+        nodes = ordered(graph.node, outputs, {*self.values, *stored})
+        used = {*outputs, *(name for node in nodes for name in uses(node))}
+        for name, tensor in stored.items():
+            if name in used and name not in self.values.maps[0]:
+                with self._giving([name], f"initializer {name}", "initializer"):
+                    self._bind({name: self.constant(tensor)})
+        for node in nodes:
+            self.read(node)
+        return [self._value(name) for name in outputs]
+
+    def constant(self, tensor: TensorProto | SparseTensorProto) -> Value:
+        is_dense = isinstance(tensor, TensorProto)
+        stored = tensor if isinstance(tensor, TensorProto) else tensor.values
+        admit_constant(element := format_of(stored.data_type), tensor.dims)
+        array = self.reader.weights(stored)
+        if not is_dense:
+            assert isinstance(tensor, SparseTensorProto)
+            at, whole = self.reader.weights(tensor.indices), np.zeros(tensor.dims, array.dtype)
+            np.put(
+                whole, at if at.ndim == 1 else np.ravel_multi_index((*at.T,), whole.shape), array
+            )
+            array = whole
+        return self.builder.constant(element, array)
+
+    def read(self, node: NodeProto) -> None:
+        with self._giving(node.output, title(node), node.op_type, _location(node)):
+            domain = domain_of(node.domain)
+            require(domain or domain in self.opsets, "the model imports no opset of ONNX")
+            inputs = [self._input(name) for name in node.input]
+            written = dict(self._written(node))
+            made = Op(self, node, self.opsets.get(domain, 1), inputs, written).results()
+            named = {name: each for name, each in zip(node.output, made) if name and each}  # noqa: B905
+            self._bind(named)
+
+    def _written(self, node: NodeProto) -> Iterator[tuple[str, AttributeProto]]:
+        for each in node.attribute:
+            if not each.ref_attr_name:
+                yield each.name, each
+            elif each.ref_attr_name in self.attributes:
+                yield each.name, self.attributes[each.ref_attr_name]
+
+    def _input(self, name: str) -> Value | None:
+        if name and name not in self.values:
+            raise NotRunnableError(f"it uses {name}, an output that we cannot give")
+        return self.values.get(name)
+
+    def _value(self, name: str) -> Value:
+        if (value := self.values.get(name)) is None:
+            raise NotRunnableError(f"{name} is an output that we cannot give")
+        return value
+
+    @contextlib.contextmanager
+    def _giving(
+        self, names: Sequence[str], what: str, spelling: str, location: str = ""
+    ) -> Iterator[None]:
+        builder, names = self.builder, [each for each in names if each]
+        with builder.nested():
+            if not self.is_function:
+                line = self.reader.lines.get(names[0], builder.line)
+                builder.begin(line, location or builder.location, spelling, names)
+            with self.reader.reading(builder.line, what):
+                yield
+
+    def _bind(self, named: Mapping[str, Value]) -> None:
+        """Each name in the model is a value, even one that only repeats another."""
+        results = list(named.values())
+        if not self.is_function:
+            for number, value in enumerate(results):
+                if not self.builder.is_new(value) or value in results[:number]:
+                    results[number] = self.builder.add(Reshape(value.shape), value)
+            results = self.builder.end(results, list(named))
+        self.values.update(zip(named, results, strict=True))
+
+
+def _opsets(imports: Iterable[OperatorSetIdProto]) -> dict[str, int]:
+    opsets = {domain_of(each.domain): each.version for each in imports}
+    if opsets.get("", 0) > NEWEST_OPSET:
+        raise InputError(
+            f"opset {opsets['']} is newer than {NEWEST_OPSET}, the last that the onnx package knows"
+        )
+    return opsets
+
+
+def _schema_body(own: Op) -> FunctionProto:
+    if not (schema := own.schema):
+        raise NotRunnableError("not an op that we can run")
+
+    def newest(versions: Sequence[int]) -> int:
+        return max((each for each in versions if each <= own.opset), default=min(versions))
+
+    if versions := schema.context_dependent_function_opset_versions:  # type: ignore[attr-defined]
+        node = helper.make_node(own.op_type, [], own.node.output)
+        node.input.extend(f"input{n}" if each else "" for n, each in enumerate(own.inputs))
+        for name, attribute in own.written.items():
+            node.attribute.append(attribute)
+            node.attribute[-1].name = name
+        types = [type_proto(each) if each else TypeProto() for each in own.inputs]
+        body = schema.get_context_dependent_function_with_opset_version(  # type: ignore[attr-defined]
+            newest(versions), node.SerializeToString(), [e.SerializeToString() for e in types]
+        )
+    elif versions := schema.function_opset_versions:  # type: ignore[attr-defined]
+        body = schema.get_function_with_opset_version(newest(versions))  # type: ignore[attr-defined]
+    else:
+        raise NotRunnableError("not an op that we can run")
+    if not (function := FunctionProto.FromString(body)).node:
+        raise NotRunnableError("ONNX does not define it for these inputs")
+    return function
+
+
+def _location(node: NodeProto) -> str:
+    """The innermost frame that is the user's own, of those that PyTorch's exporter records."""
+    traces = (e.value for e in node.metadata_props if e.key == "pkg.torch.onnx.stack_trace")
+    frames = _FRAME.findall(next(traces, ""))
+    own = [each for each in frames if "-packages" not in each[0]]
+    return ":".join((own or frames)[-1]) if frames else ""
