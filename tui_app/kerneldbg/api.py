@@ -204,13 +204,19 @@ def load(
     *,
     source: File | None = None,
     inputs: Arrays | None = None,
+    dims: Mapping[str, int] | None = None,
 ) -> Trace:
     """Reads any PATH that the commands take. `trace` picks one of several by name.
 
     `source` is as `--source`. `inputs` is an `.npz`, or arrays by name or in order.
+    `dims` sizes named dimensions, as `--dim` does.
     """
     archive = None if inputs is None else _archive(inputs)
-    with Session(Settings(archive=archive), ReadOptions(archive=archive)) as session:
+    for name, size in (dims := dims or {}).items():
+        if not isinstance(size, int | np.integer) or size < 0:
+            raise InputError(f"dims: the size of {name} is {size!r}, which is no count")
+    options = ReadOptions(archive=archive, dims={name: int(size) for name, size in dims.items()})
+    with Session(Settings(archive=archive), options) as session:
         found = session.open([os.fspath(path)], trace)
         if source is not None:
             found = with_source(session, found, os.fspath(source))

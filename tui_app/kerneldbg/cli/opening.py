@@ -80,11 +80,14 @@ def _read_options(options: Options, settings: Settings) -> ReadOptions:
 
     layouts = _pairs(options, "layout", "([0-9]{1,9}):([0-9]{1,18})", "TENSOR=AXIS:FACTOR")
     shapes = _pairs(options, "shape", "([0-9]{1,18}(?:[x,][0-9]{1,18})*)", "NAME=4x8")
+    dims = _pairs(options, "dim", "([1-9][0-9]{0,11}|0)", "NAME=N, as in batch_size=4")
     return ReadOptions(
         {identifier(pair[1]): (int(pair[2]), int(pair[3])) for pair in layouts},
         {identifier(pair[1]): tuple(map(int, re.split("[x,]", pair[2]))) for pair in shapes},
         tuple(map(Argument.parse, options.get("arg", ()))),
         settings.archive,
+        settings.inputs,
+        {pair[1]: int(pair[2]) for pair in dims},
     )
 
 

@@ -48,8 +48,9 @@ reading = _together(
         metavar="T=AXIS:FACTOR",
         help="State the layout of a __DLT tensor.",
     ),
+    click.option("--shape", multiple=True, metavar="NAME=4x8", help="Size a dynamic argument."),
     click.option(
-        "--shape", multiple=True, metavar="NAME=4x8", help="Size a dynamic MLIR argument."
+        "--dim", multiple=True, metavar="NAME=N", help="Size a named dimension of an ONNX model."
     ),
     click.option(
         "--arg",

@@ -9,19 +9,21 @@ from pathlib import Path
 from kerneldbg import files, samples
 from kerneldbg.compilers.xla import names as xla_names
 from kerneldbg.errors import InputError
-from kerneldbg.formats import hlo, llvm, mlir, prefixes
+from kerneldbg.formats import hlo, llvm, mlir, onnx, prefixes
 from kerneldbg.formats.einnet import derivation
 from kerneldbg.formats.kd import reader as kd
 from kerneldbg.formats.logs import failure
 from kerneldbg.formats.logs import reader as logs
 from kerneldbg.formats.manifest import reader as manifest
 from kerneldbg.formats.series import Read, Series, numbered
-from kerneldbg.formats.source import CHUNK_CHARACTERS, ReadOptions, Source
+from kerneldbg.formats.source import CHUNK_CHARACTERS, ReadOptions, Source, refuse_pointer
 from kerneldbg.formats.xla import reader as xla
 from kerneldbg.trace.stage import Level
 from kerneldbg.trace.trace import Trace
 
 MOST_FILES = 10_000
+# The usual names of an ONNX model's weights, which hold no program and may hold no line break.
+WEIGHTS = (".data", ".onnx_data")
 # These may quote a kernel without being one. They are read only when named.
 PASSED_OVER = (".md", ".rst", ".html", ".svg", ".py", "~")
 # How each starts, once it is decoded as text.
@@ -45,6 +47,8 @@ class Reader:
 
 EINNET = Reader("EinNet .expr", (".expr",), derivation.recognises, derivation.read_with_siblings)
 LOGS = Reader("pass logs", (), logs.recognises, logs.read)
+# It is told by its bytes, before any are decoded.
+ONNX = Reader("ONNX", (".onnx",), lambda _: False, onnx.read, "onnx")
 READERS = (
     LOGS,
     EINNET,
@@ -54,6 +58,7 @@ READERS = (
     Reader("HLO", (".hlo",), hlo.recognises, hlo.read, "hlo"),
     Reader("MLIR", (".mlir",), mlir.recognises, mlir.read, "mlir"),
     Reader("LLVM IR", (".ll",), llvm.recognises, llvm.read),
+    ONNX,
 )
 
 
@@ -92,6 +97,14 @@ def _reading(path: str) -> Iterator[None]:
 def read(source: Source, options: ReadOptions) -> list[Trace]:
     if xla_names.is_protobuf(Path(source.name)):
         raise InputError(f"{source.name}: {xla.NOT_TEXT}")
+    try:
+        refuse_pointer(source.start)
+    except InputError as error:
+        raise error.at(source.name) from None
+    if source.start[4:8] == b"ORTM":
+        raise InputError(f"{source.name}: it is in ONNX Runtime's own format; save it as .onnx")
+    if onnx.recognises(source.start):
+        return ONNX.read(source, options)
     if not source.head.strip():
         blank = "its first MiB is blank" if len(source.head) >= CHUNK_CHARACTERS else ""
         raise InputError(f"{source.name}: {blank or 'the file is empty'}")
@@ -109,13 +122,15 @@ def read(source: Source, options: ReadOptions) -> list[Trace]:
 
 def _unprefixed(source: Source) -> Source:
     """A file that reads as it stands is left so: the lines of a manifest all start alike."""
-    if any(reader.recognises(source.head) for reader in READERS):
+    if onnx.recognises(source.start) or any(reader.recognises(source.head) for reader in READERS):
         return source
     plain = replace(source, prefix=prefixes.of_every_line(source.head))
     return plain if any(reader.recognises(plain.head) for reader in READERS) else source
 
 
 def reader_for(source: Source) -> Reader | None:
+    if onnx.recognises(source.start):
+        return ONNX
     suffix = Path(source.name).suffix.lower()
     by_suffix = (reader for reader in READERS if suffix in reader.suffixes)
     return next(
@@ -128,7 +143,8 @@ def _read_folder(folder: Path, options: ReadOptions) -> list[Trace]:
     tree = logs.tree_files(paths)
     files.inputs.update(tree)
     traces += [logs.read_tree(folder, tree, options)] if tree else []
-    sources = {path: Source.at(path) for path in sorted(set(paths) - set(tree))}
+    others = (path for path in sorted(set(paths) - set(tree)) if path.suffix not in WEIGHTS)
+    sources = {path: Source.at(path) for path in others}
     readers = {path: reader_for(_unprefixed(source)) for path, source in sources.items()}
     graphs = {path: reader for path, reader in readers.items() if reader and reader.graphs}
     for name, group in numbered([*graphs]):

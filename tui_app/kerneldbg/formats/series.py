@@ -61,11 +61,13 @@ class Series(Trace):
         """The stage of one file. If that is broken, the stage says so and the rest go on."""
         source, text = Source(path.name, path), ""
         try:
-            text = source.text(limits.MODEL_FILE_BYTES)
-            if self._last_read and self._last_read[0] == text:
-                return replace(self._last_read[1], name=name, file=path.name, unchanged=True)
-            if not text.strip():
-                raise InputError(f"{path.name}: line 1: the file is empty")
+            # Two ONNX files may have the same bytes, and other weights beside them.
+            if level != "onnx":
+                text = source.text(limits.MODEL_FILE_BYTES)
+                if not text.strip():
+                    raise InputError(f"{path.name}: line 1: the file is empty")
+                if self._last_read and self._last_read[0] == text:
+                    return replace(self._last_read[1], name=name, file=path.name, unchanged=True)
             traces = read(source, self.options)
         except InputError as error:
             self._last_read = None
@@ -75,6 +77,7 @@ class Series(Trace):
         self.leaves_out |= len(traces) > 1
         main = next((each for each in traces if each.name == "main"), traces[0])
         self.take_findings(main)
+        self.options = replace(self.options, like=self.options.like or main.given[0].graph)
         self._last_read = text, replace(main.given[0], name=name, level=level, file=path.name)
         return self._last_read[1]
 
@@ -100,6 +103,8 @@ class Series(Trace):
         """The stage as it is to be added, and its reference."""
         if not (reference := self.references.get(types)):
             for known, reference in self.references.items():
+                if stage.level == "onnx" and _has_ports_of(stage, reference):
+                    break
                 if known[1] == types[1] and (padded := _with_dropped_inputs(stage, reference)):
                     stage = padded
                     break
@@ -128,6 +133,14 @@ def _types(stage: Stage) -> Types | None:
 
 def _of(tensors: Sequence[TensorType] | Sequence[Input]) -> tuple[TensorType, ...]:
     return tuple(TensorType(each.type, each.shape) for each in tensors)
+
+
+def _has_ports_of(stage: Stage, reference: Stage) -> bool:
+    """It is then a form of the same model, and an output of another shape is a fault."""
+    if not (stage.graph and reference.graph):
+        return False
+    own, theirs = ([each.name for each in g.outputs] for g in (stage.graph, reference.graph))
+    return stage.graph.inputs == reference.graph.inputs and set(own) <= set(theirs)
 
 
 def _by_position(stage: Stage, reference: Stage) -> Stage:

@@ -1,5 +1,6 @@
 """A file as lines of plain text, however it was compressed, encoded, captured or pasted."""
 
+import contextlib
 import gzip
 import io
 import json
@@ -9,7 +10,7 @@ import re
 import tempfile
 import weakref
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import IO, Any, cast
@@ -19,12 +20,15 @@ from kerneldbg.caches import cached_property
 from kerneldbg.errors import InputError
 from kerneldbg.formats import prefixes
 from kerneldbg.formats.npz import Archive
+from kerneldbg.ir.graph import Graph
 from kerneldbg.ir.names import identifier
 from kerneldbg.mlir.operation import Operation
 from kerneldbg.mlir.types import fits
+from kerneldbg.native.shared import Array
 from kerneldbg.translate.arguments import Argument
 
 CHUNK_CHARACTERS = 1 << 20
+LFS_POINTER = b"version https://git-lfs.github.com/spec/"
 _ESCAPE = re.compile(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]*(?:\x07|\x1b\\))")
 # Web pages wrap a listing in a table, and chats put a fence round it.
 _PASTED = re.compile(r"^\| (.*?) ?\|(?: \|)? *$|^\|$|^```\w* *$", re.M)
@@ -38,6 +42,11 @@ class ReadOptions:
     shapes: dict[str, tuple[int, ...]] = field(default_factory=dict)
     arguments: tuple[Argument, ...] = ()
     archive: Archive | None = None
+    # The inputs that were given one at a time, and the sizes of named dimensions.
+    inputs: Mapping[str, Array] = field(default_factory=dict)
+    dims: Mapping[str, int] = field(default_factory=dict)
+    # What the file is to be compared with. An ONNX model takes its sizes and its order from that.
+    like: Graph | None = None
 
     def shapes_of(self, function: Operation, sole: bool = False) -> dict[str, tuple[int, ...]]:
         """The sizes of its dynamic arguments. The archive must fit a file's `sole` function."""
@@ -99,19 +108,41 @@ class Source:
         name = re.sub(r"\.(gz|xz)$", "", Path(self.name).name, flags=re.I)
         return Path(name).stem
 
-    def chunks(self, may_be_cut: bool = False) -> Iterator[str]:
-        """The text, in pieces that end with a line. Lines keep their numbers."""
+    @contextlib.contextmanager
+    def _stream(self, may_be_cut: bool = False) -> Iterator[io.BufferedReader]:
         try:
             with self._open() as raw:
                 salvage = _Salvage(_decompressed(raw))
-                stream = io.BufferedReader(salvage, CHUNK_CHARACTERS)
-                encoding = json.detect_encoding(stream.peek(4)[:4])
-                yield from self._cut(io.TextIOWrapper(stream, encoding, errors="replace"))
+                yield io.BufferedReader(salvage, CHUNK_CHARACTERS)
             self.is_cut = salvage.error is not None
             if salvage.error and not may_be_cut:
                 raise salvage.error
         except (OSError, EOFError, lzma.LZMAError, zlib.error) as error:
             raise InputError(f"{self.name}: {getattr(error, 'strerror', None) or error}") from None
+
+    def chunks(self, may_be_cut: bool = False) -> Iterator[str]:
+        """The text, in pieces that end with a line. Lines keep their numbers."""
+        with self._stream(may_be_cut) as stream:
+            encoding = json.detect_encoding(stream.peek(4)[:4])
+            yield from self._cut(io.TextIOWrapper(stream, encoding, errors="replace"))
+
+    @cached_property
+    def start(self) -> bytes:
+        """Enough to tell a binary format by."""
+        with self._stream(may_be_cut=True) as stream:
+            return stream.read(64)
+
+    def binary(self) -> bytes:
+        self.claim()
+        with self._stream() as stream:
+            data = bytearray()
+            while block := stream.read(16 * CHUNK_CHARACTERS):
+                data += block
+                if len(data) > limits.FILE_BYTES:
+                    raise InputError(
+                        f"{self.name}: over the limit of {limits.FILE_BYTES >> 30} GiB"
+                    )
+        return bytes(data)
 
     def _cut(self, text: IO[str]) -> Iterator[str]:
         size = 0
@@ -162,6 +193,13 @@ class _Salvage(io.RawIOBase):
         except EOFError as error:
             self.error = error
             return 0
+
+
+def refuse_pointer(start: bytes) -> None:
+    if start.startswith(LFS_POINTER):
+        raise InputError(
+            "it is a Git LFS pointer, not the file itself; `git lfs pull` fetches that"
+        )
 
 
 def _too_large(name: str) -> InputError:

@@ -9,6 +9,7 @@ from pathlib import Path
 from kerneldbg.check import interface
 from kerneldbg.errors import InputError, InvalidError
 from kerneldbg.formats.logs.reader import Log
+from kerneldbg.ir.graph import Graph
 from kerneldbg.ir.module import Module, Recording
 from kerneldbg.ir.program import Constant
 from kerneldbg.phrases import listed
@@ -24,7 +25,7 @@ def against(session: Session, befores: Sequence[Trace], path: str) -> list[Trace
         before = _only(session.taking_inputs(befores))
         outputs = recorded(session.settings, before, _first(before), Path(path), "--against")
         return [_joined(before, outputs, path)]
-    afters = session.open([path])
+    afters = session.open([path], like=_sole_graph(befores))
     if isinstance(log := afters[0], Log) and not (afters[1:] or isinstance(befores[0], Log)):
         return [_preceded_log(log, befores)]
     return [_compared(before, after, path) for before, after in _pairs(befores, afters)]
@@ -38,7 +39,7 @@ def with_source(session: Session, traces: Sequence[Trace], path: str) -> list[Tr
     if holds_arrays(Path(path)):
         chosen = (_only(session.taking_inputs(each)) for each in files)
         return [_expecting(session, each, Path(path)) for each in chosen]
-    sources = session.open([path])
+    sources = session.open([path], like=_sole_graph(traces))
     found: list[Trace] = []
     for afters in files:
         if isinstance(log := afters[0], Log) and not afters[1:]:
@@ -46,6 +47,10 @@ def with_source(session: Session, traces: Sequence[Trace], path: str) -> list[Tr
         else:
             found += [_preceded(after, source) for source, after in _pairs(sources, afters)]
     return found
+
+
+def _sole_graph(traces: Sequence[Trace]) -> Graph | None:
+    return None if traces[1:] else _first(traces[0]).graph
 
 
 def _pairs(befores: Sequence[Trace], afters: Sequence[Trace]) -> list[tuple[Trace, Trace]]:

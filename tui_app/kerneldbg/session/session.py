@@ -15,6 +15,7 @@ from kerneldbg.errors import InputError, KerneldbgError
 from kerneldbg.formats.load import load
 from kerneldbg.formats.npz import Archive
 from kerneldbg.formats.source import ReadOptions
+from kerneldbg.ir.graph import Graph
 from kerneldbg.ir.program import Layout
 from kerneldbg.phrases import listed
 from kerneldbg.session.arrays import kernels, ordered_for
@@ -66,10 +67,15 @@ class Session(Lowerings):
         self.checker.close()
 
     def open(
-        self, paths: Sequence[str], name: str | None = None, lazily: bool = False
+        self,
+        paths: Sequence[str],
+        name: str | None = None,
+        lazily: bool = False,
+        like: Graph | None = None,
     ) -> list[Trace]:
         """The traces in `paths`, or the one called `name`. `lazily` is as for `load`."""
-        traces = [trace for path in paths for trace in load(path, self.options, lazily=True)]
+        options = replace(self.options, like=like)
+        traces = [trace for path in paths for trace in load(path, options, lazily=True)]
         if name is not None:
             names = [trace.name for trace in traces]
             if name not in names:
@@ -94,6 +100,10 @@ class Session(Lowerings):
             raise InputError(
                 f"{traces[0].path}: --layout {name}: the tensors with a layout are: {known}"
             )
+        dimensions = {name: None for trace in traces for name in trace.dimensions}
+        for name in sorted(self.options.dims.keys() - dimensions):
+            known = listed([*dimensions], 24) or "none"
+            raise InputError(f"{traces[0].path}: --dim {name}: the named dimensions are: {known}")
         for trace in traces:
             if trace.stages and (program := trace.stages[0].program):
                 try:

@@ -35,6 +35,7 @@ def _read_with(path: Path) -> Iterator[Path]:
     if not path.is_dir():
         yield path
         yield from path.parent.glob("*.expr*") if ".expr" in path.suffixes else ()
+        yield from (path.with_name(path.name + each) for each in (".data", "_data"))
     for folder, folders, names in os.walk(path):
         folders[:] = [each for each in folders if not each.startswith(".")]
         for name in names:

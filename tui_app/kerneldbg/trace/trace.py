@@ -48,6 +48,8 @@ class Trace:
         self.sources: dict[Stage, Stage] = {}
         # The stages in which a constant first has values that we guessed, each with the cure.
         self.guessed_constants: dict[Stage, str] = {}
+        # The size of each named dimension in its files.
+        self.dimensions: dict[str, int] = {}
         self._lowerings: dict[Stage, list[Stage]] = {}
 
     @property
@@ -135,6 +137,7 @@ class Trace:
         for finding in other.findings:
             (self.guess if finding in other.guesses else self.note)(finding)
         self.doubt = self.doubt or other.doubt
+        self.dimensions |= other.dimensions
 
     def add(
         self, stage: Stage, parent: Stage | None = None, reference: Stage | None = None

@@ -24,7 +24,7 @@ class Call:
         kept = {
             name: w
             for name, w in self.options.items()
-            if name not in ("trace", "against", "source")
+            if name not in ("trace", "against", "source", "dim")
         }
         return Call([path], kept)
 

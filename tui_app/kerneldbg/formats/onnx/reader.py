@@ -1,0 +1,85 @@
+"""An ONNX model, as a trace of one stage."""
+
+from dataclasses import replace
+
+from onnx import ModelProto, NodeProto
+
+from kerneldbg.errors import InputError, InvalidError, KerneldbgError, NotRunnableError
+from kerneldbg.formats.onnx.model import load_model, messages
+from kerneldbg.formats.onnx.sizes import Sizes
+from kerneldbg.formats.onnx.weights import UnreadableError, Weights
+from kerneldbg.formats.outline import graph_stage
+from kerneldbg.formats.source import ReadOptions, Source
+from kerneldbg.ir.graph import Graph
+from kerneldbg.ops import expand
+from kerneldbg.phrases import listed
+from kerneldbg.trace.stage import Stage, failing
+from kerneldbg.trace.trace import Trace
+from kerneldbg.translate.onnx import graph_of
+from kerneldbg.translate.onnx.text import ModelText
+
+
+def read(source: Source, options: ReadOptions) -> list[Trace]:
+    model, trace = load_model(source), Trace(source.stem, source.name)
+    try:
+        weights = Weights(model, source.path)
+        trace.add(model_stage(model.graph.name or source.stem, model, weights, options, trace))
+    except InputError as error:
+        raise error.at(source.name) from None
+    return [trace]
+
+
+def model_stage(
+    name: str, model: ModelProto, weights: Weights, options: ReadOptions, trace: Trace
+) -> Stage:
+    """`trace` is told of its dimensions, and of what was assumed."""
+    sizes = Sizes(model, options)
+    trace.dimensions |= sizes.sizes
+    defaults = listed([f"{name}={size}" for name, size in sizes.defaults.items()], 12)
+    if defaults:
+        trace.note(f"Open dimensions were given default sizes: {defaults}. --dim NAME=N sets one.")
+    text = ModelText(model)
+    lines = {each.name: text.line(each) for each in (*model.graph.input, *model.graph.initializer)}
+    nodes = (each for each in messages(model) if isinstance(each, NodeProto))
+    lines |= {name: text.line(each) for each in nodes for name in each.output}
+    error: KerneldbgError
+    try:
+        graph = graph_of(model, sizes.sizes, sizes.given, weights, lines)
+    except InvalidError as invalid:
+        doubt = f"{invalid}; it may need other sizes than {defaults} (--dim)"
+        error = NotRunnableError(doubt) if defaults else invalid.detached()
+    except NotRunnableError as refusal:
+        if isinstance(refusal.__cause__, UnreadableError):
+            raise refusal.__cause__ from None
+        error = refusal.detached()
+    else:
+        graph = _arranged(graph, options.like, trace) if options.like else graph
+        try:
+            stage = graph_stage(name, graph, expand(graph), text.listing(graph))
+            return replace(stage, level="onnx")
+        except (InputError, NotRunnableError) as refusal:
+            error = NotRunnableError(str(refusal))
+    listing = text.listing(None)
+    return Stage(name, "onnx", lambda: listing, failing(error))
+
+
+def _arranged(graph: Graph, like: Graph, trace: Trace) -> Graph:
+    """With the inputs and outputs of `like`, in its order, as far as their names pair them."""
+    own = {each.name: each for each in graph.outputs}
+    if all(each.name in own for each in like.outputs):
+        if others := [graph.spellings[n] for n in own if n not in {e.name for e in like.outputs}]:
+            trace.note(f"Only one model has the outputs {listed(others)}; they are not compared.")
+        graph = graph.with_outputs(each.name for each in like.outputs)
+    live = graph.pruned()
+    used = {each.name for each in (*live.outputs, *(v for n in live.nodes for v in n.operands))}
+    lines = dict(zip(graph.inputs, graph.input_lines, strict=True))
+    kept = {each.name: each for each in graph.inputs if each.name in used or each in like.inputs}
+    if not kept.keys() <= {each.name for each in like.inputs}:
+        return graph
+    # An input that it lacks is one that it ignores, whether or not it is right to.
+    inputs = tuple(
+        kept.get(e.name) or (replace(e, name=f"{e.name}_dropped") if e.name in graph.values else e)
+        for e in like.inputs
+    )
+    graph = graph if set(graph.inputs) <= set(inputs) else live
+    return replace(graph, inputs=inputs, input_lines=tuple(lines.get(e, 0) for e in inputs))
