@@ -110,10 +110,9 @@ def _print(trace: Trace, stage: Stage, execution: Execution) -> None:
         f"compiled in {execution.compile_seconds:.2g} s"
     )
     for name, each in execution.outputs.items():
-        say(f"  {name}: {each.type}{list(each.shape)}")
+        say(f"  {stage.respelled(name)}: {each.type}{list(each.shape)}")
     if execution.generated:
-        say(
-            f"  * Random values stood for {', '.join(execution.generated)}; --input gives your own."
-        )
+        names = stage.respelled(", ".join(execution.generated))
+        say(f"  * Random values stood for {names}; --input gives your own.")
     for guess in trace.guesses:
         say(f"  * {guess}")

@@ -1,7 +1,7 @@
 """A graph as an outline of its values, each with its expression tree under it."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import replace
 from functools import cache
 
@@ -14,6 +14,7 @@ from kerneldbg.ir.program import Program, Tensor
 from kerneldbg.ir.tree import Forest
 from kerneldbg.ops.expansion import expand
 from kerneldbg.phrases import listed
+from kerneldbg.text import one_line
 from kerneldbg.trace.stage import Stage
 
 # Columns line up to this width, so that one long entry does not push all the others apart.
@@ -67,53 +68,91 @@ def _marked(text: Listing, graph: Graph) -> Listing:
     marks, by_line = _marks(graph), defaultdict(set)
     for name, line in _lines(graph).items():
         by_line[line].add(marks[name])
-    numbered = enumerate(text.lines, text.first_line)
-    return replace(text, lines=[replace(e, origins=e.origins | by_line[n]) for n, e in numbered])
+    numbered, shown = enumerate(text.lines, text.first_line), _operands(graph)
+    return replace(
+        text,
+        lines=[replace(each, origins=each.origins | by_line[n]) for n, each in numbered],
+        graph=graph,
+        definitions={
+            name: n - text.first_line for name, n in _lines(graph).items() if name in shown
+        },
+    )
+
+
+def _operands(graph: Graph) -> dict[str, list[str]]:
+    """Of each value that gets a row. One that is only a step within an op of the file gets none."""
+    lines, readers = _lines(graph), defaultdict(set)
+    for node in graph.nodes:
+        for each in node.operands:
+            readers[each.name].add((node.line, node.spelling))
+    outputs = {each.name for each in graph.outputs}
+    rows: dict[str, list[str]] = {each.name: [] for each in graph.inputs}
+    steps: dict[str, list[str]] = {}
+    for name, node in graph.producers.items():
+        operands: list[str] = []
+        for each in node.operands:
+            behind = steps.get(each.name)
+            operands += [each.name] if behind is None else [e for e in behind if e not in operands]
+        is_step = lines[name] and readers[name] == {(node.line, node.spelling)}
+        (steps if is_step and name not in outputs else rows)[name] = operands
+    return rows
 
 
 def _outline(graph: Graph, program: Program, text: Listing) -> Listing:
     """A row stands for the nodes of its own line, and for those of its regions."""
-    marks, lines, trees = _marks(graph), _lines(graph), dict(_trees(graph, program))
+    marks, lines, operands = _marks(graph), _lines(graph), _operands(graph)
+    trees = dict(_trees(graph, program, operands))
     nodes = {
         number: frozenset(each for each in line.origins if each > 0)
         for number, line in enumerate(text.lines, text.first_line)
     }
     claimed = {origin for line in set(lines.values()) for origin in nodes.get(line, ())}
-    rows = []
-    for name, heading in _headings(graph, lines):
+    rows: list[Line] = []
+    definitions = {}
+    for name, heading in _headings(graph, lines, operands):
+        definitions[name] = len(rows)
         own, tree = nodes.get(lines.get(name, 0), frozenset()), trees.get(name, [])
         if below := frozenset[int]().union(*(each.origins for each in tree)):
             own = (below & own) | (below - claimed)
         else:
             tree = [replace(each, origins=own | {marks[name]}) for each in tree]
-        rows += [Line(heading, own | {marks[name]}), *(tree if name in graph.producers else ())]
-    return Listing("tree", rows, folded=True)
+        rows.append(Line(one_line(heading), own | {marks[name]}))
+        if name in graph.producers:
+            rows += [replace(each, text=one_line(graph.respelled(each.text))) for each in tree]
+    return Listing("tree", rows, folded=True, graph=graph, definitions=definitions)
 
 
-def _headings(graph: Graph, lines: Mapping[str, int]) -> Iterator[tuple[str, str]]:
+def _headings(
+    graph: Graph, lines: Mapping[str, int], operands: Mapping[str, list[str]]
+) -> Iterator[tuple[str, str]]:
     table, outputs = {}, {each.name for each in graph.outputs}
-    for name, value in graph.values.items():
+    for name, own in operands.items():
         op, places = "input", [f"line {lines[name]}"] if lines.get(name) else []
         if node := graph.producers.get(name):
-            operands = listed([graph.spellings[each.name] for each in node.operands])
-            op = f"{node.spelling.rpartition('.')[2] or node.operator.name}({operands})"
+            taken = listed([graph.spellings[each] for each in own])
+            op = f"{node.spelling.rpartition('.')[2] or node.operator.name}({taken})"
             places += filter(None, [node.location])
         places += ["output"] * (name in outputs)
         comment = f"# {', '.join(places)}" if places else ""
-        table[name] = graph.spellings[name], str(value.tensor_type), op, comment
+        # A space at the start would make the row a child of the one above.
+        title = graph.spellings[name]
+        title = repr(title) if title != title.strip() else title
+        table[name] = title, str(graph.values[name].tensor_type), op, comment
     widths = [min(max(map(len, each)), WIDEST_COLUMN) for each in zip(*table.values(), strict=True)]
     for name, cells in table.items():
         yield name, "  ".join(map(str.ljust, cells, widths)).rstrip()
 
 
-def _trees(graph: Graph, program: Program) -> Iterator[tuple[str, list[Line]]]:
+def _trees(
+    graph: Graph, program: Program, roots: Collection[str]
+) -> Iterator[tuple[str, list[Line]]]:
     """A value that is read in place has no tensor, so it is expanded apart, with no origins."""
-    stored = graph.values.keys() & program.names
-    forest = Forest(program, roots=graph.values)
-    yield from ((name, forest.tree(name, depth=1)) for name in graph.values if name in stored)
-    others = [name for name in graph.values if name not in stored]
+    stored = set(roots).intersection(program.names)
+    forest = Forest(program, roots)
+    yield from ((name, forest.tree(name, depth=1)) for name in roots if name in stored)
+    others = [name for name in roots if name not in stored]
     try:
-        forest = Forest(expand(graph.with_outputs(others)), roots=graph.values)
+        forest = Forest(expand(graph.with_outputs(others)), roots)
     except KerneldbgError:
         return
     yield from ((name, [Line(e.text) for e in forest.tree(name, depth=1)]) for name in others)

@@ -8,6 +8,7 @@
 from __future__ import annotations
 
 import math
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from typing import Protocol
@@ -88,6 +89,10 @@ class Graph:
         first = {each.spelling: each.name for each in reversed(self.values.values())}
         own = {name: spelling for spelling, name in first.items() if spelling}
         return {name: own.get(name, name) for name in self.values}
+
+    def respelled(self, text: str) -> str:
+        """Our own words about this graph, with each value as the file spells it."""
+        return re.sub(r"\w+", lambda word: self.spellings.get(word[0], word[0]), text)
 
     @cached_property
     def producers(self) -> dict[str, GraphNode]:

@@ -1,8 +1,10 @@
 """Text that knows where it came from: what every pane draws and every diff compares."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
+
+from kerneldbg.ir.graph import Graph
 
 T = TypeVar("T")
 
@@ -31,6 +33,9 @@ class Listing:
     first_line: int = 1
     # It is an outline, whose trees stay folded until the reader opens them.
     folded: bool = field(default=False, kw_only=True)
+    # The graph that it shows, and the index of the line that gives each value.
+    graph: Graph | None = field(default=None, kw_only=True, compare=False, repr=False)
+    definitions: Mapping[str, int] = field(default_factory=dict, kw_only=True, compare=False)
     _derived: dict[object, Any] = field(default_factory=dict, init=False, compare=False, repr=False)
 
     @staticmethod

@@ -193,9 +193,10 @@ class GraphBuilder:
 
     def _named(self, spelling: str, element: Format, shape: Sequence[int]) -> Value:
         bare = spelling.lstrip("%")
-        is_plain = f"_{bare.partition('#')[0]}".isidentifier()
-        kept = "" if is_plain else spelling
-        return Value(element, tuple(shape), self._names.fresh(bare), spelling=kept)
+        name = self._names.fresh(bare)
+        is_plain = bare != spelling and f"_{bare.partition('#')[0]}".isidentifier()
+        kept = "" if is_plain or name == spelling else spelling
+        return Value(element, tuple(shape), name, spelling=kept)
 
     def _append(self, node: GraphNode) -> None:
         if len(self._nodes) >= limits.OPS:

@@ -2,13 +2,15 @@
 
 import itertools
 import re
-from collections.abc import Hashable, Iterator, Mapping, Sequence
+from bisect import bisect_left
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from difflib import SequenceMatcher
 from typing import Any
 
 from kerneldbg.ir.listing import Listing
-from kerneldbg.trace.matching import equal_lines
+from kerneldbg.trace.matching import equal_lines, in_order
+from kerneldbg.trace.pairing import paired
 from kerneldbg.turns import giving_way
 
 _TOKEN = re.compile(r"[%!#^]?[\w.]+|\S")
@@ -67,7 +69,10 @@ def align(left: Listing, right: Listing) -> list[Pair]:
         return _beside(range(len(left.lines)), range(len(right.lines)))
     before, after = _comparable(left, right)
     old, new = left.derived(_keys), right.derived(_keys)
-    rows = list(_match(before, after, old, new))
+    shared = [(i, j) for i, j in _shared_values(left, right) if i in before and j in after]
+    if left.folded and right.folded:
+        return list(_match_outlines(left, right, shared))
+    rows = list(_match_around(shared, before, after, old, new))
     if left.language in ("mlir", "hlo", "llvm"):
         rows = _with_rewiring(rows, left, right)
     return [
@@ -96,6 +101,45 @@ def _comparable(left: Listing, right: Listing) -> tuple[range, range]:
 def _same_scope(left: Sectioned, right: Sectioned) -> bool:
     ours, theirs = left.functions.keys(), right.functions.keys()
     return left.scope == right.scope and (ours == theirs or len(ours & theirs) > 1)
+
+
+def _shared_values(left: Listing, right: Listing) -> Iterator[tuple[int, int]]:
+    """The two lines of each value that both graphs have."""
+    if left.graph and right.graph:
+        for ours, theirs in paired(left.graph, right.graph).items():
+            if ours in left.definitions and theirs in right.definitions:
+                yield left.definitions[ours], right.definitions[theirs]
+
+
+def _match_around(
+    shared: Iterable[tuple[int, int]],
+    before: range,
+    after: range,
+    old: Sequence[str],
+    new: Sequence[str],
+) -> Iterator[Pair]:
+    """The `shared` lines face each other however unlike they are, so a fusion faces its last op."""
+    i, j = before.start, after.start
+    for start, new_start in giving_way(in_order(shared)):
+        yield from _match(range(i, start), range(j, new_start), old, new)
+        yield Pair(start, new_start, old[start] != new[new_start])
+        i, j = start + 1, new_start + 1
+    yield from _match(range(i, before.stop), range(j, after.stop), old, new)
+
+
+def _match_outlines(
+    left: Listing, right: Listing, shared: Iterable[tuple[int, int]]
+) -> Iterator[Pair]:
+    """Values are lined up first, and then the trees of those that face each other."""
+    old, new = left.derived(_keys), right.derived(_keys)
+    ours, theirs = sorted(left.definitions.values()), sorted(right.definitions.values())
+    places = ((bisect_left(ours, i), bisect_left(theirs, j)) for i, j in shared)
+    headings = [old[i] for i in ours], [new[j] for j in theirs]
+    for row in _match_around(places, range(len(ours)), range(len(theirs)), *headings):
+        before = range(0) if row.left is None else left.block(ours[row.left])
+        after = range(0) if row.right is None else right.block(theirs[row.right])
+        yield Pair(next(iter(before), None), next(iter(after), None), row.changed)
+        yield from _match(before[1:], after[1:], old, new)
 
 
 def _match(before: range, after: range, old: Sequence[str], new: Sequence[str]) -> Iterator[Pair]:
@@ -209,4 +253,5 @@ def unified(left: Listing, right: Listing, context: int = 3) -> list[str]:
 
 
 def _without_metadata(listing: Listing) -> Listing:
-    return replace(listing, lines=[line for line in listing.lines if not line.metadata])
+    kept = [line for line in listing.lines if not line.metadata]
+    return listing if len(kept) == len(listing.lines) else replace(listing, lines=kept, graph=None)

@@ -3,7 +3,7 @@
 import bisect
 import math
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from difflib import SequenceMatcher
 
 # difflib is quadratic, so a larger block is first cut at lines that occur once in each text.
@@ -37,9 +37,15 @@ def _anchors(old: Sequence[str], new: Sequence[str]) -> list[tuple[int, int]]:
     """Patience diff: of the lines that occur once on each side, the most that keep their order."""
     counts, new_counts = Counter(old), Counter(new)
     places = {line: j for j, line in enumerate(new) if new_counts[line] == 1 == counts[line]}
+    return in_order((i, places[line]) for i, line in enumerate(old) if line in places)
+
+
+def in_order(pairs: Iterable[tuple[int, int]]) -> list[tuple[int, int]]:
+    """The most of these pairs that rise on both sides."""
     tops: list[int] = []
     below: dict[int, int | None] = {}
-    origins = {places[line]: i for i, line in enumerate(old) if line in places}
+    origins = {j: i for i, j in sorted(dict(pairs).items())}
+    origins = dict(sorted(origins.items(), key=lambda pair: pair[1]))
     for j in origins:
         pile = bisect.bisect(tops, j)
         below[j] = tops[pile - 1] if pile else None

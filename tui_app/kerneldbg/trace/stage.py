@@ -18,6 +18,7 @@ from kerneldbg.ir.module import Module, llvm_listing
 from kerneldbg.ir.notation import program_listing
 from kerneldbg.ir.program import Program
 from kerneldbg.ir.tree import program_tree
+from kerneldbg.text import one_line
 
 Level = Literal["expr", "loops", "mlir", "hlo", "onnx", "llvm", "asm", "recorded"]
 Code = Program | Kernel | Module
@@ -81,6 +82,10 @@ class Stage:
         """From a line as its module counts them. A dump of LLVM IR is read as a file of its own."""
         is_dump = self.function and self.level == "llvm"
         return line + self.listing.first_line - 1 if is_dump else line
+
+    def respelled(self, text: str) -> str:
+        """Words about its tensors, with their names as its file spells them."""
+        return one_line(self.graph.respelled(text)) if self.graph else text
 
     @property
     def listing(self) -> Listing:

@@ -12,7 +12,7 @@ import re
 import zlib
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -23,7 +23,8 @@ from kerneldbg.ir.graph import Graph
 from kerneldbg.ir.listing import Line, Listing
 
 # A longer array is shown by its first elements and a checksum.
-MOST_ELEMENTS, FIRST_ELEMENTS = 8, 2
+MOST_INTEGERS, MOST_FLOATS, FIRST_ELEMENTS = 8, 3, 2
+_STANDARD = ("", "ai.onnx")
 _BARE = re.compile(r"(?:[-\w$.]|/(?!/))+")
 _ELEMENTS = {
     "FLOAT": "f32", "DOUBLE": "f64", "FLOAT16": "f16", "BFLOAT16": "bf16",
@@ -46,8 +47,9 @@ class ModelText:
         self._rows: list[_Row] = []
         # A message keeps its identity only for as long as it is held.
         self._lines: dict[int, tuple[int, object]] = {}
-        opsets = (f"{_word(e.domain or 'opset')} {e.version}" for e in model.opset_import)
-        self._say(0, f"graph {_word(model.graph.name)} {{  // {', '.join(opsets)}")
+        versions = (each.version for each in model.opset_import if each.domain in _STANDARD)
+        self._opset = next(versions, 0)
+        self._say(0, f"graph {_word(model.graph.name)} {{  // opset {self._opset}")
         self._graph(model.graph, 1)
         self._say(0, "}")
         for each in model.functions:
@@ -56,7 +58,7 @@ class ModelText:
             self._say(0, "}")
 
     def line(self, part: object) -> int:
-        """Of a node, an input or a weight, counted from 1. It is 0 if the model does not hold it."""
+        """Of a node, an input or a weight, counted from 1. It is 0 if the model lacks it."""
         return self._lines.get(id(part), (0,))[0]
 
     def listing(self, graph: Graph | None = None) -> Listing:
@@ -108,7 +110,7 @@ class ModelText:
             results = [(name, declared.get(name, "")) for name in part.output if name]
             regions = [*_subgraphs(part)]
             opening = f" {_word(regions[0][0])} {{" if regions else ""
-            self._define(part, _Row(depth, partial(_node, part), results, opening))
+            self._define(part, _Row(depth, partial(_node, part, self._opset), results, opening))
             for number, (role, region) in enumerate(regions):
                 if number:
                     self._say(depth, f"}} {_word(role)} {{")
@@ -163,11 +165,22 @@ def _types(graph: Graph) -> Iterator[tuple[int, str, str]]:
     yield from ((line, e.spelling or e.name, str(e.tensor_type)) for line, e in placed)
 
 
-def _node(node: NodeProto) -> str:
-    plain = (e for e in node.attribute if not (e.HasField("g") or e.graphs))
-    attributes = "".join(sorted(f" {_word(each.name)}={_attribute(each)}" for each in plain))
+def _node(node: NodeProto, opset: int) -> str:
+    """An attribute at its default is left out, since only some tools write those."""
+    plain = {(e.name, _attribute(e)) for e in node.attribute if not (e.HasField("g") or e.graphs)}
+    plain -= _defaults(node.op_type, opset) if node.domain in _STANDARD else set()
+    attributes = "".join(sorted(f" {_word(name)}={value}" for name, value in plain))
     call = f"{_op(node.domain, node.op_type)}({_names(node.input)})"
     return f"{_names(filter(None, node.output))} = {call}{attributes}"
+
+
+@cache
+def _defaults(op: str, opset: int) -> set[tuple[str, str]]:
+    try:
+        attributes = onnx.defs.get_schema(op, opset).attributes
+    except (onnx.defs.SchemaError, TypeError):
+        return set()
+    return {(name, _attribute(each.default_value)) for name, each in attributes.items()}
 
 
 def _attribute(attribute: AttributeProto) -> str:
@@ -211,7 +224,7 @@ def _elements(tensor: TensorProto) -> str:
         array = onnx.numpy_helper.to_array(tensor)
     except (ValueError, TypeError, KeyError, MemoryError):
         return "?"
-    if array.size <= MOST_ELEMENTS:
+    if array.size <= (MOST_INTEGERS if array.dtype.kind in "iu" else MOST_FLOATS):
         text = ", ".join(map(str, array.flat))
         return f"[{text}]" if array.ndim else text
     first = ", ".join(f"{each:.3g}" for each in array.flat[:FIRST_ELEMENTS].tolist())
@@ -236,7 +249,7 @@ def _shaped(element: int, shape: Iterable[object]) -> str:
 
 
 def _op(domain: str, name: str) -> str:
-    return f"{_word(domain)}.{_word(name)}" if domain not in ("", "ai.onnx") else _word(name)
+    return f"{_word(domain)}.{_word(name)}" if domain not in _STANDARD else _word(name)
 
 
 def _names(names: Iterable[str]) -> str:

@@ -1,0 +1,60 @@
+"""Which value of one graph stands for which of another. It guides the eye, and proves nothing."""
+
+import re
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
+
+from kerneldbg.ir.graph import Graph, Value
+from kerneldbg.turns import giving_way
+
+# A rule is given the pairs so far, and proposes more. They are recorded as it goes.
+Rule = Callable[[Graph, Graph, Mapping[str, str]], Iterable[tuple[Value, Value]]]
+# What MLIR's printer makes up afresh each time, and we for a value that has no name.
+_NUMBERED = re.compile(r"(?:v|arg|cst|c)?[\d_]*")
+
+
+def _by_name(left: Graph, right: Graph, _: Mapping[str, str]) -> Iterator[tuple[Value, Value]]:
+    theirs = {spelling: name for name, spelling in right.spellings.items()}
+    for name, spelling in left.spellings.items():
+        if spelling in theirs and not _NUMBERED.fullmatch(spelling):
+            yield left.values[name], right.values[theirs[spelling]]
+
+
+def _by_place(left: Graph, right: Graph, _: Mapping[str, str]) -> Iterator[tuple[Value, Value]]:
+    for ours, theirs in ((left.inputs, right.inputs), (left.outputs, right.outputs)):
+        if len(ours) == len(theirs):
+            yield from zip(ours, theirs, strict=True)
+
+
+def _by_operands(
+    left: Graph, right: Graph, pairs: Mapping[str, str]
+) -> Iterator[tuple[Value, Value]]:
+    """The same op on paired operands, if there is only one such."""
+    users: dict[Hashable, list[tuple[Value, ...]]] = defaultdict(list)
+    for node in right.nodes:
+        users[node.spelling, node.operator.name, *(e.name for e in node.operands)].append(
+            node.results
+        )
+    for node in left.nodes:
+        found = users[
+            node.spelling, node.operator.name, *(pairs.get(e.name) for e in node.operands)
+        ]
+        if len(found) == 1:
+            yield from zip(node.results, found[0], strict=False)
+
+
+# The surest come first.
+RULES: tuple[Rule, ...] = (_by_name, _by_place, _by_operands)
+
+
+def paired(left: Graph, right: Graph, rules: Iterable[Rule] = RULES) -> dict[str, str]:
+    """From names in `left` to names in `right`. A value has one partner at most, of its type."""
+    pairs: dict[str, str] = {}
+    taken: set[str] = set()
+    for rule in rules:
+        for ours, theirs in giving_way(rule(left, right, pairs)):
+            is_free = ours.name not in pairs and theirs.name not in taken
+            if is_free and ours.tensor_type == theirs.tensor_type:
+                pairs[ours.name] = theirs.name
+                taken.add(theirs.name)
+    return pairs
