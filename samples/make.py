@@ -1,4 +1,4 @@
-"""Makes the sample derivations again, each by the command in its header, and the XLA dump."""
+"""Makes the sample derivations again, each by the command in its header, and the other samples."""
 
 import itertools
 import os
@@ -40,6 +40,7 @@ def remake_xla_dump(folder: Path) -> None:
 
 
 if __name__ == "__main__":
+    subprocess.check_call([sys.executable, Path(__file__).with_name("onnx_fusion.py")])
     remake_xla_dump(Path(__file__).with_name("xla_dump"))
     for path in derivations():
         path.write_text(remade(path))

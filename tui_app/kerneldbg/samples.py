@@ -29,6 +29,7 @@ SAMPLES = {
         "IREE's passes on a two-layer JAX model, with a planted fault in a graph pass",
     ),
     "xla-dump": ("xla_dump", "XLA's passes on a JAX layer, one of which removes a rounding"),
+    "onnx-fusion": ("onnx_fusion", "An ONNX layer before and after two fusions, one of them wrong"),
     "tosa-log": ("tosa_log.log", "MLIR's passes on a quantised TOSA layer, with a planted fault"),
     "sort-manifest": (
         "sort_manifest.jsonl",

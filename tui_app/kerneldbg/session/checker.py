@@ -56,7 +56,8 @@ class Checker:
     ) -> Result:
         """`run` executes the whole kernel at least once, even that of a reference."""
         try:
-            return self._check(trace, stage, Request(run, observer))
+            result = self._check(trace, stage, Request(run, observer))
+            return _respelled(result, trace.reference(stage))
         except (CancelledError, InputError):
             raise
         except KerneldbgError as error:
@@ -163,3 +164,10 @@ class Checker:
         family = [s.program for s in trace.given if s.program and trace.reference(s) is stage]
         in_order = bool(self.settings.tolerance)
         return Evaluated(code, family, self.settings.seed, self.runner, in_order)
+
+
+def _respelled(result: Result, reference: Stage) -> Result:
+    if not (reference.graph and result.witness):
+        return result
+    reason, *findings = map(reference.graph.respelled, (result.reason, *result.findings))
+    return replace(result, reason=reason, findings=tuple(findings))
