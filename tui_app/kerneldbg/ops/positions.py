@@ -3,9 +3,9 @@
 import functools
 from collections.abc import Mapping, Sequence
 
-from kerneldbg.ir.nodes import Const, Node, cast, index, op, select
-from kerneldbg.ir.numbers import BOOL, INDEX, U64
-from kerneldbg.ops.views import Position
+from kerneldbg.ir.nodes import Const, Node, Op, cast, index, op, select
+from kerneldbg.ir.numbers import BOOL, I64, INDEX, U64
+from kerneldbg.ops.views import UNDEFINED, Position
 
 Size = Node | int
 
@@ -69,6 +69,25 @@ def clamped(value: Node, low: int, high: int) -> Node:
     if value.type == U64:
         value = op("min", value, high)
     return op("min", op("max", cast(value, INDEX), low), high)
+
+
+def wrapped(value: Node, extent: int) -> Node:
+    """An index that counts from the end if it is negative, and must not be out of range."""
+    at = cast(value, I64)
+    is_inside = op("ge", at, -extent) & op("lt", at, extent)
+    return select(
+        is_inside, select(op("lt", at, 0), at + extent, at), Const(I64, 0, origin=UNDEFINED)
+    )
+
+
+def unwrapped(node: Node) -> tuple[Node, int] | None:
+    """The index and the extent, if `wrapped` made this."""
+    match node:
+        case Op(name="select", args=(Op(args=(_, test)), _, other)) if other.origin == UNDEFINED:
+            match test:
+                case Op(name="lt", args=(at, Const(value=extent))) if at.type == I64:
+                    return at, int(extent)
+    return None
 
 
 def every(tests: Sequence[Node]) -> Node:

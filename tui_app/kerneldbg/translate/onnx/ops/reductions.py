@@ -1,0 +1,150 @@
+"""The ops that work along axes: reductions, running totals, softmax and order."""
+
+import math
+from collections.abc import Sequence
+from functools import partial
+
+from kerneldbg.ir.graph import Value
+from kerneldbg.ir.nodes import Node, cast, op, select
+from kerneldbg.ir.numbers import BOOL, F64, I64
+from kerneldbg.ops import ReduceWindow, TopK, Window, scalar_region
+from kerneldbg.ops.base import require
+from kerneldbg.ops.functions import Formula
+from kerneldbg.translate.onnx.node import Op, axes_within, reads
+from kerneldbg.translate.onnx.ops.arrays import (
+    floats,
+    mapped,
+    mean,
+    positions,
+    reduced,
+    reshaped,
+    widened,
+)
+from kerneldbg.translate.onnx.ops.indexing import taken_along
+
+
+def _square(x: Node) -> Node:
+    return x * x
+
+
+# What is done to each element, what combines them, and the function of the total.
+_REDUCTIONS: dict[str, tuple[Formula | None, str, str]] = {
+    "ReduceSum": (None, "add", ""),
+    "ReduceProd": (None, "mul", ""),
+    "ReduceMax": (None, "max", ""),
+    "ReduceMin": (None, "min", ""),
+    "ReduceL1": (lambda x: x if x.type.kind == "unsigned" else op("abs", x), "add", ""),
+    "ReduceL2": (_square, "add", "sqrt"),
+    "ReduceSumSquare": (_square, "add", ""),
+    "ReduceLogSum": (None, "add", "log"),
+}
+
+
+def _axes(own: Op) -> tuple[Sequence[int], bool]:
+    """Those that it reduces, and whether it keeps them."""
+    rank, stays = own.operand(0).rank, own.integer("noop_with_empty_axes", 0)
+    axes = sorted(set(axes_within(own.listed(1, "axes", ()), rank)))
+    return axes if axes or stays else range(rank), bool(own.integer("keepdims"))
+
+
+def _real(own: Op, value: Value) -> Value:
+    return widened(own, value) if value.type.is_float else own.builder.convert(value, F64)
+
+
+@reads(*_REDUCTIONS)
+def _reduce(own: Op) -> Value:
+    source, (before, combiner, after) = own.operand(0), _REDUCTIONS[own.op_type]
+    if source.type == BOOL:
+        require(combiner in ("max", "min"), "it does not work on bool")
+        combiner = "or" if combiner == "max" else "and"
+    terms = _real(own, source) if after else widened(own, source)
+    total = reduced(own, combiner, mapped(own, before, terms) if before else terms, *_axes(own))
+    total = mapped(own, partial(op, after), total) if after else total
+    return own.builder.convert(total, source.type)
+
+
+@reads("ReduceMean")
+def _reduce_mean(own: Op) -> Value:
+    source = own.operand(0)
+    return own.builder.convert(mean(own, widened(own, source), *_axes(own)), source.type)
+
+
+@reads("ReduceLogSumExp")
+def _log_sum_exp(own: Op) -> Value:
+    source, (axes, keep) = _real(own, own.operand(0)), _axes(own)
+    peak = reduced(own, "max", source, axes)
+    shift = mapped(own, lambda x: select(op("lt", op("abs", x), math.inf), x, 0), peak)
+    powers = mapped(own, lambda x, m: op("exp", x - m), source, shift)
+    total = reduced(own, "add", powers, axes, keep)
+    result = mapped(own, lambda t, m: op("log", t) + m, total, reshaped(own, shift, total.shape))
+    return own.builder.convert(result, own.operand(0).type)
+
+
+def _place(own: Op, end: str, source: Value, axis: int, keep: bool, last: bool = False) -> Value:
+    """Of the first or the last extreme. A NaN is more extreme than any number."""
+
+    def label(x: Node, best: Node, position: Node) -> Node:
+        attains = op("eq", x, best) | op("ne", x, x)
+        return select(attains, position, 0 if last else source.shape[axis])
+
+    peak = reduced(own, end, source, [axis])
+    labels = mapped(own, label, source, peak, positions(own, source.shape, axis))
+    return reduced(own, "max" if last else "min", labels, [axis], keep)
+
+
+@reads("ArgMax", "ArgMin")
+def _arg_extreme(own: Op) -> Value:
+    source = own.operand(0)
+    keep, last = bool(own.integer("keepdims")), bool(own.integer("select_last_index", 0))
+    return _place(own, own.op_type[3:].lower(), source, own.axis(source.rank), keep, last)
+
+
+@reads("Softmax", "LogSoftmax", "Hardmax")
+def _softmax(own: Op) -> Value:
+    source = floats(own.operand(0))
+    rows, axis = widened(own, source), own.axis(source.rank)
+    if own.opset < 13:
+        rows = reshaped(own, rows, (*source.shape[:axis], math.prod(source.shape[axis:])))
+    if own.op_type == "Hardmax":
+        places = _place(own, "max", rows, axis, keep=True), positions(own, rows.shape, axis)
+        result = mapped(own, lambda best, at: cast(op("eq", best, at), rows.type), *places)
+    else:
+        peak = reduced(own, "max", rows, [axis])
+        powers = mapped(own, lambda x, m: op("exp", x - m), rows, peak)
+        total = reduced(own, "add", powers, [axis])
+        if own.op_type == "Softmax":
+            result = mapped(own, partial(op, "div"), powers, total)
+        else:
+            result = mapped(own, lambda x, m, t: x - m - op("log", t), rows, peak, total)
+    return own.builder.convert(reshaped(own, result, source.shape), source.type)
+
+
+@reads("CumSum", "CumProd")
+def _running_total(own: Op) -> Value:
+    source, listed = widened(own, own.operand(0)), own.listed(1)
+    require(len(listed) == 1, f"it needs one axis, not {len(listed)}")
+    [axis], element = axes_within(listed, source.rank), source.type
+    length, exclusive = max(source.shape[axis], 1), int(bool(own.integer("exclusive")))
+    pads = (length - 1 + exclusive, -exclusive)
+    low, high = pads[::-1] if own.integer("reverse") else pads
+    window = Window(low=(low,), high=(high,)).on([axis], source.rank)
+    sizes = tuple(length if each == axis else 1 for each in range(source.rank))
+    combiner, start = ("add", 0) if own.op_type == "CumSum" else ("mul", 1)
+    operator = ReduceWindow(sizes, scalar_region(partial(op, combiner), element, element), window)
+    totals = own.add(operator, source, own.builder.splat(element, start))
+    return own.builder.convert(totals, own.operand(0).type)
+
+
+@reads("TopK")
+def _top_k(own: Op) -> list[Value]:
+    source, counts = own.operand(0), own.listed(1, "k")
+    require(len(counts) == 1, f"it needs one k, not {len(counts)}")
+    # Where any order is allowed, the sorted one is too.
+    own.ignore("sorted")
+    keys, axis = source, own.axis(source.rank)
+    if source.type.is_float:
+        # The two zeros tie, and so does every NaN.
+        keys = mapped(own, lambda x: select(op("ne", x, x), math.nan, x + 0), source)
+    operator = TopK(counts[0], axis, bool(own.integer("largest", 1)), I64)
+    _, places = own.builder.add_all(operator, keys)
+    return [taken_along(own, source, places, axis), places]
