@@ -17,11 +17,11 @@ from pathlib import Path
 import numpy as np
 import onnx
 
-from kerneldbg.check.arrays import decode
-from kerneldbg.check.evaluator import Evaluator
 from kerneldbg.check.execute import execute
 from kerneldbg.check.settings import Settings
 from kerneldbg.errors import NotRunnableError
+from kerneldbg.evaluate.arrays import decode
+from kerneldbg.evaluate.evaluator import Evaluator
 from kerneldbg.native.runner import Runner
 from kerneldbg.native.shared import exact_dtype, storage_dtype
 from kerneldbg.ops import expand

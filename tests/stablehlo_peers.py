@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from kerneldbg.check.arrays import decode
-from kerneldbg.check.evaluator import Evaluator
 from kerneldbg.check.execute import execute
 from kerneldbg.check.settings import Settings
+from kerneldbg.evaluate.arrays import decode
+from kerneldbg.evaluate.evaluator import Evaluator
 from kerneldbg.formats import mlir
 from kerneldbg.formats.source import ReadOptions, Source
 from kerneldbg.native.shared import storage_dtype

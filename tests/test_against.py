@@ -5,7 +5,7 @@ import json
 import numpy as np
 import pytest
 
-from kerneldbg.check.arrays import encode
+from kerneldbg.evaluate.arrays import encode
 from kerneldbg.ir.numbers import FORMATS
 
 SPECIFICATION = "A: f32[6, 5]\nC[i:5, j:6] = 2 * A[j, i]"

@@ -5,11 +5,11 @@ import threading
 import numpy as np
 import pytest
 
-from kerneldbg.check.arithmetic import Arithmetic
-from kerneldbg.check.arrays import decode, encode, unwritten
-from kerneldbg.check.evaluator import Evaluator
 from kerneldbg.check.inputs.steering import steering
 from kerneldbg.errors import CancelledError, InputError, InvalidError, TooSlowError
+from kerneldbg.evaluate.arithmetic import Arithmetic
+from kerneldbg.evaluate.arrays import decode, encode, unwritten
+from kerneldbg.evaluate.evaluator import Evaluator
 from kerneldbg.formats.kd import writer
 from kerneldbg.ir.bounds import check_bounds
 from kerneldbg.ir.callees import Case, Compiled, While

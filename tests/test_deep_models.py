@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from kerneldbg.check import spread
-from kerneldbg.check.arrays import typical, unwritten
+from kerneldbg.evaluate.arrays import typical, unwritten
 from kerneldbg.instrument.rounding import coarse
 from kerneldbg.instrument.rounding.disturbed import CONTROL, Noise, disturbed
 from kerneldbg.ir.nodes import Axis, Reduce

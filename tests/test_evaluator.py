@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
 
-from kerneldbg.check import evaluator as module
-from kerneldbg.check.evaluator import Evaluator
 from kerneldbg.errors import NotRunnableError
+from kerneldbg.evaluate import evaluator as module
+from kerneldbg.evaluate.evaluator import Evaluator
 from random_kernels import program_of
 
 RANDOM = np.random.default_rng(0)

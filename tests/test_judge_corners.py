@@ -7,10 +7,10 @@ import pytest
 
 from kerneldbg.analyse import diagnosis
 from kerneldbg.check import definedness
-from kerneldbg.check.evaluator import Evaluator
 from kerneldbg.check.judge import Request
 from kerneldbg.check.settings import Settings
 from kerneldbg.errors import TooSlowError
+from kerneldbg.evaluate.evaluator import Evaluator
 from kerneldbg.native.runner import Resources
 from kerneldbg.session.comparing import against
 from kerneldbg.session.explaining import explain

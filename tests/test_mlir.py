@@ -8,8 +8,8 @@ import subprocess
 import numpy as np
 import pytest
 
-from kerneldbg.check.arrays import encode
-from kerneldbg.check.evaluator import Evaluator
+from kerneldbg.evaluate.arrays import encode
+from kerneldbg.evaluate.evaluator import Evaluator
 from kerneldbg.formats.mlir import read
 from kerneldbg.formats.source import ReadOptions, Source
 from kerneldbg.ir.nodes import Const, Reduce

@@ -10,8 +10,8 @@ import numpy as np
 import pytest
 
 import peers
-from kerneldbg.check.arrays import encode
-from kerneldbg.check.evaluator import Evaluator
+from kerneldbg.evaluate.arrays import encode
+from kerneldbg.evaluate.evaluator import Evaluator
 from kerneldbg.ir.nodes import TRANSCENDENTALS
 from kerneldbg.lower.pipeline import legalise
 from kerneldbg.mlir.operation import walk

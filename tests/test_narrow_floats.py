@@ -6,10 +6,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pytest
 
-from kerneldbg.check.arrays import decode, encode
 from kerneldbg.check.inputs import edges
 from kerneldbg.check.settings import Settings
 from kerneldbg.check.verdict import Report
+from kerneldbg.evaluate.arrays import decode, encode
 from kerneldbg.formats.kd.reader import parse
 from kerneldbg.ir.loops import Assign
 from kerneldbg.ir.nodes import Var, op, select

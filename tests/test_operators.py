@@ -9,9 +9,9 @@ import pytest
 from numpy.lib.stride_tricks import sliding_window_view
 
 from kerneldbg import ops
-from kerneldbg.check.arrays import decode, unwritten
-from kerneldbg.check.evaluator import Evaluator
 from kerneldbg.errors import InputError, InvalidError, NotRunnableError
+from kerneldbg.evaluate.arrays import decode, unwritten
+from kerneldbg.evaluate.evaluator import Evaluator
 from kerneldbg.formats.kd.reader import parse
 from kerneldbg.ir import nodes
 from kerneldbg.ir.bounds import check_bounds

@@ -10,8 +10,8 @@ import pytest
 from kerneldbg.analyse.proof import prover as prover_module
 from kerneldbg.analyse.proof.prover import Proof, Prover
 from kerneldbg.analyse.proof.wording import in_words
-from kerneldbg.check.evaluator import Evaluator
 from kerneldbg.check.settings import Settings
+from kerneldbg.evaluate.evaluator import Evaluator
 from kerneldbg.formats.kd.reader import parse
 from kerneldbg.lower.merge_reindexing import MergeReindexing
 from kerneldbg.session.checker import Checker

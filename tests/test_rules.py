@@ -5,7 +5,7 @@ import random
 import numpy as np
 import pytest
 
-from kerneldbg.check.evaluator import Evaluator
+from kerneldbg.evaluate.evaluator import Evaluator
 from kerneldbg.formats.einnet import writer
 from kerneldbg.formats.einnet.reader import StageReader
 from kerneldbg.formats.einnet.schema import parse as parse_json

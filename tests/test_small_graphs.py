@@ -6,8 +6,8 @@ import sys
 
 import pytest
 
-from kerneldbg.check.evaluator import Evaluator
 from kerneldbg.check.recalling import Recalling
+from kerneldbg.evaluate.evaluator import Evaluator
 from kerneldbg.native.runner import Runner
 from kerneldbg.session import Session
 

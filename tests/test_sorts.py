@@ -6,8 +6,8 @@ import math
 import numpy as np
 import pytest
 
-from kerneldbg.check.arrays import decode, encode
 from kerneldbg.check.settings import Settings
+from kerneldbg.evaluate.arrays import decode, encode
 from kerneldbg.formats.kd.reader import parse
 from kerneldbg.formats.kd.writer import write
 from kerneldbg.ir.numbers import FORMATS

@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
-from kerneldbg.check.evaluator import Evaluator
 from kerneldbg.errors import InvalidError, NotRunnableError
+from kerneldbg.evaluate.evaluator import Evaluator
 from kerneldbg.mlir.parser import parse
 from stablehlo_peers import stage_of, traces_of
 

@@ -9,7 +9,7 @@ import kerneldbg
 import peers
 import random_tosa
 import tosa_models
-from kerneldbg.check.evaluator import Evaluator
+from kerneldbg.evaluate.evaluator import Evaluator
 
 TO_LINALG = (
     "func.func(tosa-optional-decompositions,tosa-to-scf,tosa-to-linalg-named,tosa-to-linalg,"

@@ -9,10 +9,10 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from kerneldbg.check.arrays import decode
 from kerneldbg.check.execute import execute
 from kerneldbg.check.settings import Settings
 from kerneldbg.cli.opening import new_session
+from kerneldbg.evaluate.arrays import decode
 from kerneldbg.native.runner import Runner
 
 pytest.importorskip("jax")

@@ -8,14 +8,14 @@ import numpy as np
 
 from kerneldbg.analyse.faults import Fault, known_faults
 from kerneldbg.analyse.sort_faults import sort_findings
-from kerneldbg.check.arithmetic import Arithmetic
-from kerneldbg.check.arrays import Codec, decode, distance, roughly_same, same
 from kerneldbg.check.conclusion import Outcome
-from kerneldbg.check.evaluator import work
 from kerneldbg.check.inputs.sets import Inputs, Probe
 from kerneldbg.check.reference import Reference
 from kerneldbg.check.result import Evidence, Result, WrongCodes, spell_bits
 from kerneldbg.errors import TooSlowError
+from kerneldbg.evaluate.arithmetic import Arithmetic
+from kerneldbg.evaluate.arrays import Codec, decode, distance, roughly_same, same
+from kerneldbg.evaluate.evaluator import work
 from kerneldbg.ir.nodes import Op
 from kerneldbg.ir.numbers import Format
 from kerneldbg.ir.program import Compute, Program

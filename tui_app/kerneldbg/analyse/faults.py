@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from kerneldbg.check.arrays import Codec, decode, encode, rounded
+from kerneldbg.evaluate.arrays import Codec, decode, encode, rounded
 from kerneldbg.ir.numbers import BF16, F16, F32, FORMATS, Format
 from kerneldbg.native.shared import Array, storage_dtype
 

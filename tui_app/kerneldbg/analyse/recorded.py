@@ -6,11 +6,11 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from kerneldbg.analyse.sort_faults import SortFault, likely_faults
-from kerneldbg.check.arrays import decode, same, unwritten
 from kerneldbg.check.digests import Sorted, expected
 from kerneldbg.check.inputs.sets import Inputs
 from kerneldbg.check.result import Evidence, Reproduction, Result, Witness
 from kerneldbg.check.settings import Settings
+from kerneldbg.evaluate.arrays import decode, same, unwritten
 from kerneldbg.ir.module import Module
 from kerneldbg.native.runner import Runner
 from kerneldbg.native.shared import Array, SharedArray

@@ -7,9 +7,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from kerneldbg.check.arrays import decode, encode, same
 from kerneldbg.check.digests import Sorted, addresses, arranged, stable_sort
-from kerneldbg.check.evaluator import Evaluator
+from kerneldbg.evaluate.arrays import decode, encode, same
+from kerneldbg.evaluate.evaluator import Evaluator
 from kerneldbg.ir.ordering import Sort, View
 from kerneldbg.native.shared import Array, SharedArray
 from kerneldbg.trace.case import Case

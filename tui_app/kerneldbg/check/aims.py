@@ -6,7 +6,7 @@ import math
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
-from kerneldbg.check.arrays import decode
+from kerneldbg.evaluate.arrays import decode
 from kerneldbg.instrument.rounding import rules
 from kerneldbg.instrument.rounding.operations import FLOATS, FUSED, RULES, format_of, name_of
 from kerneldbg.ir.callees import Compiled

@@ -10,10 +10,10 @@ import numpy as np
 
 from kerneldbg.caches import cached_property
 from kerneldbg.check.aims import Aims
-from kerneldbg.check.arrays import BETWEEN_ZEROS, distance, roughly_same, typical
 from kerneldbg.check.inputs.sets import Inputs
 from kerneldbg.check.settings import Tolerance
 from kerneldbg.check.spread import Spread
+from kerneldbg.evaluate.arrays import BETWEEN_ZEROS, distance, roughly_same, typical
 from kerneldbg.instrument.rounding.disturbed import Noise
 from kerneldbg.ir.module import FLUSHES
 from kerneldbg.ir.numbers import F32

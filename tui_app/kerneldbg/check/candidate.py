@@ -9,15 +9,15 @@ import numpy as np
 
 from kerneldbg.caches import cached_property
 from kerneldbg.check.aims import Aims
-from kerneldbg.check.arrays import distance, encode
 from kerneldbg.check.definedness import Watched, newly_undefined
-from kerneldbg.check.evaluator import Evaluator
 from kerneldbg.check.inputs.sets import Inputs
 from kerneldbg.check.interface import pair
 from kerneldbg.check.reference import Reference, is_small
 from kerneldbg.check.result import Evidence, Unreached, Witness
 from kerneldbg.check.running import Arrays, Executable, values_at
 from kerneldbg.check.spread import Spread
+from kerneldbg.evaluate.arrays import distance, encode
+from kerneldbg.evaluate.evaluator import Evaluator
 from kerneldbg.instrument.coverage import counted
 from kerneldbg.ir.module import Module
 from kerneldbg.ir.program import Program

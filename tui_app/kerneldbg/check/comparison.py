@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from kerneldbg.check.arrays import BETWEEN_ZEROS, distance, is_poison
 from kerneldbg.check.bound import Bound, Elements
 from kerneldbg.check.effects import effects
 from kerneldbg.check.inputs.sets import LABELS, Inputs
@@ -14,6 +13,7 @@ from kerneldbg.check.reference import EVALUATED_TERMS, Reference
 from kerneldbg.check.result import RIGHT, WRONG, Evidence, Result, Witness
 from kerneldbg.check.running import Arrays, Positions, values_at
 from kerneldbg.check.suspects import Suspects
+from kerneldbg.evaluate.arrays import BETWEEN_ZEROS, distance, is_poison
 from kerneldbg.ir.numbers import Format
 from kerneldbg.ir.program import Tensor
 from kerneldbg.native.shared import Array, SharedArray

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from kerneldbg.check.arrays import decode
+from kerneldbg.evaluate.arrays import decode
 from kerneldbg.ir.ordering import View
 from kerneldbg.native.shared import Array
 from kerneldbg.trace.case import Case

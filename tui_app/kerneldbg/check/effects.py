@@ -4,10 +4,10 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from kerneldbg.check.arrays import BETWEEN_ZEROS
 from kerneldbg.check.bound import Elements
 from kerneldbg.check.inputs.sets import LABELS
 from kerneldbg.check.result import Effect, Evidence, Witness
+from kerneldbg.evaluate.arrays import BETWEEN_ZEROS
 
 ROUNDING = "changes values, by no more than rounding explains"
 OVERFLOW = "is finite where the reference overflows or underflows"

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from kerneldbg.check.arithmetic import Arithmetic
+from kerneldbg.evaluate.arithmetic import Arithmetic
 from kerneldbg.instrument.rounding import rules
 from kerneldbg.instrument.rounding.operations import RULES
 from kerneldbg.ir.nodes import Op

@@ -12,13 +12,11 @@ import numpy as np
 from kerneldbg.caches import recent
 from kerneldbg.check import live, produced
 from kerneldbg.check.aims import Aims
-from kerneldbg.check.arrays import unwritten
 from kerneldbg.check.bound import Bound
 from kerneldbg.check.candidate import Candidate, Interpreted
 from kerneldbg.check.comparison import Comparison
 from kerneldbg.check.conclusion import Outcome, conclusion
 from kerneldbg.check.definedness import Domain, Watched
-from kerneldbg.check.evaluator import work
 from kerneldbg.check.inputs.making import InputMaker
 from kerneldbg.check.inputs.sets import Inputs
 from kerneldbg.check.reference import EVALUATED_TERMS, Reference
@@ -28,6 +26,8 @@ from kerneldbg.check.settings import Settings
 from kerneldbg.check.speed import Speed, flops
 from kerneldbg.check.spread import Spread
 from kerneldbg.errors import CrashError, InvalidError, NotRunnableError, TimedOutError
+from kerneldbg.evaluate.arrays import unwritten
+from kerneldbg.evaluate.evaluator import work
 from kerneldbg.ir.module import Module, Recording
 from kerneldbg.ir.numbers import Format
 from kerneldbg.ir.program import Program

@@ -5,12 +5,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from kerneldbg.check.arrays import decode, roughly_same
-from kerneldbg.check.evaluator import coordinates
 from kerneldbg.check.inputs.sets import Inputs
 from kerneldbg.check.reference import Reference
 from kerneldbg.check.result import RIGHT, WRONG, Evidence
 from kerneldbg.check.running import Arrays, Executable, values_at
+from kerneldbg.evaluate.arrays import decode, roughly_same
+from kerneldbg.evaluate.evaluator import coordinates
 from kerneldbg.ir.module import Launch
 from kerneldbg.native.protocol import Box
 from kerneldbg.native.runner import Watcher

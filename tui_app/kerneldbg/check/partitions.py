@@ -4,8 +4,8 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from kerneldbg.check.arrays import decode, encode, same
-from kerneldbg.check.evaluator import Evaluator, rows_of
+from kerneldbg.evaluate.arrays import decode, encode, same
+from kerneldbg.evaluate.evaluator import Evaluator, rows_of
 from kerneldbg.ir.ordering import Sort
 from kerneldbg.native.shared import Array, SharedArray
 

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from kerneldbg.check.arrays import poison_like
 from kerneldbg.check.inputs.sets import Inputs
 from kerneldbg.check.reference import Reference
+from kerneldbg.evaluate.arrays import poison_like
 from kerneldbg.ir.program import Tensor
 from kerneldbg.native.shared import Array
 from kerneldbg.translate import prints

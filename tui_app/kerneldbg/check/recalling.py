@@ -4,7 +4,7 @@ import hashlib
 from collections.abc import MutableMapping
 from typing import Any
 
-from kerneldbg.check.evaluator import Evaluator
+from kerneldbg.evaluate.evaluator import Evaluator
 from kerneldbg.ir.program import Call, Compute, Constant, Input, Tensor
 from kerneldbg.native.shared import Array
 

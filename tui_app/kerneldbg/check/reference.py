@@ -10,13 +10,13 @@ import numpy as np
 from kerneldbg.caches import cached_property, recent
 from kerneldbg.check import sampling
 from kerneldbg.check.aims import Aims
-from kerneldbg.check.arithmetic import Arithmetic, Float64Arithmetic
-from kerneldbg.check.arrays import decode, unwritten
-from kerneldbg.check.calls import EndlessError
-from kerneldbg.check.evaluator import TERMS_A_SECOND, Evaluator, work
 from kerneldbg.check.inputs.sets import Inputs
 from kerneldbg.check.interface import laid_out
 from kerneldbg.check.recalling import Recalling
+from kerneldbg.evaluate.arithmetic import Arithmetic, Float64Arithmetic
+from kerneldbg.evaluate.arrays import decode, unwritten
+from kerneldbg.evaluate.calls import EndlessError
+from kerneldbg.evaluate.evaluator import TERMS_A_SECOND, Evaluator, work
 from kerneldbg.ir.module import Module, Recording
 from kerneldbg.ir.program import Compute, Program, Tensor
 from kerneldbg.lower.pipeline import legalise

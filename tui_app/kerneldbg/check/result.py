@@ -9,11 +9,11 @@ from typing import Any, Literal
 
 import numpy as np
 
-from kerneldbg.check.arrays import decode, distance
-from kerneldbg.check.evaluator import coordinates
 from kerneldbg.check.inputs.sets import Inputs
 from kerneldbg.check.speed import Speed
 from kerneldbg.errors import InvalidError, KerneldbgError, NotRunnableError
+from kerneldbg.evaluate.arrays import decode, distance
+from kerneldbg.evaluate.evaluator import coordinates
 from kerneldbg.ir.numbers import Format
 from kerneldbg.ir.program import Tensor
 from kerneldbg.native.shared import Array

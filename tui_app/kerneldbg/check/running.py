@@ -8,9 +8,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from kerneldbg.check import interface
-from kerneldbg.check.arrays import decode, poison, poison_like
-from kerneldbg.check.evaluator import coordinates
 from kerneldbg.check.reference import Reference
+from kerneldbg.evaluate.arrays import decode, poison, poison_like
+from kerneldbg.evaluate.evaluator import coordinates
 from kerneldbg.ir.module import Module
 from kerneldbg.ir.program import Tensor
 from kerneldbg.ir.signature import meant

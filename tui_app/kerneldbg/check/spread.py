@@ -8,12 +8,12 @@ import cachetools
 import numpy as np
 
 from kerneldbg.caches import cached_property
-from kerneldbg.check.arrays import distance
 from kerneldbg.check.flushing import Flushing
 from kerneldbg.check.inputs.sets import Inputs
 from kerneldbg.check.reference import Reference
 from kerneldbg.check.running import Arrays, Executable, Positions, values_at
 from kerneldbg.errors import CrashError, NotRunnableError, TimedOutError
+from kerneldbg.evaluate.arrays import distance
 from kerneldbg.instrument.rounding.coarse import coarsely_disturbed
 from kerneldbg.instrument.rounding.disturbed import CONTROL, SLOWDOWN, Noise, disturbed
 from kerneldbg.ir.module import Module

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from kerneldbg.check.arrays import decode, same
+from kerneldbg.evaluate.arrays import decode, same
 from kerneldbg.native.shared import Array, SharedArray
 
 # How many are put to the reference, for each way of measuring a gap.

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -20,7 +20,7 @@ from kerneldbg.native.shared import Array
 from kerneldbg.ops.base import Operator, require, require_types
 from kerneldbg.ops.control import Case, While
 from kerneldbg.ops.elementwise import Convert, Elementwise
-from kerneldbg.ops.folding import fold
+from kerneldbg.ops.folding import Known, fold
 from kerneldbg.ops.movement import Broadcast
 from kerneldbg.ops.sources import Constant, Splat
 from kerneldbg.ops.views import parameters
@@ -60,8 +60,10 @@ class GraphBuilder:
     def nested(self) -> Iterator[None]:
         """For ops that are written out within the one in hand, which then carries on."""
         outer = self.line, self.location, self.spelling, self._wanted, self._first
-        yield
-        self.line, self.location, self.spelling, self._wanted, self._first = outer
+        try:
+            yield
+        finally:
+            self.line, self.location, self.spelling, self._wanted, self._first = outer
 
     def is_new(self, value: Value) -> bool:
         """Whether the op in hand made it."""
@@ -173,15 +175,9 @@ class GraphBuilder:
             return self._outer.producer(value) if self._outer else None
         return self._nodes[number]
 
-    def array(self, value: Value, given: Mapping[str, Array] | None = None) -> Array | None:
-        """The stored bits of a value, if it depends on constants and `given` inputs alone."""
-
-        def producer(each: Value) -> GraphNode | None:
-            if given and each.name in given:
-                return GraphNode(Constant(each.type, given[each.name]), (), (each,))
-            return self.producer(each)
-
-        return fold(value, producer)
+    def array(self, value: Value, known: Known | None = None) -> Array | None:
+        """The stored bits of a value, if it depends only on constants and on what is `known`."""
+        return fold(value, self.producer, known)
 
     def finish(self, outputs: Sequence[Value]) -> Graph:
         for value in outputs:

@@ -6,13 +6,13 @@ from weakref import WeakSet
 
 import cachetools
 
-from kerneldbg.check.arrays import unwritten
 from kerneldbg.check.inputs.sets import Inputs
 from kerneldbg.check.interface import logical, pair
 from kerneldbg.check.judge import Judge, Request
 from kerneldbg.check.result import Result
 from kerneldbg.check.running import Executable
 from kerneldbg.errors import CrashError, InvalidError, NotRunnableError
+from kerneldbg.evaluate.arrays import unwritten
 from kerneldbg.ir.module import Module
 from kerneldbg.lower.pipeline import legalise
 from kerneldbg.native.shared import SharedArray

@@ -10,9 +10,9 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from kerneldbg.check import interface
-from kerneldbg.check.arrays import same
 from kerneldbg.check.result import Witness, number
 from kerneldbg.errors import CancelledError, KerneldbgError, NotRunnableError
+from kerneldbg.evaluate.arrays import same
 from kerneldbg.ir.listing import Listing
 from kerneldbg.ir.module import Module
 from kerneldbg.phrases import shortened

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from kerneldbg.check.arrays import decode, poison
 from kerneldbg.check.result import Witness, spell_bits
+from kerneldbg.evaluate.arrays import decode, poison
 from kerneldbg.ir.module import Module
 from kerneldbg.ir.signature import meant
 from kerneldbg.native.runner import Runner

@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from kerneldbg.check.arrays import same
-from kerneldbg.check.evaluator import Evaluator
 from kerneldbg.check.result import Reproduction
+from kerneldbg.evaluate.arrays import same
+from kerneldbg.evaluate.evaluator import Evaluator
 from kerneldbg.ir.numbers import Format
 from kerneldbg.native.shared import Array
 from kerneldbg.trace.case import Case

@@ -11,8 +11,8 @@ from textual.app import ComposeResult
 from textual.containers import VerticalScroll
 
 from kerneldbg.analyse.explain.explanation import Explanation, Side
-from kerneldbg.check.evaluator import coordinates
 from kerneldbg.errors import KerneldbgError
+from kerneldbg.evaluate.evaluator import coordinates
 from kerneldbg.report import explanation as wording
 from kerneldbg.session import explaining
 from kerneldbg.ui.dialogs import Dialog

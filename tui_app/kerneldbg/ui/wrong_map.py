@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from kerneldbg.check.evaluator import coordinates
 from kerneldbg.check.result import WRONG, Evidence
+from kerneldbg.evaluate.evaluator import coordinates
 from kerneldbg.ir.numbers import Format
 from kerneldbg.native.shared import Array
 

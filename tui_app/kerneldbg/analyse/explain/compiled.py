@@ -6,8 +6,8 @@ import numpy as np
 
 from kerneldbg.analyse.explain.explanation import Place
 from kerneldbg.check import interface
-from kerneldbg.check.arrays import decode
 from kerneldbg.check.running import Executable, mark_unwritten, values_at
+from kerneldbg.evaluate.arrays import decode
 from kerneldbg.ir.module import Recording
 from kerneldbg.lower.pipeline import legalise
 from kerneldbg.native.runner import Runner

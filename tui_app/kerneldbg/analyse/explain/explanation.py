@@ -9,10 +9,10 @@ from kerneldbg.analyse.explain import patterns
 from kerneldbg.analyse.explain.lineup import Lineup, line_up
 from kerneldbg.analyse.explain.terms import Expansion, Term, TooManyTermsError
 from kerneldbg.analyse.explain.values import Valued, ValuedTree
-from kerneldbg.check.evaluator import Evaluator, position
 from kerneldbg.check.inputs.sets import Inputs
 from kerneldbg.check.result import Evidence, number
 from kerneldbg.errors import InvalidError
+from kerneldbg.evaluate.evaluator import Evaluator, position
 from kerneldbg.ir.program import Program, Tensor
 from kerneldbg.ir.signature import input_names
 from kerneldbg.trace.stage import Stage

@@ -9,8 +9,8 @@ import numpy as np
 
 from kerneldbg.analyse.explain.lineup import Lineup, Pair, shift
 from kerneldbg.analyse.explain.terms import Element
-from kerneldbg.check.evaluator import coordinates
 from kerneldbg.check.result import WRONG, Evidence
+from kerneldbg.evaluate.evaluator import coordinates
 from kerneldbg.phrases import counted
 
 Move = tuple[Element, Element]

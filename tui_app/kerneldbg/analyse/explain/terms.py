@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from kerneldbg.check.evaluator import coordinates, position, rows_of
 from kerneldbg.errors import KerneldbgError
+from kerneldbg.evaluate.evaluator import coordinates, position, rows_of
 from kerneldbg.ir import indexes
 from kerneldbg.ir.nodes import Const, Node, Op, Read, Reduce
 from kerneldbg.ir.ordering import Sort, View

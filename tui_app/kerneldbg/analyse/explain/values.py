@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from kerneldbg.analyse.explain.terms import Choice, Element
-from kerneldbg.check.evaluator import CALL, Evaluator, position
 from kerneldbg.check.result import number
+from kerneldbg.evaluate.evaluator import CALL, Evaluator, position
 from kerneldbg.ir import indexes
 from kerneldbg.ir.nodes import Node, Op, Read, Reduce
 from kerneldbg.ir.notation import INFIX, heading, spell, spell_axes

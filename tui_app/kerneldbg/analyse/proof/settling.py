@@ -5,10 +5,10 @@ from dataclasses import replace
 import numpy as np
 
 from kerneldbg.analyse.proof.prover import Proof
-from kerneldbg.check.evaluator import position
 from kerneldbg.check.inputs.sets import integers, normal
 from kerneldbg.check.judge import Judge
 from kerneldbg.check.result import Result
+from kerneldbg.evaluate.evaluator import position
 from kerneldbg.trace.stage import Stage
 
 # Terms may cancel on one draw by chance, but hardly on all of these.

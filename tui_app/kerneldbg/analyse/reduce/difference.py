@@ -8,9 +8,9 @@ import numpy as np
 
 from kerneldbg.analyse.reduce.cropping import Step
 from kerneldbg.caches import cached_property
-from kerneldbg.check.arrays import distance, roughly_same, same
-from kerneldbg.check.evaluator import CALL, Evaluator, Scope, locate, position
 from kerneldbg.check.settings import Tolerance
+from kerneldbg.evaluate.arrays import distance, roughly_same, same
+from kerneldbg.evaluate.evaluator import CALL, Evaluator, Scope, locate, position
 from kerneldbg.ir.nodes import Read
 from kerneldbg.ir.program import Input, Program, Tensor
 from kerneldbg.native.shared import Array

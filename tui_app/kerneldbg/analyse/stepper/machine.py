@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 from kerneldbg.analyse.stepper.instructions import Compiler, Instruction
 from kerneldbg.analyse.stepper.memory import Access, Memory
 from kerneldbg.analyse.stepper.values import Values, Variables
-from kerneldbg.check.evaluator import Evaluator
 from kerneldbg.errors import CancelledError, InvalidError
+from kerneldbg.evaluate.evaluator import Evaluator
 from kerneldbg.ir.loops import Kernel, Nest, task_bounds
 
 CHECKPOINTS, FIRST_INTERVAL = 32, 512

@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from kerneldbg.check.arrays import encode
-from kerneldbg.check.evaluator import Evaluator
 from kerneldbg.errors import InvalidError
+from kerneldbg.evaluate.arrays import encode
+from kerneldbg.evaluate.evaluator import Evaluator
 from kerneldbg.ir.loops import Buffer
 from kerneldbg.ir.program import Compute
 

@@ -13,8 +13,8 @@ from typing import Any
 
 import numpy as np
 
-from kerneldbg.check.arithmetic import Arithmetic, fma
-from kerneldbg.check.arrays import decode, encode
+from kerneldbg.evaluate.arithmetic import Arithmetic, fma
+from kerneldbg.evaluate.arrays import decode, encode
 from kerneldbg.ir.nodes import COMPARISONS, Op
 from kerneldbg.ir.numbers import BOOL, F32, F64, INDEX, Format
 from kerneldbg.native.shared import storage_dtype

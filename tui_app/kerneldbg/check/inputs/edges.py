@@ -10,9 +10,9 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from kerneldbg.check.arrays import decode, encode
-from kerneldbg.check.evaluator import coordinates, locate, position, work
 from kerneldbg.check.inputs.sets import Inputs, Kind, Probe, generate, integers
+from kerneldbg.evaluate.arrays import decode, encode
+from kerneldbg.evaluate.evaluator import coordinates, locate, position, work
 from kerneldbg.ir.indexes import evaluate, is_static, scoped
 from kerneldbg.ir.nodes import Read, Reduce, variables
 from kerneldbg.ir.numbers import Format

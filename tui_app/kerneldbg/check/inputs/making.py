@@ -8,7 +8,6 @@ import cachetools
 import numpy as np
 
 from kerneldbg.check.aims import Aims
-from kerneldbg.check.arrays import decode, encode, typical
 from kerneldbg.check.definedness import Domain
 from kerneldbg.check.inputs import edges, patterns
 from kerneldbg.check.inputs.given import completed
@@ -16,6 +15,7 @@ from kerneldbg.check.inputs.sets import Draw, Inputs, Kind, generate, integers, 
 from kerneldbg.check.reference import EVALUATED_TERMS, Reference
 from kerneldbg.check.settings import Settings
 from kerneldbg.errors import CrashError, NotRunnableError, TimedOutError
+from kerneldbg.evaluate.arrays import decode, encode, typical
 from kerneldbg.ir.module import FLUSHES
 from kerneldbg.ir.numbers import F32, Format
 from kerneldbg.ir.ordering import Sort

@@ -6,9 +6,9 @@ from functools import partial
 
 import numpy as np
 
-from kerneldbg.check.arrays import decode, encode
 from kerneldbg.check.inputs.edges import TAME
 from kerneldbg.check.inputs.sets import integers, normal
+from kerneldbg.evaluate.arrays import decode, encode
 from kerneldbg.ir.numbers import F32, Format
 from kerneldbg.ir.program import Tensor
 from kerneldbg.native.shared import Array, SharedArray

@@ -8,7 +8,7 @@ from typing import Literal
 import numpy as np
 
 from kerneldbg.caches import cached_property
-from kerneldbg.check.arrays import encode
+from kerneldbg.evaluate.arrays import encode
 from kerneldbg.ir.numbers import Format
 from kerneldbg.ir.program import Tensor
 from kerneldbg.native.shared import Array, SharedArray

@@ -23,14 +23,13 @@ def graph_of(
     sizes: Mapping[str, int] | None = None,
     given: Mapping[str, Array] | None = None,
     weights: Weights = array_of,
-    lines: Mapping[str, int] | None = None,
 ) -> Graph:
-    """`sizes` are those of named dimensions, and `lines` say where each value is in the text.
+    """`sizes` are those of named dimensions. Lines are those of the model's `ModelText`.
 
     The arrays that are `given` size their inputs, and are constants where one decides a shape.
     A node that stops us is named in a NotRunnableError or an InvalidError.
     """
-    reader = Reader(model, given or {}, weights, lines or {})
+    reader = Reader(model, given or {}, weights)
     try:
         return reader.graph(sizes or {})
     except FAULTS as error:

@@ -30,25 +30,22 @@ from kerneldbg.mlir.operation import MALFORMED
 from kerneldbg.native.shared import Array, exact_dtype, storage_dtype
 from kerneldbg.ops import GraphBuilder, Reshape, admit_constant
 from kerneldbg.ops.base import require
+from kerneldbg.ops.folding import Known
 from kerneldbg.translate.onnx.node import NEWEST_OPSET, Op, defaults_of, domain_of
 from kerneldbg.translate.onnx.order import ordered, title, uses
 from kerneldbg.translate.onnx.tensors import Weights, format_of, input_type, type_proto
+from kerneldbg.translate.onnx.text import ModelText
 
 _FRAME = re.compile(r'File "([^"\n]+)", line (\d+)')
 
 
 class Reader:
-    def __init__(
-        self,
-        model: ModelProto,
-        given: Mapping[str, Array],
-        weights: Weights,
-        lines: Mapping[str, int],
-    ) -> None:
-        self._model, self._given, self.weights, self.lines = model, given, weights, lines
+    def __init__(self, model: ModelProto, given: Mapping[str, Array], weights: Weights) -> None:
+        self._model, self._given, self.weights = model, given, weights
+        self.line = ModelText(model).line
         self.functions = {(domain_of(f.domain), f.name, f.overload): f for f in model.functions}
-        # The stored bits of the inputs that the user gave, by our names.
-        self.fixed: dict[str, Array] = {}
+        # It starts with the inputs that the user gave.
+        self.known: Known = {}
         # The line and the title of what is being read, outermost first.
         self._active: list[tuple[int, str]] = []
         self._steps = 0
@@ -59,7 +56,7 @@ class Reader:
         # An input that has an initializer is a constant, unless the user gives it.
         defaults = {each.name for each in graph.initializer} - self._given.keys()
         for info in (each for each in graph.input if each.name not in defaults):
-            builder.begin(line := self.lines.get(info.name, 0))
+            builder.begin(line := self.line(info))
             with self.reading(line, f"input {info.name}"):
                 stated = input_type(info, sizes, given := self._given.get(info.name))
                 value = builder.input(info.name, stated.type, stated.shape)
@@ -67,7 +64,7 @@ class Reader:
             if given is not None and given.size == value.size:
                 is_bits = given.dtype == storage_dtype(value.type)
                 exact = given if is_bits else given.astype(exact_dtype(value.type))
-                self.fixed[value.name] = exact.view(storage_dtype(value.type)).reshape(value.shape)
+                self.known[value.name] = exact.view(storage_dtype(value.type)).reshape(value.shape)
         if not graph.output:
             raise NotRunnableError("it returns nothing")
         return builder.finish(scope.run(graph))
@@ -136,14 +133,18 @@ class Scope:
         outputs = [each.name for each in graph.output]
         stored: dict[str, TensorProto | SparseTensorProto] = {e.name: e for e in graph.initializer}
         stored |= {each.values.name: each for each in graph.sparse_initializer}
-        nodes = ordered(graph.node, outputs, {*self.values, *stored})
-        used = {*outputs, *(name for node in nodes for name in uses(node))}
-        for name, tensor in stored.items():
-            if name in used and name not in self.values.maps[0]:
-                with self._giving([name], f"initializer {name}", "initializer"):
-                    self._bind({name: self.constant(tensor)})
-        for node in nodes:
+
+        def load(names: Iterable[str]) -> None:
+            for name in names:
+                if name in stored and name not in self.values.maps[0]:
+                    with self._giving(stored[name], [name], f"initializer {name}", "initializer"):
+                        self._bind({name: self.constant(stored[name])})
+
+        listed = sorted(graph.node, key=self.reader.line)
+        for node in ordered(listed, outputs, {*self.values, *stored}):
+            load(uses(node))
             self.read(node)
+        load(outputs)
         return [self._value(name) for name in outputs]
 
     def constant(self, tensor: TensorProto | SparseTensorProto) -> Value:
@@ -161,7 +162,7 @@ class Scope:
         return self.builder.constant(element, array)
 
     def read(self, node: NodeProto) -> None:
-        with self._giving(node.output, title(node), node.op_type, _location(node)):
+        with self._giving(node, node.output, title(node), node.op_type, _location(node)):
             domain = domain_of(node.domain)
             require(domain or domain in self.opsets, "the model imports no opset of ONNX")
             inputs = [self._input(name) for name in node.input]
@@ -189,12 +190,12 @@ class Scope:
 
     @contextlib.contextmanager
     def _giving(
-        self, names: Sequence[str], what: str, spelling: str, location: str = ""
+        self, part: object, names: Sequence[str], what: str, spelling: str, location: str = ""
     ) -> Iterator[None]:
         builder, names = self.builder, [each for each in names if each]
         with builder.nested():
             if not self.is_function:
-                line = self.reader.lines.get(names[0], builder.line)
+                line = self.reader.line(part) or builder.line
                 builder.begin(line, location or builder.location, spelling, names)
             with self.reader.reading(builder.line, what):
                 yield

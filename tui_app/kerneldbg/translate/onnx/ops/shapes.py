@@ -96,6 +96,5 @@ def _unsqueeze(own: Op) -> Value:
 
 @reads("Expand")
 def _expand(own: Op) -> Value:
-    return own.builder.broadcast_together(
-        own.operand(0), own.builder.splat(BOOL, 0, own.listed(1))
-    )[0]
+    like = own.builder.splat(BOOL, 0, own.listed(1))
+    return own.builder.broadcast_together(own.operand(0), like)[0]

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from kerneldbg.check.arrays import Codec, encode, to_odd, value_dtype
+from kerneldbg.evaluate.arrays import Codec, encode, to_odd, value_dtype
 from kerneldbg.ir.nodes import CONVERSIONS, TRANSCENDENTALS, Op, Reduce
 from kerneldbg.ir.numbers import Format
 from kerneldbg.native.shared import Array, exact_dtype, storage_dtype

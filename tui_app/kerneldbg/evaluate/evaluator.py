@@ -14,11 +14,11 @@ from typing import Literal
 
 import numpy as np
 
-from kerneldbg.check.arithmetic import Arithmetic
-from kerneldbg.check.arrays import encode, rounded, value_dtype
-from kerneldbg.check.calls import executed, looped, switched
-from kerneldbg.check.contraction import contracted
 from kerneldbg.errors import CancelledError, TooSlowError
+from kerneldbg.evaluate.arithmetic import Arithmetic
+from kerneldbg.evaluate.arrays import encode, rounded, value_dtype
+from kerneldbg.evaluate.calls import executed, looped, switched
+from kerneldbg.evaluate.contraction import contracted
 from kerneldbg.ir import indexes
 from kerneldbg.ir.callees import Case, Compiled, While
 from kerneldbg.ir.nodes import Const, Node, Op, Read, Reduce, Var, variables

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from kerneldbg.check.arrays import poison
+from kerneldbg.evaluate.arrays import poison
 from kerneldbg.ir.callees import Case, Compiled, While
 from kerneldbg.ir.program import Program
 from kerneldbg.native.runner import Runner
