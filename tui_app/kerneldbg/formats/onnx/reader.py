@@ -2,10 +2,10 @@
 
 from dataclasses import replace
 
-from onnx import ModelProto, NodeProto
+from onnx import ModelProto
 
 from kerneldbg.errors import InputError, InvalidError, KerneldbgError, NotRunnableError
-from kerneldbg.formats.onnx.model import load_model, messages
+from kerneldbg.formats.onnx.model import load_model
 from kerneldbg.formats.onnx.sizes import Sizes
 from kerneldbg.formats.onnx.weights import UnreadableError, Weights
 from kerneldbg.formats.outline import graph_stage
@@ -39,12 +39,9 @@ def model_stage(
     if defaults:
         trace.note(f"Open dimensions were given default sizes: {defaults}. --dim NAME=N sets one.")
     text = ModelText(model)
-    lines = {each.name: text.line(each) for each in (*model.graph.input, *model.graph.initializer)}
-    nodes = (each for each in messages(model) if isinstance(each, NodeProto))
-    lines |= {name: text.line(each) for each in nodes for name in each.output}
     error: KerneldbgError
     try:
-        graph = graph_of(model, sizes.sizes, sizes.given, weights, lines)
+        graph = graph_of(model, sizes.sizes, sizes.given, weights)
     except InvalidError as invalid:
         doubt = f"{invalid}; it may need other sizes than {defaults} (--dim)"
         error = NotRunnableError(doubt) if defaults else invalid.detached()
