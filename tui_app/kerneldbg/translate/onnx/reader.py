@@ -31,6 +31,7 @@ from kerneldbg.native.shared import Array, exact_dtype, storage_dtype
 from kerneldbg.ops import GraphBuilder, Reshape, admit_constant
 from kerneldbg.ops.base import require
 from kerneldbg.ops.folding import Known
+from kerneldbg.translate.graph.reader import Bundle
 from kerneldbg.translate.onnx.node import NEWEST_OPSET, Op, defaults_of, domain_of
 from kerneldbg.translate.onnx.order import ordered, title, uses
 from kerneldbg.translate.onnx.tensors import Weights, format_of, input_type, type_proto
@@ -67,7 +68,11 @@ class Reader:
                 self.known[value.name] = exact.view(storage_dtype(value.type)).reshape(value.shape)
         if not graph.output:
             raise NotRunnableError("it returns nothing")
-        return builder.finish(scope.run(graph))
+        outputs = scope.run(graph)
+        for info, value in zip(graph.output, outputs, strict=True):
+            if isinstance(value, Bundle):
+                raise NotRunnableError(f"its output {info.name} is a sequence")
+        return builder.finish(outputs)
 
     def expand(self, own: Op) -> list[Value | None]:
         """Writes out a call of the model's own function, or the body that a schema gives."""
@@ -97,6 +102,15 @@ class Reader:
             raise InputError(f"with calls written out, it is over {limits.OPS:,} ops")
         yield
         self._active.pop()
+
+    @contextlib.contextmanager
+    def attempt(self) -> Iterator[None]:
+        """For a way of reading the node in hand that has another to fall back on."""
+        depth = len(self._active)
+        try:
+            yield
+        finally:
+            del self._active[depth:]
 
     def located(self, error: Exception) -> Exception:
         lines = [line for line, _ in self._active if line]
@@ -202,6 +216,8 @@ class Scope:
 
     def _bind(self, named: Mapping[str, Value]) -> None:
         """Each name in the model is a value, even one that only repeats another."""
+        self.values.update(named)
+        named = {name: each for name, each in named.items() if not isinstance(each, Bundle)}
         results = list(named.values())
         if not self.is_function:
             for number, value in enumerate(results):

@@ -6,7 +6,7 @@ from kerneldbg.errors import NotRunnableError
 from kerneldbg.ir.graph import Value
 from kerneldbg.ir.nodes import Const
 from kerneldbg.ir.numbers import BOOL, F32, I64
-from kerneldbg.ops import Reshape, Splat
+from kerneldbg.ops import Iota, Reshape, Splat
 from kerneldbg.ops.base import require, require_axes
 from kerneldbg.translate.onnx.node import Op, axes_within, reads
 
@@ -98,3 +98,14 @@ def _unsqueeze(own: Op) -> Value:
 def _expand(own: Op) -> Value:
     like = own.builder.splat(BOOL, 0, own.listed(1))
     return own.builder.broadcast_together(own.operand(0), like)[0]
+
+
+@reads("Range")
+def _range(own: Op) -> Value:
+    element = own.operand(0).type
+    start, limit, delta = (own.known(number).item() for number in range(3))
+    require(delta, "its step cannot be 0")
+    stash = own.element("stash_type", F32)
+    count = math.ceil((limit - start) / delta) if element.is_float else -((start - limit) // delta)
+    steps = own.add(Iota(stash if element.is_narrow else element, (max(count, 0),), 0))
+    return own.builder.convert(own.builder.elementwise(lambda i: i * delta + start, steps), element)
