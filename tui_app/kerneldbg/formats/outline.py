@@ -101,6 +101,9 @@ def _operands(graph: Graph) -> dict[str, list[str]]:
 def _outline(graph: Graph, program: Program, text: Listing) -> Listing:
     """A row stands for the nodes of its own line, and for those of its regions."""
     marks, lines, operands = _marks(graph), _lines(graph), _operands(graph)
+    if text.language == "onnx":
+        # That text is our own, in an order that two forms of a model have in common.
+        operands = dict(sorted(operands.items(), key=lambda row: lines.get(row[0], 0)))
     trees = dict(_trees(graph, program, operands))
     nodes = {
         number: frozenset(each for each in line.origins if each > 0)

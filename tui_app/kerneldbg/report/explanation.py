@@ -14,11 +14,12 @@ SHOWN_TERMS = 6
 def headline(found: Explanation) -> str:
     before, after = (f"{found.shown(s)} in stage {s.title}" for s in (found.before, found.after))
     joint = "and" if found.equal else "but"
-    return f"{found.place} is {before} {joint} {after}, on {LABELS[found.place.inputs.kind]}"
+    place = found.before.respelled(str(found.place))
+    return f"{place} is {before} {joint} {after}, on {LABELS[found.place.inputs.kind]}"
 
 
 def causes(found: Explanation) -> list[str]:
-    sentences = [f"{name.capitalize()}: {text}." for name, text in found.patterns]
+    sentences = [f"{name.capitalize()}: {found.before.respelled(text)}." for name, text in found.patterns]
     if found.lineup and not found.lineup.rows:
         cause = ", so the cause is in the arithmetic: its types, its order or its operations"
         sentences.insert(0, f"Both stages read the same terms here{'' if found.equal else cause}.")
@@ -35,7 +36,8 @@ def tally(found: Explanation) -> str:
 
 def term_rows(found: Explanation, most: int) -> list[tuple[str, str]]:
     rows = found.lineup.rows if found.lineup else []
-    shown = [(str(old or "(none)"), str(new or "(none)")) for old, new in rows[:most]]
+    before, after = found.before.respelled, found.after.respelled
+    shown = [(before(str(old or "(none)")), after(str(new or "(none)"))) for old, new in rows[:most]]
     if len(rows) > most:
         shown.append((f"... {len(rows) - most:,} more", ""))
     return shown
@@ -43,7 +45,7 @@ def term_rows(found: Explanation, most: int) -> list[tuple[str, str]]:
 
 def tree_rows(found: Explanation, side: Side) -> list[tuple[str, str]]:
     """Each node's value and its indented text."""
-    rows = [(row.value, "  " * row.depth + row.text) for row in side.tree]
+    rows = [(row.value, "  " * row.depth + side.respelled(row.text)) for row in side.tree]
     return rows or [(found.shown(side), f"{found.place}, as the compiled code wrote it")]
 
 

@@ -49,6 +49,8 @@ def explain(
     # Edge values sit wherever they were put, so where they go wrong is no pattern.
     evidence = result.evidence if witness and not witness.inputs.probe else None
     found = explanation.explain(trace, (against, stage), place, run, evidence)
+    before = replace(found.before, respelled=against.respelled)
+    found = replace(found, before=before, after=replace(found.after, respelled=stage.respelled))
     if result.status in ("invalid", "crashed", "not_run"):
         note = f"Stage {trace.title(stage)} is {result.status.replace('_', ' ')}: {result.reason}."
         found = replace(found, notes=[*found.notes, note])

@@ -63,12 +63,18 @@ def _keys(listing: Listing) -> list[str]:
     return [_key(line.text, listing.language) for line in giving_way(listing.lines)]
 
 
+def _untyped(listing: Listing) -> list[str]:
+    return [key.rsplit(" : ", 1)[0] if "(" in key else key for key in _keys(listing)]
+
+
 def align(left: Listing, right: Listing) -> list[Pair]:
     """Depth is ignored, so a subtree that gains a parent still lines up with itself."""
     if left.language != right.language:
         return _beside(range(len(left.lines)), range(len(right.lines)))
     before, after = _comparable(left, right)
-    old, new = left.derived(_keys), right.derived(_keys)
+    # The text of a model that cannot run lacks the shapes that running it would find.
+    keys = _untyped if left.language == "onnx" and not (left.graph and right.graph) else _keys
+    old, new = left.derived(keys), right.derived(keys)
     shared = [(i, j) for i, j in _shared_values(left, right) if i in before and j in after]
     if left.folded and right.folded:
         return list(_match_outlines(left, right, shared))

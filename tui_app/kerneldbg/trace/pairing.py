@@ -48,13 +48,13 @@ RULES: tuple[Rule, ...] = (_by_name, _by_place, _by_operands)
 
 
 def paired(left: Graph, right: Graph, rules: Iterable[Rule] = RULES) -> dict[str, str]:
-    """From names in `left` to names in `right`. A value has one partner at most, of its type."""
+    """From names in `left` to names in `right`. A value has one partner at most, of its shape."""
     pairs: dict[str, str] = {}
     taken: set[str] = set()
     for rule in rules:
         for ours, theirs in giving_way(rule(left, right, pairs)):
             is_free = ours.name not in pairs and theirs.name not in taken
-            if is_free and ours.tensor_type == theirs.tensor_type:
+            if is_free and ours.shape == theirs.shape:
                 pairs[ours.name] = theirs.name
                 taken.add(theirs.name)
     return pairs

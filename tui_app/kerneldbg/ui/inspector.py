@@ -43,7 +43,9 @@ def inspect(bench: Workbench) -> None:
     used = _formats((stage.source or stage).program or bench.trace.reference(stage).program)
     formats = sorted(BYTE_FORMATS, key=lambda each: (not wrong.get(each), each not in used))
     heading = f"Numbers: {bench.trace.title(stage)}"
-    bench.app.push_screen(Inspector(heading, Numbers(bench.output.chosen(), formats, wrong)))
+    if chosen := bench.output.chosen():
+        chosen = chosen._replace(name=bench.trace.reference(stage).respelled(chosen.name))
+    bench.app.push_screen(Inspector(heading, Numbers(chosen, formats, wrong)))
 
 
 def _formats(program: Program | None) -> set[Format]:

@@ -46,6 +46,8 @@ class Side:
     title: str
     value: float
     tree: Sequence[Valued] = ()
+    # Gives the tensors in a text the names that its file has for them.
+    respelled: Callable[[str], str] = str
 
 
 @dataclass(frozen=True)
