@@ -31,7 +31,7 @@ def graph_stage(name: str, graph: Graph, program: Program, text: Listing) -> Sta
         for placed, numbered in zip(_parts(program), _parts(stage.program), strict=True):
             origins[placed.origin].add(numbered.origin)
         rows = enumerate(text.lines, text.first_line)
-        return replace(text, lines=[Line(each.text, frozenset(origins[n])) for n, each in rows])
+        return replace(text, lines=[replace(e, origins=frozenset(origins[n])) for n, e in rows])
 
     return outlined(replace(stage, render=render), graph)
 
@@ -112,7 +112,7 @@ def _outline(graph: Graph, program: Program, text: Listing) -> Listing:
     claimed = {origin for line in set(lines.values()) for origin in nodes.get(line, ())}
     rows: list[Line] = []
     definitions = {}
-    for name, heading in _headings(graph, lines, operands):
+    for name, heading in _headings(graph, text, operands):
         definitions[name] = len(rows)
         own, tree = nodes.get(lines.get(name, 0), frozenset()), trees.get(name, [])
         if below := frozenset[int]().union(*(each.origins for each in tree)):
@@ -126,14 +126,17 @@ def _outline(graph: Graph, program: Program, text: Listing) -> Listing:
 
 
 def _headings(
-    graph: Graph, lines: Mapping[str, int], operands: Mapping[str, list[str]]
+    graph: Graph, text: Listing, operands: Mapping[str, list[str]]
 ) -> Iterator[tuple[str, str]]:
-    table, outputs = {}, {each.name for each in graph.outputs}
+    attributes = {n: each.attributes for n, each in enumerate(text.lines, text.first_line)}
+    lines, table, outputs = _lines(graph), {}, {each.name for each in graph.outputs}
     for name, own in operands.items():
         op, places = "input", [f"line {lines[name]}"] if lines.get(name) else []
         if node := graph.producers.get(name):
             taken = listed([graph.spellings[each] for each in own])
             op = f"{node.spelling.rpartition('.')[2] or node.operator.name}({taken})"
+            if stated := attributes.get(node.line):
+                op = f"{op.removesuffix('()')} {stated}"
             places += filter(None, [node.location])
         places += ["output"] * (name in outputs)
         comment = f"# {', '.join(places)}" if places else ""

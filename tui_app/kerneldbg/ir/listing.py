@@ -17,6 +17,8 @@ class Line:
     note: str = ""
     # Debug records and attributes, which a reader may want out of the way.
     metadata: bool = False
+    # The attributes of the op that it holds, for an outline to repeat.
+    attributes: str = ""
 
     @property
     def indent(self) -> int:

@@ -19,7 +19,9 @@ def headline(found: Explanation) -> str:
 
 
 def causes(found: Explanation) -> list[str]:
-    sentences = [f"{name.capitalize()}: {found.before.respelled(text)}." for name, text in found.patterns]
+    sentences = [
+        f"{name.capitalize()}: {found.before.respelled(text)}." for name, text in found.patterns
+    ]
     if found.lineup and not found.lineup.rows:
         cause = ", so the cause is in the arithmetic: its types, its order or its operations"
         sentences.insert(0, f"Both stages read the same terms here{'' if found.equal else cause}.")
@@ -37,7 +39,9 @@ def tally(found: Explanation) -> str:
 def term_rows(found: Explanation, most: int) -> list[tuple[str, str]]:
     rows = found.lineup.rows if found.lineup else []
     before, after = found.before.respelled, found.after.respelled
-    shown = [(before(str(old or "(none)")), after(str(new or "(none)"))) for old, new in rows[:most]]
+    shown = [
+        (before(str(old or "(none)")), after(str(new or "(none)"))) for old, new in rows[:most]
+    ]
     if len(rows) > most:
         shown.append((f"... {len(rows) - most:,} more", ""))
     return shown

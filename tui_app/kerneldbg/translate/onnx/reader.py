@@ -151,7 +151,7 @@ class Scope:
         def load(names: Iterable[str]) -> None:
             for name in names:
                 if name in stored and name not in self.values.maps[0]:
-                    with self._giving(stored[name], [name], f"initializer {name}", "initializer"):
+                    with self._giving(stored[name], [name], f"initializer {name}", "weight"):
                         self._bind({name: self.constant(stored[name])})
 
         listed = sorted(graph.node, key=self.reader.line)

@@ -36,9 +36,10 @@ _ELEMENTS = {
 @dataclasses.dataclass(frozen=True)
 class _Row:
     depth: int
-    text: Callable[[], str]
+    text: str
     # The values that it defines, with the types that the file declares for them.
     results: Sequence[tuple[str, str]] = ()
+    attributes: Callable[[], str] = str
     ending: str = ""
 
 
@@ -72,11 +73,13 @@ class ModelText:
                 " or ".join(sorted(found[number, name])) or own or "?" for name, own in row.results
             ]
             typed = f" : {', '.join(types)}" if set(types) - {"?"} else ""
-            lines.append(Line(f"{'  ' * row.depth}{row.text()}{typed}{row.ending}"))
+            attributes = row.attributes()
+            text = f"{'  ' * row.depth}{row.text} {attributes}".rstrip()
+            lines.append(Line(f"{text}{typed}{row.ending}", attributes=attributes))
         return Listing("onnx", lines)
 
     def _say(self, depth: int, text: str) -> None:
-        self._rows.append(_Row(depth, lambda: text))
+        self._rows.append(_Row(depth, text))
 
     def _define(self, part: object, row: _Row) -> None:
         self._rows.append(row)
@@ -87,7 +90,7 @@ class ModelText:
         defaulted = {_results(each)[0] for each in weights}
         for each in graph.input:
             if each.name not in defaulted:
-                text = partial("{} = input".format, _name(each.name))
+                text = f"{_name(each.name)} = input"
                 self._define(each, _Row(depth, text, [(each.name, _declared(each.type))]))
         outputs = [each.name for each in graph.output]
         self._body(graph.node, weights, outputs, [*graph.value_info, *graph.output], depth)
@@ -105,12 +108,14 @@ class ModelText:
             if not isinstance(part, NodeProto):
                 [name] = _results(part)
                 own = _shaped(getattr(part, "values", part).data_type, part.dims)
-                self._define(part, _Row(depth, partial(_weight, name, part), [(name, own)]))
+                text = f"{_name(name)} = weight"
+                self._define(part, _Row(depth, text, [(name, own)], partial(_literal, part)))
                 continue
             results = [(name, declared.get(name, "")) for name in part.output if name]
             regions = [*_subgraphs(part)]
             opening = f" {_word(regions[0][0])} {{" if regions else ""
-            self._define(part, _Row(depth, partial(_node, part, self._opset), results, opening))
+            attributes = partial(_attributes, part, self._opset)
+            self._define(part, _Row(depth, _call(part), results, attributes, opening))
             for number, (role, region) in enumerate(regions):
                 if number:
                     self._say(depth, f"}} {_word(role)} {{")
@@ -165,13 +170,16 @@ def _types(graph: Graph) -> Iterator[tuple[int, str, str]]:
     yield from ((line, e.spelling or e.name, str(e.tensor_type)) for line, e in placed)
 
 
-def _node(node: NodeProto, opset: int) -> str:
+def _call(node: NodeProto) -> str:
+    op = _op(node.domain, node.op_type)
+    return f"{_names(filter(None, node.output))} = {op}({_names(node.input)})"
+
+
+def _attributes(node: NodeProto, opset: int) -> str:
     """An attribute at its default is left out, since only some tools write those."""
     plain = {(e.name, _attribute(e)) for e in node.attribute if not (e.HasField("g") or e.graphs)}
     plain -= _defaults(node.op_type, opset) if node.domain in _STANDARD else set()
-    attributes = "".join(sorted(f" {_word(name)}={value}" for name, value in plain))
-    call = f"{_op(node.domain, node.op_type)}({_names(node.input)})"
-    return f"{_names(filter(None, node.output))} = {call}{attributes}"
+    return " ".join(sorted(f"{_word(name)}={value}" for name, value in plain))
 
 
 @cache
@@ -208,10 +216,6 @@ def _literal(value: object) -> str:
         case TypeProto():
             return _declared(value)
     return "?"
-
-
-def _weight(name: str, tensor: object) -> str:
-    return f"{_name(name)} = weight {_literal(tensor)}"
 
 
 def _elements(tensor: TensorProto) -> str:
