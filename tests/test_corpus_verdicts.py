@@ -42,7 +42,7 @@ def test_a_program_that_is_always_undefined_blames_no_pass(cli, corpus, seed):
     assert "(shl), at line 10" in result.stdout
 
 
-def xla_trace(cli, folder, *options):
+def sole_trace(cli, folder, *options):
     (trace,) = json.loads(cli("check", folder, "--json", *options).stdout)["traces"]
     return trace
 
@@ -50,7 +50,7 @@ def xla_trace(cli, folder, *options):
 @pytest.mark.slow
 @pytest.mark.parametrize("name", ["block", "cnn", "rnn", "router"])
 def test_a_right_xla_dump_passes_with_its_kernels(cli, corpus, name):
-    trace = xla_trace(cli, corpus / "xla" / name)
+    trace = sole_trace(cli, corpus / "xla" / name)
     assert (trace["verdict"], trace["unchecked"]) == ("pass", []), trace["findings"]
     assert {each["status"] for each in trace["stages"]} == {"reference", "match"}
     kernels = {each["file"] for each in trace["stages"] if each["level"] == "llvm"}
@@ -58,16 +58,41 @@ def test_a_right_xla_dump_passes_with_its_kernels(cli, corpus, name):
 
 
 def test_a_simplification_that_avoids_an_overflow_is_a_finding(cli, corpus):
-    trace = xla_trace(cli, corpus / "xla" / "log_exp")
+    trace = sole_trace(cli, corpus / "xla" / "log_exp")
     assert (trace["verdict"], trace["unchecked"]) == ("pass", [])
     assert any("algsimp" in each and "overflow" in each for each in trace["findings"])
-    exact = xla_trace(cli, corpus / "xla" / "log_exp", "--ulp", 0)
+    exact = sole_trace(cli, corpus / "xla" / "log_exp", "--ulp", 0)
     assert ".0006." in exact["stages"][exact["first_bad"]]["file"]
 
 
 @seeds
 def test_a_removed_rounding_is_blamed_on_the_second_simplification(cli, corpus, seed):
-    trace = xla_trace(cli, corpus / "xla" / "rounding", "--seed", seed)
+    trace = sole_trace(cli, corpus / "xla" / "rounding", "--seed", seed)
     wrong = trace["stages"][trace["first_bad"]]
     assert (wrong["name"], wrong["group"], trace["unchecked"]) == ("algsimp", "simplification", [])
     assert ".0009." in wrong["file"]
+
+
+@seeds
+@pytest.mark.parametrize(
+    ("name", "first_bad"), [("resblock", None), ("fourth_power_norm", 1), ("integer_reciprocal", 1)]
+)
+def test_an_optimised_onnx_model_gets_its_verdict(cli, corpus, name, first_bad, seed):
+    trace = sole_trace(cli, corpus / "onnx" / name, "--seed", seed)
+    verdict = "fail" if first_bad else "pass"
+    assert (trace["verdict"], trace["first_bad"], trace["unchecked"]) == (verdict, first_bad, [])
+
+
+def test_an_onnx_model_gives_the_outputs_of_pytorch(cli, corpus):
+    model, inputs, outputs = (
+        corpus / "models" / f"resblock.{each}" for each in ("onnx", "inputs.npz", "outputs.npz")
+    )
+    result = cli("check", model, "--input", inputs, "--against", outputs)
+    assert result.exit_code == 0, result.output
+
+
+@pytest.mark.slow
+def test_a_log_that_starts_in_the_torch_dialect_passes_with_its_onnx_source(cli, corpus):
+    models = corpus / "models"
+    trace = sole_trace(cli, models / "resblock.log.xz", "--source", models / "resblock.onnx")
+    assert (trace["verdict"], trace["unchecked"]) == ("pass", []), trace["findings"]
