@@ -102,7 +102,8 @@ def test_dim_reaches_the_commands_the_app_and_the_api(cli, tmp_path):
 def test_a_model_that_the_defaults_do_not_fit_is_not_blamed(cli, tmp_path):
     text = "(float[N] x) => (float[7] y) <int64[1] s = {7}> { y = Reshape(x, s) }"
     trace = checked(cli, saved(tmp_path / "m.onnx", text))
-    assert trace["verdict"] == "unknown" and "--dim" in trace["stages"][0]["reason"]
+    assert trace["verdict"] == "unknown"
+    assert "--dim" in trace["stages"][0]["reason"]
 
 
 SHUFFLED = "(float[M,4] b, float[M,4] a) => (float[M,4] gap, float[M,4] sum)"
@@ -148,7 +149,8 @@ def test_stages_share_equal_weights_wherever_they_are_stored(tmp_path):
     (tmp_path / "w.bin").write_bytes(WEIGHT.tobytes())
     layer(tmp_path / "2.onnx", weight=WEIGHT + 1)
     first, same, other = map(weight_of, kerneldbg.load(tmp_path))
-    assert np.shares_memory(first, same) and not np.shares_memory(first, other)
+    assert np.shares_memory(first, same)
+    assert not np.shares_memory(first, other)
 
 
 @pytest.mark.parametrize(
@@ -181,7 +183,9 @@ def test_a_bad_weights_file_is_named(cli, tmp_path, content, cause):
     if content:
         (tmp_path / "w.bin").write_bytes(content)
     message = refusal(cli, layer(tmp_path / "m.onnx", "w.bin"))
-    assert "m.onnx" in message and "w.bin" in message and cause in message
+    assert "m.onnx" in message
+    assert "w.bin" in message
+    assert cause in message
 
 
 def test_a_bad_model_gets_its_cause(cli, tmp_path):
@@ -202,7 +206,8 @@ def test_a_bad_file_in_a_folder_prevents_a_pass(cli, tmp_path):
     layer(tmp_path / "2.onnx")
     trace = checked(cli, tmp_path)
     assert [each["status"] for each in trace["stages"]] == ["reference", "not_run", "match"]
-    assert trace["verdict"] == "unknown" and "Git LFS" in trace["stages"][1]["reason"]
+    assert trace["verdict"] == "unknown"
+    assert "Git LFS" in trace["stages"][1]["reason"]
 
 
 def test_damage_gives_a_stage_or_a_message(tmp_path):
@@ -224,4 +229,12 @@ def test_damage_gives_a_stage_or_a_message(tmp_path):
         with contextlib.suppress(InputError):
             stages += read(Source("m.onnx", data=bytes(data)), ReadOptions())[0].stages
     assert all(each.listing.text.encode() and each.tree.lines for each in stages)
-    assert any(each.graph for each in stages) and len(stages) < len(damaged) / 2
+    assert any(each.graph for each in stages)
+    assert len(stages) < len(damaged) / 2
+
+
+def test_a_model_whose_input_changes_type_is_an_unchecked_step(cli, tmp_path):
+    saved(tmp_path / "0.onnx", "(float[2] x) => (float[2] y) { y = Identity(x) }")
+    saved(tmp_path / "1.onnx", "(float16[2] x) => (float16[2] y) { y = Identity(x) }")
+    trace = checked(cli, tmp_path)
+    assert (trace["verdict"], trace["unchecked"]) == ("unknown", [1])

@@ -29,7 +29,7 @@ from kerneldbg.native.shared import Array, exact_dtype
 from kerneldbg.phrases import listed
 from kerneldbg.report.text import as_lines
 from kerneldbg.session import Session
-from kerneldbg.session.comparing import with_source
+from kerneldbg.session.comparing import open_source, with_source
 from kerneldbg.session.failure import failure_report, raise_own_fault
 from kerneldbg.text import one_line
 from kerneldbg.trace import stage as inner
@@ -217,9 +217,10 @@ def load(
             raise InputError(f"dims: the size of {name} is {size!r}, which is no count")
     options = ReadOptions(archive=archive, dims={name: int(size) for name, size in dims.items()})
     with Session(Settings(archive=archive), options) as session:
-        found = session.open([os.fspath(path)], trace)
+        sources = open_source(session, None if source is None else os.fspath(source))
+        found = session.open([os.fspath(path)], trace, like=sources)
         if source is not None:
-            found = with_source(session, found, os.fspath(source))
+            found = with_source(session, found, os.fspath(source), sources)
         session.validate(found)
         found = list(session.taking_inputs(found))
     if found[1:]:

@@ -94,17 +94,16 @@ def _read_options(options: Options, settings: Settings) -> ReadOptions:
 def open_traces(
     session: Session, paths: Sequence[str], options: Options, lazily: bool = False
 ) -> list[Trace]:
+    from kerneldbg.session.comparing import against, open_source, with_source
+
     needs_all = options.get("against") or options.get("source") or session.settings.archive
     lazily = lazily and not needs_all and options.get("lower") is None
-    traces = session.open(paths, options.get("trace"), lazily)
+    sources = open_source(session, options.get("source"))
+    traces = session.open(paths, options.get("trace"), lazily, like=sources)
     if options.get("against"):
-        from kerneldbg.session.comparing import against
-
         traces = against(session, traces, options["against"])
     if options.get("source") is not None:
-        from kerneldbg.session.comparing import with_source
-
-        traces = with_source(session, traces, options["source"])
+        traces = with_source(session, traces, options["source"], sources)
     session.validate(traces)
     for trace in traces if options.get("lower") is not None else ():
         try:

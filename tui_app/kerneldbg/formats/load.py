@@ -171,9 +171,10 @@ def _fill(series: Series, group: Mapping[Path, Reader]) -> bool:
     for path, reader in group.items():
         assert reader.graphs
         series.append(series.read(path, read, reader.graphs, Source.at(path).stem))
-        if series.leaves_out or len(series.references) > 1:
+        if series.leaves_out or series.is_mixed:
             return False
-    return any(each.graph for each in series.stages)
+    all_read = {*group.values()} == {ONNX} and not series.guesses
+    return all_read or any(each.graph for each in series.stages)
 
 
 def _files(folder: Path) -> list[Path]:

@@ -96,6 +96,15 @@ class Series(Trace):
             self.misfit(stage)
         return stage
 
+    @property
+    def is_mixed(self) -> bool:
+        """Whether it holds several programs. ONNX models are one if their inputs' names are."""
+        programs = {
+            frozenset(e.name for e in s.graph.inputs) if s.graph and s.level == "onnx" else s
+            for s in self.references.values()
+        }
+        return len(programs) > 1
+
     def misfit(self, stage: Stage) -> None:
         """Called on a stage whose signature is new, which is then a reference too."""
 

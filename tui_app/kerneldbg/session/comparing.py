@@ -9,7 +9,6 @@ from pathlib import Path
 from kerneldbg.check import interface
 from kerneldbg.errors import InputError, InvalidError
 from kerneldbg.formats.logs.reader import Log
-from kerneldbg.ir.graph import Graph
 from kerneldbg.ir.module import Module, Recording
 from kerneldbg.ir.program import Constant
 from kerneldbg.phrases import listed
@@ -25,21 +24,27 @@ def against(session: Session, befores: Sequence[Trace], path: str) -> list[Trace
         before = _only(session.taking_inputs(befores))
         outputs = recorded(session.settings, before, _first(before), Path(path), "--against")
         return [_joined(before, outputs, path)]
-    afters = session.open([path], like=_sole_graph(befores))
+    afters = session.open([path], like=befores)
     if isinstance(log := afters[0], Log) and not (afters[1:] or isinstance(befores[0], Log)):
         return [_preceded_log(log, befores)]
     return [_compared(before, after, path) for before, after in _pairs(befores, afters)]
 
 
-def with_source(session: Session, traces: Sequence[Trace], path: str) -> list[Trace]:
-    """Each trace, with the function of `path` that it was compiled from as its first stage."""
+def open_source(session: Session, path: str | None) -> list[Trace]:
+    """It is read before the rest, since an ONNX model takes its sizes from its reference."""
+    return [] if path is None or holds_arrays(Path(path)) else session.open([path])
+
+
+def with_source(
+    session: Session, traces: Sequence[Trace], path: str, sources: Sequence[Trace]
+) -> list[Trace]:
+    """Each trace, with the function of `sources` that it was compiled from as its first stage."""
     files = [list(group) for _, group in itertools.groupby(traces, lambda each: each.path)]
     if case := next((each for each in traces if each.case), None):
         raise InputError(f"{case.path}: a manifest has its own reference, so it takes no --source")
-    if holds_arrays(Path(path)):
+    if not sources:
         chosen = (_only(session.taking_inputs(each)) for each in files)
         return [_expecting(session, each, Path(path)) for each in chosen]
-    sources = session.open([path], like=_sole_graph(traces))
     found: list[Trace] = []
     for afters in files:
         if isinstance(log := afters[0], Log) and not afters[1:]:
@@ -47,10 +52,6 @@ def with_source(session: Session, traces: Sequence[Trace], path: str) -> list[Tr
         else:
             found += [_preceded(after, source) for source, after in _pairs(sources, afters)]
     return found
-
-
-def _sole_graph(traces: Sequence[Trace]) -> Graph | None:
-    return None if traces[1:] else _first(traces[0]).graph
 
 
 def _pairs(befores: Sequence[Trace], afters: Sequence[Trace]) -> list[tuple[Trace, Trace]]:
@@ -216,8 +217,9 @@ def _joined(before: Trace, second: Stage, path: str) -> Trace:
         try:
             interface.pair(theirs, ours.signature.inputs, ours.signature.outputs)
         except InvalidError as error:
+            hint = f"; --dim sizes {listed([*before.dimensions])}" if before.dimensions else ""
             raise InputError(
-                f"{path}: its signature does not fit that of {before.path}: {error}"
+                f"{path}: its signature does not fit that of {before.path}: {error}{hint}"
             ) from None
     trace = Trace(before.name, before.path)
     trace.extend(stages)

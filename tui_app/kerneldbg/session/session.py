@@ -15,7 +15,6 @@ from kerneldbg.errors import InputError, KerneldbgError
 from kerneldbg.formats.load import load
 from kerneldbg.formats.npz import Archive
 from kerneldbg.formats.source import ReadOptions
-from kerneldbg.ir.graph import Graph
 from kerneldbg.ir.program import Layout
 from kerneldbg.phrases import listed
 from kerneldbg.session.arrays import kernels, ordered_for
@@ -71,10 +70,14 @@ class Session(Lowerings):
         paths: Sequence[str],
         name: str | None = None,
         lazily: bool = False,
-        like: Graph | None = None,
+        like: Sequence[Trace] = (),
     ) -> list[Trace]:
-        """The traces in `paths`, or the one called `name`. `lazily` is as for `load`."""
-        options = replace(self.options, like=like)
+        """The traces in `paths`, or the one called `name`. `lazily` is as for `load`.
+
+        `like` are those that they will be compared with.
+        """
+        reference = (like[0].selected or like[0].given[0]) if len(like) == 1 else None
+        options = replace(self.options, like=reference.graph if reference else None)
         traces = [trace for path in paths for trace in load(path, options, lazily=True)]
         if name is not None:
             names = [trace.name for trace in traces]

@@ -1,16 +1,18 @@
 """An ONNX model, as a trace of one stage."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 from onnx import ModelProto
 
 from kerneldbg.errors import InputError, InvalidError, KerneldbgError, NotRunnableError
 from kerneldbg.formats.onnx.model import load_model
-from kerneldbg.formats.onnx.sizes import Sizes
+from kerneldbg.formats.onnx.sizes import Sizes, counterparts
 from kerneldbg.formats.onnx.weights import UnreadableError, Weights
 from kerneldbg.formats.outline import graph_stage
 from kerneldbg.formats.source import ReadOptions, Source
-from kerneldbg.ir.graph import Graph
+from kerneldbg.ir.graph import Graph, Value
+from kerneldbg.ir.names import Names
 from kerneldbg.ops import expand
 from kerneldbg.phrases import listed
 from kerneldbg.trace.stage import Stage, failing
@@ -61,22 +63,26 @@ def model_stage(
 
 
 def _arranged(graph: Graph, like: Graph, trace: Trace) -> Graph:
-    """With the inputs and outputs of `like`, in its order, as far as their names pair them."""
-    own = {each.name: each for each in graph.outputs}
-    if all(each.name in own for each in like.outputs):
-        if others := [graph.spellings[n] for n in own if n not in {e.name for e in like.outputs}]:
+    """With the inputs and outputs of `like`, in its order, as far as they pair."""
+    outputs = _partners(graph.outputs, like.outputs)
+    if all(each in outputs for each in like.outputs):
+        if others := [graph.spellings[e.name] for e in graph.outputs if e not in outputs.values()]:
             trace.note(f"Only one model has the outputs {listed(others)}; they are not compared.")
-        graph = graph.with_outputs(each.name for each in like.outputs)
-    live = graph.pruned()
-    used = {each.name for each in (*live.outputs, *(v for n in live.nodes for v in n.operands))}
+        graph = replace(graph, outputs=tuple(outputs[each] for each in like.outputs))
+    inputs = _partners(graph.inputs, like.inputs)
     lines = dict(zip(graph.inputs, graph.input_lines, strict=True))
-    kept = {each.name: each for each in graph.inputs if each.name in used or each in like.inputs}
-    if not kept.keys() <= {each.name for each in like.inputs}:
-        return graph
+    if spare := set(graph.inputs) - set(inputs.values()):
+        live = graph.pruned()
+        if spare & {*live.outputs, *(each for node in live.nodes for each in node.operands)}:
+            return graph
+        graph = live
     # An input that it lacks is one that it ignores, whether or not it is right to.
-    inputs = tuple(
-        kept.get(e.name) or (replace(e, name=f"{e.name}_dropped") if e.name in graph.values else e)
-        for e in like.inputs
-    )
-    graph = graph if set(graph.inputs) <= set(inputs) else live
-    return replace(graph, inputs=inputs, input_lines=tuple(lines.get(e, 0) for e in inputs))
+    names = Names(graph.values)
+    own = tuple(inputs.get(e) or replace(e, name=names.fresh(e.name)) for e in like.inputs)
+    return replace(graph, inputs=own, input_lines=tuple(lines.get(each, 0) for each in own))
+
+
+def _partners(own: Sequence[Value], theirs: Sequence[Value]) -> dict[Value, Value]:
+    """Ours, for each of theirs that has one."""
+    paired = counterparts([each.name for each in own], theirs)
+    return {paired[each.name]: each for each in own if each.name in paired}

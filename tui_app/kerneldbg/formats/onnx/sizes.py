@@ -37,7 +37,7 @@ class Sizes:
             e.name for e in (*graph.initializer, *(e.values for e in graph.sparse_initializer))
         }
         self._inputs = {each.name: each for each in graph.input if each.name not in weights}
-        self._like = _counterparts([*self._inputs], options.like.inputs if options.like else ())
+        self._like = counterparts([*self._inputs], options.like.inputs if options.like else ())
         self.sizes: dict[str, int] = {}
         self.defaults: dict[str, int] = {}
         # The user's arrays, by the names of the inputs that they fit.
@@ -105,12 +105,13 @@ class Sizes:
         return [name for name, _ in self._open()]
 
 
-def _counterparts(names: Sequence[str], theirs: Sequence[Value]) -> dict[str, Value]:
-    """By name where any is shared, and else by order."""
+def counterparts(names: Sequence[str], theirs: Sequence[Value]) -> dict[str, Value]:
+    """By name. Those that are left pair in order, if both sides have as many."""
     by_name = {each.name: each for each in theirs}
-    shared = {name: by_name[identifier(name)] for name in names if identifier(name) in by_name}
-    in_order = len(shared) < len(names) == len(theirs)
-    return dict(zip(names, theirs, strict=True)) if in_order else shared
+    shared = {name: by_name.pop(identifier(name)) for name in names if identifier(name) in by_name}
+    rest = [name for name in names if name not in shared]
+    renamed = len(rest) == len(by_name)
+    return shared | dict(zip(rest, by_name.values(), strict=True)) if renamed else shared
 
 
 def _dimensions(value: ValueInfoProto) -> Sequence[TensorShapeProto.Dimension]:

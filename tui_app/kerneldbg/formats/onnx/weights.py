@@ -3,6 +3,7 @@
 import hashlib
 import math
 import os
+import re
 import stat
 import weakref
 from pathlib import Path
@@ -38,12 +39,13 @@ class Weights:
 
     def __call__(self, tensor: TensorProto) -> Array:
         try:
-            if min(tensor.dims, default=0) < 0:
-                raise ValueError("it has a negative size")
             array = numpy_helper.to_array(self._with_data(tensor))
-        except (ValueError, TypeError, KeyError, OverflowError, OSError) as error:
-            cause = "its type is unknown" if isinstance(error, KeyError) else error
-            raise UnreadableError(f"the tensor {tensor.name} is damaged: {cause}") from None
+        except OSError as error:
+            raise UnreadableError(f"{error.filename}: {error.strerror}") from None
+        except (ValueError, TypeError, KeyError, OverflowError):
+            raise _damaged(tensor) from None
+        if array.shape != (*tensor.dims,):
+            raise _damaged(tensor)
         if array.dtype.kind in "OUS":
             return array
         array.flags.writeable = False
@@ -69,15 +71,12 @@ class Weights:
         except InputError as error:
             raise error.at(f"the weights file {location!r}, which holds {tensor.name}") from None
         try:
-            offset = int(entries.get("offset", 0))
-            length = int(entries.get("length", 0)) or min(_most_bytes(tensor), size - offset)
-            if offset < 0 or not min(0, size - offset) <= length <= _most_bytes(tensor):
+            offset, length = int(entries.get("offset", 0)), _byte_count(tensor)
+            if min(offset, length) < 0 or int(entries.get("length", 0)) not in (0, length):
                 raise ValueError
         except (ValueError, KeyError):
-            raise InputError(
-                f"the tensor {tensor.name} is damaged: its type, offset or length is impossible"
-            ) from None
-        if (end := offset + max(length, 0)) > size:
+            raise _damaged(tensor) from None
+        if (end := offset + length) > size:
             raise InputError(
                 f"the weights file {location!r} is cut short: it has {size:,} bytes, "
                 f"and {tensor.name} needs {end:,}"
@@ -108,9 +107,15 @@ class Weights:
         return path
 
 
-def _most_bytes(tensor: TensorProto) -> int:
-    """Types of fewer than eight bits are packed, and take less."""
-    return math.prod(tensor.dims) * helper.tensor_dtype_to_np_dtype(tensor.data_type).itemsize
+def _damaged(tensor: TensorProto) -> UnreadableError:
+    cause = f"its data does not fit its type and its shape, {list(tensor.dims)}"
+    return UnreadableError(f"the tensor {tensor.name} is damaged: {cause}")
+
+
+def _byte_count(tensor: TensorProto) -> int:
+    """Types of fewer than eight bits are packed. Each but `bool` has its width in its name."""
+    width = re.search("[0-9]+", helper.tensor_dtype_to_np_dtype(tensor.data_type).name)
+    return -(-math.prod(tensor.dims) * (int(width[0]) if width else 8) // 8)
 
 
 def _homes(model: Path) -> list[Path]:
