@@ -127,7 +127,7 @@ def test_inputs_and_outputs_pair_by_name(cli, tmp_path, second, verdict):
 
 def test_an_output_that_changes_shape_fails_its_folder(cli, tmp_path):
     saved(tmp_path / "0.onnx", "(float[2,3] x) => (float[] y) { y = Identity(x) }")
-    saved(tmp_path / "1.onnx", "(float[2,3] x) => (float[] y) { y = Transpose(x) }")
+    saved(tmp_path / "1.onnx", "(float[2,3] x) => (float[] y) { y = Flatten<axis = 0>(x) }")
     trace = checked(cli, tmp_path)
     assert (trace["verdict"], trace["stages"][1]["file"]) == ("fail", "1.onnx")
 
