@@ -7,7 +7,7 @@ from functools import cache
 
 from kerneldbg.errors import KerneldbgError
 from kerneldbg.ir.graph import Graph
-from kerneldbg.ir.listing import Line, Listing
+from kerneldbg.ir.listing import WIDEST_NAME, Line, Listing
 from kerneldbg.ir.nodes import Node
 from kerneldbg.ir.numbers import INDEX
 from kerneldbg.ir.program import Program, Tensor
@@ -17,8 +17,8 @@ from kerneldbg.phrases import listed
 from kerneldbg.text import one_line
 from kerneldbg.trace.stage import Stage
 
-# Columns line up to this width, so that one long entry does not push all the others apart.
-WIDEST_COLUMN = 40
+# Columns line up to these widths, so that one long entry does not push all the others apart.
+WIDEST_COLUMNS = WIDEST_NAME, 40, 40, 0
 
 
 def graph_stage(name: str, graph: Graph, program: Program, text: Listing) -> Stage:
@@ -144,7 +144,8 @@ def _headings(
         title = graph.spellings[name]
         title = repr(title) if title != title.strip() else title
         table[name] = title, str(graph.values[name].tensor_type), op, comment
-    widths = [min(max(map(len, each)), WIDEST_COLUMN) for each in zip(*table.values(), strict=True)]
+    columns = zip(zip(*table.values(), strict=True), WIDEST_COLUMNS, strict=False)
+    widths = [min(max(map(len, cells)), widest) for cells, widest in columns]
     for name, cells in table.items():
         yield name, "  ".join(map(str.ljust, cells, widths)).rstrip()
 

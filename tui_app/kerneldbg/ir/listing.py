@@ -7,6 +7,8 @@ from typing import Any, TypeVar
 from kerneldbg.ir.graph import Graph
 
 T = TypeVar("T")
+# A longer name overflows its column of an outline, and the app shortens it if it is a path.
+WIDEST_NAME = 24
 
 
 @dataclass(frozen=True, slots=True)

@@ -15,7 +15,9 @@ from kerneldbg.turns import giving_way
 
 _TOKEN = re.compile(r"[%!#^]?[\w.]+|\S")
 _RENUMBERED = {
-    "tree": re.compile(r"\bS\d+\b"),
+    "tree": re.compile(r"\bS\d+\b|(?<=\] )(?:Constant value=|weight )"),
+    # ONNX Runtime saves a Constant node as a weight.
+    "onnx": re.compile(r"(?<== )(?:Constant\(\) value=|weight )"),
     "llvm": re.compile(r", !dbg !\d+|[%!#]\d+\b|^\d+:|; preds = .*"),
     "hlo": re.compile(r", metadata=\{.*?\}(?=,|$)|(?<=[A-Za-z_])(?:\.\d+)+\b"),
     "mlir": re.compile(r"(?<=%)(?:arg)?\d+\b|(?<=\^bb)\d+|(?<=#map)\d*|(?<=#loc)\d*|  // .*"),

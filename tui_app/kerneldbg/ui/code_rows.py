@@ -1,7 +1,7 @@
 """How one side of a comparison looks. It needs no widget, so that it can be drawn ahead of time."""
 
 from collections.abc import Collection, Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -10,6 +10,7 @@ from rich.text import Span, Text
 from textual.strip import Strip
 
 from kerneldbg.caches import cached_property
+from kerneldbg.ir.listing import Line
 from kerneldbg.trace.diff import Pair, changed_spans
 from kerneldbg.trace.values import Value
 from kerneldbg.ui.comparison import LEFT, RIGHT, WIDEST_MARGIN, Comparison
@@ -142,7 +143,8 @@ class CodeRows:
             both = source[:LONGEST_LINE], comparison.text(other)[:LONGEST_LINE]
             text.spans += [Span(*each, wash) for each in _changed_spans(*both, language)]
         if marks.value:
-            text.highlight_regex(marks.value.spelling, palette.wash("value"))
+            shown = replace(marks.value, name=comparison.text(Line(marks.value.name)))
+            text.highlight_regex(shown.spelling, palette.wash("value"))
         if self.query:
             text.highlight_words([self.query], palette.wash("match"), case_sensitive=False)
         if language == "tree":

@@ -8,7 +8,7 @@ from operator import attrgetter
 
 from textual.strip import Strip
 
-from kerneldbg.ir.listing import Line, Listing
+from kerneldbg.ir.listing import WIDEST_NAME, Line, Listing
 from kerneldbg.text import printable
 from kerneldbg.trace.diff import Pair, align
 from kerneldbg.trace.values import Value, values_by_line
@@ -17,6 +17,7 @@ LEFT, RIGHT = 0, 1
 # A longer note follows its line, since a margin that wide would leave no room for the code.
 WIDEST_MARGIN = 28
 _DEBUG_RECORD = re.compile(r",? !dbg !\d+")
+_LONG_NAME = re.compile(rf"[\w./]{{{WIDEST_NAME + 1},}}")
 _LONG_ATTRIBUTE = re.compile(r'"[^"\n]{80,}"|(?<=dense<)[^>]{80,}')
 
 
@@ -79,6 +80,8 @@ class Comparison:
 
     def text(self, line: Line) -> str:
         text = line.text if self.metadata else _abridged(line.text)
+        if not self.metadata and any(e.folded or e.language == "onnx" for e in self.listings):
+            text = _with_short_paths(text)
         return printable(text.expandtabs())
 
     def _is_metadata(self, row: Pair) -> bool:
@@ -137,6 +140,22 @@ def _abridged(text: str) -> str:
     """Remembered, since one constant's line may run to megabytes."""
     plain = _DEBUG_RECORD.sub("", text)
     return _LONG_ATTRIBUTE.sub(lambda long: f"{long[0][:24]}…{long[0][-1]}", plain)
+
+
+def _with_short_paths(text: str) -> str:
+    """`/encoder/layer.3/attention/query/Add_output_0` becomes `…3…query/Add`."""
+
+    def short(found: re.Match[str]) -> str:
+        name = found[0]
+        separator = "/" if "/" in name else "."
+        *scopes, last = name.removesuffix("_output_0").split(separator)
+        if len(scopes) < 2 or (separator == "." and not last.isalpha()) or ".py" in name:
+            return name
+        numbers = re.findall(r"\d+", separator.join(scopes[:-1]))
+        brief = "…".join(["", *numbers, f"{scopes[-1]}{separator}{last}"])
+        return brief if found.start() else brief.ljust(WIDEST_NAME)
+
+    return _LONG_NAME.sub(short, text)
 
 
 def _margin(listing: Listing) -> int:

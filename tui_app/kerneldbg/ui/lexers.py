@@ -40,11 +40,12 @@ class KernelLexer(RegexLexer):
     tokens: ClassVar[Rules] = {
         "root": [
             (r"\s+", Text),
-            (r"#.*", Comment),
+            (r"#[0-9a-f]{8}\b|#.*", Comment),
             (r'"(?:\\.|[^"\\])*"', String),
             (words(_KEYWORDS, suffix=r"\b"), Keyword),
             (words(tuple(FORMATS), suffix=r"(?:x\d+)?\b"), Keyword.Type),
             (r"[ΣΠ×÷→]", Keyword),
+            (r"(?:…|/(?=[^\W\d]))[\w./…]*", Name),
             (r"0x[0-9A-F]+|\d[\d.]*(?:e[-+]?\d+)?", Number),
             (r"\w+(?=\[|\.pad| = \w+\(\w+,)", Name.Class),
             (r"\w+(?=\()", Name.Function),
