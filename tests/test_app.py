@@ -21,9 +21,9 @@ with stage("[b]shifted[/2]"):
 
 
 @contextlib.asynccontextmanager
-async def opened(tmp_path, text=DERIVATION, size=(160, 48)):
-    path = tmp_path / "kernel.kd"
-    path.write_text(text)
+async def opened(tmp_path, text=DERIVATION, size=(160, 48), path=None):
+    if not path:
+        (path := tmp_path / "kernel.kd").write_text(text)
     session = Session()
     app = Debugger(lambda: (session, session.open([str(path)])))
     async with app.run_test(size=size, notifications=True) as pilot:

@@ -11,6 +11,7 @@ from typing import Any
 from kerneldbg.ir.listing import Listing
 from kerneldbg.trace.matching import equal_lines, in_order
 from kerneldbg.trace.pairing import paired
+from kerneldbg.trace.values import values_by_line
 from kerneldbg.turns import giving_way
 
 _TOKEN = re.compile(r"[%!#^]?[\w.]+|\S")
@@ -66,7 +67,7 @@ def _keys(listing: Listing) -> list[str]:
 
 
 def _untyped(listing: Listing) -> list[str]:
-    return [key.rsplit(" : ", 1)[0] if "(" in key else key for key in _keys(listing)]
+    return [key if " = input : " in key else key.rsplit(" : ", 1)[0] for key in _keys(listing)]
 
 
 def align(left: Listing, right: Listing) -> list[Pair]:
@@ -117,6 +118,18 @@ def _shared_values(left: Listing, right: Listing) -> Iterator[tuple[int, int]]:
         for ours, theirs in paired(left.graph, right.graph).items():
             if ours in left.definitions and theirs in right.definitions:
                 yield left.definitions[ours], right.definitions[theirs]
+    elif left.language == "onnx":
+        # A model that cannot run has no graph, but its names are still its own.
+        old, new = (
+            {
+                value.name: n
+                for n, line in enumerate(each.derived(values_by_line))
+                for value in line
+                if value.definition == n
+            }
+            for each in (left, right)
+        )
+        yield from ((old[name], new[name]) for name in old if name in new)
 
 
 def _match_around(
