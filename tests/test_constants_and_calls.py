@@ -5,7 +5,7 @@ import threading
 import numpy as np
 import pytest
 
-from kerneldbg.check.inputs.steering import steering
+from kerneldbg.check.inputs.steering import Steering, steering
 from kerneldbg.errors import CancelledError, InputError, InvalidError, TooSlowError
 from kerneldbg.evaluate.arithmetic import Arithmetic
 from kerneldbg.evaluate.arrays import decode, encode, unwritten
@@ -121,7 +121,7 @@ def test_a_case_out_of_range_takes_its_last_branch_and_may_hold_a_loop(own_runne
     expected = inputs["b"] + TABLE[0]
     expected[:2] = inputs["b"][0], inputs["a"][1]
     assert_gives(program, inputs, [expected], own_runner)
-    assert steering(program) == {"k": (-1, 3, False), "n": (1, 16, True)}
+    assert steering(program) == {"k": Steering(-1, 3), "n": Steering(1, 16, counts=True)}
 
 
 def test_compiled_code_may_be_called_twice(own_runner):
@@ -154,7 +154,7 @@ def test_a_product_of_a_gather_is_tuned_correctly(gathered, own_runner):
     expected = {"rows": rows @ xs, "terms": xs @ rows, "columns": xs @ rows.T}[gathered]
     program = Program((ids, x, table, y), ("y",))
     assert_gives(program, {"ids": at, "x": xs}, [expected], own_runner)
-    assert steering(program) == {"ids": (0, 39, False)}
+    assert steering(program) == {"ids": Steering(0, 39)}
 
 
 def test_an_index_from_data_must_be_clamped():

@@ -122,7 +122,8 @@ class Domain:
                 inside = np.where(random.random(old.shape) < 1 / 16, ends, anywhere)
                 again = (old < low) | (old > high)
                 if name not in self._ranges:
-                    is_free = inputs.kind in ("edge", "extreme") and not self.steering[name].counts
+                    use = self.steering[name]
+                    is_free = inputs.kind in ("edge", "extreme") and not (use.counts or use.binds)
                     again = random.random(old.shape) >= is_free / 2
                 new = np.where(again, inside, old)
                 arrays[name] = SharedArray.holding(arrays[name].type, new)

@@ -6,7 +6,8 @@ from typing import NamedTuple
 from kerneldbg.ir.callees import Case, While
 from kerneldbg.ir.indexes import is_static
 from kerneldbg.ir.nodes import Read, reads
-from kerneldbg.ir.program import Call, Program
+from kerneldbg.ir.program import Call, Compute, Program
+from kerneldbg.ops.positions import unwrapped
 
 
 class Steering(NamedTuple):
@@ -14,30 +15,41 @@ class Steering(NamedTuple):
     high: int
     # It may count a loop's trips, so a large value would never finish.
     counts: bool = False
+    # Outside this range the program is in error, whereas most programs clamp an index.
+    binds: bool = False
 
 
 TRIPS = Steering(1, 16, counts=True)
 
 
 def steering(program: Program) -> dict[str, Steering]:
-    """By input. One that has several uses gets the widest, unless it counts trips."""
+    """By input. One that has several uses gets the widest, or the narrowest that binds it."""
     found: dict[str, Steering] = {}
 
     def note(name: str, use: Steering) -> None:
         if (element := program[name].type).kind in ("signed", "unsigned"):
             low, high = max(use.low, element.lowest), min(use.high, element.largest)
-            use = Steering(int(low), int(high), use.counts)
-            found[name] = max(use, found.get(name, use), key=lambda each: (each.counts, each.high))
+            use = use._replace(low=int(low), high=int(high))
+            found[name] = max(use, found.get(name, use), key=_priority)
 
     for name, use in _uses(program):
         note(name, use)
     for tensor in reversed(program.definitions):
-        for name in tensor.operands if tensor.name in found else ():
-            note(name, found[tensor.name])
+        if use := found.get(tensor.name):
+            # The range of a count or an argmax is no limit on the elements that went into it.
+            is_direct = isinstance(tensor, Compute) and tensor.terms == 1
+            for name in tensor.operands:
+                note(name, use._replace(binds=use.binds and is_direct))
     return {each.name: found[each.name] for each in program.inputs if each.name in found}
 
 
+def _priority(use: Steering) -> tuple[bool, bool, int]:
+    return use.counts, use.binds, -use.high if use.binds else use.high
+
+
 def _uses(program: Program) -> Iterator[tuple[str, Steering]]:
+    for at, size in filter(None, map(unwrapped, program.nodes())):
+        yield from ((each.tensor, Steering(0, max(size - 1, 0), binds=True)) for each in reads(at))
     for read in (each for each in program.nodes() if isinstance(each, Read)):
         for index, extent in zip(read.indexes, program[read.tensor].shape, strict=True):
             if extent and not is_static(index):

@@ -2,9 +2,10 @@
 
 import numpy as np
 
-from kerneldbg.ir.graph import Graph, Value
+from kerneldbg.errors import NotRunnableError
+from kerneldbg.ir.graph import Value
 from kerneldbg.ir.nodes import Node, cast, op, select
-from kerneldbg.ir.numbers import I64
+from kerneldbg.ir.numbers import F64, I64
 from kerneldbg.ops import (
     Concatenate,
     Constant,
@@ -17,7 +18,7 @@ from kerneldbg.ops import (
     scalar_region,
 )
 from kerneldbg.ops.base import Ints, other_axes, require, require_integers, require_same
-from kerneldbg.ops.functions import FUNCTIONS
+from kerneldbg.ops.functions import FUNCTIONS, Formula
 from kerneldbg.ops.positions import wrapped
 from kerneldbg.translate.onnx.node import Op, reads
 from kerneldbg.translate.onnx.ops.arrays import along, mapped, positions, reshaped
@@ -52,7 +53,7 @@ def _by_elements(source: Value, indexes: Value, axis: int) -> tuple[Indexing, In
 
 def _by_tuples(own: Op, source: Value, indexes: Value, batch: int) -> tuple[Indexing, Value]:
     """Also the indexes, with none negative."""
-    fits = 0 <= batch < indexes.rank and 0 < indexes.shape[-1] <= source.rank - batch
+    fits = 0 <= batch < indexes.rank and indexes.shape[-1] <= source.rank - batch
     require(fits, f"{indexes} cannot index {source}")
     last, axes = indexes.rank - 1, tuple(range(batch, batch + indexes.shape[-1]))
     columns = [
@@ -61,8 +62,9 @@ def _by_tuples(own: Op, source: Value, indexes: Value, batch: int) -> tuple[Inde
         )
         for axis in axes
     ]
-    window, shared = tuple(range(last, last + source.rank - axes[-1] - 1)), tuple(range(batch))
-    return Indexing(window, axes, axes, last, shared, shared), own.add(Concatenate(last), *columns)
+    window = tuple(range(last, last + source.rank - batch - len(axes)))
+    shared, whole = tuple(range(batch)), own.add(Concatenate(last), *columns) if axes else indexes
+    return Indexing(window, axes, axes, last, shared, shared), whole
 
 
 def _gathered(own: Op, form: Indexing, source: Value, indexes: Value) -> Value:
@@ -99,11 +101,26 @@ def _gather_tuples(own: Op) -> Value:
     return _gathered(own, form, source, indexes)
 
 
-def _reducer(own: Op) -> Graph:
-    name, element = own.word("reduction", "none"), own.operand(0).type
-    require(name in ("none", "add", "mul", "max", "min"), f"it has no reduction called {name}")
-    combine = (lambda _, new: new) if name == "none" else FUNCTIONS[name].formula
-    return scalar_region(combine, element, element)
+def _scattered(own: Op, form: Indexing, target: Value, indexes: Value) -> Value:
+    builder, updates, name = own.builder, own.operand(2), own.word("reduction", "none")
+
+    def scatter(combine: Formula, old: Value, new: Value) -> Value:
+        return own.add(Scatter(form, scalar_region(combine, old.type, old.type)), old, indexes, new)
+
+    if name == "none":
+        return scatter(lambda _, new: new, target, updates)
+    if name != "mean":
+        require(name in ("add", "mul", "max", "min"), f"it has no reduction called {name}")
+        return scatter(FUNCTIONS[name].formula, target, updates)
+    # The mean is of the old element and its updates, and their sum must not overflow.
+    element, both = target.type, (target, updates)
+    if element.bits == 64 and not element.is_float:
+        raise NotRunnableError(f"we cannot take an exact mean of {element}")
+    wide = F64 if element.is_float else I64
+    total = scatter(Node.__add__, *(builder.convert(each, wide) for each in both))
+    count = scatter(Node.__add__, *(builder.splat(wide, 1, each.shape) for each in both))
+    divide = "div" if element.is_float else "floordiv"
+    return mapped(own, lambda t, n: cast(op(divide, t, n), element), total, count)
 
 
 @reads("Scatter", "ScatterElements")
@@ -112,8 +129,7 @@ def _scatter_elements(own: Op) -> Value:
     axis = own.axis(target.rank)
     indexes = _within(own, own.operand(1), target.shape[axis])
     form, reached = _by_elements(target, indexes, axis)
-    part = _part(own, target, reached)
-    part = own.add(Scatter(form, _reducer(own)), part, indexes, own.operand(2))
+    part = _scattered(own, form, _part(own, target, reached), indexes)
     if reached == target.shape:
         return part
     return own.add(InsertSlice((0,) * target.rank, (1,) * target.rank), target, part)
@@ -123,7 +139,7 @@ def _scatter_elements(own: Op) -> Value:
 def _scatter_tuples(own: Op) -> Value:
     target = own.operand(0)
     form, indexes = _by_tuples(own, target, own.operand(1), 0)
-    return own.add(Scatter(form, _reducer(own)), target, indexes, own.operand(2))
+    return _scattered(own, form, target, indexes)
 
 
 @reads("TensorScatter")
@@ -162,3 +178,18 @@ def _one_hot(own: Op) -> Value:
     places = reshaped(own, indexes, (*before, 1, *after))
     pair = (reshaped(own, _part(own, values, (1,), n), ()) for n in (0, 1))
     return mapped(own, element, places, positions(own, (*before, depth, *after), axis), *pair)
+
+
+@reads("Compress")
+def _compress(own: Op) -> Value:
+    source, axis = own.operand(0), own.attribute("axis", None)
+    source = reshaped(own, source, [source.size]) if axis is None else source
+    return own.call(
+        "Gather", source, own.constant(np.flatnonzero(own.known(1)), I64), axis=axis or 0
+    )
+
+
+@reads("NonZero")
+def _non_zero(own: Op) -> Value:
+    """Its shape depends on its operand's elements. Old exporters count with it, from constants."""
+    return own.constant(np.argwhere(own.known(0)).T, I64)

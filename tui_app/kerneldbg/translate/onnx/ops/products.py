@@ -44,8 +44,10 @@ def _matmul(own: Op) -> Value:
 def _gemm(own: Op) -> Value:
     left, right, addend = own.operand(0), own.operand(1), own.optional(2)
     alike(left, right, addend or left)
-    require(left.rank == right.rank == 2, f"it takes matrices, not {left} and {right}")
-    inner = (0 if own.integer("transA") else 1,), (1 if own.integer("transB") else 0,)
+    fits = right.rank == 2 and (left.rank == 2 or (left.rank and own.opset >= 29))
+    require(fits, f"it takes matrices, not {left} and {right}")
+    ours = max(left.rank - (2 if own.integer("transA") else 1), 0)
+    inner = (ours,), (1 if own.integer("transB") else 0,)
     product, alpha, beta = _dot(own, left, right, *inner), own.number("alpha"), own.number("beta")
 
     def scaled(x: Node, factor: float) -> Node:

@@ -99,6 +99,16 @@ def _arg_extreme(own: Op) -> Value:
     return _place(own, own.op_type[3:].lower(), source, own.axis(source.rank), keep, last)
 
 
+def _log_softmax(own: Op, rows: Value, axis: int) -> Value:
+    """The peak's own term is 1, and is left out of the sum so that small terms survive in it."""
+    shifted = mapped(own, Node.__sub__, rows, reduced(own, "max", rows, [axis]))
+    small = mapped(own, lambda x: select(op("eq", x, 0), 0, op("exp", x)), shifted)
+    peaks = mapped(own, lambda x: cast(op("eq", x, 0), x.type), shifted)
+    totals = (reduced(own, "add", each, [axis]) for each in (small, peaks))
+    logarithm = mapped(own, lambda total, count: op("log1p", total + (count - 1)), *totals)
+    return mapped(own, Node.__sub__, shifted, logarithm)
+
+
 @reads("Softmax", "LogSoftmax", "Hardmax")
 def _softmax(own: Op) -> Value:
     source = floats(own.operand(0))
@@ -108,14 +118,11 @@ def _softmax(own: Op) -> Value:
     if own.op_type == "Hardmax":
         places = _place(own, "max", rows, axis, keep=True), positions(own, rows.shape, axis)
         result = mapped(own, lambda best, at: cast(op("eq", best, at), rows.type), *places)
+    elif own.op_type == "Softmax":
+        powers = mapped(own, lambda x, m: op("exp", x - m), rows, reduced(own, "max", rows, [axis]))
+        result = mapped(own, partial(op, "div"), powers, reduced(own, "add", powers, [axis]))
     else:
-        peak = reduced(own, "max", rows, [axis])
-        powers = mapped(own, lambda x, m: op("exp", x - m), rows, peak)
-        total = reduced(own, "add", powers, [axis])
-        if own.op_type == "Softmax":
-            result = mapped(own, partial(op, "div"), powers, total)
-        else:
-            result = mapped(own, lambda x, m, t: x - m - op("log", t), rows, peak, total)
+        result = _log_softmax(own, rows, axis)
     return own.builder.convert(reshaped(own, result, source.shape), source.type)
 
 
@@ -141,10 +148,11 @@ def _top_k(own: Op) -> list[Value]:
     require(len(counts) == 1, f"it needs one k, not {len(counts)}")
     # Where any order is allowed, the sorted one is too.
     own.ignore("sorted")
-    keys, axis = source, own.axis(source.rank)
-    if source.type.is_float:
-        # The two zeros tie, and so does every NaN.
-        keys = mapped(own, lambda x: select(op("ne", x, x), math.nan, x + 0), source)
+    axis = own.axis(source.rank)
     operator = TopK(counts[0], axis, bool(own.integer("largest", 1)), I64)
+    if not source.type.is_float:
+        return own.builder.add_all(operator, source)
+    # The two zeros tie, and so does every NaN.
+    keys = mapped(own, lambda x: select(op("ne", x, x), math.nan, x + 0), source)
     _, places = own.builder.add_all(operator, keys)
     return [taken_along(own, source, places, axis), places]
