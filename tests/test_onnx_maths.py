@@ -6,7 +6,6 @@ import pytest
 from onnx import helper
 
 from kerneldbg.check.inputs.steering import Steering, steering
-from kerneldbg.cli.main import main
 from kerneldbg.errors import InvalidError
 from kerneldbg.ops import expand
 from kerneldbg.translate.onnx import graph_of
@@ -118,10 +117,16 @@ def parsed(signature, body):
     return onnx.parser.parse_model(f"{header} model {signature} {{ {body} }}")
 
 
-def status(folder, signature, *bodies):
-    for number, body in enumerate(bodies):
-        onnx.save(parsed(signature, body), folder / f"{number}-model.onnx")
-    return main(["check", str(folder)])
+@pytest.fixture
+def status(cli, tmp_path):
+    def checked(signature, *bodies):
+        for number, body in enumerate(bodies):
+            onnx.save(parsed(signature, body), tmp_path / f"{number}-model.onnx")
+        result = cli("check", str(tmp_path))
+        print(result.output)
+        return result.exit_code
+
+    return checked
 
 
 def test_an_index_keeps_to_the_smallest_table_that_it_reads_or_writes():
@@ -133,17 +138,18 @@ def test_an_index_keeps_to_the_smallest_table_that_it_reads_or_writes():
     assert steering(expand(graph_of(model))) == {"i": bound, "j": bound}
 
 
-@pytest.mark.parametrize(("last", "expected"), [(8, 0), (7, 1)])
-def test_the_judge_tries_all_of_a_table_and_nothing_beyond(tmp_path, last, expected):
-    clipped = f"n = Constant<value_int = {last}>() j = Min(i, n) y = Gather(t, j)"
-    signature = "(float[9, 2] t, int64[64] i) => (float[64, 2] y)"
-    assert status(tmp_path, signature, "y = Gather(t, i)", clipped) == expected
+def test_the_judge_tries_all_of_a_table_and_goes_beyond_only_behind_a_clip(status):
+    signature, plain = "(float[9, 2] t, int64[64] i) => (float[64, 2] y)", "y = Gather(t, i)"
+    clipped = "n = Constant<value_int = {}>() j = Min(i, n) y = Gather(t, j)".format
+    assert status(signature, plain, clipped(8)) == 0
+    assert status(signature, plain, clipped(7)) == 1
+    assert status(signature, clipped(8), plain) == 1
 
 
-def test_log_softmax_matches_the_usual_formula(tmp_path):
+def test_log_softmax_matches_the_usual_formula(status):
     usual = """a = Constant<value_ints = [1]>() m = ReduceMax(x, a) d = Sub(x, m) e = Exp(d)
         s = ReduceSum(e, a) l = Log(s) y = Sub(d, l)"""
-    assert status(tmp_path, "(float[8, 4] x) => (float[8, 4] y)", "y = LogSoftmax(x)", usual) == 0
+    assert status("(float[8, 4] x) => (float[8, 4] y)", "y = LogSoftmax(x)", usual) == 0
 
 
 def test_a_constant_index_that_is_out_of_range_is_invalid():

@@ -213,7 +213,7 @@ class InputMaker:
         probed = self._tensors, reference.outputs, reference.program, targets, self._settings.seed
         for inputs in edges.edge_inputs(*probed):
             assert inputs.probe
-            if (use := self._domain.steering.get(inputs.probe.name)) and use.counts:
+            if (use := self._domain.steering.get(inputs.probe.name)) and (use.counts or use.binds):
                 continue
             if not (finite and inputs.kind == "extreme") and not self._is_risky(inputs.probe.type):
                 yield self._domain.confined(inputs, [inputs.probe.name])

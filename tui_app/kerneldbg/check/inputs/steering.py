@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 from kerneldbg.ir.callees import Case, While
 from kerneldbg.ir.indexes import is_static
-from kerneldbg.ir.nodes import Read, reads
-from kerneldbg.ir.program import Call, Compute, Program
+from kerneldbg.ir.nodes import Op, Read, reads
+from kerneldbg.ir.program import Call, Compute, Program, Tensor
 from kerneldbg.ops.positions import unwrapped
 
 
@@ -36,11 +36,15 @@ def steering(program: Program) -> dict[str, Steering]:
         note(name, use)
     for tensor in reversed(program.definitions):
         if use := found.get(tensor.name):
-            # The range of a count or an argmax is no limit on the elements that went into it.
-            is_direct = isinstance(tensor, Compute) and tensor.terms == 1
             for name in tensor.operands:
-                note(name, use._replace(binds=use.binds and is_direct))
+                note(name, use._replace(binds=use.binds and _only_moves(tensor)))
     return {each.name: found[each.name] for each in program.inputs if each.name in found}
+
+
+def _only_moves(tensor: Tensor) -> bool:
+    """Otherwise, as with a clip or an argmax, its range is no limit on what goes into it."""
+    body = tensor.body if isinstance(tensor, Compute) else None
+    return isinstance(body.args[0] if isinstance(body, Op) and body.name == "cast" else body, Read)
 
 
 def _priority(use: Steering) -> tuple[bool, bool, int]:

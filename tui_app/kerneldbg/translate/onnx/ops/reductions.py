@@ -112,17 +112,19 @@ def _log_softmax(own: Op, rows: Value, axis: int) -> Value:
 @reads("Softmax", "LogSoftmax", "Hardmax")
 def _softmax(own: Op) -> Value:
     source = floats(own.operand(0))
-    rows, axis = widened(own, source), own.axis(source.rank)
+    rows, axis = source, own.axis(source.rank)
     if own.opset < 13:
         rows = reshaped(own, rows, (*source.shape[:axis], math.prod(source.shape[axis:])))
     if own.op_type == "Hardmax":
         places = _place(own, "max", rows, axis, keep=True), positions(own, rows.shape, axis)
         result = mapped(own, lambda best, at: cast(op("eq", best, at), rows.type), *places)
     elif own.op_type == "Softmax":
+        # A narrow float rounds at each step, as in the op's function body.
         powers = mapped(own, lambda x, m: op("exp", x - m), rows, reduced(own, "max", rows, [axis]))
-        result = mapped(own, partial(op, "div"), powers, reduced(own, "add", powers, [axis]))
+        total = own.builder.convert(reduced(own, "add", widened(own, powers), [axis]), rows.type)
+        result = mapped(own, partial(op, "div"), powers, total)
     else:
-        result = _log_softmax(own, rows, axis)
+        result = _log_softmax(own, widened(own, rows), axis)
     return own.builder.convert(reshaped(own, result, source.shape), source.type)
 
 
