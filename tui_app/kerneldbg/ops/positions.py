@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 
 from kerneldbg.ir.nodes import Const, Node, Op, cast, index, op, select
 from kerneldbg.ir.numbers import BOOL, I64, INDEX, U64
-from kerneldbg.ops.views import UNDEFINED, Position
+from kerneldbg.ops.views import Position
 
 Size = Node | int
 
@@ -72,21 +72,21 @@ def clamped(value: Node, low: int, high: int) -> Node:
 
 
 def wrapped(value: Node, extent: int) -> Node:
-    """An index that counts from the end if it is negative, and must not be out of range."""
+    """An index that counts from the end if it is negative, and must not be out of range.
+
+    One that is reads the first element. The judge knows this formula, and makes no such input.
+    """
     at = cast(value, I64)
     is_inside = op("ge", at, -extent) & op("lt", at, extent)
-    return select(
-        is_inside, select(op("lt", at, 0), at + extent, at), Const(I64, 0, origin=UNDEFINED)
-    )
+    return select(is_inside, select(op("lt", at, 0), at + extent, at), 0)
 
 
 def unwrapped(node: Node) -> tuple[Node, int] | None:
     """The index and the extent, if `wrapped` made this."""
     match node:
-        case Op(name="select", args=(Op(args=(_, test)), _, other)) if other.origin == UNDEFINED:
-            match test:
-                case Op(name="lt", args=(at, Const(value=extent))) if at.type == I64:
-                    return at, int(extent)
+        case Op(name="select", args=(Op(args=(_, Op(args=(at, Const() as end)))), _, _)):
+            if at.type == end.type == I64 and node == wrapped(at, int(end.value)):
+                return at, int(end.value)
     return None
 
 

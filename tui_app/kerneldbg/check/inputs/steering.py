@@ -35,7 +35,8 @@ def steering(program: Program) -> dict[str, Steering]:
     for name, use in _uses(program):
         note(name, use)
     for tensor in reversed(program.definitions):
-        if use := found.get(tensor.name):
+        if tensor.name in found:
+            use = found[tensor.name]
             for name in tensor.operands:
                 note(name, use._replace(binds=use.binds and _only_moves(tensor)))
     return {each.name: found[each.name] for each in program.inputs if each.name in found}
