@@ -1,18 +1,18 @@
 """Attention. Between the projections, a tensor's axes are (batch, head, position, feature)."""
 
-import itertools
 import math
 
 from kerneldbg.errors import NotRunnableError
 from kerneldbg.ir.graph import Value
 from kerneldbg.ir.nodes import Node, cast, op, select
 from kerneldbg.ir.numbers import F32, I64
-from kerneldbg.ops import Broadcast, Concatenate, DotGeneral, Iota, Reshape, Slice, Transpose
-from kerneldbg.ops.base import Ints, require, require_each, require_positive
+from kerneldbg.ops import Broadcast, Concatenate, DotGeneral, Iota, Reshape, Transpose
+from kerneldbg.ops.base import Ints, require_each, require_positive
 from kerneldbg.translate.onnx.contrib import contributes
 from kerneldbg.translate.onnx.contrib.fused import plus, times
 from kerneldbg.translate.onnx.contrib.quantised import scaled_product
 from kerneldbg.translate.onnx.node import Op, Results
+from kerneldbg.translate.onnx.ops.movement import split
 from kerneldbg.translate.onnx.ops.recurrent import part_of
 
 _SWAP = Transpose((0, 2, 1, 3))
@@ -38,7 +38,7 @@ def _multi_head_attention(own: Op) -> Results:
     parts = [own.operand(n) for n in range(3)]
     if bias := own.optional(3):
         hidden = parts[0].shape[-1]
-        biases = _split(own, bias, (hidden, hidden, bias.size - 2 * hidden))
+        biases = split(own.builder, bias, 0, (hidden, hidden, bias.size - 2 * hidden))
         # Keys and values that are in heads already have had their bias.
         parts = [plus(own, p, b) if p.rank == 3 else p for p, b in zip(parts, biases, strict=True)]
     query, key, value = (_heads(own, each) if each.rank == 3 else each for each in parts)
@@ -58,7 +58,7 @@ def _self_attention(
     own.ignore("rotary_embedding_dim")
     sizes = own.ints("qkv_hidden_sizes", (packed.shape[-1] // 3,) * 3)
     require_each(3, hidden_sizes=sizes)
-    query, *pair = (_heads(own, each) for each in _split(own, packed, sizes))
+    query, *pair = (_heads(own, each) for each in split(own.builder, packed, 2, sizes))
     if past:
         pair = [own.add(Concatenate(2), part_of(own, past, n), new) for n, new in enumerate(pair)]
     result = _attended(own, query, pair[0], pair[1], mask, bias, past.shape[3] if past else 0)
@@ -66,15 +66,6 @@ def _self_attention(
         return result
     stacked = (own.add(Reshape((1, *each.shape)), each) for each in pair)
     return [result, own.add(Concatenate(0), *stacked)]
-
-
-def _split(own: Op, whole: Value, sizes: Ints) -> list[Value]:
-    require(sum(sizes) == whole.shape[-1], f"{whole} does not split into {list(sizes)}")
-    zeros, ones = (0,) * (whole.rank - 1), (1,) * whole.rank
-    return [
-        own.add(Slice((*zeros, end - size), (*whole.shape[:-1], size), ones), whole)
-        for size, end in zip(sizes, itertools.accumulate(sizes), strict=True)
-    ]
 
 
 def _heads(own: Op, value: Value) -> Value:
@@ -133,6 +124,6 @@ def _seen(own: Op, mask: Value, shape: Ints) -> Value:
     def within(column: Node, end: Node, start: Node | int = 0) -> Node:
         return op("lt", column, end) & op("ge", column, start)
 
-    parts = _split(own, mask, (batch,) * (mask.size // batch))
+    parts = split(own.builder, mask, 0, (batch,) * (mask.size // batch))
     limits = (own.add(Broadcast(shape, (0,)), each) for each in parts)
     return own.builder.elementwise(within, own.add(Iota(mask.type, shape, 3)), *limits)

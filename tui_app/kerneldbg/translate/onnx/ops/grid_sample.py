@@ -7,9 +7,10 @@ from dataclasses import dataclass
 from kerneldbg.ir.graph import Value
 from kerneldbg.ir.nodes import Node, cast, op, select
 from kerneldbg.ir.numbers import F32, F64, I64
-from kerneldbg.ops import Broadcast, Concatenate, Gather, Indexing, Slice
+from kerneldbg.ops import Broadcast, Concatenate, Gather, Indexing
 from kerneldbg.ops.base import require
 from kerneldbg.translate.onnx.node import Op, reads
+from kerneldbg.translate.onnx.ops.movement import along
 from kerneldbg.translate.onnx.ops.resize import cubic_weights
 
 # The neighbours that each mode blends, counted from the one at or before the point.
@@ -66,8 +67,7 @@ def _grid_sample(own: Op) -> Value:
     for axis, size in enumerate(source.shape[2:]):
         line = _Line(size, mode, padding, bool(own.integer("align_corners")))
         # A point lists its coordinates from the last axis to the first.
-        starts = (0,) * (rank + 1) + (rank - 1 - axis,)
-        normal = own.add(Slice(starts, (*grid.shape[:-1], 1), (1,) * grid.rank), grid)
+        normal = along(builder, grid, rank + 1, rank - 1 - axis, 1)
         x = builder.elementwise(line.point, normal)
         neighbours.append(
             [

@@ -6,16 +6,18 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from kerneldbg.errors import NotRunnableError
 from kerneldbg.ir.graph import Value
 from kerneldbg.ir.indexes import ceil_div, flatten, unflatten
 from kerneldbg.ir.nodes import Node, cast, op, select
-from kerneldbg.ir.numbers import F32, I64, INDEX
+from kerneldbg.ir.numbers import I64, INDEX
 from kerneldbg.ops import Iota, ReduceWindow, Reshape, Window, parameter, scalar_region
 from kerneldbg.ops.base import Ints, require, require_positive
 from kerneldbg.ops.functions import Formula
 from kerneldbg.ops.slices import dilated
 from kerneldbg.ops.totals import identity
 from kerneldbg.translate.onnx.node import Op, Results, reads
+from kerneldbg.translate.onnx.ops.arrays import floats, mapped, widened
 from kerneldbg.translate.onnx.ops.convolution import window_of, written_window
 
 
@@ -69,18 +71,15 @@ class _Pool:
         return functools.reduce(np.multiply.outer, lines)
 
 
-def _widened(own: Op, source: Value) -> Value:
-    require(source.type.is_float, f"it takes floats, not {source.type}")
-    return own.builder.convert(source, F32) if source.type.is_narrow else source
-
-
 def averaged(own: Op, source: Value) -> Value:
     pool, builder = _Pool.of(own, source), own.builder
-    total = pool.total(_widened(own, source))
-    counts = own.constant(pool.counts(bool(own.integer("count_include_pad", 0))), total.type)
-    mean = builder.elementwise(
-        lambda x, n: op("div", x, n), total, builder.broadcast_to(counts, total.shape)
-    )
+    total = pool.total(widened(own, floats(source)))
+    counts = pool.counts(with_padding := bool(own.integer("count_include_pad", 0)))
+    # ONNX's own test counts what hangs over the padding, and ONNX Runtime does not. Where there
+    # is no dilation PyTorch settles it, since the specification refers to its pools.
+    if with_padding and max(pool.window.dilations) > 1 and counts.min() < math.prod(pool.sizes):
+        raise NotRunnableError("ONNX and ONNX Runtime differ on a dilated window that overhangs")
+    mean = mapped(own, functools.partial(op, "div"), total, own.constant(counts, total.type))
     return builder.convert(mean, source.type)
 
 
@@ -93,7 +92,9 @@ def _average_pool(own: Op) -> Value:
 def _lp_pool(own: Op) -> Value:
     source, p, each = own.operand(0), own.number("p"), own.builder.elementwise
     require_positive(powers=[math.ceil(p)])
-    powers = each(lambda x: x * x if p == 2 else op("pow", op("abs", x), p), _widened(own, source))
+    powers = each(
+        lambda x: x * x if p == 2 else op("pow", op("abs", x), p), widened(own, floats(source))
+    )
     total = _Pool.of(own, source).total(powers)
     root = each(lambda x: op("sqrt", x) if p == 2 else op("pow", x, x.type.round(1 / p)), total)
     return own.builder.convert(root, source.type)

@@ -4,10 +4,12 @@ from kerneldbg.ir.graph import Value
 from kerneldbg.ir.indexes import ceil_div
 from kerneldbg.ir.nodes import Node, cast, op, select
 from kerneldbg.ir.numbers import F32, I32, Format, integer
-from kerneldbg.ops import Broadcast, Reduce, Reshape, Slice, scalar_region
+from kerneldbg.ops import Broadcast, Reduce, Reshape, scalar_region
 from kerneldbg.ops.base import other_axes, require
 from kerneldbg.translate.onnx.node import Op, axes_within, reads
+from kerneldbg.translate.onnx.ops.arrays import reshaped
 from kerneldbg.translate.onnx.ops.convolution import convolved
+from kerneldbg.translate.onnx.ops.movement import along
 
 U8 = integer(8, signed=False)
 
@@ -15,7 +17,7 @@ U8 = integer(8, signed=False)
 def spread(own: Op, factor: Value, like: Value, axis: int, block: int = 0) -> Value:
     """A scale or a zero point: one for all, one for each place along `axis`, or for each block."""
     if factor.size == 1:
-        return own.add(Reshape(()), factor) if factor.rank else factor
+        return reshaped(own, factor, ())
     [axis], shape = axes_within([axis], like.rank), like.shape
     if not block:
         axes = (axis,) if factor.rank == 1 else range(like.rank - factor.rank, like.rank)
@@ -26,7 +28,7 @@ def spread(own: Op, factor: Value, like: Value, axis: int, block: int = 0) -> Va
     kept = tuple(other_axes(like.rank + 1, [axis + 1]))
     blocks = own.add(Broadcast((*before, count, block, *after), kept), factor)
     whole = own.add(Reshape((*before, count * block, *after)), blocks)
-    return own.add(Slice((0,) * like.rank, shape, (1,) * like.rank), whole)
+    return along(own.builder, whole, axis, 0, shape[axis])
 
 
 def centred(own: Op, source: Value, zero: Value | None, axis: int = 1, block: int = 0) -> Value:

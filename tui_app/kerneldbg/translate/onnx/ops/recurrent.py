@@ -15,11 +15,11 @@ from kerneldbg.ops import (
     DynamicSlice,
     DynamicUpdateSlice,
     Reshape,
-    Slice,
     Transpose,
 )
 from kerneldbg.ops.base import require, require_each, require_types
 from kerneldbg.translate.onnx.node import Op, reads
+from kerneldbg.translate.onnx.ops.movement import along
 
 # The parameters of each activation, in the order in which other ops list them.
 ACTIVATIONS: dict[str, tuple[str, ...]] = {
@@ -54,8 +54,7 @@ def activated(name: str, numbers: dict[str, float], own: Op, x: Value) -> Value:
 
 def part_of(own: Op, whole: Value, number: int) -> Value:
     """`whole[number]`."""
-    starts, sizes = (number,) + (0,) * (whole.rank - 1), (1, *whole.shape[1:])
-    return own.add(Reshape(sizes[1:]), own.add(Slice(starts, sizes, (1,) * whole.rank), whole))
+    return own.add(Reshape(whole.shape[1:]), along(own.builder, whole, 0, number, 1))
 
 
 @dataclass(frozen=True)

@@ -11,9 +11,10 @@ from kerneldbg.ir.graph import Value
 from kerneldbg.ir.nodes import Node, select
 from kerneldbg.ir.numbers import BOOL, F32, F64, I64
 from kerneldbg.native.shared import Array
-from kerneldbg.ops import Broadcast, Gather, Indexing, Reduce, admit_constant, scalar_region
+from kerneldbg.ops import Broadcast, Gather, Indexing, admit_constant
 from kerneldbg.ops.base import other_axes, require, require_axes, require_each
 from kerneldbg.translate.onnx.node import Op, axes_within, reads
+from kerneldbg.translate.onnx.ops.arrays import reduced, widened
 
 T = TypeVar("T", Array, Node)
 _NEAREST = {
@@ -69,8 +70,7 @@ def _resize(own: Op) -> Value:
     transformation = own.word("coordinate_transformation_mode", "asymmetric")
     own.ignore("nearest_mode", "cubic_coeff_a", "exclude_outside", "antialias")
     filler = own.number("extrapolation_value", 0)
-    is_widened = mode != "nearest" and source.type.is_narrow
-    result, outside = own.builder.convert(source, F32) if is_widened else source, []
+    result, outside = source if mode == "nearest" else widened(own, source), []
     for each in _stretches(own, source, transformation == "tf_crop_and_resize"):
         if (each.new, each.scale, each.start, each.end) == (each.old, 1, 0, 1):
             continue
@@ -135,8 +135,7 @@ def _blended(own: Op, source: Value, stretch: _Stretch, at: Array) -> Value:
     taken, axis = _taken(own, source, stretch, taps), stretch.axis
     spread = own.add(Broadcast(taken.shape, (axis, axis + 1)), table)
     terms = own.builder.elementwise(Node.__mul__, taken, spread)
-    adding = scalar_region(Node.__add__, source.type, source.type)
-    return own.add(Reduce((axis + 1,), adding), terms, own.builder.splat(source.type, 0))
+    return reduced(own, "add", terms, [axis + 1], keep=False)
 
 
 def cubic_weights(far: T, a: float) -> tuple[T, T]:
