@@ -4,16 +4,33 @@ import inspect
 import textwrap
 from pathlib import Path
 
+import onnx
+
 from kerneldbg import ops
 from kerneldbg.translate import hlo
 from kerneldbg.translate.graph.reader import readings
+from kerneldbg.translate.onnx import node
 
 PAGE = Path(__file__).parents[1] / "docs/ops.md"
 MARK = "writes the rest of this page. -->\n"
+
+
+def onnx_ops():
+    """Those with a rule, and those that ONNX defines by others, but for one that is random."""
+    defined = {
+        (each.domain, each.name)
+        for each in onnx.defs.get_all_schemas()
+        if each.has_function or each.has_context_dependent_function
+    }
+    known = (defined - {("", "Bernoulli")}) | node.RULES.keys()
+    return [f"{domain}.{name}" for domain, name in known]
+
+
 # For each format, what gives the ops that it reads, as `dialect.op` or as `op`.
 REGISTRIES = {
     "MLIR": readings,
     "HLO": lambda: [*hlo.AT_ONCE, *(f"custom-call.{each}" for each in hlo.custom_calls.TARGETS)],
+    "ONNX": onnx_ops,
 }
 
 

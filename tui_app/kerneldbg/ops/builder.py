@@ -48,6 +48,13 @@ class GraphBuilder:
         self.spelling = ""
         self._wanted: Sequence[str] = ()
         self._first = 0
+        self._reserved: dict[str, str] = {}
+
+    def reserve(self, spellings: Iterable[str]) -> None:
+        """Keeps names for the values to come, so that what is made before them takes others."""
+        # A name that needs no change has the first claim.
+        for each in sorted(dict.fromkeys(spellings), key=lambda e: (not e.isidentifier(), e)):
+            self._reserved[each] = self._names.fresh(each.lstrip("%"))
 
     def begin(
         self, line: int, location: str = "", spelling: str = "", names: Sequence[str] = ()

@@ -46,10 +46,11 @@ def reads(*op_types: str, domain: str = "") -> Callable[[Rule], Rule]:
 
 @functools.cache
 def schema_of(op_type: str, opset: int, domain: str) -> onnx.defs.OpSchema | None:
-    try:
-        return onnx.defs.get_schema(op_type, opset, domain)
-    except onnx.defs.SchemaError:
-        return None
+    """ONNX Runtime writes some ops into opsets that lack them, with their first meaning."""
+    for version in range(opset, max(opset, NEWEST_OPSET) + 1):
+        if onnx.defs.has(op_type, version, domain):
+            return onnx.defs.get_schema(op_type, version, domain)
+    return None
 
 
 @dataclass
@@ -103,7 +104,9 @@ class Op:
     def known(self, number: int) -> Array:
         if (array := self.folded(self.operand(number))) is None:
             name = self.node.input[number]
-            raise NotRunnableError(f"it needs the value of {name}, which is known only as it runs")
+            raise NotRunnableError(
+                f"it needs the value of {name}, which depends on data; --input can supply that"
+            )
         return array
 
     def listed(self, number: int, name: str = "", default: Any = _REQUIRED) -> Any:
@@ -176,7 +179,6 @@ class Op:
 
     def expanded(self) -> list[Value | None]:
         """What its function body gives."""
-        self.ignore(*range(len(self.inputs)), *self.written)
         return self.scope.reader.expand(self)
 
     def results(self) -> list[Value | None]:

@@ -50,10 +50,15 @@ class Reader:
         # The line and the title of what is being read, outermost first.
         self._active: list[tuple[int, str]] = []
         self._steps = 0
+        # Those of the main graph's values.
+        self.names: set[str] = set()
 
     def graph(self, sizes: Mapping[str, int]) -> Graph:
         builder, graph = GraphBuilder(), self._model.graph
         scope = Scope(self, builder, _opsets(self._model.opset_import), ChainMap(), {})
+        self.names = {each.name for each in (*graph.input, *graph.initializer)}
+        self.names.update(name for node in graph.node for name in node.output if name)
+        builder.reserve(self.names)
         # An input that has an initializer is a constant, unless the user gives it.
         defaults = {each.name for each in graph.initializer} - self._given.keys()
         for info in (each for each in graph.input if each.name not in defaults):
@@ -80,6 +85,8 @@ class Reader:
         local = self.functions.get((domain, own.op_type, own.node.overload))
         function = local or _schema_body(own)
         require(len(own.inputs) <= len(function.input), "it has too many inputs")
+        stated = own.written if local or not own.schema else own.schema.attributes
+        own.ignore(*range(len(own.inputs)), *stated)
         attributes = {each.name: each for each in function.attribute_proto}
         attributes |= {} if local else defaults_of(own.op_type, own.opset, domain)
         opsets = {**own.scope.opsets, **_opsets(function.opset_import)}
@@ -162,16 +169,12 @@ class Scope:
         return [self._value(name) for name in outputs]
 
     def constant(self, tensor: TensorProto | SparseTensorProto) -> Value:
-        is_dense = isinstance(tensor, TensorProto)
         stored = tensor if isinstance(tensor, TensorProto) else tensor.values
         admit_constant(element := format_of(stored.data_type), tensor.dims)
         array = self.reader.weights(stored)
-        if not is_dense:
-            assert isinstance(tensor, SparseTensorProto)
+        if isinstance(tensor, SparseTensorProto):
             at, whole = self.reader.weights(tensor.indices), np.zeros(tensor.dims, array.dtype)
-            np.put(
-                whole, at if at.ndim == 1 else np.ravel_multi_index((*at.T,), whole.shape), array
-            )
+            (whole.reshape(-1) if at.ndim == 1 else whole)[tuple(np.atleast_2d(at.T))] = array
             array = whole
         return self.builder.constant(element, array)
 
@@ -182,8 +185,8 @@ class Scope:
             inputs = [self._input(name) for name in node.input]
             written = dict(self._written(node))
             made = Op(self, node, self.opsets.get(domain, 1), inputs, written).results()
-            named = {name: each for name, each in zip(node.output, made) if name and each}  # noqa: B905
-            self._bind(named)
+            pairs = zip(node.output, made, strict=False)
+            self._bind({name: each for name, each in pairs if name and each})
 
     def _written(self, node: NodeProto) -> Iterator[tuple[str, AttributeProto]]:
         for each in node.attribute:
@@ -214,6 +217,10 @@ class Scope:
             with self.reader.reading(builder.line, what):
                 yield
 
+    def _own_name(self, name: str) -> str:
+        """A subgraph's value must not take the name of one in the main graph, which pairs by it."""
+        return f"{name}_inner" if len(self.values.maps) > 1 and name in self.reader.names else name
+
     def _bind(self, named: Mapping[str, Value]) -> None:
         """Each name in the model is a value, even one that only repeats another."""
         self.values.update(named)
@@ -223,7 +230,7 @@ class Scope:
             for number, value in enumerate(results):
                 if not self.builder.is_new(value) or value in results[:number]:
                     results[number] = self.builder.add(Reshape(value.shape), value)
-            results = self.builder.end(results, list(named))
+            results = self.builder.end(results, [*map(self._own_name, named)])
         self.values.update(zip(named, results, strict=True))
 
 
