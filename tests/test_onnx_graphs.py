@@ -12,11 +12,18 @@ from kerneldbg.check.execute import execute
 from kerneldbg.check.settings import Settings
 from kerneldbg.errors import InputError, InvalidError, NotRunnableError
 from kerneldbg.evaluate.evaluator import Evaluator
+from kerneldbg.native.runner import Runner
 from kerneldbg.trace.stage import Stage
 from kerneldbg.translate.onnx import graph_of
 from onnx_nodes import assert_same
 
 X = np.random.default_rng(0).normal(size=(3, 4)).astype(np.float32)
+
+
+@pytest.fixture(scope="module")
+def runner():
+    yield (shared := Runner())
+    shared.close()
 
 
 def parsed(body, ports="(float[3,4] x) => (float y)", opset=18, functions=""):

@@ -8,10 +8,17 @@ import numpy as np
 import onnx
 import pytest
 
+from kerneldbg.native.runner import Runner
 from onnx_nodes import cases, refusal
 
 PAGE = Path(__file__).parents[1] / "docs/ops.md"
 _REASONS = "number format that we know|we take only tensors"
+
+
+@pytest.fixture(scope="module")
+def runner():
+    yield (shared := Runner())
+    shared.close()
 
 
 def test_none_is_wrong_and_the_manual_has_the_count():

@@ -196,7 +196,7 @@ class GraphBuilder:
 
     def _named(self, spelling: str, element: Format, shape: Sequence[int]) -> Value:
         bare = spelling.lstrip("%")
-        name = self._names.fresh(bare)
+        name = self._reserved.pop(spelling, None) or self._names.fresh(bare)
         is_plain = bare != spelling and f"_{bare.partition('#')[0]}".isidentifier()
         kept = "" if is_plain or name == spelling else spelling
         return Value(element, tuple(shape), name, spelling=kept)
