@@ -31,6 +31,7 @@ from kerneldbg.report.text import as_lines
 from kerneldbg.session import Session
 from kerneldbg.session.comparing import open_source, with_source
 from kerneldbg.session.failure import failure_report, raise_own_fault
+from kerneldbg.session.optimisers import refuse_misuse
 from kerneldbg.text import one_line
 from kerneldbg.trace import stage as inner
 from kerneldbg.trace import trace as traces
@@ -84,6 +85,8 @@ class Report:
     # Why the verdict is not `pass`, or "" if it is.
     explanation: str
     _text: str = field(repr=False)
+    # The optimisers of ONNX Runtime that are at fault, as its `disabled_optimizers` takes them.
+    optimisers: tuple[str, ...] = ()
 
     def __str__(self) -> str:
         return self._text
@@ -148,6 +151,7 @@ class Trace:
                 tuple(report.findings),
                 failure_report(session, trace, bad) if bad else report.doubt,
                 "\n".join(one_line(line) for line, _ in as_lines(report)),
+                report.remedy.names if report.remedy else (),
             )
 
     @_deep_recursion()
@@ -205,11 +209,14 @@ def load(
     source: File | None = None,
     inputs: Arrays | None = None,
     dims: Mapping[str, int] | None = None,
+    onnxruntime: bool = False,
+    keep_models: File | None = None,
 ) -> Trace:
     """Reads any PATH that the commands take. `trace` picks one of several by name.
 
     `source` is as `--source`. `inputs` is an `.npz`, or arrays by name or in order.
-    `dims` sizes named dimensions, as `--dim` does.
+    `dims` sizes named dimensions, as `--dim` does. `onnxruntime` and `keep_models` are as
+    the options of those names.
     """
     archive = None if inputs is None else _archive(inputs)
     for name, size in (dims := dims or {}).items():
@@ -217,8 +224,13 @@ def load(
             raise InputError(f"dims: the size of {name} is {size!r}, which is no count")
     options = ReadOptions(archive=archive, dims={name: int(size) for name, size in dims.items()})
     with Session(Settings(archive=archive), options) as session:
+        paths, keep = [os.fspath(path)], None if keep_models is None else Path(keep_models)
+        refuse_misuse(paths, onnxruntime, keep, compared=source is not None)
         sources = open_source(session, None if source is None else os.fspath(source))
-        found = session.open([os.fspath(path)], trace, like=sources)
+        if onnxruntime:
+            found = session.levels(paths, trace, keep)
+        else:
+            found = session.open(paths, trace, like=sources)
         if source is not None:
             found = with_source(session, found, os.fspath(source), sources)
         session.validate(found)

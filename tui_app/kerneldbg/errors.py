@@ -36,6 +36,10 @@ class KilledError(NotRunnableError):
     """Something outside stopped a worker, which says nothing about the code that it ran."""
 
 
+class RefusedError(NotRunnableError):
+    """Another runtime would not take a model, or its inputs."""
+
+
 class TooSlowError(NotRunnableError):
     """The evaluator was still at work at its time limit."""
 

@@ -38,6 +38,8 @@ class Candidate:
     ) -> None:
         self.stage, self._code, self._reference = stage, code, reference
         self._pipeline = pipeline
+        # Why another runtime would not take some of the inputs.
+        self.refusal = ""
         self.spread = Spread(partial(legalise, code), reference)
         # Our own passes add no constant or comparison that is worth aiming at.
         own = code if isinstance(code, Program | Module) and not stage.source else None
@@ -52,6 +54,10 @@ class Candidate:
             module = self._pipeline.compile(self._code)
             return Executable.of(module, self._reference, optimised=True)
         return Executable.of(legalise(self._code), self._reference)
+
+    @property
+    def code(self) -> Code:
+        return self._code
 
     @property
     def names(self) -> Mapping[str, str]:

@@ -25,12 +25,13 @@ from kerneldbg.check.running import Arrays, Executable, mark_unwritten
 from kerneldbg.check.settings import Settings
 from kerneldbg.check.speed import Speed, flops
 from kerneldbg.check.spread import Spread
-from kerneldbg.errors import CrashError, InvalidError, NotRunnableError, TimedOutError
+from kerneldbg.errors import CrashError, InvalidError, NotRunnableError, RefusedError, TimedOutError
 from kerneldbg.evaluate.arrays import unwritten
 from kerneldbg.evaluate.evaluator import work
-from kerneldbg.ir.module import Module, Recording
+from kerneldbg.ir.module import Hosted, Module, Recording
 from kerneldbg.ir.numbers import Format
 from kerneldbg.ir.program import Program
+from kerneldbg.lower.pipeline import legalise
 from kerneldbg.native.shared import SharedArray
 from kerneldbg.trace.stage import Code, Stage
 
@@ -75,6 +76,7 @@ class Judge:
         self._domain = Domain(watched, reference, settings.seed)
         self.inputs = InputMaker(reference, self._domain, settings)
         self._spread = Spread(lambda: reference.module, reference)
+        self._likenesses: dict[object, Spread] = {}
         self._baselines: WeakKeyDictionary[Inputs, dict[bool, Arrays | None]] = WeakKeyDictionary()
         self._outputs: dict[tuple[str, Format, int], SharedArray] = {}
         # Results by the code that gave them, since many passes leave that the same.
@@ -153,6 +155,8 @@ class Judge:
         if speed := min(speeds, key=lambda each: (each.is_evaluated, each.seconds), default=None):
             speed = replace(speed, flops=flops(candidate.stage, self.reference.program))
         result = replace(conclusion(outcomes, self.reference), speed=speed)
+        if candidate.refusal:
+            result = result.noting(f"Some edge inputs were left out. {candidate.refusal}.")
         return result if result.fails else replace(result, unreached=candidate.unreached), outcomes
 
     def _outcomes(self, candidate: Candidate, request: Request) -> Iterator[Outcome]:
@@ -163,7 +167,14 @@ class Judge:
         for inputs in self.inputs.sets(candidate.aims, request.passed):
             if failed and not inputs.probe:
                 continue
-            outcome = self._outcome(candidate, inputs, request if inputs.leads else Request())
+            try:
+                outcome = self._outcome(candidate, inputs, request if inputs.leads else Request())
+            except RefusedError as refusal:
+                # Such as a divisor of zero, to which we give a value and a runtime need not.
+                if inputs.kind not in ("edge", "extreme"):
+                    raise
+                candidate.refusal = str(refusal)
+                continue
             if outcome.result.fails and self._domain.is_blind:
                 if not (second := self._where_defined(candidate, outcome)):
                     continue
@@ -248,7 +259,18 @@ class Judge:
         aims, spread = (candidate.aims, candidate.spread) if candidate else (Aims(), None)
         reference, tolerance = self.reference, self.settings.tolerance
         depth = reference.terms / max(sum(each.size for each in reference.outputs), 1)
-        return Bound(self._spread, spread, reference.aims.joined(aims, ()), tolerance, depth)
+        usual = self._spread
+        if candidate and isinstance(candidate.code, Hosted):
+            usual, spread = self._spread_in(candidate.code), None
+        return Bound(usual, spread, reference.aims.joined(aims, ()), tolerance, depth)
+
+    def _spread_in(self, code: Hosted) -> Spread:
+        """Another runtime's code cannot be disturbed, so the reference is made to round like it."""
+        if (program := self.reference.program) and code.likeness not in self._likenesses:
+            like = code.likeness(program)
+            own = Spread(lambda: legalise(like), self.reference)
+            self._likenesses[code.likeness] = self._spread if like is program else own
+        return self._likenesses.get(code.likeness, self._spread)
 
     def _is_sampled(self, inputs: Inputs) -> bool:
         return any(

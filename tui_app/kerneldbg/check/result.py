@@ -171,6 +171,16 @@ class Effect:
 
 
 @dataclass(frozen=True)
+class Remedy:
+    """The optimisers at fault, the setting that turns them off, and the stages that it mends."""
+
+    names: tuple[str, ...]
+    level: str
+    setting: str
+    mends: tuple[int, ...]
+
+
+@dataclass(frozen=True)
 class Result:
     """`checked` counts distinct output elements, and `mismatches` those of them that are wrong."""
 
@@ -196,6 +206,7 @@ class Result:
     unreached: Unreached | None = None
     wrong_codes: WrongCodes = field(default_factory=dict, compare=False)
     comparison: Reproduction | None = field(default=None, compare=False, repr=False)
+    remedy: Remedy | None = None
 
     @staticmethod
     def of(error: KerneldbgError) -> Result:

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
-from kerneldbg.check.result import Result, Unreached
+from kerneldbg.check.result import Remedy, Result, Unreached
 from kerneldbg.check.spans import Gap, gaps, unspanned
 from kerneldbg.phrases import listed
 from kerneldbg.trace.stage import Stage
@@ -98,6 +98,10 @@ class Report:
         return next((stage for stage in self.trace.stages if self[stage].fails), None)
 
     @property
+    def remedy(self) -> Remedy | None:
+        return self[bad].remedy if (bad := self.first_bad) else None
+
+    @property
     def unchecked(self) -> list[Stage]:
         """The stages with a step that no comparison spans, in any function that they changed."""
         steps = set(unspanned(self.trace, self.own))
@@ -136,6 +140,7 @@ class Report:
     def headline(self) -> str:
         if bad := self.first_bad:
             cure = f"; {cure}" if (cure := self.trace.undumped.get(bad)) else ""
+            cure += f", by {remedy.names[0]}" if (remedy := self.remedy) else ""
             return f"first wrong stage: {self.trace.title(bad)}{self.place(bad)}{cure}"
         return f"unknown: {doubt}" if (doubt := self.doubt) else "every stage that ran matches"
 

@@ -95,11 +95,18 @@ def open_traces(
     session: Session, paths: Sequence[str], options: Options, lazily: bool = False
 ) -> list[Trace]:
     from kerneldbg.session.comparing import against, open_source, with_source
+    from kerneldbg.session.optimisers import refuse_misuse
 
-    needs_all = options.get("against") or options.get("source") or session.settings.archive
+    makes_stages, keep = options.get("onnxruntime", False), options.get("keep_models")
+    compared = bool(options.get("against") or options.get("source"))
+    refuse_misuse(paths, makes_stages, keep, compared)
+    needs_all = compared or session.settings.archive
     lazily = lazily and not needs_all and options.get("lower") is None
     sources = open_source(session, options.get("source"))
-    traces = session.open(paths, options.get("trace"), lazily, like=sources)
+    if makes_stages:
+        traces = session.levels(paths, options.get("trace"), keep)
+    else:
+        traces = session.open(paths, options.get("trace"), lazily, like=sources)
     if options.get("against"):
         traces = against(session, traces, options["against"])
     if options.get("source") is not None:

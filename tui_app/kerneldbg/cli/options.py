@@ -75,6 +75,17 @@ reading = _together(
 )
 supplying = _together(
     click.option(
+        "--onnxruntime",
+        is_flag=True,
+        help="Make the stages: ONNX Runtime's levels of a model, and its runs of them.",
+    ),
+    click.option(
+        "--keep-models",
+        type=NEW_FILE,
+        metavar="FOLDER",
+        help="With --onnxruntime: save the model of each level.",
+    ),
+    click.option(
         "--source",
         type=PATH,
         metavar="FILE",

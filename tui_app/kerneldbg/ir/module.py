@@ -1,7 +1,7 @@
 """The LLVM level: IR as text, and how to call it."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Hashable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -112,6 +112,31 @@ class Recording(Module):
     arrays: tuple[Any, ...] = field(default=(), compare=False)
     # The code whose outputs they should be.
     kernel: Module = field(kw_only=True, compare=False)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Hosted(Module):
+    """Code that another runtime runs, in a child process whose program is the module `host`."""
+
+    host: str
+    # What the host is to run, in its own terms.
+    setting: Hashable
+    # The host's name for each buffer, and its inputs that are the same in every call.
+    spellings: Mapping[str, str] = field(compare=False)
+    fixed: Mapping[str, Any] = field(compare=False)
+    # From a program to one that rounds as the host's kernels do.
+    likeness: Callable[[Program], Program] = field(compare=False)
+
+
+@dataclass(frozen=True)
+class Calls:
+    """What a host is sent. It answers with the outputs and its seconds. First axes count calls."""
+
+    setting: Any
+    inputs: Mapping[str, Any]
+    outputs: list[str]
+    count: int
+    repeat: int
 
 
 def llvm_listing(text: str, notes: tuple[str, ...] = ()) -> Listing:

@@ -10,10 +10,11 @@ from multiprocessing.reduction import send_handle
 
 from kerneldbg import limits
 from kerneldbg.errors import InvalidError, NotRunnableError, TimedOutError
-from kerneldbg.ir.module import Launch, Module
+from kerneldbg.ir.module import Hosted, Launch, Module
 from kerneldbg.native import tasks
 from kerneldbg.native.child import Child, with_second_try
 from kerneldbg.native.fingerprints import fingerprints
+from kerneldbg.native.host import Host
 from kerneldbg.native.protocol import Box, Memory, Progress, Request, Step, Timing
 from kerneldbg.native.shared import SharedArray, allow_many_arrays, shared_constant
 from kerneldbg.native.sharing import Sharing
@@ -59,14 +60,23 @@ class Runner:
         allow_many_arrays()
         self._child: Child | None = None
         self._sent: dict[int, weakref.ref[SharedArray]] = {}
+        self._hosts: dict[str, Host] = {}
+
+    def host(self, module: str) -> Host:
+        return self._hosts.setdefault(module, Host(module, self.cancel, self.resources.timeout))
 
     def start(self) -> Child:
         if not (self._child and self._child.alive):
-            self.close()
+            self._stop()
             self._child = Child("kerneldbg.native.worker")
         return self._child
 
     def close(self) -> None:
+        self._stop()
+        for host in [*self._hosts.values()]:
+            host.close()
+
+    def _stop(self) -> None:
         if self._child:
             self._child.close()
         self._child, self._sent = None, {}
@@ -87,6 +97,8 @@ class Runner:
 
         `reuse` shares intermediates with other such runs, and promises that no input ever changes.
         """
+        if isinstance(module, Hosted):
+            return self.host(module.host).run(module, arrays, repeat)
         room = self.resources.memory - self.resources.admit_run(module)
         plan = plan or tasks.whole(module, self.resources.threads)
         child = self.start()

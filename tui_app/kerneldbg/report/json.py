@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import asdict
 from typing import Any
 
 from kerneldbg.check.result import Witness
@@ -33,6 +34,7 @@ def _trace(report: Report) -> dict[str, Any]:
         "wrong_functions": [
             {"function": each.function, "first_bad": trace.position(each)} for each in report.faults
         ],
+        "optimiser": asdict(remedy) if (remedy := report.remedy) else None,
         "unchecked": [trace.position(stage) for stage in report.unchecked],
         "stages": [_stage(number, stage, report) for number, stage in enumerate(trace.stages)],
     }

@@ -4,6 +4,7 @@ import itertools
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
 
 from kerneldbg.check.execute import Execution, execute
 from kerneldbg.check.inputs.given import fit_all
@@ -14,6 +15,7 @@ from kerneldbg.check.verdict import Report, overall
 from kerneldbg.errors import InputError, KerneldbgError
 from kerneldbg.formats.load import load
 from kerneldbg.formats.npz import Archive
+from kerneldbg.formats.onnx.levels import Levels
 from kerneldbg.formats.source import ReadOptions
 from kerneldbg.ir.program import Layout
 from kerneldbg.phrases import listed
@@ -22,6 +24,7 @@ from kerneldbg.session.checker import Checker
 from kerneldbg.session.evidence import EvidenceBudget
 from kerneldbg.session.forks import check_together
 from kerneldbg.session.lowering import Lowerings
+from kerneldbg.session.optimisers import levels_of, narrowed
 from kerneldbg.session.pool import CheckerPool
 from kerneldbg.session.values import giving
 from kerneldbg.trace.case import Case
@@ -79,15 +82,23 @@ class Session(Lowerings):
         reference = (like[0].selected or like[0].given[0]) if len(like) == 1 else None
         options = replace(self.options, like=reference.graph if reference else None)
         traces = [trace for path in paths for trace in load(path, options, lazily=True)]
-        if name is not None:
-            names = [trace.name for trace in traces]
-            if name not in names:
-                known = listed(names, 12)
-                raise InputError(f"{' '.join(paths)}: no trace {name!r}; there are {known}")
-            traces = [traces[names.index(name)]]
+        traces = self._picked(traces, name, paths)
         for trace in () if lazily else traces:
             trace.drain()
         return traces
+
+    def levels(self, paths: Sequence[str], name: str | None, keep: Path | None) -> list[Trace]:
+        """Each model as ONNX Runtime optimises it. `keep` is a folder for the models made."""
+        traces = [levels_of(each, self.options, self.settings, keep) for each in paths]
+        return self._picked(traces, name, paths)
+
+    @staticmethod
+    def _picked(traces: Sequence[Trace], name: str | None, paths: Sequence[str]) -> list[Trace]:
+        names = [trace.name for trace in traces]
+        if name is not None and name not in names:
+            known = listed(names, 12)
+            raise InputError(f"{' '.join(paths)}: no trace {name!r}; there are {known}")
+        return list(traces) if name is None else [traces[names.index(name)]]
 
     def validate(self, traces: Sequence[Trace]) -> None:
         """Refuses options that name nothing in `traces`, which would otherwise be ignored."""
@@ -161,6 +172,8 @@ class Session(Lowerings):
             result = self.result(trace, original)
             return self.own_results.get(original) or result
         result = self.checker.check(trace, stage, run, observer)
+        if result.fails and isinstance(trace, Levels) and self._is_first_fault(trace, stage):
+            return narrowed(self.checker, trace, stage, result)
         is_dumped = stage.function or trace.guessed_constants
         is_wrong = result.status in ("differs", "crashed") and is_dumped
         if is_wrong and trace.lacks_constants and self._restarts(trace, stage):
@@ -168,6 +181,10 @@ class Session(Lowerings):
         if stage.function and not run:
             return self._evidence.lightened(result, stage, self.report(trace))
         return result
+
+    def _is_first_fault(self, trace: Trace, stage: Stage) -> bool:
+        before = trace.stages[: trace.position(stage)]
+        return not any(self.result(trace, each).fails for each in before)
 
     def _restarts(self, trace: Trace, stage: Stage) -> bool:
         """Whether it has a new reference, once the steps that fold an unknown constant are seen."""

@@ -20,7 +20,7 @@ from kerneldbg.ir.program import Program
 from kerneldbg.ir.tree import program_tree
 from kerneldbg.text import one_line
 
-Level = Literal["expr", "loops", "mlir", "hlo", "onnx", "llvm", "asm", "recorded"]
+Level = Literal["expr", "loops", "mlir", "hlo", "onnx", "llvm", "asm", "recorded", "runtime"]
 Code = Program | Kernel | Module
 
 

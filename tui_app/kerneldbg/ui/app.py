@@ -34,6 +34,7 @@ if TYPE_CHECKING:
     from kerneldbg.ui.workbench import Workbench
 
 Start = Callable[[], "tuple[Session, Sequence[Trace]]"]
+Read = Callable[["Session"], "Sequence[Trace]"]
 NICENESS = 10
 GC_THRESHOLDS = 1000, 4, 150
 
@@ -211,29 +212,48 @@ class Debugger(App[None]):
             self.pop_screen()
         confirm(self, question, f"{deed} without saving", do)
 
+    def action_optimise(self) -> None:
+        from kerneldbg.session.optimisers import levels_of, model_of
+
+        assert self.workbench
+        path = model_of(self.workbench.trace, self.workbench.stage)
+
+        def start() -> None:
+            self.tell("ONNX Runtime is optimising the model…")
+            self._open(path, lambda s: [levels_of(path, s.options, s.settings)], "onnxruntime")
+
+        self._unless_unsaved("Open its levels", start)
+
     def _picked(self, path: str | None) -> None:
+        if path is not None:
+            self._open(path, lambda session: session.open([path], lazily=not self.watched))
+        elif not self.workbench:
+            self.exit()
+
+    def _open(self, path: str, read: Read, *flags: str) -> None:
+        """`flags` are those with which a command would read it so."""
         session = self.session
         assert session
-        if path is None:
-            if not self.workbench:
-                self.exit()
-            return
 
-        def read() -> Sequence[Trace] | KerneldbgError:
+        def attempt() -> Sequence[Trace] | KerneldbgError:
             try:
-                return session.open([path], lazily=True)
+                return read(session)
             except KerneldbgError as error:
                 return error
 
-        self.views.submit("open", read, partial(self._opened, path))
+        # Making stages takes long enough to hold up the views of the trace that is still shown.
+        thread = self.chores if flags else self.views
+        thread.submit("open", attempt, partial(self._opened, path, read, flags))
 
-    def _opened(self, path: str, traces: Sequence[Trace] | KerneldbgError) -> None:
+    def _opened(
+        self, path: str, read: Read, flags: Sequence[str], traces: Sequence[Trace] | KerneldbgError
+    ) -> None:
         if not isinstance(traces, KerneldbgError):
             if self.watched:
                 from kerneldbg.session.watching import Watch
 
-                self.watched = Watch([path], lambda session: session.open([path]))
-            self.call, self.opening = self.call.of_another(path), (None, None)
+                self.watched = Watch([path], read)
+            self.call, self.opening = self.call.of_another(path, flags), (None, None)
             self._show(traces)
             return
         self.complain(traces)

@@ -20,13 +20,13 @@ class Call:
     paths: Sequence[str] = ()
     options: Mapping[str, Sequence[str]] = field(default_factory=dict)
 
-    def of_another(self, path: str) -> Call:
+    def of_another(self, path: str, flags: Sequence[str] = ()) -> Call:
         kept = {
             name: w
             for name, w in self.options.items()
-            if name not in ("trace", "against", "source", "dim")
+            if name not in ("trace", "against", "source", "onnxruntime", "keep_models", "dim")
         }
-        return Call([path], kept)
+        return Call([path], kept | {each: [f"--{each}"] for each in flags})
 
 
 def copy(bench: Workbench) -> None:

@@ -23,6 +23,7 @@ GROUPS = {
         Action("l", "lower", "Lower this stage, or fold its lowering away", "lower"),
         Action("L", "passes", "List the lowering passes: turn one off or on, or edit its options"),
         Action("r", "run", "Run the whole stage and check it live", "run"),
+        Action("R", "app.optimise", "Check this ONNX model at each of ONNX Runtime's levels"),
         Action("c", "cancel", "Cancel the run and the checks"),
         Action("S", "stepper", "Step through this stage's loops"),
         Action("u", "unchanged", "Hide or show stages that changed nothing"),

@@ -171,6 +171,7 @@ _LEXERS: dict[str, type[Lexer]] = {
     "hlo": HloLexer,
     "onnx": OnnxLexer,
     "kd": KernelLexer,
+    "python": KernelLexer,
     "tree": KernelLexer,
     "llvm": ModernLlvmLexer,
     "asm": AssemblyLexer,

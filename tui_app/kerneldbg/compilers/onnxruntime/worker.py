@@ -1,0 +1,94 @@
+"""The child process that runs ONNX Runtime. No other imports it."""
+
+import contextlib
+import functools
+import re
+import time
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from kerneldbg.compilers.onnxruntime.setting import LEVELS, Save, Setting
+from kerneldbg.errors import InvalidError, KerneldbgError, RefusedError
+from kerneldbg.ir.module import Calls
+from kerneldbg.native.child import connect_to_parent
+
+VERBOSE, FATAL = 0, 4
+# Its status codes, and places in its own source.
+_NOISE = re.compile(r"\[ONNXRuntimeError\] : \d+ : |Status Message: |\S+\.(?:cc|h):\d+ ")
+
+
+def _open(setting: Setting, saved: str = "") -> Any:
+    import onnxruntime
+
+    options = onnxruntime.SessionOptions()
+    level = getattr(onnxruntime.GraphOptimizationLevel, LEVELS[setting.level])
+    options.graph_optimization_level = level
+    options.intra_op_num_threads = setting.threads
+    options.log_severity_level = VERBOSE if saved else FATAL
+    options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+    if saved:
+        options.optimized_model_filepath = saved
+        options.add_session_config_entry(
+            "session.optimized_model_external_initializers_file_name", f"{Path(saved).name}.data"
+        )
+    return onnxruntime.InferenceSession(
+        setting.path,
+        options,
+        ["CPUExecutionProvider"],
+        disabled_optimizers=setting.disabled,
+        enable_fallback=False,
+    )
+
+
+@functools.lru_cache(1)
+def _opened(setting: Setting, _modified: int) -> Any:
+    return _open(setting)
+
+
+def _run(calls: Calls, setting: Setting) -> tuple[list[Any], float]:
+    session, seconds, results = _opened(setting, Path(setting.path).stat().st_mtime_ns), 0.0, []
+    for call in range(calls.count):
+        feed = {name: array[call, ...] for name, array in calls.inputs.items()}
+        times = []
+        for _ in range(calls.repeat):
+            started = time.perf_counter()
+            outputs = session.run(calls.outputs, feed)
+            times.append(time.perf_counter() - started)
+        results.append(outputs)
+        seconds += min(times)
+    return [np.stack(each) for each in zip(*results, strict=True)], seconds
+
+
+def _save(path: str, setting: Setting) -> None:
+    _open(setting, path)
+
+
+def _or_refusal(work: Callable[[Setting], object], setting: Setting) -> object:
+    """An optimiser is at fault if it refuses what it accepts without them."""
+    try:
+        return work(setting)
+    except Exception as error:
+        cause = " ".join(_NOISE.sub("", str(error)).split())
+    if setting.level != "exported":
+        plain = _or_refusal(work, replace(setting, level="exported", disabled=()))
+        if not isinstance(plain, KerneldbgError):
+            return InvalidError(f"ONNX Runtime refuses it, but only when it optimises: {cause}")
+    return RefusedError(f"ONNX Runtime refuses it: {cause}")
+
+
+def main() -> None:
+    connection = connect_to_parent()
+    with contextlib.suppress(EOFError):
+        while True:
+            if isinstance(asked := connection.recv(), Save):
+                connection.send(_or_refusal(functools.partial(_save, asked.path), asked.setting))
+            else:
+                connection.send(_or_refusal(functools.partial(_run, asked), asked.setting))
+
+
+if __name__ == "__main__":
+    main()
