@@ -35,6 +35,8 @@ class Setting:
     level: str
     disabled: tuple[str, ...] = ()
     threads: int = 0
+    # When the model was written. A newer one is not the model that we read.
+    written: int = 0
 
     @property
     def argument(self) -> str:

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from kerneldbg.compilers.onnxruntime.setting import LEVELS, Save, Setting
-from kerneldbg.errors import InvalidError, KerneldbgError, RefusedError
+from kerneldbg.errors import InvalidError, KerneldbgError, NotRunnableError, RefusedError
 from kerneldbg.ir.module import Calls
 from kerneldbg.native.child import connect_to_parent
 
@@ -44,13 +44,11 @@ def _open(setting: Setting, saved: str = "") -> Any:
     )
 
 
-@functools.lru_cache(1)
-def _opened(setting: Setting, _modified: int) -> Any:
-    return _open(setting)
+_opened = functools.lru_cache(1)(_open)
 
 
 def _run(calls: Calls, setting: Setting) -> tuple[list[Any], float]:
-    session, seconds, results = _opened(setting, Path(setting.path).stat().st_mtime_ns), 0.0, []
+    session, seconds, results = _opened(setting), 0.0, []
     for call in range(calls.count):
         feed = {name: array[call, ...] for name, array in calls.inputs.items()}
         times = []
@@ -69,6 +67,8 @@ def _save(path: str, setting: Setting) -> None:
 
 def _or_refusal(work: Callable[[Setting], object], setting: Setting) -> object:
     """An optimiser is at fault if it refuses what it accepts without them."""
+    if not (path := Path(setting.path)).exists() or path.stat().st_mtime_ns != setting.written:
+        return NotRunnableError(f"{path} has changed since it was read")
     try:
         return work(setting)
     except Exception as error:

@@ -39,7 +39,8 @@ class Levels(Series):
         self.runs: list[Stage] = []
         self._by_digest: dict[bytes, Stage] = {}
         self.out_of_scope.append("what ONNX Runtime's kernels make of NaN and infinity")
-        plain = Setting(str(source.path.absolute()), "exported", threads=threads)
+        written = source.path.stat().st_mtime_ns
+        plain = Setting(str(source.path.absolute()), "exported", (), threads, written)
         self._add_exported(source, plain)
         if keep:
             _keep_exported(source.path, keep / "0-exported.onnx")
