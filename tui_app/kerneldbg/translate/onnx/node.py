@@ -211,6 +211,7 @@ def domain_of(written: str) -> str:
 
 def axes_within(axes: Sequence[int], rank: int) -> Ints:
     """With those that count from the end made positive."""
+    require(not any(isinstance(each, float) for each in axes), "an axis must be an integer")
     require(all(-rank <= each < rank for each in axes), f"{list(axes)} is outside a rank of {rank}")
     return tuple(each % rank for each in axes)
 

@@ -148,6 +148,7 @@ def _tensor_scatter(own: Op) -> Value:
     axis, mode = own.axis(cache.rank), own.word("mode")
     require(mode in ("linear", "circular"), f"it has no mode called {mode}")
     require_same("operands' formats", (cache.type, update.type))
+    require_same("operands' ranks", (cache.rank, update.rank))
     room, length = cache.shape[axis], update.shape[axis]
 
     def offset(at: Node, start: Node) -> Node:

@@ -147,7 +147,7 @@ def _running_total(own: Op) -> Value:
 @reads("TopK")
 def _top_k(own: Op) -> list[Value]:
     source, counts = own.operand(0), own.listed(1, "k")
-    require(len(counts) == 1, f"it needs one k, not {len(counts)}")
+    require([*map(type, counts)] == [int], "its k must be one integer")
     # Where any order is allowed, the sorted one is too.
     own.ignore("sorted")
     axis = own.axis(source.rank)
