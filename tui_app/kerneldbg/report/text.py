@@ -62,7 +62,8 @@ def as_lines(report: Report, brief: bool = False) -> Iterator[tuple[str, str]]:
     listed = [each for each in trace.stages if each in notable or not (each.host or each.same_as)]
     yield from _table(report, listed, unchecked)
     if unlisted := len(trace.stages) - len(listed):
-        yield f"  Not listed: {unlisted:,} stages that change no kernel.", ""
+        which = "stage that changes" if unlisted == 1 else "stages that change"
+        yield f"  Not listed: {unlisted:,} {which} no kernel.", ""
     for finding in report.findings:
         yield f"  * {finding}", ""
     if verdict == "pass":

@@ -18,7 +18,7 @@ _DAMAGED = "it is cut short or damaged, or is no ONNX model"
 def load_model(source: Source) -> ModelProto:
     data = source.binary()
     try:
-        model = ModelProto.FromString(data)
+        model: ModelProto = ModelProto.FromString(data)
     except (DecodeError, UnicodeDecodeError):
         raise InputError(
             f"{source.name}: {_DAMAGED}: its {len(data):,} bytes do not parse"

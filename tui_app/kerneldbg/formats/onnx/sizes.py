@@ -115,7 +115,7 @@ def counterparts(names: Sequence[str], theirs: Sequence[Value]) -> dict[str, Val
 
 
 def _dimensions(value: ValueInfoProto) -> Sequence[TensorShapeProto.Dimension]:
-    return value.type.tensor_type.shape.dim
+    return list(value.type.tensor_type.shape.dim)
 
 
 def _name_dimensions(value: ValueInfoProto, rank: int) -> None:
