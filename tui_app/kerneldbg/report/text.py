@@ -59,6 +59,8 @@ def as_lines(report: Report, brief: bool = False) -> Iterator[tuple[str, str]]:
     yield f"{MARKS[verdict]} {trace.name}: {verdict}, {headline}", verdict
     unchecked = set(report.unchecked)
     notable = {report.first_bad, *unchecked, trace.last if trace.is_module else None}
+    # Each ONNX model is a file that the user asked about.
+    notable.update(each for each in trace.stages if each.level == "onnx")
     listed = [each for each in trace.stages if each in notable or not (each.host or each.same_as)]
     yield from _table(report, listed, unchecked)
     if unlisted := len(trace.stages) - len(listed):
