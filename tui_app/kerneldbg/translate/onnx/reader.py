@@ -264,7 +264,8 @@ def _schema_body(own: Op) -> FunctionProto:
         body = schema.get_function_with_opset_version(newest(versions))  # type: ignore[attr-defined]
     else:
         raise NotRunnableError("not an op that we can run")
-    if not (function := FunctionProto.FromString(body)).node:
+    function: FunctionProto = FunctionProto.FromString(body)
+    if not function.node:
         raise NotRunnableError("ONNX does not define it for these inputs")
     return function
 

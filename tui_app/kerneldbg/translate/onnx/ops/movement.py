@@ -6,12 +6,10 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from kerneldbg.errors import NotRunnableError
-from kerneldbg.ir.admission import admit_axes
 from kerneldbg.ir.graph import Value
 from kerneldbg.ir.indexes import ceil_div
 from kerneldbg.ir.nodes import op, select
 from kerneldbg.ir.numbers import I64
-from kerneldbg.ir.program import axes_of
 from kerneldbg.ops import (
     Broadcast,
     Concatenate,
@@ -25,6 +23,8 @@ from kerneldbg.ops import (
 )
 from kerneldbg.ops.base import Ints, require, require_axes, require_each, require_positive
 from kerneldbg.translate.onnx.node import Op, axes_within, reads
+
+LONGEST_PADDED = 1 << 24
 
 
 def along(
@@ -107,7 +107,8 @@ def _pad(own: Op) -> Value:
     if mode not in ("edge", "reflect", "wrap"):
         raise NotRunnableError(f"we cannot pad in the mode {mode}")
     for axis in (axis for axis in axes if low[axis] or high[axis]):
-        admit_axes(axes_of([max(low[axis], 0) + max(high[axis], 0)]))
+        if source.shape[axis] + max(low[axis], high[axis]) > LONGEST_PADDED:
+            raise NotRunnableError(f"axis {axis} is too long to pad in the mode {mode}")
         kept = np.arange(max(-low[axis], 0), source.shape[axis] + min(high[axis], 0))
         require(kept.size, f"it has no elements on axis {axis} to pad with")
         taken = np.pad(kept, (max(low[axis], 0), max(high[axis], 0)), mode).tolist()  # type: ignore[call-overload]
