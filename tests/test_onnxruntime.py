@@ -90,6 +90,16 @@ def test_a_model_that_the_runtime_refuses_is_unknown(tmp_path):
     assert "ONNX Runtime refuses it" in report.explanation
 
 
+@pytest.mark.slow
+def test_an_optimiser_that_makes_the_runtime_refuse_is_named(tmp_path):
+    graph = """(int8[4] x) => (int8[4] y) <int8 low = {-1}, int8 high = {6}> {
+        r = Relu(x)  y = Clip(r, low, high) }"""
+    report = kerneldbg.load(saved(tmp_path, graph), onnxruntime=True).check()
+    assert (report.statuses[1], report.optimisers) == ("invalid", ("FuseReluClip",))
+    assert "it mends 1 basic, 2 extended, 6 run-all" in str(report)
+
+
+@pytest.mark.slow
 def test_a_run_takes_the_inputs_and_never_a_newer_model(tmp_path):
     graph = "(float[2, 6] x, int64[2] to) => (float[A, B] y) { y = Reshape(x, to) }"
     x, path = np.arange(12, dtype=np.float32).reshape(2, 6), saved(tmp_path, graph)

@@ -77,11 +77,12 @@ def _list(trace: Trace, named: bool) -> None:
     if named:
         say(f"{trace.name}:")
     width = min(max((len(stage.name) for stage in trace.stages), default=0), 40)
+    levels = max([5, *(len(stage.level) for stage in trace.stages)])
     for number, stage in enumerate(trace.stages):
         if stage.group and not (number and trace.stages[number - 1].group == stage.group):
             say(stage.group)
         note = "(no change)" if stage.unchanged else " ".join(stage.note.split())
-        say(f"{number:3}  {stage.name:{width}}  {stage.level:5}  {note}".rstrip())
+        say(f"{number:3}  {stage.name:{width}}  {stage.level:{levels}}  {note}".rstrip())
 
 
 def _diff(trace: Trace, stage: Stage, tree: bool) -> None:

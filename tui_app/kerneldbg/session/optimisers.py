@@ -50,12 +50,12 @@ def levels_of(
         return Levels(source, options, host, resources.threads, keep)
 
 
-def model_of(trace: Trace, stage: Stage) -> str:
-    """The path of the model that `stage` shows."""
+def model_of(trace: Trace) -> str:
+    """The path of its first model."""
     if isinstance(trace, Levels):
         raise InputError("these are ONNX Runtime's levels already")
-    if (stage := stage.source or stage).level != "onnx":
-        raise InputError(f"stage {trace.title(stage)} is no ONNX model")
+    if not (stage := next((each for each in trace.given if each.level == "onnx"), None)):
+        raise InputError(f"{trace.name} is no ONNX model, so ONNX Runtime cannot optimise it")
     folder = source_at(trace.path).path
     return str(folder / (stage.file or trace.file)) if folder and folder.is_dir() else trace.path
 
@@ -89,9 +89,9 @@ class _Search:
         for target in targets:
             while self._tried(target, disabled).fails and (name := self._culprit(target, disabled)):
                 disabled = (*disabled, name)
+            if not disabled:
+                return result.noting(self._acquittal())
         mended = [each for each in targets if self._tried(each, disabled).status == "match"]
-        if not disabled:
-            return result.noting("No optimiser is at fault: it fails with all of them turned off.")
         setting = trace.setting(self._stage, disabled)
         remedy = Remedy(
             disabled, setting.level, setting.argument, tuple(map(trace.position, mended))
@@ -108,20 +108,28 @@ class _Search:
         ]
         return replace(result, remedy=remedy).noting(" ".join(filter(None, sentences)))
 
+    def _acquittal(self) -> str:
+        if (names := self._names(self._stage, ())) and self._tried(self._stage, names).fails:
+            return "No optimiser is at fault: it fails with all of them turned off."
+        return "The fault could not be narrowed to an optimiser."
+
+    def _names(self, target: Stage, disabled: tuple[str, ...]) -> tuple[str, ...]:
+        known = self._trace.optimisers(self._host, self._trace.setting(target, disabled))
+        return tuple(each for each in known if each not in disabled)
+
     def _targets(self) -> Iterator[Stage]:
         """The stage, the graphs of higher levels, and the run that users get by default."""
         trace, order = self._trace, list(LEVELS)
         own = order.index(trace.settings[self._stage].level)
         yield self._stage
         for each, setting in trace.settings.items():
-            if each.graph and order.index(setting.level) > own:
+            if each not in trace.runs and order.index(setting.level) > own:
                 yield each
         yield trace.last
 
     def _culprit(self, target: Stage, disabled: tuple[str, ...]) -> str | None:
         """The one that breaks `target`, as they are turned on in order."""
-        known = self._trace.optimisers(self._host, self._trace.setting(target, disabled))
-        names = [each for each in known if each not in disabled]
+        names = self._names(target, disabled)
 
         def fails(count: int) -> bool:
             return self._tried(target, (*disabled, *names[count:])).fails

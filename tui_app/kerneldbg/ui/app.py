@@ -216,7 +216,7 @@ class Debugger(App[None]):
         from kerneldbg.session.optimisers import levels_of, model_of
 
         assert self.workbench
-        path = model_of(self.workbench.trace, self.workbench.stage)
+        path = model_of(self.workbench.trace)
 
         def start() -> None:
             self.tell("ONNX Runtime is optimising the model…")

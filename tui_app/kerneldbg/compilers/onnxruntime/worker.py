@@ -18,7 +18,10 @@ from kerneldbg.native.child import connect_to_parent
 
 VERBOSE, FATAL = 0, 4
 # Its status codes, and places in its own source.
-_NOISE = re.compile(r"\[ONNXRuntimeError\] : \d+ : |Status Message: |\S+\.(?:cc|h):\d+ ")
+_NOISE = re.compile(
+    r"\[ONNXRuntimeError\] : \d+ : |Status Message: |\S+\.(?:cc|h):\d+ "
+    r"|(?:virtual )?\S+ onnxruntime::[\w:]+\([^()]*\)(?: const)? "
+)
 
 
 def _open(setting: Setting, saved: str = "") -> Any:
