@@ -135,8 +135,9 @@ def _headings(
         if node := graph.producers.get(name):
             taken = listed([graph.spellings[each] for each in own])
             op = f"{node.spelling.rpartition('.')[2] or node.operator.name}({taken})"
-            if stated := attributes.get(node.line):
-                op = f"{op.removesuffix('()')} {stated}"
+            if text.language == "onnx":
+                # An op that folded, such as Shape, has lost its operands.
+                op = f"{op.removesuffix('()')} {attributes.get(node.line, '')}".rstrip()
             places += filter(None, [node.location])
         places += ["output"] * (name in outputs)
         comment = f"# {', '.join(places)}" if places else ""
