@@ -29,6 +29,7 @@ FAULTY = (
     "tosa-log",
     "model-log",
     "xla-dump",
+    "onnx-fusion",
 )
 
 

@@ -76,7 +76,7 @@ def test_a_weight_that_differs_far_from_its_start_is_marked(tmp_path):
     weight = onnx.numpy_helper.to_array(model.graph.initializer[0]).copy()
     weight[-1, -1] = np.nextafter(weight[-1, -1], np.float32(1))
     model.graph.initializer[0].raw_data = weight.tobytes()
-    onnx.save(model, tmp_path / "b.onnx")
+    onnx.save(model, tmp_path / "b.onnx", save_as_external_data=True, size_threshold=0)
     _, before, after = stages(SAMPLE, str(tmp_path / "b.onnx"))
     assert changes(before.tree, after.tree) == [("w", "w")]
 

@@ -40,7 +40,7 @@ def model_stage(
     defaults = listed([f"{name}={size}" for name, size in sizes.defaults.items()], 12)
     if defaults:
         trace.note(f"Open dimensions were given default sizes: {defaults}. --dim NAME=N sets one.")
-    text = ModelText(model)
+    text = ModelText(model, weights)
     error: KerneldbgError
     try:
         graph = graph_of(model, sizes.sizes, sizes.given, weights)

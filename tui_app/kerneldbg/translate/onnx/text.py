@@ -19,8 +19,11 @@ import numpy as np
 import onnx
 from onnx import AttributeProto, GraphProto, NodeProto, TensorProto, TypeProto, ValueInfoProto
 
+from kerneldbg.errors import InputError
 from kerneldbg.ir.graph import Graph
 from kerneldbg.ir.listing import Line, Listing
+from kerneldbg.native.shared import Array
+from kerneldbg.translate.onnx.tensors import Weights
 
 # A longer array is shown by its first elements and a checksum.
 MOST_INTEGERS, MOST_FLOATS, FIRST_ELEMENTS = 8, 3, 2
@@ -44,7 +47,10 @@ class _Row:
 
 
 class ModelText:
-    def __init__(self, model: onnx.ModelProto) -> None:
+    """`weights` reads those that are in other files."""
+
+    def __init__(self, model: onnx.ModelProto, weights: Weights | None = None) -> None:
+        self._weights = weights
         self._rows: list[_Row] = []
         # A message keeps its identity only for as long as it is held.
         self._lines: dict[int, tuple[int, object]] = {}
@@ -78,6 +84,12 @@ class ModelText:
             lines.append(Line(f"{text}{typed}{row.ending}", attributes=attributes))
         return Listing("onnx", lines)
 
+    def _weight(self, tensor: Any) -> str:
+        if self._weights and getattr(tensor, "data_location", None) == TensorProto.EXTERNAL:
+            with contextlib.suppress(InputError):
+                return _summary(self._weights(tensor))
+        return _literal(tensor)
+
     def _say(self, depth: int, text: str) -> None:
         self._rows.append(_Row(depth, text))
 
@@ -109,7 +121,7 @@ class ModelText:
                 [name] = _results(part)
                 own = _shaped(getattr(part, "values", part).data_type, part.dims)
                 text = f"{_name(name)} = weight"
-                self._define(part, _Row(depth, text, [(name, own)], partial(_literal, part)))
+                self._define(part, _Row(depth, text, [(name, own)], partial(self._weight, part)))
                 continue
             results = [(name, declared.get(name, "")) for name in part.output if name]
             regions = [*_subgraphs(part)]
@@ -225,9 +237,12 @@ def _elements(tensor: TensorProto) -> str:
     if tensor.data_type == TensorProto.STRING:
         return _literal([*tensor.string_data])
     try:
-        array = onnx.numpy_helper.to_array(tensor)
-    except (ValueError, TypeError, KeyError, MemoryError):
+        return _summary(onnx.numpy_helper.to_array(tensor))
+    except (ValueError, TypeError, KeyError, OverflowError, MemoryError):
         return "?"
+
+
+def _summary(array: Array) -> str:
     if array.size <= (MOST_INTEGERS if array.dtype.kind in "iu" else MOST_FLOATS):
         text = ", ".join(map(str, array.flat))
         return f"[{text}]" if array.ndim else text
