@@ -242,3 +242,27 @@ def test_what_stops_the_reader_is_named(body, kind, message):
 
 def test_a_node_that_no_output_needs_may_be_unknown():
     assert graph_of(parsed("unused = own.Magic(x) y = Neg(x)")).outputs[0].name == "y"
+
+
+def compared(cli, folder, models, **arrays):
+    paths = [folder / f"{number}.onnx" for number in range(2)]
+    for model, path in zip(models, paths, strict=True):
+        onnx.save(model, path)
+    np.savez(folder / "given.npz", x=X, **arrays)
+    return cli("check", paths[0], "--against", paths[1], "--input", folder / "given.npz").stdout
+
+
+def test_a_given_condition_does_not_hide_the_other_branch(cli, tmp_path):
+    bodies = BRANCHES, BRANCHES.replace("{3}", "{4}")
+    models = [parsed(each, "(float[3,4] x, bool[1] c) => (float y)") for each in bodies]
+    assert "first wrong stage: 1" in compared(cli, tmp_path, models, c=[True])
+
+
+def test_an_input_that_decides_a_shape_keeps_its_value_in_every_set(cli, tmp_path):
+    sized = "r = Range(zero, n, one) k = Size(r) f = Cast<to=1>(k) y = Mul(x, f)"
+    start = "zero = Constant<value_int=0>() one = Constant<value_int=1>()"
+    bodies = "f = Cast<to=1>(n) y = Mul(x, f)", f"{start} {sized}"
+    models = [parsed(each, "(float[3,4] x, int64 n) => (float y)") for each in bodies]
+    report = compared(cli, tmp_path, models, n=5)
+    assert ": pass" in report
+    assert "n decides a shape" in report

@@ -77,6 +77,8 @@ class Graph:
     input_lines: tuple[int, ...] = field(default=(), compare=False)
     # Whether it is a region whose last inputs are values from outside it.
     captures: bool = field(default=False, compare=False)
+    # The inputs whose given values were built into it, so that it is right for no others.
+    fixed: frozenset[str] = field(default=frozenset(), compare=False)
 
     @cached_property
     def values(self) -> dict[str, Value]:

@@ -144,6 +144,7 @@ class Checker:
             judge = Judge(
                 reference, code.kernel if isinstance(code, Recording) else code, held, self.settings
             )
+            judge.inputs.fixed = trace.fixed
         self._judges[reference] = judge
         return judge
 

@@ -50,6 +50,8 @@ class Trace:
         self.guessed_constants: dict[Stage, str] = {}
         # The size of each named dimension in its files.
         self.dimensions: dict[str, int] = {}
+        # The inputs that must keep the user's values, since those are built into a stage.
+        self.fixed: set[str] = set()
         self._lowerings: dict[Stage, list[Stage]] = {}
 
     @property
@@ -138,6 +140,7 @@ class Trace:
             (self.guess if finding in other.guesses else self.note)(finding)
         self.doubt = self.doubt or other.doubt
         self.dimensions |= other.dimensions
+        self.fixed |= other.fixed
 
     def add(
         self, stage: Stage, parent: Stage | None = None, reference: Stage | None = None

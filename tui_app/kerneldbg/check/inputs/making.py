@@ -1,7 +1,7 @@
 """The one place that decides which inputs a stage meets, whatever its format."""
 
 import itertools
-from collections.abc import Iterator, MutableMapping, Sequence
+from collections.abc import Collection, Iterator, MutableMapping, Sequence
 from dataclasses import replace
 
 import cachetools
@@ -44,6 +44,8 @@ class InputMaker:
         self._made: MutableMapping[Aims | None, tuple[list[Inputs], Iterator[Inputs]]]
         self._made = cachetools.LRUCache(4)
         self._passed: dict[Inputs, list[Inputs]] = {}
+        # The inputs that have the user's values in every set.
+        self.fixed: Collection[str] = ()
 
     @property
     def bytes(self) -> int:
@@ -83,9 +85,20 @@ class InputMaker:
                 return
             yield made[number]
 
+    def _pinned(self, sets: Iterator[Inputs]) -> Iterator[Inputs]:
+        given = self._settings.offered(self._tensors) if self.fixed else {}
+        # A stage may call its inputs something else, and then any of them could be meant.
+        names = self.fixed if given.keys() >= {*self.fixed} else given
+        for inputs in sets:
+            if not (inputs.probe and inputs.probe.name in names):
+                for name in names:
+                    repeated = np.repeat(given[name][np.newaxis], inputs.calls, 0)
+                    inputs.arrays[name] = SharedArray.holding(inputs.arrays[name].type, repeated)
+                yield inputs
+
     def _usable(self, sets: Iterator[Inputs]) -> Iterator[Inputs]:
         """Those on which the reference is defined. A crash counts only on the plainest."""
-        for inputs in filter(None, map(self._reference.finishing, sets)):
+        for inputs in filter(None, map(self._reference.finishing, self._pinned(sets))):
             if not (defined := self._domain.defined_part(inputs)):
                 if inputs.kind == "given":
                     raise NotRunnableError(f"it is undefined on your inputs: {self._domain.cause}")

@@ -52,6 +52,9 @@ def model_stage(
             raise refusal.__cause__ from None
         error = refusal.detached()
     else:
+        trace.fixed |= graph.fixed
+        for each in sorted(graph.spellings[name] for name in graph.fixed):
+            trace.note(f"{each} decides a shape, so only your value of it is tried.")
         graph = _arranged(graph, options.like, trace) if options.like else graph
         try:
             stage = graph_stage(name, graph, expand(graph), text.listing(graph))

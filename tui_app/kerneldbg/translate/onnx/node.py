@@ -98,7 +98,7 @@ class Op:
 
     def folded(self, value: Value) -> Array | None:
         """Its elements, if they depend on constants and on the user's arrays alone."""
-        bits = self.builder.array(value, self.scope.reader.known)
+        bits = self.scope.reader.array(self.builder, value)
         return None if bits is None else bits.view(exact_dtype(value.type))
 
     def known(self, number: int) -> Array:

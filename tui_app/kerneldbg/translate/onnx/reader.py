@@ -45,8 +45,10 @@ class Reader:
         self._model, self._given, self.weights = model, given, weights
         self.line = ModelText(model).line
         self.functions = {(domain_of(f.domain), f.name, f.overload): f for f in model.functions}
-        # It starts with the inputs that the user gave.
-        self.known: Known = {}
+        # What folds from constants alone, and what does with the inputs that the user gave.
+        self.constants: Known = {}
+        self._known: Known = {}
+        self._fixed: set[str] = set()
         # The line and the title of what is being read, outermost first.
         self._active: list[tuple[int, str]] = []
         self._steps = 0
@@ -70,14 +72,28 @@ class Reader:
             if given is not None and given.size == value.size:
                 is_bits = given.dtype == storage_dtype(value.type)
                 exact = given if is_bits else given.astype(exact_dtype(value.type))
-                self.known[value.name] = exact.view(storage_dtype(value.type)).reshape(value.shape)
+                self._known[value.name] = exact.view(storage_dtype(value.type)).reshape(value.shape)
         if not graph.output:
             raise NotRunnableError("it returns nothing")
         outputs = scope.run(graph)
         for info, value in zip(graph.output, outputs, strict=True):
             if isinstance(value, Bundle):
                 raise NotRunnableError(f"its output {info.name} is a sequence")
-        return builder.finish(outputs)
+        return replace(builder.finish(outputs), fixed=frozenset(self._fixed))
+
+    def array(self, builder: GraphBuilder, value: Value) -> Array | None:
+        """Its stored bits. If they need any of the user's inputs, the graph is fixed to those."""
+        if (bits := builder.array(value, self.constants)) is not None:
+            return bits
+        if (bits := builder.array(value, self._known)) is not None:
+            waiting, seen = [value], set[Value]()
+            while waiting:
+                if not (node := builder.producer(each := waiting.pop())):
+                    self._fixed.add(each.name)
+                elif each not in seen:
+                    seen.add(each)
+                    waiting += node.operands
+        return bits
 
     def expand(self, own: Op) -> list[Value | None]:
         """Writes out a call of the model's own function, or the body that a schema gives."""
@@ -116,8 +132,10 @@ class Reader:
         depth = len(self._active)
         try:
             yield
-        finally:
+        except (NotRunnableError, InvalidError) as error:
+            inner = [what for _, what in self._active[depth:]]
             del self._active[depth:]
+            raise type(error)(": ".join([*inner, str(error)])) from error.__cause__ or error
 
     def located(self, error: Exception) -> Exception:
         lines = [line for line, _ in self._active if line]

@@ -3,7 +3,9 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from kerneldbg.errors import NotRunnableError
+from onnx import GraphProto
+
+from kerneldbg.errors import InvalidError, NotRunnableError
 from kerneldbg.ir.graph import Value
 from kerneldbg.ir.nodes import op
 from kerneldbg.ir.numbers import BOOL, I64
@@ -37,8 +39,18 @@ def _types(values: Sequence[Value]) -> list[object]:
 def _if(own: Op) -> list[Value]:
     condition = _scalar(own.builder, own.operand(0))
     bodies = own.attribute("else_branch"), own.attribute("then_branch")
-    if (known := own.folded(condition)) is not None:
-        return own.scope.subgraph(bodies[bool(known)], [], own.builder)
+    if own.builder.array(condition, own.scope.reader.constants) is None:
+        try:
+            with own.scope.reader.attempt():
+                return _both(own, condition, bodies)
+        except (NotRunnableError, InvalidError) as error:
+            # A branch that does not fit these sizes may be one that is never taken at them.
+            if own.folded(condition) is None:
+                raise NotRunnableError(f"{error}; --input can decide its condition") from None
+    return own.scope.subgraph(bodies[bool(own.folded(condition))], [], own.builder)
+
+
+def _both(own: Op, condition: Value, bodies: Sequence[GraphProto]) -> list[Value]:
     regions = own.builder.region(), own.builder.region()
     made = [own.scope.subgraph(body, [], each) for body, each in zip(bodies, regions, strict=True)]
     if _types(made[0]) != _types(made[1]):
@@ -97,7 +109,7 @@ class _Loop:
 
     def _count(self, body: GraphBuilder, goes_on: Value) -> int:
         most, starts = self.own.folded(self.most), self.own.folded(self.starts)
-        always = body.array(goes_on, self.own.scope.reader.known)
+        always = body.array(goes_on, self.own.scope.reader.constants)
         if most is None or starts is None or not always:
             raise NotRunnableError("the length of its outputs depends on data")
         return max(int(most), 0) if starts else 0
