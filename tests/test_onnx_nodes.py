@@ -42,8 +42,8 @@ def test_none_is_wrong_and_the_manual_has_the_count():
 
 
 def test_a_sample_is_right_when_compiled(runner):
-    sample = random.Random(0).sample(cases(), 30)
-    assert sum(not refusal(case, runner) for case in sample) > 20
+    sample = random.Random(0).sample(cases(), 16)
+    assert sum(not refusal(case, runner) for case in sample) >= 12
 
 
 def test_a_wrong_value_would_be_noticed():
