@@ -12,7 +12,7 @@ import click
 for variable in ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE"):
     os.environ.pop(variable, None)
 
-from benchmarks import costs, dumps, latency, networks, peers  # noqa: E402
+from benchmarks import costs, dumps, latency, minilm, networks, peers  # noqa: E402
 from benchmarks.harness import Bench, FailedError, SkippedError  # noqa: E402
 from benchmarks.mutation.command import mutation  # noqa: E402
 from kerneldbg.native.target import host  # noqa: E402
@@ -24,6 +24,7 @@ ROWS = {
     "g2bmm": (peers.g2bmm, ()),
     "conv9x9": (peers.conv9x9, ("torch",)),
     "resnet18": (networks.resnet18, ("jax",)),
+    "minilm": (minilm.minilm, ("onnxruntime",)),
     "convert": (peers.convert, ()),
     "argsort": (peers.argsort, ()),
     "sort": (peers.sort, ()),

@@ -19,6 +19,9 @@ from kerneldbg.check.conclusion import Outcome, conclusion
 from kerneldbg.check.definedness import Domain, Watched
 from kerneldbg.check.inputs.making import InputMaker
 from kerneldbg.check.inputs.sets import Inputs
+from kerneldbg.check.lockstep import Lockstep
+from kerneldbg.check.model import Model, fits_whole
+from kerneldbg.check.pieces import PieceJudge
 from kerneldbg.check.reference import EVALUATED_TERMS, Reference
 from kerneldbg.check.result import Result
 from kerneldbg.check.running import Arrays, Executable, mark_unwritten
@@ -32,6 +35,7 @@ from kerneldbg.ir.module import Hosted, Module, Recording
 from kerneldbg.ir.numbers import Format
 from kerneldbg.ir.program import Program
 from kerneldbg.lower.pipeline import legalise
+from kerneldbg.native.runner import Watcher
 from kerneldbg.native.shared import SharedArray
 from kerneldbg.trace.stage import Code, Stage
 
@@ -77,6 +81,7 @@ class Judge:
         self.inputs = InputMaker(reference, self._domain, settings)
         self._spread = Spread(lambda: reference.module, reference)
         self._likenesses: dict[object, Spread] = {}
+        self._pieces = PieceJudge(reference) if isinstance(reference, Model) else None
         self._baselines: WeakKeyDictionary[Inputs, dict[bool, Arrays | None]] = WeakKeyDictionary()
         self._outputs: dict[tuple[str, Format, int], SharedArray] = {}
         # Results by the code that gave them, since many passes leave that the same.
@@ -105,6 +110,8 @@ class Judge:
             outcomes = [self._recorded(code)]
             return conclusion(outcomes, self.reference), outcomes
         findings = []
+        if isinstance(code, Program) and (found := self._in_pieces(stage, code, request)):
+            return found
         if isinstance(code, Program) and self._is_slight(stage, code, request):
             kind = Interpreted if Interpreted.suits(code) else Candidate
             return self._judge(kind(stage, code, self.reference), request)
@@ -125,6 +132,29 @@ class Judge:
             code = replace(code, quick=True)
         result, outcomes = self._judge(Candidate(stage, code, self.reference), request)
         return result.noting(*findings), outcomes
+
+    def _in_pieces(
+        self, stage: Stage, code: Program, request: Request
+    ) -> tuple[Result, list[Outcome]] | None:
+        """A user's tolerance is for the outputs, and our own stages are there to be compiled."""
+        model, settings = self.reference, self.settings
+        if not (self._pieces and fits_whole(code)) or stage.source or settings.tolerance:
+            return None
+        assert isinstance(model, Model)
+        candidate = Candidate(stage, code, model, settings.pipeline)
+        lockstep, outcomes = Lockstep(model, self._pieces, stage, code), []
+        for inputs in self.inputs.sets(candidate.aims, request.passed):
+            if not (outcome := lockstep.outcome(inputs)):
+                return None
+            outcomes.append(outcome)
+            if outcome.result.fails:
+                break
+        result = conclusion(outcomes, model)
+        if request.run:
+            inputs, room = outcomes[-1].inputs, self._room(candidate.executable, 1)
+            seconds = candidate.run(inputs, room, None, _progress(request.observer))
+            result = replace(result, speed=Speed(seconds, flops(stage, model.program)))
+        return result, outcomes
 
     @property
     def _is_tiny(self) -> bool:
@@ -290,6 +320,8 @@ class Judge:
 
     def _baseline(self, inputs: Inputs, stage: Stage | None, request: Request) -> Arrays | None:
         """The reference's whole outputs, compiled, and spot-checked by the evaluator."""
+        if isinstance(self.reference, Model):
+            return self.reference.baseline(inputs)
         # Our own pipeline is no witness for its own stages.
         tuned = not (stage and (stage.source or stage is self._stage))
         if tuned or (self.settings.full and inputs.leads):
@@ -317,10 +349,8 @@ class Judge:
         if module.seconds * inputs.calls > patience:
             return None
         outputs = unwritten(reference.outputs, inputs.calls)
-        # Its progress is worth showing, but its values are not the stage's.
-        progress = (lambda _launch, _box, done: observer(done, None)) if observer else None
         code = Executable.of(module, reference, tuned)
-        code.run(reference.runner, inputs.arrays, outputs, None, progress, reuse=True)
+        code.run(reference.runner, inputs.arrays, outputs, None, _progress(observer), reuse=True)
         if (result := Comparison(reference, self._bound(None), inputs, outputs).result()).fails:
             raise OwnFaultError(f"kerneldbg miscompiled the reference: {result.reason}")
         return outputs
@@ -335,3 +365,8 @@ class Judge:
         baseline = self._baseline(inputs, None, Request()) if self._is_sampled(inputs) else None
         comparison = Comparison(self.reference, self._bound(None), inputs, outputs)
         return Outcome(inputs, comparison.result(None, baseline), outputs)
+
+
+def _progress(observer: live.Observer | None) -> Watcher | None:
+    """For a run whose progress is worth showing, but whose values are not those that are judged."""
+    return (lambda _launch, _box, done: observer(done, None)) if observer else None

@@ -23,6 +23,8 @@ if TYPE_CHECKING:
 
     from kerneldbg.ir.callees import Callee
 
+FEWEST_WEIGHTS = 1 << 16
+
 
 @dataclass(frozen=True)
 class Tensor:
@@ -194,6 +196,11 @@ class Program:
     @property
     def constants(self) -> list[Constant]:
         return [tensor for tensor in self.tensors if isinstance(tensor, Constant)]
+
+    @property
+    def has_weights(self) -> bool:
+        """Whether it is a model that holds its own, and so takes only its data as inputs."""
+        return sum(each.size for each in self.constants) >= FEWEST_WEIGHTS
 
     @property
     def calls(self) -> list[Call]:

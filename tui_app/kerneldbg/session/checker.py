@@ -11,6 +11,7 @@ from kerneldbg.analyse.proof.settling import settle
 from kerneldbg.analyse.recorded import check_case
 from kerneldbg.check.judge import Judge, Request
 from kerneldbg.check.live import Observer
+from kerneldbg.check.model import Model, is_deep_model
 from kerneldbg.check.reference import Evaluated, Executed, Recorded, Reference
 from kerneldbg.check.result import Result
 from kerneldbg.check.settings import Settings
@@ -164,7 +165,8 @@ class Checker:
             return Executed(legalise(code), self.runner)
         family = [s.program for s in trace.given if s.program and trace.reference(s) is stage]
         in_order = bool(self.settings.tolerance)
-        return Evaluated(code, family, self.settings.seed, self.runner, in_order)
+        kind = Model if stage.graph and is_deep_model(code) else Evaluated
+        return kind(code, family, self.settings.seed, self.runner, in_order)
 
 
 def _respelled(result: Result, reference: Stage) -> Result:

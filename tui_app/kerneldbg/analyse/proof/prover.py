@@ -6,6 +6,8 @@ import time
 from collections.abc import Mapping
 from dataclasses import dataclass
 
+import numpy as np
+
 from kerneldbg.analyse.proof import formulas
 from kerneldbg.analyse.proof.questions import Answer, FindPoint, IsZero, Point, UndecidedError
 from kerneldbg.errors import CrashError, KilledError
@@ -13,6 +15,7 @@ from kerneldbg.ir.bounds import doubtful_reads
 from kerneldbg.ir.nodes import Axis
 from kerneldbg.ir.program import Constant, Program
 from kerneldbg.native.child import Child, WorkerError
+from kerneldbg.native.shared import Array
 
 SECONDS = 3.0
 START_SECONDS = 20.0
@@ -31,8 +34,16 @@ class Proof:
 def _twin(constant: Constant, among: list[Constant]) -> str:
     """The name of the first that has its very bits, or else one that no tensor can have."""
     alike = (each for each in among if (each.type, each.axes) == (constant.type, constant.axes))
-    twins = (each.name for each in alike if each.array.tobytes() == constant.array.tobytes())
+    twins = (each.name for each in alike if _same_bits(each.array, constant.array))
     return next(twins, f"#{constant.name}")
+
+
+def _same_bits(first: Array, second: Array) -> bool:
+    """Most weights differ from their first element on, and equal ones share their memory."""
+    ours, theirs = (each.reshape(-1).view(np.uint8) for each in (first, second))
+    if ours.ctypes.data == theirs.ctypes.data:
+        return True
+    return all(np.array_equal(ours[:count], theirs[:count]) for count in (64, None))
 
 
 class Prover:

@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 from kerneldbg.ir.callees import Case, While
 from kerneldbg.ir.indexes import is_static
-from kerneldbg.ir.nodes import Op, Read, reads
+from kerneldbg.ir.nodes import Const, Node, Op, Read, reads
+from kerneldbg.ir.numbers import BOOL
 from kerneldbg.ir.program import Call, Compute, Program, Tensor
 from kerneldbg.ops.positions import unwrapped
 
@@ -39,6 +40,10 @@ def steering(program: Program) -> dict[str, Steering]:
             use = found[tensor.name]
             for name in tensor.operands:
                 note(name, use._replace(binds=use.binds and _only_moves(tensor)))
+    for name in _masks(program) if program.has_weights else ():
+        # A token is compared with zero too, to see whether it is padding.
+        if name not in found:
+            note(name, Steering(0, 1, binds=True))
     return {each.name: found[each.name] for each in program.inputs if each.name in found}
 
 
@@ -61,6 +66,28 @@ def _uses(program: Program) -> Iterator[tuple[str, Steering]]:
                 yield from ((each.tensor, Steering(0, extent - 1)) for each in reads(index))
     for call in {each.site: each for each in program.calls}.values():
         yield from _arguments(call)
+
+
+def _masks(program: Program) -> Iterator[str]:
+    """The inputs that are taken for truth values, or from 1, as an attention mask is."""
+    copies = {each.name: each.name for each in program.inputs if each.type.bits > 8}
+
+    def copied(node: Node) -> str | None:
+        while isinstance(node, Op) and node.name == "cast":
+            node = node.args[0]
+        return copies.get(node.tensor) if isinstance(node, Read) else None
+
+    for tensor in program.computes:
+        if name := copied(tensor.body):
+            copies[tensor.name] = name
+    for node in program.nodes():
+        match node:
+            case (
+                Op(name="sub", args=(Const(value=1), flag))
+                | Op(name="eq" | "ne", args=(flag, Const(value=0)))
+                | Op(name="cast", args=(flag,))
+            ) if (node.name != "cast" or node.type == BOOL) and (name := copied(flag)):
+                yield name
 
 
 def _arguments(call: Call) -> Iterator[tuple[str, Steering]]:

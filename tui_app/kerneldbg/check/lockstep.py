@@ -1,0 +1,223 @@
+"""Takes a model through its values beside its reference, and compares them piece by piece.
+
+A value that agrees with one of the reference's takes that one's place. So each piece starts from
+the very values that reach it, and no error is carried on to blur a later piece or to flip a
+rounding there.
+"""
+
+import time
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from kerneldbg.check.bound import MARGIN, Elements
+from kerneldbg.check.conclusion import Outcome
+from kerneldbg.check.effects import effects
+from kerneldbg.check.inputs.sets import LABELS, Inputs
+from kerneldbg.check.interface import pair
+from kerneldbg.check.model import Model, Stepwise, Values, shared
+from kerneldbg.check.pieces import Piece, PieceJudge, behind
+from kerneldbg.check.result import Evidence, Result, Witness
+from kerneldbg.check.speed import Speed
+from kerneldbg.evaluate.arrays import BETWEEN_ZEROS, distance, typical
+from kerneldbg.ir.program import Compute, Constant, Program, Tensor
+from kerneldbg.native.shared import Array
+from kerneldbg.trace.stage import Stage
+
+# Two tensors may be one value if so many of their elements are on average within this share.
+GLANCE, NEAR = 256, 1 / 16
+# Later steps may make up for a value that is off. So the next few are tried too, and after them
+# any whose error is less than this share of all of theirs.
+RETRIES, DROP = 2, 1 / 4
+# Of a piece, and of one whose value is so far off that a bound is unlikely to clear it.
+MOST_TENSORS, FEW_TENSORS = 64, 12
+UNUSUAL = ("edge", "extreme")
+VACUOUS = "the reference gives no finite output on ordinary inputs; --input gives it others"
+
+
+@dataclass
+class _Walk:
+    """What one set of inputs has shown so far."""
+
+    # The reference's name for each tensor that has its values.
+    same: dict[str, str]
+    # A value with a larger error than this is passed over.
+    farthest: float
+    passed_over: set[str] = field(default_factory=set)
+    # How many pieces agreed within rounding, and not exactly.
+    rounded: int = 0
+    # Each tensor that is off by more than its piece explains.
+    faults: dict[str, Evidence] = field(default_factory=dict)
+    # How far off each of those is.
+    errors: dict[str, float] = field(default_factory=dict)
+
+    def is_worth_measuring(self, piece: Piece, error: float) -> bool:
+        names = [each.name for each in piece.ours]
+        is_long = len(piece) > FEW_TENSORS
+        if error > self.farthest or (is_long and not self.passed_over.isdisjoint(names)):
+            self.passed_over.add(names[-1])
+            return False
+        earlier = [self.errors[name] for name in names if name in self.faults]
+        if len(earlier) > RETRIES and error >= DROP * min(earlier):
+            return False
+        is_doubtful = error > NEAR or (earlier and error >= DROP**4 * min(earlier))
+        return len(piece) <= (FEW_TENSORS if is_doubtful else MOST_TENSORS)
+
+
+class Lockstep:
+    def __init__(self, model: Model, judge: PieceJudge, stage: Stage, code: Program) -> None:
+        self._model, self._judge, self._stage, self._code = model, judge, stage, code
+        self._inputs = pair(code, model.inputs, model.outputs)
+        self._outputs = dict(zip(code.outputs, model.program.outputs, strict=True))
+        # Found on the first inputs that show them, since later ones may be all zeros or NaNs.
+        self._partners = dict(self._outputs)
+        self._twins: dict[object, str] = {}
+        first: dict[str, str] = {}
+        for tensor in model.program.definitions:
+            key = _identity(tensor, [first.get(name, name) for name in tensor.operands])
+            first[tensor.name] = self._twins.setdefault(key, tensor.name)
+        self._first = first
+        # An error of this share of a value is far more than a few roundings.
+        self._rough = 2 ** (-model.aims.narrowest.mantissa / 2)
+
+    def outcome(self, inputs: Inputs) -> Outcome | None:
+        """None if the pieces do not settle it, and the two must be compared whole."""
+        theirs, started = self._model.values(inputs), time.perf_counter()
+        # A value that is far off is seldom meant to be the same, as a sum before its bias is not.
+        for farthest in (self._rough, np.inf):
+            walk, values = self._walked(inputs, theirs, farthest)
+            unsettled = [n for own, n in self._outputs.items() if _differs(values[own], theirs[n])]
+            if not (unsettled and walk.passed_over):
+                break
+        if walk.rounded:
+            started, values = time.perf_counter(), self._stepwise(inputs).everything()
+        speed = Speed(time.perf_counter() - started, is_evaluated=True)
+        actual = {name: values[own] for own, name in self._outputs.items()}
+        wholes = [
+            Elements(inputs, each, np.arange(each.size), theirs[each.name], actual[each.name])
+            for each in self._model.outputs
+        ]
+        evidence = [self._evidence(each, walk, each.output.name in unsettled) for each in wholes]
+        total, mismatches = map(sum, zip(*(each.counts for each in evidence), strict=True))
+        result = Result("match", "", total, total, mismatches, evidence=evidence[0], speed=speed)
+        if guilty := next((each for each in evidence if each.wrong.any()), None):
+            result = self._blaming(result, guilty, inputs, walk)
+        elif unsettled:
+            return None
+        elif inputs.kind in ("given", "realistic") and not any(
+            np.isfinite(each.expected).any() for each in wholes
+        ):
+            result = replace(result, status="not_run", reason=VACUOUS)
+        else:
+            result = replace(result, effects={inputs.digest: effects(wholes)})
+        outputs = {each.output.name: shared(each.output, each.actual) for each in wholes}
+        return Outcome(inputs, result, outputs)
+
+    def _stepwise(self, inputs: Inputs) -> Stepwise:
+        bits = {each.name: inputs.bits[self._inputs[each.name]] for each in self._code.inputs}
+        return self._model.stepwise(self._code, bits)
+
+    def _walked(self, inputs: Inputs, theirs: Values, farthest: float) -> tuple[_Walk, Values]:
+        own = self._stepwise(inputs)
+        walk = _Walk({each.name: self._inputs[each.name] for each in self._code.inputs}, farthest)
+        for tensor in self._code.definitions:
+            operands = [
+                self._first.get(n, n) for n in (walk.same.get(o, "") for o in tensor.operands)
+            ]
+            twin = self._twins.get(_identity(tensor, operands))
+            if isinstance(tensor, Compute):
+                if not twin or twin != self._first[self._outputs.get(tensor.name, twin)]:
+                    twin = self._agreeing(tensor, own.step(tensor), inputs, walk)
+                if twin:
+                    own.values[tensor.name] = theirs[twin]
+            if twin:
+                walk.same[tensor.name] = twin
+        # One that reaches the outputs only through values that agree has been made up for.
+        ends = (name for name in self._outputs if name not in walk.same)
+        live = {each.name for name in ends for each in behind(self._code, name, walk.same)}
+        walk.faults = {name: fault for name, fault in walk.faults.items() if name in live}
+        return walk, own.values
+
+    def _agreeing(self, tensor: Compute, values: Array, inputs: Inputs, walk: _Walk) -> str | None:
+        """The reference's tensor that has those values, but for the roundings of their piece."""
+        theirs = self._model.values(inputs)
+        partner = self._partners.get(tensor.name)
+        if not partner and inputs.kind not in UNUSUAL:
+            partner = self._nearest(tensor, values, theirs)
+        if not partner:
+            return None
+        piece = Piece.of(self._model.program, partner, self._code, tensor.name, walk.same)
+        if _differs(values, theirs[partner]):
+            error = _error(values, theirs[partner])
+            if not walk.is_worth_measuring(piece, error):
+                return None
+            if fault := self._judge.fault(piece, self._code, inputs, values):
+                walk.faults[tensor.name], walk.errors[tensor.name] = fault, error
+                return None
+            walk.rounded += 1
+        self._partners[tensor.name] = partner
+        return partner
+
+    def _nearest(self, tensor: Compute, values: Array, theirs: Values) -> str | None:
+        """Only a guess, which the piece's bound then tests. A name merely breaks a tie."""
+        at = np.random.default_rng(0).integers(0, max(tensor.size, 1), min(GLANCE, tensor.size))
+        alike = [each.name for each in self._model.program.computes if _kind(each) == _kind(tensor)]
+        errors = {name: _error(values[at], theirs[name][at]) for name in alike if tensor.size}
+        near = (name for name, error in errors.items() if error <= NEAR)
+        return min(near, key=lambda name: (errors[name], name != tensor.name), default=None)
+
+    def _evidence(self, whole: Elements, walk: _Walk, is_unsettled: bool) -> Evidence:
+        wrong = self._wrong(whole, walk) if is_unsettled else np.zeros(whole.output.size, bool)
+        return Evidence.of(whole.output, whole.positions, whole.expected, whole.actual, wrong)
+
+    def _wrong(self, whole: Elements, walk: _Walk) -> Array:
+        """A piece that is off counts once it moves an output more than all the model's rounding."""
+        errors = np.where(np.isfinite(whole.expected), whole.errors, 0)
+        noise = distance(whole.expected, self._model.in_doubles(whole.inputs)[whole.output.name])
+        usual, size = typical(noise), typical(np.nan_to_num(whole.expected, posinf=0, neginf=0))
+        if usual > size * self._rough and len(walk.faults) > RETRIES:
+            # Roundings flip all through such a model, so only its pieces can tell.
+            return np.asarray(errors > max(typical(errors), BETWEEN_ZEROS))
+        limit = MARGIN * (usual if typical(errors) > MARGIN * usual else noise.max(initial=0))
+        if not walk.faults:
+            # No piece was small enough to measure, so only a gross error is sure to be one.
+            limit = np.inf if whole.inputs.kind in UNUSUAL else max(limit, NEAR * size)
+        return np.asarray(errors > max(limit, BETWEEN_ZEROS))
+
+    def _blaming(self, result: Result, guilty: Evidence, inputs: Inputs, walk: _Walk) -> Result:
+        witness = Witness.of(guilty, inputs)
+        reason = f"{witness}, on {LABELS[inputs.kind]}"
+        result = replace(result, status="differs", reason=reason, witness=witness, evidence=guilty)
+        if not walk.faults:
+            return result
+        name, fault = next(iter(walk.faults.items()))
+        spelling = self._stage.graph.spellings.get(name, name) if self._stage.graph else name
+        return result.noting(
+            f"Piece by piece, {self._stage.name} is beyond rounding at "
+            f"{Witness.of(replace(fault, output=spelling), inputs)}."
+        )
+
+
+def _identity(tensor: Tensor, operands: list[str]) -> object:
+    """Equal for two tensors that must have the same values. Stages share a weight's memory."""
+    if isinstance(tensor, Constant):
+        return _kind(tensor), tensor.array.ctypes.data, tensor.array.strides
+    assert isinstance(tensor, Compute)
+    return tensor.formula, *operands
+
+
+def _kind(tensor: Tensor) -> object:
+    return tensor.type, *((axis.start, axis.stop) for axis in tensor.axes)
+
+
+def _differs(actual: Array, expected: Array) -> bool:
+    if actual is expected or actual.tobytes() == expected.tobytes():
+        return False
+    return bool(distance(actual, expected).any())
+
+
+def _error(actual: Array, expected: Array) -> float:
+    """The mean of each element's as a share of its own size, since a mask may make some huge."""
+    sizes = np.nan_to_num(abs(expected.astype(np.float64)), posinf=0)
+    small = np.quantile(sizes[sizes > 0], 1 / 4) if sizes.any() else 1
+    return float(np.minimum(distance(actual, expected) / (sizes + small), 1).mean())

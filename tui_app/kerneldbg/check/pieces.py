@@ -1,0 +1,138 @@
+"""The stretch of two models that lies between the values they share, as two small programs."""
+
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+
+from kerneldbg.check.aims import Aims
+from kerneldbg.check.bound import Bound, Elements
+from kerneldbg.check.inputs.sets import Inputs
+from kerneldbg.check.model import Model, shared
+from kerneldbg.check.reference import Evaluated
+from kerneldbg.check.result import Evidence
+from kerneldbg.check.settings import Tolerance
+from kerneldbg.check.spread import Spread
+from kerneldbg.evaluate.arrays import distance, typical
+from kerneldbg.ir.nodes import Node, Read, transform
+from kerneldbg.ir.program import Compute, Constant, Input, Program, Tensor
+from kerneldbg.lower.pipeline import legalise
+from kerneldbg.native.shared import Array, SharedArray, shared_constant
+
+# The bound is measured for so many of the farthest elements, of each kind of distance.
+WORST = 24
+
+
+@dataclass(frozen=True)
+class Piece:
+    """Each side's formulas, the compared one last. `same` has the reference's name for a value."""
+
+    theirs: list[Compute]
+    ours: list[Compute]
+    same: Mapping[str, str]
+
+    @staticmethod
+    def of(
+        reference: Program, name: str, stage: Program, own: str, same: dict[str, str]
+    ) -> "Piece":
+        """The reference's side goes back as far as the stage's, so all of its roundings count."""
+        ours = behind(stage, own, same)
+        starts = {same[name] for each in ours for name in each.operands if name in same}
+        later = set(starts)
+        for tensor in reference.computes:
+            if not later.isdisjoint(tensor.operands):
+                later.add(tensor.name)
+        return Piece(behind(reference, name, starts | {*same.values()} - later), ours, same)
+
+    def __len__(self) -> int:
+        return len(self.theirs) + len(self.ours)
+
+
+class PieceJudge:
+    """Weights become inputs, so the like layers of a model share one bound and its code."""
+
+    def __init__(self, model: Model) -> None:
+        self._model = model
+        self._bounds: dict[object, tuple[Bound, Tensor]] = {}
+
+    def fault(self, piece: Piece, stage: Program, inputs: Inputs, actual: Array) -> Evidence | None:
+        """The elements of `actual` that the piece's own roundings do not explain, if any."""
+        model, target = self._model, piece.theirs[-1]
+        # A tensor that only the stage has is told from the reference's by its side.
+        sources: dict[tuple[bool, str], Input] = {}
+        arrays: dict[str, SharedArray] = {}
+
+        def source(is_ours: bool, name: str) -> str:
+            if is_ours and name in piece.same:
+                is_ours, name = False, piece.same[name]
+            if (is_ours, name) not in sources:
+                tensor, new = (stage if is_ours else model.program)[name], f"in{len(sources)}"
+                sources[is_ours, name] = Input(new, tensor.type, tensor.axes)
+                arrays[new] = self._array(tensor, inputs)
+            return sources[is_ours, name].name
+
+        theirs = _renamed(piece.theirs, partial(source, False))
+        ours = _renamed(piece.ours, partial(source, True))
+        bound, output = self._bound(
+            Program((*sources.values(), *theirs), (theirs[-1].name,), model.program.fast_maths),
+            Program((*sources.values(), *ours), (ours[-1].name,), stage.fast_maths),
+        )
+        expected = model.values(inputs)[target.name]
+        at = _worst(actual, expected)
+        elements = Elements(Inputs(inputs.kind, arrays), output, at, expected[at], actual[at])
+        wrong = bound.wrong(elements, are_typical=False)
+        return Evidence.of(target, at, expected[at], actual[at], wrong) if wrong.any() else None
+
+    def _array(self, tensor: Tensor, inputs: Inputs) -> SharedArray:
+        if isinstance(tensor, Constant):
+            return shared_constant(tensor)
+        if isinstance(tensor, Input):
+            return inputs.arrays[tensor.name]
+        return shared(tensor, self._model.values(inputs)[tensor.name])
+
+    def _bound(self, theirs: Program, ours: Program) -> tuple[Bound, Tensor]:
+        if (key := (theirs, ours, ours.fast_maths)) not in self._bounds:
+            reference = Evaluated(theirs, (), 0, self._model.runner, in_order=False)
+            spreads = (Spread(partial(legalise, each), reference) for each in (theirs, ours))
+            aims, [output] = reference.aims.joined(Aims.of(ours), ()), reference.outputs
+            depth = reference.terms / output.size
+            self._bounds[key] = (
+                Bound(next(spreads), next(spreads), aims, Tolerance(), depth),
+                output,
+            )
+        return self._bounds[key]
+
+
+def behind(program: Program, name: str, stops: Collection[str]) -> list[Compute]:
+    """The formulas that lead to a tensor from `stops`."""
+    needed, found = {name}, []
+    for tensor in reversed(program.computes):
+        if tensor.name in needed and (tensor.name == name or tensor.name not in stops):
+            found.append(tensor)
+            needed.update(tensor.operands)
+    return found[::-1]
+
+
+def _renamed(tensors: list[Compute], source: Callable[[str], str]) -> list[Compute]:
+    names = {each.name: f"t{number}" for number, each in enumerate(tensors)}
+
+    def visit(node: Node) -> Node:
+        if not isinstance(node, Read):
+            return node
+        return replace(node, tensor=names.get(node.tensor) or source(node.tensor))
+
+    return [replace(e, name=names[e.name], body=transform(e.body, visit)) for e in tensors]
+
+
+def _worst(actual: Array, expected: Array) -> Array:
+    """The farthest in absolute and in relative terms, and some from all over those that differ."""
+    errors = distance(actual, expected)
+    differing = np.flatnonzero(errors)
+    errors, sizes = errors[differing], np.nan_to_num(abs(expected[differing].astype(np.float64)))
+    chosen = [np.arange(0, len(errors), len(errors) // WORST + 1)]
+    with np.errstate(all="ignore"):
+        finite = np.where(np.isinf(errors), 0, errors)
+        for score in (errors, finite, finite / (sizes + typical(sizes) / 16)):
+            chosen.append(np.argpartition(-score, min(WORST, len(score) - 1))[:WORST])
+    return np.asarray(differing[np.unique(np.concatenate(chosen))])
