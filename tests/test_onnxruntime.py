@@ -110,6 +110,13 @@ def test_a_run_takes_the_inputs_and_never_a_newer_model(tmp_path):
     assert "has changed since it was read" in trace.check().explanation
 
 
+@pytest.mark.slow
+def test_a_run_does_not_match_where_nothing_is_finite(tmp_path):
+    graph = "(float[4] x) => (float[4] y) { zero = Sub(x, x)  y = Div(zero, zero) }"
+    report = kerneldbg.load(saved(tmp_path, graph), onnxruntime=True).check()
+    assert (report.verdict, report.statuses[-1]) == ("unknown", "not_run")
+
+
 def test_what_the_flag_cannot_do_is_said(tmp_path, monkeypatch):
     path = saved(tmp_path, SWISH)
     for given, options, words in [

@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass, replace
 
+import numpy as np
+
 from kerneldbg.check import produced
 from kerneldbg.check.inputs.sets import Inputs
 from kerneldbg.check.reference import Reference
@@ -42,6 +44,15 @@ def conclusion(outcomes: list[Outcome], reference: Reference) -> Result:
         effects={} if failures else effects,
     )
     return replace(shown, reason=f"{shown.coverage} agree") if shown.status == "match" else shown
+
+
+def unless_all_excused(outcome: Outcome, reference: Reference) -> Outcome:
+    """For code that may give anything where the reference is not finite."""
+    expected = (reference.expected(outcome.inputs, each) for each in reference.outputs)
+    if outcome.result.fails or all(np.isfinite(e).any() or not e.size for e in expected):
+        return outcome
+    reason = "an output of its graph is nowhere finite, so it is not tested; --input gives others"
+    return replace(outcome, result=replace(outcome.result, status="not_run", reason=reason))
 
 
 def _worth(failure: Result) -> tuple[bool, bool]:

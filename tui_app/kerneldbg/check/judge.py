@@ -15,7 +15,7 @@ from kerneldbg.check.aims import Aims
 from kerneldbg.check.bound import Bound
 from kerneldbg.check.candidate import Candidate, Interpreted
 from kerneldbg.check.comparison import Comparison
-from kerneldbg.check.conclusion import Outcome, conclusion
+from kerneldbg.check.conclusion import Outcome, conclusion, unless_all_excused
 from kerneldbg.check.definedness import Domain, Watched
 from kerneldbg.check.inputs.making import InputMaker
 from kerneldbg.check.inputs.sets import Inputs
@@ -205,6 +205,8 @@ class Judge:
                     raise
                 candidate.refusal = str(refusal)
                 continue
+            if isinstance(candidate.code, Hosted):
+                outcome = unless_all_excused(outcome, self.reference)
             if outcome.result.fails and self._domain.is_blind:
                 if not (second := self._where_defined(candidate, outcome)):
                     continue
