@@ -2,6 +2,7 @@
 
 import functools
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -13,7 +14,6 @@ from kerneldbg.ir.nodes import Node, cast, op, select
 from kerneldbg.ir.numbers import I64, INDEX
 from kerneldbg.ops import Iota, ReduceWindow, Reshape, Window, parameter, scalar_region
 from kerneldbg.ops.base import Ints, require, require_positive
-from kerneldbg.ops.functions import Formula
 from kerneldbg.ops.slices import dilated
 from kerneldbg.ops.totals import identity
 from kerneldbg.translate.onnx.node import Op, Results, reads
@@ -46,7 +46,9 @@ class _Pool:
                 high[axis] = max(last * stride + span - end, 0)
         return _Pool(own, space, sizes, stated, replace(stated, high=tuple(high)))
 
-    def reduced(self, formula: Formula, *starts: tuple[Value, float]) -> list[Value]:
+    def reduced(
+        self, formula: Callable[..., Node | list[Node]], *starts: tuple[Value, float]
+    ) -> list[Value]:
         builder, rank = self.own.builder, len(self.space) + 2
         sources = [source for source, _ in starts]
         reducer = scalar_region(formula, *[each.type for each in sources] * 2)
@@ -68,7 +70,7 @@ class _Pool:
             )
             inside = at < size + stated.high[axis] if with_padding else (at >= 0) & (at < size)
             lines.append(inside.sum(1))
-        return functools.reduce(np.multiply.outer, lines)
+        return np.asarray(functools.reduce(np.multiply.outer, lines))
 
 
 def averaged(own: Op, source: Value) -> Value:

@@ -1,6 +1,7 @@
 """Resize and Upsample, one axis at a time. Which elements they blend is worked out beforehand."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TypeVar
 
@@ -17,7 +18,7 @@ from kerneldbg.translate.onnx.node import Op, axes_within, reads
 from kerneldbg.translate.onnx.ops.arrays import reduced, widened
 
 T = TypeVar("T", Array, Node)
-_NEAREST = {
+_NEAREST: dict[str, Callable[[Array], Array]] = {
     "round_prefer_floor": lambda x: np.ceil(x - 0.5),
     "round_prefer_ceil": lambda x: np.floor(x + 0.5),
     "floor": np.floor,
