@@ -94,6 +94,7 @@ STANDARD = [
          f(2, 6), outputs=3, hidden_size=2, direction="bidirectional", clip=0.9),
     case("LSTM", f(4, 2, 3), f(1, 8, 3), f(1, 8, 2), outputs=[2], hidden_size=2, input_forget=1),
     case("QuantizeLinear", f(2, 5) * 3, scale(2, 3), i8(2, 3), block_size=2),
+    case("QuantizeLinear", f32([np.nan, np.inf, -np.inf, 1] * 4), scale(), np.array(3, np.int8)),
     case("DequantizeLinear", i8(5, 2), scale(2, 2), i8(2, 2), block_size=3, axis=0),
     case("DynamicQuantizeLinear", f(3) * 0, outputs=3),
     case("MatMulInteger", u8(2, 3, 4), i8(4, 5), u8(), i8(5)),

@@ -73,15 +73,12 @@ def _quantize(own: Op) -> Value:
 
     def formula(x: Node, step: Node, offset: Node | None = None) -> Node:
         steps = cast(op("div", cast(x, precision), cast(step, precision)), F32)
-        steps = steps if element.is_float else op("roundeven", steps)
-        if offset is not None:
+        if element.is_float:
             # Subtracting keeps the sign of a zero.
-            steps = (
-                steps - op("sub", 0, cast(offset, F32))
-                if element.is_float
-                else steps + cast(offset, F32)
-            )
-        return cast(steps, element, how if element.is_float else "cast")
+            return cast(steps - op("sub", 0, cast(offset, F32)) if offset else steps, element, how)
+        steps = op("roundeven", steps) + cast(offset, F32) if offset else op("roundeven", steps)
+        # ONNX leaves a NaN open. As the lowest code, it means the same in int8 and in uint8.
+        return cast(op("fmax", steps, element.lowest), element)
 
     factors = (spread(own, each, source, *layout) for each in (scale, zero) if each)
     return own.builder.elementwise(formula, source, *factors)
