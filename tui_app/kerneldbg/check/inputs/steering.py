@@ -40,7 +40,7 @@ def steering(program: Program) -> dict[str, Steering]:
             use = found[tensor.name]
             for name in tensor.operands:
                 note(name, use._replace(binds=use.binds and _only_moves(tensor)))
-    for name in _masks(program) if program.has_weights else ():
+    for name in _masks(program) if program.has_weights or _may_attend(program) else ():
         # A token is compared with zero too, to see whether it is padding.
         if name not in found:
             note(name, Steering(0, 1, binds=True))
@@ -66,6 +66,12 @@ def _uses(program: Program) -> Iterator[tuple[str, Steering]]:
                 yield from ((each.tensor, Steering(0, extent - 1)) for each in reads(index))
     for call in {each.site: each for each in program.calls}.values():
         yield from _arguments(call)
+
+
+def _may_attend(program: Program) -> bool:
+    """However few its weights, a model with a softmax may have an attention mask."""
+    exponentials = (isinstance(each, Op) and each.name == "exp" for each in program.nodes())
+    return bool(program.constants) and any(exponentials)
 
 
 def _masks(program: Program) -> Iterator[str]:
