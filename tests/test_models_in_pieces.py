@@ -96,7 +96,7 @@ def test_another_formula_matches_and_a_changed_epsilon_is_placed(check):
     right, wrong = check(FUSED), check(FUSED, epsilon=1e-4)
     assert (right["verdict"], wrong["verdict"]) == ("pass", "fail")
     assert right["stages"][1]["checked"] == TOKENS * WIDTH
-    assert any("beyond rounding at padded1[" in each for each in wrong["findings"])
+    assert any("beyond rounding at variance1[" in each for each in wrong["findings"])
 
 
 @pytest.mark.slow

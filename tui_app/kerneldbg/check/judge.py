@@ -142,7 +142,7 @@ class Judge:
             return None
         assert isinstance(model, Model)
         candidate = Candidate(stage, code, model, settings.pipeline)
-        lockstep, outcomes = Lockstep(model, self._pieces, stage, code), []
+        lockstep, outcomes = Lockstep(model, self._pieces, stage.name, code), []
         for inputs in self.inputs.sets(candidate.aims, request.passed):
             if not (outcome := lockstep.outcome(inputs)):
                 return None

@@ -22,14 +22,14 @@ from kerneldbg.check.speed import Speed
 from kerneldbg.evaluate.arrays import BETWEEN_ZEROS, distance, typical
 from kerneldbg.ir.program import Compute, Constant, Program, Tensor
 from kerneldbg.native.shared import Array
-from kerneldbg.trace.stage import Stage
 
 # Two tensors may be one value if so many of their elements are on average within this share.
 GLANCE, NEAR = 256, 1 / 16
 # Later steps may make up for a value that is off. So the next few are tried too, and after them
 # any whose error is less than this share of all of theirs.
 RETRIES, DROP = 2, 1 / 4
-# Of a piece, and of one whose value is so far off that a bound is unlikely to clear it.
+FEW_ULP = 16
+# Of any piece that is measured, and of a short one.
 MOST_TENSORS, FEW_TENSORS = 64, 12
 UNUSUAL = ("edge", "extreme")
 VACUOUS = "the reference gives no finite output on ordinary inputs; --input gives it others"
@@ -51,22 +51,23 @@ class _Walk:
     # How far off each of those is.
     errors: dict[str, float] = field(default_factory=dict)
 
-    def is_worth_measuring(self, piece: Piece, error: float) -> bool:
+    def is_worth_measuring(self, piece: Piece, error: float, rough: float) -> bool:
+        """A long piece takes seconds, so it is measured only if it is likely to agree."""
         names = [each.name for each in piece.ours]
-        is_long = len(piece) > FEW_TENSORS
+        is_long = len(piece) > FEW_TENSORS or piece.long_sums > 1
         if error > self.farthest or (is_long and not self.passed_over.isdisjoint(names)):
             self.passed_over.add(names[-1])
             return False
         earlier = [self.errors[name] for name in names if name in self.faults]
         if len(earlier) > RETRIES and error >= DROP * min(earlier):
             return False
-        is_doubtful = error > NEAR or (earlier and error >= DROP**4 * min(earlier))
-        return len(piece) <= (FEW_TENSORS if is_doubtful else MOST_TENSORS)
+        is_likely = error <= (FEW_ULP * rough**2 if earlier else rough)
+        return len(piece) <= MOST_TENSORS and (is_likely or not is_long)
 
 
 class Lockstep:
-    def __init__(self, model: Model, judge: PieceJudge, stage: Stage, code: Program) -> None:
-        self._model, self._judge, self._stage, self._code = model, judge, stage, code
+    def __init__(self, model: Model, judge: PieceJudge, name: str, code: Program) -> None:
+        self._model, self._judge, self._name, self._code = model, judge, name, code
         self._inputs = pair(code, model.inputs, model.outputs)
         self._outputs = dict(zip(code.outputs, model.program.outputs, strict=True))
         # Found on the first inputs that show them, since later ones may be all zeros or NaNs.
@@ -149,7 +150,7 @@ class Lockstep:
         piece = Piece.of(self._model.program, partner, self._code, tensor.name, walk.same)
         if _differs(values, theirs[partner]):
             error = _error(values, theirs[partner])
-            if not walk.is_worth_measuring(piece, error):
+            if not walk.is_worth_measuring(piece, error, self._rough):
                 return None
             if fault := self._judge.fault(piece, self._code, inputs, values):
                 walk.faults[tensor.name], walk.errors[tensor.name] = fault, error
@@ -190,12 +191,8 @@ class Lockstep:
         result = replace(result, status="differs", reason=reason, witness=witness, evidence=guilty)
         if not walk.faults:
             return result
-        name, fault = next(iter(walk.faults.items()))
-        spelling = self._stage.graph.spellings.get(name, name) if self._stage.graph else name
-        return result.noting(
-            f"Piece by piece, {self._stage.name} is beyond rounding at "
-            f"{Witness.of(replace(fault, output=spelling), inputs)}."
-        )
+        first = Witness.of(next(iter(walk.faults.values())), inputs)
+        return result.noting(f"Piece by piece, {self._name} is first beyond rounding at {first}.")
 
 
 def _identity(tensor: Tensor, operands: list[str]) -> object:

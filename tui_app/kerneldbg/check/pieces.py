@@ -15,6 +15,7 @@ from kerneldbg.check.result import Evidence
 from kerneldbg.check.settings import Tolerance
 from kerneldbg.check.spread import Spread
 from kerneldbg.evaluate.arrays import distance, typical
+from kerneldbg.instrument.rounding.coarse import LONG
 from kerneldbg.ir.nodes import Node, Read, transform
 from kerneldbg.ir.program import Compute, Constant, Input, Program, Tensor
 from kerneldbg.lower.pipeline import legalise
@@ -44,6 +45,10 @@ class Piece:
             if not later.isdisjoint(tensor.operands):
                 later.add(tensor.name)
         return Piece(behind(reference, name, starts | {*same.values()} - later), ours, same)
+
+    @property
+    def long_sums(self) -> int:
+        return sum(each.size * each.terms >= LONG for each in self.theirs)
 
     def __len__(self) -> int:
         return len(self.theirs) + len(self.ours)
