@@ -5,7 +5,8 @@ from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 from functools import partial
 
-from kerneldbg.analyse.explain.terms import Element, Term
+from kerneldbg.analyse.explain.terms import Term
+from kerneldbg.analyse.explain.tree import Element
 
 Pair = tuple[Term, Term]
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from kerneldbg.analyse.explain.lineup import Lineup, Pair, shift
-from kerneldbg.analyse.explain.terms import Element
+from kerneldbg.analyse.explain.tree import Element
 from kerneldbg.check.result import WRONG, Evidence
 from kerneldbg.evaluate.evaluator import coordinates
 from kerneldbg.phrases import counted

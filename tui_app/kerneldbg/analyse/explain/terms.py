@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from kerneldbg.analyse.explain.tree import Element
 from kerneldbg.errors import KerneldbgError
 from kerneldbg.evaluate.evaluator import coordinates, position, rows_of
 from kerneldbg.ir import indexes
@@ -26,16 +27,6 @@ Choice = Mapping[tuple[Reduce, str], int]
 
 class TooManyTermsError(KerneldbgError):
     pass
-
-
-class Element(NamedTuple):
-    tensor: str
-    at: tuple[int, ...]
-    padding: bool = False
-
-    def __str__(self) -> str:
-        element = f"{self.tensor}[{', '.join(map(str, self.at))}]"
-        return f"{element} (padding)" if self.padding else element
 
 
 class Term(NamedTuple):

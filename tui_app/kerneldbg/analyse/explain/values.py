@@ -6,7 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from kerneldbg.analyse.explain.terms import Choice, Element
+from kerneldbg.analyse.explain.terms import Choice
+from kerneldbg.analyse.explain.tree import Element
 from kerneldbg.check.result import number
 from kerneldbg.evaluate.evaluator import CALL, Evaluator, position
 from kerneldbg.ir import indexes

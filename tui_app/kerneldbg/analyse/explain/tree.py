@@ -1,0 +1,63 @@
+"""How one element got its value, in a stage of any kind.
+
+    tree = input | constant | unwritten | cut | stored(tree) | op(tree...)
+
+Ops have the names of `ir.nodes`, or else their file's own. A value that is used twice is one node.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from kerneldbg.ir.numbers import Format
+
+# An element of an input, under the name that the reference has for it.
+INPUT = "input"
+# It has an `element` if it comes from a table, or from the padding round a tensor.
+CONSTANT = "constant"
+# What memory held before anything was written to it.
+UNWRITTEN = "unwritten"
+# Its operands were not followed, and `remark` says why.
+CUT = "cut"
+# Its one operand, as it was written to `element` on `line` and then read back.
+STORED = "stored"
+
+
+class Element(NamedTuple):
+    tensor: str
+    at: tuple[int, ...]
+    padding: bool = False
+
+    def __str__(self) -> str:
+        element = f"{self.tensor}[{', '.join(map(str, self.at))}]"
+        return f"{element} (padding)" if self.padding else element
+
+
+@dataclass(eq=False, slots=True)
+class Tree:
+    """One scalar, so a vector's lanes are separate nodes. `add`, `mul`, `min` and `max` take any
+    number of operands. `line` is in the stage's file, or 0."""
+
+    op: str
+    value: float
+    type: Format
+    operands: tuple[Tree, ...] = field(default=(), repr=False)
+    line: int = 0
+    element: Element | None = None
+    remark: str = ""
+    # For a read of memory: what the run next wrote to the same place, after this read.
+    overwritten: Tree | None = field(default=None, repr=False)
+
+    def walk(self) -> Iterator[Tree]:
+        """Each node once, after its operands. A chain of sums is too deep for recursion."""
+        seen, stack = {self}, [(self, iter(self.operands))]
+        while stack:
+            node, rest = stack[-1]
+            if (operand := next((each for each in rest if each not in seen), None)) is None:
+                stack.pop()
+                yield node
+            else:
+                seen.add(operand)
+                stack.append((operand, iter(operand.operands)))
