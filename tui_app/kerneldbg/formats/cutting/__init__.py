@@ -1,0 +1,15 @@
+"""Writes a part of a stage as a file that stands alone, in the stage's own format."""
+
+from collections.abc import Callable
+
+from kerneldbg.formats.cutting.cut import UnwritableError, Writer
+from kerneldbg.trace.stage import Level, Stage
+from kerneldbg.trace.trace import Trace
+
+WRITERS: dict[Level, Callable[[Trace, Stage], Writer]] = {}
+
+
+def writer_for(trace: Trace, stage: Stage) -> Writer:
+    if stage.level not in WRITERS:
+        raise UnwritableError(f"stage {trace.title(stage)} is in no format that can be cut")
+    return WRITERS[stage.level](trace, stage)
