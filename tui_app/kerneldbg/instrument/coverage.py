@@ -84,7 +84,7 @@ def _lines(code: model.Module, function: Function, block: Block) -> tuple[int, .
 
 def _marking(function: Function, numbers: dict[tuple[str, str], int]) -> Function:
     def marked(block: Block) -> Block:
-        *body, last = map(_impure_call, block.instructions)
+        *body, last = map(impure_call, block.instructions)
         if (number := numbers.get((function.name, block.label))) is not None:
             # Nothing may come between a `musttail` call and its return.
             at = sum(each.opcode in ("phi", "landingpad") for each in body)
@@ -97,17 +97,17 @@ def _marking(function: Function, numbers: dict[tuple[str, str], int]) -> Functio
         return replace(block, instructions=(*body, last))
 
     blocks = tuple(map(marked, function.blocks))
-    return replace(function, blocks=blocks, attributes=_impure(function.attributes))
+    return replace(function, blocks=blocks, attributes=impure(function.attributes))
 
 
-def _impure(attributes: Attributes) -> Attributes:
+def impure(attributes: Attributes) -> Attributes:
     return Attributes(each for each in attributes if each.name not in _PURITY)
 
 
-def _impure_call(instruction: Instruction) -> Instruction:
+def impure_call(instruction: Instruction) -> Instruction:
     if not (instruction.target and instruction.attributes):
         return instruction
-    return replace(instruction, attributes=_impure(instruction.attributes))
+    return replace(instruction, attributes=impure(instruction.attributes))
 
 
 def _launcher(outer: Launch, inner: Launch) -> str:
