@@ -49,6 +49,8 @@ class Tree:
     remark: str = ""
     # For a read of memory: what the run next wrote to the same place, after this read.
     overwritten: Tree | None = field(default=None, repr=False)
+    # For an access of memory: the line that computed its address, or 0.
+    address_line: int = 0
 
     def walk(self) -> Iterator[Tree]:
         """Each node once, after its operands. A chain of sums is too deep for recursion."""

@@ -167,7 +167,9 @@ class Tracer:
         given = [*given, self._bits(pointer) if pointer else Operand(I64, ZERO)]
         listed = ", ".join([site, *map(str, given)])
         if not type_.lanes:
-            return self._make(I32, f"call i32 @trace.{name}({listed}{f', i64 {size}' * bool(size)})")
+            return self._make(
+                I32, f"call i32 @trace.{name}({listed}{f', i64 {size}' * bool(size)})"
+            )
         types = [each.type for each in given]
         symbol = Global(f"trace.{name} {size} {' '.join(map(str, types))}")
         self.declarations[_lane_loop(symbol, name, types, type_.lanes, size)] = None

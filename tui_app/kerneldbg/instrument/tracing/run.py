@@ -144,7 +144,9 @@ class Run:
         if site.kind == "reduce":
             sources[1:] = range(b - site.instruction.operands[-1].type.lanes + 1, b + 1)
         # The shadow of a poison lane is any number at all.
-        known = (n if 0 < n < number or 0 <= n - CONSTANTS < len(self.constants) else 0 for n in sources)
+        known = (
+            n if 0 < n < number or 0 <= n - CONSTANTS < len(self.constants) else 0 for n in sources
+        )
         bits = self._placed(bits) if site.kind == "copy" else bits
         return Event(site, tuple(known), bits, self._placed(address))
 
