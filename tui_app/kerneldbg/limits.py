@@ -4,6 +4,7 @@ FILE_BYTES = 2 << 30
 KERNEL_FILE_BYTES = 32 << 20
 # Nearly all of a large model is its weights, which cost little to read.
 MODEL_FILE_BYTES = 1 << 30
+SHOWN_SOURCE_BYTES = 2 << 20
 LINE_BYTES = 256 << 20
 TOKENS = 32 << 20
 # Python's parser takes hundreds of bytes of memory for each one that it reads.

@@ -112,14 +112,14 @@ def _outline(graph: Graph, program: Program, text: Listing) -> Listing:
     claimed = {origin for line in set(lines.values()) for origin in nodes.get(line, ())}
     rows: list[Line] = []
     definitions = {}
-    for name, heading in _headings(graph, text, operands):
+    for name, heading, cells in _headings(graph, text, operands):
         definitions[name] = len(rows)
         own, tree = nodes.get(lines.get(name, 0), frozenset()), trees.get(name, [])
         if below := frozenset[int]().union(*(each.origins for each in tree)):
             own = (below & own) | (below - claimed)
         else:
             tree = [replace(each, origins=own | {marks[name]}) for each in tree]
-        rows.append(Line(one_line(heading), own | {marks[name]}))
+        rows.append(Line(one_line(heading), own | {marks[name]}, cells=cells))
         if name in graph.producers:
             rows += [replace(each, text=one_line(graph.respelled(each.text))) for each in tree]
     return Listing("tree", rows, folded=True, graph=graph, definitions=definitions)
@@ -127,7 +127,7 @@ def _outline(graph: Graph, program: Program, text: Listing) -> Listing:
 
 def _headings(
     graph: Graph, text: Listing, operands: Mapping[str, list[str]]
-) -> Iterator[tuple[str, str]]:
+) -> Iterator[tuple[str, str, tuple[str, ...]]]:
     attributes = {n: each.attributes for n, each in enumerate(text.lines, text.first_line)}
     lines, table, outputs = _lines(graph), {}, {each.name for each in graph.outputs}
     for name, own in operands.items():
@@ -148,7 +148,7 @@ def _headings(
     columns = zip(zip(*table.values(), strict=True), WIDEST_COLUMNS, strict=False)
     widths = [min(max(map(len, cells)), widest) for cells, widest in columns]
     for name, cells in table.items():
-        yield name, "  ".join(map(str.ljust, cells, widths)).rstrip()
+        yield name, "  ".join(map(str.ljust, cells, widths)).rstrip(), tuple(map(one_line, cells))
 
 
 def _trees(

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 
 from kerneldbg.caches import cached_property
 from kerneldbg.hlo import attributes
+from kerneldbg.ir.location import Location
 
 TUPLE = "tuple"
 _CALLING = (
@@ -126,7 +127,7 @@ class Module:
             frame = attributes.fields(self._row("StackFrames", place.get("stack_frame_id")))
             place = attributes.fields(self._row("FileLocations", frame.get("file_location_id")))
             file, line = self._row("FileNames", place.get("file_name_id")), place.get("line")
-        return f"{attributes.string(file).rpartition('/')[2]}:{line}" if file and line else ""
+        return Location.of(f"{attributes.string(file)}:{line}") if file and line else ""
 
     def _row(self, table: str, number: str | None) -> str:
         return self.tables.get(table, {}).get(number or "", "")

@@ -21,6 +21,8 @@ class Line:
     metadata: bool = False
     # The attributes of the op that it holds, for an outline to repeat.
     attributes: str = ""
+    # Of a value in an outline: its name, type, op and remark, which a narrow pane sets out anew.
+    cells: tuple[str, ...] = ()
 
     @property
     def indent(self) -> int:

@@ -1,7 +1,6 @@
 """What `loc(...)` says of the user's source."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from pathlib import PureWindowsPath
 from urllib.parse import unquote
 
 from kerneldbg.mlir.tokens import Group, Piece
@@ -13,12 +12,6 @@ def place(location: Sequence[Piece], aliases: Mapping[str, str]) -> str:
     """`path:line` of the innermost frame, and if possible of one outside any installed library."""
     found = (each for each in _places(location, aliases) if each)
     return min(found, key=lambda each: any(name in each for name in _LIBRARIES), default="")
-
-
-def brief(where: str) -> str:
-    """Without the folders, whichever system's they are."""
-    path, colon, line = where.rpartition(":")
-    return PureWindowsPath(path).name + colon + line
 
 
 def _places(pieces: Sequence[Piece], aliases: Mapping[str, str]) -> Iterator[str]:

@@ -8,6 +8,7 @@ import re
 from kerneldbg import limits
 from kerneldbg.errors import InputError
 from kerneldbg.ir.admission import TOO_DEEP
+from kerneldbg.ir.location import Location
 from kerneldbg.mlir import constants, forms, locations
 from kerneldbg.mlir.attributes import Attribute, attribute
 from kerneldbg.mlir.operation import Block, Operation, Region
@@ -55,7 +56,7 @@ class _Parser:
             else:
                 operations.append(self._operation())
         for op, location in self.located.items():
-            op.location = locations.brief(locations.place(location, places))
+            op.location = Location.of(locations.place(location, places))
         return operations
 
     def _error(self, cause: str, at: int) -> InputError:

@@ -18,6 +18,7 @@ from kerneldbg.ui.frame import Frame, Row
 from kerneldbg.ui.lexers import LONGEST_LINE
 from kerneldbg.ui.palette import plain
 from kerneldbg.ui.row_view import thumb
+from kerneldbg.ui.squeezing import cuts
 
 KEPT_LINES = 400
 
@@ -29,6 +30,7 @@ class Change(NamedTuple):
 
 
 CHANGES = {LEFT: Change("removed", "-", "bad"), RIGHT: Change("added", "+", "good")}
+BLAME = {LEFT: ("✓", "good"), RIGHT: ("✗", "bad")}
 
 
 class Marks(NamedTuple):
@@ -42,6 +44,8 @@ class Marks(NamedTuple):
     value: Value | None = None
     # What the line computed, which takes the place of its note.
     recorded: str | None = None
+    # It is the culprit's line, or that of the value which the culprit stands for.
+    blamed: bool = False
 
 
 @dataclass(frozen=True)
@@ -53,6 +57,7 @@ class Selection:
     faulty: Collection[int] = ()
     value: Value | None = None
     recorded: Mapping[int, str] = field(default_factory=dict)
+    blamed: int | None = None
 
 
 @dataclass(frozen=True)
@@ -77,6 +82,7 @@ class CodeRows:
                 bool(comparison.folded) and pair in comparison.folded,
                 value if number in value_lines else None,
                 None if number is None else selection.recorded.get(number),
+                number is not None and number == selection.blamed,
             )
             yield self._strip(pair, marks, y in marked)
 
@@ -100,7 +106,9 @@ class CodeRows:
         palette = self.frame.palette
         if (number := self.comparison.number(pair, self.side)) is None:
             return Row(Text("›"), background=palette.wash("cursor")) if marks.cursor else Row()
-        gutter, text = self._gutter(pair, number, marks), self._text(pair, number, marks)
+        gutter = self._gutter(pair, number, marks)
+        room = self.frame.inside.width - len(gutter) - self.margin - bool(self.margin)
+        text = self._text(pair, number, marks, room)
         own = self.comparison.listings[self.side].lines[number].note
         note = own if marks.recorded is None else marks.recorded
         if len(note) > WIDEST_MARGIN:
@@ -110,6 +118,7 @@ class CodeRows:
             margin = f"{note:>{self.margin}}{'┃' if note else ' '}"
             gutter.append(plain(margin, palette.tone("doubt")))
         washes = (
+            ("lit", marks.blamed),
             ("cursor", marks.cursor),
             ("removed", marks.faulty),
             ("lit", marks.lit),
@@ -123,30 +132,37 @@ class CodeRows:
         if marks.value:
             mark = "◆" if number == marks.value.definition else "◇"
         sign = "!" if marks.faulty else change.sign if pair.changed else " "
-        gutter = Text.assemble(
-            ("›" if marks.cursor else mark, tone("doubt")),
-            (sign, tone("bad" if marks.faulty else change.tone)),
-        )
+        shade = "bad" if marks.faulty else change.tone
+        if marks.blamed:
+            sign, shade = BLAME[self.side]
+        gutter = Text.assemble(("›" if marks.cursor else mark, tone("doubt")), (sign, tone(shade)))
         if (listing := self.comparison.listings[self.side]).language != "tree":
             digits = len(str(len(listing.lines) + listing.first_line))
             gutter.append(f"{number + listing.first_line:{digits}} ", tone("dim"))
         return gutter
 
-    def _text(self, pair: Pair, number: int, marks: Marks) -> Text:
+    def _text(self, pair: Pair, number: int, marks: Marks, room: int) -> Text:
         comparison, palette = self.comparison, self.frame.palette
         listing = comparison.listings[self.side]
         line, language = listing.lines[number], listing.language
         source = comparison.text(line)
-        text = palette.highlighted(source, language, self.pan + self.frame.inside.width)
+        changes = []
         if pair.changed and (other := comparison.line(pair, RIGHT - self.side)):
-            wash = palette.wash(f"{CHANGES[self.side].wash}-word")
             both = source[:LONGEST_LINE], comparison.text(other)[:LONGEST_LINE]
-            text.spans += [Span(*each, wash) for each in _changed_spans(*both, language)]
+            changes = _changed_spans(*both, language)
+        # One who pans wants the line as it is.
+        left_out = [] if self.pan else cuts(source, changes, room - 2 * (language == "tree"))
+        columns = self.pan + self.frame.inside.width + sum(b - a for a, b in left_out)
+        text = palette.highlighted(source, language, columns)
+        wash = palette.wash(f"{CHANGES[self.side].wash}-word")
+        text.spans += [Span(*each, wash) for each in changes]
         if marks.value:
             shown = replace(marks.value, name=comparison.text(Line(marks.value.name)))
             text.highlight_regex(shown.spelling, palette.wash("value"))
         if self.query:
             text.highlight_words([self.query], palette.wash("match"), case_sensitive=False)
+        for start, stop in reversed(left_out):
+            text = Text.assemble(text[:start], ("…", palette.tone("dim")), text[stop:])
         if language == "tree":
             parent = comparison.has_children(pair, self.side)
             handle = "▸ " if marks.folded else "▾ " if parent else "  ", palette.tone("dim")

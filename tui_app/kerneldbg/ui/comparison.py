@@ -16,6 +16,8 @@ from kerneldbg.trace.values import Value, values_by_line
 LEFT, RIGHT = 0, 1
 # A longer note follows its line, since a margin that wide would leave no room for the code.
 WIDEST_MARGIN = 28
+# In an outline whose ops would start further right, names are cut and types follow the ops.
+LAST_OP_COLUMN, NAME_COLUMN = 27, 18
 _DEBUG_RECORD = re.compile(r",? !dbg !\d+")
 _LONG_NAME = re.compile(rf"[\w./]{{{WIDEST_NAME + 1},}}")
 _LONG_ATTRIBUTE = re.compile(r'"[^"\n]{80,}"|(?<=dense<)[^>]{80,}')
@@ -37,6 +39,8 @@ class Comparison:
     margins: tuple[int, ...] = ()
     # And the rows that have been drawn, with the way in which they were.
     drawn: dict[int, tuple[object, dict[object, Strip]]] = field(default_factory=dict)
+    # The width of an outline's names, if its ops come straight after them.
+    name_width: int = 0
 
     @staticmethod
     def of(left: Listing | None, right: Listing, metadata: bool) -> "Comparison":
@@ -56,6 +60,9 @@ class Comparison:
         comparison.values = tuple(each.derived(values_by_line) for each in comparison.listings)
         comparison.margins = tuple(each.derived(_margin) for each in comparison.listings)
         comparison.width = max(each.derived(_width) for each in comparison.listings)
+        names, types = map(max, *(each.derived(_columns) for each in comparison.listings))
+        if not metadata and names + types + 4 > LAST_OP_COLUMN:
+            comparison.name_width = min(names, NAME_COLUMN)
         return comparison
 
     @property
@@ -79,6 +86,8 @@ class Comparison:
         return None if number is None else self.listings[side].lines[number]
 
     def text(self, line: Line) -> str:
+        if line.cells and self.name_width:
+            return printable(_op_first(line.cells, self.name_width))
         text = line.text if self.metadata else _abridged(line.text)
         if not self.metadata and any(e.folded or e.language == "onnx" for e in self.listings):
             text = _with_short_paths(text)
@@ -156,6 +165,19 @@ def _with_short_paths(text: str) -> str:
         return brief if found.start() else brief.ljust(WIDEST_NAME)
 
     return _LONG_NAME.sub(short, text)
+
+
+def _op_first(cells: tuple[str, ...], width: int) -> str:
+    name, kind, op, remark = (_with_short_paths(_abridged(each)).strip() for each in cells)
+    if len(name) > width:
+        name = f"{name[: width - 7]}…{name[-6:]}"
+    return f"{name:{width}} {op}  {kind}  {remark}".rstrip()
+
+
+def _columns(listing: Listing) -> tuple[int, int]:
+    """The widths of an outline's names and types."""
+    rows = [line.cells for line in listing.lines if line.cells] or [("", "")]
+    return max(len(each[0]) for each in rows), max(len(each[1]) for each in rows)
 
 
 def _margin(listing: Listing) -> int:

@@ -20,7 +20,7 @@ class Filters:
 
 @dataclass(frozen=True)
 class Roster:
-    """A log's stages are grouped by function. One that fails or is unchecked is never hidden."""
+    """A log's stages are grouped by function. A new failure or a gap is never hidden."""
 
     stages: list[Stage] = field(default_factory=list)
     functions: dict[str, list[Stage]] = field(default_factory=dict)
@@ -55,10 +55,14 @@ class Roster:
         for place, stage in enumerate(giving_way(listed)):
             roster.places[stage] = place
             host, unchanged = hide_host and stage.host, filters.hide_unchanged and stage.unchanged
-            # Most files of a module repeat the one before, and so would repeat its failure.
-            is_news = report[stage].fails and not (report.trace.is_module and stage.same_as)
+            is_news = report[stage].fails and not _repeats_failure(report, stage)
             if (host or unchanged) and not (is_news or stage in roster.unchecked):
                 roster.hidden["host" if host else "unchanged"] += 1
             else:
                 roster.stages.append(stage)
         return roster
+
+
+def _repeats_failure(report: Report, stage: Stage) -> bool:
+    before = stage.same_as or report.trace.parent(stage)
+    return stage.unchanged and before is not None and report[before].fails

@@ -22,6 +22,15 @@ def is_held(report: Report) -> bool:
     return any(report[each] is HELD for each in giving_way(report.trace.stages))
 
 
+def failure(report: Report) -> list[str]:
+    """The first wrong stage, as a finding."""
+    if not (bad := report.first_bad):
+        return []
+    status, reason = report[bad].status, report[bad].reason.rstrip(".")
+    verb = "is invalid" if status == "invalid" else status
+    return [f"Stage {report.trace.title(bad)}{report.place(bad)} {verb}: {reason}."]
+
+
 class Heading(NamedTuple):
     name: str = ""
     state: str = ""

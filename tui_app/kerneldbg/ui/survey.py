@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 from kerneldbg.check.verdict import Report
 from kerneldbg.ui.roster import Filters, Roster
-from kerneldbg.ui.summary import Heading, is_held
+from kerneldbg.ui.summary import Heading, failure, is_held
 
 if TYPE_CHECKING:
     from kerneldbg.ui.workbench import Workbench
@@ -73,5 +73,5 @@ class Surveyor:
         finished = bench.session.finished(report.trace)
         heading = Heading.of(report, len(bench.traces) - 1, finished, bench.checking.paused)
         roster = Roster.of(report, filters, settled=finished and not is_held(report))
-        findings = report.findings
+        findings = [*failure(report), *report.findings]
         return Survey(report, roster, heading, findings, time.thread_time() - started)

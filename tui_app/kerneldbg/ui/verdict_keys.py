@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from kerneldbg.report.text import summary
 from kerneldbg.trace.stage import Stage
 from kerneldbg.ui.dialogs import Page
-from kerneldbg.ui.summary import bullets
+from kerneldbg.ui.summary import bullets, failure
 from kerneldbg.ui.switcher import wrong_module
 
 if TYPE_CHECKING:
@@ -63,6 +63,7 @@ def findings(bench: Workbench) -> None:
     report, trace = bench.report, bench.trace
     result = report[bench.stage]
     own = f"Stage {trace.title(bench.stage)}: {result.status}. {summary(result)}"
+    others = [] if bench.stage is report.first_bad else failure(report)
     bench.app.push_screen(
-        Page(f"{trace.name}: {report.headline}", bullets([own, *report.findings]))
+        Page(f"{trace.name}: {report.headline}", bullets([own, *others, *report.findings]))
     )
