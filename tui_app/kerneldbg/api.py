@@ -27,6 +27,7 @@ from kerneldbg.lower.pipeline import Pipeline
 from kerneldbg.lower.user_passes import as_pass, parse_rewrites, rewritten, verified
 from kerneldbg.native.shared import Array, exact_dtype
 from kerneldbg.phrases import listed
+from kerneldbg.report.culprit import site_json
 from kerneldbg.report.text import as_lines
 from kerneldbg.session import Session
 from kerneldbg.session.comparing import open_source, with_source
@@ -73,6 +74,16 @@ class Stage:
 
 
 @dataclass(frozen=True)
+class Culprit:
+    """The first wrong value of the first wrong stage, as `check --json` gives it."""
+
+    value: str
+    op: str
+    line: int | None
+    source: str | None
+
+
+@dataclass(frozen=True)
 class Report:
     """What a check found. It prints as `kerneldbg check` does."""
 
@@ -87,6 +98,7 @@ class Report:
     _text: str = field(repr=False)
     # The optimisers of ONNX Runtime that are at fault, as its `disabled_optimizers` takes them.
     optimisers: tuple[str, ...] = ()
+    culprit: Culprit | None = None
 
     def __str__(self) -> str:
         return self._text
@@ -143,6 +155,7 @@ class Trace:
             report = session.check_all(trace)
             raise_own_fault(report)
             bad = report.first_bad
+            culprit = session.culprit(trace, bad) if bad else None
             return Report(
                 report.verdict,
                 self._public(bad) if bad else None,
@@ -152,6 +165,7 @@ class Trace:
                 failure_report(session, trace, bad) if bad else report.doubt,
                 "\n".join(one_line(line) for line, _ in as_lines(report)),
                 report.remedy.names if report.remedy else (),
+                Culprit(**site_json(culprit, culprit.stage)) if culprit else None,
             )
 
     @_deep_recursion()

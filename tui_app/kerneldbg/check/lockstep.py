@@ -19,12 +19,13 @@ from kerneldbg.check.model import Model, Stepwise, Values, shared
 from kerneldbg.check.pieces import Piece, PieceJudge, behind
 from kerneldbg.check.result import Evidence, Result, Witness
 from kerneldbg.check.speed import Speed
+from kerneldbg.check.twins import NEAR, Twins, differs, kind, mean_error
 from kerneldbg.evaluate.arrays import BETWEEN_ZEROS, distance, typical
-from kerneldbg.ir.program import Compute, Constant, Program, Tensor
+from kerneldbg.ir.program import Compute, Program
 from kerneldbg.native.shared import Array
 
-# Two tensors may be one value if so many of their elements are on average within this share.
-GLANCE, NEAR = 256, 1 / 16
+# So many elements of two tensors tell whether they may be one value.
+GLANCE = 256
 # Later steps may make up for a value that is off. So the next few are tried too, and after them
 # any whose error is less than this share of all of theirs.
 RETRIES, DROP = 2, 1 / 4
@@ -72,12 +73,7 @@ class Lockstep:
         self._outputs = dict(zip(code.outputs, model.program.outputs, strict=True))
         # Found on the first inputs that show them, since later ones may be all zeros or NaNs.
         self._partners = dict(self._outputs)
-        self._twins: dict[object, str] = {}
-        first: dict[str, str] = {}
-        for tensor in model.program.definitions:
-            key = _identity(tensor, [first.get(name, name) for name in tensor.operands])
-            first[tensor.name] = self._twins.setdefault(key, tensor.name)
-        self._first = first
+        self._twins = Twins(model.program)
         # An error of this share of a value is far more than a few roundings.
         self._rough = 2 ** (-model.aims.narrowest.mantissa / 2)
 
@@ -87,7 +83,7 @@ class Lockstep:
         # A value that is far off is seldom meant to be the same, as a sum before its bias is not.
         for farthest in (self._rough, np.inf):
             walk, values = self._walked(inputs, theirs, farthest)
-            unsettled = [n for own, n in self._outputs.items() if _differs(values[own], theirs[n])]
+            unsettled = [n for own, n in self._outputs.items() if differs(values[own], theirs[n])]
             if not (unsettled and walk.passed_over):
                 break
         if walk.rounded:
@@ -122,12 +118,9 @@ class Lockstep:
         own = self._stepwise(inputs)
         walk = _Walk({each.name: self._inputs[each.name] for each in self._code.inputs}, farthest)
         for tensor in self._code.definitions:
-            operands = [
-                self._first.get(n, n) for n in (walk.same.get(o, "") for o in tensor.operands)
-            ]
-            twin = self._twins.get(_identity(tensor, operands))
+            twin = self._twins.of(tensor, walk.same)
             if isinstance(tensor, Compute):
-                if not twin or twin != self._first[self._outputs.get(tensor.name, twin)]:
+                if not twin or twin != self._twins.first[self._outputs.get(tensor.name, twin)]:
                     twin = self._agreeing(tensor, own.step(tensor), inputs, walk)
                 if twin:
                     own.values[tensor.name] = theirs[twin]
@@ -148,8 +141,8 @@ class Lockstep:
         if not partner:
             return None
         piece = Piece.of(self._model.program, partner, self._code, tensor.name, walk.same)
-        if _differs(values, theirs[partner]):
-            error = _error(values, theirs[partner])
+        if differs(values, theirs[partner]):
+            error = mean_error(values, theirs[partner])
             if not walk.is_worth_measuring(piece, error, self._rough):
                 return None
             if fault := self._judge.fault(piece, self._code, inputs, values):
@@ -162,8 +155,8 @@ class Lockstep:
     def _nearest(self, tensor: Compute, values: Array, theirs: Values) -> str | None:
         """Only a guess, which the piece's bound then tests. A name merely breaks a tie."""
         at = np.random.default_rng(0).integers(0, max(tensor.size, 1), min(GLANCE, tensor.size))
-        alike = [each.name for each in self._model.program.computes if _kind(each) == _kind(tensor)]
-        errors = {name: _error(values[at], theirs[name][at]) for name in alike if tensor.size}
+        alike = [each.name for each in self._model.program.computes if kind(each) == kind(tensor)]
+        errors = {name: mean_error(values[at], theirs[name][at]) for name in alike if tensor.size}
         near = (name for name, error in errors.items() if error <= NEAR)
         return min(near, key=lambda name: (errors[name], name != tensor.name), default=None)
 
@@ -193,28 +186,3 @@ class Lockstep:
             return result
         first = Witness.of(next(iter(walk.faults.values())), inputs)
         return result.noting(f"Piece by piece, {self._name} is first beyond rounding at {first}.")
-
-
-def _identity(tensor: Tensor, operands: list[str]) -> object:
-    """Equal for two tensors that must have the same values. Stages share a weight's memory."""
-    if isinstance(tensor, Constant):
-        return _kind(tensor), tensor.array.ctypes.data, tensor.array.strides
-    assert isinstance(tensor, Compute)
-    return tensor.formula, *operands
-
-
-def _kind(tensor: Tensor) -> object:
-    return tensor.type, *((axis.start, axis.stop) for axis in tensor.axes)
-
-
-def _differs(actual: Array, expected: Array) -> bool:
-    if actual is expected or actual.tobytes() == expected.tobytes():
-        return False
-    return bool(distance(actual, expected).any())
-
-
-def _error(actual: Array, expected: Array) -> float:
-    """The mean of each element's as a share of its own size, since a mask may make some huge."""
-    sizes = np.nan_to_num(abs(expected.astype(np.float64)), posinf=0)
-    small = np.quantile(sizes[sizes > 0], 1 / 4) if sizes.any() else 1
-    return float(np.minimum(distance(actual, expected) / (sizes + small), 1).mean())

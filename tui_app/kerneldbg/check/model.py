@@ -38,19 +38,29 @@ class Stepwise(Evaluator):
     def values(self) -> Values:
         return self._wholes
 
-    def step(self, tensor: Compute) -> Array:
+    def step(self, tensor: Tensor) -> Array:
         self._deadline = time.monotonic() + self._timeout
+        self._wholes.pop(tensor.name, None)
         with np.errstate(all="ignore"):
-            self._wholes[tensor.name] = self._whole(tensor)
+            if isinstance(tensor, Compute):
+                self._wholes[tensor.name] = self._whole(tensor)
+            else:
+                self._wholes[tensor.name] = self._at(tensor.name, np.arange(tensor.size))
         return self._wholes[tensor.name]
 
     def everything(self) -> Values:
         return {each.name: self.step(each) for each in self.program.computes}
 
     def _elements(self, tensor: Tensor, positions: Array) -> Array:
-        if tensor.name in self._wholes:
+        # A bitcast reads a tensor as another type.
+        if tensor.name in self._wholes and tensor.type == self.program[tensor.name].type:
             return np.asarray(self._wholes[tensor.name].take(positions))
         return super()._elements(tensor, positions)
+
+    def _bits(self, tensor: Tensor) -> Array:
+        if tensor.name in self._wholes:
+            return encode(self._wholes[tensor.name], self.program[tensor.name].type)
+        return super()._bits(tensor)
 
 
 class Model(Evaluated):

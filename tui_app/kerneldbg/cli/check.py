@@ -76,7 +76,9 @@ def check(
                     each, brief or (each.trace.is_module and reports[1:] != [])
                 ):
                     say(line, COLOURS.get(status))
-            if (bad := each.first_bad) and (junit or not as_json):
+            if bad := each.first_bad:
+                session.culprit(each.trace, bad)
+            if bad and (junit or not as_json):
                 command = _command(context, paths, _picking(each.trace, traces))
                 failures[bad] = failure_report(session, each.trace, bad, list(command))
                 if not as_json:
@@ -84,7 +86,9 @@ def check(
     if junit:
         files.save({junit: as_junit(reports, failures)}, overwrite=True)
     if as_json:
-        say_text(json.dumps(json_report.as_json(reports), indent=1, allow_nan=False))
+        say_text(
+            json.dumps(json_report.as_json(reports, session.culprits), indent=1, allow_nan=False)
+        )
     else:
         for line in closing_lines(reports):
             say(line)

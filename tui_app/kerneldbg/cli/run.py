@@ -15,6 +15,7 @@ from kerneldbg.cli.terminal import say, say_text
 from kerneldbg.errors import InputError, KerneldbgError, OwnPassError
 
 if TYPE_CHECKING:
+    from kerneldbg.analyse.culprit.found import ValueErrors
     from kerneldbg.check.execute import Execution
     from kerneldbg.trace.stage import Stage
     from kerneldbg.trace.trace import Trace
@@ -38,6 +39,11 @@ if TYPE_CHECKING:
     help="Compute this value of a graph in place of its outputs.",
 )
 @click.option(
+    "--errors",
+    is_flag=True,
+    help="List each value of a graph with its error against the stage before, and the first NaN.",
+)
+@click.option(
     "--repeat",
     type=click.IntRange(min=1),
     default=1,
@@ -53,17 +59,23 @@ def run(
     key: str | None,
     output: Path | None,
     values: tuple[str, ...],
+    errors: bool,
     repeat: int,
     as_json: bool,
     **given: Any,
 ) -> None:
     """Compile and run one stage, and time it."""
+    if errors and (output or values):
+        raise click.UsageError("--errors lists every value, so it takes no --output or --value")
     with opening.new_session(given) as session:
         trace = opening.open_one(session, path, given)
         stage = opening.chosen_stage(session, trace, key)
         if output:
             files.admit(output, overwrite=True)
         try:
+            if errors:
+                _print_errors(trace, session.errors(trace, stage), as_json)
+                return
             execution = session.run(stage, repeat, trace.case, values)
         except KerneldbgError as error:
             kind = type(error) if isinstance(error, InputError | OwnPassError) else KerneldbgError
@@ -74,6 +86,16 @@ def run(
         say_text(json.dumps(_as_json(trace, stage, execution), indent=1))
     else:
         _print(trace, stage, execution)
+
+
+def _print_errors(trace: Trace, errors: ValueErrors, as_json: bool) -> None:
+    from kerneldbg.report.culprit import error_lines, errors_json
+
+    if as_json:
+        say_text(json.dumps(errors_json(trace, errors), indent=1))
+    else:
+        for line in error_lines(trace, errors):
+            say(line)
 
 
 def _as_files(execution: Execution, output: Path) -> dict[Path, files.Content]:

@@ -68,7 +68,7 @@ def _marked(text: Listing, graph: Graph) -> Listing:
     marks, by_line = _marks(graph), defaultdict(set)
     for name, line in _lines(graph).items():
         by_line[line].add(marks[name])
-    numbered, shown = enumerate(text.lines, text.first_line), _operands(graph)
+    numbered, shown = enumerate(text.lines, text.first_line), stated_values(graph)
     return replace(
         text,
         lines=[replace(each, origins=each.origins | by_line[n]) for n, each in numbered],
@@ -79,7 +79,7 @@ def _marked(text: Listing, graph: Graph) -> Listing:
     )
 
 
-def _operands(graph: Graph) -> dict[str, list[str]]:
+def stated_values(graph: Graph) -> dict[str, list[str]]:
     """Of each value that gets a row. One that is only a step within an op of the file gets none."""
     lines, readers = _lines(graph), defaultdict(set)
     for node in graph.nodes:
@@ -100,7 +100,7 @@ def _operands(graph: Graph) -> dict[str, list[str]]:
 
 def _outline(graph: Graph, program: Program, text: Listing) -> Listing:
     """A row stands for the nodes of its own line, and for those of its regions."""
-    marks, lines, operands = _marks(graph), _lines(graph), _operands(graph)
+    marks, lines, operands = _marks(graph), _lines(graph), stated_values(graph)
     if text.language == "onnx":
         # That text is our own, in an order that two forms of a model have in common.
         operands = dict(sorted(operands.items(), key=lambda row: lines.get(row[0], 0)))

@@ -45,6 +45,8 @@ class Value(TensorType):
     name: str
     # What the file calls it, if `name` had to lose some of that, as of `%add.1` or `/fc/Add`.
     spelling: str = field(default="", compare=False, repr=False, kw_only=True)
+    # Exactly what the file has, with any `%`. The copies that writing out calls makes share it.
+    written: str = field(default="", compare=False, repr=False, kw_only=True)
 
 
 class Operator(Protocol):

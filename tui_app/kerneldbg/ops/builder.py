@@ -199,7 +199,7 @@ class GraphBuilder:
         name = self._reserved.pop(spelling, None) or self._names.fresh(bare)
         is_plain = bare != spelling and f"_{bare.partition('#')[0]}".isidentifier()
         kept = "" if is_plain or name == spelling else spelling
-        return Value(element, tuple(shape), name, spelling=kept)
+        return Value(element, tuple(shape), name, spelling=kept, written=spelling)
 
     def _append(self, node: GraphNode) -> None:
         if len(self._nodes) >= limits.OPS:

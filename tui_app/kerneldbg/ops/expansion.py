@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 
 from kerneldbg.errors import InputError, NotRunnableError
@@ -19,9 +19,12 @@ from kerneldbg.ops.views import View, applied, measure, parameters
 MOST_INLINED = 96
 
 
-def expand(graph: Graph) -> Program:
-    """Until the program is numbered, the origin of a tensor or a node is its line in the file."""
-    into = Expansion(Names(graph.values))
+def expand(graph: Graph, apart: Collection[str] = ()) -> Program:
+    """Until the program is numbered, the origin of a tensor or a node is its line in the file.
+
+    The values that are kept `apart` are tensors, even where their readers could do their work.
+    """
+    into = Expansion(Names(graph.values), apart=apart)
     lines = graph.input_lines or (0,) * len(graph.inputs)
     inputs = [
         into.add(Input(value.name, value.type, axes_of(value.shape), origin=line))
@@ -39,8 +42,8 @@ def call_region(region: Graph, *arguments: Node) -> list[Node]:
 class Expansion:
     """A program under construction. `results` and `line` are those of the node in hand."""
 
-    def __init__(self, names: Names, line: int = 0) -> None:
-        self.names, self.line = names, line
+    def __init__(self, names: Names, line: int = 0, apart: Collection[str] = ()) -> None:
+        self.names, self.line, self._apart = names, line, apart
         self.results: Sequence[Value] = ()
         self.tensors: dict[str, Tensor] = {}
 
@@ -117,7 +120,7 @@ class Expansion:
         body = tidy(view, self.tensors, self.line)
         view = View(view.type, view.shape, view.axes, body, name=name, line=self.line)
         is_light = isinstance(view.body, Const) or (inlined and measure(view.body) <= MOST_INLINED)
-        return view if is_light else self.stored(view)
+        return view if is_light and name not in self._apart else self.stored(view)
 
 
 class _Formulas(Expansion):

@@ -1,34 +1,38 @@
 """Reports as JSON, for programs. Fields may be added to a schema, but never changed."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 from typing import Any
 
+from kerneldbg.analyse.culprit.found import Culprit
 from kerneldbg.check.result import Witness
 from kerneldbg.check.spans import coverage
 from kerneldbg.check.verdict import Report, unread
+from kerneldbg.report.culprit import site_json
 from kerneldbg.trace.stage import Stage
 
 SCHEMA = 1
+Culprits = Mapping[Stage, Culprit | None]
 
 
-def as_json(reports: Sequence[Report]) -> dict[str, Any]:
+def as_json(reports: Sequence[Report], culprits: Culprits | None = None) -> dict[str, Any]:
     return {
         "schema": SCHEMA,
-        "traces": [_trace(report) for report in reports],
+        "traces": [_trace(report, culprits or {}) for report in reports],
         "unread": unread(reports),
     }
 
 
-def _trace(report: Report) -> dict[str, Any]:
+def _trace(report: Report, culprits: Culprits) -> dict[str, Any]:
     trace, first_bad = report.trace, report.first_bad
-    verdict = report.verdict
+    verdict, culprit = report.verdict, culprits.get(first_bad) if first_bad else None
     closing = {"unknown": [f"Unknown: {report.doubt}."], "pass": [coverage(trace)], "fail": []}
     return {
         "name": trace.name,
         "verdict": verdict,
         "first_bad": trace.position(first_bad) if first_bad else None,
+        "culprit": site_json(culprit, culprit.stage) if culprit else None,
         "findings": report.findings + closing[verdict],
         "suspects": [trace.position(stage) for stage in report.suspects],
         "wrong_functions": [

@@ -8,6 +8,7 @@ from kerneldbg.check.verdict import Report
 from kerneldbg.errors import CancelledError, KerneldbgError, OwnPassError
 from kerneldbg.phrases import shortened
 from kerneldbg.report import explanation as wording
+from kerneldbg.report.culprit import culprit_lines
 from kerneldbg.report.text import summary
 from kerneldbg.session.explaining import explain
 from kerneldbg.session.line_values import line_values
@@ -23,17 +24,19 @@ LONGEST_DIFF, WIDEST_LINE = 60, 240
 def failure_report(
     session: Session, trace: Trace, stage: Stage, command: Sequence[str] = ()
 ) -> str:
-    """The step, its diff, the witness, the explanation, and `command`, which repeats it."""
+    """The step, its diff, the witness, the culprit, the explanation, and how to repeat it."""
     report, parent = session.report(trace), trace.parent(stage)
     result, culprit = report[stage], report.culprit(stage)
     recorded = line_values(session, trace, culprit)
     explicable = result.witness and (trace.reference(stage).program or not recorded.values)
+    first = session.culprit(trace, stage)
     step = f"{trace.title(parent)} → " if parent else ""
     note = f" ({' '.join(stage.note.split())})" if stage.note else ""
     sections = {
         "Step": [f"{trace.name}: {step}{trace.title(stage)}{note}"],
         "Diff": _diff(parent, stage) if parent and parent.level == stage.level else [],
         "Witness" if result.witness else result.status.capitalize(): [summary(result)],
+        "Culprit": [*culprit_lines(trace, first)] if first else [],
         "Explanation": _explanation(session, trace, stage) if explicable else [],
         "Values": recorded.as_lines(culprit.listing),
         "To repeat": [shlex.join(command)] if command else [],

@@ -6,6 +6,7 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
+from kerneldbg.analyse.culprit.found import Culprit, ValueErrors
 from kerneldbg.check.execute import Execution, execute
 from kerneldbg.check.inputs.given import fit_all
 from kerneldbg.check.live import Observer
@@ -21,6 +22,7 @@ from kerneldbg.ir.program import Layout
 from kerneldbg.phrases import listed
 from kerneldbg.session.arrays import kernels, ordered_for
 from kerneldbg.session.checker import Checker
+from kerneldbg.session.culprits import Inquiry
 from kerneldbg.session.evidence import EvidenceBudget
 from kerneldbg.session.forks import check_together
 from kerneldbg.session.lowering import Lowerings
@@ -57,6 +59,7 @@ class Session(Lowerings):
         # For each trace, a number of leading stages that had results when last looked at.
         self._checked: dict[Trace, int] = {}
         self._evidence = EvidenceBudget()
+        self.culprits: dict[Stage, Culprit | None] = {}
 
     def __enter__(self) -> "Session":
         return self
@@ -254,6 +257,26 @@ class Session(Lowerings):
         while not (bad := self.report(trace).first_bad) and self.check_next(trace):
             pass
         return bad
+
+    def culprit(self, trace: Trace, stage: Stage | None = None) -> Culprit | None:
+        """The first wrong value of that stage, or of the first wrong one."""
+        if not (stage := stage or self.first_bad(trace)) or not self.result(trace, stage).witness:
+            return None
+        if stage not in self.culprits:
+            report = self.report(trace)
+            self.culprits[stage] = Inquiry(self.checker, report, report.culprit(stage)).culprit()
+        return self.culprits[stage]
+
+    def errors(self, trace: Trace, stage: Stage) -> ValueErrors:
+        """Of each value of a graph. Raises KerneldbgError if it is none, or cannot run."""
+        trace.settle(stage)
+        if self._must_hold(trace, stage):
+            raise KerneldbgError(HELD.reason)
+        before: Stage | None = stage
+        while before and self.result(trace, before).status != "reference":
+            is_right = before is not stage and self.results[before].status == "match"
+            before = None if is_right else trace.earlier(before)
+        return Inquiry(self.checker, self.report(trace), stage).errors()
 
     def check_each(
         self, traces: Sequence[Trace], on_stage: Callable[[Trace, Stage], None] = lambda *_: None

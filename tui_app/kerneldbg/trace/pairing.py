@@ -44,7 +44,8 @@ def _by_operands(
 
 
 # The surest come first.
-RULES: tuple[Rule, ...] = (_by_name, _by_place, _by_operands)
+NAMES_AND_PLACES: tuple[Rule, ...] = (_by_name, _by_place)
+RULES = (*NAMES_AND_PLACES, _by_operands)
 
 
 def paired(left: Graph, right: Graph, rules: Iterable[Rule] = RULES) -> dict[str, str]:

@@ -61,6 +61,8 @@ class Stage:
     # The graph that `program` expands, and its values as a tree.
     graph: Graph | None = None
     outline: Callable[[], Listing] | None = None
+    # A log is too long to keep its graphs, so its stages read theirs on request.
+    read_graph: Callable[[], Graph | None] | None = None
 
     @staticmethod
     def of(name: str, code: Code, note: str = "", source: Stage | None = None) -> Stage:
@@ -77,6 +79,9 @@ class Stage:
             return program
 
         return Stage(name, "expr", lambda: program_listing(program), checked, note, program, source)
+
+    def as_graph(self) -> Graph | None:
+        return self.graph or (self.read_graph() if self.read_graph else None)
 
     def file_line(self, line: int) -> int:
         """From a line as its module counts them. A dump of LLVM IR is read as a file of its own."""

@@ -18,7 +18,7 @@ class Site:
     line: int
     # The place in the user's source, such as `models.py:48`.
     source: str = ""
-    # Its key in the `values` of the stage's graph, or of the region that holds it.
+    # Its key in the `values` of the stage's graph. For a value in a region, that of `within`.
     name: str = ""
 
 
@@ -30,11 +30,12 @@ class Culprit(Site):
     # The last stage that was right, and its value that this one stands for.
     before: Stage
     partner: Site | None
-    # A wrong element of the value called `witness.output`, with the inputs that show it. That is
-    # the culprit itself, unless it has no partner and first shows in a later value.
+    # A wrong element of the graph's value `name`, or of the buffer, with the inputs that show it.
     witness: Witness
     # The value of `before` that gives `witness.expected`, at the same index.
     expected_from: str = ""
+    # The op whose region holds it, such as a loop or a reduction, if one does.
+    within: Site | None = None
     # For each value of `stage` that is right, the value of `before` that has the same elements.
     same: Mapping[str, str] = field(default_factory=dict, repr=False)
 
@@ -57,3 +58,6 @@ class ValueErrors:
     before: Stage | None
     inputs: Inputs
     values: Mapping[str, ValueReport]
+    # Those values and their partners, as the two files have them.
+    sites: Mapping[str, Site] = field(default_factory=dict)
+    partners: Mapping[str, Site] = field(default_factory=dict)

@@ -8,9 +8,10 @@ from dataclasses import dataclass, replace
 
 from kerneldbg.caches import remembering
 from kerneldbg.compilers import COMPILERS
-from kerneldbg.errors import InvalidError, NotRunnableError
+from kerneldbg.errors import InputError, InvalidError, NotRunnableError
 from kerneldbg.formats.logs.history import Version
 from kerneldbg.formats.logs.translation import Translator
+from kerneldbg.ir.graph import Graph
 from kerneldbg.ir.loops import Buffer
 from kerneldbg.ir.module import Module
 from kerneldbg.ir.program import Program
@@ -93,6 +94,15 @@ class Lineages:
         except NotRunnableError:
             return None
         return replace(module, layouts=lineage.layouts) if module else None
+
+    def graph(self, version: Version) -> Graph | None:
+        lineage = self.of(version)
+        if not lineage.interface or lineage.layouts:
+            return None
+        try:
+            return self.translator.graph(version, lineage.interface)
+        except (NotRunnableError, InvalidError, InputError):
+            return None
 
     def code(self, version: Version, updated: Collection[int] = ()) -> Program | Module:
         lineage = self._updating(version, updated)

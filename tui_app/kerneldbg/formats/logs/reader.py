@@ -205,6 +205,7 @@ class Log(Trace):
             same_as=self._stage_of.get(version),
             with_poison=partial(self._lineages.with_poison, version) if runs_mlir else None,
             updating=partial(self._updating, sighting, version) if runs_mlir else None,
+            read_graph=partial(self._lineages.graph, version) if runs_mlir else None,
         )
 
     def _updating(self, sighting: Sighting, version: Version, updated: Collection[int]) -> Stage:

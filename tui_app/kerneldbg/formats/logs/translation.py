@@ -14,6 +14,7 @@ from kerneldbg.formats.logs.history import History, Version
 from kerneldbg.formats.logs.linking import Definition, needed
 from kerneldbg.formats.logs.symbols import Symbol, alias_lines
 from kerneldbg.formats.source import ReadOptions
+from kerneldbg.ir.graph import Graph
 from kerneldbg.ir.loops import Buffer
 from kerneldbg.ir.module import Module
 from kerneldbg.ir.program import Program
@@ -97,15 +98,17 @@ class Translator:
         function, scope = self.function(version)
         return any(is_expressed(op.name) for op in scope.reached(function))
 
+    def graph(self, version: Version, interface: Interface) -> Graph:
+        function, scope = self.function(version)
+        if convention := interface.convention or convention_of(function):
+            return convention.read(function, scope.symbols)
+        return to_graph(function, scope.shapes, scope.symbols)
+
     def program(self, version: Version, interface: Interface) -> Program | None:
         """The function as an expression, if it is one, and has the very buffers of `interface`."""
         with contextlib.suppress(KerneldbgError):
-            function, scope = self.function(version)
-            if convention := interface.convention or convention_of(function):
-                graph = convention.read(function, scope.symbols)
-            else:
-                graph = to_graph(function, scope.shapes, scope.symbols)
-            program = expanded(graph, function)
+            graph = self.graph(version, interface)
+            program = expanded(graph, self.function(version)[0])
             ours = [[(t.type, t.shape) for t in each] for each in (program.inputs, program.results)]
             theirs = [
                 [(each.type, each.shape) for each in interface.buffers if each.role == role]
