@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import ArrayLike
 
-from kerneldbg import limits
+from kerneldbg import files, limits
 from kerneldbg.check.result import Status
 from kerneldbg.check.settings import Settings
 from kerneldbg.check.verdict import Verdict
@@ -29,7 +29,7 @@ from kerneldbg.native.shared import Array, exact_dtype
 from kerneldbg.phrases import listed
 from kerneldbg.report.culprit import site_json
 from kerneldbg.report.text import as_lines
-from kerneldbg.session import Session
+from kerneldbg.session import Session, extracts, reduction
 from kerneldbg.session.comparing import open_source, with_source
 from kerneldbg.session.failure import failure_report, raise_own_fault
 from kerneldbg.session.optimisers import refuse_misuse
@@ -178,6 +178,24 @@ class Trace:
         with self._session(None, seed=seed) as session:
             outputs = session.run(chosen, case=self._trace.case, values=names).outputs
         return {n: np.array(e.array[0]).view(exact_dtype(e.type)) for n, e in outputs.items()}
+
+    @_deep_recursion()
+    def reduce(
+        self, output: File, stage: int | str | None = None, *, force: bool = False, seed: int = 0
+    ) -> str:
+        """As `kerneldbg reduce --output`. Returns the report, or the text of a `.kd` file."""
+        trace, path, flags = self._trace, Path(output), ["--seed", str(seed)] * bool(seed)
+        with self._session(None, seed=seed) as session:
+            chosen = None if stage is None else trace.find(str(stage))
+            chosen = reduction.failing_stage(session, trace, chosen)
+            if extracts.applies(chosen) and path.suffix != ".kd":
+                extracts.admit(path, force)
+                made = extracts.extract(session, trace, chosen, flags=flags)
+                made.save(path, force)
+                return made.report
+            text = reduction.reduce(session, trace, chosen, flags).text
+        files.save({path: text}, force)
+        return text
 
     @_deep_recursion()
     def open(self, *, pipeline: str | None = None) -> None:

@@ -12,13 +12,16 @@ from kerneldbg.errors import InputError
 
 # The options that a failure may depend on, and that the file cannot hold.
 REPLAYED = ("pipeline", "skip_pass", "cpu", "seed", "threads", "timeout", "rtol", "atol", "ulp")
+NO_INPUT = "--input: a reduced file stands alone, so it cannot rest on your data"
 
 
-@options.unlisted("input")
 @click.command()
 @click.argument("path", type=options.PATH)
 @click.option(
-    "--output", type=options.NEW_FILE, metavar="FILE.kd", help="By default, standard output."
+    "--output",
+    type=options.NEW_FILE,
+    metavar="FILE.kd|FOLDER",
+    help="A compiler's files need a folder. By default, standard output.",
 )
 @click.option("--stage", metavar="STAGE", help="By default, the first wrong one.")
 @options.force
@@ -27,18 +30,36 @@ REPLAYED = ("pipeline", "skip_pass", "cpu", "seed", "threads", "timeout", "rtol"
 @options.reading
 @options.running
 def reduce(path: str, output: Path | None, stage: str | None, force: bool, **given: Any) -> None:
-    """Shrink a wrong step to a small file that fails alike."""
-    from kerneldbg.session import reduction
+    """Shrink a wrong step to small files that fail alike."""
+    from kerneldbg.session import extracts, reduction
 
-    if given["input"]:
-        raise InputError("--input: a reduced file stands alone, so it cannot rest on your data")
+    folder = output if output and output.suffix != ".kd" else None
+    if given["input"] and not folder:
+        raise InputError(NO_INPUT)
     with opening.new_session(given) as session, progress() as update:
         trace = opening.open_one(session, path, given)
+        is_cut = any(map(extracts.applies, trace.given))
         if output:
-            files.admit(output, force)
-        update(f"reducing {trace.name}")
+            (extracts.admit if folder and is_cut else files.admit)(output, force)
+        update(f"checking {trace.name}")
         chosen = None if stage is None else session.find(trace, stage)
-        small = reduction.reduce(session, trace, chosen, _flags(given))
+        chosen = reduction.failing_stage(session, trace, chosen)
+        if folder and extracts.applies(chosen):
+            made = extracts.extract(session, trace, chosen, update, _flags(given))
+            made.save(folder, force)
+            update("")
+            say(f"{folder}: {made.summary}")
+            say(f"Read back and checked: {made.account.failure}")
+            say(made.account.privacy)
+            return
+        if given["input"]:
+            raise InputError(NO_INPUT)
+        update(f"reducing {trace.name}")
+        try:
+            small = reduction.reduce(session, trace, chosen, _flags(given))
+        except InputError as error:
+            hint = "; --output FOLDER cuts it in its own format" * extracts.applies(chosen)
+            raise InputError(f"{error}{hint}") from None
     if not output:
         say_text(small.text.removesuffix("\n"))
         return

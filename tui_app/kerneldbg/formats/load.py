@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from kerneldbg import files, samples
+from kerneldbg import files, limits, samples
 from kerneldbg.compilers.xla import names as xla_names
 from kerneldbg.errors import InputError
 from kerneldbg.formats import hlo, llvm, mlir, onnx, prefixes
@@ -15,6 +15,7 @@ from kerneldbg.formats.kd import reader as kd
 from kerneldbg.formats.logs import failure
 from kerneldbg.formats.logs import reader as logs
 from kerneldbg.formats.manifest import reader as manifest
+from kerneldbg.formats.npz import load_archive
 from kerneldbg.formats.series import Read, Series, numbered
 from kerneldbg.formats.source import CHUNK_CHARACTERS, ReadOptions, Source, refuse_pointer
 from kerneldbg.formats.xla import reader as xla
@@ -24,6 +25,8 @@ from kerneldbg.trace.trace import Trace
 MOST_FILES = 10_000
 # The usual names of an ONNX model's weights, which hold no program and may hold no line break.
 WEIGHTS = (".data", ".onnx_data")
+# What `reduce` calls the two files of a step, and the inputs that it saves beside them.
+STEP_STEMS, SAVED_INPUTS = ("0-before", "1-after"), "inputs.npz"
 # These may quote a kernel without being one. They are read only when named.
 PASSED_OVER = (".md", ".rst", ".html", ".svg", ".py", "~")
 # How each starts, once it is decoded as text.
@@ -150,6 +153,10 @@ def _read_folder(folder: Path, options: ReadOptions) -> list[Trace]:
     for name, group in numbered([*graphs]):
         if _fill(series := Series(name, str(folder), options), {e: graphs[e] for e in group}):
             traces.append(series)
+            saved = group[0].with_name(SAVED_INPUTS)
+            if tuple(each.stem for each in group) == STEP_STEMS and saved.is_file():
+                files.inputs.add(saved)
+                series.inputs = load_archive(saved, limits.MEMORY_BYTES)
             sources = {path: each for path, each in sources.items() if path not in group}
     stages = []
     for path, source in sources.items():

@@ -14,6 +14,7 @@ import numpy as np
 from kerneldbg import limits
 from kerneldbg.errors import InputError, KerneldbgError, NotRunnableError
 from kerneldbg.formats import hlo
+from kerneldbg.formats.npz import Archive
 from kerneldbg.formats.source import ReadOptions, Source
 from kerneldbg.ir.graph import Graph, TensorType, Value
 from kerneldbg.ir.listing import Listing
@@ -53,6 +54,8 @@ class Series(Trace):
         self.references: dict[Types, Stage] = {}
         # Whether a file held several functions, of which its stage shows one.
         self.leaves_out = False
+        # The inputs that were saved with a reduced step. They are tried unless the user gives any.
+        self.inputs: Archive | None = None
         self._by_meaning: dict[Hashable, Stage] = {}
         self._last_read: tuple[str, Stage] | None = None
         self._tail: Stage | None = None

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 from kerneldbg.errors import InvalidError
+from kerneldbg.ir.graph import Value
 from kerneldbg.ir.loops import Buffer
 from kerneldbg.ir.numbers import Format
 from kerneldbg.ir.program import Input, Tensor, axes_of
@@ -103,7 +104,7 @@ def meant(own: Format, theirs: Format) -> Format:
     return theirs if holds_bits else own
 
 
-def input_names(own: Sequence[Tensor], theirs: Sequence[Tensor]) -> dict[str, str]:
+def input_names(own: Sequence[Tensor | Value], theirs: Sequence[Tensor | Value]) -> dict[str, str]:
     """The reference's name for each input. They go by name if they can, and else by order."""
     names, known = [each.name for each in own], [each.name for each in theirs]
     return dict(zip(names, names if set(names) <= set(known) else known, strict=False))

@@ -23,6 +23,7 @@ from kerneldbg.errors import (
     TimedOutError,
     TooSlowError,
 )
+from kerneldbg.formats.series import Series
 from kerneldbg.ir.module import Recording
 from kerneldbg.ir.program import Program
 from kerneldbg.ir.signature import input_names
@@ -137,13 +138,15 @@ class Checker:
         return judge.seen[key]
 
     def judge(self, trace: Trace, reference: Stage) -> Judge:
-        judge = self._judges.pop(reference, None)
-        if not judge or judge.settings is not self.settings:
+        judge, settings = self._judges.pop(reference, None), self.settings
+        if isinstance(trace, Series) and trace.inputs and not (settings.archive or settings.inputs):
+            settings = replace(settings, archive=trace.inputs)
+        if not judge or judge.settings != settings:
             self._make_room()
             code = reference.build()
             held = self._reference(trace, reference, code)
             judge = Judge(
-                reference, code.kernel if isinstance(code, Recording) else code, held, self.settings
+                reference, code.kernel if isinstance(code, Recording) else code, held, settings
             )
             judge.inputs.fixed = trace.fixed
         self._judges[reference] = judge

@@ -42,11 +42,9 @@ def reduce(
     session: Session, trace: Trace, stage: Stage | None = None, flags: Sequence[str] = ()
 ) -> Reduction:
     """`flags` are the options of `check` that give a fresh process this session's settings."""
-    stage = stage or _first_wrong(session, trace)
+    stage = failing_stage(session, trace, stage)
     result = session.result(trace, stage)
     place = f"{trace.path or trace.name}: stage {trace.title(stage)}"
-    if not result.fails:
-        raise InputError(f"{place} does not fail ({result.status}), so there is nothing to reduce")
     stages = _stages(session, trace, stage)
     step = tuple(each.program for each in stages if each.program)
     if len(step) < len(stages):
@@ -66,8 +64,14 @@ def reduce(
     raise KerneldbgError(f"{place} does not fail alike in a fresh process, so nothing was written")
 
 
-def _first_wrong(session: Session, trace: Trace) -> Stage:
-    if not (bad := session.first_bad(trace)):
+def failing_stage(session: Session, trace: Trace, stage: Stage | None) -> Stage:
+    """`stage`, which must fail, or else the first that does."""
+    if stage and not (result := session.result(trace, stage)).fails:
+        raise InputError(
+            f"{trace.path or trace.name}: stage {trace.title(stage)} does not fail "
+            f"({result.status}), so there is nothing to reduce"
+        )
+    if not (bad := stage or session.first_bad(trace)):
         raise InputError(
             f"{trace.path or trace.name}: no stage fails, so there is nothing to reduce "
             f"({session.report(trace).headline})"

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from typing import Self
 
 from kerneldbg.analyse.culprit.found import Culprit, ValueErrors
 from kerneldbg.check.execute import Execution, execute
@@ -61,7 +62,7 @@ class Session(Lowerings):
         self._evidence = EvidenceBudget()
         self.culprits: dict[Stage, Culprit | None] = {}
 
-    def __enter__(self) -> "Session":
+    def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:

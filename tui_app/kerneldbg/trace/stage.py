@@ -63,6 +63,8 @@ class Stage:
     outline: Callable[[], Listing] | None = None
     # A log is too long to keep its graphs, so its stages read theirs on request.
     read_graph: Callable[[], Graph | None] | None = None
+    # Of an ONNX model, whose text is only ours: its nodes without its weights, serialised.
+    skeleton: bytes = b""
 
     @staticmethod
     def of(name: str, code: Code, note: str = "", source: Stage | None = None) -> Stage:

@@ -6,7 +6,15 @@ from kerneldbg.formats.cutting.cut import UnwritableError, Writer
 from kerneldbg.trace.stage import Level, Stage
 from kerneldbg.trace.trace import Trace
 
-WRITERS: dict[Level, Callable[[Trace, Stage], Writer]] = {}
+
+def _onnx(_: Trace, stage: Stage) -> Writer:
+    # The `onnx` package is slow to import.
+    from kerneldbg.formats.cutting.onnx import OnnxWriter
+
+    return OnnxWriter(stage)
+
+
+WRITERS: dict[Level, Callable[[Trace, Stage], Writer]] = {"onnx": _onnx}
 
 
 def writer_for(trace: Trace, stage: Stage) -> Writer:

@@ -4,6 +4,8 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from typing import Protocol
 
+import numpy as np
+
 from kerneldbg.errors import KerneldbgError
 from kerneldbg.ir.graph import TensorType
 from kerneldbg.native.shared import Array
@@ -45,7 +47,7 @@ class Cut:
         return tuple(self.sizes.get(size, size) for size in shape)
 
     def cropped(self, array: Array) -> Array:
-        return array[(*map(slice, self.shape(array.shape)), ...)]
+        return np.asarray(array[tuple(slice(size) for size in self.shape(array.shape))])
 
 
 class Writer(Protocol):

@@ -42,6 +42,19 @@ def messages(message: Message) -> Iterator[Message]:
                 yield from messages(held)
 
 
+def skeleton(model: ModelProto) -> bytes:
+    """Its weights keep only their names, since the stage's graph holds their elements."""
+    graph, bare = model.graph, ModelProto(ir_version=model.ir_version)
+    bare.opset_import.extend(model.opset_import)
+    bare.functions.extend(model.functions)
+    bare.graph.node.extend(node for node in graph.node if node.op_type != "Constant")
+    stored = (*graph.initializer, *(each.values for each in graph.sparse_initializer))
+    literals = (name for node in graph.node if node.op_type == "Constant" for name in node.output)
+    for name in (*(each.name for each in stored), *literals):
+        bare.graph.initializer.add(name=name)
+    return bytes(bare.SerializeToString())
+
+
 def _admit(model: ModelProto) -> None:
     # A file that is cut between two fields still parses.
     if not model.graph.output:

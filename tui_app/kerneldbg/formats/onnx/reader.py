@@ -6,7 +6,7 @@ from dataclasses import replace
 from onnx import ModelProto
 
 from kerneldbg.errors import InputError, InvalidError, KerneldbgError, NotRunnableError
-from kerneldbg.formats.onnx.model import load_model
+from kerneldbg.formats.onnx.model import load_model, skeleton
 from kerneldbg.formats.onnx.sizes import Sizes, counterparts
 from kerneldbg.formats.onnx.weights import UnreadableError, Weights
 from kerneldbg.formats.outline import graph_stage
@@ -58,7 +58,7 @@ def model_stage(
         graph = _arranged(graph, options.like, trace) if options.like else graph
         try:
             stage = graph_stage(name, graph, expand(graph), text.listing(graph))
-            return replace(stage, level="onnx")
+            return replace(stage, level="onnx", skeleton=skeleton(model))
         except (InputError, NotRunnableError) as refusal:
             error = NotRunnableError(str(refusal))
     listing = text.listing(None)

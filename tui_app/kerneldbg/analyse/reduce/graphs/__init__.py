@@ -1,0 +1,1 @@
+"""Cuts a wrong step between two graphs down to a few ops, whatever their format."""
