@@ -49,6 +49,10 @@ class Compiler:
         """Those that a dump gives, by the name of the function."""
         return ()
 
+    def stating_counts(self, function: str, counts: Counts) -> str:
+        """An op that gives them, to stand beside the function in a module."""
+        return ""
+
     def needs_counts(self, function: Operation) -> bool:
         """Whether one call may do only one workgroup's part of the work."""
         return False

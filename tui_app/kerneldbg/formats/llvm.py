@@ -11,6 +11,7 @@ from kerneldbg.formats.source import ReadOptions, Source
 from kerneldbg.ir.listing import Listing
 from kerneldbg.ir.module import llvm_listing
 from kerneldbg.llvm.entities import entities
+from kerneldbg.llvm.excerpt import alone
 from kerneldbg.llvm.model import Function
 from kerneldbg.llvm.parser import parse
 from kerneldbg.llvm.tokens import NAME, uncommented
@@ -59,7 +60,8 @@ def read(source: Source, options: ReadOptions) -> list[Trace]:
         traces.append(trace)
         render = partial(_about, listing, text, function.name) if several else listing
         build = partial(module_for, text, function.name, options.arguments)
-        trace.add(Stage(function.name, "llvm", render, cache(build), foreign=True, adapt=build))
+        stage = Stage(function.name, "llvm", render, cache(build), foreign=True, adapt=build)
+        trace.add(replace(stage, excerpt=partial(alone, text, function.name)))
         for argument in strays:
             trace.note(f"--arg {argument.text} names no parameter in {source.name}.")
     return traces

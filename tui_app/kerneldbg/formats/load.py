@@ -17,10 +17,17 @@ from kerneldbg.formats.logs import reader as logs
 from kerneldbg.formats.manifest import reader as manifest
 from kerneldbg.formats.npz import load_archive
 from kerneldbg.formats.series import Read, Series, numbered
-from kerneldbg.formats.source import CHUNK_CHARACTERS, ReadOptions, Source, refuse_pointer
+from kerneldbg.formats.source import (
+    ARGUMENTS_FILE,
+    CHUNK_CHARACTERS,
+    ReadOptions,
+    Source,
+    refuse_pointer,
+)
 from kerneldbg.formats.xla import reader as xla
 from kerneldbg.trace.stage import Level
 from kerneldbg.trace.trace import Trace
+from kerneldbg.translate.arguments import Argument
 
 MOST_FILES = 10_000
 # The usual names of an ONNX model's weights, which hold no program and may hold no line break.
@@ -142,6 +149,7 @@ def reader_for(source: Source) -> Reader | None:
 
 
 def _read_folder(folder: Path, options: ReadOptions) -> list[Trace]:
+    options = _with_arguments(folder / ARGUMENTS_FILE, options)
     traces, paths = xla.read_dumps(folder, _files(folder), options)
     tree = logs.tree_files(paths)
     files.inputs.update(tree)
@@ -171,6 +179,15 @@ def _read_folder(folder: Path, options: ReadOptions) -> list[Trace]:
     if not traces:
         raise InputError(f"{folder}: no file in this folder has a format that kerneldbg reads")
     return traces
+
+
+def _with_arguments(path: Path, options: ReadOptions) -> ReadOptions:
+    """The user's own come first. Another program's file of this name is passed over."""
+    with contextlib.suppress(InputError):
+        if path.is_file() and not options.arguments:
+            lines = filter(str.strip, Source.at(path).text().splitlines())
+            return replace(options, arguments=tuple(map(Argument.parse, lines)))
+    return options
 
 
 def _fill(series: Series, group: Mapping[Path, Reader]) -> bool:

@@ -7,6 +7,7 @@ from functools import partial
 
 from kerneldbg import limits
 from kerneldbg.errors import InputError, InvalidError, NotRunnableError
+from kerneldbg.formats.excerpts import alone
 from kerneldbg.formats.outline import graph_stage
 from kerneldbg.formats.source import ReadOptions, Source
 from kerneldbg.ir.listing import Line, Listing
@@ -68,11 +69,20 @@ def _traces(text: str, source: Source, options: ReadOptions) -> list[Trace]:
         trace = Trace(function.symbol if len(functions) > 1 else source.stem, source.name)
         traces.append(trace)
         if fault := _fault_reached(function, faults, calls):
-            trace.add(_as_it_stands(function, lines, failing(fault)))
+            stage = _as_it_stands(function, lines, failing(fault))
         else:
             shapes = options.shapes_of(function, sole=not functions[1:])
-            trace.add(_stage(function, lines, replace(scope, shapes=shapes), calls, trace))
+            stage = _stage(function, lines, replace(scope, shapes=shapes), calls, trace)
+        trace.add(_with_excerpt(stage, partial(alone, text, function)))
     return traces
+
+
+def _with_excerpt(stage: Stage, excerpt: Callable[[], str]) -> Stage:
+    def updating(updated: Collection[int]) -> Stage:
+        assert stage.updating
+        return _with_excerpt(stage.updating(updated), excerpt)
+
+    return replace(stage, excerpt=excerpt, updating=updating if stage.updating else None)
 
 
 def _fault_reached(

@@ -28,6 +28,8 @@ from kerneldbg.native.shared import Array
 from kerneldbg.translate.arguments import Argument
 
 CHUNK_CHARACTERS = 1 << 20
+# In a folder that `reduce` wrote, the values of `--arg`, one to a line.
+ARGUMENTS_FILE = "arguments.txt"
 LFS_POINTER = b"version https://git-lfs.github.com/spec/"
 _ESCAPE = re.compile(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]*(?:\x07|\x1b\\))")
 # Web pages wrap a listing in a table, and chats put a fence round it.

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
 
 from kerneldbg.caches import cached_property
 from kerneldbg.hlo import attributes
@@ -14,6 +14,7 @@ _CALLING = (
     "calls", "to_apply", "condition", "body", "select", "scatter", "true_computation",
     "false_computation", "branch_computations", "called_computations",
 )  # fmt: skip
+_INCIDENTAL = ("metadata", "control-predecessors", "origin")
 
 
 @dataclass(frozen=True)
@@ -94,6 +95,10 @@ class Computation:
         found = (each for each in self.instructions if each.opcode == "parameter")
         return sorted(found, key=lambda each: int(each.literal))
 
+    def rewritten(self, rewrite: Callable[[Instruction], Instruction]) -> Computation:
+        made = {each.name: rewrite(each) for each in self.instructions}
+        return replace(self, instructions=tuple(made.values()), root=made[self.root.name])
+
     def __str__(self) -> str:
         rows = (f"  {'ROOT ' * (each is self.root)}{each}\n" for each in self.instructions)
         return f"%{self.name} {{\n{''.join(rows)}}}{_written(self.attributes)}"
@@ -119,6 +124,16 @@ class Module:
                     waiting.append(found[name])
         return sorted(found.values(), key=lambda each: each.line)
 
+    def rooted(self, entry: Computation) -> Module:
+        """With only what `entry` calls, and nothing of the user's source or of a schedule."""
+        called = [each for each in self.reached(entry) if each is not entry]
+        plain = {each.name: each.rewritten(_plain) for each in (*called, entry)}
+        return Module(self.name, plain, plain[entry.name])
+
+    def rewritten(self, rewrite: Callable[[Instruction], Instruction]) -> Module:
+        made = {name: each.rewritten(rewrite) for name, each in self.computations.items()}
+        return replace(self, computations=made, entry=made[self.entry.name])
+
     def location(self, instruction: Instruction) -> str:
         """Where it lies in the user's source, such as "models.py:48"."""
         place = attributes.fields(instruction.attributes.get("metadata", ""))
@@ -140,6 +155,11 @@ class Module:
         bodies = (f"{'ENTRY ' * (e is self.entry)}{e}" for e in self.computations.values())
         head = f"HloModule {self.name}{_written(self.attributes)}"
         return "\n\n".join([head, *tables, *bodies]) + "\n"
+
+
+def _plain(instruction: Instruction) -> Instruction:
+    kept = {key: each for key, each in instruction.attributes.items() if key not in _INCIDENTAL}
+    return replace(instruction, attributes=kept)
 
 
 def _written(values: Mapping[str, str]) -> str:

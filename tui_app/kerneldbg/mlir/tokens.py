@@ -1,7 +1,7 @@
 """MLIR text as tokens. A word takes its `<...>` with it, so a type is a single token."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
 from kerneldbg import limits
@@ -107,3 +107,24 @@ def parameters(text: str) -> list[str]:
             start = found.end()
         depth += (found[0] in ("<", "(", "[", "{")) - (found[0] in (">", ")", "]", "}"))
     return [*parts, text[start:].strip()] if text.strip() else []
+
+
+def respelled(text: str, respell: Callable[[str], str]) -> str:
+    """With another spelling for each token. The spaces between them stay."""
+    return _TOKEN.sub(lambda m: m[0].removesuffix(m[1]) + respell(m[1]), text.rstrip())
+
+
+def bare(text: str) -> str:
+    """Without its locations and comments. Everything else stays on its line."""
+    kept: list[str] = []
+    depth = 0
+    for found in _TOKEN.finditer(text := text.rstrip()):
+        token = found[1]
+        if depth or (token == "loc" and text.startswith("(", found.end())):
+            depth += (token == "(") - (token == ")") if depth else 1
+            # The word itself counted as a bracket.
+            depth -= depth == 1 and token == ")"
+            kept.append("\n" * token.count("\n"))
+        elif not token.startswith("//"):
+            kept.append(found[0])
+    return "".join(kept)

@@ -5,7 +5,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from kerneldbg.ir.numbers import FORMATS, Format
+from kerneldbg.ir.numbers import BOOL, FORMATS, Format
 from kerneldbg.mlir.tokens import parameters
 
 _SHAPED = re.compile(r"(tensor|vector|memref)<\s*((?:(?:\d{1,30}|\?)\s*x\s*)*+)([^*\[].*)>", re.S)
@@ -85,3 +85,9 @@ def with_element(shaped: Type, element: str) -> Type:
         return parse_type(element)
     sizes = "".join(f"{'?' if size is None else size}x" for size in shaped.shape)
     return parse_type(f"{shaped.kind}<{sizes}{element}>")
+
+
+def tensor_of(element: Format, shape: Sequence[int]) -> Type:
+    name = f"ui{element.bits}" if element.kind == "unsigned" else element.name
+    sizes = "".join(f"{size}x" for size in shape)
+    return parse_type(f"tensor<{sizes}{'i1' if element == BOOL else name}>")

@@ -61,6 +61,8 @@ class Stage:
     # The graph that `program` expands, and its values as a tree.
     graph: Graph | None = None
     outline: Callable[[], Listing] | None = None
+    # Its function as a file that stands alone, with all that it needs.
+    excerpt: Callable[[], str] | None = None
     # A log is too long to keep its graphs, so its stages read theirs on request.
     read_graph: Callable[[], Graph | None] | None = None
     # Of an ONNX model, whose text is only ours: its nodes without its weights, serialised.

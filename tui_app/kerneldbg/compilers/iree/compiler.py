@@ -78,6 +78,9 @@ class Iree(Compiler):
     def workgroup_counts(self, text: str) -> Iterable[tuple[str, Counts]]:
         return workgroups.constant_counts(text)
 
+    def stating_counts(self, function: str, counts: Counts) -> str:
+        return workgroups.stating(function, counts)
+
     def needs_counts(self, function: Operation) -> bool:
         names = (op.name for op in walk([function]))
         return function.name == "llvm.func" or "hal.interface.workgroup.id" in names

@@ -22,3 +22,10 @@ def constant_counts(text: str) -> Iterator[tuple[str, Counts]]:
         counts = tuple(int(known.get(each.strip(), 0)) for each in results.split(","))
         if len(counts) == 3 and all(counts):
             yield name, counts
+
+
+def stating(function: str, counts: Counts) -> str:
+    axes = zip("xyz", counts, strict=True)
+    constants = "".join(f"  %{axis} = arith.constant {count} : index\n" for axis, count in axes)
+    results = "  iree_codegen.yield %x, %y, %z : index, index, index\n"
+    return f"iree_codegen.dispatch_config @{function} {{\n{constants}{results}}}"

@@ -51,6 +51,11 @@ class Source:
         shown = self.module.reached(self.body) if is_loop else [self.body]
         return shown[0].line, shown[-1].last_line
 
+    def text(self) -> str:
+        """A module that does this alone."""
+        name = self.name if self.is_comparator else f"{self.name}.alone"
+        return str(self.module.rooted(replace(self.computation, name=name)))
+
     def module_for(
         self, graph: Graph, name: str, code: llvm.Module, plain: llvm.Module
     ) -> ir.Module:

@@ -3,6 +3,8 @@
 from collections.abc import Callable
 
 from kerneldbg.formats.cutting.cut import UnwritableError, Writer
+from kerneldbg.formats.cutting.hlo import HloWriter
+from kerneldbg.formats.cutting.mlir import MlirWriter
 from kerneldbg.trace.stage import Level, Stage
 from kerneldbg.trace.trace import Trace
 
@@ -14,7 +16,11 @@ def _onnx(_: Trace, stage: Stage) -> Writer:
     return OnnxWriter(stage)
 
 
-WRITERS: dict[Level, Callable[[Trace, Stage], Writer]] = {"onnx": _onnx}
+WRITERS: dict[Level, Callable[[Trace, Stage], Writer]] = {
+    "hlo": lambda _, stage: HloWriter(stage),
+    "mlir": lambda _, stage: MlirWriter(stage),
+    "onnx": _onnx,
+}
 
 
 def writer_for(trace: Trace, stage: Stage) -> Writer:

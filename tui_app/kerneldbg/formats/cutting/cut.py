@@ -1,5 +1,6 @@
 """A part of a stage's graph, and what a format must offer to write one in its own spelling."""
 
+import re
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from typing import Protocol
@@ -45,6 +46,10 @@ class Cut:
 
     def shape(self, shape: Collection[int]) -> tuple[int, ...]:
         return tuple(self.sizes.get(size, size) for size in shape)
+
+    def restated(self, text: str) -> str:
+        """The text of an attribute whose numbers are all sizes. The 64 of `i64` is none."""
+        return re.sub(r"(?<![a-wyz\d])\d+", lambda n: str(self.shape([int(n[0])])[0]), text)
 
     def cropped(self, array: Array) -> Array:
         return np.asarray(array[tuple(slice(size) for size in self.shape(array.shape))])

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import NoReturn
 
 from kerneldbg.errors import InputError, NotRunnableError
-from kerneldbg.formats.logs import elided, faults
+from kerneldbg.formats.logs import elided, excerpt, faults
 from kerneldbg.formats.logs.calls import Calls
 from kerneldbg.formats.logs.dumps import Dump, Splitter
 from kerneldbg.formats.logs.headers import HEADER, OPENING, Header
@@ -206,7 +206,15 @@ class Log(Trace):
             with_poison=partial(self._lineages.with_poison, version) if runs_mlir else None,
             updating=partial(self._updating, sighting, version) if runs_mlir else None,
             read_graph=partial(self._lineages.graph, version) if runs_mlir else None,
+            excerpt=partial(self._excerpt, version),
         )
+
+    def _excerpt(self, version: Version) -> str:
+        if version.dump.header.language == "llvm":
+            return excerpt.llvm_alone(version)
+        # What it calls, and its workgroup counts, may first be shown in a later dump.
+        self.drain()
+        return excerpt.mlir_alone(version, self._lineages.translator, [*self._showing])
 
     def _updating(self, sighting: Sighting, version: Version, updated: Collection[int]) -> Stage:
         build = partial(self._lineages.code, version, updated)

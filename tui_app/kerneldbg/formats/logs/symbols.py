@@ -25,8 +25,8 @@ _STORED = re.compile(rf"util\.global\.store[^@\n]*{_NAME}")
 _GENERIC_NAME = re.compile(r'sym_name = "([^"]*)"')
 _PRIVATE = re.compile(r'^[^@(]*\b(?:private|internal)\b|sym_visibility = "private"')
 # One that opens a list goes on to the line that closes it.
-_ALIAS = re.compile(r"\n([#!][\w$.]+) = (.*(?:(?<=\[)(?:\n[^\]\n].*)*+\n\].*)?)")
-_ALIAS_USE = re.compile(r"[#!][\w$.]++(?!<)")
+ALIAS = re.compile(r"\n([#!][\w$.]+) = (.*(?:(?<=\[)(?:\n[^\]\n].*)*+\n\].*)?)")
+ALIAS_USE = re.compile(r"[#!][\w$.]++(?!<)")
 _LLVM_GROUP = re.compile(r"\nattributes (#\d+) = (.*)")
 _LOCAL = {
     "mlir": re.compile(r"([%^][\w$.-]+)"),
@@ -75,7 +75,7 @@ class Scanner:
         text = f"\n{text}"
         mlir = language == "mlir"
         read_name = _bare if mlir else unquoted
-        aliases = dict((_ALIAS if mlir else _LLVM_GROUP).findall(text))
+        aliases = dict((ALIAS if mlir else _LLVM_GROUP).findall(text))
         context = digest(repr(aliases))
         for op, rest, body, lines in _definitions(text, language):
             name = _initialiser(body) if op == INITIALISER else read_name(_spelling(body, rest))
@@ -115,7 +115,7 @@ def _definitions(text: str, language: str) -> Iterator[tuple[str, str, str, rang
 def alias_lines(text: str) -> Iterator[int]:
     """The lines, from 0, on which a dump of MLIR defines its aliases."""
     text, at, line = f"\n{text}", 0, 0
-    for found in _ALIAS.finditer(text):
+    for found in ALIAS.finditer(text):
         line, at = line + text.count("\n", at, found.start()), found.start()
         yield from range(line, line + found[0].count("\n"))
 
@@ -161,7 +161,7 @@ def _canonical(body: str, language: str, aliases: Mapping[str, str]) -> str:
         body = _LLVM_LABEL.sub("\n%", body)
     # An alias may use earlier ones. The depth is bounded for the sake of one that uses itself.
     for _ in range(4 if aliases else 0):
-        expanded = _ALIAS_USE.sub(lambda use: aliases.get(use[0], use[0]), body)
+        expanded = ALIAS_USE.sub(lambda use: aliases.get(use[0], use[0]), body)
         if expanded == body or len(body := expanded) > 1 << 24:
             break
     parts = _LOCAL[language].split(body)

@@ -53,14 +53,14 @@ class Translator:
         """The parsed form of a function in MLIR, and what it calls and reads."""
         function = self._parse(*version.definition)
         try:
-            needs = (*version.needs, *self._shown_later(version))
+            needs = (*version.needs, *self.shown_later(version))
             symbols = [function, *(self._parse(*each) for each in needs)]
         except InvalidError as error:
             # Its line may lie in another dump.
             raise InvalidError(str(error)) from None
         return function, Scope(symbols, shapes=self._options.shapes_of(function))
 
-    def _shown_later(self, version: Version) -> list[Definition]:
+    def shown_later(self, version: Version) -> list[Definition]:
         """Callees that no dump has shown yet stand as the first one to do so has them."""
         known = {each.name: each for each in (version.symbol, *(s for _, s in version.needs))}
         missing = [name for each in known.values() for name in each.uses if name not in known]
@@ -120,7 +120,7 @@ class Translator:
         return None
 
     def llvm_module(self, version: Version, like: Sequence[Buffer]) -> Module:
-        if not (module := _whole(version)):
+        if not (module := whole_module(version)):
             raise NotRunnableError(
                 "it shows a loop that cannot be put back in its function; "
                 "-print-module-scope prints all"
@@ -157,7 +157,7 @@ def _parse(dump: Dump, symbol: Symbol, fill: Callable[[str], str] = str) -> Oper
     return found
 
 
-def _whole(version: Version) -> model.Module | None:
+def whole_module(version: Version) -> model.Module | None:
     loops = []
     while version.partial and version.previous:
         loops.append(version.dump)

@@ -5,7 +5,7 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 
 from kerneldbg.compilers.xla import kernels, names, sharing
@@ -20,6 +20,7 @@ from kerneldbg.hlo.model import Module
 from kerneldbg.ir import module as ir
 from kerneldbg.ir.listing import Listing
 from kerneldbg.llvm import model
+from kerneldbg.llvm.excerpt import alone
 from kerneldbg.llvm.parser import parse
 from kerneldbg.phrases import listed
 from kerneldbg.trace.stage import Stage, failing
@@ -68,7 +69,8 @@ def add_kernels(trace: Trace, optimised: Path, run: Run) -> Iterator[Stage]:
         first, end = source.lines
         shown = replace(source.computation, line=first, last_line=end)
         fusion = hlo.module_stage(source.name, source.module, text, shown)
-        parent = fusion = trace.add(replace(fusion, function=source.name, file=optimised.name))
+        fusion = replace(fusion, function=source.name, file=optimised.name, excerpt=source.text)
+        parent = trace.add(fusion)
         for each in forms[name]:
             parent = trace.add(_stage(each, forms[name][0], name, source, fusion), parent)
         yield parent
@@ -157,9 +159,8 @@ def _stage(file: File, plain: File, name: str, source: kernels.Source, fusion: S
             return linked(listing, code, name, source, fusion.listing)
         return listing
 
-    return Stage(
-        file.form, "llvm", render, cache(build), foreign=True, function=source.name, file=file.name
-    )
+    stage = Stage(file.form, "llvm", render, cache(build), foreign=True, function=source.name)
+    return replace(stage, file=file.name, excerpt=partial(alone, file.text, name))
 
 
 def _readable(file: File, name: str) -> model.Module | None:

@@ -14,7 +14,9 @@ def as_xla_runs(stage: Stage) -> Stage:
     if not stage.graph or (graph := _with_whole_slices(stage.graph)) is stage.graph:
         return stage
     fresh = hlo.expanded_stage(stage.name, graph, stage.listing)
-    return replace(fresh, level=stage.level, file=stage.file, foreign=stage.foreign)
+    return replace(
+        fresh, level=stage.level, file=stage.file, foreign=stage.foreign, excerpt=stage.excerpt
+    )
 
 
 def _with_whole_slices(part: Any) -> Any:

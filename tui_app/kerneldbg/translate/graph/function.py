@@ -18,7 +18,10 @@ Shapes = Mapping[str, tuple[int, ...]]
 
 
 def to_graph(
-    function: Operation, shapes: Shapes | None = None, symbols: Sequence[Operation] = ()
+    function: Operation,
+    shapes: Shapes | None = None,
+    symbols: Sequence[Operation] = (),
+    reader: Reader | None = None,
 ) -> Graph:
     """`shapes` size the dynamic arguments, and `symbols` are the functions that it may call.
 
@@ -28,7 +31,7 @@ def to_graph(
         raise NotRunnableError(f"line {function.line}: @{function.symbol} has no body")
     if len(function.regions[0]) > 1:
         raise NotRunnableError(f"line {function.line}: @{function.symbol} has several blocks")
-    reader = Tolerant(symbols)
+    reader = reader or Tolerant(symbols)
     reader.builder.begin(function.line)
     reader.builder.fast_maths |= fast_maths(Scope(symbols).reached(function))
     args = [_input(reader, *each, shapes or {}) for each in function.body.arguments.items()]

@@ -2,10 +2,9 @@
 
 from kerneldbg.errors import InvalidError, NotRunnableError
 from kerneldbg.ir.graph import Graph, Value
-from kerneldbg.ir.numbers import BOOL
 from kerneldbg.mlir.attributes import FunctionType
 from kerneldbg.mlir.operation import Block, Operation, captured
-from kerneldbg.mlir.types import Type, parse_type
+from kerneldbg.mlir.types import Type, tensor_of
 from kerneldbg.ops import Compiled, Empty
 from kerneldbg.translate.graph.reader import Reader, Results, static_type
 from kerneldbg.translate.running.function import Scope, interface_of, module_for
@@ -65,8 +64,6 @@ class Tolerant(Reader):
 
     def _declared(self, name: str, value: Value) -> Type:
         """A graph does not tell a scalar from a tensor of no axes, but the op that made it does."""
-        element = "i1" if value.type == BOOL else value.type.name
-        element = f"ui{value.type.bits}" if value.type.kind == "unsigned" else element
-        sizes = "".join(f"{size}x" for size in value.shape)
-        is_tensor = value.shape or self.types.get(name, parse_type(element)).element
-        return parse_type(f"tensor<{sizes}{element}>" if is_tensor else element)
+        tensor = tensor_of(value.type, value.shape)
+        is_tensor = value.shape or (name in self.types and self.types[name].element)
+        return tensor if is_tensor else tensor.element or tensor

@@ -1,0 +1,122 @@
+"""A step that cannot be cut, as the one function, dispatch or kernel that it got wrong."""
+
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from kerneldbg.compilers.xla import names as xla
+from kerneldbg.formats.cutting import hlo, mlir_sizes
+from kerneldbg.formats.cutting.cut import UnwritableError
+from kerneldbg.formats.cutting.literals import MOST_ELEMENTS_OF_NO_WEIGHT
+from kerneldbg.formats.logs.elided import drawn
+from kerneldbg.formats.source import ARGUMENTS_FILE
+from kerneldbg.hlo.model import Instruction
+from kerneldbg.hlo.parser import parse
+from kerneldbg.ir.storage import storage_dtype
+from kerneldbg.llvm import parser as llvm
+from kerneldbg.mlir.tokens import respelled
+from kerneldbg.trace.stage import Stage
+from kerneldbg.trace.trace import Trace
+from kerneldbg.translate.arguments import Argument
+from kerneldbg.translate.hlo.reader import tensor_type
+
+_SUFFIXES = {"mlir": ".mlir", "hlo": ".hlo", "llvm": ".ll"}
+# With these the files are a log, which knows how to compare two forms of any function.
+_HEADERS = {"mlir": "// -----// IR Dump {} //----- //\n", "llvm": "; *** IR Dump {} ***\n"}
+
+
+@dataclass(frozen=True)
+class Excerpt:
+    files: Mapping[str, str]
+    # How many of the user's own it holds.
+    weights: int
+
+
+def excerpts(
+    trace: Trace, before: Stage, stage: Stage, arguments: Sequence[Argument] = ()
+) -> Iterator[Excerpt]:
+    """Folders that may show the fault, beginning with the one that tells least of the model."""
+    if stage.level == "llvm" and xla.is_of_a_module(stage.file):
+        yield _kernel(trace.lineage(stage))
+        return
+    given = "".join(f"{each.text}\n" for each in arguments)
+    # A late form of a dispatch may no longer say what its buffers hold.
+    steps = [{"before": before, "after": stage}]
+    if (reference := trace.reference(stage)) is not before:
+        steps.append({"reference": reference, **steps[0]})
+    for keeps_weights in (False, True):
+        for step in steps:
+            texts = {each: _text(each) for each in step.values()}
+            own = [_weights(each.level, text) for each, text in texts.items()]
+            # One that a pass has folded must still agree with what it was folded from.
+            shared = set.intersection(*own)
+            if keeps_weights and not shared:
+                continue
+            replaced = set() if keeps_weights or stage.level == "llvm" else shared
+            is_log = all(each.level == stage.level for each in texts)
+            files = {
+                f"{number}-{role}{_SUFFIXES[each.level]}": _header(each, number) * is_log
+                + _without(each.level, texts[each], replaced)
+                for number, (role, each) in enumerate(step.items())
+            }
+            held = max(len(each - replaced) for each in own)
+            yield Excerpt(files | ({ARGUMENTS_FILE: given} if given else {}), held)
+
+
+def _kernel(lineage: Sequence[Stage]) -> Excerpt:
+    """The files keep their names, which make them a dump of XLA's."""
+    files = {xla.plain_name(Path(each.file)): _text(each) for each in lineage}
+    return Excerpt(files, len(_weights("hlo", _text(lineage[0]))))
+
+
+def _text(stage: Stage) -> str:
+    if stage.level == "hlo":
+        module = parse(hlo.text_of(stage))
+        return str(module.rooted(module.entry))
+    if not stage.excerpt:
+        raise UnwritableError(f"{stage.name} has no function to write")
+    return stage.excerpt()
+
+
+def _header(stage: Stage, number: int) -> str:
+    name = " ".join(stage.name.removeprefix("before ").split())
+    words = f"After {name}" if number else "Before the step"
+    return _HEADERS.get(stage.level, "").format(words)
+
+
+def _weights(level: str, text: str) -> set[str]:
+    """Each is known by its elements, since a pass may rename it."""
+    if level == "mlir":
+        return mlir_sizes.weights(text)
+    if level == "hlo":
+        every = (e for owner in parse(text).computations.values() for e in owner.instructions)
+        return {_key(each) for each in every if hlo.holds_weight(each)}
+    held = (each.initialiser for each in llvm.parse(text).globals.values() if each.initialiser)
+    return {str(each) for each in held if len([*each.walk()]) > MOST_ELEMENTS_OF_NO_WEIGHT + 1}
+
+
+def _key(constant: Instruction) -> str:
+    elements = constant.name if "..." in constant.literal else constant.literal
+    return f"{constant.shape.element}{constant.shape.dimensions} {elements}"
+
+
+def _without(level: str, text: str, weights: Collection[str]) -> str:
+    """MLIR can leave the elements out, and HLO gets seeded ones."""
+    if not weights:
+        return text
+    if level == "mlir":
+        names = {each: f"dense_resource<weight_{n}>" for n, each in enumerate(sorted(weights))}
+        return respelled(text, lambda token: names.get(token, token))
+    order = {each: number for number, each in enumerate(sorted(weights))}
+
+    def seeded(each: Instruction) -> Instruction:
+        if each.opcode != "constant" or _key(each) not in order:
+            return each
+        stated = tensor_type(each.shape)
+        data = drawn(order[_key(each)], stated.type, stated.shape)
+        array = np.frombuffer(data, storage_dtype(stated.type)).reshape(stated.shape)
+        return hlo.holding(each, array)
+
+    return str(parse(text).rewritten(seeded))
