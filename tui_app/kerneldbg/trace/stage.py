@@ -87,6 +87,11 @@ class Stage:
     def as_graph(self) -> Graph | None:
         return self.graph or (self.read_graph() if self.read_graph else None)
 
+    @property
+    def language(self) -> Level:
+        """That of its file. A lone function of MLIR is at the level of its expression."""
+        return "mlir" if self.level == "expr" and self.excerpt else self.level
+
     def file_line(self, line: int) -> int:
         """From a line as its module counts them. A dump of LLVM IR is read as a file of its own."""
         is_dump = self.function and self.level == "llvm"

@@ -24,6 +24,6 @@ WRITERS: dict[Level, Callable[[Trace, Stage], Writer]] = {
 
 
 def writer_for(trace: Trace, stage: Stage) -> Writer:
-    if stage.level not in WRITERS:
+    if stage.language not in WRITERS:
         raise UnwritableError(f"stage {trace.title(stage)} is in no format that can be cut")
-    return WRITERS[stage.level](trace, stage)
+    return WRITERS[stage.language](trace, stage)

@@ -38,7 +38,7 @@ def excerpts(
     trace: Trace, before: Stage, stage: Stage, arguments: Sequence[Argument] = ()
 ) -> Iterator[Excerpt]:
     """Folders that may show the fault, beginning with the one that tells least of the model."""
-    if stage.level == "llvm" and xla.is_of_a_module(stage.file):
+    if stage.language == "llvm" and xla.is_of_a_module(stage.file):
         yield _kernel(trace.lineage(stage))
         return
     given = "".join(f"{each.text}\n" for each in arguments)
@@ -49,16 +49,16 @@ def excerpts(
     for keeps_weights in (False, True):
         for step in steps:
             texts = {each: _text(each) for each in step.values()}
-            own = [_weights(each.level, text) for each, text in texts.items()]
+            own = [_weights(each.language, text) for each, text in texts.items()]
             # One that a pass has folded must still agree with what it was folded from.
             shared = set.intersection(*own)
             if keeps_weights and not shared:
                 continue
-            replaced = set() if keeps_weights or stage.level == "llvm" else shared
-            is_log = all(each.level == stage.level for each in texts)
+            replaced = set() if keeps_weights or stage.language == "llvm" else shared
+            is_log = all(each.language == stage.language for each in texts)
             files = {
-                f"{number}-{role}{_SUFFIXES[each.level]}": _header(each, number) * is_log
-                + _without(each.level, texts[each], replaced)
+                f"{number}-{role}{_SUFFIXES[each.language]}": _header(each, number) * is_log
+                + _without(each.language, texts[each], replaced)
                 for number, (role, each) in enumerate(step.items())
             }
             held = max(len(each - replaced) for each in own)
@@ -72,7 +72,7 @@ def _kernel(lineage: Sequence[Stage]) -> Excerpt:
 
 
 def _text(stage: Stage) -> str:
-    if stage.level == "hlo":
+    if stage.language == "hlo":
         module = parse(hlo.text_of(stage))
         return str(module.rooted(module.entry))
     if not stage.excerpt:
@@ -83,14 +83,14 @@ def _text(stage: Stage) -> str:
 def _header(stage: Stage, number: int) -> str:
     name = " ".join(stage.name.removeprefix("before ").split())
     words = f"After {name}" if number else "Before the step"
-    return _HEADERS.get(stage.level, "").format(words)
+    return _HEADERS.get(stage.language, "").format(words)
 
 
-def _weights(level: str, text: str) -> set[str]:
+def _weights(language: str, text: str) -> set[str]:
     """Each is known by its elements, since a pass may rename it."""
-    if level == "mlir":
+    if language == "mlir":
         return mlir_sizes.weights(text)
-    if level == "hlo":
+    if language == "hlo":
         every = (e for owner in parse(text).computations.values() for e in owner.instructions)
         return {_key(each) for each in every if hlo.holds_weight(each)}
     held = (each.initialiser for each in llvm.parse(text).globals.values() if each.initialiser)
@@ -102,11 +102,11 @@ def _key(constant: Instruction) -> str:
     return f"{constant.shape.element}{constant.shape.dimensions} {elements}"
 
 
-def _without(level: str, text: str, weights: Collection[str]) -> str:
+def _without(language: str, text: str, weights: Collection[str]) -> str:
     """MLIR can leave the elements out, and HLO gets seeded ones."""
     if not weights:
         return text
-    if level == "mlir":
+    if language == "mlir":
         names = {each: f"dense_resource<weight_{n}>" for n, each in enumerate(sorted(weights))}
         return respelled(text, lambda token: names.get(token, token))
     order = {each: number for number, each in enumerate(sorted(weights))}
