@@ -41,7 +41,7 @@ def explained(cli, *args):
         (MATMUL.replace("(8)", "(7)"), "one dropped term", "A[2, 7] × B[7, 3]"),
         (f"{MATMUL} + A[j, i]", "one extra term", "A[3, 2]"),
         (f"{MATMUL} * 2", "constant factor", "8 terms by 2"),
-        (f"relu({MATMUL})", "different function", "applies relu"),
+        (f"tanh({MATMUL})", "different function", "applies tanh"),
         (f"{MATMUL} if i > 0 else 0", "borders only", "within 1 of an end of i:8"),
     ],
 )
@@ -61,7 +61,8 @@ def test_a_lowered_stage_is_run_beside_the_reference(cli, tmp_path):
     found = explained(cli, path, "--lower=1", "--stage=llvm", "--at=2,3")
     assert found["equal"]
     assert found["against"]["tree"]
-    assert not found["stage"]["tree"]
+    assert "A[3, 2]" in [row["text"] for row in found["stage"]["tree"]]
+    assert not found["patterns"]
 
 
 @pytest.mark.parametrize("choice", [{"at": (8, 0)}, {"at": (1,)}, {"output": "Z"}])

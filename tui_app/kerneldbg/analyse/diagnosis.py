@@ -156,7 +156,7 @@ def _probes(observations: Sequence[Observation]) -> Iterator[tuple[Probe, Eviden
     """The probes that were seen, with the evidence for each of their values in the same order."""
     for each in observations:
         probe, evidence = each.inputs.probe, each.evidence
-        if probe and evidence.output in each.inputs.focus:
+        if probe and probe.alone and evidence.output in each.inputs.focus:
             _, ours, theirs = np.intersect1d(
                 each.inputs.focus[evidence.output], evidence.positions, return_indices=True
             )

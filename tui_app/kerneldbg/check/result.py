@@ -64,9 +64,9 @@ class Witness:
 
     @property
     def probed(self) -> str:
-        """The edge value that this element sees, if it sees one."""
+        """The edge value that this element sees, if it sees just one."""
         probe, focus = self.inputs.probe, self.inputs.focus.get(self.output)
-        if probe is None or focus is None:
+        if probe is None or focus is None or not probe.alone:
             return ""
         found = probe.bits[focus == self.position]
         return f"{probe.name} = {spell_bits(found[0], probe.type)}" if len(found) else ""

@@ -37,9 +37,8 @@ def explain(
     as_json: bool,
     **given: Any,
 ) -> None:
-    """Show one element's value in two stages, and the terms in which they differ."""
+    """Show one element's value in two stages, with their trees and where those part."""
     from kerneldbg.report import explanation as wording
-    from kerneldbg.report.json import SCHEMA
     from kerneldbg.session import explaining
     from kerneldbg.session.line_values import LineValues, line_values
 
@@ -54,15 +53,11 @@ def explain(
         culprit = session.report(trace).culprit(stage)
         at_witness = index is None and tensor is None
         recorded = line_values(session, trace, culprit) if at_witness else LineValues()
-        listing, witness = culprit.listing, session.report(trace).own(culprit).witness
-        if recorded.values and not trace.reference(culprit).program:
-            # With no expression behind the stage, its values are the whole explanation.
-            title = trace.title(stage)
-            data = {"schema": SCHEMA, "stage": {"title": title}, "witness": str(witness)}
-            lines = [f"Stage {title}: {witness}"]
-        else:
-            found = explaining.explain(session, trace, stage, index, other, tensor)
-            data, lines = wording.as_json(found), list(wording.as_lines(found, terms))
+        listing = culprit.listing
+        found = explaining.explain(session, trace, stage, index, other, tensor)
+        data, lines = wording.as_json(found), list(wording.as_lines(found, terms))
+        if witness := session.report(trace).own(culprit).witness:
+            data["witness"] = str(witness)
         if as_json:
             if recorded.values:
                 data["values"] = recorded.as_json(listing)

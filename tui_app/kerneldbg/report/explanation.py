@@ -1,5 +1,6 @@
 """An explanation as text for people, and as JSON for programs."""
 
+import itertools
 from collections.abc import Iterator
 from typing import Any
 
@@ -8,23 +9,19 @@ from kerneldbg.analyse.explain.terms import Term
 from kerneldbg.check.inputs.sets import LABELS
 from kerneldbg.report.json import SCHEMA, strict
 
-SHOWN_TERMS = 6
+SHOWN_TERMS, WIDEST = 6, 114
+# It marks the place where two trees part.
+PARTING = "≠"
 
 
 def headline(found: Explanation) -> str:
     before, after = (f"{found.shown(s)} in stage {s.title}" for s in (found.before, found.after))
     joint = "and" if found.equal else "but"
-    place = found.before.respelled(str(found.place))
-    return f"{place} is {before} {joint} {after}, on {LABELS[found.place.inputs.kind]}"
+    return f"{found.place} is {before} {joint} {after}, on {LABELS[found.place.inputs.kind]}"
 
 
 def causes(found: Explanation) -> list[str]:
-    sentences = [
-        f"{name.capitalize()}: {found.before.respelled(text)}." for name, text in found.patterns
-    ]
-    if found.lineup and not found.lineup.rows:
-        cause = ", so the cause is in the arithmetic: its types, its order or its operations"
-        sentences.insert(0, f"Both stages read the same terms here{'' if found.equal else cause}.")
+    sentences = [f"{name[0].upper()}{name[1:]}: {text}." for name, text in found.patterns]
     return [*sentences, *found.notes]
 
 
@@ -38,10 +35,7 @@ def tally(found: Explanation) -> str:
 
 def term_rows(found: Explanation, most: int) -> list[tuple[str, str]]:
     rows = found.lineup.rows if found.lineup else []
-    before, after = found.before.respelled, found.after.respelled
-    shown = [
-        (before(str(old or "(none)")), after(str(new or "(none)"))) for old, new in rows[:most]
-    ]
+    shown = [(str(old or "(none)"), str(new or "(none)")) for old, new in rows[:most]]
     if len(rows) > most:
         shown.append((f"... {len(rows) - most:,} more", ""))
     return shown
@@ -49,18 +43,35 @@ def term_rows(found: Explanation, most: int) -> list[tuple[str, str]]:
 
 def tree_rows(found: Explanation, side: Side) -> list[tuple[str, str]]:
     """Each node's value and its indented text."""
-    rows = [(row.value, "  " * row.depth + side.respelled(row.text)) for row in side.tree]
+    rows = [
+        (row.value, "  " * row.depth + row.text + (f"  (line {row.line})" if row.line else ""))
+        for row in side.tree
+    ]
     return rows or [(found.shown(side), f"{found.place}, as the compiled code wrote it")]
+
+
+def _tree_lines(found: Explanation, side: Side) -> list[str]:
+    rows = tree_rows(found, side)
+    width = max(len(value) for value, _ in rows)
+    marks = [PARTING if row.parts else " " for row in side.tree] or [" "]
+    lines = (f"{m} {value:>{width}}  {text}" for m, (value, text) in zip(marks, rows, strict=True))
+    return [f"Stage {side.title}", *lines]
+
+
+def _trees(found: Explanation) -> list[str]:
+    """Side by side if they fit, and else one above the other."""
+    left, right = (_tree_lines(found, side) for side in (found.before, found.after))
+    width = max(map(len, left))
+    if width + max(map(len, right)) > WIDEST:
+        return [*left, "", *right]
+    pairs = itertools.zip_longest(left, right, fillvalue="")
+    return [f"{old:{width}}  │ {new}".rstrip() for old, new in pairs]
 
 
 def as_lines(found: Explanation, most: int = SHOWN_TERMS) -> Iterator[str]:
     yield headline(found)
     yield from (f"  {each}" for each in causes(found))
-    for side in (found.before, found.after):
-        rows = tree_rows(found, side)
-        width = max(len(value) for value, _ in rows)
-        yield from ("", f"Stage {side.title}")
-        yield from (f"  {value:>{width}}  {text}" for value, text in rows)
+    yield from ("", *_trees(found))
     if found.lineup:
         yield from ("", tally(found))
         rows = term_rows(found, most)

@@ -1,15 +1,23 @@
 """Chooses what to explain: the stage, its counterpart, the element and the inputs."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
-from kerneldbg.analyse.explain import explanation
-from kerneldbg.analyse.explain.compiled import compiled_value
-from kerneldbg.analyse.explain.explanation import Explanation, Place, is_formula
+import numpy as np
+
+from kerneldbg.analyse.explain import explanation, patterns
+from kerneldbg.analyse.explain.algebra import gap
+from kerneldbg.analyse.explain.explanation import Explanation, Place
+from kerneldbg.check.result import Result
 from kerneldbg.errors import InputError, KerneldbgError
+from kerneldbg.evaluate.arrays import roughly_same
+from kerneldbg.session.accounts import Accounts, is_formula
 from kerneldbg.session.session import HELD, Session
 from kerneldbg.trace.stage import Stage
 from kerneldbg.trace.trace import Trace
+from kerneldbg.translate import prints
+
+RIGHT = ("reference", "match")
 
 
 def explain(
@@ -21,36 +29,28 @@ def explain(
     output: str | None = None,
     call: int | None = None,
 ) -> Explanation:
-    """By default the first wrong stage, at its witness, against the stage before it."""
+    """By default the first wrong stage, at its culprit or its witness, against the stage before."""
     stage = stage or first_wrong(session, trace)
     result = session.result(trace, stage)
     if result is HELD:
         raise KerneldbgError(f"stage {trace.title(stage)} has no value yet: {result.reason}")
     if result.witness and result.witness.inputs.apart:
         raise KerneldbgError(f"stage {trace.title(stage)} is wrong only {result.reason}")
-    against = against or _counterpart(trace, stage)
-    place = _place(session, trace, stage, at, output)
-    place = replace(place, timeout=session.settings.resources.timeout)
+    if (part := session.report(trace).culprit(stage)) is not stage:
+        return explain(session, trace, part, at, against, output, call)
+    accounts = Accounts(session, trace, trace.reference(stage))
+    is_chosen = at is not None or against or output or call is not None
+    if result.witness and not is_chosen and (found := _at_culprit(accounts, stage)):
+        return found
+    place = _place(accounts, result, at, output)
     if call is not None and call < place.inputs.calls:
         place = replace(place, call=call)
-
+    found = _at_output(accounts, against or _counterpart(session, trace, stage), stage, place)
     witness = result.witness
-    if witness and witness.output != place.output.name:
-        witness = None
-
-    def run(each: Stage) -> float:
-        if each is stage and witness and witness.position == place.position:
-            return witness.actual
-        try:
-            return compiled_value(each, place, session.checker.runner)
-        except KerneldbgError as error:
-            raise KerneldbgError(f"stage {trace.title(each)} has no value: {error}") from None
-
     # Edge values sit wherever they were put, so where they go wrong is no pattern.
-    evidence = result.evidence if witness and not witness.inputs.probe else None
-    found = explanation.explain(trace, (against, stage), place, run, evidence)
-    before = replace(found.before, respelled=against.respelled)
-    found = replace(found, before=before, after=replace(found.after, respelled=stage.respelled))
+    is_spread = witness and witness.output == place.output.name and not witness.inputs.probe
+    if is_spread and result.evidence and not _is_printed(place):
+        found = replace(found, patterns=[*found.patterns, *patterns.of_positions(result.evidence)])
     if result.status in ("invalid", "crashed", "not_run"):
         note = f"Stage {trace.title(stage)} is {result.status.replace('_', ' ')}: {result.reason}."
         found = replace(found, notes=[*found.notes, note])
@@ -63,26 +63,67 @@ def first_wrong(session: Session, trace: Trace) -> Stage:
     return bad
 
 
-def _counterpart(trace: Trace, stage: Stage) -> Stage:
-    parent, reference = trace.parent(stage), trace.reference(stage)
-    if parent and is_formula(parent) and is_formula(stage) and trace.reference(parent) is reference:
-        return parent
+def _at_culprit(accounts: Accounts, stage: Stage) -> Explanation | None:
+    """None unless both stages are graphs, whose values there differ on the same operands."""
+    culprit = accounts.session.culprit(accounts.trace, stage)
+    if not (culprit and culprit.witness and culprit.expected_from):
+        return None
+    before, after = culprit.before.as_graph(), stage.as_graph()
+    if not (before and after):
+        return None
+    place, (old, new) = accounts.at_culprit(culprit, (before, after))
+    is_shown = gap(old.root.value, new.root.value)
+    return explanation.explain(place, old, new, _differ) if is_shown else None
+
+
+def _at_output(accounts: Accounts, against: Stage, stage: Stage, place: Place) -> Explanation:
+    results = [accounts.session.result(accounts.trace, each) for each in (against, stage)]
+    before, after = (accounts.of(each, place) for each in (against, stage))
+    is_wrong: Callable[[float, float], bool] | None = None
+    if any(each.fails for each in results):
+        is_wrong = lambda a, b: not roughly_same(np.array(b), np.array(a), place.output.type)  # noqa: E731
+    witness = results[1].witness
+    if witness and (witness.output, witness.position) == (place.output.name, place.position):
+        is_wrong = _differ if results[0].status in RIGHT else is_wrong
+        drift = gap(after.root.value, witness.actual)
+        if drift and drift >= gap(witness.expected, witness.actual) / 2 and not after.formula:
+            why = "a traced run gives another value than the run that was checked"
+            after = accounts.untraced(stage, place, why, witness.actual)
+    return explanation.explain(place, before, after, is_wrong)
+
+
+def _is_printed(place: Place) -> bool:
+    """Printed numbers lie at the start of a long buffer, which has no borders to speak of."""
+    return any((e.name, e.shape) == (place.output.name, place.output.shape) for e in prints.OUTPUTS)
+
+
+def _differ(first: float, second: float) -> bool:
+    return bool(gap(first, second))
+
+
+def _counterpart(session: Session, trace: Trace, stage: Stage) -> Stage:
+    """The nearest stage before it that ran on the same inputs. Our lowering has its expression."""
+    before, reference = trace.earlier(stage), trace.reference(stage)
+    if before and is_formula(before) and is_formula(stage) and trace.reference(before) is reference:
+        return before
+    while before and not stage.source:
+        result = session.results.get(before)
+        if result and result.status in RIGHT and trace.reference(before) is reference:
+            return before
+        before = trace.earlier(before)
     return reference
 
 
-def _place(
-    session: Session, trace: Trace, stage: Stage, at: Sequence[int] | None, name: str | None
-) -> Place:
-    reference, witness = trace.reference(stage), session.results[stage].witness
-    if not (program := reference.program):
-        lacking = reference if stage.program else stage
-        raise KerneldbgError(f"stage {trace.title(lacking)} has no expression to explain it by")
-    name = name or (witness.output if witness else program.outputs[0])
-    if name not in program.outputs:
-        raise InputError(
-            f"{trace.path}: no output {name!r}; there are {', '.join(program.outputs)}"
-        )
-    output = program[name]
+def _place(accounts: Accounts, result: Result, at: Sequence[int] | None, name: str | None) -> Place:
+    trace, witness = accounts.trace, result.witness
+    outputs = {each.name: each for each in accounts.reference.outputs}
+    if not outputs:
+        raise KerneldbgError(f"stage {trace.title(accounts.first)} has no output to explain")
+    name = name or (witness.output if witness else next(iter(outputs)))
+    name = next((each for each in outputs if accounts.spelling(each) == name), name)
+    if name not in outputs:
+        raise InputError(f"{trace.path}: no output {name!r}; there are {', '.join(outputs)}")
+    output = outputs[name]
     if at is None:
         at = witness.index if witness and witness.output == name else [0] * len(output.shape)
     if len(at) != len(output.shape) or any(
@@ -92,6 +133,6 @@ def _place(
             f"{trace.path}: {name} has the shape {list(output.shape)}, so no element {list(at)}"
         )
     if witness:
-        return Place(program, output, tuple(at), witness.inputs, witness.call)
-    inputs = next(session.checker.judge(trace, reference).inputs.sets())
-    return Place(program, output, tuple(at), inputs)
+        return Place(output, tuple(at), witness.inputs, witness.call, accounts.spelling(name))
+    inputs = next(accounts.session.checker.judge(trace, accounts.first).inputs.sets())
+    return Place(output, tuple(at), inputs, 0, accounts.spelling(name))

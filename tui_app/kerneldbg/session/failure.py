@@ -28,7 +28,6 @@ def failure_report(
     report, parent = session.report(trace), trace.parent(stage)
     result, culprit = report[stage], report.culprit(stage)
     recorded = line_values(session, trace, culprit)
-    explicable = result.witness and (trace.reference(stage).program or not recorded.values)
     first = session.culprit(trace, stage)
     step = f"{trace.title(parent)} → " if parent else ""
     note = f" ({' '.join(stage.note.split())})" if stage.note else ""
@@ -37,7 +36,7 @@ def failure_report(
         "Diff": _diff(parent, stage) if parent and parent.level == stage.level else [],
         "Witness" if result.witness else result.status.capitalize(): [summary(result)],
         "Culprit": [*culprit_lines(trace, first)] if first else [],
-        "Explanation": _explanation(session, trace, stage) if explicable else [],
+        "Explanation": _explanation(session, trace, stage) if result.witness else [],
         "Values": recorded.as_lines(culprit.listing),
         "To repeat": [shlex.join(command)] if command else [],
     }

@@ -1,53 +1,61 @@
-"""One element in two stages: their values, their trees, and the terms in which they differ."""
+"""One element in two stages: their values, their trees, and how those differ."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-
-import numpy as np
+from typing import NamedTuple
 
 from kerneldbg.analyse.explain import patterns
+from kerneldbg.analyse.explain.algebra import core, gap
+from kerneldbg.analyse.explain.folding import Row, rows
+from kerneldbg.analyse.explain.formulas import Formula
 from kerneldbg.analyse.explain.lineup import Lineup, line_up
-from kerneldbg.analyse.explain.terms import Expansion, Term, TooManyTermsError
-from kerneldbg.analyse.explain.values import Valued, ValuedTree
+from kerneldbg.analyse.explain.parting import Parting, overflow, part
+from kerneldbg.analyse.explain.sentences import Pattern, Titles
+from kerneldbg.analyse.explain.terms import Expansion, TooManyTermsError
+from kerneldbg.analyse.explain.tree import CUT, Element, Tree
 from kerneldbg.check.inputs.sets import Inputs
-from kerneldbg.check.result import Evidence, number
-from kerneldbg.errors import InvalidError
-from kerneldbg.evaluate.evaluator import Evaluator, position
-from kerneldbg.ir.program import Program, Tensor
-from kerneldbg.ir.signature import input_names
-from kerneldbg.trace.stage import Stage
-from kerneldbg.trace.trace import Trace
+from kerneldbg.check.result import number
+from kerneldbg.evaluate.evaluator import position
+from kerneldbg.ir.program import Tensor
 
 
 @dataclass(frozen=True)
 class Place:
-    """An element of one of the reference's outputs, in one call on a set of inputs."""
+    """An element of a value, in one call on a set of inputs. `spelling` is its file's name."""
 
-    reference: Program
     output: Tensor
     index: tuple[int, ...]
     inputs: Inputs
     call: int = 0
-    # How long one value there may take.
-    timeout: float | None = None
+    spelling: str = ""
 
     def __str__(self) -> str:
-        return f"{self.output.name}[{', '.join(map(str, self.index))}]"
+        return str(Element(self.spelling or self.output.name, self.index))
 
     @property
     def position(self) -> int:
         return int(position(self.call, self.index, self.output.shape))
 
 
+class Account(NamedTuple):
+    """How one stage computes the element. A root that is cut is a value and no more."""
+
+    title: str
+    root: Tree
+    formula: Formula | None = None
+
+    @property
+    def name(self) -> str:
+        return f"stage {self.title.split()[0]}"
+
+
 @dataclass(frozen=True)
 class Side:
-    """A stage that is compiled code has a value, and no tree."""
+    """A stage that could not be traced has a value, and no tree."""
 
     title: str
     value: float
-    tree: Sequence[Valued] = ()
-    # Gives the tensors in a text the names that its file has for them.
-    respelled: Callable[[str], str] = str
+    tree: Sequence[Row] = ()
 
 
 @dataclass(frozen=True)
@@ -56,12 +64,12 @@ class Explanation:
     before: Side
     after: Side
     lineup: Lineup | None
-    patterns: Sequence[patterns.Pattern]
+    patterns: Sequence[Pattern]
     notes: Sequence[str]
 
     @property
     def equal(self) -> bool:
-        return bool(np.array_equal(self.before.value, self.after.value, equal_nan=True))
+        return not gap(self.before.value, self.after.value)
 
     def shown(self, side: Side) -> str:
         element = self.place.output.type
@@ -69,82 +77,54 @@ class Explanation:
         return str(side.value) if exact else number(side.value, element)
 
 
-class _Formula:
-    """An expression stage, bound to the reference's inputs and output."""
-
-    def __init__(self, title: str, program: Program, place: Place) -> None:
-        self._title, self._place = title, place
-        reference = place.reference
-        self._names = input_names(program.inputs, reference.inputs)
-        pairs = [(program[a], reference[b]) for a, b in self._names.items()]
-        if (
-            len(pairs) < len(program.inputs)
-            or any((a.shape, a.type) != (b.shape, b.type) for a, b in pairs)
-            or [t.shape for t in program.results] != [t.shape for t in reference.results]
-        ):
-            raise InvalidError(f"the inputs or outputs of stage {title} are not its reference's")
-        bits = place.inputs.bits
-        own = {a: bits[b] for a, b in self._names.items()}
-        self._reference = Evaluator(program, own, timeout=place.timeout)
-        self._output = program.results[reference.outputs.index(place.output.name)]
-        self._expansion: Expansion | None = None
-
-    def terms(self) -> list[Term]:
-        at = self._place.position % self._output.size
-        self._expansion = Expansion(self._reference.program, self._names, self._output.name, at)
-        return self._expansion.terms
-
-    def side(self, term: Term | None) -> Side:
-        place = self._place
-        choice = self._expansion.choice(term) if self._expansion else {}
-        value = self._reference.at(self._output.name, np.array([place.position])).item()
-        tree = ValuedTree(self._reference, place.call, choice).of(self._output, place.index)
-        return Side(self._title, value, tree)
-
-
-def is_formula(stage: Stage) -> bool:
-    return stage.program is not None and not stage.source
-
-
 def explain(
-    trace: Trace,
-    stages: tuple[Stage, Stage],
-    place: Place,
-    run: Callable[[Stage], float],
-    evidence: Evidence | None = None,
+    place: Place, before: Account, after: Account, is_wrong: Callable[[float, float], bool] | None
 ) -> Explanation:
-    """`run` gives the value of a stage that is not a formula. `evidence` is the second stage's."""
-    formulas = [
-        _Formula(trace.title(each), each.program, place)
-        if each.program and is_formula(each)
-        else None
-        for each in stages
-    ]
-    lineup = None
-    found: list[patterns.Pattern] = []
-    notes = []
-    if formulas[0] and formulas[1]:
-        try:
-            old, new = formulas[0].terms(), formulas[1].terms()
-            lineup = line_up(old, new)
-            if (lineup.missing or lineup.extra) and _functions(old) != _functions(new):
-                lineup = None
-                notes.append("The stages apply different functions, so compare their trees.")
-            else:
-                found += patterns.of_terms(lineup, *(f"stage {trace.position(s)}" for s in stages))
-        except TooManyTermsError as error:
-            notes.append(str(error))
-    else:
-        notes.append("Compiled code has a value and no terms to line up.")
-    if evidence:
-        found += patterns.of_positions(evidence)
-    first = lineup.rows[0] if lineup and lineup.rows else (None, None)
-    before, after = (
-        formula.side(term) if formula else Side(trace.title(stage), run(stage))
-        for stage, formula, term in zip(stages, formulas, first, strict=True)
+    """`is_wrong` tells whether two values are really apart. Stages that match have none."""
+    titles, old, new = Titles(before.name, after.name), before.root, after.root
+    untraced = [each for each in (before, after) if each.root.op == CUT]
+    notes = [f"Stage {each.title} has no tree: {each.root.remark}." for each in untraced]
+    lineup, parting, found = _lineup(before, after, place), None, list[Pattern]()
+    if not is_wrong:
+        lineup = None if lineup and lineup.rows else lineup
+    elif lineup:
+        found += patterns.of_terms(lineup, *titles)
+    if is_wrong and is_wrong(old.value, new.value) and not untraced:
+        parting = part(old, new, titles)
+        assert parting
+        # Patterns speak of all the terms at once, but cannot tell that one is repeated.
+        if parting.cause and (not found or parting.cause.name == "counted twice"):
+            found = [parting.cause]
+        if blowup := overflow(old, new, titles):
+            found.insert(0, blowup)
+        if not found:
+            notes.append(_without_cause(parting))
+    elif gap(old.value, new.value) and not untraced:
+        notes.append("The check does not count a difference such as this as wrong.")
+    sides = (
+        Side(each.title, each.root.value, () if each in untraced else rows(each.root, focus))
+        for each, focus in zip((before, after), parting or (None, None), strict=False)
     )
-    return Explanation(place, before, after, lineup, found, notes)
+    return Explanation(place, next(sides), next(sides), lineup, found, notes)
 
 
-def _functions(terms: Sequence[Term]) -> set[str]:
-    return {name for term in terms for name in term.within}
+def _without_cause(parting: Parting) -> str:
+    nodes = (node for each in (parting.before, parting.after) for node in core(each).walk())
+    if cut := next((each for each in nodes if each.op == CUT), None):
+        return f"The trees show no cause, and they are cut short: {cut.remark}."
+    return (
+        "Both stages read the same terms here, so the difference is in the arithmetic: "
+        "its types, its order or its operations."
+    )
+
+
+def _lineup(before: Account, after: Account, place: Place) -> Lineup | None:
+    """Terms go by their tensors' names, which only inputs keep from stage to stage."""
+    formulas = [each.formula for each in (before, after) if each.formula]
+    if len(formulas) < 2 or any(each.program.constants or each.program.calls for each in formulas):
+        return None
+    at = place.position % place.output.size
+    try:
+        return line_up(*(Expansion(f.program, f.names, f.output, at).terms for f in formulas))
+    except TooManyTermsError:
+        return None

@@ -24,7 +24,21 @@ class Lineup:
         return [*self.changed, *((t, None) for t in self.missing), *((None, t) for t in self.extra)]
 
 
-def line_up(before: Sequence[Term], after: Sequence[Term]) -> Lineup:
+def line_up(before: Sequence[Term], after: Sequence[Term]) -> Lineup | None:
+    """None unless every difference is one of terms.
+
+    What passes through a function is no term of the element. One stage may well read it more often
+    than the other, or weigh it otherwise, so only a read that moved is a difference there.
+    """
+    found = _lined_up(before, after)
+    if any(term.within for term in (*before, *after)) and not all(
+        old and new and old[1:] == new[1:] for old, new in found.rows
+    ):
+        return None
+    return found
+
+
+def _lined_up(before: Sequence[Term], after: Sequence[Term]) -> Lineup:
     """A term that padding makes zero counts only as the counterpart of one that is not."""
     old, new = Counter(before), Counter(after)
     gone, come = list((old - new).elements()), list((new - old).elements())

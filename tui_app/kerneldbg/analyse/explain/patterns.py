@@ -3,22 +3,17 @@
 import itertools
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
 
 import numpy as np
 
 from kerneldbg.analyse.explain.lineup import Lineup, Pair, shift
+from kerneldbg.analyse.explain.sentences import Pattern
 from kerneldbg.analyse.explain.tree import Element
 from kerneldbg.check.result import WRONG, Evidence
 from kerneldbg.evaluate.evaluator import coordinates
 from kerneldbg.phrases import counted
 
 Move = tuple[Element, Element]
-
-
-class Pattern(NamedTuple):
-    name: str
-    text: str
 
 
 def of_terms(lineup: Lineup, before: str, after: str) -> Iterator[Pattern]:
@@ -35,9 +30,6 @@ def of_terms(lineup: Lineup, before: str, after: str) -> Iterator[Pattern]:
             yield Pattern("constant factor", f"{after} scales {scaled} by {ratio:.9g}")
     elif ratios:
         yield Pattern("different factors", f"{after} weighs {scaled} differently")
-    for functions in dict.fromkeys((a.within, b.within) for a, b in kept if a.within != b.within):
-        old, new = (", ".join(each) or "no function" for each in functions)
-        yield Pattern("different function", f"{before} applies {old} where {after} applies {new}")
     for terms, kind, verb in (
         (lineup.missing, "dropped", "lacks"),
         (lineup.extra, "extra", "adds"),

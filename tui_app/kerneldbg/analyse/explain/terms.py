@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -21,8 +21,6 @@ MOST_TERMS = 100_000
 # A block costs about as much to make as this many terms.
 BLOCK_COST = 20
 Scope = Mapping[str, Array]
-# The values of reduction variables, each known by its reduction and its name.
-Choice = Mapping[tuple[Reduce, str], int]
 
 
 class TooManyTermsError(KerneldbgError):
@@ -57,12 +55,10 @@ class Block:
     reads: tuple[tuple[str, Array, bool], ...] = ()
     weight: float = 1.0
     within: tuple[str, ...] = ()
-    chosen: Mapping[tuple[Reduce, str], Array] = field(default_factory=dict)
 
     def take(self, which: Array) -> Block:
         reads = tuple((name, at[which], padding) for name, at, padding in self.reads)
-        chosen = {key: values[which] for key, values in self.chosen.items()}
-        return replace(self, rows=self.rows[which], reads=reads, chosen=chosen)
+        return replace(self, rows=self.rows[which], reads=reads)
 
     def times(self, other: Block) -> Block:
         """Every pair of terms that belong to the same row."""
@@ -74,9 +70,7 @@ class Block:
         theirs = order[np.arange(len(mine)) + (first + counts - counts.cumsum())[mine]]
         a, b = self.take(mine), other.take(theirs)
         within = tuple(sorted(a.within + b.within))
-        return Block(
-            a.rows, a.reads + b.reads, a.weight * b.weight, within, {**a.chosen, **b.chosen}
-        )
+        return Block(a.rows, a.reads + b.reads, a.weight * b.weight, within)
 
     def terms(self) -> Iterator[Term]:
         columns = [
@@ -92,18 +86,9 @@ class Expansion:
 
     def __init__(self, program: Program, names: Mapping[str, str], output: str, at: int) -> None:
         self._program, self._names, self._spent = program, names, 0
-        self._blocks = self._elements(program[output], np.array([at]))
-        _admit(sum(len(block.rows) for block in self._blocks))
-        self.terms = [term for block in self._blocks for term in block.terms()]
-
-    def choice(self, term: Term | None) -> Choice:
-        """Where in its reductions `term` arises."""
-        number = self.terms.index(term) if term in self.terms else 0
-        for block in self._blocks:
-            if number < len(block.rows):
-                return {key: int(values[number]) for key, values in block.chosen.items()}
-            number -= len(block.rows)
-        return {}
+        blocks = self._elements(program[output], np.array([at]))
+        _admit(sum(len(block.rows) for block in blocks))
+        self.terms = [term for block in blocks for term in block.terms()]
 
     def _elements(self, tensor: Tensor, positions: Array) -> list[Block]:
         if not len(positions):
@@ -170,10 +155,7 @@ class Expansion:
         rows, *offsets = coordinates(np.arange(count * node.terms), [a.extent for a in node.axes])
         own = {axis.name: at + axis.start for axis, at in zip(node.axes, offsets, strict=True)}
         inner = {name: values[rows] for name, values in scope.items()} | own
-        blocks = [
-            replace(b, chosen={**b.chosen, **{(node, n): at[b.rows] for n, at in own.items()}})
-            for b in self._expand(node.body, inner, len(rows))
-        ]
+        blocks = self._expand(node.body, inner, len(rows))
         return _onto(blocks if node.kind == "sum" else _under(blocks, node.kind), rows)
 
 

@@ -7,10 +7,11 @@ Ops have the names of `ir.nodes`, or else their file's own. A value that is used
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from kerneldbg.ir.nodes import Axis
 from kerneldbg.ir.numbers import Format
 
 # An element of an input, under the name that the reference has for it.
@@ -31,7 +32,7 @@ class Element(NamedTuple):
     padding: bool = False
 
     def __str__(self) -> str:
-        element = f"{self.tensor}[{', '.join(map(str, self.at))}]"
+        element = f"{self.tensor}[{', '.join(map(str, self.at))}]" if self.at else self.tensor
         return f"{element} (padding)" if self.padding else element
 
 
@@ -51,9 +52,14 @@ class Tree:
     overwritten: Tree | None = field(default=None, repr=False)
     # For an access of memory: the line that computed its address, or 0.
     address_line: int = 0
+    # For a reduction of an expression: the variables that count its operands.
+    axes: tuple[Axis, ...] = ()
 
-    def walk(self) -> Iterator[Tree]:
-        """Each node once, after its operands. A chain of sums is too deep for recursion."""
+    def walk(self, into: Callable[[Tree], object] = bool) -> Iterator[Tree]:
+        """Each node once, after its operands, which are visited where `into` holds.
+
+        A chain of sums is too deep for recursion.
+        """
         seen, stack = {self}, [(self, iter(self.operands))]
         while stack:
             node, rest = stack[-1]
@@ -62,4 +68,4 @@ class Tree:
                 yield node
             else:
                 seen.add(operand)
-                stack.append((operand, iter(operand.operands)))
+                stack.append((operand, iter(operand.operands if into(operand) else ())))

@@ -14,7 +14,7 @@ from kerneldbg.check.inputs.sets import Inputs, Kind, Probe, generate, integers
 from kerneldbg.evaluate.arrays import decode, encode
 from kerneldbg.evaluate.evaluator import coordinates, locate, position, work
 from kerneldbg.ir.indexes import evaluate, is_static, scoped
-from kerneldbg.ir.nodes import Read, Reduce, variables
+from kerneldbg.ir.nodes import Read, Reduce, reads, variables
 from kerneldbg.ir.numbers import Format
 from kerneldbg.ir.program import Compute, Program, Tensor
 from kerneldbg.native.shared import Array, SharedArray, storage_dtype
@@ -84,6 +84,7 @@ def edge_inputs(
     for probed in chosen:
         bits = edge_bits(probed.type, targets, SOME // 2 if reduces else MOST)
         sites, seen_at = _sites(probed, program, len(bits), affordable, seed)
+        alone = not (program and _mixes(program, probed))
         if not program:
             alike = [each.name for each in outputs if each.size == probed.size][:1]
             sites = sites if alike else _diagonal(probed)
@@ -103,7 +104,25 @@ def edge_inputs(
             arrays[probed.name] = SharedArray(probed.type, probed.shape, calls)
             arrays[probed.name].array.reshape(calls, -1)[call, sites[site]] = group
             focus = {name: call * size + at[site] for name, (size, at) in seen_at.items()}
-            yield Inputs(kind, arrays, calls, focus, Probe(probed.name, probed.type, group))
+            yield Inputs(kind, arrays, calls, focus, Probe(probed.name, probed.type, group, alone))
+
+
+def _mixes(program: Program, probed: Tensor) -> bool:
+    """Whether a formula meets it at two places, as a softmax meets an element and its whole row."""
+    leads_there = _leading_to(program, probed)
+    return any(
+        len({each.indexes for each in reads(tensor.body) if each.tensor in leads_there}) > 1
+        for tensor in program.computes
+        if tensor.name in leads_there
+    )
+
+
+def _leading_to(program: Program, probed: Tensor) -> set[str]:
+    names = {probed.name}
+    for each in program.definitions:
+        if not names.isdisjoint(each.operands):
+            names.add(each.name)
+    return names
 
 
 def _by_kind(bits: Array, element: Format) -> dict[Kind, Array]:
@@ -154,10 +173,7 @@ def _follow(
 
     Also gives each element's row: its position on the axes that no reduction runs along.
     """
-    leads_there = {probed.name}
-    for each in program.definitions:
-        if not leads_there.isdisjoint(each.operands):
-            leads_there.add(each.name)
+    leads_there = _leading_to(program, probed)
     if tensor.name not in leads_there:
         return None
     _, *offsets = coordinates(viewers, tensor.shape)

@@ -35,6 +35,8 @@ class Probe:
     name: str
     type: Format
     bits: Array
+    # Whether each of those positions sees no other of them, so that it can be blamed on its own.
+    alone: bool = True
 
 
 @dataclass(eq=False)
