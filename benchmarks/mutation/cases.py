@@ -29,6 +29,8 @@ class Case:
     is_fault: bool
     # Gives None if the change does not apply, is not valid, or changes nothing.
     make: Callable[[], Files | None]
+    # The lines of the second file that hold the fault, if it was planted.
+    planted: range = range(0)
 
     @property
     def name(self) -> str:

@@ -55,7 +55,8 @@ def cases(wanted: Callable[[str], bool]) -> Iterator[Case]:
         dumps, kernel = _dumps(name), name + SUFFIX
         first, *_, last = dumps.values()
         for change, mutant in faults.mutants(last, faults.HLO):
-            yield Case(kernel, change, True, functools.partial(_files, first, mutant))
+            make = functools.partial(_files, first, mutant)
+            yield Case(kernel, change, True, make, faults.planted(last, mutant))
         seen = {first}
         for step, text in dumps.items():
             if text not in seen:

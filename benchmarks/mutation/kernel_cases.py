@@ -84,8 +84,10 @@ class Kernel:
 
     def cases(self) -> Iterator[Case]:
         language = self.language
-        for change, mutant in faults.mutants(language.read(self.source, False), language.faults):
-            yield Case(self.name, change, True, functools.partial(self._mutated, mutant))
+        text = language.read(self.source, False)
+        for change, mutant in faults.mutants(text, language.faults):
+            make = functools.partial(self._mutated, mutant)
+            yield Case(self.name, change, True, make, faults.planted(text, mutant))
         for fast, table in ((False, language.pipelines), (True, language.fast_pipelines)):
             for name, options in table.items():
                 make = functools.partial(self._transformed, options, fast)

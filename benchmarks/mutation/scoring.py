@@ -13,6 +13,7 @@ from benchmarks.mutation import hlo_cases, kernel_cases
 from benchmarks.mutation.cases import Case, Files
 from kerneldbg.cli import opening
 from kerneldbg.errors import KerneldbgError
+from kerneldbg.report.culprit import culprit_lines
 from kerneldbg.report.text import as_lines
 from kerneldbg.session import Session
 from kerneldbg.translate.arguments import Argument
@@ -31,6 +32,15 @@ class Outcome:
     # pass, fail or unknown; or `refused` if the files were not accepted.
     verdict: str
     report: str
+    # The lines that the culprit is given as: its own, and that of the op or the store around it.
+    blamed: tuple[int, ...] = ()
+
+    @property
+    def is_located(self) -> bool | None:
+        """Whether the culprit is a planted line. None unless a planted fault gave wrong values."""
+        if self.verdict != "fail" or not self.case.planted:
+            return None
+        return any(line in self.case.planted for line in self.blamed)
 
     @property
     def is_equivalent(self) -> bool:
@@ -76,16 +86,22 @@ def judge(made: Iterable[tuple[Case, Files]], seed: int) -> Iterator[Outcome]:
                 raise
 
 
-def check(session: Session, paths: Sequence[str], arguments: Sequence[str] = ()) -> tuple[str, str]:
-    """The verdict and the report on one file, or on a second against it."""
+def check(session: Session, paths: Sequence[str], arguments: Sequence[str] = ()) -> tuple[str, str, tuple[int, ...]]:
+    """The verdict, the report and the culprit's lines, on one file or on a second against it."""
     session.options = replace(session.options, arguments=tuple(map(Argument.parse, arguments)))
     try:
         traces = opening.open_traces(session, paths[:1], {"against": "".join(paths[1:])})
         reports = list(session.check_each(traces))
     except KerneldbgError as error:
-        return "refused", str(error)
+        return "refused", str(error), ()
     verdict = min((each.verdict for each in reports), key=("fail", "unknown", "pass").index)
-    return verdict, "\n".join(line for each in reports for line, _ in as_lines(each))
+    lines = [line for each in reports for line, _ in as_lines(each)]
+    if not (failing := next((each.trace for each in reports if each.first_bad), None)) or not (
+        culprit := session.culprit(failing)
+    ):
+        return verdict, "\n".join(lines), ()
+    blamed = tuple(each.line for each in (culprit, culprit.within) if each)
+    return verdict, "\n".join([*lines, *culprit_lines(failing, culprit)]), blamed
 
 
 def summary(outcomes: Sequence[Outcome]) -> Iterator[str]:
