@@ -20,7 +20,7 @@ def test_every_pair_gets_its_verdict(corpus, seed):
     with new_session({"seed": seed}) as session:
         for first in firsts:
             second = first.with_name(first.name.replace(".a.", ".b."))
-            verdict, report = check(session, [str(first), str(second)])
+            verdict, report, _ = check(session, [str(first), str(second)])
             if verdict != ("fail" if first.name.startswith("wrong-") else "pass"):
                 mistaken.append(report)
     assert not mistaken, "\n".join(mistaken)

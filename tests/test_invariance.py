@@ -136,7 +136,7 @@ def verdict(session, folder, forms, texts):
     for path, text in zip(paths, texts, strict=True):
         path.write_text(text)
     arguments = ("x=f32[5,12]", "y=out:f32[5]") if set(forms) == {"llvm"} else ()
-    return check(session, list(map(str, paths)), arguments)
+    return check(session, list(map(str, paths)), arguments)[:2]
 
 
 @pytest.mark.parametrize("name", PAIRS)

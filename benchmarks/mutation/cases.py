@@ -1,6 +1,6 @@
 """What is put before kerneldbg, and what it ought to say."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -30,7 +30,7 @@ class Case:
     # Gives None if the change does not apply, is not valid, or changes nothing.
     make: Callable[[], Files | None]
     # The lines of the second file that hold the fault, if it was planted.
-    planted: range = range(0)
+    planted: Sequence[int] = ()
 
     @property
     def name(self) -> str:

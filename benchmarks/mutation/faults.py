@@ -40,11 +40,13 @@ def mutants(text: str, faults: Iterable[Fault]) -> Iterator[tuple[str, str]]:
                     yield f"{line}:{column} {fault.kind}: {words}", mutant
 
 
-def planted(text: str, mutant: str) -> range:
-    """The numbers of the mutant's lines that the edit made."""
+def planted(text: str, mutant: str) -> list[int]:
+    """The numbers of the mutant's lines that the edit made, or that use the alias that it made."""
     old, new = text.split("\n"), mutant.split("\n")
     first = next(n for n, (a, b) in enumerate(zip(old, new, strict=False), 1) if a != b)
-    return range(first, first + len(new) - len(old) + 1)
+    if alias := re.match(r"#\w+", new[first - 1]):
+        return [n for n, line in enumerate(new, 1) if re.search(rf"{alias[0]}\b", line)]
+    return [*range(first, first + len(new) - len(old) + 1)]
 
 
 def _to(*templates: str) -> Edit:

@@ -37,7 +37,7 @@ class Outcome:
 
     @property
     def is_located(self) -> bool | None:
-        """Whether the culprit is a planted line. None unless a planted fault gave wrong values."""
+        """Whether the culprit is a planted line. None unless a planted fault was found."""
         if self.verdict != "fail" or not self.case.planted:
             return None
         return any(line in self.case.planted for line in self.blamed)
@@ -86,7 +86,9 @@ def judge(made: Iterable[tuple[Case, Files]], seed: int) -> Iterator[Outcome]:
                 raise
 
 
-def check(session: Session, paths: Sequence[str], arguments: Sequence[str] = ()) -> tuple[str, str, tuple[int, ...]]:
+def check(
+    session: Session, paths: Sequence[str], arguments: Sequence[str] = ()
+) -> tuple[str, str, tuple[int, ...]]:
     """The verdict, the report and the culprit's lines, on one file or on a second against it."""
     session.options = replace(session.options, arguments=tuple(map(Argument.parse, arguments)))
     try:
@@ -111,6 +113,16 @@ def summary(outcomes: Sequence[Outcome]) -> Iterator[str]:
     undecided = len(correct) - correct.count("pass") - correct.count("fail")
     yield f"faults found  {_failing(faults)}; {equivalent} equivalent mutants left out"
     yield f"false alarms  {_failing(correct)}; {undecided} correct transformations undecided"
+    if located := [each for each in outcomes if each.is_located is not None]:
+        yield f"culprit right {_located(located)} of the planted faults that were found"
+    for suffix in sorted({each.files.suffix for each in located}):
+        own = [each for each in located if each.files.suffix == suffix]
+        yield f"  {suffix:5}       {_located(own)}"
+
+
+def _located(outcomes: Sequence[Outcome]) -> str:
+    hits = sum(bool(each.is_located) for each in outcomes)
+    return f"{hits} of {len(outcomes)} ({hits / len(outcomes):.1%})"
 
 
 def _failing(verdicts: list[str]) -> str:

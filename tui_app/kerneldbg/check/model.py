@@ -45,7 +45,9 @@ class Stepwise(Evaluator):
             if isinstance(tensor, Compute):
                 self._wholes[tensor.name] = self._whole(tensor)
             else:
-                self._wholes[tensor.name] = self._at(tensor.name, np.arange(tensor.size))
+                self._wholes[tensor.name] = self._at(
+                    tensor.name, np.arange(self._calls * tensor.size)
+                )
         return self._wholes[tensor.name]
 
     def everything(self) -> Values:

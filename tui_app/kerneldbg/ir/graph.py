@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import math
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Protocol
 
@@ -81,6 +81,10 @@ class Graph:
     captures: bool = field(default=False, compare=False)
     # The inputs whose given values were built into it, so that it is right for no others.
     fixed: frozenset[str] = field(default=frozenset(), compare=False)
+    # By line, the name, the op and the source of each scalar that became part of a formula.
+    scalar_ops: Mapping[int, tuple[str, str, str]] = field(
+        default_factory=dict, compare=False, repr=False
+    )
 
     @cached_property
     def values(self) -> dict[str, Value]:

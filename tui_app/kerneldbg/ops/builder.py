@@ -43,6 +43,7 @@ class GraphBuilder:
         # The number of the node that gives each value, or None for an input.
         self._producers: dict[str, int | None] = {}
         self.fast_maths: set[str] = outer.fast_maths if outer else set()
+        self.scalar_ops: dict[int, tuple[str, str, str]] = outer.scalar_ops if outer else {}
         self.line: int = outer.line if outer else 0
         self.location: str = outer.location if outer else ""
         self.spelling = ""
@@ -159,6 +160,7 @@ class GraphBuilder:
             values.update(zip(node.results, results, strict=True))
             self._append(replace(node, operands=operands, results=results))
         self.fast_maths |= graph.fast_maths
+        self.scalar_ops |= graph.scalar_ops
         return [values[each] for each in graph.outputs]
 
     def region(self) -> GraphBuilder:
@@ -192,7 +194,8 @@ class GraphBuilder:
         inputs = self._inputs | dict.fromkeys(self._captured, 0)
         flags, lines = frozenset(self.fast_maths), tuple(inputs.values())
         nodes = tuple(self._nodes)
-        return Graph(tuple(inputs), nodes, tuple(outputs), flags, lines, bool(self._captured))
+        graph = Graph(tuple(inputs), nodes, tuple(outputs), flags, lines, bool(self._captured))
+        return replace(graph, scalar_ops=self.scalar_ops)
 
     def _named(self, spelling: str, element: Format, shape: Sequence[int]) -> Value:
         bare = spelling.lstrip("%")

@@ -43,7 +43,8 @@ def tidy(view: View, tensors: Mapping[str, Tensor], line: int) -> Node:
             at = tuple(map(simple, node.indexes, tensors[node.tensor].shape, node.margins))
             return replace(node, indexes=at, origin=node.origin or line)
         node = _decided(node, ranges)
-        return node if node.origin or node.type == INDEX else replace(node, origin=line)
+        origin = 0 if node.type == INDEX else node.origin or line
+        return node if node.origin == origin else replace(node, origin=origin)
 
     return transform(view.body, rule)
 

@@ -28,9 +28,9 @@ def culprit_lines(trace: Trace, culprit: Culprit) -> Iterator[str]:
     stage, before, whole = culprit.stage, culprit.before, culprit.within or culprit
     yield f"The first wrong value is {described(culprit, stage)}."
     if culprit.within:
-        yield f"It is inside {described(culprit.within, stage)}."
+        yield f"It shows in {described(culprit.within, stage)}."
     if culprit.partner:
-        yield f"In stage {trace.title(before)} it is {described(culprit.partner, before)}."
+        yield f"Compare stage {trace.title(before)}: {described(culprit.partner, before)}."
     yield str(replace(culprit.witness, output=whole.value) if culprit.name else culprit.witness)
 
 

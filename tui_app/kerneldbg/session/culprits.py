@@ -112,7 +112,7 @@ class Inquiry:
             **asdict(replace(site, name=fault.name)),
             stage=self._stage,
             before=before,
-            partner=replace(partner, name=fault.partner.name),
+            partner=replace(partner or outer[1], name=fault.partner.name),
             witness=Witness.of(evidence, witness.inputs),
             expected_from=fault.partner.name if is_alike else "",
             within=outer[0] if inner else None,

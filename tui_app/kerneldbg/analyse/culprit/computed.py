@@ -1,4 +1,4 @@
-"""A graph with all of its values, on one call's inputs."""
+"""A graph with all of its values, on one set of inputs."""
 
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 
@@ -22,12 +22,13 @@ from kerneldbg.ops.expansion import expand
 class Computed:
     """Each value that the file states is a tensor of its own, so that another can take its place.
 
-    `bits` are those of the inputs, in order, with a first axis that counts calls.
+    `bits` are those of the inputs, in order, with a first axis that counts calls. Only a region of
+    scalars has several.
     """
 
     def __init__(self, graph: Graph, bits: Iterable[Array], runner: Runner) -> None:
-        self.graph, self.runner = graph.pruned(), runner
-        self.stated = stated_values(self.graph)
+        self.graph, self.runner = graph, runner
+        self.stated = stated_values(graph.pruned())
         self.program = expand(self.graph, apart=self.stated)
         self.tensors = {each.name: each for each in self.program.tensors}
         self.bits = {each.name: own for each, own in zip(graph.inputs, bits, strict=True)}

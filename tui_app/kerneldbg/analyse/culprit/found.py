@@ -34,7 +34,7 @@ class Culprit(Site):
     witness: Witness
     # The value of `before` that gives `witness.expected`, at the same index.
     expected_from: str = ""
-    # The op whose region holds it, such as a loop or a reduction, if one does.
+    # Where `witness` is, if not here: the op whose region holds it, or a value computed from it.
     within: Site | None = None
     # For each value of `stage` that is right, the value of `before` that has the same elements.
     same: Mapping[str, str] = field(default_factory=dict, repr=False)

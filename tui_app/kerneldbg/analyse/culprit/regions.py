@@ -7,36 +7,52 @@ import numpy as np
 from numpy.random import Generator
 
 from kerneldbg.analyse.culprit.computed import Computed
+from kerneldbg.analyse.culprit.formulas import in_body
 from kerneldbg.analyse.culprit.found import Site
-from kerneldbg.analyse.culprit.search import Fault, first_fault
+from kerneldbg.analyse.culprit.newcomers import newcomer
+from kerneldbg.analyse.culprit.search import Fault, first_fault, tolerances
 from kerneldbg.analyse.culprit.walking import Pair, is_copy
 from kerneldbg.evaluate.arrays import encode
-from kerneldbg.ir.callees import MOST_TRIPS
 from kerneldbg.ir.graph import Graph, GraphNode
 from kerneldbg.ir.numbers import Format
 from kerneldbg.native.shared import Array
 from kerneldbg.ops.control import Case, While
+from kerneldbg.ops.structured import Structured
 
 # How many sets of scalars a reducer is tried on, drawn from so few elements that some are equal.
-DRAWS, POOL = 24, 6
+DRAWS, POOL = 256, 16
+# How many trips of a loop are followed.
+MOST_TRIPS = 512
 # Two regions on their inputs, and for outputs of the second the position of the first's.
 Entry = tuple[Pair, dict[int, int]]
 
 
-def innermost(pair: Pair, fault: Fault) -> tuple[Site, Site] | None:
-    """The first wrong value in its regions and the partner of that, if the two ops differ there."""
+def innermost(pair: Pair, fault: Fault) -> tuple[Site, Site | None] | None:
+    """A value that is more exactly to blame than the graph's own, with its partner."""
     ours = pair.after.graph.producers.get(fault.name)
     theirs = pair.before.graph.producers.get(fault.partner.name)
+    if name := newcomer(pair, fault):
+        return pair.after.site(name), None
     if not (ours and theirs and type(ours.operator) is type(theirs.operator)):
         return None
-    for inner, outputs in _entries(pair, fault, theirs, ours):
-        for own, other in outputs.items():
-            name, expected = inner.after.graph.outputs[own], inner.before.graph.outputs[other]
-            actual = inner.after.array(name.name)
-            wrong = np.flatnonzero(inner.off(actual, inner.before.array(expected.name)))
-            if len(wrong) and (found := first_fault(inner, name.name, expected.name, wrong)):
-                sites = inner.after.site(found.name), inner.before.site(found.partner.name)
-                return innermost(inner, found) or (sites if sites[0].line else None)
+    if isinstance(theirs.operator, Structured) and isinstance(ours.operator, Structured):
+        return in_body(pair, theirs.operator, ours.operator)
+    # What a loop adds up may be too little to see in any one trip, at the same tolerance.
+    for tolerance in [each for each in tolerances(pair) if each <= pair.tolerance]:
+        for inner, outputs in _entries(pair, fault, theirs, ours):
+            inner.tolerance = tolerance
+            if found := _fault_among(inner, outputs):
+                site, partner = inner.after.site(found.name), inner.before.site(found.partner.name)
+                return innermost(inner, found) or ((site, partner) if site.line else None)
+    return None
+
+
+def _fault_among(inner: Pair, outputs: dict[int, int]) -> Fault | None:
+    for own, other in outputs.items():
+        ours, theirs = inner.after.graph.outputs[own].name, inner.before.graph.outputs[other].name
+        wrong = np.flatnonzero(inner.off(inner.after.array(ours), inner.before.array(theirs)))
+        if len(wrong) and (found := first_fault(inner, ours, theirs, wrong)):
+            return found
     return None
 
 
@@ -54,9 +70,7 @@ def _entries(pair: Pair, fault: Fault, theirs: GraphNode, ours: GraphNode) -> It
             yield from _alike(_entered(pair, *regions, before[1:], after[1:]))
     else:
         random = np.random.default_rng(0)
-        for _, regions in itertools.product(
-            range(DRAWS), zip(_regions(theirs), _regions(ours), strict=True)
-        ):
+        for regions in zip(_regions(theirs), _regions(ours), strict=True):
             formats = [[each.tensor_type for each in region.inputs] for region in regions]
             if formats[0] == formats[1]:
                 bits = [_drawn(ours, after, each.type, random) for each in formats[0]]
@@ -82,22 +96,20 @@ def _taken(case: Case, index: Array) -> Graph:
 
 
 def _drawn(node: GraphNode, operands: Sequence[Array], element: Format, random: Generator) -> Array:
-    """A scalar of those that the op is given."""
+    """Scalars from those that the op is given, one for each call."""
     pools = (
         bits for each, bits in zip(node.operands, operands, strict=True) if each.type == element
     )
     pool = max(pools, key=np.size, default=np.zeros(0))
-    pool = pool.reshape(-1) if pool.size else encode(np.arange(POOL), element)
-    return np.asarray(random.choice(pool[:: -(-pool.size // POOL)], 1))
+    pool = np.unique(pool) if pool.size > 2 else encode(np.arange(POOL), element)
+    return np.asarray(random.choice(pool[np.linspace(0, pool.size - 1, POOL, dtype=int)], DRAWS))
 
 
 def _entered(
     pair: Pair, old: Graph, new: Graph, before: Sequence[Array], after: Sequence[Array]
 ) -> Pair:
     runner = pair.after.runner
-    inner = Pair(Computed(old, before, runner), Computed(new, after, runner))
-    inner.tolerance = pair.tolerance
-    return inner
+    return Pair(Computed(old, before, runner), Computed(new, after, runner))
 
 
 def _alike(inner: Pair) -> Iterator[Entry]:

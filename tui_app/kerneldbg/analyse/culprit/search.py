@@ -7,12 +7,14 @@ before. That one is then its partner, whatever the two are called.
 
 import itertools
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from kerneldbg.analyse.culprit.walking import Pair, Partner, Walk
+from kerneldbg.analyse.culprit.computed import Computed
+from kerneldbg.analyse.culprit.walking import Pair, Partner, Walk, is_copy
 from kerneldbg.errors import CrashError, NotRunnableError
 from kerneldbg.evaluate.calls import EndlessError
 from kerneldbg.native.shared import Array
+from kerneldbg.ops.base import Operator
 from kerneldbg.trace.pairing import NAMES_AND_PLACES, paired
 
 # A mending is followed through so many tensors, and is believed once so many have come right.
@@ -71,7 +73,22 @@ class _Search:
         fault = self._first_varying(output)
         while (earlier := self._behind(fault)) and self._steps <= MOST_STEPS:
             fault = earlier
-        return fault if self._steps <= MOST_STEPS else None
+        if self._steps > MOST_STEPS:
+            return None
+        return replace(fault, partner=self._unmoved(fault))
+
+    def _unmoved(self, fault: Fault) -> Partner:
+        """Of a value and its reshapes, any of which mends the fault, the one that is computed."""
+        before, partner, name = self._before, fault.partner, fault.partner.name
+        while not (partner.axes or _moves(self._after, fault.name)) and _moves(before, name):
+            name = next(iter(before.stated[name]), "")
+            if not (
+                name in before.values and is_copy(before.array(name), before.array(partner.name))
+            ):
+                break
+            if before.tensors[name].shape == self._after.tensors[fault.name].shape:
+                partner = Partner(name)
+        return partner
 
     def _first_varying(self, output: Fault) -> Fault:
         """Later faults may keep the output wrong, so a stretch that comes right is enough."""
@@ -132,14 +149,19 @@ class _Search:
                 if tensor.name == goal.name:
                     return pair.agrees(trial.values[goal.name], wanted)
                 if tensor.name in trial.sure and tensor.name not in walk.partners:
-                    found = self._before.graph.producers.get(trial.partners[tensor.name].name)
-                    mended += bool(found) and not getattr(found and found.operator, "inlined", 0)
+                    mended += not _moves(after, tensor.name)
                 if mended == enough:
                     return True
         except (EndlessError, CrashError, NotRunnableError):
             # Values from elsewhere may be an index out of range, or the bound of an endless loop.
             pass
         return False
+
+
+def _moves(side: Computed, name: str) -> bool:
+    """Whether that value only rearranges the elements of another."""
+    node = side.graph.producers.get(name)
+    return node is not None and isinstance(node.operator, Operator) and node.operator.inlined
 
 
 def together(pair: Pair, name: str, partner: Partner) -> dict[str, Partner]:

@@ -90,7 +90,7 @@ class Pair:
         if (key := (tensor.type, tensor.shape)) not in self._glances:
             names = [*self.before.bits, *self.before.values]
             partners = [*self.fitting(tensor, names)] if tensor.size else []
-            at = np.random.default_rng(0).permutation(tensor.size)[:GLANCE]
+            at = np.random.default_rng(0).permutation(values.size)[:GLANCE]
             rows = [self._arranged(each).flat[at] for each in partners]
             self._glances[key] = partners, at, np.array(rows, values.dtype)
         partners, at, glances = self._glances[key]

@@ -7,7 +7,7 @@ from kerneldbg.errors import InvalidError, NotRunnableError
 from kerneldbg.ir.graph import Value
 from kerneldbg.ir.indexes import Ranges, ranges_of
 from kerneldbg.ir.nodes import Axis, Const, Node, Read, index, op
-from kerneldbg.ir.numbers import BOOL, INDEX
+from kerneldbg.ir.numbers import BOOL
 from kerneldbg.mlir.operation import Block, Operation, spellings
 from kerneldbg.ops.views import measure
 from kerneldbg.translate import scalars
@@ -56,8 +56,9 @@ class Body:
                 return results
             for name, node in zip(operation.results, results, strict=True):
                 measure(node)
-                is_placed = node.origin or node.type == INDEX
-                local[name] = node if is_placed else replace(node, origin=operation.line)
+                source = operation.location or self._reader.builder.location
+                self._reader.builder.scalar_ops[operation.line] = name, operation.name, source
+                local[name] = node if node.origin else replace(node, origin=operation.line)
             for node, declared in zip(results, operation.result_types, strict=False):
                 if declared.format not in (None, node.type):
                     raise InvalidError(f"it gives {node.type}, not {declared}")
