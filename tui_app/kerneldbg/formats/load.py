@@ -2,7 +2,7 @@
 
 import contextlib
 import sys
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -15,7 +15,7 @@ from kerneldbg.formats.kd import reader as kd
 from kerneldbg.formats.logs import failure
 from kerneldbg.formats.logs import reader as logs
 from kerneldbg.formats.manifest import reader as manifest
-from kerneldbg.formats.npz import load_archive
+from kerneldbg.formats.npz import Archive, load_archive
 from kerneldbg.formats.series import Read, Series, numbered
 from kerneldbg.formats.source import (
     ARGUMENTS_FILE,
@@ -153,7 +153,9 @@ def _read_folder(folder: Path, options: ReadOptions) -> list[Trace]:
     traces, paths = xla.read_dumps(folder, _files(folder), options)
     tree = logs.tree_files(paths)
     files.inputs.update(tree)
-    traces += [logs.read_tree(folder, tree, options)] if tree else []
+    if tree:
+        traces.append(log := logs.read_tree(folder, tree, options))
+        log.inputs = _saved_inputs(tree)
     others = (path for path in sorted(set(paths) - set(tree)) if path.suffix not in WEIGHTS)
     sources = {path: Source.at(path) for path in others}
     readers = {path: reader_for(_unprefixed(source)) for path, source in sources.items()}
@@ -161,10 +163,7 @@ def _read_folder(folder: Path, options: ReadOptions) -> list[Trace]:
     for name, group in numbered([*graphs]):
         if _fill(series := Series(name, str(folder), options), {e: graphs[e] for e in group}):
             traces.append(series)
-            saved = group[0].with_name(SAVED_INPUTS)
-            if tuple(each.stem for each in group) == STEP_STEMS and saved.is_file():
-                files.inputs.add(saved)
-                series.inputs = load_archive(saved, limits.MEMORY_BYTES)
+            series.inputs = _saved_inputs(group)
             sources = {path: each for path, each in sources.items() if path not in group}
     stages = []
     for path, source in sources.items():
@@ -179,6 +178,16 @@ def _read_folder(folder: Path, options: ReadOptions) -> list[Trace]:
     if not traces:
         raise InputError(f"{folder}: no file in this folder has a format that kerneldbg reads")
     return traces
+
+
+def _saved_inputs(stages: Sequence[Path]) -> Archive | None:
+    """Those that `reduce` put beside these files."""
+    saved = stages[0].with_name(SAVED_INPUTS)
+    roles = [each.stem.partition("-")[2] for each in stages[-2:]]
+    if roles != ["before", "after"] or not saved.is_file():
+        return None
+    files.inputs.add(saved)
+    return load_archive(saved, limits.MEMORY_BYTES)
 
 
 def _with_arguments(path: Path, options: ReadOptions) -> ReadOptions:

@@ -50,12 +50,12 @@ class Series(Trace):
     def __init__(self, name: str, path: str, options: ReadOptions) -> None:
         super().__init__(name, path)
         self.options = options
+        # The inputs that were saved with a reduced step. They are tried unless the user gives any.
+        self.inputs: Archive | None = None
         # The first stage with each signature.
         self.references: dict[Types, Stage] = {}
         # Whether a file held several functions, of which its stage shows one.
         self.leaves_out = False
-        # The inputs that were saved with a reduced step. They are tried unless the user gives any.
-        self.inputs: Archive | None = None
         self._by_meaning: dict[Hashable, Stage] = {}
         self._last_read: tuple[str, Stage] | None = None
         self._tail: Stage | None = None

@@ -35,8 +35,8 @@ class Account:
     # Each input's name and type.
     inputs: Sequence[str]
     sizes: Mapping[int, int]
-    # The user's weights that are in the files. None if there is no telling.
-    kept: Sequence[str] | None
+    # The user's weights that are in the files.
+    kept: Sequence[str]
     replaced: int
     # What of the user's the saved inputs come from, if anything.
     fed: str
@@ -51,9 +51,7 @@ class Account:
 
     @property
     def privacy(self) -> str:
-        if self.kept is None:
-            weights = "The files hold every constant of the function, so they may hold weights."
-        elif self.kept:
+        if self.kept:
             weights = (
                 "The files hold weights of the original, since the fault was not shown without "
                 f"them: {listed(self.kept)}."

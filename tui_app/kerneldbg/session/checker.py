@@ -23,6 +23,7 @@ from kerneldbg.errors import (
     TimedOutError,
     TooSlowError,
 )
+from kerneldbg.formats.logs.reader import Log
 from kerneldbg.formats.series import Series
 from kerneldbg.ir.module import Recording
 from kerneldbg.ir.program import Program
@@ -139,8 +140,9 @@ class Checker:
 
     def judge(self, trace: Trace, reference: Stage) -> Judge:
         judge, settings = self._judges.pop(reference, None), self.settings
-        if isinstance(trace, Series) and trace.inputs and not (settings.archive or settings.inputs):
-            settings = replace(settings, archive=trace.inputs)
+        saved = trace.inputs if isinstance(trace, Series | Log) else None
+        if saved and not (settings.archive or settings.inputs):
+            settings = replace(settings, archive=saved)
         if not judge or judge.settings != settings:
             self._make_room()
             code = reference.build()

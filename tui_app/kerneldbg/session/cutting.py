@@ -36,7 +36,7 @@ class Found:
     trial: Trial
 
 
-def written(writers: tuple[Writer, ...], parts: tuple[Cut | None, ...]) -> dict[str, bytes]:
+def written(writers: tuple[Writer, ...], parts: tuple[Cut, ...]) -> dict[str, bytes]:
     named = zip(STEP_STEMS, writers, parts, strict=True)
     return {stem + writer.suffix: writer.write(cut) for stem, writer, cut in named}
 

@@ -1,8 +1,8 @@
 """Cuts a wrong step out as a folder of two small files in the user's own format."""
 
 import shlex
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import IO
@@ -11,17 +11,19 @@ import numpy as np
 
 from kerneldbg import files
 from kerneldbg.analyse.culprit.found import Culprit
-from kerneldbg.analyse.reduce.graphs.region import is_weight
+from kerneldbg.check.result import Result
 from kerneldbg.errors import InputError
-from kerneldbg.formats.cutting import writer_for
+from kerneldbg.formats.cutting import whole, writer_for
 from kerneldbg.formats.cutting.cut import UnwritableError
-from kerneldbg.formats.load import SAVED_INPUTS, STEP_STEMS
+from kerneldbg.formats.cutting.literals import is_weight
+from kerneldbg.formats.load import SAVED_INPUTS
+from kerneldbg.formats.source import ARGUMENTS_FILE
 from kerneldbg.ir.graph import Graph, GraphNode
 from kerneldbg.native.shared import exact_dtype
 from kerneldbg.ops.sources import Constant
-from kerneldbg.phrases import listed
+from kerneldbg.phrases import counted, listed
 from kerneldbg.report.extract import Account, Shown
-from kerneldbg.session.cutting import Found, Search, written
+from kerneldbg.session.cutting import Found, Search
 from kerneldbg.session.reduction import failing_stage
 from kerneldbg.session.session import Session
 from kerneldbg.session.trials import Bench, Trial, archived
@@ -67,8 +69,8 @@ def _names_in(folder: Path) -> list[str]:
 def admit(folder: Path, overwrite: bool) -> None:
     """It must be new, empty, or an earlier reduction, so that checking it checks nothing else."""
     names = _names_in(folder.resolve())
-    ours = [n for n in names if n in (REPORT, SAVED_INPUTS) or Path(n).stem in STEP_STEMS]
-    is_earlier = any(Path(name).stem in STEP_STEMS for name in ours)
+    ours = [n for n in names if n in (REPORT, SAVED_INPUTS) or whole.is_written(n)]
+    is_earlier = REPORT in names and any(map(whole.is_written, names))
     if others := [name for name in names if name not in ours or not is_earlier]:
         raise InputError(f"{folder}: it holds other files ({listed(others, 3)}); name a new folder")
     for name in names or [REPORT]:
@@ -77,7 +79,7 @@ def admit(folder: Path, overwrite: bool) -> None:
 
 def applies(stage: Stage) -> bool:
     """Whether it came from a compiler's file. Any other is for `reduction.reduce`."""
-    return not stage.source and stage.level in ("onnx", "hlo", "mlir", "llvm", "runtime")
+    return not stage.source and stage.language in ("onnx", "hlo", "mlir", "llvm", "runtime")
 
 
 def extract(
@@ -94,22 +96,36 @@ def extract(
     culprit = session.culprit(trace, stage)
     step = (culprit.before, culprit.stage) if culprit else _step(session, trace, stage)
     try:
-        writers = tuple(writer_for(trace, each) for each in step)
         with Bench(session.settings, session.checker.runner.cancel) as bench:
             found, (before, after) = None, (each.as_graph() for each in step)
-            if culprit and before and after:
+            writers = tuple(writer_for(trace, each) for each in step) if before and after else ()
+            if culprit and before and after and all(each.boundaries for each in writers):
                 partners = partial(_partners, session, trace, stage)
                 search = Search(bench, (before, after), writers, culprit, partners, progress)
                 found = search.smallest()
-            trial = found.trial if found else bench.tried(written(writers, (None, None)))
-            if not trial or trial.result.status != session.result(trace, stage).status:
-                raise UnwritableError("its function does not fail alike once it stands alone")
+            result = session.result(trace, stage)
+            excerpts = whole.excerpts(trace, *step, session.options.arguments)
+            excerpt, trial = (None, found.trial) if found else _alone(bench, excerpts, result)
             trial = _with_witness(bench, trial)
     except UnwritableError as error:
         raise InputError(f"{place} fails, but nothing was written: {error}") from None
     titles = [trace.title(each if each in trace.stages else stage) for each in step]
     account = _account(trace, titles, culprit, found, trial, flags)
+    if excerpt:
+        kept = [counted(excerpt.weights, "constant")] * bool(excerpt.weights)
+        account = replace(account, kept=kept, replaced=excerpt.replaced)
     return Extract({**trial.files, REPORT: account.report.encode()}, account)
+
+
+def _alone(
+    bench: Bench, excerpts: Iterable[whole.Excerpt], result: Result
+) -> tuple[whole.Excerpt, Trial]:
+    """The first that fails as the stage did."""
+    for excerpt in excerpts:
+        trial = bench.tried({name: text.encode() for name, text in excerpt.files.items()})
+        if trial and trial.result.status == result.status:
+            return excerpt, trial
+    raise UnwritableError("no part of it fails alike once it stands alone")
 
 
 def _step(session: Session, trace: Trace, stage: Stage) -> tuple[Stage, Stage]:
@@ -151,8 +167,9 @@ def _account(
     trial: Trial,
     flags: Sequence[str],
 ) -> Account:
-    graphs = [each.as_graph() for each in trial.trace.given]
-    before, after = map(Shown, trial.files, titles, map(_ops, graphs))
+    graphs = [each.as_graph() for each in trial.trace.given[-2:]]
+    names = [name for name in trial.files if name not in (SAVED_INPUTS, ARGUMENTS_FILE)]
+    before, after = map(Shown, names[-2:], titles, map(_ops, graphs))
     drawn = {a.tobytes() for cut in (found.cuts if found else ()) for a in cut.constants.values()}
     kept = [name for graph in graphs if graph for name in _weights(graph, drawn)]
     witness, first = trial.result.witness, ""
@@ -168,7 +185,7 @@ def _account(
         first,
         [f"{name}: {each.type}{list(each.shape)}" for name, each in arrays.items()],
         found.plan.sizes if found else {},
-        [*dict.fromkeys(kept)] if all(graphs) else None,
+        [*dict.fromkeys(kept)],
         len(drawn),
         _origin(found, culprit) if found and culprit and found.plan.is_fed else "",
     )

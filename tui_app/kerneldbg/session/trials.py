@@ -14,7 +14,7 @@ from kerneldbg.check.settings import Settings
 from kerneldbg.errors import CancelledError, KerneldbgError
 from kerneldbg.evaluate.arrays import distance
 from kerneldbg.evaluate.evaluator import Evaluator
-from kerneldbg.formats.load import SAVED_INPUTS, STEP_STEMS
+from kerneldbg.formats.load import SAVED_INPUTS
 from kerneldbg.formats.npz import save_archive
 from kerneldbg.ir.signature import input_names
 from kerneldbg.native.shared import Array
@@ -65,9 +65,9 @@ class Bench(Session):
         return Trial(files, trace, self.results[bad], arguments)
 
     def _read(self, folder: Path, names: list[str]) -> tuple[Trace, tuple[str, ...]]:
-        """Files that a folder does not join, as it does not LLVM IR, are compared by name."""
+        """Files that a folder does not join, such as MLIR and LLVM IR, are compared by name."""
         traces = self.open([str(folder)])
-        if len(traces) == 1 and len(traces[0].given) == len(STEP_STEMS):
+        if len(traces) == 1 and traces[0].given[1:]:
             return traces[0], (".",)
         traces = against(self, self.open([str(folder / names[0])]), str(folder / names[1]))
         return traces[0], (names[0], "--against", names[1])

@@ -65,5 +65,5 @@ class Writer(Protocol):
     def boundaries(self) -> Collection[str]:
         """The values of the graph that can be ports, since the file has them too."""
 
-    def write(self, cut: Cut | None) -> bytes:
-        """None asks for the stage's whole function, alone. A stage with no graph gets only that."""
+    def write(self, cut: Cut) -> bytes:
+        """Raises UnwritableError where the format cannot spell it."""

@@ -50,8 +50,7 @@ class HloWriter:
     suffix = ".hlo"
 
     def __init__(self, stage: Stage) -> None:
-        self._text = text_of(stage)
-        self._module = module = parse(self._text)
+        self._module = module = parse(text_of(stage))
         # The entry with all opened, and the graph's name for each of its arrays.
         self._flat: dict[str, Instruction] = {}
         self._values: dict[str, str] = {}
@@ -110,9 +109,7 @@ class HloWriter:
             self._values[copy] = self._values[name]
         return copy
 
-    def write(self, cut: Cut | None) -> bytes:
-        if not cut:
-            return self._text.encode()
+    def write(self, cut: Cut) -> bytes:
         first = {value: name for name, value in reversed(self._values.items())}
         if not all(value in first for port in (*cut.inputs, *cut.outputs) for value in port.values):
             raise UnwritableError("the cut passes through an instruction")
@@ -179,7 +176,8 @@ def text_of(stage: Stage) -> str:
 def holds_weight(instruction: Instruction) -> bool:
     if instruction.opcode != "constant" or instruction.shape.is_tuple:
         return False
-    return is_elided(instruction) or is_weight(literal_bits(instruction))
+    element = tensor_type(instruction.shape).type
+    return is_elided(instruction) or is_weight(element, literal_bits(instruction))
 
 
 def holding(constant: Instruction, array: Array) -> Instruction:

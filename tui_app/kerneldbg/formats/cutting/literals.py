@@ -9,12 +9,18 @@ import numpy as np
 from kerneldbg.ir.numbers import BOOL, Format
 from kerneldbg.native.shared import Array
 
-# A constant of more elements than this is taken for a weight, unless they are all equal.
-MOST_ELEMENTS_OF_NO_WEIGHT = 8
+# So few wide integers are a shape, a list of axes or the like.
+FEW_INTEGERS = 10
 
 
-def is_weight(array: Array) -> bool:
-    return array.size > MOST_ELEMENTS_OF_NO_WEIGHT and not is_splat(array)
+def is_weight(element: Format, array: Array) -> bool:
+    """Whether it may have been learnt, as one number, a shape or a run of positions has not."""
+    flat = array.reshape(-1).view(f"u{element.size}")
+    if not (flat[1:] != flat[:1]).any():
+        return False
+    if element.is_float or element.bits < 32:
+        return element.kind != "bool"
+    return flat.size > FEW_INTEGERS and bool((np.diff(flat) != 1).any())
 
 
 def is_splat(array: Array) -> bool:

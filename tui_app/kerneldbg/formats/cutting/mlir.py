@@ -59,8 +59,7 @@ class MlirWriter:
     def __init__(self, stage: Stage) -> None:
         if not stage.excerpt:
             raise UnwritableError(f"{stage.name} has no function to write")
-        self._text = stage.excerpt()
-        self._printed = Printed(self._text)
+        self._printed = Printed(stage.excerpt())
         self._functions = [e for e in walk(self._printed.operations) if e.is_function and e.body]
         self._steps: list[_Step] = []
         # Where each value of the graph is first defined.
@@ -108,9 +107,7 @@ class MlirWriter:
     def _body(self, symbol: str) -> Block:
         return next(each.body for each in self._functions if each.symbol == symbol and each.body)
 
-    def write(self, cut: Cut | None) -> bytes:
-        if not cut:
-            return self._text.encode()
+    def write(self, cut: Cut) -> bytes:
         ports = (*cut.inputs, *cut.outputs)
         if not all(value in self.boundaries for port in ports for value in port.values):
             raise UnwritableError("the cut passes through an op")

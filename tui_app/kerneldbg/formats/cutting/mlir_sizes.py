@@ -29,11 +29,11 @@ def dense_of(operation: Operation) -> Dense | None:
 
 def weights(text: str) -> set[str]:
     """The tokens that hold them. A vector is a part of the code."""
-    held = ((token, Dense(token[6:-1], type_)) for token, type_ in _literals(tokenize(text)[0]))
     return {
         token
-        for token, dense in held
-        if dense.type.kind != "vector" and dense.type.format and is_weight(dense.array())
+        for token, declared in _literals(tokenize(text)[0])
+        if declared.kind != "vector" and declared.format
+        if is_weight(declared.format, Dense(token[6:-1], declared).array())
     }
 
 

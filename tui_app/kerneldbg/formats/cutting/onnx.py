@@ -53,9 +53,7 @@ class OnnxWriter:
     def boundaries(self) -> Collection[str]:
         return {each.name for each in self._values.values()}
 
-    def write(self, cut: Cut | None) -> bytes:
-        if not cut:
-            raise UnwritableError("no part of the ONNX model fails alone")
+    def write(self, cut: Cut) -> bytes:
         spellings = self._graph.spellings
         starts = {spellings[name]: port.name for port in cut.inputs for name in port.values}
         ends = {spellings[port.values[0]]: port.name for port in cut.outputs}

@@ -9,7 +9,7 @@ import numpy as np
 from kerneldbg.compilers.xla import names as xla
 from kerneldbg.formats.cutting import hlo, mlir_sizes
 from kerneldbg.formats.cutting.cut import UnwritableError
-from kerneldbg.formats.cutting.literals import MOST_ELEMENTS_OF_NO_WEIGHT
+from kerneldbg.formats.cutting.literals import FEW_INTEGERS
 from kerneldbg.formats.logs.elided import drawn
 from kerneldbg.formats.source import ARGUMENTS_FILE
 from kerneldbg.hlo.model import Instruction
@@ -30,8 +30,15 @@ _HEADERS = {"mlir": "// -----// IR Dump {} //----- //\n", "llvm": "; *** IR Dump
 @dataclass(frozen=True)
 class Excerpt:
     files: Mapping[str, str]
-    # How many of the user's own it holds.
+    # How many of the user's own it holds, and how many it leaves out.
     weights: int
+    replaced: int = 0
+
+
+def is_written(name: str) -> bool:
+    """Whether an excerpt may have a file of this name."""
+    is_stage = Path(name).stem.partition("-")[2] in ("reference", "before", "after")
+    return is_stage or name == ARGUMENTS_FILE or xla.is_of_a_module(name)
 
 
 def excerpts(
@@ -40,6 +47,8 @@ def excerpts(
     """Folders that may show the fault, beginning with the one that tells least of the model."""
     if stage.language == "llvm" and xla.is_of_a_module(stage.file):
         yield _kernel(trace.lineage(stage))
+        return
+    if not {before.language, stage.language} <= _SUFFIXES.keys():
         return
     given = "".join(f"{each.text}\n" for each in arguments)
     # A late form of a dispatch may no longer say what its buffers hold.
@@ -62,7 +71,7 @@ def excerpts(
                 for number, (role, each) in enumerate(step.items())
             }
             held = max(len(each - replaced) for each in own)
-            yield Excerpt(files | ({ARGUMENTS_FILE: given} if given else {}), held)
+            yield Excerpt(files | ({ARGUMENTS_FILE: given} if given else {}), held, len(replaced))
 
 
 def _kernel(lineage: Sequence[Stage]) -> Excerpt:
@@ -94,7 +103,7 @@ def _weights(language: str, text: str) -> set[str]:
         every = (e for owner in parse(text).computations.values() for e in owner.instructions)
         return {_key(each) for each in every if hlo.holds_weight(each)}
     held = (each.initialiser for each in llvm.parse(text).globals.values() if each.initialiser)
-    return {str(each) for each in held if len([*each.walk()]) > MOST_ELEMENTS_OF_NO_WEIGHT + 1}
+    return {str(each) for each in held if len([*each.walk()]) > FEW_INTEGERS}
 
 
 def _key(constant: Instruction) -> str:

@@ -19,6 +19,7 @@ from kerneldbg.formats.logs.launches import ModelLauncher
 from kerneldbg.formats.logs.lineage import Lineages
 from kerneldbg.formats.logs.machine import MachineCode
 from kerneldbg.formats.logs.translation import Translator, elided_footprint
+from kerneldbg.formats.npz import Archive
 from kerneldbg.formats.prefixes import without_prefixes
 from kerneldbg.formats.source import ReadOptions, Source
 from kerneldbg.ir.listing import Line, Listing
@@ -54,7 +55,7 @@ def tree_files(files: Sequence[Path]) -> list[Path]:
     return [file for _, file in numbered]
 
 
-def read_tree(folder: Path, files: Sequence[Path], options: ReadOptions) -> Trace:
+def read_tree(folder: Path, files: Sequence[Path], options: ReadOptions) -> "Log":
     return Log(folder.resolve().name, str(folder), files, options)
 
 
@@ -65,6 +66,8 @@ class Log(Trace):
         self, name: str, path: str, sources: Sequence[Source | Path], options: ReadOptions
     ) -> None:
         super().__init__(name, path)
+        # As for a series, those that were saved with a reduced step.
+        self.inputs: Archive | None = None
         self._splitter = Splitter()
         self._history = History()
         self._calls = Calls()

@@ -4,27 +4,12 @@ import hashlib
 from collections.abc import Collection, Hashable, Mapping
 from dataclasses import dataclass, field
 
-import numpy as np
-
 from kerneldbg.caches import cached_property
+from kerneldbg.formats.cutting.literals import is_weight
 from kerneldbg.ir.graph import Graph, GraphNode, Value
-from kerneldbg.ir.numbers import Format
 from kerneldbg.native.shared import Array
 from kerneldbg.ops.folding import Known, fold
 from kerneldbg.ops.sources import Constant
-
-# So few wide integers are a shape, a list of axes or the like.
-FEW_INTEGERS = 10
-
-
-def is_weight(element: Format, array: Array) -> bool:
-    """Whether it may have been learnt, as one number, a shape or a run of positions has not."""
-    flat = array.reshape(-1).view(f"u{element.size}")
-    if not (flat[1:] != flat[:1]).any():
-        return False
-    if element.is_float or element.bits < 32:
-        return element.kind != "bool"
-    return flat.size > FEW_INTEGERS and bool((np.diff(flat) != 1).any())
 
 
 @dataclass(eq=False)
