@@ -88,6 +88,7 @@ def test_stand_ins_replace_the_weights(cli, tmp_path):
     assert not holds(small, W, V, GAIN)
 
 
+@pytest.mark.slow
 def test_weights_that_a_pass_only_moved_are_replaced_alike(cli, tmp_path):
     signature, wide = "(float[6,24] x) => (float[6,12] y)", W[:, :12]
     bodies = ["y = Gemm(x, W)", "y = Gemm<transB=1, alpha=1.01>(x, W)"]
@@ -108,6 +109,7 @@ def test_a_wrong_weight_is_kept_and_the_report_says_so(cli, tmp_path):
     assert not holds(small, W, V)
 
 
+@pytest.mark.slow
 def test_a_product_follows_its_factors(cli, tmp_path):
     bodies = [
         "h = Reshape(x, split) y = Transpose<perm=[0,2,1]>(h)",
@@ -119,6 +121,7 @@ def test_a_product_follows_its_factors(cli, tmp_path):
     assert inputs_in(small)["x0"].shape == (3, 20)
 
 
+@pytest.mark.slow
 def test_a_size_that_one_stage_divides_by_stays(cli, tmp_path):
     bodies = [
         "m = ReduceMean<axes=[2]>(x) y = Sub(x, m)",
@@ -127,6 +130,41 @@ def test_a_size_that_one_stage_divides_by_stays(cli, tmp_path):
     numbers = {"last": np.array([2]), "count": np.array(23, np.float32)}
     reduced(cli, step(tmp_path / "in", bodies, numbers), small := tmp_path / "small")
     assert inputs_in(small)["x0"].shape == (2, 3, 24)
+
+
+@pytest.mark.slow
+def test_the_body_of_a_loop_shrinks_with_it(cli, tmp_path):
+    loop = (
+        "a = MatMul(x, W) y = Loop(trips, go, a) <body = body (int64 i, bool c, float[2,10,24] s)"
+        " => (bool d, float[2,10,24] o) { d = Identity(c) u = Mul(s, gain) o = %s(u, a) }>"
+    )
+    weights = {"W": W, "gain": GAIN, "trips": np.array(3), "go": np.array(True)}
+    path = step(tmp_path / "in", [loop % "Add", loop % "Sub"], weights)
+    reduced(cli, path, small := tmp_path / "small")
+    assert inputs_in(small)["x0"].shape == (2, 3, 4)
+    assert not holds(small, W, GAIN)
+
+
+@pytest.mark.slow
+def test_a_weight_inside_a_branch_is_owned_up_to(cli, tmp_path):
+    branch = (
+        "y = If(go) <then_branch = a () => (float[3] p) <float[3] w = {1.5, 2.25, 7.0}> "
+        "{ p = %s(x, w) }, else_branch = b () => (float[3] q) { q = Neg(x) }>"
+    )
+    signature = "(float[3] x, bool go) => (float[3] y)"
+    path = step(tmp_path / "in", [branch % "Add", branch % "Sub"], {}, signature)
+    reduced(cli, path, small := tmp_path / "small")
+    assert "hold weights of the original" in report(small)
+
+
+@pytest.mark.slow
+def test_the_two_sides_of_a_strided_window_shrink_together(cli, tmp_path):
+    convolution = "y = Conv<strides=[2,2], kernel_shape=[3,3], pads=[%s]>(x, w)"
+    bodies = [convolution % "1,1,0,0", convolution % "0,0,1,1"]
+    signature = "(float[1,16,56,56] x) => (float[1,32,28,28] y)"
+    weights = {"w": RANDOM.standard_normal((32, 16, 3, 3), np.float32)}
+    reduced(cli, step(tmp_path / "in", bodies, weights, signature), small := tmp_path / "small")
+    assert inputs_in(small)["x0"].size < 500
 
 
 def test_a_fault_that_needs_particular_inputs_keeps_them(cli, tmp_path):

@@ -3,7 +3,15 @@
 from collections.abc import Collection, Iterator
 
 import numpy as np
-from onnx import GraphProto, ModelProto, NodeProto, TensorProto, helper, numpy_helper
+from onnx import (
+    GraphProto,
+    ModelProto,
+    NodeProto,
+    TensorProto,
+    TensorShapeProto,
+    helper,
+    numpy_helper,
+)
 
 from kerneldbg.errors import KerneldbgError
 from kerneldbg.formats.cutting.cut import Cut, UnwritableError
@@ -29,6 +37,7 @@ SIZE_ATTRIBUTES = {
 }  # fmt: skip
 # A list of integers up to this length is a shape or the like, and not data.
 LONGEST_LIST = 10
+NOTES = {"doc_string", "metadata_props", "value_info"}
 # From this version of the format, a weight need not be an input too.
 LEAST_VERSION = 4
 
@@ -60,8 +69,7 @@ class OnnxWriter:
         nodes, constants = self._needed(ends, starts)
         graph = GraphProto(name="reduced", node=nodes)
         graph.initializer.extend(self._initializers(nodes, constants, cut))
-        for node in graph.node:
-            _resize(node, cut)
+        _resize(graph, cut)
         _rename(graph, starts, ends)
         for port in cut.inputs:
             stated = TensorType(port.type.type, cut.shape(port.type.shape))
@@ -114,7 +122,9 @@ class OnnxWriter:
     ) -> Iterator[TensorProto]:
         stating = {
             name
-            for node in nodes
+            for outer in nodes
+            for node in messages(outer)
+            if isinstance(node, NodeProto)
             for position, name in enumerate(node.input)
             if position in SIZE_INPUTS.get(node.op_type, ())
         }
@@ -142,7 +152,7 @@ class OnnxWriter:
         imports = self._model.opset_import
         model.opset_import.extend(each for each in imports if domain_of(each.domain) in domains)
         for part in [*messages(model)]:
-            for field in {"doc_string", "metadata_props"} & {*part.DESCRIPTOR.fields_by_name}:
+            for field in NOTES & {*part.DESCRIPTOR.fields_by_name}:
                 part.ClearField(field)
         return model
 
@@ -151,13 +161,18 @@ def _is_list(value: Value) -> bool:
     return value.type == I64 and value.rank <= 1 and value.size <= LONGEST_LIST
 
 
-def _resize(node: NodeProto, cut: Cut) -> None:
-    for each in node.attribute:
-        # A pool's window is its own, whereas a convolution's is the shape of its weight.
-        if each.name in SIZE_ATTRIBUTES or (each.name == "kernel_shape" and "Conv" in node.op_type):
-            each.ints[:] = cut.shape(each.ints)
-            if each.HasField("i"):
-                [each.i] = cut.shape([each.i])
+def _resize(graph: GraphProto, cut: Cut) -> None:
+    """Its nodes' attributes, and the types that the bodies of its loops and branches declare."""
+    for part in messages(graph):
+        if isinstance(part, TensorShapeProto.Dimension) and part.dim_value in cut.sizes:
+            part.dim_value = cut.sizes[part.dim_value]
+        elif isinstance(part, NodeProto):
+            # A pool's window is its own, whereas a convolution's is the shape of its weight.
+            names = SIZE_ATTRIBUTES | ({"kernel_shape"} if "Conv" in part.op_type else set())
+            for each in (each for each in part.attribute if each.name in names):
+                each.ints[:] = cut.shape(each.ints)
+                if each.HasField("i"):
+                    [each.i] = cut.shape([each.i])
 
 
 def _rename(graph: GraphProto, starts: dict[str, str], ends: dict[str, str]) -> None:
