@@ -27,10 +27,12 @@ from kerneldbg.lower.pipeline import Pipeline
 from kerneldbg.lower.user_passes import as_pass, parse_rewrites, rewritten, verified
 from kerneldbg.native.shared import Array, exact_dtype
 from kerneldbg.phrases import listed
+from kerneldbg.report import explanation
 from kerneldbg.report.culprit import site_json
 from kerneldbg.report.text import as_lines
 from kerneldbg.session import Session, extracts, reduction
 from kerneldbg.session.comparing import open_source, with_source
+from kerneldbg.session.explaining import explain
 from kerneldbg.session.failure import failure_report, raise_own_fault
 from kerneldbg.session.optimisers import refuse_misuse
 from kerneldbg.text import one_line
@@ -167,6 +169,16 @@ class Trace:
                 report.remedy.names if report.remedy else (),
                 Culprit(**site_json(culprit, culprit.stage)) if culprit else None,
             )
+
+    @_deep_recursion()
+    def explain(
+        self, stage: int | str | None = None, *, at: Sequence[int] | None = None, seed: int = 0
+    ) -> str:
+        """What `kerneldbg explain` prints. By default it is of the first wrong stage."""
+        chosen = None if stage is None else self._trace.find(str(stage))
+        with self._session(None, seed=seed) as session:
+            found = explain(session, self._trace, chosen, at)
+        return "\n".join(map(one_line, explanation.as_lines(found)))
 
     @_deep_recursion()
     def run(

@@ -46,8 +46,9 @@ def layers(node: Tree) -> Iterator[Tree]:
 
 
 def core(node: Tree) -> Tree:
-    *_, last = layers(node)
-    return last
+    while passes_on(node):
+        node = node.operands[0]
+    return node
 
 
 def belongs(node: Tree, family: Family) -> bool:

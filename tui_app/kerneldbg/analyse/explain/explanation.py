@@ -101,11 +101,12 @@ def explain(
             notes.append(_without_cause(parting))
     elif gap(old.value, new.value) and not untraced:
         notes.append("The check does not count a difference such as this as wrong.")
-    sides = (
+    foci = (parting.before, parting.after) if parting else (None, None)
+    first, second = (
         Side(each.title, each.root.value, () if each in untraced else rows(each.root, focus))
-        for each, focus in zip((before, after), parting or (None, None), strict=False)
+        for each, focus in zip((before, after), foci, strict=True)
     )
-    return Explanation(place, next(sides), next(sides), lineup, found, notes)
+    return Explanation(place, first, second, lineup, found, notes)
 
 
 def _without_cause(parting: Parting) -> str:

@@ -62,7 +62,7 @@ class Formula:
     def _elements(self, tensor: Tensor, index: Array, written: str) -> list[Tree]:
         """`index` has a row for each element."""
         offsets = index - np.array([axis.start for axis in tensor.axes], np.int64)
-        inside = ((offsets >= 0) & (offsets < tensor.shape)).all(axis=1)
+        inside = np.asarray(((offsets >= 0) & (offsets < tensor.shape)).all(axis=1))
         places = position(np.full(inside.sum(), self._call), [*offsets[inside].T], tensor.shape)
         values = self._evaluator.at(tensor.name, places).tolist() if len(places) else []
         found = zip(places.tolist(), values, strict=True)

@@ -15,7 +15,7 @@ from kerneldbg.analyse.explain.algebra import (
     gap,
     is_close,
     layers,
-    members,
+    passes_on,
     unfuse,
 )
 from kerneldbg.analyse.explain.matching import Matching, Pair, match
@@ -116,13 +116,17 @@ class _Search:
     def _stale(self, before: Tree, after: Tree) -> Parting | None:
         """A read that would have given the other side's value, had it come after a later write."""
         prints = self._prints
-        lacking, nodes = (prints[before] - prints[after]) % PRIME, [*members(after, SUM), after]
-        for read in dict.fromkeys(each for node in nodes for each in layers(node)):
+        lacking = (prints[before] - prints[after]) % PRIME
+        terms = dict.fromkeys(after.walk(lambda each: passes_on(each) or belongs(each, SUM)))
+        for read in terms:
             write = read.overwritten
             for _ in range(MOST_WRITES):
-                if write and (prints[write] - prints[read]) % PRIME == lacking:
+                # A write that the sum does take in was not missed.
+                if not write or write in terms:
+                    break
+                if (prints[write] - prints[read]) % PRIME in (lacking, PRIME - lacking):
                     return Parting(before, read, sentences.early(read, write, self._titles))
-                write = write and write.overwritten
+                write = write.overwritten
         return None
 
     def _rounding(self, before: Tree, after: Tree) -> Parting:
