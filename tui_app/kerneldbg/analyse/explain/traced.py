@@ -6,6 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from kerneldbg.analyse.explain import conversions
 from kerneldbg.analyse.explain.instructions import format_of, op_of
 from kerneldbg.analyse.explain.tree import CONSTANT, CUT, INPUT, STORED, UNWRITTEN, Element, Tree
 from kerneldbg.instrument.tracing.run import OFFSET_BITS, Event, Run
@@ -26,6 +27,8 @@ class Trees:
     def __init__(self, run: Run, tensors: Mapping[str, Tensor], line: Callable[[int], int]) -> None:
         self._run, self._tensors, self._line = run, tensors, line
         self._nodes: dict[int, Tree] = {}
+        # For each step of a narrow float's conversion, what is being converted.
+        self._converting: dict[int, Tree] = {}
         # By address, writer and format.
         self._reads: dict[tuple[int, int, Format], Tree] = {}
 
@@ -50,6 +53,18 @@ class Trees:
         for number in sorted(self._run.events.keys() - self._nodes.keys()):
             if (event := self._run.events[number]).site.kind not in ("copy", "fill", "opaque"):
                 self._nodes[number] = self._node(event)
+                if conversions.is_step(event.site):
+                    self._convert(number, event)
+
+    def _convert(self, number: int, event: Event) -> None:
+        known = (each for each in event.sources if each in self._nodes and each < CONSTANTS)
+        sources = {self._converting.get(each) or self._nodes[each] for each in known}
+        if len(sources) == 1:
+            source, formats = sources.pop(), [each.type for each in self._tensors.values()]
+            if cast := conversions.as_cast(event.site, source, self._nodes[number], formats):
+                self._nodes[number] = cast
+            else:
+                self._converting[number] = source
 
     def _node(self, event: Event) -> Tree:
         site, (first, *_) = event.site, event.sources

@@ -31,7 +31,8 @@ _NONE = Operand(I32, ZERO)
 class Tracer:
     """`declarations` collects the globals and routines that traced functions need."""
 
-    def __init__(self, code: model.Module, defined: Collection[str]) -> None:
+    def __init__(self, code: model.Module, defined: Collection[str], notes: Sequence[str]) -> None:
+        self._notes = dict(enumerate(notes, 1))
         self.sites = Sites()
         self.declarations: dict[str, None] = {}
         self._code, self._defined = code, defined
@@ -178,7 +179,8 @@ class Tracer:
     def _site(self, kind: Kind, type_: Type, pointer: Operand | None = None) -> str:
         address = self._relevance.definition(pointer) if pointer else None
         line = user_line(self._code, self._function, address) if address else 0
-        return self.sites.add(Site(kind, self._at, type_.element, self._line, line))
+        note = self._notes.get((self._code.location(self._at) or (0, 0))[1], "")
+        return self.sites.add(Site(kind, self._at, type_.element, self._line, line, note))
 
     def _bits(self, value: Operand) -> Operand:
         wide = value.type.of(I64)

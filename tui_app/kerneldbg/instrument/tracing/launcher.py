@@ -39,7 +39,7 @@ class Traced:
 def traced(module: Module, output: Buffer, boxes: Sequence[Sequence[Box]], window: int) -> Traced:
     code = parse(module.text)
     functions = reachable_functions(code, (each.symbol for each in module.launches))
-    tracer = Tracer(code, {each.name for each in functions})
+    tracer = Tracer(code, {each.name for each in functions}, module.notes)
     rewritten = [tracer.traced(each) for each in functions]
     own = parse(_RUNTIME).functions
     declared = {

@@ -33,6 +33,8 @@ class Site:
     line: int
     # Of the instruction that computed the address of an access.
     address_line: int = 0
+    # The part of a narrow float's conversion that it belongs to, if any.
+    note: str = ""
 
 
 @dataclass
