@@ -9,18 +9,18 @@ from kerneldbg.analyse.explain.parting import part
 from kerneldbg.analyse.explain.tree import STORED, Tree
 from kerneldbg.check.result import Result, Witness
 from kerneldbg.errors import CancelledError, KerneldbgError, NotRunnableError
-from kerneldbg.session.session import Session
+from kerneldbg.session.checker import Checker
 from kerneldbg.session.tracing import earliest, traced
 from kerneldbg.trace.diff import align
 from kerneldbg.trace.stage import Stage
 from kerneldbg.trace.trace import Trace
 
 
-def wrong_store(session: Session, trace: Trace, stage: Stage, before: Stage) -> Culprit:
+def wrong_store(checker: Checker, trace: Trace, stage: Stage, before: Stage, result: Result) -> Culprit:
     """The op at which that store's tree parts from the tree in `before`, or else the store."""
-    witness, wrong = _first_written(session, trace, stage, session.result(trace, stage))
+    witness, wrong = _first_written(checker, trace, stage, result)
     try:
-        right = traced(session, trace, before, witness.inputs, witness.output, witness.position)
+        right = traced(checker, trace, before, witness.inputs, witness.output, witness.position)
     except CancelledError:
         raise
     except KerneldbgError:
@@ -46,7 +46,7 @@ def wrong_store(session: Session, trace: Trace, stage: Stage, before: Stage) -> 
 
 
 def _first_written(
-    session: Session, trace: Trace, stage: Stage, result: Result
+    checker: Checker, trace: Trace, stage: Stage, result: Result
 ) -> tuple[Witness, Tree]:
     """Of the elements that were found wrong in the witness's call."""
     witness, evidence = result.witness, result.evidence
@@ -54,10 +54,10 @@ def _first_written(
         raise NotRunnableError("no wrong element of it is known")
     inputs, output = witness.inputs, witness.output
     if not evidence or evidence.output != output or witness.position not in evidence.positions:
-        return witness, traced(session, trace, stage, inputs, output, witness.position)
+        return witness, traced(checker, trace, stage, inputs, output, witness.position)
     in_call = evidence.positions // math.prod(evidence.shape) == witness.call
     wrong = evidence.where(evidence.wrong & in_call)
-    position, tree = earliest(session, trace, stage, inputs, output, wrong.positions)
+    position, tree = earliest(checker, trace, stage, inputs, output, wrong.positions)
     return Witness.of(wrong.where(wrong.positions == position), inputs), tree
 
 

@@ -18,7 +18,7 @@ from kerneldbg.ir.signature import meant
 from kerneldbg.lower.pipeline import legalise
 from kerneldbg.native import tasks
 from kerneldbg.native.shared import Array, SharedArray
-from kerneldbg.session.session import Session
+from kerneldbg.session.checker import Checker
 from kerneldbg.trace.stage import Stage
 from kerneldbg.trace.trace import Trace
 
@@ -28,7 +28,7 @@ LIMITS = Limits()
 
 
 def traced(
-    session: Session,
+    checker: Checker,
     trace: Trace,
     stage: Stage,
     inputs: Inputs,
@@ -37,11 +37,11 @@ def traced(
     limits: Limits = LIMITS,
 ) -> Tree:
     """`output` is the reference's name, and `position` runs through all calls, as a witness's."""
-    return earliest(session, trace, stage, inputs, output, [position], limits)[1]
+    return earliest(checker, trace, stage, inputs, output, [position], limits)[1]
 
 
 def earliest(
-    session: Session,
+    checker: Checker,
     trace: Trace,
     stage: Stage,
     inputs: Inputs,
@@ -50,10 +50,10 @@ def earliest(
     limits: Limits = LIMITS,
 ) -> tuple[int, Tree]:
     """Of some positions in one call, the one that the stage finishes first, and its tree."""
-    module, runner = legalise(stage.build()), session.checker.runner
+    module, runner = legalise(stage.build()), checker.runner
     if isinstance(module, Hosted | Recording):
         raise NotRunnableError("its code is not here to be traced")
-    reference = session.checker.judge(trace, trace.reference(stage)).reference
+    reference = checker.judge(trace, trace.reference(stage)).reference
     code = Executable.of(module, reference)
     known = {each.name: each for each in (*reference.inputs, *reference.outputs)}
     tensors = {e.name: known[code.names[e.name]] for e in (*module.inputs, *module.outputs)}
