@@ -26,6 +26,11 @@ def described(site: Site, stage: Stage) -> str:
 
 def culprit_lines(trace: Trace, culprit: Culprit) -> Iterator[str]:
     stage, before, whole = culprit.stage, culprit.before, culprit.within or culprit
+    if not culprit.witness:
+        yield f"The access outside a buffer is {described(whole, stage)}."
+        if culprit.within:
+            yield f"Of all that decides it, the pass changed only {described(culprit, stage)}."
+        return
     yield f"The first wrong value is {described(culprit, stage)}."
     if culprit.within:
         yield f"It shows in {described(culprit.within, stage)}."

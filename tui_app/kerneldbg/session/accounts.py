@@ -57,7 +57,7 @@ class Accounts:
             return self._evaluated(stage, stage.program, place)
         try:
             where = place.inputs, place.output.name, place.position
-            root = traced(self.session, self.trace, stage, *where)
+            root = traced(self.session.checker, self.trace, stage, *where)
         except CancelledError:
             raise
         except KerneldbgError as error:

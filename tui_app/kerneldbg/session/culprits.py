@@ -11,8 +11,10 @@ from kerneldbg.analyse.culprit.found import Culprit, ValueErrors
 from kerneldbg.analyse.culprit.regions import innermost
 from kerneldbg.analyse.culprit.search import Fault, first_fault
 from kerneldbg.analyse.culprit.walking import Pair
+from kerneldbg.caches import cached_property
 from kerneldbg.check.inputs.sets import Inputs
 from kerneldbg.check.interface import pair as paired_ports
+from kerneldbg.check.judge import Judge
 from kerneldbg.check.result import Evidence, Witness
 from kerneldbg.check.verdict import Report
 from kerneldbg.errors import CancelledError, KerneldbgError, NotRunnableError
@@ -20,6 +22,7 @@ from kerneldbg.evaluate.calls import EndlessError
 from kerneldbg.native.shared import Array
 from kerneldbg.ops.expansion import expand
 from kerneldbg.session.checker import Checker
+from kerneldbg.session.stores import stray_access, wrong_store
 from kerneldbg.trace.stage import Stage
 
 
@@ -29,18 +32,21 @@ class Inquiry:
     def __init__(self, checker: Checker, report: Report, stage: Stage) -> None:
         self._checker, self._report, self._stage = checker, report, stage
         self._trace, self._witness = report.trace, report.own(stage).witness
-        self._judge = checker.judge(self._trace, self._trace.reference(stage))
+
+    @cached_property
+    def _judge(self) -> Judge:
+        return self._checker.judge(self._trace, self._trace.reference(self._stage))
 
     def culprit(self) -> Culprit | None:
-        witness = self._witness
-        if not witness or witness.inputs.apart:
-            return None
-        try:
-            return self._in_graph(witness)
-        except CancelledError:
-            raise
-        except (KerneldbgError, EndlessError):
-            return None
+        for search in (self._in_graph, self._in_code):
+            try:
+                if culprit := search():
+                    return culprit
+            except CancelledError:
+                raise
+            except (KerneldbgError, EndlessError):
+                continue
+        return None
 
     def errors(self) -> ValueErrors:
         """On the inputs that show it to be wrong, or else on the user's or on realistic ones."""
@@ -93,7 +99,19 @@ class Inquiry:
         ours, theirs = (each.graph.outputs[number] for each in (pair.after, pair.before))
         return first_fault(pair, ours.name, theirs.name, witness.position % ours.size)
 
-    def _in_graph(self, witness: Witness) -> Culprit | None:
+    def _in_code(self) -> Culprit | None:
+        stage, result = self._stage, self._report.own(self._stage)
+        if stage.level not in ("mlir", "llvm", "loops") or stage.program:
+            return None
+        if not (before := next(self._right_stages(), None)):
+            return None
+        if result.status == "crashed":
+            return stray_access(self._checker, self._trace, stage, before)
+        return wrong_store(self._checker, self._trace, stage, before, result)
+
+    def _in_graph(self) -> Culprit | None:
+        if not (witness := self._witness) or witness.inputs.apart:
+            return None
         after, before, pair = self._computed(witness.inputs, witness.call)
         if not (before and pair and (fault := self._fault(pair, witness))):
             return None

@@ -261,7 +261,7 @@ class Session(Lowerings):
 
     def culprit(self, trace: Trace, stage: Stage | None = None) -> Culprit | None:
         """The first wrong value of that stage, or of the first wrong one."""
-        if not (stage := stage or self.first_bad(trace)) or not self.result(trace, stage).witness:
+        if not (stage := stage or self.first_bad(trace)) or not self.result(trace, stage).fails:
             return None
         if stage not in self.culprits:
             report = self.report(trace)

@@ -1,22 +1,34 @@
 """The culprit of a stage that is no graph: where its first wrong store goes wrong."""
 
+import itertools
 import math
-from dataclasses import replace
+from collections.abc import Iterator, Set
+from dataclasses import asdict, replace
 
 from kerneldbg.analyse.culprit.found import Culprit, Site
 from kerneldbg.analyse.culprit.lines import Lines
 from kerneldbg.analyse.explain.parting import part
 from kerneldbg.analyse.explain.tree import STORED, Tree
+from kerneldbg.check.interface import laid_out
 from kerneldbg.check.result import Result, Witness
+from kerneldbg.check.running import Executable
 from kerneldbg.errors import CancelledError, KerneldbgError, NotRunnableError
+from kerneldbg.instrument.undefined.causes import OUTSIDE
+from kerneldbg.instrument.undefined.watch import Watch
+from kerneldbg.lower.pipeline import legalise
 from kerneldbg.session.checker import Checker
-from kerneldbg.session.tracing import earliest, traced
+from kerneldbg.session.tracing import earliest, file_lines, traced
 from kerneldbg.trace.diff import align
 from kerneldbg.trace.stage import Stage
 from kerneldbg.trace.trace import Trace
 
+# Of inputs, on which a stage that crashed is watched.
+MOST_SETS = 3
 
-def wrong_store(checker: Checker, trace: Trace, stage: Stage, before: Stage, result: Result) -> Culprit:
+
+def wrong_store(
+    checker: Checker, trace: Trace, stage: Stage, before: Stage, result: Result
+) -> Culprit:
     """The op at which that store's tree parts from the tree in `before`, or else the store."""
     witness, wrong = _first_written(checker, trace, stage, result)
     try:
@@ -25,22 +37,48 @@ def wrong_store(checker: Checker, trace: Trace, stage: Stage, before: Stage, res
         raise
     except KerneldbgError:
         right = None
-    parting = part(right, wrong) if right else None
-    lines = stage.listing.derived(Lines)
-    node = parting.after if parting and parting.after and parting.after.line else _store(wrong, lines)
-    partner = parting.before.line if parting and parting.before else 0
-    line, partner = _changed_cause(before, stage, right, wrong, node.line) or (node.line, partner)
+    # The copies round a function are on its first line, and are not its own stores.
+    stores = (n for n in _carrying(wrong) if not _site(stage, n.line).op.endswith(".func"))
+    store = next(stores, None)
+    line, partner = store.line if store else 0, 0
+    if right and (parting := part(right, wrong)) and parting.after.line:
+        line, partner = parting.after.line, parting.before.line
+    used = [{each.line for each in tree.walk()} if tree else set() for tree in (right, wrong)]
+    lines = _changed_cause(before, stage, line, *used) or (line, partner)
+    element = f"{witness.output}[{', '.join(map(str, witness.index))}]"
+    culprit = _culprit(before, stage, *lines, element, witness)
+    if store and store.line != culprit.line:
+        return replace(culprit, within=_site(stage, store.line, str(store.element or "memory")))
+    return culprit
+
+
+def stray_access(checker: Checker, trace: Trace, stage: Stage, before: Stage) -> Culprit | None:
+    """For a stage that crashed: the access that leaves its buffer, if the watcher sees one."""
+    judge = checker.judge(trace, trace.reference(stage))
+    code = Executable.of(legalise(stage.build()), judge.reference)
+    watch = Watch(code.module, checker.runner, certain=True)
+    for inputs in itertools.islice(judge.inputs.sets(), MOST_SETS):
+        arrays = {each.name: inputs.arrays[code.names[each.name]] for each in code.module.inputs}
+        with laid_out(code.module, arrays) as stored:
+            cause = watch.observe(stored, inputs.calls).cause
+        if cause and cause.what == OUTSIDE and (line := file_lines(stage)(cause.line)):
+            lines = _changed_cause(before, stage, line, set(), {line}) or (line, 0)
+            culprit = _culprit(before, stage, *lines, "memory", None)
+            within = _site(stage, line, "memory") if line != culprit.line else None
+            return replace(culprit, within=within)
+    return None
+
+
+def _culprit(
+    before: Stage, stage: Stage, line: int, partner: int, written: str, witness: Witness | None
+) -> Culprit:
     if not line:
-        raise NotRunnableError(f"no line of it writes {witness.output}{list(witness.index)}")
-    site = _site(stage, line)
+        raise NotRunnableError(f"no line of it writes {written}")
     return Culprit(
-        site.value or str(node.element or witness.output),
-        site.op,
-        line,
-        site.source,
+        **asdict(_site(stage, line, written)),
         stage=stage,
         before=before,
-        partner=_site(before, partner) if partner else None,
+        partner=_site(before, partner, written) if partner else None,
         witness=witness,
     )
 
@@ -61,41 +99,38 @@ def _first_written(
     return Witness.of(wrong.where(wrong.positions == position), inputs), tree
 
 
-def _store(root: Tree, lines: Lines) -> Tree:
-    """The last one, but for the copies that carry its value to the output."""
-    while root.op == STORED and (inner := root.operands[0]).op == STORED:
-        site = lines.sites.get(root.line)
-        if site and "store" in site.op:
-            break
-        root = inner
-    return root
+def _carrying(node: Tree) -> Iterator[Tree]:
+    """The stores that bring a value to the output, the last first. A print widens it."""
+    while node.op == STORED or (node.op == "cast" and node.type.holds(node.operands[0].type)):
+        if node.op == STORED:
+            yield node
+        node = node.operands[0]
 
 
 def _changed_cause(
-    before: Stage, stage: Stage, right: Tree | None, wrong: Tree, line: int
+    before: Stage, stage: Stage, line: int, earlier: Set[int], used: Set[int]
 ) -> tuple[int, int] | None:
-    """Constants, addresses and loop bounds have no lines in a tree. So if the pass left `line` as
+    """Constants, addresses and loop bounds have no nodes in a tree. So if the pass left `line` as
     it was, and changed just one stretch of all that decides the element, that stretch is to blame.
+
+    `earlier` and `used` are the lines of the two trees. It gives a line of each stage.
     """
     old, new = before.listing, stage.listing
+    if old.language != new.language or new.language not in ("mlir", "llvm"):
+        return None
     rows = {r.right + new.first_line: r for r in align(old, new) if r.right is not None}
     pairs = {n: row.left + old.first_line for n, row in rows.items() if row.left is not None}
-    if old.language != new.language or (line in rows and rows[line].changed):
+    if line in rows and rows[line].changed:
         return None
     # A store that no longer reaches the element is only in the tree before.
-    earlier = {each.line for each in right.walk()} if right else set()
-    used = {each.line for each in wrong.walk()} | {n for n in pairs if pairs[n] in earlier}
-    changed = [n for n in new.derived(Lines).deciding(used) if n in rows and rows[n].changed]
+    deciding = new.derived(Lines).deciding(used | {n for n in pairs if pairs[n] in earlier})
+    changed = [n for n in deciding if n in rows and rows[n].changed]
     if not changed or max(changed) - min(changed) >= len(changed):
         return None
     return max(changed), next((pairs[n] for n in sorted(changed) if n in pairs), 0)
 
 
-def _site(stage: Stage, line: int) -> Site:
-    listing = stage.listing
-    if site := listing.derived(Lines).sites.get(line):
-        return replace(site, line=line)
-    # An alias, or one of our own loops, is known by its first word.
-    shown = listing.lines[line - listing.first_line :][:1] if line >= listing.first_line else []
-    words = shown[0].text.split() if shown else []
-    return Site(words[0] if words else "", "alias" if listing.language == "mlir" else "store", line)
+def _site(stage: Stage, line: int, written: str = "") -> Site:
+    """What has no result, as a store has none, goes by what it writes."""
+    site = stage.listing.derived(Lines).sites.get(line) or Site("", "statement", line)
+    return replace(site, line=line, value=site.value or written)

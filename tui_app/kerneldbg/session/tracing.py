@@ -77,10 +77,10 @@ def earliest(
     places = np.arange(len(run.writers))[np.newaxis]
     stored = interface.logical(ports[buffer.name], places).reshape(-1)[wanted]
     first = int(run.writers[stored].argmin())
-    return int(positions[first]), Trees(run, tensors, _lines(stage)).of(int(stored[first]))
+    return int(positions[first]), Trees(run, tensors, file_lines(stage)).of(int(stored[first]))
 
 
-def _lines(stage: Stage) -> Callable[[int], int]:
+def file_lines(stage: Stage) -> Callable[[int], int]:
     """From a line of its module to one of its file, or of its listing if it is our own."""
     if stage.source or stage.level == "expr":
         numbered = enumerate(stage.listing.lines, stage.listing.first_line)

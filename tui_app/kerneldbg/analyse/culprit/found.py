@@ -31,7 +31,8 @@ class Culprit(Site):
     before: Stage
     partner: Site | None
     # A wrong element of the graph's value `name`, or of the buffer, with the inputs that show it.
-    witness: Witness
+    # It is None for an access that crashes the stage.
+    witness: Witness | None
     # The value of `before` that gives `witness.expected`, at the same index.
     expected_from: str = ""
     # Where `witness` is, if not here: the op whose region holds it, or a value computed from it.

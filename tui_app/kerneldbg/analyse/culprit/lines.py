@@ -47,6 +47,7 @@ class Lines:
         for token, line in zip(tokens, lines, strict=True):
             if token[0] == "#":
                 self._needs[line].add(aliases.setdefault(token, line))
+        self.sites |= {line: Site(name, "alias", line) for name, line in aliases.items()}
         for op in walk(mlir.parse(listing.text, listing.first_line)):
             site = Site(", ".join(op.results), op.name, op.line, op.location)
             own = range(op.line, max(op.last_line, op.line) + 1)
@@ -57,7 +58,9 @@ class Lines:
     def _enclose(self, op: Operation, own: range) -> None:
         blocks = [block for region in op.regions for block in region if block.operations]
         inner = [each for block in blocks for each in block.operations]
-        self._needs[op.line] |= set(own).difference(*(range(e.line, e.last_line + 1) for e in inner))
+        self._needs[op.line] |= set(own).difference(
+            *(range(e.line, e.last_line + 1) for e in inner)
+        )
         if op.results:
             self._needs[op.line] |= {block.operations[-1].line for block in blocks}
         for each in inner if not (op.is_function or op.name.endswith("module")) else ():
@@ -71,7 +74,10 @@ class Lines:
                     jumps[label].add(block.instructions[-1].line + skipped)
             for block in function.blocks:
                 for each in block.instructions:
-                    line, value = each.line + skipped, str(Local(each.result)) if each.result else ""
+                    line, value = (
+                        each.line + skipped,
+                        str(Local(each.result)) if each.result else "",
+                    )
                     self.sites[line] = Site(value, each.opcode, line, _source(module, each))
                     self._needs[line] |= jumps[block.label]
 

@@ -35,5 +35,3 @@ def as_cast(site: Site, source: Tree, last: Tree, likely: Collection[Format]) ->
                 carried = replace(source, type=each, value=last.value)
                 return Tree("cast", last.value, last.type, (carried,), last.line)
     return None
-
-

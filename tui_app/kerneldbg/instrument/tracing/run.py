@@ -20,6 +20,7 @@ from kerneldbg.ir.module import Module
 from kerneldbg.native.protocol import Box
 from kerneldbg.native.runner import Runner
 from kerneldbg.native.shared import Array, SharedArray
+from kerneldbg.native.tasks import Plan
 from kerneldbg.turns import give_way
 
 # An address in a buffer or a global is its number, from 1, above this many bits of offset.
@@ -38,7 +39,7 @@ class Limits:
     # That a tree is made of.
     kept: int = 100_000
     # After which the run is not repeated for another window.
-    seconds: float = 20
+    seconds: float = 30
 
 
 class Event(NamedTuple):
@@ -167,7 +168,9 @@ class Run:
         launch = replace(module.launches[0], seconds=last * EVENT_SECONDS)
         module = replace(module, launches=(launch,), quick=not optimised)
         try:
-            self._runner.run(module, self._arrays, optimised=optimised)
+            # A partial plan maps only the pages that it touches, and most of the log stays empty.
+            plan = Plan([[()]], launch.seconds, partial=True)
+            self._runner.run(module, self._arrays, plan, optimised=optimised)
         except InvalidError as error:
             raise NotRunnableError(f"it cannot be traced: {error}") from None
         self._logged = range(first, min(first + self._limits.window, last + 1))
