@@ -1,6 +1,5 @@
 """The tree of an element of compiled code, and the culprit of loops and of LLVM IR."""
 
-import contextlib
 import math
 
 import pytest
@@ -150,7 +149,7 @@ def test_an_element_has_each_of_its_terms_however_the_log_is_cut_up(session, ope
 def test_a_value_is_followed_however_it_travels(tmp_path, route):
     body, expected = ROUTES[route]
     (path := tmp_path / "f.ll").write_text(AROUND.format(body))
-    with opening.new_session({"arguments": ("x=f32[8]", "y=out:f32[8]")}) as session:
+    with opening.new_session({"arg": ("x=f32[8]", "y=out:f32[8]")}) as session:
         trace = opening.open_traces(session, [str(path)], {})[0]
         assert [spelled(tree_of(session, trace, n)) for n in range(len(expected))] == expected
 
@@ -171,10 +170,10 @@ def test_it_says_where_it_was_cut(session, opened):
 
 def test_it_can_be_cancelled(session, opened):
     tree_of(session, trace := opened(MATMUL), 0)
-    with contextlib.ExitStack() as stack, pytest.raises(CancelledError):
-        stack.callback(session.checker.runner.cancel.clear)
-        session.checker.runner.cancel.set()
+    session.checker.runner.cancel.set()
+    with pytest.raises(CancelledError):
         tree_of(session, trace, 0)
+    session.checker.runner.cancel.clear()
 
 
 @pytest.mark.parametrize(
