@@ -7,7 +7,8 @@ from dataclasses import asdict, replace
 
 from kerneldbg.analyse.culprit.found import Culprit, Site
 from kerneldbg.analyse.culprit.lines import Lines
-from kerneldbg.analyse.explain.parting import part
+from kerneldbg.analyse.explain.algebra import core
+from kerneldbg.analyse.explain.parting import gap, part
 from kerneldbg.analyse.explain.tree import STORED, Tree
 from kerneldbg.check.interface import laid_out
 from kerneldbg.check.result import Result, Witness
@@ -42,7 +43,7 @@ def wrong_store(
     store = next(stores, None)
     line, partner = store.line if store else 0, 0
     if right and (parting := part(right, wrong)) and parting.after.line:
-        line, partner = parting.after.line, parting.before.line
+        partner, line = (each.line for each in _innermost(parting.before, parting.after))
     used = [{each.line for each in tree.walk()} if tree else set() for tree in (right, wrong)]
     lines = _changed_cause(before, stage, line, *used) or (line, partner)
     element = f"{witness.output}[{', '.join(map(str, witness.index))}]"
@@ -97,6 +98,17 @@ def _first_written(
     wrong = evidence.where(evidence.wrong & in_call)
     position, tree = earliest(checker, trace, stage, inputs, output, wrong.positions)
     return Witness.of(wrong.where(wrong.positions == position), inputs), tree
+
+
+def _innermost(before: Tree, after: Tree) -> tuple[Tree, Tree]:
+    """Trees part at a whole sum or product, though the same op may have just one wrong operand."""
+    while (old := core(before)).op == (new := core(after)).op:
+        pairs = itertools.zip_longest(old.operands, new.operands)
+        wrong = [(a, b) for a, b in pairs if not (a and b) or gap(a.value, b.value)]
+        if len(wrong) != 1 or not all(each and each.line for each in wrong[0]):
+            break
+        before, after = wrong[0]
+    return before, after
 
 
 def _carrying(node: Tree) -> Iterator[Tree]:
