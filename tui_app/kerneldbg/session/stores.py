@@ -9,7 +9,7 @@ from kerneldbg.analyse.culprit.found import Culprit, Site
 from kerneldbg.analyse.culprit.lines import Lines
 from kerneldbg.analyse.explain.algebra import core
 from kerneldbg.analyse.explain.parting import gap, part
-from kerneldbg.analyse.explain.tree import STORED, Tree
+from kerneldbg.analyse.explain.tree import CONSTANT, INPUT, STORED, Tree
 from kerneldbg.check.interface import laid_out
 from kerneldbg.check.result import Result, Witness
 from kerneldbg.check.running import Executable
@@ -43,7 +43,8 @@ def wrong_store(
     store = next(stores, None)
     line, partner = store.line if store else 0, 0
     if right and (parting := part(right, wrong)) and parting.after.line:
-        partner, line = (each.line for each in _innermost(parting.before, parting.after))
+        old, new = _innermost(parting.before, parting.after)
+        partner, line = _line(before, old, new), _line(stage, new, old)
     used = [{each.line for each in tree.walk()} if tree else set() for tree in (right, wrong)]
     lines = _changed_cause(before, stage, line, *used) or (line, partner)
     element = f"{witness.output}[{', '.join(map(str, witness.index))}]"
@@ -62,7 +63,7 @@ def stray_access(checker: Checker, trace: Trace, stage: Stage, before: Stage) ->
         arrays = {each.name: inputs.arrays[code.names[each.name]] for each in code.module.inputs}
         with laid_out(code.module, arrays) as stored:
             cause = watch.observe(stored, inputs.calls).cause
-        if cause and cause.what == OUTSIDE and (line := file_lines(stage)(cause.line)):
+        if cause and cause.what.startswith(OUTSIDE) and (line := file_lines(stage)(cause.line)):
             lines = _changed_cause(before, stage, line, set(), {line}) or (line, 0)
             culprit = _culprit(before, stage, *lines, "memory", None)
             within = _site(stage, line, "memory") if line != culprit.line else None
@@ -109,6 +110,16 @@ def _innermost(before: Tree, after: Tree) -> tuple[Tree, Tree]:
             break
         before, after = wrong[0]
     return before, after
+
+
+def _line(stage: Stage, node: Tree, other: Tree) -> int:
+    """That of a wrong read's address, or of a wrong constant's definition, if it has one."""
+    own, theirs = core(node), core(other)
+    if own.op == theirs.op == INPUT:
+        return own.address_line or own.line or node.line
+    if own.op == theirs.op == CONSTANT and own.line:
+        return stage.listing.derived(Lines).constant_used(own.line) or own.line
+    return node.line
 
 
 def _carrying(node: Tree) -> Iterator[Tree]:

@@ -41,6 +41,12 @@ class Lines:
             found |= new
         return found
 
+    def constant_used(self, line: int) -> int:
+        """The line that defines it, if `line` uses just one."""
+        sites = (self.sites.get(each) for each in self._needs[line])
+        constants = [each for each in sites if each and each.op.endswith(".constant")]
+        return constants[0].line if len(constants) == 1 else 0
+
     def _read_mlir(self, listing: Listing) -> None:
         tokens, lines = tokenize(listing.text, listing.first_line, [])
         aliases: dict[str, int] = {}
