@@ -27,7 +27,7 @@ def described(site: Site, stage: Stage) -> str:
 def culprit_lines(trace: Trace, culprit: Culprit) -> Iterator[str]:
     stage, before, whole = culprit.stage, culprit.before, culprit.within or culprit
     if not culprit.witness:
-        yield f"The access outside a buffer is {described(whole, stage)}."
+        yield f"What it does is undefined at {described(whole, stage)}."
         if culprit.within:
             yield f"Of all that decides it, the pass changed only {described(culprit, stage)}."
         return

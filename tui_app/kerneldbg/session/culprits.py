@@ -1,7 +1,8 @@
 """Chooses the stages and the inputs on which a culprit is sought and errors are measured."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import asdict, replace
+from functools import partial
 
 import numpy as np
 
@@ -25,6 +26,8 @@ from kerneldbg.session.checker import Checker
 from kerneldbg.session.stores import stray_access, wrong_store
 from kerneldbg.trace.stage import Stage
 
+_IN_CODE = (wrong_store, stray_access)
+
 
 class Inquiry:
     """Into one function's stage, which has been checked."""
@@ -38,7 +41,7 @@ class Inquiry:
         return self._checker.judge(self._trace, self._trace.reference(self._stage))
 
     def culprit(self) -> Culprit | None:
-        for search in (self._in_graph, self._in_code):
+        for search in (self._in_graph, *(partial(self._in_code, each) for each in _IN_CODE)):
             try:
                 if culprit := search():
                     return culprit
@@ -99,15 +102,17 @@ class Inquiry:
         ours, theirs = (each.graph.outputs[number] for each in (pair.after, pair.before))
         return first_fault(pair, ours.name, theirs.name, witness.position % ours.size)
 
-    def _in_code(self) -> Culprit | None:
+    def _in_code(self, search: Callable[..., Culprit | None]) -> Culprit | None:
         stage, result = self._stage, self._report.own(self._stage)
-        if stage.level not in ("mlir", "llvm", "loops") or stage.program:
+        if (
+            stage.level not in ("mlir", "llvm", "loops")
+            or stage.program
+            or result.status == "invalid"
+        ):
             return None
         if not (before := next(self._right_stages(), None)):
             return None
-        if result.status == "crashed":
-            return stray_access(self._checker, self._trace, stage, before)
-        return wrong_store(self._checker, self._trace, stage, before, result)
+        return search(self._checker, self._trace, stage, before, result)
 
     def _in_graph(self) -> Culprit | None:
         if not (witness := self._witness) or witness.inputs.apart:

@@ -14,7 +14,7 @@ from kerneldbg.check.interface import laid_out
 from kerneldbg.check.result import Result, Witness
 from kerneldbg.check.running import Executable
 from kerneldbg.errors import CancelledError, KerneldbgError, NotRunnableError
-from kerneldbg.instrument.undefined.causes import OUTSIDE
+from kerneldbg.instrument.undefined.causes import BROKEN_ASSUMPTION, OUTSIDE
 from kerneldbg.instrument.undefined.watch import Watch
 from kerneldbg.lower.pipeline import legalise
 from kerneldbg.session.checker import Checker
@@ -32,6 +32,8 @@ def wrong_store(
 ) -> Culprit:
     """The op at which that store's tree parts from the tree in `before`, or else the store."""
     witness, wrong = _first_written(checker, trace, stage, result)
+    if gap(wrong.value, witness.actual) > gap(wrong.value, witness.expected):
+        raise NotRunnableError("when it is traced, it gives another result")
     try:
         right = traced(checker, trace, before, witness.inputs, witness.output, witness.position)
     except CancelledError:
@@ -54,16 +56,24 @@ def wrong_store(
     return culprit
 
 
-def stray_access(checker: Checker, trace: Trace, stage: Stage, before: Stage) -> Culprit | None:
-    """For a stage that crashed: the access that leaves its buffer, if the watcher sees one."""
+def stray_access(
+    checker: Checker, trace: Trace, stage: Stage, before: Stage, result: Result
+) -> Culprit | None:
+    """For a stage that crashed or is wrong by chance: the access that leaves its buffer."""
     judge = checker.judge(trace, trace.reference(stage))
-    code = Executable.of(legalise(stage.build()), judge.reference)
+    module = stage.with_poison() if stage.with_poison else None
+    code = Executable.of(module or legalise(stage.build()), judge.reference)
     watch = Watch(code.module, checker.runner, certain=True)
-    for inputs in itertools.islice(judge.inputs.sets(), MOST_SETS):
+    known = [result.witness.inputs] if result.witness else []
+    for inputs in known or itertools.islice(judge.inputs.sets(), MOST_SETS):
         arrays = {each.name: inputs.arrays[code.names[each.name]] for each in code.module.inputs}
         with laid_out(code.module, arrays) as stored:
             cause = watch.observe(stored, inputs.calls).cause
-        if cause and cause.what.startswith(OUTSIDE) and (line := file_lines(stage)(cause.line)):
+        if (
+            cause
+            and cause.what.startswith((OUTSIDE, BROKEN_ASSUMPTION))
+            and (line := file_lines(stage)(cause.line))
+        ):
             lines = _changed_cause(before, stage, line, set(), {line}) or (line, 0)
             culprit = _culprit(before, stage, *lines, "memory", None)
             within = _site(stage, line, "memory") if line != culprit.line else None

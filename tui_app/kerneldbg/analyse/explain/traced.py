@@ -46,7 +46,8 @@ class Trees:
             if event := run.events.get(number := later.get((address, earlier), 0)):
                 known = event.bits if event.site.kind == "store" else None
                 node.overwritten = self._read(number, address, type_, known, 0)
-        return root
+        # LLVM's integers have no sign, but the output's have.
+        return replace(root, type=type_, value=type_.decode(bits % (1 << type_.bits)))
 
     def _build(self, roots: list[int]) -> None:
         self._run.gather(roots)

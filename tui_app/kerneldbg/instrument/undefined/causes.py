@@ -15,6 +15,7 @@ UNWRITTEN = 0x0101 * UNWRITTEN_BYTE
 UNFINISHED = 0xFFFF
 NEVER_WRITTEN = "a read of what was never written"
 UNREPRESENTABLE = "a float that its integer type cannot hold"
+BROKEN_ASSUMPTION = "an assumption that does not hold"
 OUTSIDE = "an access outside a buffer"
 
 

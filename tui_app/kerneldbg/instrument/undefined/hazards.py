@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
-from kerneldbg.instrument.undefined.causes import UNREPRESENTABLE, Degree
+from kerneldbg.instrument.undefined.causes import BROKEN_ASSUMPTION, UNREPRESENTABLE, Degree
 from kerneldbg.llvm import model
 from kerneldbg.llvm.literals import FLOATS, literal, number
 from kerneldbg.llvm.model import Function, Instruction
@@ -77,7 +77,7 @@ class Hazards:
                 yield Hazard(f"a division that overflows ({opcode})", both, Degree.FATAL)
         elif instruction.callee == "llvm.assume" and constants(instruction.operands[0]) != (1,):
             broken = self._is("eq", instruction.operands[0], 0)
-            yield Hazard("an assumption that does not hold", broken, Degree.FATAL)
+            yield Hazard(BROKEN_ASSUMPTION, broken, Degree.FATAL)
 
     def after(self, instruction: Instruction) -> Iterator[Hazard]:
         """The instruction has run without its flags."""
