@@ -68,6 +68,8 @@ class Module:
     fast_maths: frozenset[str] = field(default=frozenset(), compare=False)
     # The inputs and outputs whose buffers do not hold them row by row.
     layouts: tuple[Port, ...] = ()
+    # The file's own buffers and tensors that lie in its last buffer, each with its offset there.
+    locals: tuple[tuple[int, Buffer], ...] = field(default=(), compare=False, kw_only=True)
 
     def place(self, name: str) -> tuple[str, int]:
         """The buffer and the offset of what a launch calls `name`."""

@@ -96,6 +96,7 @@ class Accounts:
     ) -> tuple[Place, list[Account]]:
         """Both trees stop at the values that are right, and take those from the stage before."""
         (before, after), witness = graphs, culprit.witness
+        assert witness
         firsts = {v: k for k, v in self._inputs(culprit.before, expand(before)).items()}
         given = self._inputs(culprit.stage, expand(after)).items()
         same = {**culprit.same, **{own: firsts[name] for own, name in given if name in firsts}}

@@ -75,6 +75,7 @@ class Search:
             types = before.graph.values[theirs].tensor_type, after.graph.values[own].tensor_type
             return types[0] == types[1] and not is_bare
 
+        assert self.culprit.witness
         first = self.culprit.expected_from, self.culprit.witness.output
         if is_usable(*first):
             yield first
@@ -123,6 +124,7 @@ class _Feeder:
     """The values that reach a region when the whole graph runs on the witness's inputs."""
 
     def __init__(self, region: Region, culprit: Culprit, bench: Bench) -> None:
+        assert culprit.witness
         self._region, self._witness, self._runner = region, culprit.witness, bench.checker.runner
         self._values: dict[str, Array] = {}
 

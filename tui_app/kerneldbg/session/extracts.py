@@ -99,7 +99,7 @@ def extract(
         with Bench(session.settings, session.checker.runner.cancel) as bench:
             found, (before, after) = None, (each.as_graph() for each in step)
             writers = tuple(writer_for(trace, each) for each in step) if before and after else ()
-            if culprit and before and after and all(each.boundaries for each in writers):
+            if culprit and culprit.name and before and after and all(each.boundaries for each in writers):
                 partners = partial(_partners, session, trace, stage)
                 search = Search(bench, (before, after), writers, culprit, partners, progress)
                 found = search.smallest()
@@ -194,6 +194,7 @@ def _account(
 def _origin(found: Found, culprit: Culprit) -> str:
     half, ports = found.region.before, found.cuts[0].inputs
     names = {*found.region.data, *(name for port in ports for name in port.values)}
+    assert culprit.witness
     origins = ["the user's own inputs"] * (culprit.witness.inputs.kind == "given")
     origins += ["the original's weights"] * bool(names & half.side.weighted)
     return " and ".join(origins) or "a run of the whole original"

@@ -1,5 +1,6 @@
 """The tree of one element, from the events of a traced run."""
 
+import bisect
 import math
 from collections.abc import Callable, Mapping
 from dataclasses import replace
@@ -205,10 +206,17 @@ class Trees:
 
     def _element(self, address: int, type_: Format) -> Element | None:
         """None in memory that has no shape of its own, such as the heap."""
-        buffer = self._buffer(address)
-        if not buffer or (buffer.name not in self._tensors and buffer.type.size != type_.size):
+        buffer, offset = self._buffer(address), address % (1 << OFFSET_BITS)
+        if (owners := self._run.module.locals) and buffer == self._run.module.buffers[-1]:
+            start, buffer = owners[bisect.bisect(owners, offset, key=lambda each: each[0]) - 1]
+            offset -= start
+        if (
+            not buffer
+            or offset < 0
+            or (buffer.name not in self._tensors and buffer.type.size != type_.size)
+        ):
             return None
-        position = address % (1 << OFFSET_BITS) // buffer.type.size
+        position = offset // buffer.type.size
         tensor = self._tensors.get(buffer.name) or buffer
         layout = next((e for e in self._run.module.layouts if e.name == buffer.name), None)
         if not (layout and layout.storage):

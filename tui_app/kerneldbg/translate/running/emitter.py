@@ -52,6 +52,8 @@ class Emitter:
         self._buffers: dict[Buffer, llvm.Value] = {}
         # Base -> bytes. Each lies in one scratch buffer, which is laid out at the end.
         self._reserved: dict[str, int] = {}
+        # By base: the first value of the file that lies there.
+        self.owners: dict[str, Buffer] = {}
         self._entry: list[str] = []
         self._start: list[str] = []
         # Each writes code that runs once, after all else.
@@ -302,11 +304,12 @@ class Emitter:
 
     def finish(self) -> Module:
         builder = self.builder
-        used = 0
+        used, owners = 0, []
         scratch = builder.fresh("ptr", "scratch")
         for base, size in self._reserved.items():
             name = self.pointer(base).name
             self._entry.append(f"  {name} = getelementptr i8, {scratch}, i64 {used}")
+            owners += [(used, self.owners[base])] if base in self.owners else []
             used += -(-size // ALIGNMENT) * ALIGNMENT
         if used > limits.MEMORY_BYTES:
             raise NotRunnableError(f"its values need {used >> 30} GiB of memory")
@@ -318,4 +321,5 @@ class Emitter:
         names = tuple(each.name for each in buffers)
         launch = Launch(builder.name, result, names, (), (), (), seconds, seconds, threads=1)
         text, notes = builder.module.text(), tuple(builder.module.notes)
-        return Module(text, tuple(buffers), (launch,), None, notes, quick=seconds < QUICK_SECONDS)
+        module = Module(text, tuple(buffers), (launch,), None, notes, locals=tuple(owners))
+        return replace(module, quick=seconds < QUICK_SECONDS)

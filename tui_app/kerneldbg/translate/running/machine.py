@@ -11,6 +11,7 @@ from dataclasses import replace
 from kerneldbg import limits
 from kerneldbg.errors import InputError, InvalidError, NotRunnableError
 from kerneldbg.ir.admission import TOO_DEEP
+from kerneldbg.ir.loops import Buffer
 from kerneldbg.ir.nodes import Const, Node
 from kerneldbg.mlir.operation import Block, Operation, spellings
 from kerneldbg.mlir.types import UNKNOWN, Type
@@ -18,7 +19,7 @@ from kerneldbg.translate.graph.reader import readings
 from kerneldbg.translate.running import ops
 from kerneldbg.translate.running.emitter import Emitter
 from kerneldbg.translate.running.scope import Scope
-from kerneldbg.translate.running.values import Shaped, Value
+from kerneldbg.translate.running.values import ZERO, Shaped, Value
 
 Results = Value | Sequence[Value] | None
 Translation = Callable[["Machine", Operation, list[Value]], Results]
@@ -136,8 +137,16 @@ class Machine(Emitter):
                 # An earlier region may have used the name for another number of results.
                 self.values.pop(spelling, None)
             self.values[name] = self._typed(value, declared)
+            self._own(name, self.values[name])
             if self._observer:
                 self._observer(self, operation, name, self.values[name])
+
+    def _own(self, name: str, value: Value) -> None:
+        """So that a traced run can say which element a store writes."""
+        if isinstance(value, Shaped) and value.base not in self.owners and value.offset == ZERO:
+            is_static = all(isinstance(each, Const) for each in value.sizes)
+            if is_static and value.is_dense:
+                self.owners[value.base] = Buffer(name, value.type, value.shape, "local")
 
     def _typed(self, value: Value, declared: Type) -> Value:
         """With what its type says of it. Types of custom forms are inferred, so may not apply."""
