@@ -26,8 +26,6 @@ from kerneldbg.session.checker import Checker
 from kerneldbg.session.stores import stray_access, wrong_store
 from kerneldbg.trace.stage import Stage
 
-_IN_CODE = (wrong_store, stray_access)
-
 
 class Inquiry:
     """Into one function's stage, which has been checked."""
@@ -41,7 +39,9 @@ class Inquiry:
         return self._checker.judge(self._trace, self._trace.reference(self._stage))
 
     def culprit(self) -> Culprit | None:
-        for search in (self._in_graph, *(partial(self._in_code, each) for each in _IN_CODE)):
+        in_code = (partial(self._in_code, each) for each in (wrong_store, stray_access))
+        searches: list[Callable[[], Culprit | None]] = [self._in_graph, *in_code]
+        for search in searches:
             try:
                 if culprit := search():
                     return culprit

@@ -7,8 +7,8 @@ from dataclasses import asdict, replace
 
 from kerneldbg.analyse.culprit.found import Culprit, Site
 from kerneldbg.analyse.culprit.lines import Lines
-from kerneldbg.analyse.explain.algebra import core
-from kerneldbg.analyse.explain.parting import gap, part
+from kerneldbg.analyse.explain.algebra import core, gap
+from kerneldbg.analyse.explain.parting import part
 from kerneldbg.analyse.explain.tree import CONSTANT, INPUT, STORED, Tree
 from kerneldbg.check.interface import laid_out
 from kerneldbg.check.result import Result, Witness
@@ -46,7 +46,9 @@ def wrong_store(
     line, partner = store.line if store else 0, 0
     if right and (parting := part(right, wrong)) and parting.after.line:
         old, new = _innermost(parting.before, parting.after)
-        partner, line = _line(before, old, new), _line(stage, new, old)
+        partner, line = old.line, new.line
+        if _site(before, core(old).line).op == _site(stage, core(new).line).op:
+            partner, line = _line(before, old, new), _line(stage, new, old)
     used = [{each.line for each in tree.walk()} if tree else set() for tree in (right, wrong)]
     lines = _changed_cause(before, stage, line, *used) or (line, partner)
     element = f"{witness.output}[{', '.join(map(str, witness.index))}]"
