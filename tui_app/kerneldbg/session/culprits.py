@@ -100,7 +100,11 @@ class Inquiry:
     def _fault(self, pair: Pair, witness: Witness) -> Fault | None:
         number = [each.name for each in self._judge.reference.outputs].index(witness.output)
         ours, theirs = (each.graph.outputs[number] for each in (pair.after, pair.before))
-        return first_fault(pair, ours.name, theirs.name, witness.position % ours.size)
+        wrong = np.array([witness.position])
+        if (seen := self._report.own(self._stage).evidence) and seen.output == witness.output:
+            wrong = np.append(wrong, seen.positions[seen.wrong])
+        among = wrong[wrong // ours.size == witness.call] % ours.size
+        return first_fault(pair, ours.name, theirs.name, among)
 
     def _in_code(self, search: Callable[..., Culprit | None]) -> Culprit | None:
         stage, result = self._stage, self._report.own(self._stage)

@@ -6,12 +6,15 @@ import numpy as np
 
 from kerneldbg.analyse.culprit.search import HORIZON, Fault
 from kerneldbg.analyse.culprit.walking import Pair
+from kerneldbg.check.twins import shares
 from kerneldbg.evaluate.arrays import rounded
 from kerneldbg.ir.numbers import Format
 from kerneldbg.native.shared import Array
 from kerneldbg.ops.elementwise import Convert
 
 SECANT_STEPS = 8
+# A mending may leave this share of the error, since a fitted number is itself rounded.
+LEFT = 1 / 1024
 
 
 def newcomer(pair: Pair, fault: Fault) -> str | None:
@@ -19,6 +22,9 @@ def newcomer(pair: Pair, fault: Fault) -> str | None:
     after, walk = pair.after, fault.walk
     expected = pair.expected(fault.partner, after.tensors[fault.name])
     behind = after.leading(fault.name, lambda n: n not in walk.sure or n not in after.varying)
+    allowed = max(
+        pair.tolerance, LEFT * shares(after.array(fault.name, walk.values), expected).max()
+    )
 
     def giving(name: str) -> Callable[[Array], Array]:
         def outcome(values: Array) -> Array:
@@ -39,7 +45,7 @@ def newcomer(pair: Pair, fault: Fault) -> str | None:
             values = _fitted(giving(name), values, expected, tensor.type)
         else:
             continue
-        if values.dtype.kind == "f" and pair.agrees(giving(name)(values), expected):
+        if values.dtype.kind == "f" and shares(giving(name)(values), expected).max() <= allowed:
             return name
     return None
 

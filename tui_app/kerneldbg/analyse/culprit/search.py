@@ -46,7 +46,7 @@ def tolerances(pair: Pair) -> Iterator[float]:
     yield 0
 
 
-def first_fault(pair: Pair, output: str, theirs: str, among: Array | int) -> Fault | None:
+def first_fault(pair: Pair, output: str, theirs: str, among: Array) -> Fault | None:
     """`output` should equal `theirs`, and some element `among` these positions does not.
 
     The tolerance is the loosest that does not forgive that, so rounding elsewhere is not blamed.
