@@ -21,6 +21,8 @@ class Shown:
     def __str__(self) -> str:
         if self.ops is None:
             return f"stage {self.stage}"
+        if not self.ops:
+            return f"stage {self.stage}; no ops"
         return f"stage {self.stage}; {counted(len(self.ops), 'op')}: {listed(self.ops, MOST_OPS)}"
 
 
