@@ -8,7 +8,9 @@ from kerneldbg.analyse.explain.tree import CONSTANT, CUT, INPUT, STORED, UNWRITT
 from kerneldbg.cli import opening
 from kerneldbg.errors import CancelledError, NotRunnableError
 from kerneldbg.instrument.tracing.run import Limits
+from kerneldbg.lower.pipeline import Pipeline
 from kerneldbg.session.tracing import traced
+from kerneldbg.trace.stage import Stage
 
 MATMUL = """\
 func.func @matmul(%a: memref<4x6xf32>, %b: memref<6x5xf32>, %c: memref<4x5xf32>) {
@@ -199,4 +201,21 @@ def test_the_trees_find_the_culprit_where_every_line_changed(session, opened):
 def test_the_culprit_of_a_crash_is_what_leads_outside_the_buffer(session, opened):
     culprit = session.culprit(opened(NARROW, NARROW.replace("0 to 4", "0 to 4000")))
     assert (culprit.line, culprit.witness) == (2, None)
-    assert culprit.within.op == "affine.load"
+    assert culprit.within.op == "affine.store"
+
+
+def test_our_own_lowering_reads_what_its_expression_reads(session, opened):
+    text = """\
+A: f32[5, 3]
+with stage("plain"):
+    C[i:3] = sum(A[k, i] * A[k, 0] for k in range(5))
+    return C
+"""
+    trace = opened(text, suffix=".kd")
+    source = trace.stages[0]
+    inputs = next(session.checker.judge(trace, source).inputs.sets())
+    lowered = Stage.of("llvm", Pipeline().compile(source.build()), source=source)
+    trace.add(lowered, source)
+    root = traced(session.checker, trace, lowered, inputs, "C", 2)
+    reads = {each.element.at for each in root.walk() if each.op == INPUT}
+    assert reads == {(k, i) for k in range(5) for i in (0, 2)}

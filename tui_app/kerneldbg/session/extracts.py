@@ -99,7 +99,13 @@ def extract(
         with Bench(session.settings, session.checker.runner.cancel) as bench:
             found, (before, after) = None, (each.as_graph() for each in step)
             writers = tuple(writer_for(trace, each) for each in step) if before and after else ()
-            if culprit and culprit.name and before and after and all(each.boundaries for each in writers):
+            if (
+                culprit
+                and culprit.name
+                and before
+                and after
+                and all(each.boundaries for each in writers)
+            ):
                 partners = partial(_partners, session, trace, stage)
                 search = Search(bench, (before, after), writers, culprit, partners, progress)
                 found = search.smallest()

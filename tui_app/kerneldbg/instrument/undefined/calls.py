@@ -139,7 +139,7 @@ class Calls:
             shadow = shadows.poison_only(arguments[0]) if shadows.certain else arguments[0]
             for pointer in pointers:
                 self._memory.mark(pointer, size, shadow, name)
-        elif pointers and name not in ("ptrmask", "objectsize", "threadlocal"):
+        elif pointers and name not in ("ptrmask", "objectsize", "threadlocal", "write"):
             raise NotRunnableError(f"poison cannot be followed through @{call.callee}")
         if call.result is None:
             self._keep(call)
