@@ -143,6 +143,50 @@ def test_outputs_from_elsewhere_are_judged(cli, tmp_path):
     assert checked(cli, path, "--input", inputs, "--against", other)["verdict"] == "pass"
 
 
+NAMED = """(float[3] "input.1", float[3] input_1) => (float[3] "/out/0", float[3] "7") {
+    "/out/0" = %s("input.1", input_1)  "7" = Identity(input_1) }"""
+
+
+@pytest.fixture
+def named(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    np.savez("in.npz", **{"input_1": WEIGHT[0], "input.1": WEIGHT[2]})
+    return saved(tmp_path / "m.onnx", NAMED % "Sub"), "--input", "in.npz"
+
+
+def test_arrays_and_results_go_by_the_models_own_names(cli, named, tmp_path):
+    ran = json.loads(cli("run", *named, "--output", "out.npz", "--json").stdout)
+    outputs = {name: each.tolist() for name, each in np.load("out.npz").items()}
+    assert outputs == {"/out/0": [0.75] * 3, "7": WEIGHT[0].tolist()}
+    assert [each["name"] for each in ran["outputs"]] == [*outputs]
+    assert [*kerneldbg.load(named[0]).run()] == [*outputs]
+    assert checked(cli, *named, "--against", "out.npz")["verdict"] == "pass"
+    assert "--input input.1=FILE.npy" in cli("check", named[0], "--against", "out.npz").stderr
+
+    (folder := tmp_path / "steps").mkdir()
+    saved(folder / "0.onnx", NAMED % "Sub")
+    saved(folder / "1.onnx", NAMED % "Add")
+    assert checked(cli, folder, *named[1:])["stages"][1]["witness"]["output"] == "/out/0"
+    for name in outputs:
+        found = cli("explain", folder, "--tensor", name, "--json")
+        assert json.loads(found.stdout)["output"] == name
+    assert "there are /out/0, 7" in cli("explain", folder, "--tensor", "y").stderr
+
+
+def test_some_outputs_are_judged_and_the_rest_are_said_to_be_unchecked(cli, named):
+    np.savez("out.npz", **{"7": WEIGHT[0]})
+    trace = checked(cli, *named, "--against", "out.npz")
+    stage = trace["stages"][1]
+    assert (trace["verdict"], stage["checked"], stage["total"]) == ("unknown", 3, 6)
+    assert "Unchecked: /out/0, which out.npz does not hold." in trace["findings"]
+    assert cli("check", *named, "--source", "out.npz").exit_code == 2
+    np.savez("out.npz", **{"7": WEIGHT[1]})
+    wrong = cli("check", *named, "--against", "out.npz")
+    assert (wrong.exit_code, "7[" in wrong.stdout) == (1, True)
+    np.savez("out.npz", WEIGHT[0])
+    assert "the count is wrong" in cli("check", *named, "--against", "out.npz").stderr
+
+
 def test_stages_share_equal_weights_wherever_they_are_stored(tmp_path):
     layer(tmp_path / "0.onnx")
     layer(tmp_path / "1.onnx", "w.bin")

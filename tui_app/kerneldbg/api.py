@@ -188,7 +188,8 @@ class Trace:
         chosen = self._trace.find(str(stage))
         names = [values] if isinstance(values, str) else values
         with self._session(None, seed=seed) as session:
-            outputs = session.run(chosen, case=self._trace.case, values=names).outputs
+            execution = session.run(chosen, case=self._trace.case, values=names)
+        outputs = execution.named(self._trace.namer(chosen).file_names).outputs
         return {n: np.array(e.array[0]).view(exact_dtype(e.type)) for n, e in outputs.items()}
 
     @_deep_recursion()

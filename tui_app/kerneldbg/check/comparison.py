@@ -43,10 +43,11 @@ class Comparison:
         """
         if program := self.reference.program:
             canonicalise(self.reference.evaluator(program, self.inputs), self.outputs, positions)
-        samples = [self._sample(each, positions) for each in self.reference.outputs]
+        given = [each for each in self.reference.outputs if each.name in self.outputs]
+        samples = [self._sample(each, positions) for each in given]
         evidence = [self._evidence(each) for each in samples]
         if baseline:
-            pairs = zip(self.reference.outputs, evidence, strict=True)
+            pairs = zip(given, evidence, strict=True)
             evidence = [self._everywhere(*each, baseline[each[0].name]) for each in pairs]
         checked, mismatches = map(sum, zip(*(each.counts for each in evidence), strict=True))
         total = sum(each.size for each in self.reference.outputs)

@@ -11,6 +11,8 @@ from kerneldbg.check.result import Result
 from kerneldbg.check.running import Arrays
 from kerneldbg.errors import NotRunnableError
 
+ONLY_NAN = "the reference gives only NaN, so nothing was tested; --input gives it other inputs"
+
 
 @dataclass(frozen=True)
 class Outcome:
@@ -31,6 +33,8 @@ def conclusion(outcomes: list[Outcome], reference: Reference) -> Result:
     else:
         widest = max(results, key=lambda each: (each.status == "match", each.checked))
         shown = _undecided(outcomes, reference.aims.narrowest.is_narrow) or widest
+    if shown.status == "match" and all(_is_only_nan(e, reference) for e in reversed(outcomes)):
+        shown = replace(shown, status="not_run", reason=ONLY_NAN)
     # The user's inputs give the best examples, and then the last realistic ones.
     ranked = sorted(
         outcomes, key=lambda e: (e.inputs.kind == "given", e.inputs.kind == "realistic")
@@ -53,6 +57,11 @@ def unless_all_excused(outcome: Outcome, reference: Reference) -> Outcome:
         return outcome
     reason = "an output of its graph is nowhere finite, so it is not tested; --input gives others"
     return replace(outcome, result=replace(outcome.result, status="not_run", reason=reason))
+
+
+def _is_only_nan(outcome: Outcome, reference: Reference) -> bool:
+    compared = (e for e in reference.outputs if not outcome.outputs or e.name in outcome.outputs)
+    return all(produced.is_only_nan(reference, outcome.inputs, each) for each in compared)
 
 
 def _worth(failure: Result) -> tuple[bool, bool]:

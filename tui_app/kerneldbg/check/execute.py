@@ -1,7 +1,8 @@
 """Runs a stage for its outputs and its time, rather than for a verdict."""
 
 import time
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 
 from kerneldbg.check.inputs.given import completed
 from kerneldbg.check.interface import laid_out
@@ -23,6 +24,10 @@ class Execution:
     generated: list[str]
     compile_seconds: float
     speed: Speed
+
+    def named(self, names: Mapping[str, str]) -> "Execution":
+        outputs = {names.get(name, name): each for name, each in self.outputs.items()}
+        return replace(self, outputs=outputs, generated=[names.get(n, n) for n in self.generated])
 
 
 def execute(stage: Stage, settings: Settings, runner: Runner, repeat: int = 1) -> Execution:

@@ -363,6 +363,7 @@ class Judge:
         outputs = {
             each.name: SharedArray.holding(each.type, array[np.newaxis])
             for each, array in zip(self.reference.outputs, recording.arrays, strict=True)
+            if array is not None
         }
         baseline = self._baseline(inputs, None, Request()) if self._is_sampled(inputs) else None
         comparison = Comparison(self.reference, self._bound(None), inputs, outputs)

@@ -15,7 +15,7 @@ def canonicalise(
 ) -> None:
     """Of all the elements, unless only some were `written`."""
     for each in evaluator.program.results:
-        if isinstance(each, Sort) and each.partitions:
+        if isinstance(each, Sort) and each.partitions and each.name in outputs:
             output = outputs[each.name]
             positions = written[each.name] if written else np.arange(output.array.size)
             _rearrange(evaluator, each, output, positions)

@@ -28,6 +28,17 @@ def produced(reference: Reference, inputs: Inputs, output: Tensor) -> Array:
     return np.asarray(values.view(bits) != poison_like(values).view(bits)).reshape(shape)
 
 
+def is_only_nan(reference: Reference, inputs: Inputs, output: Tensor) -> bool:
+    """Of the defined results that were compared."""
+    values = reference.expected(inputs, output)
+    counted = values == values
+    if not reference.program:
+        counted &= produced(reference, inputs, output).reshape(-1)
+    if (undefined := inputs.undefined.get(output.name)) is not None:
+        counted &= ~undefined[reference.positions(inputs, output)]
+    return not counted.any()
+
+
 def counts(reference: Reference, sets: list[Inputs]) -> tuple[int, int]:
     """How many elements are results on any of these inputs, and how many of those are defined."""
     total = defined = 0

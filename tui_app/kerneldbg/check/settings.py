@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from kerneldbg.check.inputs.given import fit_all
-from kerneldbg.formats.npz import Archive
+from kerneldbg.formats.npz import NO_NAMES, Archive, FileNames
 from kerneldbg.ir.numbers import Format
 from kerneldbg.ir.program import Tensor
 from kerneldbg.lower.pipeline import Pipeline
@@ -47,9 +47,9 @@ class Settings:
     # All the inputs at once. Those in `inputs` take the place of theirs.
     archive: Archive | None = None
 
-    def given(self, tensors: Sequence[Tensor]) -> dict[str, Array]:
+    def given(self, tensors: Sequence[Tensor], names: FileNames = NO_NAMES) -> dict[str, Array]:
         """The stored bits of those of a kernel's inputs that the user gave."""
-        whole = self.archive.fitted(tensors) if self.archive else {}
+        whole = self.archive.fitted(tensors, names=names) if self.archive else {}
         return whole | fit_all(self.inputs, tensors)
 
     def offered(self, tensors: Sequence[Tensor]) -> dict[str, Array]:

@@ -216,8 +216,10 @@ class Report:
                 made = new if stage.source else self.own(stage).effects_since(before)
                 for effect in filter(made.__contains__, effects):
                     makers.setdefault((self.trace.reference(stage), effect), []).append(stage)
-        for (_, effect), (first, *later) in makers.items():
+        for (reference, effect), (first, *later) in makers.items():
             example = self.own(first).examples[effect]
+            if (namer := self.trace.namer(reference)).file_names:
+                example = namer.respelled(example)
             yield f"{self._named(first)} {effect}: {example}.{self._too(later)}"
 
     def _unreached(self) -> Iterator[str]:

@@ -13,6 +13,7 @@ from kerneldbg import files
 from kerneldbg.cli import opening, options
 from kerneldbg.cli.terminal import say, say_text
 from kerneldbg.errors import InputError, KerneldbgError, OwnPassError
+from kerneldbg.text import one_line
 
 if TYPE_CHECKING:
     from kerneldbg.analyse.culprit.found import ValueErrors
@@ -80,6 +81,7 @@ def run(
         except KerneldbgError as error:
             kind = type(error) if isinstance(error, InputError | OwnPassError) else KerneldbgError
             raise kind(f"{trace.path}: stage {trace.title(stage)}: {error}") from None
+    execution = execution.named(trace.namer(stage).file_names)
     if output:
         files.save(_as_files(execution, output), overwrite=True)
     if as_json:
@@ -131,10 +133,11 @@ def _print(trace: Trace, stage: Stage, execution: Execution) -> None:
         f"{trace.name}, stage {trace.title(stage)}: ran in {execution.speed}, "
         f"compiled in {execution.compile_seconds:.2g} s"
     )
+    respelled = one_line if trace.namer(stage).file_names else stage.respelled
     for name, each in execution.outputs.items():
-        say(f"  {stage.respelled(name)}: {each.type}{list(each.shape)}")
+        say(f"  {respelled(name)}: {each.type}{list(each.shape)}")
     if execution.generated:
-        names = stage.respelled(", ".join(execution.generated))
+        names = respelled(", ".join(execution.generated))
         say(f"  * Random values stood for {names}; --input gives your own.")
     for guess in trace.guesses:
         say(f"  * {guess}")

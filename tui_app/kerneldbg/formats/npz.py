@@ -20,6 +20,9 @@ from kerneldbg.phrases import listed
 
 MAGIC = b"PK\x03\x04"
 MOST_LISTED = 24
+# What a model's file calls each tensor, where that is not our name for it.
+FileNames = Mapping[str, str]
+NO_NAMES: FileNames = {}
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,6 +34,8 @@ class Archive:
 
     def assigned(self, names: Sequence[str]) -> dict[str, Array] | None:
         """An array for each name: by name, or else in order. None if there is no telling."""
+        if self.arrays.keys() == {*names}:
+            return {name: self.arrays[name] for name in names}
         own, wanted = [*map(identifier, self.arrays)], [*map(identifier, names)]
         if len(own) != len(wanted):
             return None
@@ -43,25 +48,36 @@ class Archive:
             return None
         return dict(zip(names, arrays, strict=True))
 
-    def fitted(self, tensors: Sequence[Tensor], role: str = "input") -> dict[str, Array]:
+    def fitted(
+        self, tensors: Sequence[Tensor], role: str = "input", names: FileNames = NO_NAMES
+    ) -> dict[str, Array]:
         """The stored bits of each tensor."""
-        wanted = [f"{each.name}: {each.type}{list(each.shape)}" for each in tensors]
-        if (arrays := self.assigned([each.name for each in tensors])) is None:
+        named = {names.get(each.name, each.name): each for each in tensors}
+        wanted = [f"{name}: {each.type}{list(each.shape)}" for name, each in named.items()]
+        if (arrays := self.assigned([*named])) is None:
             counted = len(self.arrays) == len(tensors)
             cause = "their names and their order disagree" if counted else "the count is wrong"
             raise self.misfit(cause, wanted, role)
         stored = {}
-        for each in tensors:
-            if arrays[each.name].shape == each.shape:
+        for name, each in named.items():
+            if arrays[name].shape == each.shape:
                 with contextlib.suppress(InputError):
-                    stored[each.name] = as_stored(arrays[each.name], each.type, self.name)
-        if wrong := [each.name for each in tensors if each.name not in stored]:
+                    stored[each.name] = as_stored(arrays[name], each.type, self.name)
+        if wrong := [name for name, each in named.items() if each.name not in stored]:
             raise self.misfit(f"the shape or type is wrong for {listed(wrong)}", wanted, role)
         return stored
 
-    def fits(self, tensors: Sequence[Tensor]) -> bool:
+    def chosen(self, tensors: Sequence[Tensor], names: FileNames) -> Sequence[Tensor]:
+        """Those that it holds, if it holds only some and says which. Otherwise all."""
+        by_key = {key: e for e in tensors for key in (e.name, names.get(e.name, e.name))}
+        found = {by_key.get(key) or by_key.get(identifier(key)) for key in self.arrays}
+        if not found or None in found or len(found) < len(self.arrays):
+            return tensors
+        return [each for each in tensors if each in found]
+
+    def fits(self, tensors: Sequence[Tensor], names: FileNames = NO_NAMES) -> bool:
         with contextlib.suppress(InputError):
-            self.fitted(tensors)
+            self.fitted(tensors, names=names)
             return True
         return False
 

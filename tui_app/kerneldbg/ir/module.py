@@ -111,6 +111,7 @@ class Module:
 class Recording(Module):
     """A module that ran elsewhere, of which only the bits of its outputs are left."""
 
+    # None stands for an output that was not kept.
     arrays: tuple[Any, ...] = field(default=(), compare=False)
     # The code whose outputs they should be.
     kernel: Module = field(kw_only=True, compare=False)

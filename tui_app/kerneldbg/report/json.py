@@ -11,6 +11,7 @@ from kerneldbg.check.spans import coverage
 from kerneldbg.check.verdict import Report, unread
 from kerneldbg.report.culprit import site_json
 from kerneldbg.trace.stage import Stage
+from kerneldbg.trace.trace import Trace
 
 SCHEMA = 1
 Culprits = Mapping[Stage, Culprit | None]
@@ -72,17 +73,17 @@ def _stage(number: int, stage: Stage, report: Report) -> dict[str, Any]:
         "proof": result.proof or None,
         "seconds": result.speed and result.speed.seconds,
         "gflops": result.speed and result.speed.gflops,
-        "witness": _witness(result.witness) if result.witness else None,
+        "witness": _witness(result.witness, trace, stage) if result.witness else None,
         "error": _error(*result.error) if result.error else None,
     }
 
 
-def _witness(witness: Witness) -> dict[str, Any]:
+def _witness(witness: Witness, trace: Trace, stage: Stage) -> dict[str, Any]:
     return {
         "index": list(witness.index),
         "expected": strict(witness.expected),
         "actual": strict(witness.actual),
-        "output": witness.output,
+        "output": trace.file_name(trace.reference(stage), witness.output),
         "inputs": witness.inputs.kind,
         "edge": witness.probed or None,
     }

@@ -14,6 +14,7 @@ from kerneldbg.ir.listing import Listing
 from kerneldbg.ir.module import Module, Recording
 from kerneldbg.ir.program import Tensor
 from kerneldbg.lower.pipeline import legalise
+from kerneldbg.phrases import listed
 from kerneldbg.trace.stage import Stage
 from kerneldbg.trace.trace import Trace
 
@@ -53,16 +54,18 @@ def kernels(trace: Trace) -> Iterator[tuple[Stage, Sequence[Tensor]]]:
 
 def entry(trace: Trace, archive: npz.Archive | None) -> Stage:
     """That of the function which the inputs are for, or else of the first."""
-    taking = (stage for stage, inputs in kernels(trace) if not archive or archive.fits(inputs))
+    taking = (
+        s for s, inputs in kernels(trace) if not archive or archive.fits(inputs, s.file_names)
+    )
     return next(taking, None) or next(trace.beginnings(), trace.given[0])
 
 
 def ordered_for(archive: npz.Archive, traces: Sequence[Trace]) -> npz.Archive:
     """In the order of the first kernel that it fits. If it fits none, the first one says why."""
     misfits = []
-    for _, inputs in (each for trace in traces for each in kernels(trace)):
+    for stage, inputs in (each for trace in traces for each in kernels(trace)):
         try:
-            arrays = archive.fitted(inputs)
+            arrays = archive.fitted(inputs, names=stage.file_names)
         except InputError as error:
             misfits.append(error)
         else:
@@ -73,7 +76,10 @@ def ordered_for(archive: npz.Archive, traces: Sequence[Trace]) -> npz.Archive:
 
 
 def recorded(settings: Settings, trace: Trace, stage: Stage, path: Path, flag: str) -> Stage:
-    """The outputs in `path`, as those of `stage` on the user's inputs."""
+    """The outputs in `path`, as those of `stage` on the user's inputs.
+
+    Those that are to be judged, and not taken as right, may be only some. `trace` is told so.
+    """
     try:
         module = legalise(stage.build())
     except InputError:
@@ -83,8 +89,9 @@ def recorded(settings: Settings, trace: Trace, stage: Stage, path: Path, flag: s
             f"{trace.path}: it cannot be run to compare with {path}: {error}"
         ) from None
     inputs, outputs = module.signature.inputs, module.signature.outputs
-    given = settings.given(inputs)
-    if missing := [each.name for each in inputs if each.name not in given]:
+    names = {e.name: stage.file_names.get(e.name, e.name) for e in (*inputs, *outputs)}
+    given = settings.given(inputs, names)
+    if missing := [names[each.name] for each in inputs if each.name not in given]:
         wanted = " ".join(f"--input {name}=FILE.npy" for name in missing)
         raise InputError(
             f"{path}: judging it needs the inputs that it was made from: {wanted}, "
@@ -93,13 +100,20 @@ def recorded(settings: Settings, trace: Trace, stage: Stage, path: Path, flag: s
     if _starts_with(path, npz.MAGIC):
         paths = [path] * len(outputs)
         archive = npz.load_archive(path, settings.resources.memory)
-        arrays = list(archive.fitted(outputs, "output").values())
+        held = archive.chosen(outputs, names) if flag == "--against" else outputs
+        arrays = [*map(archive.fitted(held, "output", names).get, (e.name for e in outputs))]
+        if absent := listed([names[each.name] for each in outputs if each not in held]):
+            trace.guess(
+                f"Unchecked: {absent}, which {path.name} does not hold.",
+                f"{path.name} holds only {len(held)} of the {len(outputs)} outputs",
+            )
     else:
         paths = output_paths(path, len(outputs))
         arrays = [fit(load_array(at), each, flag) for at, each in zip(paths, outputs, strict=True)]
     recording = Recording("", tuple(module.outputs), (), arrays=tuple(arrays), kernel=module)
     text = "\n".join(
-        f"{each.name}: {each}  # {at}" for each, at in zip(outputs, paths, strict=True)
+        f"{names[each.name]}: {each}  # {'not given' if array is None else at}"
+        for each, at, array in zip(outputs, paths, arrays, strict=True)
     )
     return Stage(
         "outputs",

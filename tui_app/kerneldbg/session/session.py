@@ -127,6 +127,8 @@ class Session(Lowerings):
                 try:
                     fit_all(self.settings.inputs, program.inputs)
                 except InputError as error:
+                    first = trace.stages[0]
+                    error = InputError(first.respelled(str(error))) if first.file_names else error
                     raise error.at(trace.path) from None
         if archive := self.settings.archive:
             self._settle(archive, traces)
@@ -144,7 +146,7 @@ class Session(Lowerings):
         """Those that the user's archive fits, if it fits any."""
         if not (archive := self.settings.archive):
             return traces
-        taking = [t for t in traces if any(archive.fits(inputs) for _, inputs in kernels(t))]
+        taking = [t for t in traces if any(archive.fits(i, s.file_names) for s, i in kernels(t))]
         return taking or traces
 
     def check(

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache, partial
 from typing import Literal, NoReturn
@@ -96,6 +96,11 @@ class Stage:
         """From a line as its module counts them. A dump of LLVM IR is read as a file of its own."""
         is_dump = self.function and self.level == "llvm"
         return line + self.listing.first_line - 1 if is_dump else line
+
+    @property
+    def file_names(self) -> Mapping[str, str]:
+        """What other programs call its tensors. Only ONNX's names are part of an interface."""
+        return self.graph.spellings if self.graph and self.level == "onnx" else {}
 
     def respelled(self, text: str) -> str:
         """Words about its tensors, with their names as its file spells them."""

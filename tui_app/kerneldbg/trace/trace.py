@@ -200,6 +200,15 @@ class Trace:
         for each in held:
             self.graph.nodes[each]["reference"] = source
 
+    def namer(self, stage: Stage) -> Stage:
+        """The stage whose file names its tensors, as a model does for its lowerings and runs."""
+        while not stage.graph and (reference := self.reference(stage)) is not stage:
+            stage = reference
+        return stage
+
+    def file_name(self, stage: Stage, tensor: str) -> str:
+        return self.namer(stage).file_names.get(tensor, tensor)
+
     def vouch(self, first: Stage, source: Stage) -> None:
         """Puts `source` in front, as the reference of `first` alone."""
         position = len(self.sources)

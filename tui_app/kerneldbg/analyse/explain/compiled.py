@@ -7,6 +7,7 @@ import numpy as np
 from kerneldbg.analyse.explain.explanation import Place
 from kerneldbg.check.reference import Reference
 from kerneldbg.check.running import Executable, mark_unwritten, values_at
+from kerneldbg.errors import NotRunnableError
 from kerneldbg.evaluate.arrays import decode
 from kerneldbg.ir.module import Recording
 from kerneldbg.lower.pipeline import legalise
@@ -19,6 +20,8 @@ def compiled_value(stage: Stage, place: Place, reference: Reference) -> float:
     module, output = legalise(stage.build()), place.output
     if isinstance(module, Recording):
         bits = module.arrays[[each.name for each in reference.outputs].index(output.name)]
+        if bits is None:
+            raise NotRunnableError("that output was not given")
         return cast(float, decode(bits[place.index], output.type).item())
     code = Executable.of(module, reference)
     outputs = {

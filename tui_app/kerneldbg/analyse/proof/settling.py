@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from kerneldbg.analyse.proof.prover import Proof
+from kerneldbg.check.conclusion import ONLY_NAN
 from kerneldbg.check.inputs.sets import integers, normal
 from kerneldbg.check.judge import Judge
 from kerneldbg.check.result import Result
@@ -21,6 +22,8 @@ def settle(result: Result, proof: Proof, judge: Judge, stage: Stage) -> Result:
     if not proof.output:
         if result.status == "match":
             return replace(result, proved=True, proof="proved equal")
+        if result.reason == ONLY_NAN:
+            return result
         return replace(result, proof="proved equal in exact arithmetic").noting(
             f"{stage.name} is proved equal in exact arithmetic, "
             "so it differs by rounding or overflow."

@@ -60,8 +60,10 @@ class Sizes:
         arrays: dict[str, Array] = {}
         if archive := options.archive:
             # The archive is in the order of the other stage, and has the inputs that we lack.
-            theirs = options.like and archive.assigned([each.name for each in options.like.inputs])
-            own = theirs and {name: theirs[each.name] for name, each in self._like.items()}
+            like = options.like
+            names = {e.name: e.spelling or e.name for e in like.inputs} if like else {}
+            theirs = archive.assigned([*names.values()])
+            own = theirs and {name: theirs[names[each.name]] for name, each in self._like.items()}
             arrays = own or archive.assigned([*self._inputs]) or {}
         single = {name: options.inputs.get(identifier(name)) for name in self._inputs}
         return arrays | {name: each for name, each in single.items() if each is not None}
