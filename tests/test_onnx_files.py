@@ -173,6 +173,11 @@ def test_arrays_and_results_go_by_the_models_own_names(cli, named, tmp_path):
     assert "there are /out/0, 7" in cli("explain", folder, "--tensor", "y").stderr
 
 
+def test_an_input_that_is_an_output_keeps_its_name(tmp_path):
+    text = '(float[3] "x.1") => (float[3] y, float[3] "x.1") { y = Neg("x.1") }'
+    assert [*kerneldbg.load(saved(tmp_path / "m.onnx", text)).run()] == ["y", "x.1"]
+
+
 def test_some_outputs_are_judged_and_the_rest_are_said_to_be_unchecked(cli, named):
     np.savez("out.npz", **{"7": WEIGHT[0]})
     trace = checked(cli, *named, "--against", "out.npz")

@@ -89,7 +89,7 @@ def recorded(settings: Settings, trace: Trace, stage: Stage, path: Path, flag: s
             f"{trace.path}: it cannot be run to compare with {path}: {error}"
         ) from None
     inputs, outputs = module.signature.inputs, module.signature.outputs
-    names = {e.name: stage.file_names.get(e.name, e.name) for e in (*inputs, *outputs)}
+    names = {e.name: e.name for e in (*inputs, *outputs)} | {**stage.file_names}
     given = settings.given(inputs, names)
     if missing := [names[each.name] for each in inputs if each.name not in given]:
         wanted = " ".join(f"--input {name}=FILE.npy" for name in missing)

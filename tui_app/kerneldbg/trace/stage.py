@@ -100,7 +100,14 @@ class Stage:
     @property
     def file_names(self) -> Mapping[str, str]:
         """What other programs call its tensors. Only ONNX's names are part of an interface."""
-        return self.graph.spellings if self.graph and self.level == "onnx" else {}
+        if not (self.graph and self.program and self.level == "onnx"):
+            return {}
+        # An output that is an input or a weight is a copy, under another name.
+        names, outputs = (
+            self.graph.spellings,
+            zip(self.program.outputs, self.graph.outputs, strict=True),
+        )
+        return names | {name: names[value.name] for name, value in outputs}
 
     def respelled(self, text: str) -> str:
         """Words about its tensors, with their names as its file spells them."""
