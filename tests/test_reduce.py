@@ -32,6 +32,7 @@ def test_samples(cli, name, kept):
     assert kept in reduced(cli, f"sample:{name}")
 
 
+@pytest.mark.slow
 def test_g2bmm(cli, corpus):
     assert "B.pad(" in reduced(cli, corpus / "einnet/g2bmm")
 

@@ -93,6 +93,7 @@ def checked(folder, *stages):
     return kerneldbg.load(folder / "passes.log").check()
 
 
+@pytest.mark.slow
 def test_a_quantised_model_survives_its_lowering(tmp_path):
     text = random_tosa.drawn([tosa_models.quantised], seed=0).function()
     assert checked(tmp_path, optimised(text, ""), optimised(text, TO_LINALG)).verdict == "pass"

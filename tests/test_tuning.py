@@ -81,7 +81,7 @@ def assert_tuned_matches(checker, text, seed):
 
 
 @pytest.mark.parametrize(
-    "seed", [*range(45), *(pytest.param(n, marks=pytest.mark.slow) for n in range(45, 600))]
+    "seed", [*range(30), *(pytest.param(n, marks=pytest.mark.slow) for n in range(30, 600))]
 )
 def test_awkward_shapes_survive_tuning(checker, seed):
     rng = random.Random(seed)
@@ -90,7 +90,9 @@ def test_awkward_shapes_survive_tuning(checker, seed):
     assert_tuned_matches(checker, text, seed)
 
 
-@pytest.mark.parametrize("seed", range(100, 120))
+@pytest.mark.parametrize(
+    "seed", [*range(100, 110), *(pytest.param(n, marks=pytest.mark.slow) for n in range(110, 120))]
+)
 def test_random_kernels_survive_tuning(checker, seed):
     assert_tuned_matches(checker, random_kernel(seed), seed)
 

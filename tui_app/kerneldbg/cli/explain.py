@@ -56,6 +56,7 @@ def explain(
         listing = culprit.listing
         found = explaining.explain(session, trace, stage, index, other, tensor)
         data, lines = wording.as_json(found), list(wording.as_lines(found, terms))
+        data["output"] = trace.file_name(stage, found.place.output.name)
         if witness := session.report(trace).own(culprit).witness:
             data["witness"] = str(witness)
         if as_json:

@@ -122,7 +122,8 @@ def _place(accounts: Accounts, result: Result, at: Sequence[int] | None, name: s
     name = name or (witness.output if witness else next(iter(outputs)))
     name = next((each for each in outputs if accounts.spelling(each) == name), name)
     if name not in outputs:
-        raise InputError(f"{trace.path}: no output {name!r}; there are {', '.join(outputs)}")
+        known = ", ".join(trace.file_name(accounts.first, each) for each in outputs)
+        raise InputError(f"{trace.path}: no output {name!r}; there are {known}")
     output = outputs[name]
     if at is None:
         at = witness.index if witness and witness.output == name else [0] * len(output.shape)
