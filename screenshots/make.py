@@ -14,6 +14,7 @@ def search(text: str) -> str:
 SHOTS = {
     "derivation": ("banded-matmul", "b"),
     "explanation": ("banded-matmul", "b,e"),
+    "culprit": ("xla-dump", "b"),
     "lowering": ("conv-to-matmul", f"p,l,{search('] if')}"),
     # The bits of a NaN, as LLVM IR first spells them.
     "fp8-expansion": ("fp8-matmul", search(str(0x7FC00000))),

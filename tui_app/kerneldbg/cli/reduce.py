@@ -10,8 +10,6 @@ from kerneldbg.cli import opening, options
 from kerneldbg.cli.terminal import progress, say, say_text
 from kerneldbg.errors import InputError
 
-# The options that a failure may depend on, and that the file cannot hold.
-REPLAYED = ("pipeline", "skip_pass", "cpu", "seed", "threads", "timeout", "rtol", "atol", "ulp")
 NO_INPUT = "--input: a reduced file stands alone, so it cannot rest on your data"
 
 
@@ -72,6 +70,8 @@ def reduce(path: str, output: Path | None, stage: str | None, force: bool, **giv
 
 
 def _flags(given: options.Options) -> list[str]:
+    from kerneldbg.session.reduction import REPLAYED
+
     flags = ["--full"] if given["full"] else []
     for name in REPLAYED:
         for value in given[name] if isinstance(given[name], tuple) else [given[name]]:

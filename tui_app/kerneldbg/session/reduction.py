@@ -26,6 +26,8 @@ from kerneldbg.trace.trace import Trace
 
 # For trials that compile. Once it is spent, the smallest step so far is the result.
 SEARCH_SECONDS = 45
+# The options that a failure may depend on, and that the file cannot hold.
+REPLAYED = ("pipeline", "skip_pass", "cpu", "seed", "threads", "timeout", "rtol", "atol", "ulp")
 
 
 @dataclass(frozen=True)

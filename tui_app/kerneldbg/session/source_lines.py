@@ -10,7 +10,7 @@ from kerneldbg.errors import InputError
 from kerneldbg.ir.location import Location
 from kerneldbg.trace.trace import Trace
 
-CONTEXT = 3
+CONTEXT = 2
 
 
 @dataclass(frozen=True)

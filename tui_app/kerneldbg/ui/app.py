@@ -165,6 +165,8 @@ class Debugger(App[None]):
 
     def action_clear_messages(self) -> None:
         self.clear_notifications()
+        if self.workbench:
+            self.workbench.activity.conclude("")
 
     def _started(self, opened: tuple[Session, Sequence[Trace]]) -> None:
         self.session, traces = opened

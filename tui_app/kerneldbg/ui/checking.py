@@ -2,18 +2,20 @@
 
 import time
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from textual.message import Message
 from textual.message_pump import MessagePump
 
 from kerneldbg.check.result import Evidence
+from kerneldbg.errors import CancelledError, KerneldbgError
 from kerneldbg.session import Session
 from kerneldbg.trace.stage import Stage
 from kerneldbg.trace.trace import Trace
 from kerneldbg.turns import Urgency
 from kerneldbg.ui.jobs import Jobs
 
+T = TypeVar("T")
 # Verdicts and progress reach the screen at most this often.
 NEWS_SECONDS = 0.1
 
@@ -49,6 +51,7 @@ class Checking:
         self.paused = False
         # The stage that the user asked to run, until it has.
         self.running: Stage | None = None
+        self._cancellations = 0
 
     def resume(self) -> None:
         self.paused = False
@@ -107,7 +110,23 @@ class Checking:
         self._jobs.drop("check")
         self._jobs.submit("run", work, ran)
 
+    def ask(
+        self, key: str, work: Callable[[], T], done: Callable[[T | KerneldbgError], object]
+    ) -> None:
+        """For work that runs code, which only this thread does. `done` hears of a failure too."""
+        asked = self._cancellations
+
+        def attempt() -> T | KerneldbgError:
+            self._session.resume()
+            try:
+                return work() if asked == self._cancellations else CancelledError()
+            except KerneldbgError as error:
+                return error
+
+        self._jobs.submit(key, attempt, done)
+
     def cancel(self) -> None:
+        self._cancellations += 1
         self.running, self.paused = None, True
         self._jobs.drop("run")
         self._session.cancel()

@@ -31,6 +31,9 @@ class CodePane(RowView):
         # Line numbers, in this side's listing.
         self.lit: Collection[int] = ()
         self.faulty: Collection[int] = ()
+        self.blamed: int | None = None
+        # It scrolls without its partner, until the cursor next moves.
+        self.apart = False
         self.query_text = ""
         self.partner: CodePane | None = None
         self.caption = ""
@@ -58,6 +61,7 @@ class CodePane(RowView):
 
     def show(self, comparison: Comparison, caption: str = "") -> None:
         self.comparison, self.lit, self.cursor, self.caption = comparison, (), 0, caption
+        self.blamed, self.apart = None, False
         self.follow(None)
         self.record({})
         self.scroll_x = self.scroll_target_x = 0
@@ -113,7 +117,7 @@ class CodePane(RowView):
 
     def watch_scroll_y(self, old_value: float, new_value: float) -> None:
         super().watch_scroll_y(old_value, new_value)
-        if self.partner and self.comparison.aligned:
+        if self.partner and self.comparison.aligned and not self.apart:
             self.partner.scroll_y = self.partner.scroll_target_y = new_value
 
     def watch_scroll_x(self, old_value: float, new_value: float) -> None:
@@ -133,7 +137,8 @@ class CodePane(RowView):
     def lines_in_sight(self, frame: Frame) -> Iterator[Strip]:
         (pan, top), cursor = self.scroll_offset, self.cursor if self.has_focus else None
         rows = CodeRows(self.comparison, self.side, frame, self._note_width, self.query_text, pan)
-        return rows.strips(top, Selection(cursor, self.lit, self.faulty, self.value, self.recorded))
+        marks = self.lit, self.faulty, self.value, self.recorded, self.blamed
+        return rows.strips(top, Selection(cursor, *marks))
 
     def draw_ahead(
         self, comparison: Comparison, row: int, lit: Collection[int], value: Value | None = None

@@ -74,6 +74,19 @@ class CodePanes:
                     self._opened_at = None
                     self.go_to(pane.row_of(faulty) or 0)
 
+    def blame(self, partner: int | None, culprit: int | None) -> None:
+        """Marks a line on each side, and brings both into view however far apart they lie."""
+        if (partner, culprit) == (self.left.blamed, self.right.blamed):
+            return
+        self.left.blamed, self.right.blamed = partner, culprit
+        if culprit is not None and self.right.cursor == self._opened_at:
+            self.go_to(self.right.unfolded(culprit) or 0)
+            row = None if partner is None else self.left.unfolded(partner)
+            if row is not None and row != self.right.cursor:
+                self.left.apart = self.right.apart = True
+                self.left.move_to(row)
+        self.refit()
+
     def go_to(self, row: int) -> None:
         self.left.cursor = row
         self.right.move_to(row)
@@ -109,6 +122,9 @@ class CodePanes:
         )
         if chosen.partner and pair.aligned:
             chosen.partner.cursor = chosen.cursor
+            if chosen.apart:
+                chosen.apart = chosen.partner.apart = False
+                chosen.partner.scroll_at_once(chosen.scroll_offset.y)
         speaker = self.right if chosen is self.left and not kin else chosen
         number = speaker.comparison.number(row, speaker.side)
         origins = frozenset[int]() if number is None else speaker.listing.lines[number].origins

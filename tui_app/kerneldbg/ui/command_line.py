@@ -45,15 +45,19 @@ def copy(bench: Workbench) -> None:
     bench.app.push_screen(page)
 
 
-def _words(bench: Workbench) -> Iterator[str]:
+def options_in_force(bench: Workbench) -> dict[str, Sequence[str]]:
     from kerneldbg.lower.pipeline import Pipeline
 
-    call, trace = bench.debugger.call, bench.trace
-    options = dict(call.options)
+    options = dict(bench.debugger.call.options)
     if len(bench.traces) > 1:
-        options["trace"] = ["--trace", trace.name]
+        options["trace"] = ["--trace", bench.trace.name]
     if (pipeline := bench.session.settings.pipeline) != Pipeline():
         options["pipeline"] = ["--pipeline", str(pipeline)]
+    return options
+
+
+def _words(bench: Workbench) -> Iterator[str]:
+    call, trace, options = bench.debugger.call, bench.trace, options_in_force(bench)
     # A call can lower one stage, and the selected stage has the first claim.
     shown = {"--stage": bench.stage} | ({"--pin": bench.pinned} if bench.pinned else {})
     lowered = next((each.source for each in shown.values() if each.source in trace.given), None)

@@ -16,8 +16,8 @@ from kerneldbg.trace.values import Value, values_by_line
 LEFT, RIGHT = 0, 1
 # A longer note follows its line, since a margin that wide would leave no room for the code.
 WIDEST_MARGIN = 28
-# In an outline whose ops would start further right, names are cut and types follow the ops.
-LAST_OP_COLUMN, NAME_COLUMN = 27, 18
+# A pane is narrow, so an outline's names are cut to this, and its types follow its ops.
+NAME_COLUMN = 18
 _DEBUG_RECORD = re.compile(r",? !dbg !\d+")
 _LONG_NAME = re.compile(rf"[\w./]{{{WIDEST_NAME + 1},}}")
 _LONG_ATTRIBUTE = re.compile(r'"[^"\n]{80,}"|(?<=dense<)[^>]{80,}')
@@ -60,9 +60,8 @@ class Comparison:
         comparison.values = tuple(each.derived(values_by_line) for each in comparison.listings)
         comparison.margins = tuple(each.derived(_margin) for each in comparison.listings)
         comparison.width = max(each.derived(_width) for each in comparison.listings)
-        names, types = map(max, *(each.derived(_columns) for each in comparison.listings))
-        if not metadata and names + types + 4 > LAST_OP_COLUMN:
-            comparison.name_width = min(names, NAME_COLUMN)
+        if not metadata:
+            comparison.name_width = max(each.derived(_name_width) for each in comparison.listings)
         return comparison
 
     @property
@@ -174,10 +173,9 @@ def _op_first(cells: tuple[str, ...], width: int) -> str:
     return f"{name:{width}} {op}  {kind}  {remark}".rstrip()
 
 
-def _columns(listing: Listing) -> tuple[int, int]:
-    """The widths of an outline's names and types."""
-    rows = [line.cells for line in listing.lines if line.cells] or [("", "")]
-    return max(len(each[0]) for each in rows), max(len(each[1]) for each in rows)
+def _name_width(listing: Listing) -> int:
+    names = (line.cells[0] for line in listing.lines if line.cells)
+    return min(max(map(len, names), default=0), NAME_COLUMN)
 
 
 def _margin(listing: Listing) -> int:

@@ -13,7 +13,7 @@ from textual.screen import ModalScreen
 from textual.widgets import Input, OptionList, Static
 
 from kerneldbg.ui.keys import GRID, GROUPS, PANE_KEYS
-from kerneldbg.ui.palette import label
+from kerneldbg.ui.palette import label, plain
 
 T = TypeVar("T")
 LEGEND = "● reference  ✓ match  ✗ differs  ! invalid  ‼ crashed  – not run  ○ unchecked  ◌ waiting"
@@ -34,13 +34,19 @@ class Dialog(ModalScreen[T | None]):
 
 class Question(Dialog[str]):
     def __init__(
-        self, heading: str, answer: str = "", hint: str = "enter accepts, esc closes"
+        self,
+        heading: str,
+        answer: str = "",
+        hint: str = "enter accepts, esc closes",
+        problem: str = "",
     ) -> None:
         super().__init__(heading, hint)
-        self._answer = answer
+        self._answer, self._problem = answer, problem
 
     def compose(self) -> ComposeResult:
         with self.frame():
+            if self._problem:
+                yield Static(plain(f"✗ {self._problem}"))
             yield Input(self._answer)
 
     def on_input_submitted(self, event: Input.Submitted) -> None:

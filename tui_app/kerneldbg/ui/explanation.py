@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import partial
 from typing import TYPE_CHECKING
 
 from rich.console import Group, RenderableType
@@ -11,7 +12,7 @@ from textual.app import ComposeResult
 from textual.containers import VerticalScroll
 
 from kerneldbg.analyse.explain.explanation import Explanation, Side
-from kerneldbg.errors import KerneldbgError
+from kerneldbg.errors import CancelledError, KerneldbgError
 from kerneldbg.evaluate.evaluator import coordinates
 from kerneldbg.report import explanation as wording
 from kerneldbg.session import explaining
@@ -35,53 +36,74 @@ def explain(bench: Workbench, chosen: bool = False) -> None:
         call, *at = map(int, coordinates(position, evidence.shape))
         output = evidence.output
 
-    def work() -> Explanation | str:
-        session.resume()
-        try:
-            return explaining.explain(session, trace, stage, at, None, output, call)
-        except KerneldbgError as error:
-            return f"Cannot explain it: {error}."
+    def show(found: Explanation | KerneldbgError) -> None:
+        if isinstance(found, Explanation):
+            if bench.is_current:
+                bench.app.push_screen(ExplanationScreen(found))
+        elif not isinstance(found, CancelledError):
+            bench.debugger.tell(f"Cannot explain it: {found}.")
 
-    def show(found: Explanation | str) -> None:
-        if isinstance(found, str):
-            bench.debugger.tell(found)
-        elif bench.is_current:
-            bench.app.push_screen(ExplanationScreen(found))
-
-    # It may draw inputs and run code, which only the checking thread does.
-    bench.debugger.checks.submit("explain", work, show)
+    work = partial(explaining.explain, session, trace, stage, at, None, output, call)
+    bench.in_background("explain", "Tracing the element in both stages", work, show)
 
 
 class Why(Painted):
+    """Draws the parts of an explanation."""
+
+    def sentences(self, found: Explanation) -> list[Text]:
+        mark, tone = ("=", "good") if found.equal else ("≠", "bad")
+        return [
+            Text.assemble((f"{mark} ", self.tone(tone)), plain(wording.headline(found), "bold")),
+            *(Text.assemble(plain(each, self.tone("doubt"))) for each in wording.causes(found)),
+        ]
+
+    def trees(self, found: Explanation, brief: bool = False) -> list[Group]:
+        """`brief` ones show only the place where they part."""
+        return [self._tree(found, side, brief) for side in (found.before, found.after)]
+
+    def _tree(self, found: Explanation, side: Side, brief: bool) -> Group:
+        rows = wording.tree_rows(found, side)
+        shown = _round_parting(side) if brief and side.tree else range(len(rows))
+        indent = len(rows[shown.start][1]) - len(rows[shown.start][1].lstrip())
+        table = Table.grid(padding=(0, 1))
+        table.add_column(width=1, style=self.tone("bad"))
+        table.add_column(justify="right", no_wrap=True, style="bold")
+        table.add_column(overflow="fold")
+        for number in shown:
+            (value, text), parts = rows[number], bool(side.tree) and side.tree[number].parts
+            cells = Text(wording.PARTING * parts), Text(value)
+            node = self.palette.highlighted(text[indent:], "tree")
+            table.add_row(*cells, node, style=self.wash("lit") if parts else None)
+        title = plain(f"Stage {side.title}", "bold")
+        return Group(Text.assemble("" if brief else "\n", title), table)
+
+
+def _round_parting(side: Side) -> range:
+    """The rows of the node at which it parts, or of its parent if that lies just above."""
+    depths = [row.depth for row in side.tree]
+    top = next((n for n, row in enumerate(side.tree) if row.parts), 0)
+    top -= bool(top) and depths[top - 1] < depths[top]
+    after = (n for n in range(top + 1, len(depths)) if depths[n] <= depths[top])
+    return range(top, next(after, len(depths)))
+
+
+class _Whole(Why):
     def __init__(self, found: Explanation) -> None:
         super().__init__()
         self._found = found
 
     def render(self) -> RenderableType:
-        found = self._found
-        mark, tone = ("=", "good") if found.equal else ("≠", "bad")
-        parts: list[RenderableType] = [
-            Text.assemble((f"{mark} ", self.tone(tone)), plain(wording.headline(found), "bold")),
-            *(Text.assemble(plain(each, self.tone("doubt"))) for each in wording.causes(found)),
-        ]
-        trees = [self._tree(side) for side in (found.before, found.after)]
-        parts += [_columns([trees])] if self.app.size.width >= BESIDE else trees
+        found, trees = self._found, self.trees(self._found)
+        parts: list[RenderableType] = [*self.sentences(found)]
+        parts += [columns([trees])] if self.app.size.width >= BESIDE else trees
         if found.lineup:
             rows = wording.term_rows(found, SHOWN_TERMS)
             terms = [[self.palette.highlighted(term, "kd") for term in row] for row in rows]
-            parts += [Text(f"\n{wording.tally(found)}", "bold"), _columns(terms)]
+            parts += [Text(f"\n{wording.tally(found)}", "bold"), columns(terms)]
         return Group(*parts)
 
-    def _tree(self, side: Side) -> Group:
-        table = Table.grid(padding=(0, 2))
-        table.add_column(justify="right", no_wrap=True)
-        table.add_column(overflow="fold")
-        for value, text in wording.tree_rows(self._found, side):
-            table.add_row(Text(value, "bold"), self.palette.highlighted(text, "tree"))
-        return Group(Text.assemble("\n", plain(f"Stage {side.title}", "bold")), table)
 
-
-def _columns(rows: list[list[Text]] | list[list[Group]]) -> Table:
+def columns(rows: list[list[Text]] | list[list[Group]]) -> Table:
     table = Table.grid(padding=(0, 2), expand=True)
     for _ in range(2):
         table.add_column(ratio=1, overflow="fold")
@@ -97,4 +119,4 @@ class ExplanationScreen(Dialog[None]):
 
     def compose(self) -> ComposeResult:
         with self.frame(), VerticalScroll():
-            yield Why(self._found)
+            yield _Whole(self._found)

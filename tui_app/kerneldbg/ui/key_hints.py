@@ -9,7 +9,7 @@ from kerneldbg.ui.keys import Action
 from kerneldbg.ui.palette import Painted
 
 # These go first when room is short, in this order.
-SPARE = ("C", "o", "t", "a", "/", "s", "l", "p", "r", "e", "f", "b")
+SPARE = ("C", "o", "t", "a", "/", "s", "l", "p", "r", "X", "e", "f", "b")
 
 
 class KeyHints(Painted):

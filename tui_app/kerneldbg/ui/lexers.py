@@ -172,6 +172,7 @@ _LEXERS: dict[str, type[Lexer]] = {
     "onnx": OnnxLexer,
     "kd": KernelLexer,
     "python": KernelLexer,
+    "py": KernelLexer,
     "tree": KernelLexer,
     "llvm": ModernLlvmLexer,
     "asm": AssemblyLexer,

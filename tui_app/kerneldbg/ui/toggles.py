@@ -39,6 +39,9 @@ def metadata(bench: Workbench) -> None:
 
 def linked(bench: Workbench) -> None:
     """On a narrow screen the linked pane takes the output's place, until the cycle ends."""
+    if bench.has_class("why"):
+        bench.inquiries.hide()
+        return
     bench.remove_class("rows")
     if bench.has_class("narrow") and not bench.has_class("linking"):
         bench.add_class("linking")

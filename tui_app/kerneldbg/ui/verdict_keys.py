@@ -8,24 +8,13 @@ from kerneldbg.report.text import summary
 from kerneldbg.trace.stage import Stage
 from kerneldbg.ui.dialogs import Page
 from kerneldbg.ui.summary import bullets, failure
-from kerneldbg.ui.switcher import wrong_module
 
 if TYPE_CHECKING:
     from kerneldbg.ui.workbench import Workbench
 
 
 def first_bad(bench: Workbench) -> None:
-    report = bench.report
-    if stage := report.first_bad:
-        bench.select(stage)
-    elif wrong := wrong_module(bench):
-        bench.switch_to(wrong.trace, wrong.first_bad)
-    elif not bench.session.finished(bench.trace):
-        bench.debugger.tell("No stage is wrong so far.")
-    elif report.verdict == "unknown":
-        bench.debugger.tell(f"No stage is known to be wrong. Verdict {report.headline}.")
-    else:
-        bench.debugger.tell("No stage is wrong.")
+    bench.inquiries.seek()
 
 
 def lower(bench: Workbench) -> None:
@@ -47,6 +36,8 @@ def lower(bench: Workbench) -> None:
 def run(bench: Workbench) -> None:
     """On a narrow screen, whatever has taken the output's place gives it back."""
     bench.remove_class("linking")
+    if bench.has_class("why"):
+        bench.inquiries.hide()
     if bench.has_class("narrow"):
         bench.remove_class("rows")
     bench.checking.run(bench.trace, bench.stage)
@@ -55,6 +46,7 @@ def run(bench: Workbench) -> None:
 
 def cancel(bench: Workbench) -> None:
     bench.checking.cancel()
+    bench.inquiries.stop_seeking()
     bench.debugger.tell("Cancelled. Checks go on after the next run.")
     bench.update()
 

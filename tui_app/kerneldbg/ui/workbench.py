@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeVar
 
 from textual import events
 from textual.app import ComposeResult
@@ -13,6 +13,7 @@ from textual.screen import Screen
 from textual.signal import Signal
 
 from kerneldbg.check.verdict import Report
+from kerneldbg.errors import KerneldbgError
 from kerneldbg.session import Session
 from kerneldbg.session.branches import Branches
 from kerneldbg.trace.stage import Stage
@@ -27,6 +28,7 @@ from kerneldbg.ui import (
     keys,
     navigation,
     passes,
+    reducing,
     rule_list,
     searching,
     stepper,
@@ -34,9 +36,13 @@ from kerneldbg.ui import (
     toggles,
     verdict_keys,
 )
+from kerneldbg.ui.activity import Activity
 from kerneldbg.ui.checking import Checking, Progress, Progressed
 from kerneldbg.ui.code_pane import CodePane
 from kerneldbg.ui.code_panes import CodePanes
+from kerneldbg.ui.culprit import Inquiries
+from kerneldbg.ui.culprit_pane import CulpritPane
+from kerneldbg.ui.error_plot import ErrorPlot
 from kerneldbg.ui.key_hints import KeyHints
 from kerneldbg.ui.linking import Linking
 from kerneldbg.ui.output_pane import OutputPane
@@ -52,6 +58,7 @@ from kerneldbg.ui.views import View, Views, Wanted
 if TYPE_CHECKING:
     from kerneldbg.ui.app import Debugger
 
+T = TypeVar("T")
 NARROW, SHORT, TINY = 120, 32, 18
 # The steps to prepare for, in the direction of the last one.
 LIKELY_STEPS = (1, 2, -1, 3, 4, 5, 6, 7)
@@ -69,7 +76,7 @@ class Workbench(Screen[None]):
     action_search, action_search_again = searching.ask, searching.again
     action_value, action_use = navigation.choose_value, navigation.go_to_use
     action_definition, action_outline = navigation.go_to_definition, navigation.show_outline
-    action_function = navigation.choose_function
+    action_function, action_reduce = navigation.choose_function, reducing.reduce
     action_rules, action_edit, action_undo = rule_list.choose_rule, branching.edit, branching.undo
     action_branches, action_save = branching.choose_branch, branching.save
     action_unchanged, action_host, action_rows = toggles.unchanged, toggles.host, toggles.rows
@@ -92,9 +99,10 @@ class Workbench(Screen[None]):
         self.banner, self.findings, self.reloader = Banner(), Findings(), Reloader(self)
         self.stage_list, self.panes = StageList(), CodePanes()
         self.output, self.rows = OutputPane(debugger.chores), RowsPane(debugger.views)
+        self.why, self.plot, self.activity = CulpritPane(), ErrorPlot(self), Activity()
 
         self.checking = Checking(session, debugger.checks, self, self._hear)
-        self.linking = Linking(self)
+        self.linking, self.inquiries = Linking(self), Inquiries(self)
         self._views = Views(debugger.views, self.panes.draw_ahead)
         self._surveyor = Surveyor(self)
         self._recorded = RecordedValues(self)
@@ -104,8 +112,9 @@ class Workbench(Screen[None]):
         with Horizontal(id="upper"):
             yield self.stage_list
             yield Container(self.panes.left, self.panes.right, id="pair")
-        yield Horizontal(self.panes.linked, self.rows, self.output, id="lower")
-        yield self.findings
+        yield self.plot
+        yield Horizontal(self.panes.linked, self.rows, self.output, self.why, id="lower")
+        yield from (self.findings, self.activity)
         yield KeyHints(keys.ACTIONS)
 
     def on_mount(self) -> None:
@@ -123,6 +132,8 @@ class Workbench(Screen[None]):
 
     def open(self, traces: Sequence[Trace]) -> None:
         self.traces, self.branches, self.reloader.display = traces, Branches(), False
+        self.inquiries.forget()
+        self.plot.forget()
         stage, pinned = self.debugger.opening
         self.switch_to(traces[0], stage, pinned)
         if grid.opens_on_grid(traces):
@@ -159,6 +170,9 @@ class Workbench(Screen[None]):
 
     def _wanted(self, stage: Stage) -> Wanted:
         left = self.pinned or self.stage_list.before(self.trace, stage)
+        culprit = None if self.pinned else self.inquiries.culprit(stage)
+        if culprit and culprit.before in self.trace.graph:
+            left = culprit.before
         return Wanted(left, stage, self.as_tree, self.metadata)
 
     def _look_ahead(self) -> None:
@@ -176,10 +190,24 @@ class Workbench(Screen[None]):
             then = partial(thread.after, key, then)
         then()
 
+    def in_background(
+        self,
+        key: str,
+        doing: str,
+        work: Callable[[], T],
+        done: Callable[[T | KerneldbgError], object],
+    ) -> None:
+        """The screen says what it is `doing` meanwhile, and how to cancel it."""
+        self.activity.begin(key, doing)
+        self.checking.ask(key, work, done)
+        # This comes even after a fault of ours.
+        self.debugger.checks.after(f"after {key}", partial(self.activity.end, key))
+
     def _hear(self, more: bool) -> None:
         """The selected stage's result shows at once. That of the others can wait if more follow."""
         if self.debugger.is_untouched and (wrong := switcher.wrong_module(self)):
             self.switch_to(wrong.trace, wrong.first_bad)
+        self.inquiries.go_on()
         if more:
             self._show_stage()
             self._surveyor.soon()
@@ -211,6 +239,8 @@ class Workbench(Screen[None]):
             self.output.show_progress(Progress())
         self.rows.show(report)
         self._recorded.show()
+        self.inquiries.show()
+        self.plot.show()
 
     def on_progressed(self, message: Progressed) -> None:
         if message.stage is self.stage is self.checking.running:
@@ -219,6 +249,7 @@ class Workbench(Screen[None]):
     def on_row_view_moved(self, message: RowView.Moved) -> None:
         if isinstance(message.view, CodePane):
             self.panes.link(message.view)
+            self.plot.refresh()
         elif message.view is self.stage_list:
             self.select(self.stage_list.beside(0) or self.stage)
 
