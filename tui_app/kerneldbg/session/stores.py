@@ -46,9 +46,10 @@ def wrong_store(
     line, partner = store.line if store else 0, 0
     if right and (parting := part(right, wrong)) and parting.after.line:
         old, new = _innermost(parting.before, parting.after)
-        partner, line = old.line, new.line
+        # An op is to blame before the stores that carry its result.
+        partner, line = ((core(n) if core(n).operands else n).line for n in (old, new))
         if _site(before, core(old).line).op == _site(stage, core(new).line).op:
-            partner, line = _line(before, old, new), _line(stage, new, old)
+            partner, line = _line(before, old, new) or partner, _line(stage, new, old) or line
     used = [{each.line for each in tree.walk()} if tree else set() for tree in (right, wrong)]
     lines = _changed_cause(before, stage, line, *used) or (line, partner)
     element = f"{witness.output}[{', '.join(map(str, witness.index))}]"
@@ -125,13 +126,13 @@ def _innermost(before: Tree, after: Tree) -> tuple[Tree, Tree]:
 
 
 def _line(stage: Stage, node: Tree, other: Tree) -> int:
-    """That of a wrong read's address, or of a wrong constant's definition, if it has one."""
+    """That of a wrong read's address, or of a wrong constant's definition, or else 0."""
     own, theirs = core(node), core(other)
     if own.op == theirs.op == INPUT:
-        return own.address_line or own.line or node.line
+        return own.address_line or own.line
     if own.op == theirs.op == CONSTANT and own.line:
         return stage.listing.derived(Lines).constant_used(own.line) or own.line
-    return node.line
+    return 0
 
 
 def _carrying(node: Tree) -> Iterator[Tree]:
