@@ -27,7 +27,6 @@ from kerneldbg.formats.source import (
 from kerneldbg.formats.xla import reader as xla
 from kerneldbg.trace.stage import Level
 from kerneldbg.trace.trace import Trace
-from kerneldbg.translate.arguments import Argument
 
 MOST_FILES = 10_000
 # The usual names of an ONNX model's weights, which hold no program and may hold no line break.
@@ -149,7 +148,11 @@ def reader_for(source: Source) -> Reader | None:
 
 
 def _read_folder(folder: Path, options: ReadOptions) -> list[Trace]:
-    options = _with_arguments(folder / ARGUMENTS_FILE, options)
+    if (saved := folder / ARGUMENTS_FILE).is_file():
+        try:
+            options = options.with_saved(Source.at(saved).text())
+        except InputError as error:
+            raise error.at(str(saved)) from None
     traces, paths = xla.read_dumps(folder, _files(folder), options)
     tree = logs.tree_files(paths)
     files.inputs.update(tree)
@@ -188,15 +191,6 @@ def _saved_inputs(stages: Sequence[Path]) -> Archive | None:
         return None
     files.inputs.add(saved)
     return load_archive(saved, limits.MEMORY_BYTES)
-
-
-def _with_arguments(path: Path, options: ReadOptions) -> ReadOptions:
-    """The user's own come first. Another program's file of this name is passed over."""
-    with contextlib.suppress(InputError):
-        if path.is_file() and not options.arguments:
-            lines = filter(str.strip, Source.at(path).text().splitlines())
-            return replace(options, arguments=tuple(map(Argument.parse, lines)))
-    return options
 
 
 def _fill(series: Series, group: Mapping[Path, Reader]) -> bool:

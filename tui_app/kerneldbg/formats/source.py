@@ -11,7 +11,7 @@ import tempfile
 import weakref
 import zlib
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import IO, Any, cast
 
@@ -28,7 +28,7 @@ from kerneldbg.native.shared import Array
 from kerneldbg.translate.arguments import Argument
 
 CHUNK_CHARACTERS = 1 << 20
-# In a folder that `reduce` wrote, the values of `--arg`, one to a line.
+# In a folder that `reduce` wrote, the options that size a function, one to a line.
 ARGUMENTS_FILE = "arguments.txt"
 LFS_POINTER = b"version https://git-lfs.github.com/spec/"
 _ESCAPE = re.compile(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]*(?:\x07|\x1b\\))")
@@ -49,6 +49,19 @@ class ReadOptions:
     dims: Mapping[str, int] = field(default_factory=dict)
     # What the file is to be compared with. An ONNX model takes its sizes and its order from that.
     like: Graph | None = None
+
+    @property
+    def saved(self) -> str:
+        """The text of an `ARGUMENTS_FILE`."""
+        shapes = (f"--shape {name}={'x'.join(map(str, e))}\n" for name, e in self.shapes.items())
+        return "".join([*(f"--arg {each.text}\n" for each in self.arguments), *shapes])
+
+    def with_saved(self, text: str) -> "ReadOptions":
+        """The user's own come first. Other lines are passed over, as of another program's file."""
+        arguments = tuple(map(Argument.parse, re.findall(r"^--arg (.*)", text, re.M)))
+        found = re.findall(r"^--shape (\w+)=(\d{1,18}(?:x\d{1,18})*)$", text, re.M)
+        shapes = {name: tuple(map(int, sizes.split("x"))) for name, sizes in found}
+        return replace(self, arguments=self.arguments or arguments, shapes=shapes | self.shapes)
 
     def shapes_of(self, function: Operation, sole: bool = False) -> dict[str, tuple[int, ...]]:
         """The sizes of its dynamic arguments. The archive must fit a file's `sole` function."""

@@ -1,5 +1,6 @@
 """Cuts a wrong step out as a folder of two small files in the user's own format."""
 
+import itertools
 import shlex
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -110,8 +111,9 @@ def extract(
                 search = Search(bench, (before, after), writers, culprit, partners, progress)
                 found = search.smallest()
             result = session.result(trace, stage)
-            excerpts = whole.excerpts(trace, *step, session.options.arguments)
+            excerpts = whole.excerpts(trace, *step, session.options)
             excerpt, trial = (None, found.trial) if found else _alone(bench, excerpts, result)
+            is_fed = SAVED_INPUTS in trial.files
             trial = _with_witness(bench, trial)
     except UnwritableError as error:
         raise InputError(f"{place} fails, but nothing was written: {error}") from None
@@ -119,16 +121,18 @@ def extract(
     account = _account(trace, titles, culprit, found, trial, flags)
     if excerpt:
         kept = [counted(excerpt.weights, "constant")] * bool(excerpt.weights)
-        account = replace(account, kept=kept, replaced=excerpt.replaced)
+        fed = "the check of the original, which may have had the user's own" * is_fed
+        account = replace(account, kept=kept, replaced=excerpt.replaced, fed=fed)
     return Extract({**trial.files, REPORT: account.report.encode()}, account)
 
 
 def _alone(
     bench: Bench, excerpts: Iterable[whole.Excerpt], result: Result
 ) -> tuple[whole.Excerpt, Trial]:
-    """The first that fails as the stage did."""
-    for excerpt in excerpts:
-        trial = bench.tried({name: text.encode() for name, text in excerpt.files.items()})
+    """The first that fails as the stage did, on its own inputs if generated ones miss the fault."""
+    seen = _inputs_of(result)
+    for inputs, excerpt in itertools.product([{}, seen] if seen else [{}], excerpts):
+        trial = bench.tried({name: text.encode() for name, text in excerpt.files.items()} | inputs)
         if trial and trial.result.status == result.status:
             return excerpt, trial
     raise UnwritableError("no part of it fails alike once it stands alone")
@@ -155,14 +159,19 @@ def _partners(session: Session, trace: Trace, stage: Stage) -> dict[str, str]:
 
 def _with_witness(bench: Bench, trial: Trial) -> Trial:
     """With the inputs on which it was seen to fail, and checked again as it then stands."""
-    if SAVED_INPUTS in trial.files or not (witness := trial.result.witness):
+    if SAVED_INPUTS in trial.files or not (inputs := _inputs_of(trial.result)):
         return trial
+    return bench.tried({**trial.files, **inputs}) or trial
+
+
+def _inputs_of(result: Result) -> dict[str, bytes]:
+    if not (witness := result.witness):
+        return {}
     arrays = {
         name: np.array(each.array[witness.call % each.calls]).view(exact_dtype(each.type))
         for name, each in witness.inputs.arrays.items()
     }
-    files = {**trial.files, **archived(arrays)}
-    return bench.tried(files) or trial
+    return archived(arrays)
 
 
 def _account(

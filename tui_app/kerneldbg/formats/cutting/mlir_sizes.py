@@ -28,11 +28,11 @@ def dense_of(operation: Operation) -> Dense | None:
 
 
 def weights(text: str) -> set[str]:
-    """The tokens that hold them. A vector is a part of the code."""
+    """The tokens that hold them. A vector of integers is a part of the code, as a mask is."""
     return {
         token
         for token, declared in _literals(tokenize(text)[0])
-        if declared.kind != "vector" and declared.format
+        if declared.format and (declared.format.is_float or declared.kind != "vector")
         if is_weight(declared.format, Dense(token[6:-1], declared).array())
     }
 

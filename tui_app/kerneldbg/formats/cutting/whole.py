@@ -11,17 +11,19 @@ from kerneldbg.formats.cutting import hlo, mlir_sizes
 from kerneldbg.formats.cutting.cut import UnwritableError
 from kerneldbg.formats.cutting.literals import FEW_INTEGERS
 from kerneldbg.formats.logs.elided import drawn
-from kerneldbg.formats.source import ARGUMENTS_FILE
+from kerneldbg.formats.source import ARGUMENTS_FILE, ReadOptions
 from kerneldbg.hlo.model import Instruction
 from kerneldbg.hlo.parser import parse
 from kerneldbg.ir.storage import storage_dtype
 from kerneldbg.llvm import parser as llvm
+from kerneldbg.llvm.values import Aggregate, Characters, Number, Operand
 from kerneldbg.mlir.tokens import respelled
 from kerneldbg.trace.stage import Stage
 from kerneldbg.trace.trace import Trace
-from kerneldbg.translate.arguments import Argument
 from kerneldbg.translate.hlo.reader import tensor_type
 
+# A longer string of LLVM IR is taken for packed weights.
+LONGEST_MESSAGE = 64
 _SUFFIXES = {"mlir": ".mlir", "hlo": ".hlo", "llvm": ".ll"}
 # With these the files are a log, which knows how to compare two forms of any function.
 _HEADERS = {"mlir": "// -----// IR Dump {} //----- //\n", "llvm": "; *** IR Dump {} ***\n"}
@@ -41,16 +43,14 @@ def is_written(name: str) -> bool:
     return is_stage or name == ARGUMENTS_FILE or xla.is_of_a_module(name)
 
 
-def excerpts(
-    trace: Trace, before: Stage, stage: Stage, arguments: Sequence[Argument] = ()
-) -> Iterator[Excerpt]:
+def excerpts(trace: Trace, before: Stage, stage: Stage, options: ReadOptions) -> Iterator[Excerpt]:
     """Folders that may show the fault, beginning with the one that tells least of the model."""
     if stage.language == "llvm" and xla.is_of_a_module(stage.file):
         yield _kernel(trace.lineage(stage))
         return
     if not {before.language, stage.language} <= _SUFFIXES.keys():
         return
-    given = "".join(f"{each.text}\n" for each in arguments)
+    given = options.saved
     # A late form of a dispatch may no longer say what its buffers hold.
     steps = [{"before": before, "after": stage}]
     if (reference := trace.reference(stage)) is not before:
@@ -102,8 +102,23 @@ def _weights(language: str, text: str) -> set[str]:
     if language == "hlo":
         every = (e for owner in parse(text).computations.values() for e in owner.instructions)
         return {_key(each) for each in every if hlo.holds_weight(each)}
-    held = (each.initialiser for each in llvm.parse(text).globals.values() if each.initialiser)
-    return {str(each) for each in held if len([*each.walk()]) > FEW_INTEGERS}
+    module = llvm.parse(text)
+    code = (each for function in module.definitions.values() for each in function.instructions)
+    held = [
+        *(e.initialiser for e in module.globals.values()),
+        *(o for e in code for o in e.operands),
+    ]
+    return {str(part) for each in filter(None, held) for part in each.walk() if _is_table(part)}
+
+
+def _is_table(operand: Operand) -> bool:
+    """Floats that differ, or an array of many integers or bytes."""
+    if isinstance(value := operand.value, Characters):
+        return len(value.text) > LONGEST_MESSAGE
+    numbers = {each.value.number for each in value.parts if isinstance(each.value, Number)}
+    is_array = isinstance(value, Aggregate) and value.brackets == "[]"
+    has_floats = any(isinstance(each, float) for each in numbers)
+    return len(numbers) > 1 and (has_floats or (is_array and len(value.parts) > FEW_INTEGERS))
 
 
 def _key(constant: Instruction) -> str:

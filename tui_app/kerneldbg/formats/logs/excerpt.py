@@ -35,7 +35,7 @@ def mlir_alone(version: Version, translator: Translator, sightings: Sequence[Sig
     parts = [*excerpt.needed(own, symbol.name, known, shown), own]
     if counts := version.function.counts_at(version.dump):
         parts += filter(None, (each.stating_counts(symbol.name, counts) for each in COMPILERS))
-    return excerpt.module(parts)
+    return translator.constants.filled(excerpt.module(parts))
 
 
 def llvm_alone(version: Version) -> str:
