@@ -35,12 +35,10 @@ class LineValues:
     input: str = ""
     # By the line's number in the stage's listing.
     values: Mapping[int, str] = field(default_factory=dict)
-    # Why there are none, if there was an attempt to record them.
-    reason: str = ""
 
     def as_lines(self, listing: Listing) -> list[str]:
         if not self.values:
-            return [f"Its values were not recorded: {self.reason}."] if self.reason else []
+            return []
         width = max(map(len, self.values.values()))
         rows = (
             f"{value:>{width}} | {n + listing.first_line:4}  {listing.lines[n].text.strip()}"
@@ -65,8 +63,8 @@ def line_values(session: Session, trace: Trace, stage: Stage) -> LineValues:
         return _record(session, trace, stage, witness)
     except CancelledError:
         raise
-    except KerneldbgError as error:
-        return LineValues(reason=str(error))
+    except KerneldbgError:
+        return LineValues()
 
 
 def _record(session: Session, trace: Trace, stage: Stage, witness: Witness) -> LineValues:

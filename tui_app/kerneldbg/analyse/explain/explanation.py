@@ -92,9 +92,13 @@ def explain(
     if is_wrong and is_wrong(old.value, new.value) and not untraced:
         parting = part(old, new, titles)
         assert parting
+        cause = parting.cause
+        if cause and cause.name.startswith("rounding"):
+            # Terms that cancel in real arithmetic, as a rounding's may, were not dropped.
+            found, lineup = [], None if lineup and lineup.rows else lineup
         # Patterns speak of all the terms at once, but cannot tell that one is repeated.
-        if parting.cause and (not found or parting.cause.name == "counted twice"):
-            found = [parting.cause]
+        if cause and (not found or cause.name == "counted twice"):
+            found = [cause]
         if blowup := overflow(old, new, titles):
             found.insert(0, blowup)
         if not found:

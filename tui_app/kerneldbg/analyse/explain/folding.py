@@ -63,7 +63,7 @@ class _Folding:
             if node not in self._open and (size := len(view.operands) + bool(view.rest)) <= room:
                 self._open.add(node)
                 room -= size
-                waiting += view.operands
+                waiting += _deciding(node) or view.operands
 
     def rows(self, node: Tree, depth: int) -> Iterator[Row]:
         """A node that is used again is open only the first time."""
@@ -101,6 +101,14 @@ class _Folding:
             text = f"{name} {spell_axes(node.axes)}, shown at {', '.join(own)}"
         rest = f"... {counted(count - 1, 'other term')}" if count > 1 else ""
         return _View(text, (terms[shown],), rest)
+
+
+def _deciding(node: Tree) -> tuple[Tree, ...]:
+    """Of a select, its condition and the branch that it takes."""
+    if node.op != "select":
+        return ()
+    condition, *branches = node.operands
+    return condition, branches[not condition.value]
 
 
 def _label(node: Tree) -> str:

@@ -110,6 +110,10 @@ class _Search:
             return None
         if not all(is_close(*pair) for pair in found.changed):
             return None
+        # A counterpart that has the same value may be the very place where the member went.
+        inside = {self._prints[e] for pair in found.changed for node in pair for e in node.walk()}
+        if any(self._prints[each.node] in inside for each in unpaired):
+            return None
         cause, first = sentences.unpaired(found, before, after, self._titles), unpaired[0].node
         return Parting(first, after, cause) if found.missing else Parting(before, first, cause)
 

@@ -23,7 +23,7 @@ def of_terms(lineup: Lineup, before: str, after: str) -> Iterator[Pattern]:
         name = "padding" if was_padding != is_padding else "read from elsewhere"
         yield Pattern(name, f"{before} reads {old} where {after} reads {new}")
     yield from _regularities([m for each in _moves(lineup.changed).values() for m in each])
-    kept = [(old, new) for old, new in lineup.changed if old.elements == new.elements]
+    kept = [(old, new) for old, new in lineup.changed if old.elements == new.elements != ()]
     scaled = counted(len(kept), "term")
     if len(ratios := {new.weight / old.weight for old, new in kept if old.weight}) == 1:
         if (ratio := ratios.pop()) != 1:

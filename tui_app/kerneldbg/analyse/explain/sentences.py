@@ -123,11 +123,10 @@ def _held(node: Tree) -> str:
 def padding(before: Tree, after: Tree, is_after: bool, titles: Titles) -> Pattern:
     filler, data = (after, before) if is_after else (before, after)
     other, own = titles if is_after else titles[::-1]
-    where = f" from {filler.element._replace(padding=False)}" if filler.element else ""
     amount = value(filler) if filler.value else "zero"
     return Pattern(
         "padding",
-        f"{own} reads the padding's {amount}{where} in place of {_held(data)}, which {other} reads",
+        f"{own} reads the padding's {amount} in place of {_held(data)}, which {other} reads",
     )
 
 
