@@ -63,9 +63,11 @@ class Tree:
         seen, stack = {self}, [(self, iter(self.operands))]
         while stack:
             node, rest = stack[-1]
-            if (operand := next((each for each in rest if each not in seen), None)) is None:
+            for operand in rest:
+                if operand not in seen:
+                    seen.add(operand)
+                    stack.append((operand, iter(operand.operands if into(operand) else ())))
+                    break
+            else:
                 stack.pop()
                 yield node
-            else:
-                seen.add(operand)
-                stack.append((operand, iter(operand.operands if into(operand) else ())))
