@@ -96,13 +96,14 @@ def _taken(case: Case, index: Array) -> Graph:
 
 
 def _drawn(node: GraphNode, operands: Sequence[Array], element: Format, random: Generator) -> Array:
-    """Scalars from those that the op is given, one for each call."""
+    """Zeros, and scalars from those that the op is given, one for each call."""
     pools = (
         bits for each, bits in zip(node.operands, operands, strict=True) if each.type == element
     )
     pool = max(pools, key=np.size, default=np.zeros(0))
     pool = np.unique(pool) if pool.size > 2 else encode(np.arange(POOL), element)
-    return np.asarray(random.choice(pool[np.linspace(0, pool.size - 1, POOL, dtype=int)], DRAWS))
+    pool = pool[np.linspace(0, pool.size - 1, POOL, dtype=int)]
+    return np.asarray(random.choice(np.append(pool, np.zeros(1, pool.dtype)), DRAWS))
 
 
 def _entered(

@@ -114,7 +114,10 @@ class _Search:
         """A constant that it is computed from, or a value that agrees with another by chance."""
         before, after, walk = self._before, self._after, self._walk
         sure = {walk.partners[name].name for name in walk.sure & after.varying}
-        theirs = before.leading(fault.partner.name, lambda name: name not in sure)[:-1]
+        theirs = before.leading(fault.partner.name, lambda name: name not in sure)
+        # A compiler may compute a value twice, and get only one of them wrong.
+        ends = (name for each in theirs for name in before.tensors[each].operands if name in sure)
+        theirs = [*dict.fromkeys(ends), *theirs[:-1]]
         # A constant that is the twin of one elsewhere may still be the wrong one here.
         ours = after.leading(fault.name, lambda n: n not in walk.sure or n not in after.varying)
         for name in ours[:-1]:
