@@ -19,7 +19,7 @@ from kerneldbg.trace.pairing import NAMES_AND_PLACES, paired
 
 # A mending is followed through so many tensors, and is believed once so many have come right.
 HORIZON, ENOUGH = 48, 3
-# How many partners are tried for a value, of the nearest and again of the earliest.
+# How many partners are tried for a value, of those with its op, the nearest and the earliest.
 TRIED = 4
 # How many tensors all the mendings together may compute.
 MOST_STEPS = 20_000
@@ -98,17 +98,28 @@ class _Search:
         for name in after.leading(output.name, lambda name: name not in walk.partners)[:-1]:
             if name not in after.stated or name not in after.varying or name in after.bits:
                 continue
-            tensor, hint = after.tensors[name], self._hints.get(name)
+            tensor, op = after.tensors[name], after.site(name).op
+            alike = [e for e in lost if e in before.stated and before.site(e).op == op]
+            hints = [each for each in [self._hints.get(name, "")] if each in before.tensors]
+            hints += [each for each in alike if self._has_operands_of(name, each)]
             groups = (
-                self._pair.fitting(tensor, [hint] if hint in before.tensors else []),
+                self._pair.fitting(tensor, hints),
+                self._pair.fitting(tensor, alike),
                 (partner for partner, _ in self._pair.ranked(tensor, walk.values[name])),
                 self._pair.fitting(tensor, lost),
             )
             firsts = (itertools.islice(self._stated(each), TRIED) for each in groups)
             for partner in dict.fromkeys(itertools.chain(*firsts)):
-                if self._mends(name, partner, output, 1 if partner.name == hint else ENOUGH):
+                if self._mends(name, partner, output, 1 if partner.name in hints else ENOUGH):
                     return Fault(name, partner, walk)
         return output
+
+    def _has_operands_of(self, name: str, theirs: str) -> bool:
+        """Whether the two take the same values, in any order. Constants are left aside."""
+        before, after, first = self._before, self._after, self._pair.twins.first
+        ours = (self._walk.same.get(e, "") for e in after.stated[name] if e in after.varying)
+        others = (each for each in before.stated[theirs] if each in before.varying)
+        return {first.get(each, each) for each in ours} == {first.get(e, e) for e in others}
 
     def _behind(self, fault: Fault) -> Fault | None:
         """A constant that it is computed from, or a value that agrees with another by chance."""

@@ -48,7 +48,7 @@ class Pair:
         self.before, self.after = before, after
         # The share of an element's size by which it may be off, and still agree.
         self.tolerance = 0.0
-        self._twins = Twins(before.program)
+        self.twins = Twins(before.program)
         self._glances: dict[object, tuple[list[Partner], Array, Array]] = {}
 
     def fitting(self, tensor: Tensor, names: Iterable[str]) -> Iterator[Partner]:
@@ -108,7 +108,7 @@ class Pair:
             if found := next((n for n, each in theirs if each is bits), None) or next(equal, None):
                 self._record(walk, name, Partner(found), True)
         for tensor in self.after.program.constants:
-            if twin := self._twins.of(tensor, {}):
+            if twin := self.twins.of(tensor, {}):
                 self._record(walk, tensor.name, Partner(twin), True)
         self.pin(walk, pinned)
         for _ in self.walking(walk, (e for e in self.after.steps if e.name not in pinned)):
@@ -126,7 +126,7 @@ class Pair:
         walk.values = own.values
         for tensor in tensors:
             assert not isinstance(tensor, Constant)
-            twin = self._twins.of(tensor, walk.same)
+            twin = self.twins.of(tensor, walk.same)
             partner = Partner(twin) if twin else self._agreeing(tensor, own.step(tensor))
             is_sure = bool(twin)
             if partner:
