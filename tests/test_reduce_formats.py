@@ -121,6 +121,7 @@ def test_a_cut_through_calls_computes_what_stablehlo_says(generic):
     np.testing.assert_array_equal(result, (X[:3, :4] * np.square(WEIGHTS[:4]))[1:])
 
 
+@pytest.mark.slow
 def test_a_step_from_stablehlo_to_hlo_gives_one_file_of_each_and_no_weight(reduced):
     pytest.importorskip("jax")
     wrong = as_xla_prints(CALLING).replace(" multiply(", " add(")
