@@ -65,7 +65,8 @@ async def test_b_lands_on_the_culprit(tmp_path, size):
         assert row(screen, "✓", "mixed", "add(early, b)")
         assert row(screen, "›✗", "mixed", "subtract(early, b)")
         assert row(screen, "▌layer.py:2", "y = abs(a) + b  # [b]\N{REPLACEMENT CHARACTER}")
-        assert any(each.count("≠") == 2 for each in screen.splitlines())
+        assert row(screen, "Stage 0 0-step", "Stage 1 1-step")
+        assert len(re.findall(r"≠ +-?\d", screen)) == 2
         assert row(screen, "0 ·┃", "early")
         assert row(screen, "error against 0", "at %mixed")
         assert "X reduce" in screen
@@ -126,6 +127,26 @@ async def test_slow_work_leaves_the_keys_free_and_is_cancelled(tmp_path, monkeyp
             assert "c cancels" not in await press("c")
         assert "First wrong value" in await press("b")
     assert os.listdir(tmp_path) == ["dump"]
+
+
+async def test_the_culprit_shows_even_if_it_cannot_be_explained(tmp_path, monkeypatch):
+    def refuse(*_):
+        raise InputError("it is too long")
+
+    monkeypatch.setattr("kerneldbg.session.explaining.explain", refuse)
+    dump = series(tmp_path, module(), module("subtract"))
+    async with opened(tmp_path, size=SMALL, path=dump) as (_, press, _):
+        screen = await press("b")
+        assert row(screen, "layer.py:2", "put layer.py beside the dump")
+        assert "Cannot explain it: it is too long." in screen
+
+
+@pytest.mark.slow
+async def test_an_expression_reduces_to_a_file_in_the_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    async with opened(tmp_path) as (_, press, _):
+        assert "Wrote" in await press("X", "enter")
+    assert "shifted" in (tmp_path / "kernel-reduced" / "reduced.kd").read_text()
 
 
 async def test_a_single_model_has_its_first_nan_marked(tmp_path, monkeypatch):

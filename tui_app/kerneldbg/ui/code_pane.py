@@ -102,6 +102,11 @@ class CodePane(RowView):
         if (row := self.unfolded(number)) is not None:
             self.action_move(row - self.cursor)
 
+    def pan_to(self, number: int) -> None:
+        """Passes over the indent of a line that is nested too deeply to be read."""
+        if (indent := self.listing.lines[number].indent) > self.size.width // 6:
+            self.scroll_x = self.scroll_target_x = indent - 2
+
     def fit(self) -> None:
         self.resize_to(len(self.comparison.rows), self.comparison.width + self._note_width + 12)
 
@@ -122,7 +127,7 @@ class CodePane(RowView):
 
     def watch_scroll_x(self, old_value: float, new_value: float) -> None:
         super().watch_scroll_x(old_value, new_value)
-        if self.partner and self.comparison.aligned:
+        if self.partner and self.comparison.aligned and not self.apart:
             self.partner.scroll_x = self.partner.scroll_target_x = new_value
 
     def action_fold(self) -> None:

@@ -85,6 +85,8 @@ class CodePanes:
             if row is not None and row != self.right.cursor:
                 self.left.apart = self.right.apart = True
                 self.left.move_to(row)
+                self.left.pan_to(partner or 0)
+            self.right.pan_to(culprit)
         self.refit()
 
     def go_to(self, row: int) -> None:
@@ -125,6 +127,7 @@ class CodePanes:
             if chosen.apart:
                 chosen.apart = chosen.partner.apart = False
                 chosen.partner.scroll_at_once(chosen.scroll_offset.y)
+                chosen.partner.scroll_x = chosen.partner.scroll_target_x = chosen.scroll_x
         speaker = self.right if chosen is self.left and not kin else chosen
         number = speaker.comparison.number(row, speaker.side)
         origins = frozenset[int]() if number is None else speaker.listing.lines[number].origins

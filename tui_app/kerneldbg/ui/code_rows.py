@@ -150,8 +150,9 @@ class CodeRows:
         if pair.changed and (other := comparison.line(pair, RIGHT - self.side)):
             both = source[:LONGEST_LINE], comparison.text(other)[:LONGEST_LINE]
             changes = _changed_spans(*both, language)
-        # One who pans wants the line as it is.
-        left_out = [] if self.pan else cuts(source, changes, room - 2 * (language == "tree"))
+        # One who pans into a line wants it as it is.
+        room += self.pan - 2 * (language == "tree")
+        left_out = [] if self.pan > line.indent else cuts(source, changes, room)
         columns = self.pan + self.frame.inside.width + sum(b - a for a, b in left_out)
         text = palette.highlighted(source, language, columns)
         wash = palette.wash(f"{CHANGES[self.side].wash}-word")

@@ -89,7 +89,7 @@ class Comparison:
             return printable(_op_first(line.cells, self.name_width))
         text = line.text if self.metadata else _abridged(line.text)
         if not self.metadata and any(e.folded or e.language == "onnx" for e in self.listings):
-            text = _with_short_paths(text)
+            text = with_short_paths(text, padded=True)
         return printable(text.expandtabs())
 
     def _is_metadata(self, row: Pair) -> bool:
@@ -150,7 +150,7 @@ def _abridged(text: str) -> str:
     return _LONG_ATTRIBUTE.sub(lambda long: f"{long[0][:24]}…{long[0][-1]}", plain)
 
 
-def _with_short_paths(text: str) -> str:
+def with_short_paths(text: str, padded: bool = False) -> str:
     """`/encoder/layer.3/attention/query/Add_output_0` becomes `…3…query/Add`."""
 
     def short(found: re.Match[str]) -> str:
@@ -161,13 +161,13 @@ def _with_short_paths(text: str) -> str:
             return name
         numbers = re.findall(r"\d+", separator.join(scopes[:-1]))
         brief = "…".join(["", *numbers, f"{scopes[-1]}{separator}{last}"])
-        return brief if found.start() else brief.ljust(WIDEST_NAME)
+        return brief.ljust(WIDEST_NAME) if padded and not found.start() else brief
 
     return _LONG_NAME.sub(short, text)
 
 
 def _op_first(cells: tuple[str, ...], width: int) -> str:
-    name, kind, op, remark = (_with_short_paths(_abridged(each)).strip() for each in cells)
+    name, kind, op, remark = (with_short_paths(_abridged(each)) for each in cells)
     if len(name) > width:
         name = f"{name[: width - 7]}…{name[-6:]}"
     return f"{name:{width}} {op}  {kind}  {remark}".rstrip()

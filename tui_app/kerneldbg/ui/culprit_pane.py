@@ -12,6 +12,7 @@ from kerneldbg.analyse.explain.explanation import Explanation
 from kerneldbg.errors import CancelledError, InputError, KerneldbgError
 from kerneldbg.report.culprit import described
 from kerneldbg.session.source_lines import Excerpt
+from kerneldbg.ui.comparison import with_short_paths
 from kerneldbg.ui.explanation import Why, columns
 from kerneldbg.ui.palette import label, plain
 
@@ -38,7 +39,7 @@ class CulpritPane(VerticalScroll):
         inside = f", inside {culprit.within.value}" if culprit.within else ""
         # The source line has a row of its own.
         site = described(replace(culprit, source=""), culprit.stage)
-        self.border_title = label(f"✗ First wrong value: {site}{inside}")
+        self.border_title = label(f"✗ First wrong value: {with_short_paths(site + inside)}")
         self._account.show(inquiry)
 
 
@@ -59,7 +60,7 @@ class _Account(Why):
         if isinstance(found, Explanation):
             words, trees = self.sentences(found), [columns([self.trees(found, brief=True)])]
         else:
-            words, trees = [plain(_absence(found), self.tone("dim"))], []
+            words, trees = [Text.assemble(plain(_absence(found), self.tone("dim")))], []
         if roomy and source:
             return Group(columns([[Group(*words), Group(*source)]]), *trees)
         # The trees have both values, so where room is short the headline can follow them.

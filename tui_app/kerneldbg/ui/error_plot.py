@@ -14,6 +14,7 @@ from kerneldbg.analyse.culprit.found import ValueErrors, ValueReport
 from kerneldbg.errors import CancelledError, KerneldbgError
 from kerneldbg.ir.listing import Listing
 from kerneldbg.trace.stage import Stage
+from kerneldbg.ui.comparison import with_short_paths
 from kerneldbg.ui.palette import Painted, plain
 
 if TYPE_CHECKING:
@@ -22,7 +23,7 @@ if TYPE_CHECKING:
 # A bar grows with each power of ten, from an error of 1e-7 to one of 1.
 BARS, LEAST_POWER = "▁▂▃▄▅▆▇█", -7
 EXACT, UNPAIRED, NOT_FINITE = "·", " ", "!"
-WIDEST_CELL, LONGEST_NAME = 4, 16
+WIDEST_CELL, LONGEST_NAME = 4, 24
 
 
 class Point(NamedTuple):
@@ -68,7 +69,7 @@ def caption(points: Sequence[Point]) -> str:
 
 
 def _tail(name: str) -> str:
-    name = name.removesuffix("_output_0")
+    name = with_short_paths(name)
     return name if len(name) <= LONGEST_NAME else f"…{name[1 - LONGEST_NAME :]}"
 
 

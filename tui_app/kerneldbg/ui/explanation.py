@@ -16,6 +16,7 @@ from kerneldbg.errors import CancelledError, KerneldbgError
 from kerneldbg.evaluate.evaluator import coordinates
 from kerneldbg.report import explanation as wording
 from kerneldbg.session import explaining
+from kerneldbg.ui.comparison import with_short_paths
 from kerneldbg.ui.dialogs import Dialog
 from kerneldbg.ui.palette import Painted, plain
 
@@ -58,12 +59,13 @@ class Why(Painted):
         ]
 
     def trees(self, found: Explanation, brief: bool = False) -> list[Group]:
-        """`brief` ones show only the place where they part."""
+        """`brief` ones, unless they are small, show only the place where they part."""
         return [self._tree(found, side, brief) for side in (found.before, found.after)]
 
     def _tree(self, found: Explanation, side: Side, brief: bool) -> Group:
         rows = wording.tree_rows(found, side)
-        shown = _round_parting(side) if brief and side.tree else range(len(rows))
+        is_cut = brief and side.tree and len(rows) > self.app.size.height // 5
+        shown = _round_parting(side) if is_cut else range(len(rows))
         indent = len(rows[shown.start][1]) - len(rows[shown.start][1].lstrip())
         table = Table.grid(padding=(0, 1))
         table.add_column(width=1, style=self.tone("bad"))
@@ -72,10 +74,12 @@ class Why(Painted):
         for number in shown:
             (value, text), parts = rows[number], bool(side.tree) and side.tree[number].parts
             cells = Text(wording.PARTING * parts), Text(value)
+            text = with_short_paths(text) if brief else text
             node = self.palette.highlighted(text[indent:], "tree")
             table.add_row(*cells, node, style=self.wash("lit") if parts else None)
         title = plain(f"Stage {side.title}", "bold")
-        return Group(Text.assemble("" if brief else "\n", title), table)
+        title = Text.assemble("" if brief else "\n", title, no_wrap=brief, overflow="ellipsis")
+        return Group(title, table)
 
 
 def _round_parting(side: Side) -> range:

@@ -47,7 +47,8 @@ def run(bench: Workbench) -> None:
 def cancel(bench: Workbench) -> None:
     bench.checking.cancel()
     bench.inquiries.stop_seeking()
-    bench.debugger.tell("Cancelled. Checks go on after the next run.")
+    if not bench.activity.is_doing("reduce"):
+        bench.debugger.tell("Cancelled. Checks go on after the next run.")
     bench.update()
 
 
