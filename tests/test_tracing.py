@@ -219,3 +219,19 @@ with stage("plain"):
     root = traced(session.checker, trace, lowered, inputs, "C", 2)
     reads = {each.element.at for each in root.walk() if each.op == INPUT}
     assert reads == {(k, i) for k in range(5) for i in (0, 2)}
+
+
+def test_an_argument_that_is_added_twice_blames_the_addition(session, opened):
+    once = """\
+func.func @f(%x: memref<4xf32>, %step: f32) {
+  affine.for %i = 0 to 4 {
+    %old = affine.load %x[%i] : memref<4xf32>
+    %new = arith.addf %old, %step : f32
+    affine.store %new, %x[%i] : memref<4xf32>
+  }
+  return
+}
+"""
+    twice = once.replace("%new = ", "%half = arith.addf %old, %step : f32\n    %new = ")
+    twice = twice.replace("%new = arith.addf %old", "%new = arith.addf %half").replace("%i", "%j")
+    assert session.culprit(opened(once, twice)).op == "arith.addf"

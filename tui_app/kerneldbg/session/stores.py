@@ -9,7 +9,7 @@ from kerneldbg.analyse.culprit.found import Culprit, Site
 from kerneldbg.analyse.culprit.lines import Lines
 from kerneldbg.analyse.explain.algebra import core, gap
 from kerneldbg.analyse.explain.parting import part
-from kerneldbg.analyse.explain.tree import CONSTANT, INPUT, STORED, Tree
+from kerneldbg.analyse.explain.tree import CONSTANT, INPUT, STORED, Element, Tree
 from kerneldbg.check.interface import laid_out
 from kerneldbg.check.result import Result, Witness
 from kerneldbg.check.running import Executable
@@ -40,20 +40,21 @@ def wrong_store(
         raise
     except KerneldbgError:
         right = None
-    # The copies round a function are on its first line, and are not its own stores.
-    stores = (n for n in _carrying(wrong) if not _site(stage, n.line).op.endswith(".func"))
-    store = next(stores, None)
+    store = next((each for each in _carrying(wrong) if _is_own(stage, each.line)), None)
     line, partner = store.line if store else 0, 0
-    if right and (parting := part(right, wrong)) and parting.after.line:
+    element = str(Element(witness.output, witness.index))
+    written = element, element
+    if right and (parting := part(right, wrong)):
         old, new = _innermost(parting.before, parting.after)
-        # An op is to blame before the stores that carry its result.
-        partner, line = ((core(n) if core(n).operands else n).line for n in (old, new))
+        old, new = _doer(before, right, old), _doer(stage, wrong, new)
+        if _is_own(stage, new.line):
+            partner, line = old.line, new.line
+            written = str(old.element or element), str(new.element or element)
         if _site(before, core(old).line).op == _site(stage, core(new).line).op:
             partner, line = _line(before, old, new) or partner, _line(stage, new, old) or line
     used = [{each.line for each in tree.walk()} if tree else set() for tree in (right, wrong)]
     lines = _changed_cause(before, stage, line, *used) or (line, partner)
-    element = f"{witness.output}[{', '.join(map(str, witness.index))}]"
-    culprit = _culprit(before, stage, *lines, element, witness)
+    culprit = _culprit(before, stage, *lines, written, witness)
     if store and store.line != culprit.line:
         return replace(culprit, within=_site(stage, store.line, str(store.element or "memory")))
     return culprit
@@ -78,22 +79,27 @@ def stray_access(
             and (line := file_lines(stage)(cause.line))
         ):
             lines = _changed_cause(before, stage, line, set(), {line}) or (line, 0)
-            culprit = _culprit(before, stage, *lines, "memory", None)
+            culprit = _culprit(before, stage, *lines, ("memory", "memory"), None)
             within = _site(stage, line, "memory") if line != culprit.line else None
             return replace(culprit, within=within)
     return None
 
 
 def _culprit(
-    before: Stage, stage: Stage, line: int, partner: int, written: str, witness: Witness | None
+    before: Stage,
+    stage: Stage,
+    line: int,
+    partner: int,
+    written: tuple[str, str],
+    witness: Witness | None,
 ) -> Culprit:
     if not line:
-        raise NotRunnableError(f"no line of it writes {written}")
+        raise NotRunnableError(f"no line of it writes {written[1]}")
     return Culprit(
-        **asdict(_site(stage, line, written)),
+        **asdict(_site(stage, line, written[1])),
         stage=stage,
         before=before,
-        partner=_site(before, partner, written) if partner else None,
+        partner=_site(before, partner, written[0]) if partner else None,
         witness=witness,
     )
 
@@ -125,11 +131,27 @@ def _innermost(before: Tree, after: Tree) -> tuple[Tree, Tree]:
     return before, after
 
 
+def _is_own(stage: Stage, line: int) -> bool:
+    """We pass a function its arguments, and copy its results, on its first line."""
+    return bool(line) and not _site(stage, line).op.endswith(".func")
+
+
+def _doer(stage: Stage, root: Tree, node: Tree) -> Tree:
+    """An op and not the stores that carry its result, and for an argument, its last user."""
+    node = core(node) if core(node).operands else node
+    if _is_own(stage, node.line):
+        return node
+    leaf = core(node)
+    users = [each for each in root.walk() if each.op != STORED and leaf in map(core, each.operands)]
+    return users[-1] if users else node
+
+
 def _line(stage: Stage, node: Tree, other: Tree) -> int:
     """That of a wrong read's address, or of a wrong constant's definition, or else 0."""
     own, theirs = core(node), core(other)
     if own.op == theirs.op == INPUT:
-        return own.address_line or own.line
+        line = own.address_line or own.line
+        return line if _is_own(stage, line) else 0
     if own.op == theirs.op == CONSTANT and own.line:
         return stage.listing.derived(Lines).constant_used(own.line) or own.line
     return 0
@@ -156,12 +178,16 @@ def _changed_cause(
         return None
     rows = {r.right + new.first_line: r for r in align(old, new) if r.right is not None}
     pairs = {n: row.left + old.first_line for n, row in rows.items() if row.left is not None}
-    if line in rows and rows[line].changed:
-        return None
+    # A diff also marks a line that only uses a new value, which is not where that value goes wrong.
+    texts = {each.text for each in old.lines}
+    rewritten = {
+        n for n in rows if rows[n].changed and new.lines[n - new.first_line].text not in texts
+    }
     # A store that no longer reaches the element is only in the tree before.
     deciding = new.derived(Lines).deciding(used | {n for n in pairs if pairs[n] in earlier})
-    changed = [n for n in deciding if n in rows and rows[n].changed]
-    if not changed or max(changed) - min(changed) >= len(changed):
+    changed = {n for n in deciding if n in rows and rows[n].changed}
+    changed = changed & rewritten or changed
+    if not changed or line in changed or max(changed) - min(changed) >= len(changed):
         return None
     return max(changed), next((pairs[n] for n in sorted(changed) if n in pairs), 0)
 

@@ -94,4 +94,5 @@ def _source(module: model.Module, instruction: model.Instruction) -> str:
     file = scope and module.node(scope.get("file"))
     line, _ = module.location(instruction) or (0, 0)
     name = PureWindowsPath(str(file.get("filename")).strip('"')).name if file else ""
-    return f"{name}:{line}" if name and line else ""
+    # A compiler that read its standard input calls it "-".
+    return f"{name}:{line}" if name not in ("", "-") and line else ""
