@@ -22,7 +22,7 @@ SHOTS = {
     "rules": ("conv-to-matmul", "p,a,enter,a"),
     "inspector": ("quantise", "b,i"),
     "stepper": ("fp8-matmul", "S,w"),
-    "line-values": ("pass-log", f"b,{'down,' * 22}w"),
+    "line-values": ("pass-log", "b,v,escape,w"),
     "grid": ("sort-manifest", "b"),
     "sort-case": ("sort-manifest", "b,enter,p,p,P,b"),
 }
