@@ -10,6 +10,7 @@ from kerneldbg.ir.module import Module
 from kerneldbg.ir.ordering import Sort
 from kerneldbg.ir.program import Program, Tensor
 from kerneldbg.ir.signature import Port, Signature
+from kerneldbg.ir.storage import packed, unpacked
 from kerneldbg.native.shared import Array, SharedArray
 
 
@@ -56,6 +57,15 @@ def laid_out(module: Module, arrays: Mapping[str, SharedArray]) -> Iterator[dict
 
 def stored(port: Port, calls: Array) -> Array:
     """Padding is zero. Here and in `logical`, the first axis counts calls."""
+    tiled = _tiled(port, calls)
+    if not port.packing:
+        return tiled
+    flat = tiled.reshape(len(calls), -1)
+    data = packed(flat, port.packing).view(calls.dtype)
+    return np.pad(data, [(0, 0), (0, flat.shape[1] - data.shape[1])]).reshape(tiled.shape)
+
+
+def _tiled(port: Port, calls: Array) -> Array:
     if not (storage := port.storage):
         return calls
     padding = [(0, storage.padded(axis) - extent) for axis, extent in enumerate(port.shape)]
@@ -66,6 +76,9 @@ def stored(port: Port, calls: Array) -> Array:
 
 
 def logical(port: Port, calls: Array) -> Array:
+    if port.packing:
+        flat = calls.reshape(len(calls), -1)
+        calls = unpacked(flat, port.packing, port.type, flat.shape[1]).reshape(calls.shape)
     if not (storage := port.storage):
         return calls
     split = calls.reshape(len(calls), *storage.shape).transpose(_by_axis(storage.digits))

@@ -44,12 +44,37 @@ class Storage:
 
 
 @dataclass(frozen=True)
+class Packing:
+    """Several values in each byte, in row-major order, from the start of their buffer.
+
+    Rows are not padded, so one may start inside a byte. Only the last byte may have spare bits.
+    IREE, XLA and ONNX all put the first value in the lowest bits.
+    """
+
+    per_byte: int = 2
+
+    @staticmethod
+    def of(element: Format) -> Packing | None:
+        """None for a format that takes whole bytes, as a bool and a float of six bits do."""
+        return Packing(8 // element.bits) if element.bits in (2, 4) else None
+
+    @property
+    def bits(self) -> int:
+        return 8 // self.per_byte
+
+    def bytes(self, count: int) -> int:
+        return -(-count // self.per_byte)
+
+
+@dataclass(frozen=True)
 class Port(Input):
     """An input or an output, in its logical shape. With no `storage` it is row-major."""
 
     storage: Storage | None = None
     # Someone else's code may take a tensor as flat memory, or a float as its bits.
     raw: bool = False
+    # It applies after `storage`. The buffer keeps its shape, and the bytes past the last are spare.
+    packing: Packing | None = None
 
     @staticmethod
     def of(each: Tensor | Buffer, raw: bool = False) -> Port:

@@ -53,6 +53,8 @@ def earliest(
     module, runner = legalise(stage.build()), checker.runner
     if isinstance(module, Hosted | Recording):
         raise NotRunnableError("its code is not here to be traced")
+    if any(each.packing for each in module.layouts):
+        raise NotRunnableError("tracing does not follow values that share a byte")
     reference = checker.judge(trace, trace.reference(stage)).reference
     code = Executable.of(module, reference)
     known = {each.name: each for each in (*reference.inputs, *reference.outputs)}
