@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from kerneldbg.evaluate.arrays import Codec, encode, to_odd, value_dtype
+from kerneldbg.evaluate.arrays import Codec, encode, to_odd, value_dtype, wrapped
 from kerneldbg.ir.nodes import CONVERSIONS, TRANSCENDENTALS, Op, Reduce
 from kerneldbg.ir.numbers import Format
 from kerneldbg.native.shared import Array, exact_dtype, storage_dtype
@@ -109,7 +109,8 @@ class Arithmetic:
     def apply(self, node: Op, args: list[Array]) -> Array:
         if node.name == "bitcast":
             bits = encode(args[0], node.args[0].type)
-            return self.codec.decode(bits.view(storage_dtype(node.type)), node.type)
+            stored = wrapped(bits.view(storage_dtype(node.type)), node.type)
+            return self.codec.decode(stored, node.type)
         if node.name == "select" and node.type.is_narrow:
             # It moves bits, and rounding would lose those of a NaN.
             return np.where(*args)

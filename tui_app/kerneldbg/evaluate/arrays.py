@@ -44,7 +44,17 @@ def encode(values: Array, element: Format, saturate: bool = False) -> Array:
             # ml_dtypes goes by way of f32, which would round twice.
             values = to_odd(near := values.astype(np.float32), values - near)
         codes = np.asarray(values).astype(exact_dtype(element)).view(storage_dtype(element))
-        return _with_payloads(codes, values, element) if element == BF16 else codes
+        return (
+            _with_payloads(codes, values, element) if element == BF16 else wrapped(codes, element)
+        )
+
+
+def wrapped(stored: Array, element: Format) -> Array:
+    """What the low bits of each byte stand for, as our memory holds it."""
+    if not element.is_sub_byte:
+        return stored
+    spare = 8 - element.bits
+    return np.asarray(stored << spare >> spare)
 
 
 def _with_payloads(codes: Array, singles: Array, element: Format) -> Array:

@@ -14,6 +14,10 @@ class Format:
 
     `specials` says where a float keeps its non-numbers. ieee: the top exponent is infinity and
     NaN. fn: no infinity, and all ones is NaN. fnuz: no infinity, and minus zero's code is NaN.
+    none: every code is a number. Without `has_zero`, the lowest exponent is one like the rest,
+    so there are no subnormals either.
+
+    A format of under 8 bits takes a byte in our memory: a float's code, or an integer's value.
     """
 
     name: str
@@ -21,7 +25,9 @@ class Format:
     bits: int
     mantissa: int = 0
     bias: int = 0
-    specials: Literal["ieee", "fn", "fnuz"] = "ieee"
+    specials: Literal["ieee", "fn", "fnuz", "none"] = "ieee"
+    has_sign_bit: bool = True
+    has_zero: bool = True
 
     def __repr__(self) -> str:
         return self.name
@@ -42,16 +48,34 @@ class Format:
         return self.is_float and self.bits < 32
 
     @property
+    def is_sub_byte(self) -> bool:
+        """A number that leaves part of its byte unused, and that others may pack."""
+        return self.bits < 8 and self.kind != "bool"
+
+    @property
+    def is_signed(self) -> bool:
+        return self.has_sign_bit if self.is_float else self.kind == "signed"
+
+    @property
+    def has_nan(self) -> bool:
+        return self.is_float and self.specials != "none"
+
+    @property
+    def has_infinity(self) -> bool:
+        return self.is_float and self.specials == "ieee"
+
+    @property
     def size(self) -> int:
         return (self.bits + 7) // 8
 
     @property
     def exponent(self) -> int:
-        return self.bits - 1 - self.mantissa
+        return self.bits - self.has_sign_bit - self.mantissa
 
     @property
     def sign_mask(self) -> int:
-        return 1 << (self.bits - 1)
+        """The bit above the magnitude. In a float with no sign, it lies outside the code."""
+        return 1 << (self.bits - self.has_sign_bit)
 
     @property
     def top_exponent_code(self) -> int:
@@ -65,6 +89,7 @@ class Format:
 
     @property
     def nan_code(self) -> int:
+        """What a NaN becomes. Where there is none, that is minus zero, as in ml_dtypes."""
         if self.specials == "ieee":
             return self.top_exponent_code | 1 << (self.mantissa - 1)
         return self.largest_code + 1
@@ -78,16 +103,16 @@ class Format:
     @property
     def lowest(self) -> float:
         if self.is_float:
-            return -self.largest
+            return -self.largest if self.is_signed else self.decode(0)
         return -self.sign_mask if self.kind == "signed" else 0
 
     @property
     def smallest_normal(self) -> float:
-        return math.ldexp(1, 1 - self.bias)
+        return math.ldexp(1, self.has_zero - self.bias)
 
     @property
     def smallest_subnormal(self) -> float:
-        return math.ldexp(1, 1 - self.bias - self.mantissa)
+        return math.ldexp(self.smallest_normal, -self.mantissa)
 
     def fields(self, code: int) -> tuple[int, int, int]:
         """The sign, exponent and mantissa of a float's code."""
@@ -104,11 +129,11 @@ class Format:
         if self.specials == "fnuz" and code == self.nan_code:
             return math.nan
         if magnitude > self.largest_code:
-            payload = mantissa << F64.mantissa - self.mantissa
+            payload = mantissa << F64.mantissa - self.mantissa or F64.nan_code
             bits = sign * F64.sign_mask | F64.top_exponent_code | payload
             return float(struct.unpack("<d", struct.pack("<Q", bits))[0])
-        significand = mantissa + (1 << self.mantissa if exponent else 0)
-        value = math.ldexp(significand, max(exponent, 1) - self.bias - self.mantissa)
+        significand = mantissa + (1 << self.mantissa if exponent >= self.has_zero else 0)
+        value = math.ldexp(significand, max(exponent, self.has_zero) - self.bias - self.mantissa)
         return -value if sign else value
 
     def encode(self, value: float, saturate: bool = False) -> int:
@@ -116,6 +141,10 @@ class Format:
         if not self.is_float:
             return int(value) % (1 << self.bits)
         sign = self.sign_mask if math.copysign(1, value) < 0 else 0
+        if (sign and not self.is_signed) or (value == 0 and not self.has_zero):
+            return 0 if saturate and not math.isnan(value) else self.nan_code
+        if math.isnan(value) and not self.has_nan:
+            return sign ^ self.nan_code
         if math.isnan(value):
             payload = F64.fields(*struct.unpack("<Q", struct.pack("<d", value)))[2]
             kept = payload >> F64.mantissa - self.mantissa if self.specials == "ieee" else 0
@@ -124,15 +153,15 @@ class Format:
         if math.isfinite(value):
             exponent = math.frexp(max(abs(value), self.smallest_normal))[1] - 1
             steps = round(Fraction(abs(value)) / Fraction(2) ** (exponent - self.mantissa))
-            magnitude = ((exponent + self.bias - 1) << self.mantissa) + steps
+            magnitude = max(((exponent + self.bias - 1) << self.mantissa) + steps, 0)
         magnitude = min(magnitude, self.overflow_code(saturate))
         if magnitude == 0 and self.specials == "fnuz":
             return 0
         return magnitude | sign
 
     def overflow_code(self, saturate: bool) -> int:
-        """One past the largest code is infinity where there is one, and NaN elsewhere."""
-        return self.largest_code if saturate else self.largest_code + 1
+        """One past the largest code is infinity, or else NaN. With neither, a format saturates."""
+        return self.largest_code if saturate or not self.has_nan else self.largest_code + 1
 
     def round(self, value: float) -> float:
         if self is F32 and isinstance(value, float) and not math.isnan(value):
@@ -147,10 +176,12 @@ class Format:
                 not other.is_float and self.lowest <= other.lowest <= other.largest <= self.largest
             )
         if not other.is_float:
-            return other.bits <= self.mantissa + 1
+            return (
+                other.bits <= self.mantissa + 1 and self.has_zero and self.largest >= other.largest
+            )
         return (
             self.mantissa >= other.mantissa
-            and self.largest >= other.largest
+            and self.lowest <= other.lowest <= other.largest <= self.largest
             and self.smallest_subnormal <= other.smallest_subnormal
         )
 
@@ -175,5 +206,11 @@ FP8 = (
     Format("f8E3M4", "float", 8, 4, 3),
     Format("f8E4M3B11FNUZ", "float", 8, 3, 11, "fnuz"),
 )
-_INTEGERS = [integer(bits, signed) for signed in (True, False) for bits in (8, 16, 32, 64)]
-FORMATS = {each.name: each for each in (F64, F32, F16, BF16, *FP8, *_INTEGERS, BOOL, INDEX)}
+F4E2M1FN = Format("f4E2M1FN", "float", 4, 1, 1, "none")
+F6E2M3FN = Format("f6E2M3FN", "float", 6, 3, 1, "none")
+F6E3M2FN = Format("f6E3M2FN", "float", 6, 2, 3, "none")
+F8E8M0FNU = Format("f8E8M0FNU", "float", 8, 0, 127, "fn", has_sign_bit=False, has_zero=False)
+MX = (F4E2M1FN, F6E2M3FN, F6E3M2FN, F8E8M0FNU)
+I4, U4 = integer(4), integer(4, False)
+_INTEGERS = [integer(bits, signed) for signed in (True, False) for bits in (4, 8, 16, 32, 64)]
+FORMATS = {each.name: each for each in (F64, F32, F16, BF16, *FP8, *MX, *_INTEGERS, BOOL, INDEX)}

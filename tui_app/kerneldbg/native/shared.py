@@ -26,7 +26,7 @@ _constants: dict[object, "SharedArray"] = {}
 
 
 def exact_dtype(element: Format) -> np.dtype[Any]:
-    """The dtype whose arithmetic is the format's own."""
+    """The dtype whose arithmetic is the format's own. An i4 or u4 has its byte's, and must wrap."""
     if not element.is_narrow:
         return storage_dtype(element)
     if element == F16:
@@ -34,7 +34,7 @@ def exact_dtype(element: Format) -> np.dtype[Any]:
     # It takes long to import, and most kernels never need it.
     import ml_dtypes
 
-    name = "bfloat16" if element == BF16 else f"float8_{element.name[2:].lower()}"
+    name = "bfloat16" if element == BF16 else f"float{element.bits}_{element.name[2:].lower()}"
     scalar: type[np.generic] = getattr(ml_dtypes, name)
     return np.dtype(scalar)
 

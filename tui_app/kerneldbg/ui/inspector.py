@@ -24,7 +24,7 @@ from kerneldbg.ui.wrong_map import Element
 if TYPE_CHECKING:
     from kerneldbg.ui.workbench import Workbench
 
-BYTE_FORMATS = (*FP8, *(f for f in FORMATS.values() if f.bits == 8 and f not in FP8))
+BYTE_FORMATS = (*FP8, *(f for f in FORMATS.values() if f.bits == 8 and not f.is_float))
 SIDE, MARGIN = 16, 3
 # A cell holds its value where there is room, and otherwise a sign of its kind.
 VALUE_CELL, SIGN_CELL = 9, 4
