@@ -26,6 +26,7 @@ FAULTY = (
     "pass-log",
     "sort-manifest",
     "quantise",
+    "mxfp4-blocks",
     "tosa-log",
     "model-log",
     "xla-dump",

@@ -15,6 +15,8 @@ SAMPLES = {
     "banded-matmul": ("banded_matmul.kd", "A dilated banded matmul, with a wrong layout step"),
     "banded-matmul-expr": ("banded_matmul", "The same, as EinNet .expr files"),
     "fp8-matmul": ("fp8_matmul.kd", "A batch matmul on fp8 operands, accumulated in f32"),
+    "mxfp4-matmul": ("mxfp4_matmul.kd", "A matmul on fp4 operands, with a scale for each block"),
+    "mxfp4-blocks": ("mxfp4_blocks.kd", "The same, with a step that takes the wrong block's scale"),
     "fp8-layer": ("fp8_layer.mlir", "A layer with an fp8 matmul, as JAX exports it in StableHLO"),
     "failed-compile": (
         "failed_compile.log",
