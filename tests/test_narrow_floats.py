@@ -13,7 +13,7 @@ from kerneldbg.evaluate.arrays import decode, encode
 from kerneldbg.formats.kd.reader import parse
 from kerneldbg.ir.loops import Assign
 from kerneldbg.ir.nodes import Var, op, select
-from kerneldbg.ir.numbers import BF16, F16, F32, F64, FORMATS, FP8, U32
+from kerneldbg.ir.numbers import BF16, F16, F32, F64, FORMATS, FP8, MX, U32
 from kerneldbg.lower.driver import run_passes
 from kerneldbg.lower.pipeline import Pipeline, legalise
 from kerneldbg.native.shared import SharedArray, exact_dtype, storage_dtype
@@ -22,7 +22,7 @@ from kerneldbg.session.checker import Checker
 from kerneldbg.trace.stage import Stage
 from random_kernels import program_of
 
-NARROW = [*FP8, F16, BF16]
+NARROW = [*FP8, *MX, F16, BF16]
 
 
 @pytest.fixture(scope="module")

@@ -13,7 +13,7 @@ from kerneldbg.check.reference import EVALUATED_TERMS, Reference
 from kerneldbg.check.result import RIGHT, WRONG, Evidence, Result, Witness
 from kerneldbg.check.running import Arrays, Positions, values_at
 from kerneldbg.check.suspects import Suspects
-from kerneldbg.evaluate.arrays import BETWEEN_ZEROS, distance, is_poison
+from kerneldbg.evaluate.arrays import BETWEEN_ZEROS, distance, is_poison, wrapped
 from kerneldbg.ir.numbers import Format
 from kerneldbg.ir.program import Tensor
 from kerneldbg.native.shared import Array, SharedArray
@@ -140,7 +140,8 @@ def _largest(values: Array, ideal: Array) -> float:
 
 
 def _unwritten(stored: Array, element: Format) -> str:
-    if stored.itemsize == 1 or not is_poison(stored):
+    is_a_value = stored.itemsize == 1 and wrapped(stored, element) == stored
+    if is_a_value or not is_poison(stored):
         return ""
     # No arithmetic gives that NaN, but any may give that integer.
     return " (never written)" if element.is_float else " (or never written)"

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 import numpy as np
 
 from kerneldbg.errors import InvalidError
+from kerneldbg.evaluate.arrays import wrapped
 from kerneldbg.ir.module import Module
 from kerneldbg.ir.ordering import Sort
 from kerneldbg.ir.program import Program, Tensor
@@ -53,6 +54,11 @@ def laid_out(module: Module, arrays: Mapping[str, SharedArray]) -> Iterator[dict
         if each in module.signature.outputs:
             target = arrays[each.name].array
             target[...] = logical(each, own[each.name].array).reshape(target.shape)
+    for buffer in module.outputs:
+        shared = arrays.get(buffer.name)
+        if shared and buffer.type.is_sub_byte and buffer.type != shared.type:
+            # An i4 that holds an fp4's bits has spread its sign over the byte.
+            shared.array[...] = wrapped(shared.array, shared.type)
 
 
 def stored(port: Port, calls: Array) -> Array:

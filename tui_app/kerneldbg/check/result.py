@@ -74,7 +74,7 @@ class Witness:
 
 def spell_bits(bits: Array, element: Format) -> str:
     value = number(decode(bits, element).item(), element)
-    return f"0x{int(bits):0{element.bits // 4}X} ({value})" if element.is_narrow else value
+    return f"0x{int(bits):0{-(-element.bits // 4)}X} ({value})" if element.is_narrow else value
 
 
 def number(value: float, element: Format) -> str:

@@ -75,8 +75,7 @@ _FUNCTIONS: dict[str, Callable[..., Any]] = {
     "lt": np.less, "le": np.less_equal, "gt": np.greater, "ge": np.greater_equal,
     "eq": np.equal, "ne": np.not_equal, "select": np.where,
     "and": np.bitwise_and, "or": np.bitwise_or, "xor": np.bitwise_xor,
-    "shl": lambda value, amount: value << (amount & (8 * value.itemsize - 1)),
-    "shr": lambda value, amount: value >> (amount & (8 * value.itemsize - 1)),
+    "shl": np.left_shift, "shr": np.right_shift,
     **{name: _in_doubles(_NOT_IN_NUMPY.get(name) or getattr(np, name)) for name in TRANSCENDENTALS},
     "floor": np.floor, "ceil": np.ceil, "trunc": np.trunc, "round": _round_away,
     "roundeven": np.rint, "copysign": np.copysign, "sqrt": np.sqrt, "fmod": np.fmod, "fma": _fma,
@@ -100,7 +99,7 @@ class Arithmetic:
     def accumulator(self, element: Format) -> np.dtype[Any] | None:
         """The dtype whose own sums of products are those of this arithmetic, if there is one."""
         is_plain = type(self) is Arithmetic and type(self.codec) is Codec
-        return exact_dtype(element) if is_plain else None
+        return exact_dtype(element) if is_plain and not element.is_sub_byte else None
 
     def held(self, values: Array, element: Format) -> Array:
         """The result of an operation, as a variable of that format holds it."""
@@ -116,11 +115,14 @@ class Arithmetic:
             return np.where(*args)
         if node.name in CONVERSIONS:
             return self.codec.rounded(args[0], node.type, node.name == "saturate")
+        if node.name in ("shl", "shr"):
+            args = [args[0], args[1] & (node.type.bits - 1)]
         return self.held(np.asarray(_FUNCTIONS[node.name](*args)), node.type)
 
     def accumulate(self, node: Reduce, carry: Array, terms: Array) -> Array:
         """Takes in a row of terms for each element of `carry`, one after another."""
-        return _running(node, carry, terms, exact_dtype(node.type)).astype(value_dtype(node.type))
+        total = _running(node, carry, terms, exact_dtype(node.type)).astype(value_dtype(node.type))
+        return total if node.type.is_float else wrapped(total, node.type)
 
 
 class Float64Arithmetic(Arithmetic):
@@ -130,7 +132,9 @@ class Float64Arithmetic(Arithmetic):
         super().__init__(codec, in_order=False)
 
     def accumulator(self, element: Format) -> np.dtype[Any] | None:
-        return np.dtype(np.float64) if element.is_float else exact_dtype(element)
+        if element.is_float:
+            return np.dtype(np.float64)
+        return None if element.is_sub_byte else exact_dtype(element)
 
     def held(self, values: Array, element: Format) -> Array:
         return values if element.is_float else super().held(values, element)

@@ -21,7 +21,9 @@ def decode(bits: Array, element: Format) -> Array:
     if not element.is_narrow:
         return bits
     with np.errstate(all="ignore"):
-        return np.asarray(bits).view(exact_dtype(element)).astype(np.float32)
+        values = wrapped(np.asarray(bits), element).view(exact_dtype(element)).astype(np.float32)
+    # Poison is no code of such a format, and must not pass for its lowest value.
+    return np.where(bits == np.uint8(POISON), np.nan, values) if element.is_sub_byte else values
 
 
 def encode(values: Array, element: Format, saturate: bool = False) -> Array:
@@ -54,7 +56,7 @@ def wrapped(stored: Array, element: Format) -> Array:
     if not element.is_sub_byte:
         return stored
     spare = 8 - element.bits
-    return np.asarray(stored << spare >> spare)
+    return np.asarray(np.asarray(stored).view(storage_dtype(element)) << spare >> spare)
 
 
 def _with_payloads(codes: Array, singles: Array, element: Format) -> Array:

@@ -210,8 +210,9 @@ class Evaluator:
                 return np.asarray(scope[node.name])
             case Read():
                 return self._read(node, scope)
-            case Op(name="bitcast", args=(Read() as read,)) if isinstance(
-                self.program[read.tensor], Input | Constant | Call
+            case Op(name="bitcast", args=(Read() as read,)) if (
+                not node.type.is_sub_byte
+                and isinstance(self.program[read.tensor], Input | Constant | Call)
             ):
                 # Straight from memory, since a NaN's payload would not survive being a value.
                 return self._read(replace(read, type=node.type), scope)
@@ -226,11 +227,12 @@ class Evaluator:
         if tensor.type != read.type:
             tensor = replace(tensor, type=read.type)
         offsets, inside = locate(read, tensor, scope, self._value)
+        zero = np.array(read.type.decode(0), value_dtype(read.type))
         if tensor.size == 0:
-            return np.zeros((), value_dtype(read.type))
+            return zero
         call = 0 if isinstance(tensor, Constant) else scope[CALL]
         value = self._elements(tensor, position(call, offsets, tensor.shape))
-        return value if np.all(inside) else np.where(inside, value, value.dtype.type(0))
+        return value if np.all(inside) else np.where(inside, value, zero.astype(value.dtype))
 
     def _contracted(self, node: Reduce, scope: Scope) -> Array | None:
         """A sum of products whose factors each serve many of the totals."""

@@ -12,6 +12,7 @@ import numpy as np
 
 from kerneldbg import files
 from kerneldbg.errors import InputError
+from kerneldbg.evaluate.arrays import decode, same, wrapped
 from kerneldbg.ir.numbers import F16, FORMATS, Format
 from kerneldbg.native.shared import Array, exact_dtype, storage_dtype
 
@@ -72,26 +73,45 @@ def load_array(path: Path) -> Array:
 def as_stored(array: Array, element: Format, place: str) -> Array:
     """The array as stored bits. Values of another type are taken only if none changes."""
     stored = storage_dtype(element)
-    # A file names no type for ml_dtypes' floats, so they come back as plain bytes.
+    # A file names no type for ml_dtypes' formats, so they come back as plain bytes.
     is_bytes = array.dtype.type is np.void
+    is_nameless = (element.is_narrow and element != F16) or element.is_sub_byte
     if array.dtype.itemsize == stored.itemsize and array.dtype.kind == stored.kind:
-        return array.astype(stored, copy=False)
-    if (
-        is_bytes
-        and array.dtype.itemsize == stored.itemsize
-        and element.is_narrow
-        and element != F16
-    ):
-        return array.view(stored)
+        return _unpacked(array.astype(stored, copy=False), element, place)
+    if is_bytes and is_nameless and array.dtype.itemsize == stored.itemsize:
+        bits = array.view(stored)
+        return _unpacked(bits, element, place) if element.is_float else wrapped(bits, element)
     if element.is_narrow and array.dtype == exact_dtype(element):
-        return array.view(stored)
+        return _unpacked(array.view(stored), element, place)
+    example = ""
     if array.dtype.kind in "fiubV" and not is_bytes:
         with np.errstate(all="ignore"):
-            converted = np.asarray(array).astype(exact_dtype(element))
-            values = converted.astype(np.float32) if element.is_narrow else converted
+            converted = wrapped(
+                np.asarray(array).astype(exact_dtype(element)).view(stored), element
+            )
+            values = decode(converted, element)
             # NumPy compares a 64-bit integer with a float as floats, so the way back is tested too.
-            both_ways = values, values.astype(array.dtype)
-        if all(np.array_equal(each, array, equal_nan=True) for each in both_ways):
-            return converted.view(stored)
+            kept = same(values, array) & same(values.astype(array.dtype), array)
+        if kept.all():
+            return converted
+        example = f", such as {_first(array, ~kept)}"
     form = f"its bits as {stored}" if element.is_narrow else str(stored)
-    raise InputError(f"{place}: it holds {array.dtype} values that {element} cannot; save {form}")
+    advice = f"round them to {element} first" if element.is_sub_byte else f"save {form}"
+    raise InputError(
+        f"{place}: it holds {array.dtype} values that {element} cannot{example}; {advice}"
+    )
+
+
+def _unpacked(bits: Array, element: Format, place: str) -> Array:
+    if element.is_sub_byte and (wrong := wrapped(bits, element) != bits).any():
+        what = "code" if element.is_float else "value"
+        raise InputError(
+            f"{place}: {_first(bits, wrong)} is not a {what} of {element}; "
+            "save one to a byte, not packed"
+        )
+    return bits
+
+
+def _first(array: Array, chosen: Array) -> str:
+    index = np.unravel_index(chosen.argmax(), chosen.shape)
+    return f"{array[index]!s} at {list(map(int, index))}" if index else str(array[()])

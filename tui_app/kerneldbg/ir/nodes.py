@@ -253,7 +253,7 @@ class Reduce(Node):
     def identity(self) -> Const:
         if self.kind in ("sum", "prod"):
             return Const(self.type, self.kind == "prod")
-        infinite = self.type.is_float and self.type.specials == "ieee"
+        infinite = self.type.has_infinity
         if self.kind == "max":
             return Const(self.type, -math.inf if infinite else self.type.lowest)
         return Const(self.type, math.inf if infinite else self.type.largest)

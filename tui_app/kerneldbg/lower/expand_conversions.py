@@ -20,7 +20,7 @@ from kerneldbg.lower.narrow_floats import extend, fused, truncate
 
 @dataclass(frozen=True)
 class ExpandConversions(Pass):
-    """Spells out fp8, f16 and bf16 conversions on the bits, since LLVM has no fp8 type.
+    """Spells out conversions of narrow floats on the bits, since LLVM has no fp8 or fp4 type.
 
     f32(x)   ->   sign = ...; normal = ...; tiny = ...; wide = bitcast(f32, unsigned | sign)
     """

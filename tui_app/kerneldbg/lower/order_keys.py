@@ -3,7 +3,7 @@ from dataclasses import dataclass, replace
 from kerneldbg.ir.indexes import unflatten
 from kerneldbg.ir.names import Names
 from kerneldbg.ir.nodes import Node, cast, op, select, transform
-from kerneldbg.ir.numbers import integer
+from kerneldbg.ir.numbers import Format, integer
 from kerneldbg.ir.ordering import Sort
 from kerneldbg.ir.program import Compute, Program, Tensor
 from kerneldbg.lower.base import ExpressionPass
@@ -40,7 +40,7 @@ class OrderKeys(ExpressionPass):
                     flat = [each[unflatten(tensor.axes[0].var, each.shape)] for each in operands]
                     operands = [define(f"{read.tensor}_flat", tensor, read) for read in flat]
                 source, keys = operands[0], operands[-1]
-                if keys.type.kind != "unsigned":
+                if not _is_key(keys.type):
                     keys = define(f"{keys.name}_keys", tensor, _key(keys[tensor.element.indexes]))
                 tensor = replace(tensor, source=source.name, keys=keys.name, axis=tensor.axis or 0)
             tensors.append(tensor)
@@ -48,25 +48,33 @@ class OrderKeys(ExpressionPass):
 
 
 def _is_keyed(sort: Sort, program: Program) -> bool:
-    return sort.axis is not None and bool(sort.keys) and program[sort.keys].type.kind == "unsigned"
+    return sort.axis is not None and bool(sort.keys) and _is_key(program[sort.keys].type)
+
+
+def _is_key(element: Format) -> bool:
+    return element.kind == "unsigned" and not element.is_sub_byte
 
 
 def _key(value: Node) -> Node:
     """Both zeros get one key, and every NaN the largest."""
     element = value.type
     unsigned = integer(max(element.bits, 8), signed=False)
-    if element.kind == "bool":
+    if element.kind in ("bool", "unsigned"):
         return cast(value, unsigned)
-    bits = cast(value, unsigned, "bitcast")
+    bits = cast(cast(value, integer(element.bits, signed=False), "bitcast"), unsigned)
+    if not element.is_signed:
+        return bits
     middle = element.sign_mask
     if not element.is_float:
         return bits ^ middle
     magnitude = bits & (middle - 1)
     zero = middle - 1
     ordered = select(op("lt", bits, middle), magnitude + zero, op("sub", zero, magnitude))
+    if not element.has_nan:
+        return ordered
     if element.specials == "fnuz":
         is_nan = op("eq", bits, element.nan_code)
-    elif element.specials == "ieee":
+    elif element.has_infinity:
         is_nan = op("gt", magnitude, element.top_exponent_code)
     else:
         is_nan = op("gt", magnitude, element.largest_code)

@@ -6,12 +6,12 @@ One input is probed at a time. In a reduction the rest of it is zero, so each co
 import functools
 import itertools
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
 from kerneldbg.check.inputs.sets import Inputs, Kind, Probe, generate, integers
-from kerneldbg.evaluate.arrays import decode, encode
+from kerneldbg.evaluate.arrays import decode, encode, wrapped
 from kerneldbg.evaluate.evaluator import coordinates, locate, position, work
 from kerneldbg.ir.indexes import evaluate, is_static, scoped
 from kerneldbg.ir.nodes import Read, Reduce, reads, variables
@@ -31,7 +31,7 @@ TAME = 2.0**24
 def _magnitudes(element: Format, most: int) -> Array:
     """Codes without a sign: all, or those at either end, round the first normal, and a spread."""
     count = element.sign_mask
-    if count <= most:
+    if count <= most or element.bits <= 8:
         return np.arange(count, dtype=np.uint64)
     landmarks = (0, 1 << element.mantissa, element.encode(1), element.largest_code, count - 1)
     near = {code + step for code in landmarks for step in range(-3, 4) if 0 <= code + step < count}
@@ -44,12 +44,15 @@ def edge_bits(element: Format, targets: Sequence[Format], most: int) -> Array:
     if element.kind == "bool":
         return np.array([False, True])
     codes = [_magnitudes(element, most if element.bits <= 16 else SOME // 2).astype(unsigned)]
-    for target in targets if element.bits > 16 else ():
+    for target in (t for t in targets if element.bits > (8 if t.is_sub_byte else 16)):
         exact = encode(_boundaries(target, most), element).view(unsigned)
         codes += [exact - 1, exact, exact + 1]
+    if element.is_float and not element.is_signed:
+        return codes[0]
     magnitudes = np.unique(np.concatenate(codes) % unsigned.type(element.sign_mask))
     negatives = magnitudes | element.sign_mask if element.is_float else ~magnitudes
-    return np.stack([magnitudes, negatives], axis=1).reshape(-1).view(storage_dtype(element))
+    bits = np.stack([magnitudes, negatives], axis=1).reshape(-1).view(storage_dtype(element))
+    return wrapped(bits, element)
 
 
 def _boundaries(target: Format, most: int) -> Array:
@@ -70,26 +73,32 @@ def edge_inputs(
     program: Program | None,
     targets: Sequence[Format],
     seed: int,
+    scales: Mapping[str, Format],
 ) -> Iterator[Inputs]:
     """`targets` are the formats that are rounded to. `program` tells where a value is seen."""
     reduces = program is not None and any(isinstance(node, Reduce) for node in program.nodes())
-    chosen = [t for t in tensors if t.size and (t.type.is_narrow or targets)]
+    coded = {t.name for t in tensors if t.type.is_narrow or t.type.is_sub_byte} | scales.keys()
+    chosen = [t for t in tensors if t.size and (t.name in coded or targets)]
     affordable = _affordable_calls([*tensors, *outputs], program, len(chosen))
 
     # Every probe has the same values in the other inputs, or a model's would fill the memory.
     @functools.cache
-    def background(number: int, calls: int) -> SharedArray:
-        return generate(tensors[number], calls, [integers(1)], [seed, number])
+    def background(number: int, calls: int, of_scale: bool) -> SharedArray:
+        # The terms of a block must not cancel, or its scale would not show.
+        draw = _ones if of_scale else integers(1)
+        tensor = tensors[number]
+        return generate(tensor, calls, [draw], [seed, number], scales.get(tensor.name))
 
     for probed in chosen:
-        bits = edge_bits(probed.type, targets, SOME // 2 if reduces else MOST)
+        element = scales.get(probed.name, probed.type)
+        bits = edge_bits(element, targets, SOME // 2 if reduces else MOST)
         sites, seen_at = _sites(probed, program, len(bits), affordable, seed)
         alone = not (program and _mixes(program, probed))
         if not program:
             alike = [each.name for each in outputs if each.size == probed.size][:1]
             sites = sites if alike else _diagonal(probed)
             seen_at = dict.fromkeys(alike, (probed.size, sites))
-        for kind, group in _by_kind(bits, probed.type).items():
+        for kind, group in _by_kind(bits, element).items():
             if not (len(group) and len(sites)):
                 continue
             # Both kinds take as many calls, so that they share their backgrounds.
@@ -97,14 +106,21 @@ def edge_inputs(
             group = group[:: -(-len(group) // (calls * len(sites)))]
             call, site = np.divmod(np.arange(len(group)), len(sites))
             arrays = {
-                each.name: background(number, calls)
+                each.name: background(number, calls, probed.name in scales)
                 for number, each in enumerate(tensors)
                 if each is not probed
             }
             arrays[probed.name] = SharedArray(probed.type, probed.shape, calls)
+            if not element.has_zero and kind == "edge":
+                # In place of zero: too small to count, but no subnormal.
+                arrays[probed.name].array[...] = element.encode(TAME**-2)
             arrays[probed.name].array.reshape(calls, -1)[call, sites[site]] = group
             focus = {name: call * size + at[site] for name, (size, at) in seen_at.items()}
-            yield Inputs(kind, arrays, calls, focus, Probe(probed.name, probed.type, group, alone))
+            yield Inputs(kind, arrays, calls, focus, Probe(probed.name, element, group, alone))
+
+
+def _ones(_: np.random.Generator, __: Format, count: int) -> Array:
+    return np.ones(count)
 
 
 def _mixes(program: Program, probed: Tensor) -> bool:

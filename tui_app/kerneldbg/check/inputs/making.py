@@ -9,7 +9,7 @@ import numpy as np
 
 from kerneldbg.check.aims import Aims
 from kerneldbg.check.definedness import Domain
-from kerneldbg.check.inputs import edges, patterns
+from kerneldbg.check.inputs import edges, patterns, scales
 from kerneldbg.check.inputs.given import completed
 from kerneldbg.check.inputs.sets import Draw, Inputs, Kind, generate, integers, normal
 from kerneldbg.check.reference import EVALUATED_TERMS, Reference
@@ -38,6 +38,7 @@ class InputMaker:
     def __init__(self, reference: Reference, domain: Domain, settings: Settings) -> None:
         self._reference, self._domain, self._settings = reference, domain, settings
         self._tensors, self._aims = reference.inputs, reference.aims
+        self._scales = scales.block_scales(self._tensors, reference.program)
         limit = max(n for bits, n in EXACT_LIMITS.items() if bits <= self._aims.narrowest.mantissa)
         # With a tolerance, a stage may round to any format.
         self.exact_limit = min(limit, 4) if settings.tolerance else limit
@@ -128,10 +129,13 @@ class InputMaker:
         return max(1, min(wanted, MOST_CALLS, *affordable)) if self._tensors else 1
 
     def drawn(self, kind: Kind, draws: list[Draw], calls: int, salt: int = 0) -> Inputs:
-        arrays = {
-            tensor.name: generate(tensor, calls, draws, [self._settings.seed, number, salt])
-            for number, tensor in enumerate(self._tensors)
-        }
+        arrays = {}
+        for number, tensor in enumerate(self._tensors):
+            seed, scale = [self._settings.seed, number, salt], self._scales.get(tensor.name)
+            arrays[tensor.name] = generate(tensor, calls, draws, seed, scale)
+            if scale:
+                limit = self.exact_limit if kind == "exact" else None
+                scales.vary(arrays[tensor.name].array, scale, limit, seed)
         return self._domain.confined(Inputs(kind, arrays, calls))
 
     def _plain(self) -> Iterator[Inputs]:
@@ -169,6 +173,8 @@ class InputMaker:
     def _damped(self) -> Iterator[Inputs]:
         """For a deep model, the largest weights with which it stays ordinary."""
         weights = [each for each in self._tensors if each.type.is_float and each.shape[1:]]
+        # Those of a few bits would only turn to zero. Their scales are damped instead.
+        weights = [each for each in weights if not each.type.is_sub_byte]
         is_small = self._calls(MOST_CALLS) > 1
         if len(weights) < (2 if is_small else 3) or self._is_ordinary(self._weighted(weights, 0)):
             return
@@ -185,8 +191,8 @@ class InputMaker:
         return inputs
 
     def _is_ordinary(self, inputs: Inputs) -> bool:
-        floats = {name: each for name, each in inputs.arrays.items() if each.type.is_float}
-        nudge = 2.0 ** (3 - min(each.type.mantissa for each in floats.values()))
+        floats = {name: each for name, each in inputs.arrays.items() if each.type.mantissa > 1}
+        nudge = 2.0 ** (3 - min((each.type.mantissa for each in floats.values()), default=3))
         nudged = inputs.arrays | {name: _scaled(each, 1 + nudge) for name, each in floats.items()}
         pair = list(self._usable(iter([inputs, replace(inputs, arrays=nudged)])))
         for output in (each for each in self._reference.outputs if each.type.is_float and pair[1:]):
@@ -204,7 +210,7 @@ class InputMaker:
         for inputs in self._corners(aims):
             for each in inputs.arrays.values() if FLUSHES in aims.fast_maths else ():
                 # A narrower exponent is widened before any arithmetic, and is normal then.
-                if each.type.is_float and each.type.exponent >= F32.exponent:
+                if each.type.has_infinity and each.type.exponent >= F32.exponent:
                     bits = each.array.view(f"u{each.type.size}")
                     bits[bits & each.type.top_exponent_code == 0] &= each.type.sign_mask
             yield inputs
@@ -231,7 +237,7 @@ class InputMaker:
             # Only a probe has NaNs with any bits.
             targets = (F32,)
         probed = self._tensors, reference.outputs, reference.program, targets, self._settings.seed
-        for inputs in edges.edge_inputs(*probed):
+        for inputs in edges.edge_inputs(*probed, self._scales):
             assert inputs.probe
             if (use := self._domain.steering.get(inputs.probe.name)) and (use.counts or use.binds):
                 continue
@@ -247,6 +253,7 @@ class InputMaker:
                 calls,
                 [{}] if self._is_risky(tensor.type) else plan,
                 [self._settings.seed, number, salt],
+                self._scales.get(tensor.name),
             )
             for number, tensor in enumerate(self._tensors)
         }

@@ -40,7 +40,7 @@ def _rows(floats: Callable[[Array, Array], Array], whole: Callable[[Array], Arra
         if not element.is_float:
             return whole(normal()(random, element, shape[0] * shape[1]).reshape(shape))
         values = floats(random.standard_normal(shape), random.random((shape[0], 1)))
-        return values.clip(element.lowest, element.largest)
+        return values.clip(-element.largest, element.largest)
 
     return pattern
 
@@ -94,7 +94,7 @@ def _beyond(otherwise: Pattern, constants: Sequence[float], tame: bool) -> Patte
             return otherwise(random, element, shape)
         starts = np.resize(random.permutation([*sizes, *-sizes]), (shape[0], 1))
         values = starts * (1 + random.random(shape))
-        return values.clip(element.lowest, element.largest) if tame else values
+        return values.clip(-element.largest, element.largest) if tame else values
 
     return pattern
 
@@ -205,10 +205,12 @@ def schedule(tensors: Sequence[Tensor], patterns: Sequence[Pattern]) -> list[Cal
     return calls
 
 
-def patterned(tensor: Tensor, calls: int, plan: Sequence[Call], seed: list[int]) -> SharedArray:
-    """The calls of `plan` take turns."""
-    random, element = np.random.default_rng(seed), tensor.type
-    shared = SharedArray(element, tensor.shape, calls)
+def patterned(
+    tensor: Tensor, calls: int, plan: Sequence[Call], seed: list[int], meant: Format | None = None
+) -> SharedArray:
+    """The calls of `plan` take turns. `meant` is as for `generate`."""
+    random, element = np.random.default_rng(seed), meant or tensor.type
+    shared = SharedArray(tensor.type, tensor.shape, calls)
     for number, call in enumerate(plan[:calls] if tensor.size else ()):
         target = shared.array.reshape(calls, -1)[number :: len(plan)]
         patterns = call.get(tensor.name, [ordinary])
@@ -219,6 +221,10 @@ def patterned(tensor: Tensor, calls: int, plan: Sequence[Call], seed: list[int])
         for first, pattern in enumerate(patterns):
             turn = rows[first :: len(patterns)]
             with np.errstate(all="ignore"):
-                turn[...] = encode(pattern(random, element, (len(turn), width)), element)
+                values = pattern(random, element, (len(turn), width))
+                if not element.has_zero:
+                    # Zeros and negatives would all be NaN, which hides the rest of a sum.
+                    values = np.where(values == 0, 1, abs(values))
+                turn[...] = encode(values, element)
         target[...] = np.resize(rows, target.shape)
     return shared

@@ -79,7 +79,7 @@ def integers(limit: int) -> Draw:
         if element.kind == "bool":
             return random.integers(0, 2, count)
         values = random.integers(1, min(limit, int(element.largest)), count, endpoint=True)
-        return values if element.kind == "unsigned" else values * random.choice((-1, 1), count)
+        return values * random.choice((-1, 1), count) if element.is_signed else values
 
     return draw
 
@@ -89,7 +89,11 @@ def normal(sign: int = 0, scale: float = 1) -> Draw:
 
     def draw(random: np.random.Generator, element: Format, count: int) -> Array:
         if element.is_float:
-            values = scale * random.standard_normal(count)
+            # Values of a few bits come scaled to fill their range.
+            spread = element.largest / 3 if element.is_sub_byte else 1
+            values = scale * spread * random.standard_normal(count)
+            if not element.is_signed:
+                return abs(values)
             return sign * abs(values) if sign else values
         low, high = int(element.lowest), int(element.largest)
         if sign > 0:
@@ -101,13 +105,15 @@ def normal(sign: int = 0, scale: float = 1) -> Draw:
     return draw
 
 
-def generate(tensor: Tensor, calls: int, draws: list[Draw], seed: list[int]) -> SharedArray:
-    """Each of `draws` fills an equal share, in memory order."""
-    random = np.random.default_rng(seed)
+def generate(
+    tensor: Tensor, calls: int, draws: list[Draw], seed: list[int], meant: Format | None = None
+) -> SharedArray:
+    """Each of `draws` fills an equal share, in memory order. Its bits may be `meant` as a float."""
+    random, element = np.random.default_rng(seed), meant or tensor.type
     shared = SharedArray(tensor.type, tensor.shape, calls)
     shares = np.array_split(shared.array.reshape(-1), len(draws))
     for share, draw in zip(shares, draws, strict=True):
-        block = encode(draw(random, tensor.type, min(len(share), PERIOD)), tensor.type)
+        block = encode(draw(random, element, min(len(share), PERIOD)), element)
         for start in range(0, len(share), PERIOD):
             share[start : start + PERIOD] = block[: len(share) - start]
     return shared

@@ -7,7 +7,7 @@ import operator
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from kerneldbg.formats.kd import syntax
+from kerneldbg.formats.kd import blocks, syntax
 from kerneldbg.formats.kd.syntax import error, quote
 from kerneldbg.ir import nodes
 from kerneldbg.ir.admission import admit_axes, admit_size
@@ -26,6 +26,7 @@ _FOLDED: dict[str, Callable[..., Any]] = {
     **{name: getattr(operator, name) for name in ("add", "sub", "mul", "floordiv", "mod", "neg")},
     "div": operator.truediv,
 }
+_ARITIES = {**nodes.FUNCTIONS, "rsqrt": 1}
 _INTEGER_ONLY = ("floordiv", "mod", "and", "or", "xor", "shl", "shr")
 _ON_BOOLS = ("and", "or", "xor", "eq", "ne", "select")
 
@@ -116,20 +117,22 @@ class FormulaReader:
                 if name == "bitcast" and value.type.bits != target.bits:
                     raise error(tree, f"bitcast needs equal widths, not {value.type} and {target}")
                 if name == "saturate" and not (value.type.is_float and target.is_narrow):
-                    raise error(tree, "saturate goes from a float to a float of 8 or 16 bits")
+                    raise error(tree, "saturate goes from a float to a float of 16 bits or fewer")
                 return Op(target, name, (value,))
-        if name not in nodes.FUNCTIONS:
-            known = ", ".join([*nodes.REDUCTIONS, *nodes.FUNCTIONS, "saturate", "bitcast"])
+            case [argument] if name == "rsqrt":
+                return _apply(tree, "div", 1, _apply(tree, "sqrt", self._value(argument)))
+        if name in blocks.STATEMENTS:
+            raise error(tree, f"{name} makes a whole tensor, as in T = {name}(...)")
+        if name not in _ARITIES:
+            known = ", ".join([*nodes.REDUCTIONS, *_ARITIES, "saturate", "bitcast"])
             cause = (
                 "needs the form f(... for k in range(n))"
                 if name in nodes.REDUCTIONS
                 else f"is not a type or one of {known}"
             )
             raise error(tree, f"{name} {cause}")
-        if len(tree.args) != nodes.FUNCTIONS[name]:
-            raise error(
-                tree, f"{name} takes {nodes.FUNCTIONS[name]} arguments, not {len(tree.args)}"
-            )
+        if len(tree.args) != _ARITIES[name]:
+            raise error(tree, f"{name} takes {_ARITIES[name]} arguments, not {len(tree.args)}")
         return _apply(tree, name, *map(self._value, tree.args))
 
     def _reduction(self, kind: str, tree: ast.GeneratorExp) -> Node:
@@ -191,6 +194,12 @@ def _constant(tree: ast.expr, number: float, element: Format) -> Const:
         raise error(tree, f"{number} is not a value of {element}")
     if isinstance(number, int) and abs(number) >= 1 << 1023:
         raise error(tree, "the number is too large")
+    # Their values lie so far apart that rounding unasked would give quite another number.
+    is_coarse = element.is_sub_byte or not element.has_zero
+    if is_coarse and element.round(number) != number and not (number != number and element.has_nan):
+        raise error(
+            tree, f"{number} is not a value of {element}; {element}(f32({number})) converts it"
+        )
     return Const(element, number)
 
 

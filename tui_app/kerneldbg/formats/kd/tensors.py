@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from kerneldbg.errors import InputError
 from kerneldbg.formats.einnet.schema import ROUTINES
-from kerneldbg.formats.kd import syntax
+from kerneldbg.formats.kd import blocks, syntax
 from kerneldbg.formats.kd.formulas import FormulaReader
 from kerneldbg.formats.kd.syntax import error, quote
 from kerneldbg.ir.admission import admit_axes
@@ -39,6 +39,8 @@ def defined(name: str, statement: Definition, *operands: Tensor) -> Tensor:
             return View.of(name, _operand(base, tensors), *geometry)
         case ast.Name(), ast.Call(func=ast.Name(id=kind)) as call if kind in SORTS:
             return _sort(name, kind, call, tensors)
+        case ast.Name(), ast.Call(func=ast.Name(id=kind)) as call if kind in blocks.STATEMENTS:
+            return blocks.STATEMENTS[kind](name, call, lambda tree: _operand(tree, tensors))
     axes = (
         tuple(map(_axis, syntax.items(target.slice))) if isinstance(target, ast.Subscript) else ()
     )

@@ -14,7 +14,8 @@ ZEROS = "@zeros = private unnamed_addr constant [512 x i8] zeroinitializer"
 
 
 def _stored(element: Format) -> Format:
-    return integer(8) if element == BOOL else element
+    """Each value has a byte to itself, whereas LLVM would pack a vector of them."""
+    return integer(8) if element.bits < 8 else element
 
 
 class Memory:
@@ -65,10 +66,10 @@ class Memory:
 
     def load(self, read: Read) -> Value:
         value = self._load(read, _stored(read.type))
-        if read.type != BOOL:
+        if read.type == _stored(read.type):
             return value
-        truths = type_name(BOOL, read.lanes)
-        return self._builder.pure(truths, f"trunc {value} to {truths}")
+        own = type_name(read.type, read.lanes)
+        return self._builder.pure(own, f"trunc {value} to {own}")
 
     def _load(self, read: Read, element: Format) -> Value:
         builder = self._builder
@@ -105,9 +106,10 @@ class Memory:
         builder = self._builder
         value = self._emit(node, target.lanes)
         element = _stored(target.type)
-        if target.type == BOOL:
+        if target.type != element:
             byte = type_name(element, target.lanes)
-            value = builder.pure(byte, f"zext {value} to {byte}")
+            widen = "sext" if target.type.kind == "signed" else "zext"
+            value = builder.pure(byte, f"{widen} {value} to {byte}")
         if addresses := self._lane_addresses(target):
             for lane, address in enumerate(addresses):
                 scalar = builder.pure(type_name(element), f"extractelement {value}, i64 {lane}")
