@@ -12,7 +12,7 @@ import click
 for variable in ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE"):
     os.environ.pop(variable, None)
 
-from benchmarks import costs, dumps, latency, minilm, networks, peers  # noqa: E402
+from benchmarks import conversions, costs, dumps, latency, minilm, networks, peers  # noqa: E402
 from benchmarks.harness import Bench, FailedError, SkippedError  # noqa: E402
 from benchmarks.mutation.command import mutation  # noqa: E402
 from kerneldbg.native.target import host  # noqa: E402
@@ -26,6 +26,7 @@ ROWS = {
     "resnet18": (networks.resnet18, ("jax",)),
     "minilm": (minilm.minilm, ("onnxruntime",)),
     "convert": (peers.convert, ()),
+    "every-f32": (conversions.every_f32, ()),
     "argsort": (peers.argsort, ()),
     "sort": (peers.sort, ()),
     "check-full": (costs.check_full, ()),

@@ -35,7 +35,7 @@ def test_a_kept_error_holds_no_frames():
 
 def test_the_edge_inputs_of_a_model_grow_with_its_inputs_and_not_their_square():
     tensors = [Input(f"w{n}", FORMATS["f8E5M2"], axes_of([16, 16])) for n in range(40)]
-    probes = list(edges.edge_inputs(tensors, [], None, [], 0))
+    probes = list(edges.edge_inputs(tensors, [], None, [], 0, {}))
     assert {each.probe.name for each in probes} == {each.name for each in tensors}
     assert len({array.key for each in probes for array in each.arrays.values()}) <= 3 * 40
 
