@@ -96,3 +96,13 @@ def test_a_log_that_starts_in_the_torch_dialect_passes_with_its_onnx_source(cli,
     models = corpus / "models"
     trace = sole_trace(cli, models / "resblock.log.xz", "--source", models / "resblock.onnx")
     assert (trace["verdict"], trace["unchecked"]) == ("pass", []), trace["findings"]
+
+
+def test_a_wrong_truncation_to_fp4_is_blamed(cli, corpus):
+    trace = sole_trace(cli, corpus / "iree" / "truncate_e2m1.log.xz")
+    assert "ConvertUnsupportedFloatArithPass" in trace["stages"][trace["first_bad"]]["name"]
+
+
+def test_fp4_times_a_scale_is_right_at_every_stage(cli, corpus):
+    trace = sole_trace(cli, corpus / "iree" / "scaled_e2m1.log.xz")
+    assert (trace["verdict"], trace["unchecked"]) == ("pass", []), trace["findings"]

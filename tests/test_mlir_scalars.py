@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 import peers
-from kerneldbg.evaluate.arrays import encode
+from kerneldbg.evaluate.arrays import encode, wrapped
 from kerneldbg.evaluate.evaluator import Evaluator
 from kerneldbg.ir.nodes import TRANSCENDENTALS
 from kerneldbg.lower.pipeline import legalise
@@ -23,13 +23,14 @@ from kerneldbg.translate import scalars
 from kerneldbg.translate.graph.function import to_program
 from kerneldbg.translate.running.function import Scope, interface_of, module_for
 
-INTEGERS = ("i1", "i8", "i16", "i32", "i64", "index")
+INTEGERS = ("i1", "i4", "i8", "i16", "i32", "i64", "index")
 FLOATS = ("f16", "bf16", "f32", "f64")
 LIBRARY = {f"math.{name}" for name in (*TRANSCENDENTALS, "powf")}
 CLOSE = {*LIBRARY, "math.fpowi"}
 # MLIR 22 has them under other names.
 # Two names are retired. The third runs in the tests of TOSA, in each lowered rescale.
 LEFT_OUT = ("arith.maxf", "arith.minf", "tosa.apply_scale")
+SCALING = ("arith.scaling_extf", "arith.scaling_truncf")
 LOWERING = (
     "--convert-scf-to-cf", "--convert-arith-to-llvm", "--convert-to-llvm",
     "--reconcile-unrealized-casts",
@@ -164,7 +165,7 @@ def cases(type_):
     letter = "f" if type_ in FLOATS else "i"
     for name, scalar in scalars.OPS.items():
         is_index = name.startswith("index.")
-        if scalar.takes[0] not in (letter, "?", "c") or name in LEFT_OUT:
+        if scalar.takes[0] not in (letter, "?", "c") or name in (*LEFT_OUT, *SCALING):
             continue
         if scalar.needs == "type":
             yield from conversions(name, type_)
@@ -253,8 +254,13 @@ def as_function(table):
     return "\n".join([head, *body, f"return {results} : {listed}", "}"])
 
 
-def codes_of(array):
-    return np.ascontiguousarray(array).view(f"u{array.itemsize}").reshape(-1).tolist()
+def codes_of(array, element):
+    codes = np.ascontiguousarray(array).view(f"u{array.itemsize}").reshape(-1).tolist()
+    return [each % (1 << element.bits) for each in codes]
+
+
+def from_codes(codes, element):
+    return wrapped(np.array(codes, f"u{element.size}").view(storage_dtype(element)), element)
 
 
 @pytest.fixture(scope="module")
@@ -266,7 +272,7 @@ def routes():
         for buffer, values in zip(module.inputs, inputs, strict=True):
             arrays[buffer.name].array[0] = values
         runner.run(module, arrays)
-        return [codes_of(arrays[each.name].array) for each in module.outputs]
+        return [codes_of(arrays[each.name].array, each.type) for each in module.outputs]
 
     def run(text, *columns, wanted=("evaluated", "op by op")):
         """The codes of a function's results on each route, given the codes of its arguments."""
@@ -274,9 +280,7 @@ def routes():
         scope = Scope([function])
         module = module_for(function, scope, interface_of(function, scope))
         inputs = [
-            np.array(column, f"u{each.type.size}")
-            .view(storage_dtype(each.type))
-            .reshape(each.shape)
+            from_codes(column, each.type).reshape(each.shape)
             for each, column in zip(module.inputs, columns, strict=True)
         ]
         found = {"op by op": compiled(module, inputs)}
@@ -285,7 +289,8 @@ def routes():
             given = {t.name: v[np.newaxis] for t, v in zip(program.inputs, inputs, strict=True)}
             evaluator = Evaluator(program, given)
             found["evaluated"] = [
-                codes_of(encode(evaluator.whole(each.name), each.type)) for each in program.results
+                codes_of(encode(evaluator.whole(each.name), each.type), each.type)
+                for each in program.results
             ]
         if "lowered" in wanted:
             found["lowered"] = compiled(legalise(program), inputs)
@@ -313,12 +318,16 @@ def agree(case, ours, theirs):
 @pytest.mark.parametrize("type_", INTEGERS + FLOATS)
 def test_every_op_agrees_with_mlirs_runner(routes, type_):
     table = {case: rows for case in cases(type_) if (rows := case.rows)}
-    columns = [column for rows in table.values() for column in zip(*rows, strict=True)]
     # MLIR's other lowering of `expm1` and its kin is a rough formula.
     library = {case: rows for case, rows in table.items() if case.name in LIBRARY}
     expected = by_peer({case: rows for case, rows in table.items() if case not in library})
     expected |= by_peer(library, "--convert-math-to-libm") if library else {}
     wanted = ["evaluated", *["lowered"] * (type_ in ("index", "f32"))]
+    assert_agreement(routes, table, expected, wanted)
+
+
+def assert_agreement(routes, table, expected, wanted):
+    columns = [column for rows in table.values() for column in zip(*rows, strict=True)]
     wrong = {}
     for route, results in routes(as_function(table), *columns, wanted=wanted).items():
         for (case, rows), ours in zip(table.items(), results, strict=True):
@@ -329,9 +338,41 @@ def test_every_op_agrees_with_mlirs_runner(routes, type_):
     assert not wrong, "\n".join(map(str, wrong.items()))
 
 
+def test_the_mx_formats_agree_with_mlirs_own_expansions(routes):
+    """MLIR 22 has no sequences for fp6, and its own for fp4 rounds ties away from zero."""
+    fp4, e8m0, single = "f4E2M1FN", "f8E8M0FNU", format_of("f32")
+    # It takes the lowest scale, 2^-127, for zero. Later releases do not.
+    scales = [1, 2, 100, 126, 127, 128, 140, 253, 254, 255]
+    wide = [single.encode(each) for each in (0.3, 1.0, 1.9, -3.0, 1e30)]
+    numbers = [single.encode(s * v) for v in (0.5, 1.1, 1.4, 2.2, 2.9, 4.4, 7.0) for s in (1, -1)]
+    table = {
+        ("extf", (fp4,), "f32"): [range(16)],
+        ("extf", (e8m0,), "f32"): [range(1, 256)],
+        ("truncf", ("f32",), fp4): [numbers],
+        ("truncf", ("f32",), e8m0): [boundaries("f32") + more_values("f32")],
+        ("truncf", ("bf16",), e8m0): [boundaries("bf16")],
+        ("scaling_extf", (fp4, e8m0), "f32"): [range(16), scales],
+        ("scaling_extf", (fp4, e8m0), "f16"): [range(16), scales],
+        ("scaling_extf", (fp4, "f32"), "f32"): [range(16), wide],
+        ("scaling_truncf", ("f32", e8m0), fp4): [numbers, [126, 127]],
+        ("scaling_truncf", ("f32", "f32"), fp4): [numbers, wide[1:3]],
+    }
+    table = {
+        Case(
+            f"arith.{name}",
+            f"{'%a, %b'[: 4 * len(takes) - 2]} : {', '.join(takes)} to {to}",
+            takes,
+            to,
+        ): [*itertools.product(*pools)]
+        for (name, takes, to), pools in table.items()
+    }
+    expected = by_peer(table, "--arith-expand=include-f4e2m1 include-f8e8m0")
+    assert_agreement(routes, table, expected, ["evaluated", "lowered"])
+
+
 def test_no_op_of_the_table_is_left_out():
     tried = {case.name for type_ in INTEGERS + FLOATS for case in cases(type_)}
-    assert tried == scalars.OPS.keys() - set(LEFT_OUT)
+    assert tried == scalars.OPS.keys() - {*LEFT_OUT, *SCALING}
 
 
 def nearest(element, value):

@@ -82,9 +82,14 @@ def _tiled(port: Port, calls: Array) -> Array:
 
 
 def logical(port: Port, calls: Array) -> Array:
+    """A mask that has a flag for each byte gives it to all the values there."""
     if port.packing:
         flat = calls.reshape(len(calls), -1)
-        calls = unpacked(flat, port.packing, port.type, flat.shape[1]).reshape(calls.shape)
+        if flat.dtype == bool:
+            flat = flat[:, np.arange(flat.shape[1]) // port.packing.per_byte]
+        else:
+            flat = unpacked(flat, port.packing, port.type, flat.shape[1])
+        calls = flat.reshape(calls.shape)
     if not (storage := port.storage):
         return calls
     split = calls.reshape(len(calls), *storage.shape).transpose(_by_axis(storage.digits))

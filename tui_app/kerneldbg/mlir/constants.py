@@ -10,7 +10,8 @@ import numpy as np
 from kerneldbg import limits
 from kerneldbg.errors import InputError, InvalidError, NotRunnableError
 from kerneldbg.ir.numbers import BOOL, Format
-from kerneldbg.ir.storage import storage_dtype
+from kerneldbg.ir.signature import Packing
+from kerneldbg.ir.storage import storage_dtype, unpacked
 from kerneldbg.mlir.types import UNKNOWN, Type, with_element
 
 Array = np.ndarray[Any, Any]
@@ -50,6 +51,8 @@ class Dense:
         if codes.size not in (1, self._count):
             raise InvalidError(f"{self.type} has {self._count} elements, not {codes.size}")
         stored = codes.view(storage_dtype(element))
+        if element.is_sub_byte:
+            stored = stored << 8 - element.bits >> 8 - element.bits
         return np.broadcast_to(stored.reshape(() if stored.size == 1 else shape), shape)
 
     def widened(self, bits: int) -> "Dense":
@@ -77,8 +80,12 @@ class Dense:
             codes = np.frombuffer(bytes.fromhex(self.text[3:-1]), f"<u{element.size}")
         except ValueError:
             raise InvalidError(f"its hexadecimal data is not whole {element} elements") from None
+        packing = Packing.of(element)
+        # MLIR gives each element a byte, but a resource may hold them as IREE packs them.
+        if packing and 1 < codes.size == packing.bytes(self._count):
+            codes = unpacked(codes, packing, element, self._count).view(np.uint8)
         if element != BOOL:
-            return codes
+            return codes % (1 << element.bits) if element.is_sub_byte else codes
         # An i1 takes a bit up to MLIR 22, and a byte in a resource and in later versions.
         if codes.size != self._count and codes.size == -(-self._count // 8):
             return np.unpackbits(codes, count=self._count, bitorder="little")

@@ -5,11 +5,12 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from kerneldbg.ir.numbers import BOOL, FORMATS, Format
+from kerneldbg.ir.numbers import BOOL, FORMATS, Format, integer
 from kerneldbg.mlir.tokens import parameters
 
 _SHAPED = re.compile(r"(tensor|vector|memref)<\s*((?:(?:\d{1,30}|\?)\s*x\s*)*+)([^*\[].*)>", re.S)
 _NUMBER = re.compile(r"[su]?i\d+|[bt]?f\d\w*|index|none")
+_SUB_BYTE = re.compile(r"([su]?)i([2-7])")
 
 
 @dataclass(frozen=True)
@@ -37,6 +38,8 @@ class Type:
         name = (self.element or self).text
         if self.is_quantised:
             name = re.split("[<:]", name)[1].strip()
+        if found := _SUB_BYTE.fullmatch(name):
+            return integer(int(found[2]), signed=found[1] != "u")
         return FORMATS.get("bool" if name == "i1" else re.sub("^si", "i", re.sub("^ui", "u", name)))
 
 

@@ -10,7 +10,7 @@ from typing import Literal
 from kerneldbg.errors import InvalidError, NotRunnableError
 from kerneldbg.ir.indexes import UNBOUNDED, Ranges, interval, is_static
 from kerneldbg.ir.nodes import FLOAT_FUNCTIONS, Const, Node, cast, op, select
-from kerneldbg.ir.numbers import BOOL, F64, I64, INDEX, Format
+from kerneldbg.ir.numbers import BOOL, F8E8M0FNU, F32, F64, I64, INDEX, U32, Format, integer
 from kerneldbg.mlir.attributes import keyword
 from kerneldbg.mlir.operation import Operation
 from kerneldbg.mlir.types import Type
@@ -86,6 +86,27 @@ def _bitcast(target: Format, value: Node) -> Node:
     return cast(value, target, "bitcast")
 
 
+def _truncated(target: Format, value: Node) -> Node:
+    """To a bare exponent, MLIR keeps that of the f32. So it rounds down, and drops the sign."""
+    if target.mantissa or not target.is_float:
+        return convert(value, target)
+    exponent = cast(convert(value, F32), U32, "bitcast") >> F32.mantissa
+    return cast(cast(exponent, integer(target.bits, signed=False)), target, "bitcast")
+
+
+def _scale(scale: Node, element: Format) -> Node:
+    """Of a wide scale, only the exponent counts."""
+    return convert(_truncated(F8E8M0FNU, scale) if scale.type.bits >= 16 else scale, element)
+
+
+def _scaled_up(target: Format, value: Node, scale: Node) -> Node:
+    return convert(value, target) * _scale(scale, target)
+
+
+def _scaled_down(target: Format, value: Node, scale: Node) -> Node:
+    return _truncated(target, op("div", value, _scale(scale, value.type)))
+
+
 def _magnitude(test: str) -> Scalar:
     return Scalar("f", lambda x: op(test, op("abs", cast(x, F64)), math.inf))
 
@@ -126,7 +147,9 @@ _ARITH = {
         for sign in "su"
     },
     "extf": _conversion("f"),
-    "truncf": _conversion("f"),
+    "truncf": Scalar("f", _truncated, needs="type"),
+    "scaling_extf": Scalar("fg", _scaled_up, needs="type"),
+    "scaling_truncf": Scalar("fg", _scaled_down, needs="type"),
     "extsi": _conversion("i"),
     "extui": _conversion("i", "zext", signed=False),
     "trunci": _conversion("i", "trunc"),
@@ -179,6 +202,18 @@ def format_of(declared: Type) -> Format:
             f"{declared.element or declared} is not a number format that we know"
         )
     return declared.format
+
+
+def loses_nan(operation: Operation) -> bool:
+    """Whether it rounds to a float with no NaN. MLIR does not say what a NaN then becomes."""
+    if operation.name not in ("arith.truncf", "arith.scaling_truncf"):
+        return False
+    return any(each.format and not each.format.has_nan for each in operation.result_types)
+
+
+def rounded_value(args: Sequence[Node]) -> Node:
+    """What such an op rounds."""
+    return _scaled_down(args[0].type, *args) if args[1:] else args[0]
 
 
 def predicate(operation: Operation) -> str:
@@ -249,7 +284,7 @@ def _admit(scalar: Scalar, args: Sequence[Node]) -> None:
     for letter, element in first.items():
         if letter == "c" and element != BOOL:
             raise InvalidError(f"its condition is {element}")
-        if letter in "fijk" and element.is_float != (letter == "f"):
+        if letter in "fgijk" and element.is_float != (letter in "fg"):
             raise InvalidError(f"it cannot take {element}")
 
 

@@ -1,5 +1,6 @@
 """A dispatch before tiling, as a graph of the tensors that it loads and stores."""
 
+import math
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -7,13 +8,14 @@ from dataclasses import dataclass
 from kerneldbg.compilers.iree.dialects import LOADS, STORES, binding_name, held
 from kerneldbg.errors import NotRunnableError
 from kerneldbg.ir.graph import Graph, Value
-from kerneldbg.ir.numbers import INDEX, Format
+from kerneldbg.ir.numbers import BOOL, INDEX, Format, integer
 from kerneldbg.mlir.flags import fast_maths
 from kerneldbg.mlir.operation import Operation
 from kerneldbg.mlir.types import Type
-from kerneldbg.ops import Empty, GraphBuilder, expand
+from kerneldbg.ops import Bitcast, Empty, GraphBuilder, expand
 from kerneldbg.translate.graph import slices
-from kerneldbg.translate.graph.reader import FAULTS, Reader, Results
+from kerneldbg.translate.graph.reader import FAULTS, Reader, Results, reads
+from kerneldbg.translate.graph.tensors import reshaped
 from kerneldbg.translate.running.scope import Scope
 from kerneldbg.translate.scalars import format_of
 
@@ -39,6 +41,20 @@ def dispatch_graph(function: Operation, symbols: Sequence[Operation] = ()) -> Gr
         return reader.finish(function.line)
     except FAULTS as error:
         raise NotRunnableError(str(reader.located(error, function))) from None
+
+
+@reads("flow.tensor.bitcast", "iree_tensor_ext.bitcast")
+def _bitcast(reader: Reader, operation: Operation, operands: list[Value]) -> Results:
+    """The bits run on from row to row, so it goes by way of the pieces that both formats have."""
+    value, declared = operands[0], operation.result_types[0]
+    element = format_of(declared)
+    if None in declared.shape or BOOL in (element, value.type):
+        raise NotRunnableError(f"it takes {value.type} as {declared}")
+    shape, unit = [size or 0 for size in declared.shape], math.gcd(element.bits, value.type.bits)
+    if unit < value.type.bits:
+        value = reader.builder.add(Bitcast(integer(unit, signed=False)), value)
+    pieces = [element.bits // unit] if unit < element.bits else []
+    return reader.builder.add(Bitcast(element), reshaped(reader, value, [*shape, *pieces]))
 
 
 @dataclass

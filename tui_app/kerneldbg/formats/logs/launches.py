@@ -1,5 +1,6 @@
 """The calls that a log's model makes of its dispatches, each with its tensors and constants."""
 
+import math
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -11,7 +12,7 @@ from kerneldbg.errors import InvalidError, NotRunnableError
 from kerneldbg.formats.logs.history import Function, Version
 from kerneldbg.formats.logs.lineage import Lineage, Lineages
 from kerneldbg.ir.module import Module
-from kerneldbg.ir.storage import storage_dtype
+from kerneldbg.ir.storage import storage_dtype, unpacked
 from kerneldbg.mlir.operation import Operation
 from kerneldbg.native.shared import Array
 from kerneldbg.trace.launches import Calls
@@ -190,5 +191,8 @@ def _inputs(
     inputs = {}
     for port in (each for each in interface.ports if each.access != "write"):
         stored = [next(data for p, data in call.tensors.items() if same(port, p)) for call in calls]
-        inputs[port.name] = np.stack(stored).view(storage_dtype(port.type)).reshape(-1, *port.shape)
+        data = np.stack(stored)
+        if port.packing:
+            data = unpacked(data, port.packing, port.type, math.prod(port.shape))
+        inputs[port.name] = data.view(storage_dtype(port.type)).reshape(-1, *port.shape)
     return inputs

@@ -1,10 +1,12 @@
 """A module that our runner can launch, round a function from a file."""
 
 from collections.abc import Collection, Sequence
+from dataclasses import replace
 
 from kerneldbg.errors import NotRunnableError
 from kerneldbg.ir.loops import Buffer
 from kerneldbg.ir.module import Launch, Module
+from kerneldbg.ir.signature import Packing, Port
 from kerneldbg.llvm import model
 from kerneldbg.llvm.model import Function, Parameter
 from kerneldbg.llvm.parser import parse
@@ -77,7 +79,9 @@ def module_for(
     names = tuple(each.name for each in buffers)
     seconds = BYTE_SECONDS * sum(each.bytes for each in buffers)
     launch = Launch(SYMBOL, names[-1], names, (), (), (), seconds, threads=1)
-    return Module(code.text() + module.text(), tuple(buffers), (launch,))
+    ports = (replace(Port.of(each, raw=True), packing=Packing.of(each.type)) for each in buffers)
+    layouts = tuple(each for each in ports if convention and each.packing)
+    return Module(code.text() + module.text(), tuple(buffers), (launch,), layouts=layouts)
 
 
 def _link(module: ModuleBuilder, code: Isolated) -> None:

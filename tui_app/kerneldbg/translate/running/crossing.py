@@ -22,7 +22,8 @@ from kerneldbg.translate.scalars import format_of
 WORD = U64
 _RECASTS = {
     ("ptr", "i64"): "ptrtoint", ("i64", "ptr"): "inttoptr",
-    ("i1", "i8"): "zext", ("i8", "i1"): "trunc",
+    **{(f"i{bits}", "i8"): "zext" for bits in range(1, 8)},
+    **{("i8", f"i{bits}"): "trunc" for bits in range(1, 8)},
     **{pair: "bitcast" for half in ("half", "bfloat") for pair in ((half, "i16"), ("i16", half))},
 }  # fmt: skip
 
@@ -147,8 +148,8 @@ def _format(type_: Type) -> Format:
 
 
 def _held(vector: Type) -> str:
-    """In our memory a lane of a mask takes a byte."""
-    lane = "i8" if vector.scalar.bits == 1 else llvm.type_name(_format(vector))
+    """In our memory a lane takes at least a byte."""
+    lane = "i8" if 0 < vector.scalar.bits < 8 else llvm.type_name(_format(vector))
     return f"<{vector.lanes} x {lane}>"
 
 

@@ -4,6 +4,7 @@ import contextlib
 import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from typing import TypeGuard
 
 import numpy as np
 
@@ -13,9 +14,10 @@ from kerneldbg.ir.indexes import UNBOUNDED, Interval, interval
 from kerneldbg.ir.loops import Buffer
 from kerneldbg.ir.module import Launch, Module
 from kerneldbg.ir.names import Names
-from kerneldbg.ir.nodes import Const, Node, Operand, Read, Var, index, op
+from kerneldbg.ir.nodes import Const, Node, Operand, Read, Var, index, op, transform
 from kerneldbg.ir.numbers import INDEX, Format, integer
 from kerneldbg.ir.program import Constant, axes_of
+from kerneldbg.ir.signature import Packing
 from kerneldbg.lower.expand_conversions import expanded
 from kerneldbg.lower.llvm import builder as llvm
 from kerneldbg.lower.llvm.statements import Statements
@@ -23,6 +25,7 @@ from kerneldbg.lower.llvm.values import Values
 from kerneldbg.native.shared import Array, storage_dtype
 from kerneldbg.translate import memory
 from kerneldbg.translate.folding import fold
+from kerneldbg.translate.running import bits
 from kerneldbg.translate.running.values import ONE, ZERO, Shaped, product
 
 BYTE = integer(8)
@@ -60,6 +63,8 @@ class Emitter:
         self.at_end: list[Callable[[], None]] = []
         # Bases whose memory each iteration of a loop uses anew.
         self.recycled: set[str] = set()
+        # Bases whose elements share bytes. In all other memory, an element has at least one.
+        self.packed: set[str] = set()
         # What the views of constants hold.
         self.arrays: dict[Shaped, Array] = {}
         self.ranges: dict[str, Interval] = {}
@@ -67,10 +72,15 @@ class Emitter:
         self._values.ranges, self._values.holds_data = self.ranges, True
 
     def emit(self, node: Node) -> llvm.Value:
+        if self.packed:
+            node = transform(node, lambda e: bits.extracted(e) if self._is_packed(e) else e)
         before, plain = expanded(node, self._names)
         Statements(self.builder, self._values).emit(before)
         self.steps += self.trips * (1 + len(before))
         return self._values.emit(plain)
+
+    def _is_packed(self, node: Node) -> TypeGuard[Read]:
+        return isinstance(node, Read) and node.tensor in self.packed and node.type.is_sub_byte
 
     def let(self, node: Node) -> Node:
         """Evaluates `node` here, once. An integer that is known stays a Const."""
@@ -98,11 +108,20 @@ class Emitter:
         return interval(node, self.ranges)
 
     def store(self, target: Read, value: Node) -> None:
+        if self._is_packed(target):
+            target, value = bits.inserted(target, self.let(value))
         self._values.memory.store(target, self.let(value))
 
     def base(self, pointer: llvm.Value) -> str:
         name = self._names.numbered("memory")
         self._memory[name] = Buffer(name, BYTE, (1,), "local"), pointer
+        return name
+
+    def packed_base(self, pointer: llvm.Value, element: Format) -> str:
+        """For someone else's bytes, in which as many elements share each as fit it exactly."""
+        name = self.base(pointer)
+        if Packing.of(element):
+            self.packed.add(name)
         return name
 
     def pointer(self, base: str) -> llvm.Value:
@@ -112,8 +131,17 @@ class Emitter:
         """Of the first element."""
         if view.offset == ZERO:
             return self.pointer(view.base)
-        offset = self.emit(product([view.offset, index(view.type.size)]))
+        offset = self.emit(self._bytes(view, view.offset))
         return self.builder.pure("ptr", f"getelementptr i8, {self.pointer(view.base)}, {offset}")
+
+    def bytes_in(self, view: Shaped) -> Node:
+        """Of a dense view."""
+        return self._bytes(view, product(view.sizes))
+
+    def _bytes(self, view: Shaped, count: Node) -> Node:
+        if view.base in self.packed:
+            return self.let((count * view.type.bits + 7) // 8)
+        return product([count, index(view.type.size)])
 
     def buffer(self, buffer: Buffer) -> Shaped:
         """Adds an input or an output to the module."""
@@ -182,6 +210,9 @@ class Emitter:
     def copy(self, source: Shaped, target: Shaped) -> None:
         """Over the sizes of `source`."""
         target = replace(target, sizes=source.sizes)
+        if self.packed & {source.base, target.base}:
+            self.fill(target, source.__getitem__)
+            return
         for outer in range(source.rank + 1):
             rows = [each.axes(range(outer, source.rank)) for each in (source, target)]
             if all(row.is_dense for row in rows):
@@ -201,6 +232,18 @@ class Emitter:
         """A dense copy, which the caller may write to."""
         self.copy(source, target := self.allocate(source.type, source.sizes))
         return target
+
+    def reinterpreted(self, source: Shaped, element: Format, sizes: Sequence[Operand]) -> Shaped:
+        """The same bits, in row-major order and with no gaps, as other elements."""
+        if not source.is_dense or source.base in self.packed:
+            source = self.clone(source)
+        if not (source.type.bits % 8 or element.bits % 8):
+            base = source.base if source.offset == ZERO else self.base(self.address(source))
+            return Shaped.dense(element, base, sizes)
+        row, count = source.reshaped([product(source.sizes)]), product([*map(index, sizes)])
+        return self.tabulate(
+            element, [count], lambda at: bits.regrouped(lambda n: row[[n]], row.type, element, *at)
+        ).reshaped(sizes)
 
     def fill(self, target: Shaped, element: Callable[[list[Node]], Node]) -> Shaped:
         with self.loops(target.sizes) as at:

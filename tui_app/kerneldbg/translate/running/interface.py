@@ -11,8 +11,8 @@ from typing import Literal
 
 from kerneldbg.ir.loops import Buffer
 from kerneldbg.ir.numbers import U32, Format
+from kerneldbg.ir.signature import Packing, Storage
 from kerneldbg.ir.signature import Port as Layout
-from kerneldbg.ir.signature import Storage
 from kerneldbg.mlir.types import fits
 from kerneldbg.translate.running.conventions import Convention
 
@@ -48,8 +48,14 @@ class Port:
         return tuple(size or 0 for size in self.sizes)
 
     @property
+    def packing(self) -> Packing | None:
+        """In its binding. Its buffers hold a value to a byte."""
+        return None if self.binding is None else Packing.of(self.type)
+
+    @property
     def bytes(self) -> int:
-        return math.prod(self.shape) * self.type.size
+        count = math.prod(self.shape)
+        return self.packing.bytes(count) if self.packing else count * self.type.size
 
     @property
     def end(self) -> int:
@@ -65,7 +71,11 @@ class Port:
 
     def continues(self, earlier: Port) -> bool:
         """Whether it can be the same bytes as a port of an earlier stage."""
-        if self.binding != earlier.binding or (self.type != earlier.type and self.type.is_float):
+        # One side names the values that share bytes, and the other only their bits.
+        is_packed = bool(self.packing or earlier.packing)
+        is_bitcast = is_packed and not (self.type.is_float and earlier.type.is_float)
+        is_another_float = self.type != earlier.type and self.type.is_float and not is_bitcast
+        if self.binding != earlier.binding or is_another_float:
             return False
         if earlier.encoded and not self.encoded and self.sizes != earlier.sizes:
             return False
@@ -77,10 +87,11 @@ class Port:
             return True
         # One shape may only split or merge the axes of the other.
         ours, theirs = ({1, *itertools.accumulate(e.shape, operator.mul)} for e in (self, earlier))
+        is_reshaped = self.type.size == earlier.type.size and (ours <= theirs or theirs <= ours)
         return (
             self.offset in (None, earlier.offset or 0)
-            and (self.type.size, self.bytes) == (earlier.type.size, earlier.bytes)
-            and (ours <= theirs or theirs <= ours)
+            and self.bytes == earlier.bytes
+            and (is_reshaped or (is_bitcast and self.packing != earlier.packing))
         )
 
 

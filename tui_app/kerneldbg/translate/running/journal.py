@@ -5,13 +5,13 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from kerneldbg.ir.loops import Buffer
-from kerneldbg.ir.nodes import Node, cast, index, op
+from kerneldbg.ir.nodes import cast, index, op
 from kerneldbg.ir.numbers import INDEX
 from kerneldbg.mlir.operation import Operation
 from kerneldbg.native.shared import Array
 from kerneldbg.translate.running.emitter import BYTE
 from kerneldbg.translate.running.machine import Machine
-from kerneldbg.translate.running.values import Shaped, Value, product
+from kerneldbg.translate.running.values import Shaped, Value
 
 MOST_BYTES, WORD = 128 << 20, 8
 # In words: the length of what follows, whether more would not fit, and then the entries.
@@ -48,7 +48,7 @@ class Journal:
 
     def _write(self, machine: Machine, words: Shaped, value: Value) -> None:
         is_tensor = isinstance(value, Shaped)
-        number = _bytes(value) if isinstance(value, Shaped) else cast(value, INDEX)
+        number = machine.bytes_in(value) if isinstance(value, Shaped) else cast(value, INDEX)
         start = machine.let(words[[_LENGTH]] + _ENTRIES)
         end = machine.let(start + 2 + ((number + WORD - 1) // WORD if is_tensor else 0))
         with machine.when(op("gt", end, words.sizes[0])):
@@ -76,7 +76,3 @@ class Journal:
             )
             at += -(-number // WORD) * is_tensor
         return found, not words[_FULL]
-
-
-def _bytes(view: Shaped) -> Node:
-    return product([*view.sizes, index(view.type.size)])

@@ -27,7 +27,14 @@ Translation = Callable[["Machine", Operation, list[Value]], Results]
 Observer = Callable[["Machine", Operation, str, Value], None]
 
 _TRANSLATIONS: dict[str, Translation] = {}
-_TERMINATORS = (".yield", ".return", "scf.condition", "scf.reduce", "llvm.unreachable")
+_TERMINATORS = (
+    ".yield",
+    ".atomic_yield",
+    ".return",
+    "scf.condition",
+    "scf.reduce",
+    "llvm.unreachable",
+)
 BRANCHES = ("cf.br", "cf.cond_br", "cf.switch", "llvm.br", "llvm.cond_br", "llvm.switch")
 TOO_LARGE = f"with its calls written out, the function is over the limit of {limits.OPS:,} ops"
 # Stands for every op that has only a reading as a graph.

@@ -52,6 +52,7 @@ class _Recorder:
             operation.line, name, element.bits, lanes, element if element.is_float else None
         )
         room = machine.builder.make("ptr", self.probes.reserve(site))
-        bits = replace(view, type=integer(8 * element.size, signed=False))
+        width = element.bits if element.is_sub_byte else 8 * element.size
+        bits = replace(view, type=integer(width, signed=False))
         words = Shaped.dense(U64, machine.base(room), view.sizes)
         machine.fill(words, lambda at: cast(bits[at], U64))

@@ -59,7 +59,7 @@ class _Risks:
         if is_expressed(op.name):
             # Its regions are written out with it, under its line.
             return is_partial(op) or any(map(self.at, _nested(op)))
-        if op.name in INDEXED_BY_DATA:
+        if op.name in INDEXED_BY_DATA or scalars.loses_nan(op):
             return True
         if op.name in _INDEXED:
             return any(each in self._data for each in _indexes(op, operands))

@@ -77,6 +77,7 @@ class _Slot:
         self._sizes = [_Size(code) for _ in numbers]
         if first.resizable:
             self._sizes[0] = _Size(code, UNBOUNDED)
+        self._is_packed = first.base in code.packed
         if first.mutable:
             self._cell, self._pointer = code.variable(INDEX), code.stack("ptr")
         else:
@@ -94,6 +95,8 @@ class _Slot:
         if value.mutable:
             if value.base in code.recycled:
                 raise NotRunnableError("it passes on a memref that is allocated in a loop")
+            if (value.base in code.packed) != self._is_packed:
+                raise NotRunnableError("it passes on a packed memref and one that is not")
             code.store(self._cell, value.offset)
             code.builder.do(f"store {code.pointer(value.base)}, {self._pointer}")
         elif value != self.last_read:
@@ -107,7 +110,8 @@ class _Slot:
         if not first.mutable:
             self.last_read = Shaped.dense(first.type, self.base, sizes)
             return self.last_read
-        base = code.base(code.builder.make("ptr", f"load ptr, {self._pointer}"))
+        pointer = code.builder.make("ptr", f"load ptr, {self._pointer}")
+        base = code.packed_base(pointer, first.type) if self._is_packed else code.base(pointer)
         sizes, strides = sizes[: first.rank], sizes[first.rank :]
         return replace(first, base=base, sizes=sizes, strides=strides, offset=code.let(self._cell))
 

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 
 from kerneldbg.compilers.iree.abi import BINDINGS, COUNTS, DISPATCH_STATE
 from kerneldbg.ir.loops import Buffer
+from kerneldbg.ir.signature import Packing
 from kerneldbg.llvm.model import Function, Parameter
 from kerneldbg.llvm.types import I8, I16, I32, NamedType, StructType
 
@@ -42,6 +43,8 @@ def _places_read(function: Function, record: Parameter) -> Iterator[tuple[str, f
 
 def until_written(dispatch: str, binding: int, offset: int, output: Buffer) -> str:
     """A dispatch that runs x = 0, 1, ... of another. Any one mark could equal what it writes."""
+    packing = Packing.of(output.type)
+    size = packing.bytes(output.bytes) if packing else output.bytes
     record = ", ".join(DISPATCH_STATE)
     run = f"call i32 @{dispatch}(ptr %environment, ptr %state, ptr %workgroup)"
     return f"""define i32 @{SYMBOL}(ptr %environment, ptr %state, ptr %workgroup) {{
@@ -50,7 +53,7 @@ entry:
   %bindings = load ptr, ptr %field
   %slot = getelementptr ptr, ptr %bindings, i64 {binding}
   %output = load ptr, ptr %slot
-  %last = getelementptr i8, ptr %output, i64 {offset + output.bytes - 1}
+  %last = getelementptr i8, ptr %output, i64 {offset + size - 1}
   br label %next
 next:
   %step = phi i32 [ 0, %entry ], [ %following, %unwritten ]

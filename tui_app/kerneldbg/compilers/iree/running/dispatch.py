@@ -10,6 +10,7 @@ from kerneldbg.errors import NotRunnableError
 from kerneldbg.ir.loops import Buffer
 from kerneldbg.ir.nodes import Const, Node, cast, index
 from kerneldbg.ir.numbers import I32, INDEX
+from kerneldbg.ir.signature import Packing
 from kerneldbg.lower.llvm import builder as llvm
 from kerneldbg.mlir.operation import Operation, walk
 from kerneldbg.mlir.types import Type
@@ -68,14 +69,14 @@ def _binding(
 ) -> tuple[Shaped, list[tuple[Shaped, Shaped]]]:
     """Its bytes, and the copies that bring its outputs home afterwards."""
     ports, end = calls[0], max(port.end for each in calls for port in each)
-    if len(ports) == 1:
+    if len(ports) == 1 and not ports[0].packing:
         first, *output = (views[each] for each in ports[0].buffers)
         if output:
             machine.copy(first, output[0])
         place = output[0] if output else first
         start = Shaped(BYTE, place.base, (), (), machine.let(ZERO - offsets[0]))
         return Shaped.dense(BYTE, machine.base(machine.address(start)), [end]), []
-    if any(port.offset is None for port in ports):
+    if ports[1:] and any(port.offset is None for port in ports):
         raise NotRunnableError(f"the offsets in binding {ports[0].binding} are not known")
     for each in calls:
         placed = itertools.pairwise(sorted(each, key=lambda port: port.offset or 0))
@@ -85,11 +86,13 @@ def _binding(
     copies = []
     for port, offset in zip(ports, offsets, strict=True):
         start = replace(memory, offset=offset)
-        place = Shaped.dense(port.type, machine.base(machine.address(start)), port.shape)
+        base = machine.packed_base(machine.address(start), port.type)
+        place = Shaped.dense(port.type, base, port.shape)
         for buffer in port.buffers:
-            if buffer.role == "input":
+            # What a packed output holds beforehand shows the elements that are never written.
+            if buffer.role == "input" or (port.packing and port.access == "write"):
                 machine.copy(views[buffer], place)
-            else:
+            if buffer.role == "output":
                 copies.append((place, views[buffer]))
     return memory, copies
 
@@ -119,8 +122,10 @@ def _arguments(machine: Machine, function: Operation) -> list[Value]:
             continue
         memory = binding(machine, next(bindings))
         if declared.parameters:
-            tensor = held(declared)
-            memory = Shaped.dense(format_of(tensor), memory.base, [n or 0 for n in tensor.shape])
+            element, base = format_of(tensor := held(declared)), memory.base
+            if Packing.of(element) and not memory.type.is_sub_byte:
+                base = machine.packed_base(machine.pointer(base), element)
+            memory = Shaped.dense(element, base, [n or 0 for n in tensor.shape])
         values.append(replace(memory, mutable=True))
     return values
 

@@ -6,6 +6,7 @@ from dataclasses import replace
 from kerneldbg.compilers.iree.dialects import held
 from kerneldbg.compilers.iree.running import bindings, dispatch, launch
 from kerneldbg.errors import NotRunnableError
+from kerneldbg.ir.signature import Packing
 from kerneldbg.mlir.operation import Operation
 from kerneldbg.translate.running.machine import Machine, Results, translates
 from kerneldbg.translate.running.operands import mixed, require_row_major
@@ -29,8 +30,12 @@ def _subspan(machine: Machine, operation: Operation, args: list[Value]) -> Resul
         launch.claim(machine, operation, memory, start, view)
     if re.match(r"strided<.*offset", "".join(declared.parameters)):
         # Its metadata counts from the start of the binding.
+        if packing := Packing.of(view.type):
+            base = machine.packed_base(machine.pointer(memory.base), view.type)
+            return replace(view, base=base, offset=machine.let(start * packing.per_byte))
         return replace(view, offset=machine.let(start // view.type.size))
-    return replace(view, base=machine.base(machine.address(replace(memory, offset=start))))
+    address = machine.address(replace(memory, offset=start))
+    return replace(view, base=machine.packed_base(address, view.type))
 
 
 @translates("hal.interface.constant.load")

@@ -6,7 +6,8 @@ from dataclasses import replace
 from kerneldbg import limits
 from kerneldbg.errors import InvalidError, NotRunnableError
 from kerneldbg.ir.nodes import Const, Node, index, op
-from kerneldbg.ir.numbers import BOOL, I32, Format
+from kerneldbg.ir.numbers import I32, Format
+from kerneldbg.ir.signature import Packing
 from kerneldbg.mlir.attributes import Attribute, Composite, Dense
 from kerneldbg.mlir.constants import Elided
 from kerneldbg.translate.running.emitter import ALIGNMENT, BYTE
@@ -14,7 +15,6 @@ from kerneldbg.translate.running.heap import from_heap
 from kerneldbg.translate.running.machine import Machine, MisfitError
 from kerneldbg.translate.running.ops.arith import literal
 from kerneldbg.translate.running.values import ZERO, Shaped, Value, product, shaped
-from kerneldbg.translate.scalars import format_of
 
 # What unwritten memory holds, word by word. As floats these are huge, hugely negative and NaN,
 # so that no maximum or minimum passes over them all, and no fill has the same pattern.
@@ -51,8 +51,8 @@ def size_of(memory: Shaped) -> Node:
 
 
 def bytes_of(element: Format, sizes: Sequence[Node]) -> Node:
-    if element != BOOL and element.bits % 8:
-        raise NotRunnableError(f"we do not pack several {element} into a byte, as IREE does")
+    if packing := Packing.of(element):
+        return (product(sizes) + (packing.per_byte - 1)) // packing.per_byte
     return product([*sizes, index(element.size)])
 
 
@@ -71,7 +71,7 @@ def part(machine: Machine, memory: Shaped, offset: Node, length: Node) -> Shaped
 def typed(machine: Machine, memory: Shaped, element: Format, sizes: Sequence[Node]) -> Shaped:
     """The tensor that lies at its start."""
     start = part(machine, memory, ZERO, bytes_of(element, sizes))
-    return Shaped.dense(element, machine.base(machine.address(start)), sizes)
+    return Shaped.dense(element, machine.packed_base(machine.address(start), element), sizes)
 
 
 def cell(machine: Machine, memory: Shaped, offset: Node, element: Format) -> Shaped:
@@ -113,9 +113,10 @@ def copied(machine: Machine, memory: Shaped) -> Shaped:
 
 
 def fill(machine: Machine, memory: Shaped, pattern: Node) -> Shaped:
-    length, width = size_of(memory), bytes_of(pattern.type, ())
+    length, width = size_of(memory), pattern.type.size
     require(machine, op("eq", length % width, 0), "its length is no multiple of its pattern's")
-    count = machine.let(length // width)
+    packing = Packing.of(pattern.type)
+    count = machine.let(length * packing.per_byte if packing else length // width)
     machine.fill(typed(machine, memory, pattern.type, [count]), lambda _: pattern)
     return memory
 
@@ -142,7 +143,6 @@ def constant(machine: Machine, value: Attribute, size: Node | None = None) -> Sh
     for each in value.parts if isinstance(value, Composite) else [value]:
         if not isinstance(each, Dense | Elided):
             raise NotRunnableError("its elements are not written in it")
-        bytes_of(format_of(each.type), ())
         tensors.append(shaped(literal(machine, each, each.type)))
     return holding(machine, tensors, size)
 

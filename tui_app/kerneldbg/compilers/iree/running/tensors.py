@@ -17,7 +17,8 @@ from kerneldbg.translate.running.values import Value, scalar, shaped
 @translates(*LOADS)
 def _load(machine: Machine, op: Operation, args: list[Value]) -> Results:
     part = sliced(machine, op, args[0], op.result_types[0].shape)
-    return part if "<readonly:" in op.operand_types[0].text else machine.clone(part)
+    is_as_good = "<readonly:" in op.operand_types[0].text and part.base not in machine.packed
+    return part if is_as_good else machine.clone(part)
 
 
 @translates(*STORES)

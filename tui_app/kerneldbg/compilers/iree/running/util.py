@@ -7,7 +7,7 @@ from kerneldbg.compilers.iree.dialects import tensors_of
 from kerneldbg.compilers.iree.running.model import NOTHING
 from kerneldbg.errors import NotRunnableError
 from kerneldbg.ir.nodes import Const
-from kerneldbg.ir.numbers import I32
+from kerneldbg.ir.numbers import BOOL, I32
 from kerneldbg.mlir.operation import Operation, walk
 from kerneldbg.mlir.types import Type
 from kerneldbg.translate.running.machine import Machine, Results, translates
@@ -47,17 +47,16 @@ def _store(machine: Machine, op: Operation, args: list[Value]) -> Results:
 def viewed(machine: Machine, view: Shaped, declared: Type, dynamic: list[Value]) -> Shaped:
     """The same bytes as a tensor of another type."""
     element, sizes = format_of(declared), mixed(declared.shape, iter(dynamic))
-    if element.size != view.type.size or element.bits != view.type.bits:
-        if element.bits % 8 or view.type.bits % 8:
+    if element.bits != view.type.bits or (element.is_sub_byte and element != view.type):
+        if BOOL in (element, view.type):
             raise NotRunnableError(f"it packs {view.type} as {element}")
-        view = view if view.is_dense else machine.clone(view)
-        result = Shaped.dense(element, machine.base(machine.address(view)), sizes)
+        result = machine.reinterpreted(view, element, sizes)
     else:
         result = replace(reshaped(machine, view, sizes), type=element)
     if all(isinstance(each, Const) for each in (*view.sizes, *result.sizes)):
-        had, has = (math.prod(each.shape) * each.type.size for each in (view, result))
+        had, has = (math.prod(each.shape) * each.type.bits for each in (view, result))
         if had != has:
-            raise NotRunnableError(f"it takes {had} bytes as {declared}")
+            raise NotRunnableError(f"it takes {had} bits as {declared}")
     return result
 
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from kerneldbg.errors import NotRunnableError
-from kerneldbg.ir.nodes import Const, Node, cast
+from kerneldbg.ir.nodes import Const, Node, cast, op, select
 from kerneldbg.ir.numbers import BOOL, F32, INDEX
 from kerneldbg.lower.llvm.builder import type_name
 from kerneldbg.mlir.attributes import Attribute, Dense
@@ -46,6 +46,9 @@ def _element(machine: Machine, operation: Operation, args: list[Node]) -> list[N
     """Where poison is kept, a formula would lose the op's flags, and the width of an `i1`."""
     results = scalars.apply(operation, args, machine.ranges)
     instruction, element = scalars.OPS[operation.name].instruction, results[0].type
+    if machine.builder.keeps_poison and scalars.loses_nan(operation):
+        value = machine.let(scalars.rounded_value(args))
+        return [select(op("eq", value, value), results[0], machine.poison(element))]
     if not (machine.builder.keeps_poison and instruction) or element.is_narrow:
         return results
     if not (flags := promises(operation)) and element != BOOL:

@@ -40,3 +40,12 @@ def _update(machine: Machine, operation: Operation, args: list[Value]) -> Result
     old = machine.let(place)
     machine.store(place, value if kind == "assign" else formula(combiner(kind), old, value))
     return old
+
+
+@translates("memref.generic_atomic_rmw")
+def _update_by_region(machine: Machine, operation: Operation, args: list[Value]) -> Results:
+    view = shaped(args[0])
+    place = view[machine.require_inside(view, [*map(scalar, args[1:])])]
+    old = machine.let(place)
+    machine.store(place, scalar(machine.region(operation, [old])[0]))
+    return old

@@ -195,7 +195,8 @@ def _view(machine: Machine, operation: Operation, args: list[Value]) -> Results:
     source, declared = shaped(args[0]), operation.result_types[0]
     start = machine.address(replace(source, offset=source.position([scalar(args[1])])))
     sizes = mixed(declared.shape, iter(args[2:]))
-    return Shaped.dense(format_of(declared), machine.base(start), sizes)
+    element = format_of(declared)
+    return Shaped.dense(element, machine.packed_base(start, element), sizes)
 
 
 @translates("memref.get_global")

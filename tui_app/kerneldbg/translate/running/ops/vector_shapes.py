@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from kerneldbg.errors import NotRunnableError
 from kerneldbg.ir import nodes
 from kerneldbg.ir.nodes import Node, cast, index
 from kerneldbg.ir.numbers import BOOL, INDEX
@@ -123,10 +122,8 @@ def _shape_cast(machine: Machine, op: Operation, args: list[Value]) -> Results:
 
 @translates("vector.bitcast")
 def _bitcast(machine: Machine, op: Operation, args: list[Value]) -> Results:
-    source, element = machine.clone(shaped(args[0])), format_of(op.result_types[0])
-    if any(each.bits != 8 * each.size for each in (source.type, element)):
-        raise NotRunnableError("its lanes are not whole bytes")
-    return Shaped.dense(element, source.base, shape_of(op))
+    source = machine.clone(shaped(args[0]))
+    return machine.reinterpreted(source, format_of(op.result_types[0]), shape_of(op))
 
 
 @translates("vector.transpose")

@@ -47,8 +47,9 @@ def _import(machine: Machine, spelled: Spelled) -> Results:
 
 
 @means("stream.tensor.export")
-def _export(_: Machine, spelled: Spelled) -> Results:
-    return spelled.tensor(spelled.operands[0].resource, spelled.takes[0])
+def _export(machine: Machine, spelled: Spelled) -> Results:
+    tensor = spelled.tensor(spelled.operands[0].resource, spelled.takes[0])
+    return machine.clone(tensor) if tensor.base in machine.packed else tensor
 
 
 @means("stream.tensor.clone", "stream.tensor.encode")
