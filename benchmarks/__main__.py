@@ -21,6 +21,7 @@ from kerneldbg.native.target import host  # noqa: E402
 ROWS = {
     "matmul": (peers.matmul, ()),
     "matmul-iree": (peers.matmul_iree, ("iree", "iree.compiler", "iree.runtime")),
+    "matmul-mxfp4": (peers.matmul_mxfp4, ()),
     "g2bmm": (peers.g2bmm, ()),
     "conv9x9": (peers.conv9x9, ("torch",)),
     "resnet18": (networks.resnet18, ("jax",)),

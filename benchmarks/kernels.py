@@ -5,7 +5,9 @@ import itertools
 import ml_dtypes
 import numpy as np
 
-FP8 = ml_dtypes.float8_e4m3fnuz
+FP8, FP4, E8M0 = ml_dtypes.float8_e4m3fnuz, ml_dtypes.float4_e2m1fn, ml_dtypes.float8_e8m0fnu
+# The elements that share a scale, in the MX formats.
+BLOCK = 32
 # Batch, rows, columns and depth: at full size, and for a quick try.
 MATMUL = (4, 2048, 4096, 4096), (2, 128, 256, 256)
 
@@ -44,6 +46,28 @@ def fp8_operands(b: int, m: int, n: int, k: int) -> dict[str, np.ndarray]:
 
 def decoded(bits: np.ndarray) -> np.ndarray:
     return bits.view(FP8).astype(np.float32)
+
+
+def mxfp4_matmul(side: int) -> str:
+    return f"""
+A: f4E2M1FN[{side}, {side}]
+SA: f8E8M0FNU[{side}, {side // BLOCK}]
+B: f4E2M1FN[{side}, {side}]
+SB: f8E8M0FNU[{side}, {side // BLOCK}]
+C[m:{side}, n:{side}] = sum(
+    (f32(A[m, k]) * f32(SA[m, k // {BLOCK}])) * (f32(B[n, k]) * f32(SB[n, k // {BLOCK}]))
+    for k in range({side})
+)
+"""
+
+
+def mxfp4_operands(side: int) -> dict[str, np.ndarray]:
+    """As bits: every code of fp4, and scales of 1/2, 1 and 2, which keep 4096 terms exact."""
+    random, operands = np.random.default_rng(0), {}
+    for name in "AB":
+        operands[name] = random.integers(0, 16, (side, side), np.uint8)
+        operands[f"S{name}"] = random.integers(126, 129, (side, side // BLOCK), np.uint8)
+    return operands
 
 
 def banded(b: int, m: int, k: int, width: int, dilation: int) -> str:

@@ -1,13 +1,13 @@
 """Our kernels beside libraries and another compiler. Every element of each output is compared."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from benchmarks import kernels
 from benchmarks.harness import Bench, Ratio, require_equal
-from benchmarks.kernels import FP8, decoded, integers
+from benchmarks.kernels import BLOCK, E8M0, FP4, FP8, decoded, integers
 
 SORTED = (256, 8193), (8, 1025)
 IREE_FLAGS = [
@@ -52,6 +52,29 @@ def matmul_iree(bench: Bench) -> Iterator[Ratio]:
     theirs, expected = bench.theirs(lambda: module.main(*operands))
     require_equal(actual, expected)
     yield Ratio("fp8 matmul", ours, "IREE, O3 and data tiling", theirs, 5)
+
+
+def matmul_mxfp4(bench: Bench) -> Iterator[Ratio]:
+    side = bench.size(4096, 256)
+    bits = kernels.mxfp4_operands(side)
+    ours, actual = bench.ours(kernels.mxfp4_matmul(side), **bits)
+
+    def cast(codes: np.ndarray) -> np.ndarray:
+        return codes.view(FP4).astype(np.float32)
+
+    def scaled(name: str, decode: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
+        blocks = decode(bits[name]).reshape(side, -1, BLOCK)
+        blocks *= bits[f"S{name}"].view(E8M0).astype(np.float32)[..., np.newaxis]
+        return blocks.reshape(side, side)
+
+    table = cast(np.arange(16, dtype=np.uint8))
+    for peer, decode, target in (
+        ("ml_dtypes, then OpenBLAS", cast, 1.3),
+        ("a table, then OpenBLAS", table.__getitem__, None),
+    ):
+        theirs, expected = bench.theirs(lambda d=decode: scaled("A", d) @ scaled("B", d).T)
+        require_equal(actual, expected)
+        yield Ratio("MXFP4 matmul", ours, peer, theirs, target)
 
 
 def g2bmm(bench: Bench) -> Iterator[Ratio]:

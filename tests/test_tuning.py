@@ -38,6 +38,11 @@ KERNELS = [
     "C[i:{m}, j:{n}] = sum(A[i, k] * B[k, j] + 1 if k <= i + j else 0 for k in range(1, {k}))",
     "A: {t}[{k}]\ntotal = sum(A[k] * A[k] for k in range({k}))",
 ]
+SCALED = (
+    "A: f4E2M1FN[{m}, {k}]\nS: f8E8M0FNU[{m}, {k}]\nB: f4E2M1FN[{n}, {k}]\nT: f32[{n}, {k}]\n"
+    "C[i:{m}, j:{n}] = sum((f32(A[i, k]) * f32(S[i, {block}])) * (f32(B[j, k]) * T[j, {block}]) "
+    "for k in range({first}, {k}))"
+)
 TUNING = [each.name for each in DEFAULT if "tuning" in type(each).__module__]
 TARGETS = [host(), target_named("generic"), replace(host(), vector_bytes=64, vector_registers=32)]
 
@@ -107,6 +112,32 @@ def test_each_pass_has_work_to_do_on_an_fp8_matmul():
     ]
     assert updates
     assert not any("f32(" in line for line in updates), "conversions belong in the packing"
+
+
+@pytest.mark.parametrize(
+    ("seed", "block", "first"),
+    [
+        (1, "k // 32", 0),
+        (2, "k // 32", 3),
+        (3, "(k + 2) // 32", 0),
+        (5, "k // 6", 0),
+        (6, "3*k // 32", 0),
+        (7, "(k + i % 2) // 16", 0),
+    ],
+)
+def test_a_vector_that_may_cross_a_block_gets_both_scales(checker, seed, block, first):
+    text = SCALED.format(m=23, n=33, k=97, block=block, first=first)
+    assert_tuned_matches(checker, text, seed)
+
+
+@pytest.mark.parametrize("target", TARGETS)
+@pytest.mark.parametrize("depth", [1120, 4096])
+def test_blocks_are_scaled_while_they_are_packed(target, depth):
+    trace = parse(SCALED.format(m=300, n=1000, k=depth, block="k // 32", first=0))
+    stages = {s.name: s for s in stages_of(trace, Pipeline().for_target(target), every=True)}
+    scaling = [line.text for line in stages["vectorise"].listing.lines if "//32]" in line.text]
+    assert all("_packed" in line and "C_acc" not in line for line in scaling)
+    assert sum(":+" in line and "k//32]" in line for line in scaling) == 2, "one load to a vector"
 
 
 def test_a_sampled_check_reaches_the_second_cache_block(checker):

@@ -10,6 +10,7 @@ from kerneldbg.lower.tuning.nests import extent, peel, span, with_role, wrap
 
 # A task holds this many rows if it can, to spread the cost of packing the columns.
 TASK_ROWS = 2048
+# Blocks of depth are multiples of this, so they are packed in whole and aligned vectors.
 SHORTEST_DEPTH = 16
 
 
@@ -60,17 +61,18 @@ class TileCache(Pass):
         depth = math.prod(span(loop) or 1 for loop in reduction)
         longest = span(reduction[-1]) or 1
         outer_depth = depth // longest
-        size = self.depth // outer_depth
+        size, grain = self.depth // outer_depth, min(SHORTEST_DEPTH, self.depth)
         if not (
             len(tile) == 3
             and isinstance(write, Store)
             and isinstance(update, Store)
             and write.value == update.target
-            and min(SHORTEST_DEPTH, self.depth) <= size < longest
+            and grain <= size < longest
         ):
             return [], tile, depth
-        block, within = _cut(replace(reduction[-1], role="depth"), size, longest, names)
-        loops = tuple(replace(within, role="") if loop is reduction[-1] else loop for loop in loops)
+        block, within = _cut(replace(reduction[-1], role="depth", step=grain), size, longest, names)
+        within = replace(within, role="", step=1)
+        loops = tuple(within if loop is reduction[-1] else loop for loop in loops)
         reload = wrap(inner, Store(update.target, write.target, origin=write.origin))
         resume = If(op("gt", block.var, block.start), reload)
         clear, _, write_out = tile

@@ -1,15 +1,19 @@
-from collections.abc import Iterator
+import math
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 
 from kerneldbg.ir.indexes import Linear
-from kerneldbg.ir.loops import Assign, For, Kernel, Statement, Store, accesses
+from kerneldbg.ir.loops import Assign, Block, For, Kernel, Statement, Store, accesses
 from kerneldbg.ir.nodes import Const, Lanes, LaneSum, Node, Op, Read, Var, variables
+from kerneldbg.ir.numbers import INDEX
 from kerneldbg.lower.base import TargetPass
 from kerneldbg.lower.tuning.model import lanes_for
 from kerneldbg.lower.tuning.nests import stride
 
 # A loop of this many vectors or fewer is unrolled.
 FEW = 32
+# For a loop's variable, a number that divides every value of it.
+Factors = Mapping[Node, int]
 
 
 @dataclass(frozen=True)
@@ -22,9 +26,17 @@ class Vectorise(TargetPass):
     name = "vectorise"
 
     def apply(self, kernel: Kernel) -> Kernel:
-        return kernel.map_statements(lambda statement: self._vectorised(statement, kernel))
+        return kernel.map(lambda nest: replace(nest, body=self._block(nest.body, kernel, {})))
 
-    def _vectorised(self, loop: Statement, kernel: Kernel) -> Iterator[Statement]:
+    def _block(self, block: Block, kernel: Kernel, factors: Factors) -> Block:
+        result: list[Statement] = []
+        for each in block:
+            inside = _within(each, factors) if isinstance(each, For) else factors
+            blocks = tuple(self._block(inner, kernel, inside) for inner in each.blocks)
+            result += self._vectorised(each.rebuilt(each.values, blocks), kernel, factors)
+        return tuple(result)
+
+    def _vectorised(self, loop: Statement, kernel: Kernel, factors: Factors) -> Iterator[Statement]:
         if not (isinstance(loop, For) and loop.role == "lanes" and len(loop.body) == 1):
             yield loop
             return
@@ -33,7 +45,8 @@ class Vectorise(TargetPass):
         lanes = lanes_for(accessed, self.target)
         if not (isinstance(accessed, Read) and kernel[accessed.tensor].role == "local"):
             lanes = min(lanes, *(lanes_for(value, self.target) for value in statement.values))
-        widen = _Widening(loop.var, lanes, kernel).widened
+        inside = _within(replace(loop, step=lanes), factors)
+        widen = _Widening(loop.var, lanes, kernel, inside).widened
         match statement:
             case Store(target=target) if lanes > 1:
                 wide = widen(target)
@@ -57,6 +70,15 @@ class Vectorise(TargetPass):
         yield replace(loop, start=split, role="rest")
 
 
+def _factor(value: Node, factors: Factors) -> int:
+    form = Linear.of(value)
+    return math.gcd(form.constant, *(s * factors.get(atom, 1) for atom, s in form.strides.items()))
+
+
+def _within(loop: For, factors: Factors) -> Factors:
+    return {**factors, loop.var: math.gcd(_factor(loop.start, factors), loop.step)}
+
+
 def _is_tile(loop: For, kernel: Kernel) -> bool:
     """Whether it moves whole vectors to or from a local buffer."""
     (statement,) = loop.body
@@ -71,11 +93,25 @@ class _Widening:
     variable: Var
     lanes: int
     kernel: Kernel
+    factors: Factors
 
     def widened(self, node: Node) -> Node:
         """`node` at `lanes` consecutive values of the variable."""
         if node == self.variable:
             return node + Lanes(node.type, self.lanes)
+        if self._is_one_block(node):
+            return node
         if isinstance(node, Read) and stride(node, self.variable.name, self.kernel) == 1:
             return replace(node, width=self.lanes, mask=node.mask and self.widened(node.mask))
         return node.with_children(tuple(map(self.widened, node.children)))
+
+    def _is_one_block(self, node: Node) -> bool:
+        """Whether it is a quotient such as `k // 32` that all lanes share, as they do a scale."""
+        match node:
+            case Op(name="floordiv", args=(value, Const(value=size))) if size > 0:
+                return (
+                    node.type == INDEX
+                    and self.variable.name not in variables(Linear.of(value - self.variable).node())
+                    and math.gcd(_factor(value, self.factors), int(size)) % self.lanes == 0
+                )
+        return False
