@@ -12,7 +12,7 @@ from kerneldbg.ir.indexes import is_static, round_up
 from kerneldbg.ir.loops import Kernel, Nest
 from kerneldbg.ir.nodes import Node, Op, Read, reads, variables, walk
 from kerneldbg.ir.numbers import INDEX
-from kerneldbg.lower.tuning.nests import Perfect, extent, stride
+from kerneldbg.lower.tuning.nests import Perfect, extent, source_of, stride
 from kerneldbg.native.target import Target
 
 # Cycles before an accumulator can take its next term, with some to spare.
@@ -62,6 +62,7 @@ class Model:
         self._innermost = max(depths, key=self.extents.__getitem__, default="")
         self._reads = list(dict.fromkeys(reads(shape.term)))
         self.stride = functools.cache(lambda access, name: stride(access, name, kernel))
+        self._source = functools.cache(lambda operand: source_of(operand, kernel))
         self._uses = functools.cache(variables)
         self.reuse = functools.cache(self._reuse)
         self._latency = LATENCY if shape.update else 0
@@ -141,16 +142,28 @@ class Model:
             return 1
         return (tile.rows if tile.row in uses else 1) * (tile.columns if tile.column in uses else 1)
 
+    def _made_ahead(self, node: Node, tile: Tile | None) -> bool:
+        """Packing takes conversions and scaling out of the tile, on either side."""
+        return bool(tile and tile.row and not tile.depth) and self.reuse(node) >= PACKING_REUSE
+
+    def _loaded(self, tile: Tile) -> list[Read]:
+        """The reads in one step of the tile. An operand that is made ahead takes only one."""
+        merged = {
+            read
+            for node in self._operations
+            if self._made_ahead(node, tile)
+            for read in reads(node)
+            if read != self._source(node)
+        }
+        return [read for read in self._reads if read not in merged]
+
     def _work(self, tile: Tile | None) -> int:
         """The operations in one step of the tile, or of scalar code."""
-        # Packing takes conversions out of the tile, on either side.
-        packs = tile and tile.row and not tile.depth
         total = 0
         for node in self._operations:
-            if not any(each.type.is_narrow for each in (node, *node.args)):
-                total += self._copies(node, tile)
-            elif not (packs and self.reuse(node) >= PACKING_REUSE):
-                total += self._copies(node, tile) * CONVERSION_OPERATIONS
+            if not self._made_ahead(node, tile):
+                converts = any(each.type.is_narrow for each in (node, *node.args))
+                total += self._copies(node, tile) * (CONVERSION_OPERATIONS if converts else 1)
         return total
 
     def _loads(self, read: Read, tile: Tile) -> float:
@@ -185,7 +198,7 @@ class Model:
     def cycles(self, tile: Tile) -> float:
         """For one output element."""
         accumulators = tile.rows * tile.columns
-        loads = sum(self._loads(read, tile) for read in self._reads)
+        loads = sum(self._loads(read, tile) for read in self._loaded(tile))
         step = max(self._latency, max(self._work(tile), accumulators) / 2, loads / 2)
         # Among tiles that keep the units busy, fewer loads are still better.
         total = self._terms * (step + loads / 16) / accumulators / self.lanes

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import math
 import operator
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
@@ -19,7 +20,7 @@ from kerneldbg.ir.loops import (
     map_statements,
     statements,
 )
-from kerneldbg.ir.nodes import Const, Node, Op, Read, transform, variables
+from kerneldbg.ir.nodes import Const, Node, Op, Read, reads, transform, variables
 
 
 @dataclass(frozen=True)
@@ -109,6 +110,11 @@ def stride(access: Read, name: str, kernel: Kernel) -> int | None:
                 return None
             total += step
     return total
+
+
+def source_of(operand: Node, kernel: Kernel) -> Read:
+    """The read of its values, which outnumber any scales."""
+    return max(reads(operand), key=lambda read: math.prod(kernel[read.tensor].shape))
 
 
 def tests(condition: Node | None) -> list[Node]:

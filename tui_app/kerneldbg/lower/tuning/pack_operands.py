@@ -8,7 +8,7 @@ from kerneldbg.ir.nodes import Node, Read, reads, variables
 from kerneldbg.lower.base import Pass
 from kerneldbg.lower.locals import Locals, map_with_locals
 from kerneldbg.lower.tuning.model import PACKING_REUSE
-from kerneldbg.lower.tuning.nests import peel, span, stride, with_role, wrap
+from kerneldbg.lower.tuning.nests import peel, source_of, span, stride, with_role, wrap
 
 LARGEST_BYTES = 16 << 20
 # An operand that is only broadcast gains less from a copy, unless the copy converts or pads it.
@@ -94,7 +94,7 @@ class _Packing:
         shape = tuple(ceil_div(span(loop) or 0, loop.step) for loop in loops)
         if math.prod(shape) * operand.type.size > LARGEST_BYTES:
             return None
-        source = reads(operand)[0]
+        source = source_of(operand, self._kernel)
         buffer = self._locals.new(f"{source.tensor}_packed", operand.type, shape)
         element = replace(buffer[map(_count, loops)], origin=operand.origin)
         store = Store(element, operand, origin=operand.origin)
