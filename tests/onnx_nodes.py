@@ -14,6 +14,7 @@ import traceback
 import warnings
 from pathlib import Path
 
+import ml_dtypes
 import numpy as np
 import onnx
 
@@ -62,7 +63,25 @@ def cases():
         partial = path.with_suffix(f".{os.getpid()}")
         partial.write_bytes(pickle.dumps(list(_collected())))
         partial.replace(path)
-    return [Case(*each) for each in pickle.loads(path.read_bytes())]
+    found = (_defined(Case(*each)) for each in pickle.loads(path.read_bytes()))
+    return [e._replace(inputs=_in_bytes(e.inputs), outputs=_in_bytes(e.outputs)) for e in found]
+
+
+def _defined(case):
+    """Cast is undefined on a float out of an int4's range. The tests expect ml_dtypes' choice."""
+    if not (case.op == "Cast" and "int4" in case.outputs[0].dtype.name):
+        return case
+    [source], [result] = case.inputs, case.outputs
+    ends = ml_dtypes.iinfo(result.dtype)
+    source, result = source.copy(), result.copy()
+    outside = (source < ends.min) | (source > ends.max)
+    source[outside], result[outside] = 0, 0
+    return case._replace(inputs=[source], outputs=[result])
+
+
+def _in_bytes(arrays):
+    wider = {"int4": np.int8, "uint4": np.uint8}
+    return [each.astype(wider.get(each.dtype.name, each.dtype), copy=False) for each in arrays]
 
 
 def results(model, inputs, runner=None):

@@ -126,6 +126,27 @@ def round_trips(x):
     return [x.astype(each).astype(jnp.float32) * 2 for each in narrow]
 
 
+@program((3, 64), (64, 5))
+def mxfp4_product(x, w):
+    blocks = x.reshape(3, 2, 32)
+    scales = (abs(blocks).max(-1, keepdims=True) / 4).astype(jnp.float8_e8m0fnu)
+    codes = (blocks / scales.astype(jnp.float32)).astype(jnp.float4_e2m1fn)
+    codes, scales = lax.optimization_barrier((codes, scales))
+    return (codes.astype(jnp.float32) * scales.astype(jnp.float32)).reshape(3, 64) @ w
+
+
+@program((3, 3), ((3, 3), -99, 99))
+def four_bits(x, n):
+    """The barriers put an odd number of packed elements between two kernels."""
+    a, b = lax.optimization_barrier((x.astype(jnp.float4_e2m1fn), n.astype(jnp.int4)))
+    a = (a + a * np.array([[0.5, -6, 3]], jnp.float4_e2m1fn)).T
+    b = (b * np.array([[1, -8, 7]], jnp.int4)).T
+    a, b, c = lax.optimization_barrier((a, b, (x * 9).astype(jnp.uint4)))
+    joined = lax.bitcast_convert_type(b[:, :2], jnp.uint8)
+    parted = lax.bitcast_convert_type(n.astype(jnp.uint8), jnp.float4_e2m1fn)
+    return [each.astype(jnp.float32) for each in (a, b, c, joined, parted)]
+
+
 @program(((12,), -99, 99))
 def integer_constants(n):
     return n // 8, n % 4, n // 7, n.astype(jnp.uint32) % 16, (n + 3) * 5 - 15, n * 0, (n < n + 1)

@@ -45,6 +45,11 @@ class Shape:
     def major_to_minor(self) -> tuple[int, ...]:
         return tuple(range(len(self.dimensions))) if self.layout is None else self.layout[::-1]
 
+    @property
+    def is_packed(self) -> bool:
+        """Whether its layout gives an element less than a byte, as `E(4)` does."""
+        return any(f"E({bits})" in self.details for bits in range(1, 8))
+
     def __str__(self) -> str:
         if self.is_tuple:
             return f"({', '.join(map(str, self.members))})"

@@ -24,10 +24,12 @@ def _bits(value: Node) -> Node:
 class Elementwise(Tabulated):
     """A scalar formula of the operands' elements. A scalar operand stands for every position.
 
-    In the formula, `parameter(n, type)` is the element of operand n.
+    In the formula, `parameter(n, type)` is the element of operand n. Where the file lets a
+    runtime be less exact, `coarse` is a formula that errs about as far as the runtime may.
     """
 
     formula: Node
+    coarse: Node | None = None
 
     def result(self, operands: Sequence[TensorType]) -> TensorType:
         shapes = [each.shape for each in operands if each.shape]

@@ -1,6 +1,7 @@
 """The child process that runs ONNX Runtime. No other imports it."""
 
 import contextlib
+import ctypes
 import functools
 import re
 import time
@@ -17,6 +18,8 @@ from kerneldbg.ir.module import Calls
 from kerneldbg.native.child import connect_to_parent
 
 VERBOSE, FATAL = 0, 4
+# The types of tensor that it neither takes nor gives as arrays.
+_BEYOND_NUMPY = re.compile(r"bfloat16|float[468]e|int4")
 # Its status codes, and places in its own source.
 _NOISE = re.compile(
     r"\[ONNXRuntimeError\] : \d+ : |Status Message: |\S+\.(?:cc|h):\d+ "
@@ -52,16 +55,43 @@ _opened = functools.lru_cache(1)(_open)
 
 def _run(calls: Calls, setting: Setting) -> tuple[list[Any], float]:
     session, seconds, results = _opened(setting), 0.0, []
+    types = {each.name: each.type for each in (*session.get_inputs(), *session.get_outputs())}
+    is_plain = not any(map(_BEYOND_NUMPY.search, types.values()))
+    run = session.run if is_plain else session.run_with_ort_values
     for call in range(calls.count):
         feed = {name: array[call, ...] for name, array in calls.inputs.items()}
+        feed = feed if is_plain else {n: _handed(e, types.get(n)) for n, e in feed.items()}
         times = []
         for _ in range(calls.repeat):
             started = time.perf_counter()
-            outputs = session.run(calls.outputs, feed)
+            outputs = run(calls.outputs, feed)
             times.append(time.perf_counter() - started)
-        results.append(outputs)
+        results.append(outputs if is_plain else [*map(_taken, outputs)])
         seconds += min(times)
     return [np.stack(each) for each in zip(*results, strict=True)], seconds
+
+
+def _handed(array: Any, stated: str | None) -> Any:
+    """As the bytes of an ONNX tensor, which ONNX Runtime lays out alike."""
+    from onnx import TensorProto, helper, numpy_helper
+    from onnxruntime import OrtValue
+
+    if not (stated and _BEYOND_NUMPY.search(stated)):
+        return OrtValue.ortvalue_from_numpy(array)
+    code = TensorProto.DataType.Value(stated.removeprefix("tensor(")[:-1].upper())
+    data = numpy_helper.from_array(array.astype(helper.tensor_dtype_to_np_dtype(code))).raw_data
+    value = OrtValue.ortvalue_from_shape_and_type(array.shape, code)
+    ctypes.memmove(value.data_ptr(), data, min(len(data), value.tensor_size_in_bytes()))
+    return value
+
+
+def _taken(value: Any) -> Any:
+    from onnx import TensorProto
+
+    from kerneldbg.translate.onnx.tensors import array_of
+
+    data = ctypes.string_at(value.data_ptr(), value.tensor_size_in_bytes())
+    return array_of(TensorProto(dims=value.shape(), data_type=value.element_type(), raw_data=data))
 
 
 def _save(path: str, setting: Setting) -> None:

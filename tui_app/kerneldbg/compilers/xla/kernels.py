@@ -9,9 +9,11 @@ from kerneldbg.hlo.model import Computation, Instruction, Module, Shape
 from kerneldbg.ir import module as ir
 from kerneldbg.ir.graph import Graph
 from kerneldbg.ir.loops import Buffer
-from kerneldbg.ir.signature import Port, Storage
+from kerneldbg.ir.signature import Packing, Port, Storage
+from kerneldbg.ir.storage import packed
 from kerneldbg.llvm import model as llvm
 from kerneldbg.translate.hlo.arrays import is_elided, literal_bits
+from kerneldbg.translate.hlo.reader import tensor_type
 
 
 @dataclass(frozen=True)
@@ -68,9 +70,7 @@ class Source:
         if len(inputs) != len(parameters) or (self.is_comparator and any(e.shape for e in inputs)):
             raise NotRunnableError(f"the dump does not say where the operands of %{self.name} lie")
         passed = {each.name: buffer for each, buffer in zip(parameters, inputs, strict=True)}
-        held = {
-            e.name: _holding(passed.get(e.name) or literal_bits(e).tobytes()) for e in self.operands
-        }
+        held = {e.name: _holding(passed.get(e.name) or _stored(e)) for e in self.operands}
         given = [held[each.name] for each in self.operands]
         places = [*given, *(abi.Memory(each.bytes, target=each) for each in outputs)]
         grid: tuple[int, ...] = (1,)
@@ -159,11 +159,20 @@ def _seen_through(owner: Computation, name: str, opcode: str) -> Instruction:
     return each
 
 
+def _stored(constant: Instruction) -> bytes:
+    bits = literal_bits(constant).ravel()
+    packing = constant.shape.is_packed and Packing.of(tensor_type(constant.shape).type)
+    return (packed(bits, packing) if packing else bits).tobytes()
+
+
 def _holding(source: Buffer | bytes) -> abi.Memory:
     return abi.Memory(len(source) if isinstance(source, bytes) else source.bytes, source)
 
 
 def _port(buffer: Buffer, shape: Shape) -> Port | None:
-    if [*shape.major_to_minor] == sorted(shape.major_to_minor):
-        return None
-    return replace(Port.of(buffer), storage=Storage.of(buffer.shape, shape.major_to_minor))
+    is_plain = [*shape.major_to_minor] == sorted(shape.major_to_minor)
+    storage = None if is_plain else Storage.of(buffer.shape, shape.major_to_minor)
+    packing = Packing.of(buffer.type) if shape.is_packed else None
+    return (
+        replace(Port.of(buffer), storage=storage, packing=packing) if storage or packing else None
+    )

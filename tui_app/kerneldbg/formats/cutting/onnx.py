@@ -3,28 +3,20 @@
 from collections.abc import Collection, Iterator
 
 import numpy as np
-from onnx import (
-    GraphProto,
-    ModelProto,
-    NodeProto,
-    TensorProto,
-    TensorShapeProto,
-    helper,
-    numpy_helper,
-)
+from onnx import GraphProto, ModelProto, NodeProto, TensorProto, TensorShapeProto, helper
 
 from kerneldbg.errors import KerneldbgError
 from kerneldbg.formats.cutting.cut import Cut, UnwritableError
 from kerneldbg.formats.onnx.model import messages
 from kerneldbg.ir.graph import TensorType, Value
 from kerneldbg.ir.numbers import I64
-from kerneldbg.native.shared import Array, exact_dtype
+from kerneldbg.native.shared import Array
 from kerneldbg.ops.folding import Known, fold
 from kerneldbg.trace.stage import Stage
 from kerneldbg.translate.onnx import graph_of
 from kerneldbg.translate.onnx.node import domain_of
 from kerneldbg.translate.onnx.order import ordered, uses
-from kerneldbg.translate.onnx.tensors import type_proto
+from kerneldbg.translate.onnx.tensors import tensor_of, type_proto
 
 # The inputs that state sizes, by their positions, and the attributes that do.
 SIZE_INPUTS = {
@@ -33,7 +25,7 @@ SIZE_INPUTS = {
 }  # fmt: skip
 SIZE_ATTRIBUTES = {
     "ends", "group", "hidden_size", "kv_num_heads", "num_heads", "output_shape", "q_num_heads",
-    "qkv_hidden_sizes", "shape", "split", "starts",
+    "qkv_hidden_sizes", "shape", "split", "starts", "K", "N",
 }  # fmt: skip
 # A list of integers up to this length is a shape or the like, and not data.
 LONGEST_LIST = 10
@@ -136,7 +128,7 @@ class OnnxWriter:
                 array = np.array(cut.shape(array.ravel()), array.dtype).reshape(array.shape)
             elif not _is_list(value):
                 array = cut.cropped(array)
-            yield numpy_helper.from_array(np.array(array).view(exact_dtype(value.type)), name)
+            yield tensor_of(np.array(array), value.type, name)
 
     def _holding(self, graph: GraphProto) -> ModelProto:
         """With only the functions that it calls, and none of the exporter's notes and paths."""

@@ -37,6 +37,7 @@ class Levels(Series):
         assert source.path
         self.settings: dict[Stage, Setting] = {}
         self.runs: list[Stage] = []
+        self._references: dict[str, Stage] = {}
         self._by_digest: dict[bytes, Stage] = {}
         self.out_of_scope.append("what ONNX Runtime's kernels make of NaN and infinity")
         written = source.path.stat().st_mtime_ns
@@ -70,6 +71,7 @@ class Levels(Series):
         for level, graph in zip(LEVELS, [*graphs, graphs[-1]], strict=True):
             reference = (graph.same_as or graph) if graph.graph else reference
             setting = replace(plain, level=level)
+            self._references[level] = reference
             self.runs.append(self.add(self.run_of(setting), graph, reference))
             self.settings[self.runs[-1]] = setting
 
@@ -127,7 +129,8 @@ class Levels(Series):
         for each in graph.inputs:
             if each.name not in used and (array := self._given.get(names[each.name])) is not None:
                 fixed[names[each.name]] = array.astype(exact_dtype(each.type))
-        return hosted(setting, program, [*names.values(), *self._outputs], fixed)
+        own = self._references[setting.level].graph or graph
+        return hosted(setting, program, [*names.values(), *self._outputs], fixed, own)
 
 
 @contextlib.contextmanager
@@ -169,7 +172,7 @@ def _keep_exported(model: Path, target: Path) -> None:
     weights = Weights(proto, model)
     for each in [*messages(proto)]:
         if isinstance(each, package.TensorProto) and each.external_data:
-            each.CopyFrom(package.numpy_helper.from_array(weights(each), each.name))
+            each.CopyFrom(weights.with_data(each))
     with _scratch(target.name) as path:
         package.save(proto, path, save_as_external_data=True, location=f"{path.name}.data")
         _copy_folder(path.parent, target.parent)

@@ -9,13 +9,14 @@ import weakref
 from pathlib import Path
 
 import numpy as np
-from onnx import ModelProto, TensorProto, helper, numpy_helper
+from onnx import ModelProto, TensorProto, helper
 
 from kerneldbg import files, limits
 from kerneldbg.errors import InputError
 from kerneldbg.formats.onnx.model import messages
 from kerneldbg.formats.source import LFS_POINTER, refuse_pointer
 from kerneldbg.native.shared import Array
+from kerneldbg.translate.onnx.tensors import array_of
 
 # By their contents, so that the stages of a trace share what an optimiser left alone. They are
 # read and not mapped, since an exporter may write over a file while we have it open.
@@ -39,7 +40,7 @@ class Weights:
 
     def __call__(self, tensor: TensorProto) -> Array:
         try:
-            array = numpy_helper.to_array(self._with_data(tensor))
+            array = array_of(self.with_data(tensor))
         except OSError as error:
             raise UnreadableError(f"{error.filename}: {error.strerror}") from None
         except (ValueError, TypeError, KeyError, OverflowError):
@@ -52,14 +53,16 @@ class Weights:
         digest = hashlib.sha256(np.ravel(array).view(np.uint8).data).digest()
         return _held.setdefault((tensor.data_type, array.shape, digest), array)
 
-    def _with_data(self, tensor: TensorProto) -> TensorProto:
+    def with_data(self, tensor: TensorProto) -> TensorProto:
         if tensor.data_location != TensorProto.EXTERNAL:
             return tensor
         path, offset, length = self._place(tensor)
         with path.open("rb") as file:
             file.seek(offset)
             data = file.read(length)
-        return TensorProto(dims=tensor.dims, data_type=tensor.data_type, raw_data=data)
+        return TensorProto(
+            name=tensor.name, dims=tensor.dims, data_type=tensor.data_type, raw_data=data
+        )
 
     def _place(self, tensor: TensorProto) -> tuple[Path, int, int]:
         """The file, the offset and the length of its bytes."""

@@ -36,7 +36,7 @@ def _code(word: str, element: Format) -> int:
         if element.is_float:
             return element.encode(float(word))
         if element.lowest <= (value := int(_TRUTHS.get(word, word))) <= element.largest:
-            return element.encode(value)
+            return value % (1 << 8 * element.size)
     except ValueError:
         pass
     raise InvalidError(f"{word[:40]} is not a literal of {element}")
@@ -89,14 +89,17 @@ def _bitcast(own: HloOp) -> Value:
     is_tiled = "T(" in source.shape.details + target.details
     if is_tiled and _stored(source.shape)[-2:] != stored[-2:]:
         raise NotRunnableError("it regroups the tiles of a layout")
-    had, wanted = value.size * value.type.size, math.prod(stored) * element.size
-    require(had == wanted, f"it makes {wanted} bytes of {had}")
+    # A pred takes a byte.
+    old, new = (_BYTE if each == BOOL else each for each in (value.type, element))
+    had, wanted = value.size * old.bits, math.prod(stored) * new.bits
+    has_gaps = old.is_sub_byte > source.shape.is_packed or new.is_sub_byte > target.is_packed
+    if has_gaps and old.bits != new.bits:
+        raise NotRunnableError("it regroups elements that leave part of their byte unused")
+    require(had == wanted, f"it makes {wanted / 8:.12g} bytes of {had / 8:.12g}")
     value = transposed(builder, value, source.shape.major_to_minor)
     if value.type != element:
-        # A pred takes a byte.
-        old, new = (_BYTE if each == BOOL else each for each in (value.type, element))
         value = builder.convert(value, old)
-        if (parts := new.size // old.size) > 1:
+        if (parts := new.bits // old.bits) > 1:
             value = reshaped(builder, value, [*stored, parts])
         value = builder.convert(builder.add(ops.Bitcast(new), value), element)
     order = [target.major_to_minor.index(axis) for axis in range(len(stored))]

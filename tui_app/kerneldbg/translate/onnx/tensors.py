@@ -8,13 +8,15 @@ from onnx import TensorProto, TypeProto, ValueInfoProto, helper, numpy_helper
 from kerneldbg.errors import NotRunnableError
 from kerneldbg.ir.graph import TensorType
 from kerneldbg.ir.numbers import FORMATS, Format
-from kerneldbg.native.shared import Array
+from kerneldbg.native.shared import Array, exact_dtype
 
 # Gives a tensor's elements, as stored bits or in any dtype of their size.
 Weights = Callable[[TensorProto], Array]
 _NAMES = {"FLOAT": "f32", "DOUBLE": "f64", "FLOAT16": "f16", "BFLOAT16": "bf16", "BOOL": "bool"}
-_NAMES |= {f"INT{bits}": f"i{bits}" for bits in (8, 16, 32, 64)}
-_NAMES |= {f"UINT{bits}": f"u{bits}" for bits in (8, 16, 32, 64)}
+_NAMES |= {f"INT{bits}": f"i{bits}" for bits in (4, 8, 16, 32, 64)}
+_NAMES |= {f"UINT{bits}": f"u{bits}" for bits in (4, 8, 16, 32, 64)}
+_NAMES |= {"FLOAT4E2M1": "f4E2M1FN", "FLOAT6E2M3": "f6E2M3FN", "FLOAT6E3M2": "f6E3M2FN"}
+_NAMES |= {"FLOAT8E8M0": "f8E8M0FNU"}
 _NAMES |= {f"FLOAT8{name[2:].upper()}": name for name in FORMATS if name.startswith("f8")}
 ELEMENTS: dict[int, Format] = {
     code: FORMATS[_NAMES[name]] for name, code in TensorProto.DataType.items() if name in _NAMES
@@ -32,7 +34,15 @@ def format_of(code: int) -> Format:
 def array_of(tensor: TensorProto) -> Array:
     if tensor.data_location == TensorProto.EXTERNAL:
         raise NotRunnableError(f"the elements of {tensor.name} are in another file")
-    return np.asarray(numpy_helper.to_array(tensor))
+    array, element = np.asarray(numpy_helper.to_array(tensor)), ELEMENTS.get(tensor.data_type)
+    # Our bytes hold an int4's value, and ONNX's arrays hold its four bits.
+    return array.astype(exact_dtype(element), copy=False) if element else array
+
+
+def tensor_of(bits: Array, element: Format, name: str = "") -> TensorProto:
+    values = np.asarray(bits).view(exact_dtype(element))
+    dtype = helper.tensor_dtype_to_np_dtype(CODES[element])
+    return numpy_helper.from_array(values.astype(dtype, copy=False), name)
 
 
 def type_proto(tensor: TensorType) -> TypeProto:

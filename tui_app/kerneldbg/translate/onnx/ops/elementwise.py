@@ -6,7 +6,7 @@ import math
 from kerneldbg.errors import NotRunnableError
 from kerneldbg.ir.graph import Value
 from kerneldbg.ir.nodes import Node, cast, op, select
-from kerneldbg.ir.numbers import BOOL, F32, F64, FP8, integer
+from kerneldbg.ir.numbers import BOOL, F8E8M0FNU, F32, F64, FP8, I64, U64, integer
 from kerneldbg.native.shared import exact_dtype
 from kerneldbg.ops import Bitcast
 from kerneldbg.ops.base import require
@@ -38,6 +38,8 @@ _FUNCTIONS = {
     "Greater": comparison("gt"),
     "GreaterOrEqual": comparison("ge"),
 }
+# What each adds to the mantissa of an f64 before it is cut off.
+_ROUND_MODES = {"up": (1 << F64.mantissa) - 1, "nearest": 1 << F64.mantissa - 1, "down": 0}
 
 
 def _applied(own: Op, function: Function, *operands: Value) -> Value:
@@ -135,13 +137,28 @@ def _where(own: Op) -> Value:
     return mapped(own, select, condition, *alike(own.operand(1), own.operand(2)))
 
 
+def _power_of_two(x: Node, carry: int, saturates: bool) -> Node:
+    """ONNX leaves a negative number open. As in ONNX Runtime, it is one that is too small."""
+    x = cast(x, F64)
+    held = op("min", op("max", x, F8E8M0FNU.lowest), F8E8M0FNU.largest)
+    power = cast(cast(held, U64, "bitcast") + carry & F64.top_exponent_code, F64, "bitcast")
+    return cast(select(op("eq", x if saturates else held, x), power, math.nan), F8E8M0FNU)
+
+
 @reads("Cast", "CastLike")
 def _cast(own: Op) -> Value:
     source = own.operand(0)
     target = own.element("to") if own.op_type == "Cast" else own.operand(1).type
-    # It is for float8e8m0 alone.
-    own.ignore("round_mode")
-    if not (own.integer("saturate", 1) and target in FP8) or source.type == target:
+    saturates, mode = bool(own.integer("saturate", 1)), own.word("round_mode", "up")
+    if source.type == target:
+        return source
+    if target == F8E8M0FNU:
+        require(mode in _ROUND_MODES, f"its round_mode cannot be {mode}")
+        return mapped(own, lambda x: _power_of_two(x, _ROUND_MODES[mode], saturates), source)
+    if source.type.is_float and target.is_sub_byte and not target.is_float:
+        # Unlike a wider integer, it is the nearest, and wraps.
+        return mapped(own, lambda x: cast(cast(op("roundeven", cast(x, F64)), I64), target), source)
+    if not (saturates and target in FP8):
         return own.builder.convert(source, target)
 
     def saturated(x: Node) -> Node:
@@ -156,7 +173,8 @@ def _cast(own: Op) -> Value:
 @reads("BitCast")
 def _bit_cast(own: Op) -> Value:
     source, target = own.operand(0), own.element("to")
-    require(source.type.size == target.size, f"{source.type} is not as wide as {target}")
+    widths = {8 if each == BOOL else each.bits for each in (source.type, target)}
+    require(len(widths) == 1, f"{source.type} is not as wide as {target}")
     if source.type == BOOL:
         return own.add(Bitcast(target), own.builder.convert(source, integer(8)))
     if target == BOOL:

@@ -67,7 +67,8 @@ def _quantize(own: Op) -> Value:
     source, scale, zero = own.operand(0), own.operand(1), own.optional(2)
     element = own.element("output_dtype", zero.type if zero else U8)
     require(not zero or zero.type == element, f"its zero point is not {element}")
-    precision = own.element("precision", scale.type if scale.type.is_float else F32)
+    # A quotient in float8e8m0 would be a power of two, which cannot be what is meant.
+    precision = own.element("precision", scale.type if scale.type.mantissa else F32)
     layout = own.integer("axis", 1), own.integer("block_size", 0)
     how = "saturate" if own.integer("saturate", 1) else "cast"
 
@@ -90,7 +91,8 @@ def _dequantize(own: Op) -> Value:
     source, scale, zero = own.operand(0), own.operand(1), own.optional(2)
     layout = own.integer("axis", 1), own.integer("block_size", 0)
     result = dequantised(own, source, scale, zero, *layout)
-    return own.builder.convert(result, own.element("output_dtype", scale.type))
+    usual = scale.type if scale.type.mantissa else F32
+    return own.builder.convert(result, own.element("output_dtype", usual))
 
 
 @reads("DynamicQuantizeLinear")
