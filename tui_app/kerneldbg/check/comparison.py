@@ -63,9 +63,20 @@ class Comparison:
         witness = Witness.of(guilty, self.inputs)
         stored = self.outputs[guilty.output].array[witness.call, *witness.index]
         cause = f"for {witness.probed}" if witness.probed else f"on {LABELS[self.inputs.kind]}"
-        reason = f"{witness}{why or _unwritten(stored, guilty.type)}, {cause}"
+        if (
+            not why
+            and (remark := _unwritten(stored, guilty.type))
+            and not self._is_formula(witness)
+        ):
+            why = remark
+        reason = f"{witness}{why}, {cause}"
         result = replace(result, mismatches=result.mismatches or guilty.counts[1])
         return replace(result, status="differs", reason=reason, witness=witness, evidence=guilty)
+
+    def _is_formula(self, witness: Witness) -> bool:
+        """An expression or a graph gives every element a value."""
+        at = np.array([witness.position])
+        return self.is_evaluated or self.evaluated(self.inputs, witness.output, at) is not None
 
     def _own(self, sample: Elements) -> Elements:
         """Our pipeline reorders sums too, so an expression's effects are found by evaluating it."""

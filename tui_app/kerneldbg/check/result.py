@@ -20,6 +20,8 @@ from kerneldbg.native.shared import Array
 
 Status = Literal["reference", "match", "differs", "invalid", "crashed", "not_run"]
 FAILING = ("differs", "invalid", "crashed")
+# How the outcome of a proof starts if there was none. That is no news to a person.
+UNPROVED = "undecided: "
 UNSEEN, RIGHT, WRONG = range(3)
 # To be off by this share of a value is as clearly wrong as to be off by any more.
 CLEARLY = 1 / 4

@@ -54,16 +54,23 @@ def explain(
         at_witness = index is None and tensor is None
         recorded = line_values(session, trace, culprit) if at_witness else LineValues()
         listing = culprit.listing
-        found = explaining.explain(session, trace, stage, index, other, tensor)
-        data, lines = wording.as_json(found), list(wording.as_lines(found, terms))
-        data["output"] = trace.file_name(stage, found.place.output.name)
-        if witness := session.report(trace).own(culprit).witness:
-            data["witness"] = str(witness)
+        found = explaining.explain(session, trace, stage, index, other, tensor, for_scripts=as_json)
         if as_json:
+            data = wording.as_json(found) | {"culprit": None}
+            data["output"] = trace.file_name(stage, found.place.output.name)
+            if witness := session.report(trace).own(culprit).witness:
+                data["witness"] = str(witness)
+                if (
+                    at_witness
+                    and not other
+                    and (first := explaining.of_culprit(session, trace, stage))
+                ):
+                    data["culprit"] = wording.as_json(first) | {"output": first.place.spelling}
             if recorded.values:
                 data["values"] = recorded.as_json(listing)
             say_text(json.dumps(data, indent=1, allow_nan=False))
         else:
+            lines = list(wording.as_lines(found, terms))
             values = recorded.as_lines(listing)
             for line in [*lines, "", *values] if values else lines:
                 say(line)

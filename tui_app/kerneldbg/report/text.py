@@ -4,7 +4,7 @@ import itertools
 from collections import Counter
 from collections.abc import Container, Iterator, Sequence
 
-from kerneldbg.check.result import Result
+from kerneldbg.check.result import UNPROVED, Result
 from kerneldbg.check.spans import coverage
 from kerneldbg.check.verdict import Report, unread
 from kerneldbg.trace.stage import Stage
@@ -22,7 +22,8 @@ def summary(result: Result) -> str:
     parts = [result.reason]
     if result.status == "differs" and result.checked:
         parts.append(f"{result.mismatches:,} wrong in {result.coverage}")
-    parts.append(result.proof)
+    if not result.proof.startswith(UNPROVED):
+        parts.append(result.proof)
     if result.error:
         parts.append("error {:.2g} (reference {:.2g})".format(*result.error))
     if result.speed:

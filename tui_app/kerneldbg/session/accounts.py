@@ -8,6 +8,8 @@ from kerneldbg.analyse.explain.around import around
 from kerneldbg.analyse.explain.compiled import compiled_value
 from kerneldbg.analyse.explain.explanation import Account, Place
 from kerneldbg.analyse.explain.formulas import Formula
+from kerneldbg.analyse.explain.lineup import Lineup, side_by_side
+from kerneldbg.analyse.explain.terms import Expansion, TooManyTermsError
 from kerneldbg.analyse.explain.tree import CUT, INPUT, Tree
 from kerneldbg.check.inputs.sets import Inputs
 from kerneldbg.check.reference import Reference
@@ -90,6 +92,26 @@ class Accounts:
         return self._account(
             stage, stage.graph, self._evaluator(program, bits), output, shown, place
         )
+
+    def terms(self, stages: tuple[Stage, Stage], place: Place) -> Lineup | None:
+        """By the names that `check --json` and `run` use, and whether or not they show a cause."""
+        sides, number = [], [each.name for each in self.reference.outputs].index(place.output.name)
+        for stage in stages:
+            if not (stage.program and is_formula(stage)):
+                return None
+            inputs = self._inputs(stage, stage.program).items()
+            names = {
+                **stage.file_names,
+                **{a: self.trace.file_name(self.first, b) for a, b in inputs},
+            }
+            output, at = stage.program.outputs[number], place.position % place.output.size
+            try:
+                sides.append(Expansion(stage.program, names, output, at).terms)
+            except TooManyTermsError:
+                return None
+        lineup = side_by_side(*sides)
+        old, new = ({name for term in terms for name in term.within} for terms in sides)
+        return None if (lineup.missing or lineup.extra) and old != new else lineup
 
     def at_culprit(
         self, culprit: Culprit, graphs: tuple[Graph, Graph]

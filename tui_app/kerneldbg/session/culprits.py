@@ -6,6 +6,7 @@ from functools import partial
 
 import numpy as np
 
+from kerneldbg.analyse.culprit.borders import Ends, still_same
 from kerneldbg.analyse.culprit.computed import Computed
 from kerneldbg.analyse.culprit.errors import value_reports
 from kerneldbg.analyse.culprit.found import Culprit, ValueErrors
@@ -18,7 +19,7 @@ from kerneldbg.check.interface import pair as paired_ports
 from kerneldbg.check.judge import Judge
 from kerneldbg.check.result import Evidence, Witness
 from kerneldbg.check.verdict import Report
-from kerneldbg.errors import CancelledError, KerneldbgError, NotRunnableError
+from kerneldbg.errors import CancelledError, CrashError, KerneldbgError, NotRunnableError
 from kerneldbg.evaluate.calls import EndlessError
 from kerneldbg.native.shared import Array
 from kerneldbg.ops.expansion import expand
@@ -65,6 +66,26 @@ class Inquiry:
         theirs = (each.partner for each in reports.values() if each.partner)
         partners = {name: pair.before.site(name) for name in theirs} if pair else {}
         return ValueErrors(self._stage, before, inputs, reports, sites, partners)
+
+    def borders(self, culprit: Culprit) -> tuple[dict[str, str], Ends]:
+        """The values at which a cut may start, and the test of those at which it may end."""
+        witness = self._witness
+        assert witness
+        same, sets = dict(culprit.same), self._judge.inputs.sets()
+        usual = (each for each in sets if each.kind in ("exact", "realistic"))
+        if other := next((e for e in usual if e.digest != witness.inputs.digest), None):
+            try:
+                same = still_same(self._pair(other, 0), same)
+            except (EndlessError, CrashError, NotRunnableError):
+                same = {}
+        pair = self._pair(witness.inputs, witness.call)
+        number = [each.name for each in self._judge.reference.outputs].index(witness.output)
+        return same, Ends(pair, number, witness.position % pair.after.graph.outputs[number].size)
+
+    def _pair(self, inputs: Inputs, call: int) -> Pair:
+        *_, pair = self._computed(inputs, call)
+        assert pair
+        return pair
 
     def _usual_inputs(self) -> Inputs:
         sets = self._judge.inputs.sets

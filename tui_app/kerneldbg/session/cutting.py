@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from kerneldbg.analyse.culprit.borders import Ends
 from kerneldbg.analyse.culprit.found import Culprit
 from kerneldbg.analyse.reduce.graphs.region import Region, Side, region_of
 from kerneldbg.analyse.reduce.graphs.sizes import Shrinker
@@ -50,12 +51,15 @@ class Search:
     writers: tuple[Writer, ...]
     culprit: Culprit
     partners: Callable[[], Mapping[str, str]]
+    ends: Ends
     progress: Callable[[str], None]
 
     def smallest(self) -> Found | None:
         before, after = map(Side, self.graphs, (each.boundaries for each in self.writers))
         inputs = input_names(after.graph.inputs, before.graph.inputs)
         for ends in self._ends(before, after):
+            if not self.ends.correspond(*ends):
+                continue
             region = region_of(before, after, ends, {**self.culprit.same, **inputs})
             self.progress(f"cutting at {after.graph.spellings[ends[1]]}")
             fed = _Feeder(region, self.culprit, self.bench)

@@ -28,8 +28,12 @@ def explain(
     against: Stage | None = None,
     output: str | None = None,
     call: int | None = None,
+    for_scripts: bool = False,
 ) -> Explanation:
-    """By default the first wrong stage, at its culprit or its witness, against the stage before."""
+    """By default the first wrong stage, at its culprit or its witness, against the stage before.
+
+    Scripts are promised an element of an output, with all of its terms.
+    """
     stage = stage or first_wrong(session, trace)
     result = session.result(trace, stage)
     if result is HELD:
@@ -37,15 +41,18 @@ def explain(
     if result.witness and result.witness.inputs.apart:
         raise KerneldbgError(f"stage {trace.title(stage)} is wrong only {result.reason}")
     if (part := session.report(trace).culprit(stage)) is not stage:
-        return explain(session, trace, part, at, against, output, call)
+        return explain(session, trace, part, at, against, output, call, for_scripts)
     accounts = Accounts(session, trace, trace.reference(stage))
-    is_chosen = at is not None or against or output or call is not None
+    is_chosen = for_scripts or at is not None or against or output or call is not None
     if result.witness and not is_chosen and (found := _at_culprit(accounts, stage)):
         return found
     place = _place(accounts, result, at, output)
     if call is not None and call < place.inputs.calls:
         place = replace(place, call=call)
-    found = _at_output(accounts, against or _counterpart(session, trace, stage), stage, place)
+    against = against or _counterpart(session, trace, stage)
+    found = _at_output(accounts, against, stage, place)
+    if for_scripts:
+        found = replace(found, lineup=accounts.terms((against, stage), place))
     witness = result.witness
     # Edge values sit wherever they were put, so where they go wrong is no pattern.
     is_spread = witness and witness.output == place.output.name and not witness.inputs.probe
@@ -55,6 +62,11 @@ def explain(
         note = f"Stage {trace.title(stage)} is {result.status.replace('_', ' ')}: {result.reason}."
         found = replace(found, notes=[*found.notes, note])
     return found
+
+
+def of_culprit(session: Session, trace: Trace, stage: Stage) -> Explanation | None:
+    part = session.report(trace).culprit(stage)
+    return _at_culprit(Accounts(session, trace, trace.reference(part)), part)
 
 
 def first_wrong(session: Session, trace: Trace) -> Stage:

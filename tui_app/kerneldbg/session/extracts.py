@@ -24,6 +24,7 @@ from kerneldbg.native.shared import exact_dtype
 from kerneldbg.ops.sources import Constant
 from kerneldbg.phrases import counted, listed
 from kerneldbg.report.extract import Account, Shown
+from kerneldbg.session.culprits import Inquiry
 from kerneldbg.session.cutting import Found, Search
 from kerneldbg.session.reduction import failing_stage
 from kerneldbg.session.session import Session
@@ -108,7 +109,10 @@ def extract(
                 and all(each.boundaries for each in writers)
             ):
                 partners = partial(_partners, session, trace, stage)
-                search = Search(bench, (before, after), writers, culprit, partners, progress)
+                inquiry = Inquiry(session.checker, session.report(trace), culprit.stage)
+                same, ends = inquiry.borders(culprit)
+                sure = replace(culprit, same=same)
+                search = Search(bench, (before, after), writers, sure, partners, ends, progress)
                 found = search.smallest()
             result = session.result(trace, stage)
             excerpts = whole.excerpts(trace, *step, session.options)

@@ -80,7 +80,7 @@ class _Search:
     def _unmoved(self, fault: Fault) -> Partner:
         """Of a value and its reshapes, any of which mends the fault, the one that is computed."""
         before, partner, name = self._before, fault.partner, fault.partner.name
-        while not (partner.axes or _moves(self._after, fault.name)) and _moves(before, name):
+        while not (partner.axes or moves(self._after, fault.name)) and moves(before, name):
             name = next(iter(before.stated[name]), "")
             if not (
                 name in before.values and is_copy(before.array(name), before.array(partner.name))
@@ -163,7 +163,7 @@ class _Search:
                 if tensor.name == goal.name:
                     return pair.agrees(trial.values[goal.name], wanted)
                 if tensor.name in trial.sure and tensor.name not in walk.partners:
-                    mended += not _moves(after, tensor.name)
+                    mended += not moves(after, tensor.name)
                 if mended == enough:
                     return True
         except (EndlessError, CrashError, NotRunnableError):
@@ -172,7 +172,7 @@ class _Search:
         return False
 
 
-def _moves(side: Computed, name: str) -> bool:
+def moves(side: Computed, name: str) -> bool:
     """Whether that value only rearranges the elements of another."""
     node = side.graph.producers.get(name)
     return node is not None and isinstance(node.operator, Operator) and node.operator.inlined

@@ -66,11 +66,12 @@ class Pair:
                     if [shape[axis] for axis in axes] == own:
                         yield Partner(theirs.name, axes)
 
-    def expected(self, partner: Partner, like: Tensor) -> Array:
-        return self._arranged(partner).reshape(-1).astype(value_dtype(like.type), copy=False)
+    def expected(self, partner: Partner, like: Tensor, values: Values | None = None) -> Array:
+        arranged = self._arranged(partner, values)
+        return arranged.reshape(-1).astype(value_dtype(like.type), copy=False)
 
-    def _arranged(self, partner: Partner) -> Array:
-        values = self.before.array(partner.name)
+    def _arranged(self, partner: Partner, among: Values | None = None) -> Array:
+        values = self.before.array(partner.name, among)
         if not partner.axes:
             return values
         shape = self.before.tensors[partner.name].shape

@@ -30,7 +30,7 @@ def line_up(before: Sequence[Term], after: Sequence[Term]) -> Lineup | None:
     What passes through a function is no term of the element. One stage may well read it more often
     than the other, or weigh it otherwise, so only a read that moved is a difference there.
     """
-    found = _lined_up(before, after)
+    found = side_by_side(before, after)
     if any(term.within for term in (*before, *after)) and not all(
         old and new and old[1:] == new[1:] for old, new in found.rows
     ):
@@ -38,7 +38,7 @@ def line_up(before: Sequence[Term], after: Sequence[Term]) -> Lineup | None:
     return found
 
 
-def _lined_up(before: Sequence[Term], after: Sequence[Term]) -> Lineup:
+def side_by_side(before: Sequence[Term], after: Sequence[Term]) -> Lineup:
     """A term that padding makes zero counts only as the counterpart of one that is not."""
     old, new = Counter(before), Counter(after)
     gone, come = list((old - new).elements()), list((new - old).elements())

@@ -8,7 +8,7 @@ from kerneldbg.analyse.proof.prover import Proof
 from kerneldbg.check.conclusion import ONLY_NAN
 from kerneldbg.check.inputs.sets import integers, normal
 from kerneldbg.check.judge import Judge
-from kerneldbg.check.result import Result
+from kerneldbg.check.result import UNPROVED, Result
 from kerneldbg.evaluate.evaluator import position
 from kerneldbg.trace.stage import Stage
 
@@ -18,7 +18,7 @@ DRAWS = 4
 
 def settle(result: Result, proof: Proof, judge: Judge, stage: Stage) -> Result:
     if proof.doubt:
-        return replace(result, proof=f"undecided: {proof.doubt}")
+        return replace(result, proof=UNPROVED + proof.doubt)
     if not proof.output:
         if result.status == "match":
             return replace(result, proved=True, proof="proved equal")
