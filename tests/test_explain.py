@@ -107,3 +107,41 @@ def test_a_failure_stands_alone_and_its_command_repeats_it(cli, tmp_path):
 def test_g2bmm_reads_data_in_place_of_padding(cli, corpus):
     text = cli("explain", corpus / "einnet/g2bmm", "--stage=3", "--at=0,0,0").stdout
     assert "stage 2 reads B's padding at [0, -128, 0..511] where stage 3 reads B[0, 0," in text
+
+
+GRAPH = """func.func @main(%x: tensor<2xi32>, %y: tensor<2xi32>) -> tensor<2xi32> {{
+  %c = stablehlo.constant dense<[3, 5]> : tensor<2xi32>
+  %0 = stablehlo.{} %x, %y : tensor<2xi32>
+  %1 = stablehlo.multiply %0, %c : tensor<2xi32>
+  return %1 : tensor<2xi32>
+}}
+"""
+
+
+def graphs(folder, *ops):
+    for name, op in zip("ab", ops, strict=True):
+        (folder / f"{name}.mlir").write_text(GRAPH.format(op))
+    return folder / "b.mlir", "--source", folder / "a.mlir"
+
+
+def test_json_stays_at_the_witness_and_gives_the_culprit_apart(cli, tmp_path):
+    paths = graphs(tmp_path, "add", "subtract")
+    (trace,) = json.loads(cli("check", *paths, "--json").stdout)["traces"]
+    witness, found = trace["stages"][1]["witness"], explained(cli, *paths)
+    assert (found["output"], found["index"]) == (witness["output"], witness["index"])
+    assert found["stage"]["value"] == witness["actual"]
+    (changed,) = found["terms"]["changed"]
+    assert "y" in [each["tensor"] for each in changed["stage"]["reads"]]
+    assert found["culprit"]["output"] == "%0"
+
+
+def test_a_graph_is_not_suspected_of_leaving_an_element_unwritten(cli, tmp_path):
+    """Its -1 has the bits of the poison."""
+    right, wrong = tmp_path / "a.mlir", tmp_path / "b.mlir"
+    right.write_text(GRAPH.format("divide"))
+    wrong.write_text(
+        GRAPH.format("divide").replace("[3, 5]", "-1").replace("stablehlo.multiply", "stablehlo.or")
+    )
+    text = cli("check", wrong, "--source", right).stdout
+    assert "got -1," in text
+    assert "undecided" not in text

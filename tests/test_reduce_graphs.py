@@ -1,5 +1,7 @@
 """`reduce --output FOLDER` on ONNX models. ONNX Runtime is the judge of what it writes."""
 
+from dataclasses import replace
+
 import numpy as np
 import onnx
 import pytest
@@ -78,6 +80,34 @@ def test_one_op_is_left_and_it_is_small(cli, axis, tmp_path):
         onnx.checker.check_model(model, full_check=True)
     assert "hold no weight" in report(small)
     assert not holds(small, W, V)
+
+
+def test_a_cut_does_not_end_at_values_that_only_seem_to_correspond(tmp_path):
+    """The pass moved a factor into the limit, which it got wrong. `a` is not meant to be `m`."""
+    bodies = ["m = Mul(x, two) y = Greater(m, two)", "a = Identity(x) y = Greater(a, three)"]
+    numbers = {"two": np.array(2, np.float32), "three": np.array(3, np.float32)}
+    path = step(tmp_path / "in", bodies, numbers, "(float[4] x) => (bool[4] y)")
+    with Session() as session:
+        (trace,) = session.open([str(path)])
+        found = session.culprit(trace)
+        witness = replace(found.witness, output="a")
+        misled = replace(found, name="a", expected_from="m", witness=witness)
+        session.culprits[found.stage] = misled
+        files = extracts.extract(session, trace).files
+    assert [ops(onnx.load_from_string(files[name]))[-1] for name in FILES] == ["Greater"] * 2
+
+
+def test_a_cut_does_not_start_at_values_that_agree_by_chance(tmp_path):
+    bodies = ["r = Relu(x) y = Tanh(r)", "r = Abs(x) y = Sigmoid(r)"]
+    path = step(tmp_path / "in", bodies, {}, "(float[4] x) => (float[4] y)")
+    with Session() as session:
+        (trace,) = session.open([str(path)])
+        found = session.culprit(trace)
+        witness, same = replace(found.witness, output="y"), {"r": "r"}
+        misled = replace(found, name="y", expected_from="y", witness=witness, same=same)
+        session.culprits[found.stage] = misled
+        files = extracts.extract(session, trace).files
+    assert [ops(onnx.load_from_string(files[name]))[0] for name in FILES] == ["Relu", "Abs"]
 
 
 def test_stand_ins_replace_the_weights(cli, tmp_path):
