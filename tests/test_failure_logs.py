@@ -9,6 +9,7 @@ import llvmlite.binding as llvm
 import pytest
 
 from kerneldbg import samples
+from kerneldbg.compilers.iree.failure import repair
 from kerneldbg.errors import NotRunnableError
 from kerneldbg.formats.load import load
 from kerneldbg.formats.source import ReadOptions
@@ -204,3 +205,14 @@ def test_real_reports(check, corpus, name, place):
     assert place in stages["failed"]["reason"]
     assert stages["repaired"]["status"] == "match"
     assert "holds f8E4M3FNUZ" in findings
+
+
+def test_a_lost_fp4_is_explained_and_its_expansion_labelled():
+    lost = function("""
+        %x = llvm.load %p : !llvm.ptr -> i4
+        %y = "llvm.fpext"(%x) : (i4) -> f32
+        llvm.store %y, %p : f32, !llvm.ptr
+        llvm.return""")
+    found = list(faults(lost))
+    assert "holds f4E2M1FN" in " ".join(repair.explain(lost, found, []))
+    assert "sign" in {line.note for line in repair.translation(lost, found, []).lines}

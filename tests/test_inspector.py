@@ -18,7 +18,7 @@ with stage("flush"):
 
 @pytest.mark.parametrize("element", BYTE_FORMATS, ids=str)
 def test_neighbours_are_the_adjacent_values(element):
-    numbers = [code for code in range(256) if not math.isnan(element.decode(code))]
+    numbers = [code for code in range(1 << element.bits) if not math.isnan(element.decode(code))]
     values = [None, *sorted({element.decode(code) for code in numbers}), None]
     for code in numbers:
         place = values.index(element.decode(code))
@@ -61,3 +61,30 @@ async def test_the_inspector_follows_the_cell_chosen_in_the_output(tmp_path):
         screen = await press("right", "right", "down", "i")
         assert bench.output.chosen().name != first.name
         assert f"{bench.output.chosen().name}  f32" in screen
+
+
+def test_a_format_shows_only_the_fields_that_it_has():
+    scale = FORMATS["f8E8M0FNU"]
+    assert bits.bits(scale, 0x81, lambda _: "").plain == "10000001"
+    assert bits.meaning(scale, 0) == "exponent 0: +1 × 2^-127, normal"
+    assert bits.bits(FORMATS["f6E3M2FN"], 0x25, lambda _: "").plain == "1 001 01"
+
+
+async def test_each_of_sixteen_codes_has_a_row(tmp_path):
+    text = FLUSHED.replace("f8E5M2", "f4E2M1FN").replace("0.00006103515625", "1")
+    async with opened(tmp_path, text, (80, 24)) as (_, press, _):
+        screen = await press("i", "tab")
+        assert "f4E2M1FN  1+2+1 bits, bias 1, largest 6, no NaN  ✗ 2 wrong" in screen
+        assert "0x9    ✗-0.5  1 00 1  -0.5 × 2^0, subnormal" in screen
+        assert "0x2  0 01 0  = 1  below 0.5, above 1.5" in await press("down")
+
+
+@pytest.mark.slow
+async def test_the_search_finds_a_label_in_the_margin(tmp_path):
+    text = "x: f4E2M1FN[2]\ny[i:2] = f32(x[i])"
+    async with opened(tmp_path, text, (80, 24)) as (bench, press, pilot):
+        await press("l")
+        await pilot.press("/", *"rebi")
+        await press("enter")
+        row = bench.panes.right.current
+        assert bench.panes.right.listing.lines[row.right].note == "exponent rebias"

@@ -1,11 +1,13 @@
 """Says how a conversion or a sort is wrong, by a known fault that reproduces its outputs."""
 
 import contextlib
+import itertools
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
+from kerneldbg.analyse.block_faults import block_faults, is_quantised
 from kerneldbg.analyse.faults import Fault, known_faults
 from kerneldbg.analyse.sort_faults import sort_findings
 from kerneldbg.check.conclusion import Outcome
@@ -14,17 +16,23 @@ from kerneldbg.check.reference import Reference
 from kerneldbg.check.result import Evidence, Result, WrongCodes, spell_bits
 from kerneldbg.errors import TooSlowError
 from kerneldbg.evaluate.arithmetic import Arithmetic
-from kerneldbg.evaluate.arrays import Codec, decode, distance, roughly_same, same
+from kerneldbg.evaluate.arrays import Codec, decode, distance, roughly_same, same, typical
 from kerneldbg.evaluate.evaluator import work
-from kerneldbg.ir.nodes import Op
-from kerneldbg.ir.numbers import Format
+from kerneldbg.ir.nodes import Node, Op, cast
+from kerneldbg.ir.numbers import FORMATS, Format, integer
 from kerneldbg.ir.program import Compute, Program
 from kerneldbg.native.shared import Array
 
 # A fault is tried on a few wrong outputs first, since most fail at once.
 FIRST_LOOK = 8
 TERMS = 500_000
+# For the first looks at all the changes to a formula, of which a whole model would have hundreds.
+FORMULA_TERMS = 200_000_000
 LISTED = 6
+# The bits on which two orders of a long sum still agree.
+SUMMED_DIGITS = 10
+# Of the other faults that give the same outputs.
+ALTERNATIVES = 3
 
 
 @dataclass(frozen=True)
@@ -69,7 +77,7 @@ def _diagnosed(
     guesses = (each for each in _conversions_like(reference) if _gives(each, observations))
     if not (program := reference.program or next(guesses, None)):
         return result
-    if any(narrow_formats(program)):
+    if any(narrow_formats(program)) or is_quantised(program):
         return _with_conversion_faults(result, program, observations, name)
     if (last := outcomes[-1]).outputs and last.inputs is witness.inputs:
         evaluator, actual = reference.evaluator(program, last.inputs), last.outputs[witness.output]
@@ -83,14 +91,29 @@ def _conversions_like(reference: Reference) -> Iterator[Program]:
     if not len(reference.inputs) == len(reference.outputs) == 1:
         return
     (source,), (result,) = reference.inputs, reference.outputs
-    narrow = source.type.is_narrow or result.type.is_narrow
-    if source.shape != result.shape or source.type == result.type or not narrow:
+    if source.shape != result.shape:
         return
-    may_saturate = result.type.is_narrow and source.type.is_float
-    for how in ("cast", "saturate") if may_saturate else ("cast",):
-        body = Op(result.type, how, (source[(axis.var for axis in source.axes)],))
-        formula = Compute(result.name, result.type, source.axes, body)
-        yield Program((source, formula), (result.name,))
+    for start, end in itertools.product(_held_in(source.type), _held_in(result.type)):
+        in_bytes = start != source.type and end != result.type
+        if start == end or in_bytes or not (start.is_narrow or end.is_narrow):
+            continue
+        for how in ("cast", "saturate") if end.is_narrow and start.is_float else ("cast",):
+            body = _recoded(Op(end, how, (_recoded(source.element, start),)), result.type)
+            formula = Compute(result.name, result.type, source.axes, body)
+            yield Program((source, formula), (result.name,))
+
+
+def _held_in(element: Format) -> list[Format]:
+    """A byte may be the code of any float that fits."""
+    is_byte = element.bits == 8 and not element.is_float
+    return [element, *(e for e in FORMATS.values() if is_byte and e.is_float and e.size == 1)]
+
+
+def _recoded(value: Node, target: Format) -> Node:
+    if value.type == target:
+        return value
+    code = cast(value, integer(value.type.bits, signed=False), "bitcast")
+    return cast(cast(code, integer(target.bits, signed=False)), target, "bitcast")
 
 
 def _gives(program: Program, observations: Sequence[Observation]) -> bool:
@@ -108,23 +131,32 @@ def _with_conversion_faults(
     read, written = narrow_formats(program)
     ordered = sorted(observations, key=lambda each: not each.evidence.wrong.any())
     most = max(FIRST_LOOK, TERMS // max(work(program, 1), 1))
+
+    def fits(seen: Sequence[Observation], fault: Fault) -> bool:
+        faulty = fault.formula() if fault.formula else program
+        looks = itertools.product((FIRST_LOOK, most), seen)
+        return all(_reproduces(fault, faulty, each, count) for count, each in looks)
+
+    # Where a wrong scale overflows depends on how the stage came by it, so that is asked last.
+    tame = [each for each in ordered if each.inputs.kind != "extreme"]
+    extreme = [each for each in ordered if each.inputs.kind == "extreme"]
+    first, last = (tame, extreme) if any(e.evidence.wrong.any() for e in tame) else (ordered, [])
+
     with np.errstate(all="ignore"):
-        faults = list(known_faults(read, written))
-        fitting = (
-            fault
-            for fault in faults
-            if all(
-                _reproduces(fault, program, each, count)
-                for count in (FIRST_LOOK, most)
-                for each in ordered
-            )
-        )
-        fault = next(fitting, None)
+        affordable = FORMULA_TERMS // max(work(program, FIRST_LOOK), 1)
+        faults = [
+            *itertools.islice(block_faults(program), affordable),
+            *known_faults(read, written),
+        ]
+        likely = [each for each in faults if fits(first, each)]
+        fitting = [each for each in likely if fits(last, each)]
+    if fitting and not fitting[0].format:
+        return result.noting(*_named(fitting, name))
+    if not fitting and (misplacing := [each for each in likely if not each.format]):
+        return result.noting(*_named(misplacing, name, ", except on extreme inputs"))
     scope = next(_wrong_inputs(observations, name, [*read, *written]), None)
-    if fault:
-        result = result.noting(
-            f"Diagnosis of {name}: {fault.description}. That reproduces its outputs."
-        )
+    if fitting:
+        result = result.noting(*_named(fitting[:1], name))
     elif scope:
         result = result.noting(
             f"Diagnosis of {name}: none of {len(faults)} known conversion faults fits."
@@ -132,6 +164,14 @@ def _with_conversion_faults(
     if scope:
         result = result.noting(scope)
     return replace(result, wrong_codes=_wrong_codes(program, observations))
+
+
+def _named(faults: Sequence[Fault], name: str, proviso: str = "") -> Iterator[str]:
+    """Outputs cannot tell which factor of a product was doubled, so none is passed over."""
+    chosen, *alike = dict.fromkeys(each.description for each in faults)
+    yield f"Diagnosis of {name}: {chosen}. That reproduces its outputs{proviso}."
+    if alike:
+        yield f"The outputs of {name} fit these as well: {'; '.join(alike[:ALTERNATIVES])}."
 
 
 def _reproduces(fault: Fault, program: Program, observation: Observation, count: int) -> bool:
@@ -143,13 +183,22 @@ def _reproduces(fault: Fault, program: Program, observation: Observation, count:
     predicted = observation.predicted(program, chosen.positions, fault)
     # Rounding may account for a small part of the error, or for all of it where there is no fault.
     errors = distance(chosen.actual, chosen.expected)
-    near = distance(chosen.actual, predicted) < errors / 16
+    left = distance(chosen.actual, predicted)
+    near = (left < errors / 16) & (left <= _rounding(predicted, observation))
     unmoved = ~chosen.wrong & same(predicted, chosen.expected)
     unexplained = ~(near | unmoved | roughly_same(chosen.actual, predicted, evidence.type))
     # Where the stage is wrong, a prediction that the fault does not change explains nothing.
     as_bits = f"u{predicted.itemsize}"
     unchanged = chosen.wrong & (predicted.view(as_bits) == chosen.expected.view(as_bits))
     return not (unexplained | unchanged).any()
+
+
+def _rounding(values: Array, observation: Observation) -> Array:
+    """The most that another order of summing is taken to move them."""
+    formats = observation.reference.aims.narrowest, observation.evidence.type
+    digits = min(SUMMED_DIGITS, *(each.mantissa - 2 for each in formats if each.is_float))
+    sizes = np.nan_to_num(abs(values.astype(np.float64)), posinf=0)
+    return np.asarray((sizes + typical(sizes)) * 2.0**-digits)
 
 
 def _probes(observations: Sequence[Observation]) -> Iterator[tuple[Probe, Evidence]]:
@@ -213,13 +262,14 @@ def _wrong_codes(program: Program, observations: Sequence[Observation]) -> Wrong
     found: dict[Format, dict[int, tuple[float, float]]] = {}
 
     def note(element: Format, codes: Array, evidence: Evidence) -> None:
-        if element.is_narrow and element.bits == 8 and evidence.wrong.any():
+        has_table = element.is_sub_byte or (element.is_float and element.bits == 8)
+        if has_table and evidence.wrong.any():
             columns = (
                 each[evidence.wrong].tolist()
                 for each in (codes, evidence.expected, evidence.actual)
             )
             found.setdefault(element, {}).update(
-                {code: (e, a) for code, e, a in zip(*columns, strict=True)}
+                {code % (1 << element.bits): (e, a) for code, e, a in zip(*columns, strict=True)}
             )
 
     for probe, evidence in _probes(observations):

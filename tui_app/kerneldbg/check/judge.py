@@ -213,7 +213,7 @@ class Judge:
                 outcome = second
             yield outcome
             failed |= outcome.result.fails
-            if failed and not any(each.is_narrow for each in formats):
+            if failed and not any(each.is_narrow or each.is_sub_byte for each in formats):
                 return
 
     def _where_defined(self, candidate: Candidate, outcome: Outcome) -> Outcome | None:

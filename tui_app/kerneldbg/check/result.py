@@ -25,7 +25,7 @@ UNPROVED = "undecided: "
 UNSEEN, RIGHT, WRONG = range(3)
 # To be off by this share of a value is as clearly wrong as to be off by any more.
 CLEARLY = 1 / 4
-# For each 8-bit format, the codes seen to go wrong, with the expected and the actual output.
+# For formats of up to 8 bits, the codes seen to go wrong, with the expected and actual outputs.
 WrongCodes = Mapping[Format, Mapping[int, tuple[float, float]]]
 _COLUMNS = ("positions", "expected", "actual", "wrong")
 

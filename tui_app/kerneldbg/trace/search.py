@@ -1,4 +1,4 @@
-"""Finds text across the stages of a trace. Case is ignored, and no listing is kept."""
+"""Finds text and margin labels across a trace. Case is ignored, and no listing is kept."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -19,7 +19,7 @@ def _lines(stage: Stage, query: str, tree: bool, metadata: bool) -> list[int]:
     query = query.casefold()
     listing = stage.tree if tree and stage.program else stage.render()
     shown = ((n, line) for n, line in enumerate(listing.lines) if metadata or not line.metadata)
-    return [number for number, line in shown if query in line.text.casefold()]
+    return [number for number, line in shown if query in f"{line.note}\n{line.text}".casefold()]
 
 
 def first(

@@ -18,7 +18,9 @@ def kind(element: Format, code: int) -> str:
         return "integer" if value else "zero"
     if not math.isfinite(value):
         return "NaN" if math.isnan(value) else "infinity"
-    return "zero" if not value else "normal" if element.fields(code)[1] else "subnormal"
+    return (
+        "zero" if not value else "subnormal" if abs(value) < element.smallest_normal else "normal"
+    )
 
 
 def rank(element: Format, code: int) -> int:
@@ -35,6 +37,8 @@ def neighbour(element: Format, code: int, direction: int) -> int | None:
         return element.encode(place) if element.lowest <= place <= element.largest else None
     if kind(element, code) == "NaN" or abs(place) >= element.sign_mask:
         return None
+    if place < 0 and not element.is_signed:
+        return None
     beside = place if place >= 0 else element.sign_mask - place
     return None if kind(element, beside) == "NaN" else beside
 
@@ -44,16 +48,16 @@ def shown(element: Format, code: int | None) -> str:
 
 
 def hexadecimal(element: Format, code: int) -> str:
-    return f"0x{code:0{2 * element.size}X}"
+    return f"0x{code:0{-(-element.bits // 4)}X}"
 
 
 def bits(element: Format, code: int, tone: Tone) -> Text:
     digits = f"{code:0{element.bits}b}"
     if not element.is_float:
         return Text(digits, tone("number"))
-    split = 1 + element.exponent
-    parts = (digits[0], "keyword"), (digits[1:split], "type"), (digits[split:], "number")
-    return Text(" ").join(Text(part, tone(name)) for part, name in parts)
+    sign, split = int(element.is_signed), element.bits - element.mantissa
+    parts = (digits[:sign], "keyword"), (digits[sign:split], "type"), (digits[split:], "number")
+    return Text(" ").join(Text(part, tone(name)) for part, name in parts if part)
 
 
 def meaning(element: Format, code: int) -> str:
@@ -62,11 +66,13 @@ def meaning(element: Format, code: int) -> str:
     if not element.is_float:
         return what
     sign, exponent, mantissa = element.fields(code)
-    fields = f"sign {sign}, exponent {exponent}, mantissa {mantissa}"
+    fields = f"exponent {exponent}"
+    fields = f"sign {sign}, " * element.is_signed + fields
+    fields += f", mantissa {mantissa}" * bool(element.mantissa)
     if what not in ("normal", "subnormal"):
         return f"{fields}: {what}"
-    significand = mantissa / (1 << element.mantissa) + bool(exponent)
-    power = max(exponent, 1) - element.bias
+    significand = mantissa / (1 << element.mantissa) + (what == "normal")
+    power = max(exponent, element.has_zero) - element.bias
     return f"{fields}: {'+-'[sign]}{significand:.8g} × 2^{power}, {what}"
 
 
@@ -90,6 +96,6 @@ def summary(element: Format) -> str:
     if not element.is_float:
         return f"{element.lowest} to {element.largest}"
     return (
-        f"1+{element.exponent}+{element.mantissa} bits, bias {element.bias}, "
-        f"largest {element.largest:g}"
+        f"{element.is_signed:d}+{element.exponent}+{element.mantissa} bits, bias {element.bias}, "
+        f"largest {element.largest:g}{', no NaN' * (not element.has_nan)}"
     )

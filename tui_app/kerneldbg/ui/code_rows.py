@@ -112,11 +112,11 @@ class CodeRows:
         own = self.comparison.listings[self.side].lines[number].note
         note = own if marks.recorded is None else marks.recorded
         if len(note) > WIDEST_MARGIN:
-            text.append(plain(f"  ◂ {note}", palette.tone("doubt")))
+            text.append(self._searched(plain(f"  ◂ {note}", palette.tone("doubt"))))
             note = f"{note[: self.margin - 1]}…" if self.margin else ""
         if self.margin:
             margin = f"{note:>{self.margin}}{'┃' if note else ' '}"
-            gutter.append(plain(margin, palette.tone("doubt")))
+            gutter.append(self._searched(plain(margin, palette.tone("doubt"))))
         washes = (
             ("lit", marks.blamed),
             ("cursor", marks.cursor),
@@ -125,6 +125,12 @@ class CodeRows:
             (CHANGES[self.side].wash, pair.changed),
         )
         return Row(gutter, text, next((palette.wash(name) for name, on in washes if on), Style()))
+
+    def _searched(self, text: Text) -> Text:
+        if self.query:
+            wash = self.frame.palette.wash("match")
+            text.highlight_words([self.query], wash, case_sensitive=False)
+        return text
 
     def _gutter(self, pair: Pair, number: int, marks: Marks) -> Text:
         tone, change = self.frame.palette.tone, CHANGES[self.side]
@@ -160,8 +166,7 @@ class CodeRows:
         if marks.value:
             shown = replace(marks.value, name=comparison.text(Line(marks.value.name)))
             text.highlight_regex(shown.spelling, palette.wash("value"))
-        if self.query:
-            text.highlight_words([self.query], palette.wash("match"), case_sensitive=False)
+        text = self._searched(text)
         for start, stop in reversed(left_out):
             text = Text.assemble(text[:start], ("…", palette.tone("dim")), text[stop:])
         if language == "tree":

@@ -1,4 +1,4 @@
-"""The number inspector: the bits of one element, and every code of each 8-bit format."""
+"""The number inspector: the bits of one element, and every code of each format of up to 8 bits."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ from textual.binding import Binding, BindingType
 from textual.geometry import Size
 
 from kerneldbg.check.result import WrongCodes
-from kerneldbg.ir.numbers import FORMATS, FP8, Format
+from kerneldbg.ir.numbers import FORMATS, Format
 from kerneldbg.ir.program import Program
 from kerneldbg.ui import bits
 from kerneldbg.ui.dialogs import Dialog
@@ -24,7 +24,9 @@ from kerneldbg.ui.wrong_map import Element
 if TYPE_CHECKING:
     from kerneldbg.ui.workbench import Workbench
 
-BYTE_FORMATS = (*FP8, *(f for f in FORMATS.values() if f.bits == 8 and not f.is_float))
+BYTE_FORMATS = tuple(each for each in FORMATS.values() if each.bits == 8 or each.is_sub_byte)
+# The codes in a row, by the format's bits. Sixteen codes get a row each, which spells them out.
+COLUMNS = {4: 1, 6: 8, 8: 16}
 SIDE, MARGIN = 16, 3
 # A cell holds its value where there is room, and otherwise a sign of its kind.
 VALUE_CELL, SIGN_CELL = 9, 4
@@ -41,7 +43,9 @@ def inspect(bench: Workbench) -> None:
     result, stage = bench.report[bench.stage], bench.stage
     wrong = result.wrong_codes
     used = _formats((stage.source or stage).program or bench.trace.reference(stage).program)
-    formats = sorted(BYTE_FORMATS, key=lambda each: (not wrong.get(each), each not in used))
+    formats = sorted(
+        BYTE_FORMATS, key=lambda each: (not wrong.get(each), each not in used, not each.is_float)
+    )
     heading = f"Numbers: {bench.trace.title(stage)}"
     if chosen := bench.output.chosen():
         chosen = chosen._replace(name=bench.trace.reference(stage).respelled(chosen.name))
@@ -58,8 +62,8 @@ class Numbers(Painted, can_focus=True):
     """On a short screen, the element and the grid take turns."""
 
     BINDINGS: ClassVar[list[BindingType]] = [
-        Binding("up,k", f"move({-SIDE})"),
-        Binding("down,j", f"move({SIDE})"),
+        Binding("up,k", "climb(-1)"),
+        Binding("down,j", "climb(1)"),
         Binding("left", "move(-1)"),
         Binding("right", "move(1)"),
         Binding("w", "next_wrong"),
@@ -84,18 +88,31 @@ class Numbers(Painted, can_focus=True):
         return self._wrong.get(self.format, {})
 
     @property
+    def _columns(self) -> int:
+        return COLUMNS[self.format.bits]
+
+    @property
+    def _starts(self) -> range:
+        """The first code of each row."""
+        return range(0, 1 << self.format.bits, self._columns)
+
+    @property
     def _cell(self) -> int:
-        return VALUE_CELL if self.app.size.width >= SIDE * VALUE_CELL + MARGIN + 4 else SIGN_CELL
+        fits = self.app.size.width >= self._columns * VALUE_CELL + MARGIN + 4
+        return VALUE_CELL if fits else SIGN_CELL
 
     def get_content_width(self, container: Size, viewport: Size) -> int:
-        return max(MARGIN + SIDE * self._cell, min(viewport.width - 4, LONGEST_LINE))
+        return max(MARGIN + self._columns * self._cell, min(viewport.width - 4, LONGEST_LINE))
 
     def _go(self, code: int) -> None:
-        self.code, self.on_grid = code % SIDE**2, True
+        self.code, self.on_grid = code % self._starts.stop, True
         self.refresh(layout=True)
 
     def action_move(self, codes: int) -> None:
         self._go(self.code + codes)
+
+    def action_climb(self, rows: int) -> None:
+        self._go(self.code + rows * self._columns)
 
     def action_next_wrong(self) -> None:
         self._go(min(self.wrong, key=lambda c: (c <= self.code, c), default=self.code))
@@ -111,8 +128,9 @@ class Numbers(Painted, can_focus=True):
     def on_click(self, event: events.Click) -> None:
         if self._top is not None:
             row, column = event.y - self._top, (event.x - MARGIN) // self._cell
-            if row in range(SIDE) and column in range(SIDE):
-                self._go(row * SIDE + column)
+            column *= self._columns > 1
+            if row in range(len(self._starts)) and column in range(self._columns):
+                self._go(self._starts[row] + column)
 
     def render(self) -> Text:
         both, lines, self._top = self.app.size.height >= BOTH_ROWS, list[Text](), None
@@ -162,17 +180,39 @@ class Numbers(Painted, can_focus=True):
 
     def _grid(self) -> list[Text]:
         dim, cell = self.tone("dim"), self._cell
-        columns = "".join(f"_{column:X}".rjust(cell) for column in range(SIDE))
+        if (count := self._columns) == 1:
+            return [
+                Text(f"code{'value':>{cell - 1}}  bits", dim),
+                *map(self._spelled, self._starts),
+            ]
+        # A row of sixteen is a hexadecimal digit.
+        across, down = ("_{:X}", "{0:X}_ ") if count == SIDE else ("+{}", "{1:02X} ")
+        columns = "".join(across.format(column).rjust(cell) for column in range(count))
         return [Text(" " * MARGIN + columns, dim)] + [
-            Text.assemble((f"{row:X}_ ", dim), *map(self._code, range(start, start + SIDE)))
-            for row, start in enumerate(range(0, SIDE**2, SIDE))
+            Text.assemble(
+                (down.format(row, start), dim), *map(self._code, range(start, start + count))
+            )
+            for row, start in enumerate(self._starts)
         ]
+
+    def _spelled(self, code: int) -> Text:
+        number, dim = self.format, self.tone("dim")
+        return Text.assemble(
+            (bits.hexadecimal(number, code), dim),
+            self._code(code),
+            "  ",
+            bits.bits(number, code, self.tone),
+            (f"  {bits.meaning(number, code).split(': ')[-1]}" * number.is_float, dim),
+        )
 
     def _code(self, code: int) -> Text:
         sign, tone = KINDS[bits.kind(self.format, code)]
         if self._cell == VALUE_CELL:
             value = self.format.decode(code)
-            forms = (f"{value:.{digits}g}".replace("e-0", "e-") for digits in (5, 4, 3, 2, 1))
+            forms = (
+                f"{value:.{digits}g}".replace("e-0", "e-").replace("e+", "e")
+                for digits in (5, 4, 3, 2, 1)
+            )
             sign = next(form for form in forms if len(form) <= VALUE_CELL - 2)
         style = self.tone(tone) if tone else Style()
         if code in self.wrong:

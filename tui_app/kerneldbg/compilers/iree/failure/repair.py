@@ -1,5 +1,6 @@
 """Explains and mends conversions that were left with an integer where a narrow float had been."""
 
+import itertools
 import platform
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -11,7 +12,7 @@ from kerneldbg.compilers.iree.failure.harness import harness
 from kerneldbg.errors import NotRunnableError
 from kerneldbg.ir.listing import Listing
 from kerneldbg.ir.module import Module, llvm_listing
-from kerneldbg.ir.numbers import Format
+from kerneldbg.ir.numbers import FORMATS, Format
 from kerneldbg.ir.program import Program
 from kerneldbg.lower.llvm.builder import ModuleBuilder
 from kerneldbg.mlir.operation import Operation, walk
@@ -31,22 +32,37 @@ class Repair:
 
 
 def lost_format(op: Instruction, function: Function) -> bool:
-    """Whether `op` converts from or to the `i8` that stands in for an fp8 type."""
+    """Whether `op` converts from or to an integer that stands in for a narrow float."""
+    return bool(_candidates(op, function))
+
+
+def _candidates(op: Instruction, function: Function) -> list[Format]:
+    """The floats that have as many bits as the integer side of `op`."""
     if op.name not in ("fpext", "fptrunc") or len(op.operands) != 1:
-        return False
+        return []
     sides = [function.types.get(op.operands[0], op.type).scalar, op.type.scalar]
     narrow, wide = sides if op.name == "fpext" else sides[::-1]
-    return narrow.llvm == "i8" and wide.kind == "float"
+    floats = (each for each in FORMATS.values() if each.is_float and each.size == 1)
+    return [each for each in floats if narrow.llvm == f"i{each.bits}" and wide.kind == "float"]
+
+
+def _held(op: Instruction, function: Function, formats: list[Format]) -> list[Format]:
+    """Those that the dispatch names, unless just one has that width."""
+    fitting = _candidates(op, function)
+    return [each for each in dict.fromkeys(formats) if each in fitting] if fitting[1:] else fitting
 
 
 def explain(function: Function, faults: list[Fault], formats: list[Format]) -> Iterator[str]:
-    held = " or ".join(dict.fromkeys(e.name for e in formats if e.is_float and e.bits == 8))
     lost = [each.instruction for each in faults if lost_format(each.instruction, function)]
-    for name, step in (("fpext", "arith.extf"), ("fptrunc", "arith.truncf")):
-        if lines := [op.line for op in lost if op.name == name]:
+    steps = ("fpext", "arith.extf"), ("fptrunc", "arith.truncf")
+    for (name, step), bits in itertools.product(steps, (8, 6, 4)):
+        if ops := [e for e in lost if e.name == name and _candidates(e, function)[0].bits == bits]:
+            held = " or ".join(each.name for each in _held(ops[0], function, formats))
+            unknown = "an 8-bit float" if bits == 8 else f"a {bits}-bit float"
             yield (
-                f"The i8 at {spell_lines(lines)} holds {held or 'an 8-bit float'}. LLVM has no "
-                f"such type, so the compiler kept the bits in an i8, but still turned {step} into "
+                f"The i{bits} at {spell_lines([op.line for op in ops])} holds {held or unknown}. "
+                "LLVM has no such type, so the compiler kept the bits in an "
+                f"i{bits}, but still turned {step} into "
                 f"llvm.{name}, which works only on floats. The missing step, before the "
                 f"conversion to LLVM, is to expand {step} into integer operations on the sign, "
                 "exponent and mantissa."
@@ -61,6 +77,8 @@ def repair(
         raise NotRunnableError(
             f"line {other.instruction.line}: kerneldbg has no repair where {other.complaint}"
         )
+    if any(_candidates(each.instruction, function)[0].is_sub_byte for each in faults):
+        raise NotRunnableError("the log does not say how its values of under a byte are packed")
     _require_host(executable)
     tiling = Tiling.named(function.name)
     formats = dispatch.formats(function.name)
@@ -74,12 +92,12 @@ def repair(
 
 def translation(function: Function, faults: list[Fault], formats: list[Format]) -> Listing | None:
     """The mended function alone, to be read where it cannot be run."""
-    held = {each for each in formats if each.is_float and each.bits == 8}
-    if len(held) != 1 or not all(lost_format(each.instruction, function) for each in faults):
+    held = {each.instruction: _held(each.instruction, function, formats) for each in faults}
+    if not held or any(len(each) != 1 for each in held.values()):
         return None
     module = ModuleBuilder()
     try:
-        translate(function, module, dict.fromkeys((e.instruction for e in faults), held.pop()))
+        translate(function, module, {op: own for op, (own,) in held.items()})
     except NotRunnableError:
         return None
     return llvm_listing(module.text(), tuple(module.notes))
