@@ -78,6 +78,11 @@ class Format:
         return 1 << (self.bits - self.has_sign_bit)
 
     @property
+    def sign_bit(self) -> int:
+        """The part of `sign_mask` that lies within a code."""
+        return self.sign_mask * self.has_sign_bit
+
+    @property
     def top_exponent_code(self) -> int:
         return ((1 << self.exponent) - 1) << self.mantissa
 

@@ -51,7 +51,7 @@ def extend(value: Node, let: Let) -> Node:
         is_nan = op("eq", tested, narrow.nan_code)
         unsigned = let("unsigned", "NaN", select(is_nan, F32.nan_code, finite))
     if sign is None:
-        return let("wide", "bits", cast(unsigned, F32, "bitcast"))
+        return let("wide", "exponent", cast(unsigned, F32, "bitcast"))
     return let("wide", "sign", cast(unsigned | sign, F32, "bitcast"))
 
 
@@ -106,4 +106,4 @@ def truncate(value: Node, narrow: Format, saturate: bool, let: Let) -> Node:
         # Minus zero's code is NaN.
         signed = select(op("eq", code, 0), code, signed)
     narrow_bits = cast(signed, integer(narrow.bits, signed=False))
-    return let("narrow", "bits" if sign is None else "sign", cast(narrow_bits, narrow, "bitcast"))
+    return let("narrow", "exponent" if sign is None else "sign", cast(narrow_bits, narrow, "bitcast"))

@@ -115,7 +115,7 @@ class ReducePrecision(Tabulated):
             bits = (bits + half) & (1 << own.bits) - (1 << dropped)
         if self.exponent < own.exponent:
             reach = (1 << self.exponent - 1) - 1
-            exponent, sign = bits & own.top_exponent_code, bits & own.sign_mask
+            exponent, sign = bits & own.top_exponent_code, bits & own.sign_bit
             too_large = op("gt", exponent, own.bias + reach << own.mantissa)
             too_small = op("le", exponent, own.bias - reach << own.mantissa)
             infinite = sign | own.overflow_code(saturate=False)

@@ -103,11 +103,13 @@ def _leading_zeros(x: Node) -> Node:
 
 def _sign(x: Node) -> Node:
     """A zero and a NaN are their own."""
+    if not x.type.has_zero:
+        return select(op("eq", x, x), 1, x)
     return select(op("gt", x, 0), 1, select(op("lt", x, 0), -1, x))
 
 
 def _next_after(x: Node, target: Node) -> Node:
-    bits, sign = _as(False, x), _as(False, target) & x.type.sign_mask
+    bits, sign = _as(False, x), _as(False, target) & x.type.sign_bit
     is_outwards = op("lt", x, target) ^ op("lt", x, 0)
     code = select(op("eq", x, 0), sign | 1, select(is_outwards, bits + 1, bits - 1))
     if x.type.specials == "fnuz":

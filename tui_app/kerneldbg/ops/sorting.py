@@ -19,7 +19,7 @@ def total_order(value: Node) -> Node:
     """An integer that orders floats as -NaN < -inf < -0 < +0 < inf < NaN. Others are their own."""
     if not value.type.is_float:
         return value
-    bits = cast(value, integer(value.type.bits), "bitcast")
+    bits = cast(value, integer(value.type.bits, value.type.is_signed), "bitcast")
     return select(op("lt", bits, 0), bits ^ bits.type.largest, bits)
 
 

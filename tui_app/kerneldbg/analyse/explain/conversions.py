@@ -19,7 +19,7 @@ def as_cast(site: Site, source: Tree, last: Tree, likely: Collection[Format]) ->
     """None unless this step ends a conversion, and some format gives what it gave."""
     opcode = site.instruction.opcode
     narrow = sorted((f for f in FORMATS.values() if f.is_narrow), key=lambda f: f not in likely)
-    if site.note not in ("sign", "mantissa"):
+    if site.note not in ("sign", "exponent", "mantissa"):
         return None
     if opcode == "trunc" and source.type.is_float:
         code = last.type.encode(last.value)

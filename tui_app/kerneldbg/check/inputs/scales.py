@@ -53,4 +53,4 @@ def vary(stored: Array, element: Format, whole_up_to: int | None, seed: list[int
     walks = (random.integers(1, len(levels), extent).cumsum() for extent in stored.shape)
     places = sum(np.ix_(*walks), np.zeros((), int)) % len(levels)
     bits = stored.view(np.uint8)
-    bits[...] = levels[places] | bits & (element.sign_mask if element.is_signed else 0)
+    bits[...] = levels[places] | bits & element.sign_bit
