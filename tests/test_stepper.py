@@ -13,6 +13,9 @@ from kerneldbg.session import Session, stepping
 KERNELS = {
     "fp8": "A: f8E4M3FNUZ[19, 12]\nB: f8E4M3FNUZ[12, 37]\n"
     "C[i:19, j:37] = sum(f32(A[i, k]) * f32(B[k, j]) for k in range(12))",
+    "mx": "A: f32[3, 32]\nN: i4[3, 32]\nS = block_scales(A, f4E2M1FN, f8E8M0FNU)\n"
+    "Q = quantise(A, S, f4E2M1FN)\nD = dequantise(Q, S)\n"
+    "C[i:3, k:32] = D[i, k] + f32(N[i, k] * 3)",
     "padded": "A: i32[70]\nT[i:70] = A[i] * 3\n"
     "C[i:70] = sum(T.pad(2)[i + k - 2] for k in range(5))",
     "sort": "A: f32[2, 100]\nC = sort(A)",

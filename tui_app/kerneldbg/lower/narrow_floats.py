@@ -34,12 +34,13 @@ def extend(value: Node, let: Let) -> Node:
     normal = let("normal", "exponent rebias", aligned + rebias)
     if narrow.has_zero:
         # With a zero exponent, the code counts steps of the smallest subnormal.
-        tiny = let("tiny", SUBNORMAL, cast(cast(magnitude, I32), F32) * narrow.smallest_subnormal)
+        steps = cast(cast(magnitude, I32), F32)
+        tiny = _bits(let("tiny", SUBNORMAL, steps * narrow.smallest_subnormal))
     else:
         # The lowest power of two is a subnormal of f32.
-        tiny = Const(F32, narrow.lowest)
+        tiny = Const(U32, F32.encode(narrow.lowest))
     is_tiny = op("lt", magnitude, 1 << narrow.mantissa)
-    finite = let("finite", SUBNORMAL, select(is_tiny, _bits(tiny), normal))
+    finite = let("finite", SUBNORMAL, select(is_tiny, tiny, normal))
     unsigned = finite
     if narrow.has_infinity:
         is_special = op("gt", magnitude, narrow.largest_code)
@@ -106,4 +107,6 @@ def truncate(value: Node, narrow: Format, saturate: bool, let: Let) -> Node:
         # Minus zero's code is NaN.
         signed = select(op("eq", code, 0), code, signed)
     narrow_bits = cast(signed, integer(narrow.bits, signed=False))
-    return let("narrow", "exponent" if sign is None else "sign", cast(narrow_bits, narrow, "bitcast"))
+    return let(
+        "narrow", "exponent" if sign is None else "sign", cast(narrow_bits, narrow, "bitcast")
+    )
