@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from kerneldbg.check.settings import Settings
-from kerneldbg.evaluate.arrays import decode, encode
+from kerneldbg.evaluate.arrays import decode, encode, wrapped
 from kerneldbg.formats.kd.reader import parse
 from kerneldbg.formats.kd.writer import write
 from kerneldbg.ir.numbers import FORMATS
@@ -31,7 +31,7 @@ def checker():
 
 def random_bits(rng, element, count, pattern):
     stored = encode(np.zeros(0), element).dtype
-    bits = np.frombuffer(rng.bytes(count * element.size), stored)
+    bits = wrapped(np.frombuffer(rng.bytes(count * element.size), stored), element)
     if pattern == "ties":
         return rng.choice(bits[:3], count)
     if pattern == "specials":

@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from kerneldbg.errors import InputError
+from kerneldbg.evaluate.arrays import wrapped
 from kerneldbg.formats.npy import as_stored, load_array
 from kerneldbg.ir.numbers import Format
 from kerneldbg.native.shared import Array, storage_dtype
@@ -89,7 +90,7 @@ def _period(element: Format) -> Array:
     if element.kind != "unsigned":
         values -= 128
     codes = [element.encode(value) for value in values.tolist()]
-    return np.array(codes, f"u{element.size}").view(storage_dtype(element))
+    return wrapped(np.array(codes, f"u{element.size}").view(storage_dtype(element)), element)
 
 
 def from_file(path: Path, element: Format) -> Array:
