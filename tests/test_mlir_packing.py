@@ -117,7 +117,7 @@ EMULATED = """%at = arith.divui %i, %c2 : index
     [
         (("", ""), "match"),
         (("(i mod 2) * 4", "4 - (i mod 2) * 4"), "differs"),
-        (("arith.extui", "arith.extsi"), "differs"),
+        (("arith.constant 15", "arith.constant 7"), "differs"),
         (("%old, %others", "%old, %old"), "differs"),
     ],
 )

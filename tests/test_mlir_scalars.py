@@ -23,7 +23,7 @@ from kerneldbg.translate import scalars
 from kerneldbg.translate.graph.function import to_program
 from kerneldbg.translate.running.function import Scope, interface_of, module_for
 
-INTEGERS = ("i1", "i4", "i8", "i16", "i32", "i64", "index")
+INTEGERS = ("i1", "i4", "i6", "i8", "i16", "i32", "i64", "index")
 FLOATS = ("f16", "bf16", "f32", "f64")
 LIBRARY = {f"math.{name}" for name in (*TRANSCENDENTALS, "powf")}
 CLOSE = {*LIBRARY, "math.fpowi"}

@@ -116,7 +116,7 @@ class Arithmetic:
         if node.name in CONVERSIONS:
             return self.codec.rounded(args[0], node.type, node.name == "saturate")
         if node.name in ("shl", "shr"):
-            args = [args[0], args[1] & (node.type.bits - 1)]
+            args = [args[0], (args[1] & (1 << min(node.type.bits, 7)) - 1) % node.type.bits]
         return self.held(np.asarray(_FUNCTIONS[node.name](*args)), node.type)
 
     def accumulate(self, node: Reduce, carry: Array, terms: Array) -> Array:

@@ -54,13 +54,13 @@ def _on_integers(node: Op) -> Function | None:
     if result.is_float or result == BOOL:
         small = name == "cast" and result == F32 and F64.holds(node.args[0].type)
         return (lambda value: c_float(value).value) if small else None
-    wrap, last = _wrap(result), result.bits - 1
+    wrap, bits = _wrap(result), result.bits
     if exact := _ARITHMETIC.get(name):
         return exact if result == INDEX else lambda *args: wrap(exact(*args))
     others: dict[str, Function] = {
         "cast": wrap,
-        "shl": lambda value, amount: wrap(value << (amount & last)),
-        "shr": lambda value, amount: value >> (amount & last),
+        "shl": lambda value, amount: wrap(value << amount % (1 << bits) % bits),
+        "shr": lambda value, amount: value >> amount % (1 << bits) % bits,
         "floordiv": lambda left, right: wrap(left // right) if right else 0,
         "mod": lambda left, right: left % right if right else 0,
     }

@@ -116,7 +116,8 @@ class Operations:
         bits = self._element.bits
         is_safe = isinstance(known := node.args[1], Const) and 0 <= known.value < bits
         if not (is_safe or self._builder.keeps_poison):
-            amount = self._binary("and", amount, self._constant(bits - 1))
+            how, by = ("and", bits - 1) if bits.bit_count() == 1 else ("urem", bits)
+            amount = self._binary(how, amount, self._constant(by))
         if node.name == "shl":
             return self._binary("shl", value, amount)
         return self._binary("ashr" if self._sign == "s" else "lshr", value, amount)
