@@ -42,7 +42,11 @@ def test_every_sample_is_listed_and_opens(cli, name):
 
 @pytest.mark.parametrize(
     ("name", "expected"),
-    [("banded-matmul", (1, "fail", 3)), ("conv-to-matmul-expr", (0, "pass", None))],
+    [
+        ("banded-matmul", (1, "fail", 3)),
+        ("mxfp4-blocks", (1, "fail", 2)),
+        ("conv-to-matmul-expr", (0, "pass", None)),
+    ],
 )
 def test_the_verdicts_on_the_samples(cli, name, expected):
     result = cli("check", f"sample:{name}", "--json")
