@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from kerneldbg.ir import ordering
 from kerneldbg.ir.graph import Graph, TensorType
 from kerneldbg.ir.nodes import Axis, Const, Node, Op, cast, op, select, substitute, variables
-from kerneldbg.ir.numbers import BOOL, I32, I64, Format, integer
+from kerneldbg.ir.numbers import BOOL, F32, I32, I64, Format, integer
 from kerneldbg.ir.program import axes_of
 from kerneldbg.ops.base import Operator, require, require_axes, require_same
 from kerneldbg.ops.expansion import Expansion, call_region
@@ -28,7 +28,7 @@ def _key(value: Node, descending: bool) -> Node:
     if not descending:
         return value
     if value.type.is_float:
-        return op("neg", value)
+        return op("neg", value if value.type.is_signed else cast(value, F32))
     return value ^ (-1 if value.type.kind == "signed" else value.type.largest)
 
 
