@@ -60,7 +60,8 @@ class Bench(Session):
             raise
         except KerneldbgError:
             return None
-        if bad is not trace.given[-1] or self.results[trace.given[0]].status != "reference":
+        first = self.results.get(trace.given[0])
+        if bad is not trace.given[-1] or not first or first.status != "reference":
             return None
         return Trial(files, trace, self.results[bad], arguments)
 
