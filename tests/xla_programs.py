@@ -137,7 +137,7 @@ def mxfp4_product(x, w):
 
 @program((3, 3), ((3, 3), -99, 99))
 def four_bits(x, n):
-    """The barriers put an odd number of packed elements between two kernels."""
+    """The barriers keep XLA from simplifying the narrow formats away."""
     a, b = lax.optimization_barrier((x.astype(jnp.float4_e2m1fn), n.astype(jnp.int4)))
     a = (a + a * np.array([[0.5, -6, 3]], jnp.float4_e2m1fn)).T
     b = (b * np.array([[1, -8, 7]], jnp.int4)).T
