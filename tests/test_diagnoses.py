@@ -31,6 +31,8 @@ Q[b:4, k:32] = f4E2M1FN(X[b, k] / f32(S[b]))
 return S, Q"""
 FP4 = "x: f32[64]\ny[i:64] = f4E2M1FN(x[i])"
 SCALE = "x: f8E8M0FNU[64]\ny[i:64] = f32(x[i])"
+TO_SCALE = "x: f32[64]\ny[i:64] = f8E8M0FNU(x[i])"
+EXPONENT = "bitcast(f8E8M0FNU, u8(bitcast(u32, x[i]) >> 23))"
 TO_I4 = "x: f32[64]\ny[i:64] = i4(roundeven(x[i]))"
 FROM_I4 = "x: i4[64]\ny[i:64] = f32(x[i])"
 LARGER = MATMUL, QUANTISE
@@ -60,6 +62,7 @@ CASES = [
     (FP4, "f4E2M1FN(x[i])", ties(0.25, 1.25, 2.5, 5), ties(0.25, 1.25, 5), "ties go away"),
     (FP4, "x[i]", "max(min(x[i], 4), -4)", "min(x[i], 4)", "saturates at 4, not 6"),
     (SCALE, "f32(x[i])", SHIFTED, f"-{SHIFTED}", "code 0 is decoded as zero, and NaN as infinity"),
+    (TO_SCALE, "f8E8M0FNU(x[i])", EXPONENT, EXPONENT.replace("23", "22"), "exponent's bits alone"),
     (FROM_I4, "x[i]", "bitcast(u4, x[i])", "abs(f32(x[i]))", "i4 is not sign-extended"),
     (TO_I4, "roundeven(x[i])", "i32(roundeven(x[i]))", "i32(floor(x[i]))", "does not saturate"),
     (TO_I4, "roundeven(x[i])", "round(x[i])", "round(x[i] * 1.01)", "ties go away"),

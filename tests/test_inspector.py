@@ -1,4 +1,5 @@
 import math
+import re
 
 import pytest
 
@@ -70,6 +71,15 @@ def test_a_format_shows_only_the_fields_that_it_has():
     assert bits.bits(FORMATS["f6E3M2FN"], 0x25, lambda _: "").plain == "1 001 01"
 
 
+async def test_a_scale_is_a_power_of_two_and_no_exponent_is_cut_off(tmp_path):
+    text = FLUSHED.replace("f8E5M2", "f8E8M0FNU").replace("(0 if", "(-1e-9 if")
+    async with opened(tmp_path, text, (120, 40)) as (_, press, _):
+        rows = [each for each in (await press("b")).split("\n") if "✗ [" in each]
+        assert rows
+        assert all(re.search(r"e-\d\d\W*$", each) for each in rows)
+        assert re.search(r"8_ +1 +2 +3", await press("i"))
+
+
 async def test_each_of_sixteen_codes_has_a_row(tmp_path):
     text = FLUSHED.replace("f8E5M2", "f4E2M1FN").replace("0.00006103515625", "1")
     async with opened(tmp_path, text, (80, 24)) as (_, press, _):
@@ -77,6 +87,9 @@ async def test_each_of_sixteen_codes_has_a_row(tmp_path):
         assert "f4E2M1FN  1+2+1 bits, bias 1, largest 6, no NaN  ✗ 2 wrong" in screen
         assert "0x9    ✗-0.5  1 00 1  -0.5 × 2^0, subnormal" in screen
         assert "0x2  0 01 0  = 1  below 0.5, above 1.5" in await press("down")
+        assert "f6E2M3FN  1+2+3 bits" in (screen := await press(*"n" * 8))
+        assert "38 " in screen
+        assert "-7.5" in screen
 
 
 @pytest.mark.slow

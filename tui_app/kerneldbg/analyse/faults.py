@@ -206,6 +206,11 @@ def _encoding_faults(element: Format) -> Iterator[Fault]:
             lambda x, right, _: right | np.signbit(x) * element.sign_mask,
         )
         yield fault("lets the exponent wrap below the normal range", wrapped)
+    if not element.mantissa:
+        yield fault(
+            "keeps the exponent's bits alone, so it rounds towards zero and ignores the sign",
+            lambda x, *_: encode(x, F32).view(np.uint32) >> F32.mantissa & element.sign_mask - 1,
+        )
     if not element.has_nan:
         yield fault("does not saturate: the code wraps round", unclamped(element.sign_mask))
         yield fault("does not saturate: it carries into the sign", unclamped(1 << element.bits))

@@ -29,7 +29,7 @@ BYTE_FORMATS = tuple(each for each in FORMATS.values() if each.bits == 8 or each
 COLUMNS = {4: 1, 6: 8, 8: 16}
 SIDE, MARGIN = 16, 3
 # A cell holds its value where there is room, and otherwise a sign of its kind.
-VALUE_CELL, SIGN_CELL = 9, 4
+VALUE_CELL, POWER_CELL, SIGN_CELL = 9, 6, 4
 # The rows that the element and the grid take together, with the frame.
 BOTH_ROWS = 35
 LONGEST_LINE = 84
@@ -98,8 +98,8 @@ class Numbers(Painted, can_focus=True):
 
     @property
     def _cell(self) -> int:
-        fits = self.app.size.width >= self._columns * VALUE_CELL + MARGIN + 4
-        return VALUE_CELL if fits else SIGN_CELL
+        wanted = POWER_CELL if self.format.is_float and not self.format.mantissa else VALUE_CELL
+        return wanted if self.app.size.width >= self._columns * wanted + MARGIN + 4 else SIGN_CELL
 
     def get_content_width(self, container: Size, viewport: Size) -> int:
         return max(MARGIN + self._columns * self._cell, min(viewport.width - 4, LONGEST_LINE))
@@ -214,6 +214,8 @@ class Numbers(Painted, can_focus=True):
                 for digits in (5, 4, 3, 2, 1)
             )
             sign = next(form for form in forms if len(form) <= VALUE_CELL - 2)
+        elif self._cell == POWER_CELL and code <= self.format.largest_code:
+            sign = str(code - self.format.bias)
         style = self.tone(tone) if tone else Style()
         if code in self.wrong:
             style = self.tone("bad") + self.wash("removed")
@@ -230,6 +232,8 @@ class Numbers(Painted, can_focus=True):
             last = Text(f"✗ expected {expected:.9g}, got {actual:.9g}", self.tone("bad"))
         elif self._cell == VALUE_CELL:
             last = Text()
+        elif self._cell == POWER_CELL:
+            last = Text("Each cell is a power of two.  N NaN  ✗ wrong", self.tone("dim"))
         return [
             Text.assemble(
                 f"{bits.hexadecimal(number, code)}  ",

@@ -14,6 +14,7 @@ from textual.binding import Binding, BindingType
 from textual.strip import Strip
 
 from kerneldbg.check.result import Evidence, Result, number
+from kerneldbg.ir.numbers import Format
 from kerneldbg.native.shared import Array
 from kerneldbg.report.text import MARKS, summary
 from kerneldbg.ui.checking import Progress
@@ -220,7 +221,8 @@ class OutputPane(Framed, can_focus=True):
         picture.highlight_regex(f"[{SHADES}]+", self.tone("bad"))
         picture.highlight_regex(CURSOR, self.tone("doubt"))
         if element:
-            values = (number(each, element.type) for each in (element.expected, element.actual))
+            room = max((frame.inside.width - len(picture) - index_width - 4) // 2, 12)
+            values = (_fitted(e, element.type, room) for e in (element.expected, element.actual))
             mark, tone = ("✗", "bad") if element.wrong else ("✓", "good")
             table = Text.assemble(
                 (mark, self.tone(tone)),
@@ -228,3 +230,10 @@ class OutputPane(Framed, can_focus=True):
                 (f"{next(values):>12}", self.tone(tone)),
             )
         return frame.draw(Row(picture, table), 0, False)
+
+
+def _fitted(value: float, element: Format, room: int) -> str:
+    """A long number loses digits, since the edge of the pane would cut its exponent off."""
+    whole = number(value, element)
+    shorter = (f"{value:.{digits}g}" for digits in range(room, 0, -1))
+    return whole if len(whole) <= room else next(each for each in shorter if len(each) <= room)
