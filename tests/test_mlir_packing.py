@@ -142,3 +142,41 @@ func.func @f(%a: f32) -> f4E2M1FN {{
     )
     (trace,) = json.loads(cli("check", "-", "--json", input=log).stdout)["traces"]
     assert trace["stages"][1]["status"] == expected
+
+
+@pytest.mark.parametrize(("first", "expected"), [(0, "pass"), (1, "fail")])
+def test_llvm_ir_of_a_dispatch_gets_its_bindings_packed(cli, tmp_path, first, expected):
+    (source := tmp_path / "f.mlir").write_text("""func.func @f(%a: tensor<3xi4>) -> tensor<3xi8> {
+      %r = arith.extsi %a : tensor<3xi4> to tensor<3xi8>
+      return %r : tensor<3xi8>
+    }""")
+    order = f"<i32 {first}, i32 {1 - first}, i32 2>"
+    (code := tmp_path / "f.ll").write_text(f"""define i32 @f_dispatch_0(ptr %e, ptr %s, ptr %w) {{
+      %field = getelementptr i8, ptr %s, i64 32
+      %bindings = load ptr, ptr %field
+      %a = load ptr, ptr %bindings
+      %second = getelementptr ptr, ptr %bindings, i64 1
+      %b = load ptr, ptr %second
+      %all = load <4 x i4>, ptr %a, align 1
+      %used = shufflevector <4 x i4> %all, <4 x i4> poison, <3 x i32> {order}
+      %wide = sext <3 x i4> %used to <3 x i8>
+      store <3 x i8> %wide, ptr %b, align 1
+      ret i32 0
+    }}""")
+    (trace,) = json.loads(cli("check", source, "--against", code, "--json").stdout)["traces"]
+    assert trace["verdict"] == expected
+
+
+def test_nibbles_are_the_same_in_the_llvm_dialect(cli):
+    lanes = "vector<4xi4>"
+    log = "".join(
+        f"""// -----// IR Dump After Pass (pass) //----- //
+{function}.func @f(%a: {lanes}) -> {lanes} {{
+  %r = {op} %a, %a : {lanes}
+  {function}.return %r : {lanes}
+}}
+"""
+        for function, op in (("func", "arith.addi"), ("llvm", "llvm.add"))
+    )
+    (trace,) = json.loads(cli("check", "-", "--json", input=log).stdout)["traces"]
+    assert trace["stages"][1]["status"] == "match", trace["stages"][1]["reason"]

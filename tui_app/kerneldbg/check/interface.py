@@ -56,8 +56,8 @@ def laid_out(module: Module, arrays: Mapping[str, SharedArray]) -> Iterator[dict
             target[...] = logical(each, own[each.name].array).reshape(target.shape)
     for buffer in module.outputs:
         shared = arrays.get(buffer.name)
-        if shared and buffer.type.is_sub_byte and buffer.type != shared.type:
-            # An i4 that holds an fp4's bits has spread its sign over the byte.
+        if shared and buffer.type.is_sub_byte:
+            # Foreign code may leave anything in the spare bits of each byte.
             shared.array[...] = wrapped(shared.array, shared.type)
 
 

@@ -122,6 +122,9 @@ def _lowered_arguments(
     is_bare = len(wanted) == len(arguments)
     for view in arguments:
         type_ = wanted[len(given)]
+        if type_.kind in ("vector", "array") and view.type.bits < 8:
+            given.append(crossing.to_llvm(machine, view, type_))
+            continue
         if type_.kind != "pointer":
             load = f"load {type_.llvm}, {machine.pointer(view.base)}, align 1"
             given.append(machine.builder.make(type_.llvm, load))

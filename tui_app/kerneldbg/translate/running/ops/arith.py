@@ -47,8 +47,8 @@ def _element(machine: Machine, operation: Operation, args: list[Node]) -> list[N
     results = scalars.apply(operation, args, machine.ranges)
     instruction, element = scalars.OPS[operation.name].instruction, results[0].type
     if machine.builder.keeps_poison and scalars.loses_nan(operation):
-        value = machine.let(scalars.rounded_value(args))
-        return [select(op("eq", value, value), results[0], machine.poison(element))]
+        exact = machine.let(scalars.rounded_value(args))
+        return [select(op("eq", exact, exact), results[0], machine.poison(element))]
     if not (machine.builder.keeps_poison and instruction) or element.is_narrow:
         return results
     if not (flags := promises(operation)) and element != BOOL:
