@@ -278,16 +278,6 @@ def test_numbered_graphs_are_one_trace_in_natural_order(check, tmp_path):
     assert (trace["name"], trace["stages"][3]["file"]) == ("r18_step", "r18_step10.hlo")
 
 
-def test_numbered_mlir_files_are_joined_only_on_request(check, tmp_path):
-    (tmp_path / "test1.mlir").write_text(source := SOURCE.format(""))
-    (tmp_path / "test2.mlir").write_text(source.replace("stablehlo.add", "stablehlo.subtract"))
-    apart = check()
-    assert [each["verdict"] for each in apart] == ["pass", "pass"]
-    assert says(apart[0], "--trace test does that")
-    (joined,) = check("--trace", "test")
-    assert blamed(joined) == "test2"
-
-
 def test_other_graphs_stay_apart(cli, tmp_path):
     sizes = {"add_4": 4, "add_8": 8, "conv1d": 4, "conv2d": 4, "s32_add": 4, "s32_sub": 4}
     for name, size in sizes.items():

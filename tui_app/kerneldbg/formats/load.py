@@ -1,7 +1,6 @@
 """Finds the traces in a file or a folder. The content decides the format."""
 
 import contextlib
-import shlex
 import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -41,10 +40,6 @@ BINARY = {
     "BC\N{REPLACEMENT CHARACTER}": "LLVM bitcode; `llvm-dis`",
     "ML\N{REPLACEMENT CHARACTER}R": "MLIR bytecode; `mlir-opt FILE -o FILE.mlir`, or the like,",
 }
-NOT_JOINED = (
-    "The numbered MLIR files were not compared with each other. "
-    "If they are steps of one graph, --trace {} does that."
-)
 
 
 @dataclass(frozen=True)
@@ -168,18 +163,11 @@ def _read_folder(folder: Path, options: ReadOptions) -> list[Trace]:
     sources = {path: Source.at(path) for path in others}
     readers = {path: reader_for(_unprefixed(source)) for path, source in sources.items()}
     graphs = {path: reader for path, reader in readers.items() if reader and reader.graphs}
-    offers: dict[Path, str] = {}
     for name, group in numbered([*graphs]):
-        if not _fill(series := Series(name, str(folder), options), {e: graphs[e] for e in group}):
-            continue
-        # Scripts rely on each MLIR file being a trace, as in a folder of test1.mlir and test2.mlir.
-        is_asked = options.trace == name or _is_step(group)
-        if is_asked or any(graphs[each].graphs != "mlir" for each in group):
+        if _fill(series := Series(name, str(folder), options), {e: graphs[e] for e in group}):
             traces.append(series)
             series.inputs = _saved_inputs(group)
             sources = {path: each for path, each in sources.items() if path not in group}
-        else:
-            offers[group[0]] = NOT_JOINED.format(shlex.quote(name))
     stages = []
     for path, source in sources.items():
         reader = readers[path]
@@ -188,8 +176,6 @@ def _read_folder(folder: Path, options: ReadOptions) -> list[Trace]:
         elif reader:
             for trace in read(source, options):
                 trace.file = Path(source.name).name
-                if path in offers:
-                    trace.note(offers[path])
                 traces.append(trace)
     traces = [derivation.read(group, options, True) for group in derivation.group(stages)] + traces
     if not traces:
@@ -197,15 +183,11 @@ def _read_folder(folder: Path, options: ReadOptions) -> list[Trace]:
     return traces
 
 
-def _is_step(stages: Sequence[Path]) -> bool:
-    """Whether they are named as `reduce` names them."""
-    return [each.stem.partition("-")[2] for each in stages[-2:]] == ["before", "after"]
-
-
 def _saved_inputs(stages: Sequence[Path]) -> Archive | None:
     """Those that `reduce` put beside these files."""
     saved = stages[0].with_name(SAVED_INPUTS)
-    if not _is_step(stages) or not saved.is_file():
+    roles = [each.stem.partition("-")[2] for each in stages[-2:]]
+    if roles != ["before", "after"] or not saved.is_file():
         return None
     files.inputs.add(saved)
     return load_archive(saved, limits.MEMORY_BYTES)

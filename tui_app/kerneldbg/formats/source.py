@@ -49,8 +49,6 @@ class ReadOptions:
     dims: Mapping[str, int] = field(default_factory=dict)
     # What the file is to be compared with. An ONNX model takes its sizes and its order from that.
     like: Graph | None = None
-    # The name of the trace that is asked for.
-    trace: str | None = None
 
     @property
     def saved(self) -> str:

@@ -84,7 +84,7 @@ class Session(Lowerings):
         `like` are those that they will be compared with.
         """
         reference = (like[0].selected or like[0].given[0]) if len(like) == 1 else None
-        options = replace(self.options, like=reference.graph if reference else None, trace=name)
+        options = replace(self.options, like=reference.graph if reference else None)
         traces = [trace for path in paths for trace in load(path, options, lazily=True)]
         traces = self._picked(traces, name, paths)
         for trace in () if lazily else traces:
