@@ -18,7 +18,8 @@ KERNELS = {
     "C[i:3, k:32] = D[i, k] + f32(N[i, k] * 3)",
     "padded": "A: i32[70]\nT[i:70] = A[i] * 3\n"
     "C[i:70] = sum(T.pad(2)[i + k - 2] for k in range(5))",
-    "conversions": "A: f4E2M1FN[3]\nS: f8E8M0FNU[1]\nN: i4[3]\nT[i:3] = f6E3M2FN(f32(A[i]) * f32(S[0]))\n"
+    "conversions": "A: f4E2M1FN[3]\nS: f8E8M0FNU[1]\nN: i4[3]\n"
+    "T[i:3] = f6E3M2FN(f32(A[i]) * f32(S[0]))\n"
     "C[i:3] = i4(f32(T[i]) + f32(N[i]) * f32(f8E8M0FNU(f32(u4(N[i])) + 1)))",
     "sort": "A: f32[2, 100]\nC = sort(A)",
 }
