@@ -4,7 +4,7 @@ import functools
 import math
 from collections.abc import Callable
 
-from kerneldbg.ir.nodes import Node, Read, cast
+from kerneldbg.ir.nodes import Const, Node, Read, cast
 from kerneldbg.ir.numbers import U64, Format, integer
 from kerneldbg.translate.formulas import convert
 
@@ -51,5 +51,5 @@ def extracted(packed: Read) -> Node:
 def inserted(packed: Read, value: Node) -> tuple[Read, Node]:
     """The byte that holds an element, and what it is once the element is `value`."""
     byte, shift = _place(packed)
-    changes = (byte >> shift ^ _code(value, _BYTE)) & (1 << value.type.bits) - 1
-    return byte, byte ^ changes << shift
+    others = (Const(_BYTE, (1 << value.type.bits) - 1) << shift) ^ 0xFF
+    return byte, (byte & others) | (_code(value, _BYTE) << shift)
