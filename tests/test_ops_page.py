@@ -6,6 +6,7 @@ from pathlib import Path
 
 import onnx
 
+import kerneldbg.compilers  # noqa: F401
 from kerneldbg import ops
 from kerneldbg.translate import hlo
 from kerneldbg.translate.graph.reader import readings
