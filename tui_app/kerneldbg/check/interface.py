@@ -12,6 +12,7 @@ from kerneldbg.ir.ordering import Sort
 from kerneldbg.ir.program import Program, Tensor
 from kerneldbg.ir.signature import Port, Signature
 from kerneldbg.ir.storage import packed, unpacked
+from kerneldbg.native.protocol import POISON
 from kerneldbg.native.shared import Array, SharedArray
 
 
@@ -57,8 +58,11 @@ def laid_out(module: Module, arrays: Mapping[str, SharedArray]) -> Iterator[dict
     for buffer in module.outputs:
         shared = arrays.get(buffer.name)
         if shared and buffer.type.is_sub_byte:
-            # Foreign code may leave anything in the spare bits of each byte.
-            shared.array[...] = wrapped(shared.array, shared.type)
+            # Foreign code may leave anything in the spare bits of each byte. Ours writes a float
+            # with zeros there, so all ones still shows an element that was never written.
+            tells = bool(module.program) and buffer.type.is_float
+            written = ~(tells & (shared.array.view(np.uint8) == POISON))
+            np.copyto(shared.array, wrapped(shared.array, shared.type), where=written)
 
 
 def stored(port: Port, calls: Array) -> Array:
