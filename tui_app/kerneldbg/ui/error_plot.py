@@ -109,6 +109,9 @@ class ErrorPlot(Painted):
         stage, pane = view.right, bench.panes.right
         culprit = bench.inquiries.culprit(stage)
         subject = culprit.stage if culprit and culprit.name else stage if stage.graph else None
+        if subject not in bench.trace.graph:
+            # After a switch of traces, the panes show the old one until the new view is ready.
+            subject = None
         found = self._known.get(subject) if subject else None
         if subject and not found:
             self._ask(subject)
