@@ -12,7 +12,7 @@ import click
 for variable in ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE"):
     os.environ.pop(variable, None)
 
-from benchmarks import conversions, costs, dumps, latency, minilm, networks, peers  # noqa: E402
+from benchmarks import conversions, costs, dumps, latency, logs, minilm, networks, peers  # noqa: E402
 from benchmarks.harness import Bench, FailedError, SkippedError  # noqa: E402
 from benchmarks.mutation.command import mutation  # noqa: E402
 from kerneldbg.native.target import host  # noqa: E402
@@ -32,6 +32,9 @@ ROWS = {
     "sort": (peers.sort, ()),
     "check-full": (costs.check_full, ()),
     "xla-dump": (dumps.xla_dump, ("jax",)),
+    "log-resnet18": (logs.resnet18, ("iree", "iree.compiler")),
+    "log-block": (logs.block, ("iree", "iree.compiler")),
+    "log-scaling": (logs.scaling, ("iree", "iree.compiler")),
     "memory": (costs.memory, ()),
     "log-memory": (costs.log_memory, ("iree", "iree.compiler")),
     "scaling": (costs.scaling, ()),

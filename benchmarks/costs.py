@@ -21,6 +21,7 @@ from benchmarks.harness import (
     kerneldbg,
     require_equal,
 )
+from benchmarks.logs import write_log
 from kerneldbg.lower.pipeline import Pipeline
 from kerneldbg.native.jit import Linker
 from kerneldbg.session import Session
@@ -28,10 +29,6 @@ from kerneldbg.session import Session
 OPTIMISING = (
     "reorder-loops", "tile-registers", "tile-cache", "pack-operands", "vectorise",
     "split-borders", "unroll", "fuse-multiply-add", "parallelise",
-)  # fmt: skip
-LOG_FLAGS = (
-    "--iree-hal-target-device=local", "--iree-hal-local-target-device-backends=llvm-cpu",
-    "--iree-llvmcpu-target-cpu=host", "--mlir-disable-threading", "--mlir-print-ir-after-all",
 )  # fmt: skip
 SAMPLE_SECONDS = 0.02
 IMPORT_TEXTUAL = (
@@ -68,10 +65,7 @@ def memory(bench: Bench) -> Iterator[Ratio]:
 
 def log_memory(bench: Bench) -> Iterator[Ratio]:
     """Checks every stage of IREE's log for a model. Half its layers meet a known fp8 fault."""
-    source, log = bench.write(kernels.model(bench.size(20, 2))), bench.folder / "model.log"
-    command = [sys.executable, "-m", "iree.compiler.tools.scripts.iree_compile", *LOG_FLAGS]
-    with log.open("w") as dumps:
-        subprocess.run([*command, source], stdout=subprocess.DEVNULL, stderr=dumps, check=True)
+    log, _ = write_log(bench, bench.write(kernels.model(bench.size(20, 2))))
     size = log.stat().st_size / 1e6
     for name, peak in _peaks("check", str(log), statuses=(0, 1)).items():
         yield Ratio(f"peak PSS, {name}", peak * 2**20 / 1e6, "the log", size, 1.5, True, "MB")

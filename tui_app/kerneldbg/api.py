@@ -150,10 +150,18 @@ class Trace:
         return self[-1]
 
     @_deep_recursion()
-    def check(self, *, pipeline: str | None = None, full: bool = False, seed: int = 0) -> Report:
+    def check(
+        self,
+        *,
+        pipeline: str | None = None,
+        full: bool = False,
+        seed: int = 0,
+        bisect: bool = False,
+    ) -> Report:
         """As `kerneldbg check`. With a `pipeline`, the last stage's lowering is checked too."""
         trace = self._trace
         with self._session(pipeline, full, seed) as session:
+            session.bisects = bisect
             report = session.check_all(trace)
             raise_own_fault(report)
             bad = report.first_bad
@@ -307,6 +315,7 @@ def assert_equivalent(
     pipeline: str | None = None,
     full: bool = False,
     seed: int = 0,
+    bisect: bool = False,
 ) -> None:
     """Raises AssertionError, with the explanation, unless the verdict is `pass`.
 
@@ -325,7 +334,7 @@ def assert_equivalent(
             trace._trace.add(inner.Stage.of("expected", _program(first)))
     for other in others:
         trace.add(other, "actual")
-    report = trace.check(pipeline=pipeline, full=full, seed=seed)
+    report = trace.check(pipeline=pipeline, full=full, seed=seed, bisect=bisect)
     if report.verdict == "unknown":
         raise AssertionError(f"{trace.name} is not shown to be right: {report.explanation}")
     if report.verdict == "fail":

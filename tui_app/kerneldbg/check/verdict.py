@@ -7,7 +7,7 @@ from typing import Literal
 
 from kerneldbg.check.result import Remedy, Result, Unreached
 from kerneldbg.check.spans import Gap, gaps, unspanned
-from kerneldbg.phrases import listed
+from kerneldbg.phrases import counted, listed
 from kerneldbg.trace.stage import Stage
 from kerneldbg.trace.trace import Trace
 from kerneldbg.turns import giving_way
@@ -18,6 +18,7 @@ MOST_NAMED = 8
 # More kernels than this share one line that says what was verified.
 FEW_KERNELS = 3
 PENDING = Result("not_run", "it has not been checked")
+SKIPPED = Result("not_run", "--bisect skipped it")
 
 
 def overall(trace: Trace, stage: Stage, own: Result, results: Mapping[Stage, Result]) -> Result:
@@ -37,6 +38,7 @@ class Report:
     results: Mapping[Stage, Result]
     # For a stage with parts, the result of its own function.
     own_results: Mapping[Stage, Result] = field(default_factory=dict)
+    interrupted: bool = False
 
     def __getitem__(self, stage: Stage) -> Result:
         return self.results.get(stage, PENDING)
@@ -114,6 +116,8 @@ class Report:
     @property
     def doubt(self) -> str:
         """Why the trace cannot pass although nothing fails, if it cannot."""
+        if self.interrupted:
+            return "the check was interrupted"
         if not self.trace.complete:
             return "the rest of the file has not been read"
         if self.trace.doubt:
@@ -139,10 +143,26 @@ class Report:
     @property
     def headline(self) -> str:
         if bad := self.first_bad:
+            if self.interrupted and PENDING in map(self.own, self._before(bad)):
+                wrong = f"{self.trace.title(bad)}{self.place(bad)}"
+                return f"stage {wrong} is wrong; interrupted before all earlier ones were checked"
             cure = f"; {cure}" if (cure := self.trace.undumped.get(bad)) else ""
             cure += f", by {remedy.names[0]}" if (remedy := self.remedy) else ""
             return f"first wrong stage: {self.trace.title(bad)}{self.place(bad)}{cure}"
         return f"unknown: {doubt}" if (doubt := self.doubt) else "every stage that ran matches"
+
+    def _before(self, stage: Stage) -> list[Stage]:
+        position = self.trace.position
+        return [each for each in self.trace.forms() if position(each) < position(stage)]
+
+    @property
+    def skipping(self) -> str:
+        """What the verdict leaves open, if stages were skipped."""
+        skipped = {self.trace.position(e) for e in self.trace.forms() if self.own(e) is SKIPPED}
+        return bool(skipped) * (
+            f"--bisect skipped code in {counted(len(skipped), 'stage')}, so it can miss a fault "
+            "that a later pass hides. Without it, every stage is run."
+        )
 
     @property
     def findings(self) -> list[str]:
@@ -152,6 +172,7 @@ class Report:
             dict.fromkeys(
                 [
                     *self._verified(),
+                    *filter(None, [self.skipping]),
                     *self._blame(),
                     *self._undumped(),
                     *self._recovery(),
@@ -220,7 +241,9 @@ class Report:
             example = self.own(first).examples[effect]
             if (namer := self.trace.namer(reference)).file_names:
                 example = namer.respelled(example)
-            yield f"{self._named(first)} {effect}: {example}.{self._too(later)}"
+            earlier = self.trace.earlier(first)
+            hedge = ", or a skipped one before it," * bool(earlier and self.own(earlier) is SKIPPED)
+            yield f"{self._named(first)}{hedge} {effect}: {example}.{self._too(later)}"
 
     def _unreached(self) -> Iterator[str]:
         makers: dict[Stage, dict[Stage, Unreached]] = {}
@@ -260,6 +283,8 @@ class Report:
     def _inherits(self, stage: Stage) -> bool:
         """Whether a log's stage is wrong in the very way that its function already was."""
         before = self.trace.earlier(stage) if _is_dumped(stage) else None
+        while before and self.own(before) is SKIPPED:
+            before = self.trace.earlier(before)
         return before is not None and self.own(stage).repeats(self.own(before))
 
     def _blame(self) -> list[str]:
@@ -272,7 +297,7 @@ class Report:
                 f"Suspects: @{model.function} is wrong once its dispatches have their new layouts, "
                 f"which they get in stage{'s' * bool(joined[1:])} {listed(named, MOST_NAMED)}."
             ]
-        if len(suspects := self.suspects) > 1:
+        if len(suspects := self.suspects) > 1 and not self.interrupted:
             titles = [self.trace.title(each) for each in suspects]
             named = titles if len(titles) <= MOST_NAMED else [*titles[:3], "...", *titles[-3:]]
             broken = f"@{suspects[-1].function}" if suspects[-1].function else "the program"

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import signal
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -12,10 +13,11 @@ import click
 from kerneldbg import files
 from kerneldbg.cli import opening, options
 from kerneldbg.cli.terminal import progress, say, say_text
+from kerneldbg.cli.waiting import Waiting
+from kerneldbg.faults import SIGNALLED
 
 if TYPE_CHECKING:
     from kerneldbg.check.verdict import Report
-    from kerneldbg.trace.stage import Stage
     from kerneldbg.trace.trace import Trace
 
 # These say where the report goes, which has no bearing on the failure.
@@ -33,6 +35,9 @@ COLOURS = {
 @options.checking
 @options.reading
 @options.running
+@click.option(
+    "--bisect", is_flag=True, help="Compare the ends, then halve. It can miss a hidden fault."
+)
 @options.as_json
 @click.option("--junit", type=options.NEW_FILE, metavar="FILE", help="Write JUnit XML too.")
 @click.pass_context
@@ -40,6 +45,7 @@ def check(
     context: click.Context,
     /,
     paths: tuple[str, ...],
+    bisect: bool,
     as_json: bool,
     junit: Path | None,
     **given: Any,
@@ -55,8 +61,10 @@ def check(
     from kerneldbg.report.text import as_lines, closing_lines
     from kerneldbg.session.failure import failure_report
 
-    reports, failures = [], {}
+    reports: list[Report] = []
+    failures, interrupted = {}, False
     with opening.new_session(given) as session, progress() as update:
+        session.bisects = bisect
         # The worker starts up while the files are read.
         session.checker.runner.start()
         traces = opening.open_traces(session, paths, given)
@@ -64,25 +72,31 @@ def check(
             files.admit(junit, overwrite=True)
         brief = sum(trace.case is not None for trace in traces) > 1
 
-        def announce(trace: Trace, stage: Stage) -> None:
-            update(f"checking {trace.name}: {trace.title(stage)}")
+        announce = Waiting(session, update).announce
 
-        session.check_ahead(traces, announce)
-        for each in worst_first(session.check_each(traces, announce)):
+        def tell(report: Report) -> None:
             update("")
-            reports.append(each)
-            if not as_json:
-                for line, status in as_lines(
-                    each, brief or (each.trace.is_module and reports[1:] != [])
-                ):
-                    say(line, COLOURS.get(status))
-            if bad := each.first_bad:
-                session.culprit(each.trace, bad)
-            if bad and (junit or not as_json):
-                command = _command(context, paths, _picking(each.trace, traces))
-                failures[bad] = failure_report(session, each.trace, bad, list(command))
-                if not as_json:
-                    say_text(f"\n{failures[bad]}\n" if traces[1:] else f"\n{failures[bad]}")
+            reports.append(report)
+            is_brief = brief or (report.trace.is_module and reports[1:] != [])
+            for line, status in () if as_json else as_lines(report, is_brief):
+                say(line, COLOURS.get(status))
+
+        try:
+            session.check_ahead(traces, announce)
+            for each in worst_first(session.check_each(traces, announce)):
+                tell(each)
+                if bad := each.first_bad:
+                    session.culprit(each.trace, bad)
+                if bad and (junit or not as_json):
+                    command = _command(context, paths, _picking(each.trace, traces))
+                    failures[bad] = failure_report(session, each.trace, bad, list(command))
+                    if not as_json:
+                        say_text(f"\n{failures[bad]}\n" if traces[1:] else f"\n{failures[bad]}")
+        except KeyboardInterrupt:
+            interrupted, told = True, {each.trace for each in reports}
+            session.cancel()
+            for each in worst_first(session.report_so_far(t) for t in traces if t not in told):
+                tell(each)
     if junit:
         files.save({junit: as_junit(reports, failures)}, overwrite=True)
     if as_json:
@@ -92,7 +106,7 @@ def check(
     else:
         for line in closing_lines(reports):
             say(line)
-    context.exit(conclude(reports))
+    context.exit(SIGNALLED + signal.SIGINT if interrupted else conclude(reports))
 
 
 def conclude(reports: Sequence[Report]) -> int:

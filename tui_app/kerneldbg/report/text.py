@@ -6,7 +6,8 @@ from collections.abc import Container, Iterator, Sequence
 
 from kerneldbg.check.result import UNPROVED, Result
 from kerneldbg.check.spans import coverage
-from kerneldbg.check.verdict import Report, unread
+from kerneldbg.check.verdict import PENDING, SKIPPED, Report, unread
+from kerneldbg.phrases import counted
 from kerneldbg.trace.stage import Stage
 
 MARKS = {
@@ -54,7 +55,10 @@ def as_lines(report: Report, brief: bool = False) -> Iterator[tuple[str, str]]:
         yield f"{MARKS['pass']} {trace.name}: pass, {trace.case.description}", "pass"
         return
     if brief and trace.is_module and report.verdict == "pass" and not report.has_effects:
-        yield f"{MARKS['pass']} {trace.name}: pass. {coverage(trace)}", "pass"
+        yield (
+            f"{MARKS['pass']} {trace.name}: pass. {coverage(trace)} {report.skipping}".rstrip(),
+            "pass",
+        )
         return
     verdict, headline = report.verdict, report.headline.removeprefix("unknown: ")
     yield f"{MARKS[verdict]} {trace.name}: {verdict}, {headline}", verdict
@@ -63,7 +67,13 @@ def as_lines(report: Report, brief: bool = False) -> Iterator[tuple[str, str]]:
     # Each ONNX model is a file that the user asked about.
     notable.update(each for each in trace.stages if each.level == "onnx")
     listed = [each for each in trace.stages if each in notable or not (each.host or each.same_as)]
-    yield from _table(report, listed, unchecked)
+    unrun = (SKIPPED, "--bisect skipped altogether"), (PENDING, "the check did not reach")
+    left_out = {why: {s for s in listed if report[s] is result} for result, why in unrun}
+    shown = [each for each in listed if not any(each in out for out in left_out.values())]
+    yield from _table(report, shown, unchecked)
+    for why, stages in left_out.items():
+        if stages:
+            yield f"  Not listed: {counted(len(stages), 'stage')} that {why}.", ""
     if unlisted := len(trace.stages) - len(listed):
         which = "stage that changes" if unlisted == 1 else "stages that change"
         yield f"  Not listed: {unlisted:,} {which} no kernel.", ""

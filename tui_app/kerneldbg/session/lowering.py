@@ -25,6 +25,8 @@ class Lowerings:
     def __init__(self, settings: Settings) -> None:
         self.checker = Checker(settings)
         self.results: dict[Stage, Result] = {}
+        # Halving's results wait here for their turn, lest a late failure be taken for the first.
+        self._early: dict[Stage, Result] = {}
         self._lowerings: dict[Stage, list[Stage]] = {}
         self._lowering = threading.RLock()
         # Every pass that could be on, and the positions of those that are off.
@@ -86,6 +88,7 @@ class Lowerings:
         # Expressions run through the pipeline, so their results go too.
         for stage in [each for each in self.results if each in stale or each.program]:
             del self.results[stage]
+        self._early.clear()
         return lowered
 
     def linked(self, trace: Trace, stage: Stage, form: str) -> tuple[str, Listing]:

@@ -13,7 +13,7 @@ from kerneldbg.check.inputs.given import fit_all
 from kerneldbg.check.live import Observer
 from kerneldbg.check.result import Result
 from kerneldbg.check.settings import Settings
-from kerneldbg.check.verdict import Report, overall
+from kerneldbg.check.verdict import PENDING, SKIPPED, Report, overall
 from kerneldbg.errors import InputError, KerneldbgError
 from kerneldbg.formats.load import load
 from kerneldbg.formats.npz import Archive
@@ -26,6 +26,7 @@ from kerneldbg.session.checker import Checker
 from kerneldbg.session.culprits import Inquiry
 from kerneldbg.session.evidence import EvidenceBudget
 from kerneldbg.session.forks import check_together
+from kerneldbg.session.halving import Halving
 from kerneldbg.session.lowering import Lowerings
 from kerneldbg.session.optimisers import levels_of, narrowed
 from kerneldbg.session.pool import CheckerPool
@@ -36,6 +37,8 @@ from kerneldbg.trace.trace import Trace
 
 # How many cases each checker takes in one step of `advance`.
 BATCH = 3
+# `advance` takes no more stages than this in order, since halving would save only moments.
+FEW_STAGES = 24
 HELD = Result(
     "not_run",
     "it is code from a file, which opening never runs; r runs it",
@@ -59,6 +62,9 @@ class Session(Lowerings):
         self.own_results: dict[Stage, Result] = {}
         # For each trace, a number of leading stages that had results when last looked at.
         self._checked: dict[Trace, int] = {}
+        # Whether the stages that halving does not need are skipped.
+        self.bisects = False
+        self._halvings: dict[Trace, Halving] = {}
         self._evidence = EvidenceBudget()
         self.culprits: dict[Stage, Culprit | None] = {}
 
@@ -171,6 +177,8 @@ class Session(Lowerings):
         self, trace: Trace, stage: Stage, run: bool = False, observer: Observer | None = None
     ) -> Result:
         """The result of the stage's own function, whatever became of its parts."""
+        if (early := self._early.pop(stage, None)) and not run:
+            return early
         trace.settle(stage)
         if self._must_hold(trace, stage):
             return _refusal(stage) or HELD
@@ -209,6 +217,8 @@ class Session(Lowerings):
         return foreign and self.wary and trace not in self._trusted
 
     def _trust(self, trace: Trace) -> None:
+        if trace not in self._trusted:
+            self._halvings.pop(trace, None)
         self._trusted.add(trace)
         self._checked.pop(trace, None)
         for stage in trace.stages:
@@ -234,7 +244,9 @@ class Session(Lowerings):
     def finished(self, trace: Trace) -> bool:
         return trace.complete and not self._unchecked(trace) and not self._needs_lowering(trace)
 
-    def check_next(self, trace: Trace, on_stage: Callable[[Stage], None] = lambda _: None) -> bool:
+    def check_next(
+        self, trace: Trace, on_stage: Callable[[Stage], None] = lambda _: None, halves: bool = False
+    ) -> bool:
         """Takes one step towards the verdict on `trace`. False if there is none left to take."""
         opening = None if any(each in self.results for each in trace.stages) else trace.selected
         if opening and (refusal := _refusal(opening)):
@@ -243,12 +255,64 @@ class Session(Lowerings):
         elif kernel := self._needs_lowering(trace):
             self.checker.runner.start()
             self.lower(trace, kernel)
+        elif (halves or self.bisects) and self._halve(trace, on_stage):
+            pass
         elif stage := self._unchecked(trace):
             on_stage(stage)
             self.check(trace, stage)
         else:
             return trace.more()
         return True
+
+    def _known(self, form: Stage) -> Result | None:
+        """The result of its own function."""
+        if form in self.results:
+            return self.own_results.get(form) or self.results[form]
+        return self._early.get(form)
+
+    def _halve(self, trace: Trace, on_stage: Callable[[Stage], None]) -> bool:
+        """Takes one step in the order of halving, if there is one left."""
+        if trace.case or not trace.complete:
+            return self.bisects and trace.more()
+        if not (halving := self._halvings.get(trace)) or not halving.is_current:
+            forms = [each for each in _with_code(trace) if not self._must_hold(trace, each)]
+            halving = self._halvings[trace] = Halving(trace, forms, self._known)
+        if form := halving.next():
+            on_stage(form)
+            self._early[form] = result = self._check_own(trace, form)
+            if not result.fails and form.parts:
+                self.own_results[form] = result
+            elif not result.fails:
+                self.check(trace, form)
+        elif self.bisects:
+            self._early |= {each: SKIPPED for each in halving.spanned if not self._known(each)}
+            halving.spanned.clear()
+        if (bad := halving.first_bad) and not self.bisects:
+            self.result(trace, bad)
+        return form is not None
+
+    def certain_first_bad(self, trace: Trace) -> Stage | None:
+        """The first wrong stage, once no check that is still to come could name another."""
+        if self.bisects and (halving := self._halvings.get(trace)):
+            return halving.first_bad
+        leading = itertools.takewhile(self.results.__contains__, trace.stages)
+        return next((each for each in leading if self.results[each].fails), None)
+
+    def checks_left(self, trace: Trace) -> int:
+        if self.bisects and (halving := self._halvings.get(trace)):
+            return halving.checks_left
+        return sum(not self._known(each) for each in _with_code(trace))
+
+    def report_so_far(self, trace: Trace) -> Report:
+        """For a check that was interrupted. It runs nothing."""
+        if self.finished(trace):
+            return self.report(trace)
+        results, own = self._early | self.results, {}
+        for stage in (each for each in trace.stages if each.parts):
+            own[stage] = self._known(stage) or PENDING
+            parts = {each: results.get(each, PENDING) for each in stage.parts}
+            results[stage] = overall(trace, stage, own[stage], parts)
+        return Report(trace, results, own, interrupted=True)
 
     def check_all(self, trace: Trace, on_stage: Callable[[Stage], None] = lambda _: None) -> Report:
         while self.check_next(trace, on_stage):
@@ -300,7 +364,8 @@ class Session(Lowerings):
             on_stage(trace, stage)
             self.result(trace, stage)
 
-        self.results.update(check_together(traces, self.settings, check))
+        if not self.bisects:
+            self.results.update(check_together(traces, self.settings, check))
 
     def advance(self, traces: Sequence[Trace]) -> bool:
         """Takes one short step towards their verdicts. False if there is none left to take."""
@@ -309,7 +374,7 @@ class Session(Lowerings):
             return False
         if cases := list(itertools.takewhile(_is_small, batch)):
             return bool(list(self.check_each(cases)))
-        return self.check_next(batch[0])
+        return self.check_next(batch[0], halves=len(batch[0].stages) > FEW_STAGES)
 
     def _check_case(self, checker: Checker, trace: Trace) -> None:
         for stage in trace.given:
@@ -338,6 +403,10 @@ class Session(Lowerings):
 
 def _is_small(trace: Trace) -> bool:
     return trace.case is not None and trace.given == trace.stages
+
+
+def _with_code(trace: Trace) -> list[Stage]:
+    return [each for each in trace.forms() if each.level != "asm" and not each.host]
 
 
 def _refusal(stage: Stage) -> Result | None:
