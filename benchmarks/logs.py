@@ -1,0 +1,76 @@
+"""Checks of IREE's pass logs, beside the compile that wrote them. Both start cold, and run once."""
+
+import json
+import os
+import subprocess
+import sys
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+from benchmarks import kernels
+from benchmarks.harness import Bench, FailedError, Ratio, SkippedError, kerneldbg
+from benchmarks.mutation.logs import dumps_of, phases_of, planted
+
+LOG_FLAGS = (
+    "--iree-hal-target-device=local", "--iree-hal-local-target-device-backends=llvm-cpu",
+    "--iree-llvmcpu-target-cpu=host", "--mlir-disable-threading", "--mlir-print-ir-after-all",
+)  # fmt: skip
+# As in the corpus's logs of models, which leave out the passes that change nothing.
+CHANGES_ONLY = "--mlir-print-ir-after-change"
+PEER = "iree-compile writing it"
+
+
+def write_log(bench: Bench, source: str, *flags: str) -> tuple[Path, float]:
+    """The log, and the time that it took."""
+    log, started = bench.folder / "model.log", time.perf_counter()
+    command = [sys.executable, "-m", "iree.compiler.tools.scripts.iree_compile", *LOG_FLAGS, *flags]
+    with log.open("w") as dumps:
+        subprocess.run([*command, source], stdout=subprocess.DEVNULL, stderr=dumps, check=True)
+    return log, time.perf_counter() - started
+
+
+def resnet18(bench: Bench) -> Iterator[Ratio]:
+    log, theirs = write_log(bench, _model(bench, "resnet18"), CHANGES_ONLY)
+    yield Ratio("check --bisect", _seconds(log, "--bisect"), PEER, theirs, 1.5, True)
+    dumps = dumps_of(log.read_text())
+    lowering = phases_of(dumps)["lowering"]
+    places = [n for n in lowering if planted([dumps[n]], "op", 0) != dumps[n]]
+    start = places[len(places) // 2]
+    (faulty := bench.folder / "faulty.log").write_text(planted(dumps, "op", start))
+    ours = _seconds(faulty, "--bisect", first_bad=start)
+    yield Ratio("check --bisect, a fault", ours, PEER, theirs, 1.5, True)
+    yield Ratio("check of every stage", _seconds(log), PEER, theirs, 6, True)
+
+
+def block(bench: Bench) -> Iterator[Ratio]:
+    log, theirs = write_log(bench, _model(bench, "block"), CHANGES_ONLY)
+    yield Ratio("check of every stage", _seconds(log), PEER, theirs, 4, True)
+
+
+def scaling(bench: Bench) -> Iterator[Ratio]:
+    def seconds(layers: int) -> float:
+        # The other format meets a known fault of IREE's, and a failure costs more than a match.
+        model = kernels.model(layers).replace("f8E4M3FN", "f8E5M2")
+        return _seconds(write_log(bench, bench.write(model), CHANGES_ONLY)[0])
+
+    few, many = bench.size((2, 20), (1, 2))
+    ours, theirs = seconds(many), seconds(few)
+    yield Ratio(f"check, {many} dispatches", ours, f"that of {few}", theirs, 11, True)
+
+
+def _model(bench: Bench, name: str) -> str:
+    root = os.environ.get("KERNELDBG_CORPUS")
+    if not (root and (path := Path(root, "models", f"{bench.size(name, 'cnn')}.mlir")).exists()):
+        raise SkippedError(f"KERNELDBG_CORPUS names no folder with models/{name}.mlir")
+    return str(path)
+
+
+def _seconds(log: Path, *options: str, first_bad: int | None = None) -> float:
+    """The log must pass, or else fail at `first_bad`."""
+    started = time.perf_counter()
+    report = kerneldbg("check", "--json", *options, str(log), statuses=(0, 1))
+    seconds = time.perf_counter() - started
+    if (blamed := json.loads(report)["traces"][0]["first_bad"]) != first_bad:
+        raise FailedError(f"the first wrong stage of {log.name} is {blamed}, not {first_bad}")
+    return seconds
