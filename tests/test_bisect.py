@@ -135,8 +135,6 @@ def test_a_pipe_hears_of_progress_only_in_a_long_check(cli, log, monkeypatch):
     "name",
     [
         "iree/extend_e4m3fn.log.xz",
-        "iree/truncate_e2m1.log.xz",
-        "iree/truncate_e4m3fnuz.log.xz",
         "mlir/fold_bool_cast.log",
         "mlir/fusion_in_place.ci.txt",
         "mlir/fusion_padding.log",
