@@ -8,6 +8,7 @@ import pytest
 
 from kerneldbg.check.recalling import Recalling
 from kerneldbg.evaluate.evaluator import Evaluator
+from kerneldbg.native.protocol import without_lines
 from kerneldbg.native.runner import Runner
 from kerneldbg.session import Session
 
@@ -91,6 +92,41 @@ def test_the_report_does_not_depend_on_the_number_of_processes(tmp_path):
     alone, shared = (output("-m", "kerneldbg", "check", "--json", f"--threads={n}") for n in (1, 2))
     assert json.loads(shared)["traces"][0]["first_bad"] == 11
     assert untimed(shared) == untimed(alone)
+
+
+SHARING_A_LOG = """
+import sys
+from kerneldbg.cli.main import main
+from kerneldbg.session import forks, session
+
+def check_together(*arguments):
+    results = forks.check_together(*arguments)
+    print(len(results), file=sys.stderr)
+    return results
+
+forks.FORMS_A_STAGE, session.check_together = 1, check_together
+main()
+"""
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux forks")
+def test_the_report_on_a_log_does_not_depend_on_the_number_of_processes():
+    command = [sys.executable, "-c", SHARING_A_LOG, "check", "sample:pass-log", "--json"]
+    alone, shared = (
+        subprocess.run([*command, f"--threads={n}"], capture_output=True) for n in (1, 2)
+    )
+    assert int(alone.stderr.split()[-1]) == 0 < int(shared.stderr.split()[-1])
+    assert json.loads(shared.stdout)["traces"][0]["first_bad"] == 75
+    assert untimed(shared.stdout) == untimed(alone.stdout)
+
+
+def test_code_is_known_again_on_other_lines_unless_they_group_it_otherwise():
+    def on(*lines):
+        return without_lines("".join(f"!DILocation(line: {n}, column: 0)" for n in lines))
+
+    assert on(7, 9, 7) == on(120, 125, 120)
+    assert on(7, 9, 7) not in (on(7, 9, 9), on(7, 0, 7))
 
 
 def untimed(report):

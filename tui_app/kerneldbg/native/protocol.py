@@ -23,6 +23,16 @@ def shared_flags(dense: bool) -> int:
     return mmap.MAP_SHARED | (getattr(mmap, "MAP_POPULATE", 0) if dense else 0)
 
 
+def without_lines(text: str) -> str:
+    """A key for LLVM IR that stays the same when its origins move. Line 0 is nobody's, so stays."""
+    ranks: dict[str, str] = {}
+    return re.sub(
+        r"(!DILocation\(line: )([1-9]\d*)",
+        lambda found: found[1] + ranks.setdefault(found[2], str(len(ranks) + 1)),
+        text,
+    )
+
+
 def without_origins(text: str) -> str:
     """LLVM IR that computes the same, with no debug locations."""
     return re.sub(r", !dbg !\d+| !dbg !\d+", "", text)

@@ -25,10 +25,11 @@ from kerneldbg.errors import (
 )
 from kerneldbg.formats.logs.reader import Log
 from kerneldbg.formats.series import Series
-from kerneldbg.ir.module import Recording
+from kerneldbg.ir.module import Module, Recording
 from kerneldbg.ir.program import Program
 from kerneldbg.ir.signature import input_names
 from kerneldbg.lower.pipeline import legalise
+from kerneldbg.native.protocol import without_lines
 from kerneldbg.native.runner import Runner
 from kerneldbg.session.launches import Launches
 from kerneldbg.trace.stage import Code, Stage
@@ -46,6 +47,8 @@ class Checker:
         self.settings = settings
         self.runner = Runner(settings.resources)
         self.prover = Prover(self.runner.cancel)
+        # What other processes found, for stages that have yet to be asked for.
+        self.ahead: dict[Stage, Result] = {}
         self._judges: dict[Stage, Judge] = {}
         self._launches = Launches(self.judge)
         self._too_slow: WeakKeyDictionary[Judge, str] = WeakKeyDictionary()
@@ -73,6 +76,9 @@ class Checker:
         if trace.case and stage is not reference and not stage.source:
             return check_case(trace.case, stage, self.settings, self.runner)
         calls = self._launches.calls(trace, stage)
+        if not request.run and stage in self.ahead:
+            trace.settle(stage)
+            return self.ahead.pop(stage)
         if any(each.sole for each in calls):
             trace.settle(stage)
             return self._launches.alone(calls, trace, stage)
@@ -128,15 +134,15 @@ class Checker:
         if is_users or request.observer:
             return diagnosed(*judge.judge(stage, code, request), judge.reference, stage.name)
         module = legalise(code)
-        key = (
-            hash((module, module.fast_maths, stage.with_poison and stage.with_poison())),
-            request.run,
-            request.passed is None,
-        )
-        if key not in judge.seen:
-            found = judge.judge(stage, module, request)
-            judge.seen[key] = diagnosed(*found, judge.reference, stage.name)
-        return judge.seen[key]
+        modules = module, stage.with_poison() if stage.with_poison else None
+        how = module.fast_maths, request.run, request.passed is None
+        # Code from another place in the file computes the same, but a result may name its lines.
+        here, anywhere = (hash(modules), how), (hash(tuple(map(_placeless, modules))), how, None)
+        if not (result := judge.seen.get(here) or judge.seen.get(anywhere)):
+            result = diagnosed(*judge.judge(stage, module, request), judge.reference, stage.name)
+            names_lines = result.status != "match" or result.unreached or result.findings
+            judge.seen[here if names_lines else anywhere] = result
+        return result
 
     def judge(self, trace: Trace, reference: Stage) -> Judge:
         judge, settings = self._judges.pop(reference, None), self.settings
@@ -172,6 +178,10 @@ class Checker:
         in_order = bool(self.settings.tolerance)
         kind = Model if stage.graph and is_deep_model(code) else Evaluated
         return kind(code, family, self.settings.seed, self.runner, in_order)
+
+
+def _placeless(module: Module | None) -> Module | None:
+    return module and replace(module, text=without_lines(module.text))
 
 
 def _respelled(result: Result, reference: Stage) -> Result:

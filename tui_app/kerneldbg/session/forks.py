@@ -1,4 +1,4 @@
-"""Checks small graphs on every core. Their time goes in Python, which threads cannot share.
+"""Checks logs and small graphs on every core. Their time goes in Python, which threads can't share.
 
 A fork has the traces as they were read, and sends back only the stages that match. Any other is
 checked again here, so what a user is told never depends on which process came to a stage first.
@@ -12,10 +12,14 @@ import signal
 import sys
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
 from multiprocessing.connection import Connection
 
 from kerneldbg.check.result import Result
 from kerneldbg.check.settings import Settings
+from kerneldbg.formats.logs.reader import Log
+from kerneldbg.ir.module import Module
+from kerneldbg.ir.program import Program
 from kerneldbg.session.checker import Checker
 from kerneldbg.trace.stage import Stage
 from kerneldbg.trace.trace import Trace
@@ -24,6 +28,10 @@ from kerneldbg.trace.trace import Trace
 STAGES_A_PROCESS, MOST_PROCESSES = 6, 8
 # Larger graphs keep the cores busy one at a time, and two at once could outgrow --max-memory.
 MOST_ELEMENTS = 1 << 20
+# So many forms in a log count as one stage, since a fork must also find their references again.
+FORMS_A_STAGE = 8
+# A check holds several times a stage's tensors, and all the forks must fit in a part of the limit.
+MEMORY_SHARE = 8 * MOST_PROCESSES
 
 Job = tuple[Trace, Stage]
 
@@ -33,7 +41,11 @@ def check_together(
 ) -> dict[Stage, Result]:
     """Calls `check` on this process's share of their stages, and gives the forks' results."""
     jobs = [(t, each) for t in traces if t.complete for each in t.given if _stands_alone(t, each)]
-    count = min(settings.resources.threads, len(jobs) // STAGES_A_PROCESS, MOST_PROCESSES)
+    logged = [(t, each) for t in traces if _is_settled_log(t) for each in t.given]
+    forms = sum(len(_forms(each)) for _, each in logged)
+    worth = (len(jobs) + forms // FORMS_A_STAGE) // STAGES_A_PROCESS
+    count = min(settings.resources.threads, worth, MOST_PROCESSES)
+    jobs += logged
     # A lock that another thread holds would never be released in a fork.
     if count < 2 or sys.platform != "linux" or threading.active_count() > 1:
         return {}
@@ -58,12 +70,32 @@ def check_together(
             check(*jobs[number])
         for connection in connections:
             with contextlib.suppress(EOFError, OSError):
-                results |= {jobs[number][1]: result for number, result in connection.recv()}
+                for number, form, result in connection.recv():
+                    results[_forms(jobs[number][1])[form]] = result
     return results
 
 
+def _is_settled_log(trace: Trace) -> bool:
+    """Where constants are left out, a stage's reference turns on the results before it."""
+    return isinstance(trace, Log) and trace.complete and not trace.lacks_constants
+
+
+def _forms(stage: Stage) -> list[Stage]:
+    """Those of it and its parts that have code of their own to check."""
+    return [each for each in (*stage.parts, stage) if not (each.same_as or each.host)]
+
+
+def _fits(trace: Trace, stage: Stage, settings: Settings) -> bool:
+    """Whether it is small enough for a fork, as is the model that must run to give it inputs."""
+    launcher = trace.launcher(stage)
+    codes = [each.build() for each in (stage, launcher and launcher.model) if each]
+    held = [t.size * t.type.size for e in codes if isinstance(e, Program) for t in e.tensors]
+    held += [buffer.bytes for e in codes if isinstance(e, Module) for buffer in e.buffers]
+    return sum(held) <= settings.resources.memory // MEMORY_SHARE
+
+
 def _stands_alone(trace: Trace, stage: Stage) -> bool:
-    """A stage of a log does not, since its reference may turn on the results before it."""
+    """Whether it is a small graph whose reference is already known."""
     if (stage.function and not trace.is_module) or stage.parts or stage.same_as or trace.case:
         return False
     reference = trace.reference(stage)
@@ -89,14 +121,26 @@ def _serve(
     with contextlib.closing(Checker(settings)) as checker:
         for number in numbers:
             trace, stage = jobs[number]
-            noted = len(trace.findings)
-            # The parent meets any fault for itself, and reports it.
-            with contextlib.suppress(Exception):
-                result = checker.check(trace, stage)
-                if result.status in ("match", "reference") and len(trace.findings) == noted:
-                    sound.append((number, result))
+            for place, form in enumerate(_forms(stage)):
+                # The parent meets any fault for itself, and reports it.
+                with contextlib.suppress(Exception):
+                    if result := _sound_result(checker, trace, form):
+                        sound.append((number, place, result))
     with contextlib.suppress(BrokenPipeError):
         connection.send(sound)
+
+
+def _sound_result(checker: Checker, trace: Trace, stage: Stage) -> Result | None:
+    trace.settle(stage)
+    is_logged = isinstance(trace, Log)
+    if is_logged and not _fits(trace, stage, checker.settings):
+        return None
+    noted = len(trace.findings)
+    result = checker.check(trace, stage)
+    if result.status not in ("match", "reference") or len(trace.findings) > noted:
+        return None
+    # The outputs of thousands of stages are too much to keep.
+    return replace(result, evidence=None) if is_logged else result
 
 
 def _die_with_parent() -> None:

@@ -365,7 +365,7 @@ class Session(Lowerings):
             self.result(trace, stage)
 
         if not self.bisects:
-            self.results.update(check_together(traces, self.settings, check))
+            self.checker.ahead.update(check_together(traces, self.settings, check))
 
     def advance(self, traces: Sequence[Trace]) -> bool:
         """Takes one short step towards their verdicts. False if there is none left to take."""

@@ -1,5 +1,6 @@
 """Chooses the reference of each version of a function: the earliest that runs and is comparable."""
 
+import functools
 import math
 import re
 import threading
@@ -65,6 +66,8 @@ class Lineages:
         self.updated: dict[Version | None, Collection[int]] = {}
         self._lock = threading.RLock()
         self._built = remembering(self._build, _size, KEPT_BYTES)
+        # A check asks for it several times running.
+        self._poisoned = functools.lru_cache(maxsize=1)(translator.with_poison)
 
     def of(self, version: Version) -> Lineage:
         with self._lock:
@@ -90,7 +93,7 @@ class Lineages:
     def with_poison(self, version: Version, updated: Collection[int] = ()) -> Module | None:
         lineage = self._updating(version, updated)
         try:
-            module = lineage.interface and self.translator.with_poison(version, lineage.interface)
+            module = lineage.interface and self._poisoned(version, lineage.interface)
         except NotRunnableError:
             return None
         return replace(module, layouts=lineage.layouts) if module else None
