@@ -4,6 +4,8 @@ import json
 
 import pytest
 
+from kerneldbg.compilers.iree.compiler import Iree
+from kerneldbg.compilers.iree.running.bindings import dispatch_interface
 from kerneldbg.mlir.parser import parse
 
 
@@ -212,3 +214,22 @@ def test_the_nan_of_an_fp8_operand_is_tried_beside_wider_operands(check):
     )
     assert statuses == ["reference", "differs"]
     assert trace["stages"][1]["witness"]["expected"] == "nan"
+
+
+@pytest.mark.parametrize(
+    ("arguments", "declared", "is_final"),
+    [
+        ("", "memref<4x2xf32>", True),
+        ("", "memref<4xi8, strided<[1], offset: ?>>", True),
+        ("", "!flow.dispatch.tensor<readonly:tensor<4xbf16>>", True),
+        ("", "!flow.dispatch.tensor<readonly:tensor<4xf32, #encoding>>", False),
+        ("", "!flow.dispatch.tensor<readonly:tensor<4xi4>>", False),
+        ("", "memref<4xi1>", False),
+        ("%n: index", "memref<4xf32>", False),
+    ],
+)
+def test_the_text_of_a_dispatch_tells_whether_its_buffers_are_final(arguments, declared, is_final):
+    subspan = f"%s = hal.interface.binding.subspan binding(0) : {declared}"
+    text = f"func.func @d({arguments}) {{\n  {subspan}\n  return\n}}"
+    assert Iree().has_final_buffers(text) == is_final
+    assert dispatch_interface(parse(text)[0]).is_final == is_final

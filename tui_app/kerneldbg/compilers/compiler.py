@@ -25,6 +25,10 @@ class Compiler:
         """Whether a kernel has its last interface, so that later passes leave its model be."""
         return False
 
+    def has_final_buffers(self, text: str) -> bool:
+        """Whether a kernel's text alone shows that its interface `is_final`."""
+        return False
+
     def awaits_layout(self, text: str) -> bool:
         """Whether a later pass will still lay out the tensors of such a kernel."""
         return False

@@ -39,12 +39,17 @@ ROUTINES[microkernel.NAME] = Routine(
     microkernel.call, microkernel.call_lowered, microkernel.FINDING
 )
 
+# A search is far quicker if every choice starts with the same letters.
 _HOST = re.compile(
-    r"!hal\.(?:command_buffer|executable|allocator)|!vm\.|hal\.device\.qu"
-    r"|hal(?:_inline)?\.buffer_view\.(?:buffer|create)|hal_loader\."
+    r"hal(?:(?<=!hal)\.(?:command_buffer|executable|allocator)|\.device\.qu"
+    r"|(?:_inline)?\.buffer_view\.(?:buffer|create)|_loader\.)"
 )
 _MODEL = re.compile(r"stream\.(?:cmd|async|tensor)\.|flow\.(?:dispatch|tensor)|hal\.tensor\.")
 _ENCODED = re.compile(r"hal\.interface\.binding\.subspan.*:tensor<[^<>,]*, #")
+_NO_ARGUMENTS = re.compile(r"\s*func\.func @[\w$.]+\(\)")
+_SUBSPAN = re.compile(r"binding\.subspan.*")
+_WHOLE_BYTES = r"<[\dx?]*(?:b?f|[su]?i)(?:8|16|32|64)"
+_PLAIN_TYPE = re.compile(rf" : (?:memref{_WHOLE_BYTES}[,>]|![\w.]+<\w+:tensor{_WHOLE_BYTES}>>)")
 _REBINDING = re.compile(
     r"FuseDispatchBindings|AnnotateDispatch(?:Arguments|Assumptions)|PackDispatchOperands"
 )
@@ -52,13 +57,19 @@ _REBINDING = re.compile(
 
 class Iree(Compiler):
     def is_host(self, op: str, text: str) -> bool:
-        return op == "vm.func" or bool(_HOST.search(text) and not _MODEL.search(text))
+        return op == "vm.func" or bool(
+            ("!vm." in text or _HOST.search(text)) and not _MODEL.search(text)
+        )
 
     def ends_as_host(self, op: str) -> bool:
         return op in ("util.func", INITIALISER)
 
     def is_detached(self, text: str) -> bool:
         return "hal.interface.binding.subspan" in text
+
+    def has_final_buffers(self, text: str) -> bool:
+        subspans = _SUBSPAN.findall(text) if _NO_ARGUMENTS.match(text) else []
+        return bool(subspans) and all(map(_PLAIN_TYPE.search, subspans))
 
     def awaits_layout(self, text: str) -> bool:
         return bool(_ENCODED.search(text))

@@ -17,6 +17,8 @@ _CONSTANT = re.compile(r'(%[\w$.-]+) = "?(?:arith|llvm\.mlir)\.constant[^\d\n-]+
 
 def constant_counts(text: str) -> Iterator[tuple[str, Counts]]:
     """Each function whose counts along x, y and z are constants."""
+    if "hal.executable.export" not in text and "iree_codegen.dispatch_config" not in text:
+        return
     for name, body, results in _REGION.findall(text):
         known = dict(_CONSTANT.findall(body))
         counts = tuple(int(known.get(each.strip(), 0)) for each in results.split(","))

@@ -11,7 +11,7 @@ from pathlib import Path
 from kerneldbg import limits
 from kerneldbg.errors import InputError
 from kerneldbg.formats.logs.damage import Damage
-from kerneldbg.formats.logs.headers import HEADER, OPENING, Header, read_header
+from kerneldbg.formats.logs.headers import OPENING, Header, headers_in, read_header
 from kerneldbg.formats.prefixes import without_prefixes
 from kerneldbg.formats.source import Source
 from kerneldbg.mlir import diagnostics
@@ -128,7 +128,7 @@ def _sections(source: Source) -> Iterator[tuple[Header | None, int, str, bool]]:
     line = 1
     for chunk in without_prefixes(source.chunks(may_be_cut=True), OPENING):
         start = 0
-        for found in HEADER.finditer(chunk) if " IR " in chunk else ():
+        for found in headers_in(chunk):
             body = "".join([*pieces, chunk[start : found.start()]])
             yield header, line, body, False
             header, pieces, start = read_header(found), [], found.end()

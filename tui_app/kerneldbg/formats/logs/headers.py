@@ -1,6 +1,7 @@
 """The lines that MLIR and LLVM print above each dump."""
 
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Literal
 
@@ -44,6 +45,15 @@ class Header:
     @property
     def title(self) -> str:
         return f"before {self.name}" if self.before else self.name
+
+
+def headers_in(text: str) -> Iterator[re.Match[str]]:
+    """As `HEADER.finditer`, which would try the pattern at every character."""
+    at = 0
+    while (mark := text.find(" IR ", at)) >= 0:
+        if found := HEADER.match(text, text.rfind("\n", 0, mark) + 1):
+            yield found
+        at = text.find("\n", mark) + 1 or len(text)
 
 
 def read_header(line: re.Match[str]) -> Header | None:

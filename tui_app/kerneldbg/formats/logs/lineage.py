@@ -57,7 +57,7 @@ class Lineage:
 
 
 class Lineages:
-    """Nothing is parsed until a version is asked for, and then only its own function's past."""
+    """Nothing is parsed until a version is asked for, and then only the past that bears on it."""
 
     def __init__(self, translator: Translator) -> None:
         self.translator = translator
@@ -138,8 +138,10 @@ class Lineages:
         return replace(lineage, reference=version, buffers=buffers)
 
     def _with_ports(self, lineage: Lineage, version: Version) -> Lineage:
-        own, earlier = self.translator.interface(version), lineage.interface
         rebinds = any(each.only_rebinds(version.dump.header.name) for each in COMPILERS)
+        if not rebinds and _must_continue(lineage, version):
+            return lineage
+        own, earlier = self.translator.interface(version), lineage.interface
         if own and earlier and version.previous and rebinds:
             before = self.translator.interface(version.previous)
             if before and (moved := earlier.moved(before, own)):
@@ -182,6 +184,15 @@ class Lineages:
 
 def _size(built: Built) -> int:
     return max(len(built.text) if isinstance(built, Module) else 0, LEAST_BYTES)
+
+
+def _must_continue(lineage: Lineage, version: Version) -> bool:
+    """Whether it runs on the buffers of a dispatch whatever it says, and so need not be parsed."""
+    if not (lineage.reference and lineage.interface and version.previous):
+        return False
+    before, own = version.previous.symbol, version.symbol
+    has_only_pointers = before.op == own.op == "llvm.func" and not own.detached
+    return lineage.interface.is_dispatch and (before.final or has_only_pointers)
 
 
 def _is_open(interface: Interface) -> bool:

@@ -58,6 +58,8 @@ class Symbol:
     detached: bool = False
     # And yet the layout of its tensors is still to change.
     awaits_layout: bool = False
+    # No later pass may lay out its buffers anew.
+    final: bool = False
 
     @property
     def ends_as_host(self) -> bool:
@@ -68,7 +70,7 @@ class Scanner:
     """Most of a log repeats itself, so what it found is kept under a hash of the exact text."""
 
     def __init__(self) -> None:
-        self._known: dict[bytes, tuple[Kind, bytes, tuple[str, ...], bool, bool]] = {}
+        self._known: dict[bytes, tuple[Kind, bytes, tuple[str, ...], bool, bool, bool]] = {}
 
     def symbols(self, dump: Dump, text: str) -> Iterator[Symbol]:
         language = dump.header.language
@@ -87,10 +89,13 @@ class Scanner:
                     tuple(each for each in uses if each != name),
                     any(each.is_detached(body) for each in COMPILERS),
                     any(each.awaits_layout(body) for each in COMPILERS),
+                    any(each.has_final_buffers(body) for each in COMPILERS),
                 )
-            kind, summary, used, detached, awaits = self._known[key]
+            kind, summary, used, detached, awaits, final = self._known[key]
             private = bool(_PRIVATE.search(rest))
-            yield Symbol(name or op, kind, lines, summary, used, op, private, detached, awaits)
+            yield Symbol(
+                name or op, kind, lines, summary, used, op, private, detached, awaits, final
+            )
 
 
 def _definitions(text: str, language: str) -> Iterator[tuple[str, str, str, range]]:

@@ -38,6 +38,8 @@ from kerneldbg.translate.running.machine import is_expressed
 
 # A parsed line takes about a kilobyte.
 KEPT_LINES = 4000
+# The lines of a dump, and the numbers of those that define aliases.
+Split = tuple[list[str], list[int]]
 
 
 class Translator:
@@ -46,7 +48,9 @@ class Translator:
     def __init__(self, options: ReadOptions, history: History, read_on: Callable[[], bool]) -> None:
         self._options, self._history, self._read_on = options, history, read_on
         self.constants = ElidedConstants()
-        filled = partial(_parse, fill=self.constants.filled)
+        # Every function of a module is cut from the same dump.
+        split = remembering(_split, lambda each: len(each[0]), KEPT_LINES)
+        filled = partial(_parse, fill=self.constants.filled, split=split)
         self._parse = remembering(filled, lambda op: op.last_line - op.line + 1, KEPT_LINES)
 
     def function(self, version: Version) -> tuple[Operation, Scope]:
@@ -134,20 +138,30 @@ def elided_footprint(version: Version) -> object:
     return footprint("\n".join(_text(*e) for e in shown), [_parse(*each) for each in shown])
 
 
-def _text(dump: Dump, symbol: Symbol) -> str:
+def _split(dump: Dump) -> Split:
+    return (text := dump.text).split("\n"), [*alias_lines(text)]
+
+
+def _text(dump: Dump, symbol: Symbol, split: Callable[[Dump], Split] = _split) -> str:
     """The definition and the dump's aliases alone, on the lines that they have in the dump."""
-    lines, aliases = (text := dump.text).split("\n"), set(alias_lines(text))
-    kept = (
-        line if number in symbol.lines or number in aliases else ""
-        for number, line in enumerate(lines[: symbol.lines.stop])
-    )
-    return "\n".join(kept)
+    lines, aliases = split(dump)
+    start, stop = symbol.lines.start, symbol.lines.stop
+    before = [""] * start
+    for number in aliases:
+        if number < start:
+            before[number] = lines[number]
+    return "\n".join(before + lines[start:stop])
 
 
-def _parse(dump: Dump, symbol: Symbol, fill: Callable[[str], str] = str) -> Operation:
+def _parse(
+    dump: Dump,
+    symbol: Symbol,
+    fill: Callable[[str], str] = str,
+    split: Callable[[Dump], Split] = _split,
+) -> Operation:
     first = dump.line + symbol.lines.start
     try:
-        operations = parse(fill(_text(dump, symbol)), dump.line)
+        operations = parse(fill(_text(dump, symbol, split)), dump.line)
     except InputError as error:
         raise NotRunnableError(f"it cannot be read: {error}") from None
     if not (found := next((each for each in walk(operations) if each.line == first), None)):

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
+from kerneldbg.caches import cached_property
 from kerneldbg.errors import NotRunnableError
 from kerneldbg.mlir.operation import INITIALISER, Operation, walk
 
@@ -20,9 +21,14 @@ class Scope:
 
     def find(self, symbol: object) -> Operation | None:
         name = str(symbol).strip('@"')
-        if not name:
-            return None
-        return next((each for each in self.symbols if each.symbol == name), None)
+        return self._named[name][0] if name and name in self._named else None
+
+    @cached_property
+    def _named(self) -> dict[str, list[Operation]]:
+        named: dict[str, list[Operation]] = {}
+        for each in self.symbols:
+            named.setdefault(each.symbol, []).append(each)
+        return named
 
     @property
     def initialisers(self) -> list[Operation]:
@@ -30,7 +36,7 @@ class Scope:
 
     def launched(self, dispatch: Operation) -> Operation:
         """Its export has the same name."""
-        named = (each for each in self.symbols if each.symbol == dispatch.launched)
+        named = self._named.get(dispatch.launched, ())
         if not (function := next((each for each in named if each.is_function), None)):
             raise NotRunnableError(f"its module has no @{dispatch.launched}, or has several")
         return function
