@@ -147,9 +147,12 @@ class History:
         for each in symbols:
             self._definitions[each.name] = dump, each
             self.earliest.setdefault(each.name, (dump, each))
-        linker.add(dump, symbols, sighting.scope == "module")
+        # Linking takes time for every dispatch, and most dumps show only one.
+        models: dict[str, Definition] = {}
+        if not linker.ignores(symbols):
+            linker.add(dump, symbols, sighting.scope == "module")
+            models = {each.name: (printed, each) for printed, each in linker.models}
         names = {each.name for each in symbols}
-        models = {each.name: (printed, each) for printed, each in linker.models}
         for symbol in symbols:
             if symbol.kind == "global":
                 # Nested modules may each have one of this name, before the functions that use it.

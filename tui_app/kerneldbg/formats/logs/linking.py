@@ -49,6 +49,12 @@ class Linker:
             self._is_aside = False
         return self._is_aside
 
+    def ignores(self, symbols: Sequence[Symbol]) -> bool:
+        """Whether they are all later forms of dispatches, which leave the models as they are."""
+        held = (self._definitions.get(each.name) for each in symbols if not each.ends_as_host)
+        apart = sum(1 for each in held if each and each[1].detached and not each[1].awaits_layout)
+        return bool(self.models) and apart == len(symbols)
+
     def add(self, dump: Dump, symbols: Sequence[Symbol], is_module: bool) -> None:
         shows_host = any(each.ends_as_host for each in symbols)
         if not (shows_host or self.models):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
@@ -101,6 +102,9 @@ Value = Node | Shaped
 
 
 def product(factors: Sequence[Node]) -> Node:
+    numbers = [int(e.value) for e in factors if isinstance(e, Const) and e.type == ONE.type]
+    if len(numbers) == len(factors):
+        return index(math.prod(numbers))
     total = ONE
     for factor in factors:
         total = Linear.of(total * factor).node()
