@@ -16,6 +16,7 @@ from kerneldbg.check.reference import Reference, is_small
 from kerneldbg.check.result import Evidence, Unreached, Witness
 from kerneldbg.check.running import Arrays, Executable, values_at
 from kerneldbg.check.spread import Spread
+from kerneldbg.evaluate.arithmetic import Arithmetic
 from kerneldbg.evaluate.arrays import distance, encode
 from kerneldbg.evaluate.evaluator import Evaluator
 from kerneldbg.instrument.coverage import counted
@@ -111,7 +112,11 @@ class Candidate:
 
     def _evaluator(self, program: Program, inputs: Inputs) -> Evaluator:
         arrays = {each.name: inputs.arrays[self.names[each.name]] for each in program.inputs}
-        return self._reference.evaluator(program, replace(inputs, arrays=arrays))
+        # Recalling works on whole tensors, and of compiled code only a few elements are asked.
+        plain = (
+            None if isinstance(self, Interpreted) else Arithmetic(in_order=self._reference.in_order)
+        )
+        return self._reference.evaluator(program, replace(inputs, arrays=arrays), plain)
 
     def acquittal(self, witness: Witness) -> object | None:
         """Its expression's value there, if that is right and so our compiled code is not."""
