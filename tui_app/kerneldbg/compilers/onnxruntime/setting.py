@@ -67,7 +67,7 @@ class Save:
 def require_installed() -> None:
     if not importlib.util.find_spec("onnxruntime"):
         raise InputError(
-            "ONNX Runtime is not installed; `pip install 'kerneldbg[onnxruntime]'` adds it"
+            "ONNX Runtime is not installed; `pip install onnxruntime`, an extra of ours, adds it"
         )
 
 
