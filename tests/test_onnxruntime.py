@@ -128,7 +128,7 @@ def test_what_the_flag_cannot_do_is_said(tmp_path, monkeypatch):
         with pytest.raises(InputError, match=words):
             kerneldbg.load(given, onnxruntime=True, **options)
     monkeypatch.setattr(setting.importlib.util, "find_spec", lambda _: None)
-    with pytest.raises(InputError, match=r"kerneldbg\[onnxruntime\]"):
+    with pytest.raises(InputError, match="pip install onnxruntime"):
         kerneldbg.load(path, onnxruntime=True)
 
 
