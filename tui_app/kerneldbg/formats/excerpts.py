@@ -5,11 +5,11 @@ import textwrap
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 
 from kerneldbg.caches import cached_property
-from kerneldbg.formats.logs.symbols import ALIAS, ALIAS_USE
+from kerneldbg.formats.logs.symbols import ALIAS
 from kerneldbg.mlir.constants import blobs
 from kerneldbg.mlir.operation import INITIALISER, Operation, walk
 from kerneldbg.mlir.parser import parse
-from kerneldbg.mlir.tokens import bare, respelled
+from kerneldbg.mlir.tokens import ALIAS_WORD, bare, respelled
 
 # The rest of `@executable::@function` lies within what the first name defines.
 _OUTER_SYMBOL = re.compile(r'(?<!::)@("[^"\n]*"|[\w$.-]+)')
@@ -67,7 +67,7 @@ class Excerpt:
                 name += "_"
             return self._aliases.setdefault(meaning, name)
 
-        return ALIAS_USE.sub(own, text)
+        return ALIAS_WORD.sub(own, text)
 
     def take(self, part: Part) -> str:
         printed, span = part

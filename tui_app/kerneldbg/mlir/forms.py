@@ -102,7 +102,7 @@ def _complete_custom(op: Operation, aliases: Aliases, scope: Scope) -> None:
         inputs = types_of(op.groups("(")[:1], aliases)
         op.attributes["function_type"] = FunctionType(inputs, _after_arrow(pieces, aliases))
     op.operands = [name for name in prefixed(pieces) if name not in bound]
-    stated = _stated(op, aliases)
+    stated = stated_types(op, aliases)
     op.operand_types = [stated.get(name) or scope.get(name, UNKNOWN) for name in op.operands]
     if op.results:
         found = _result_types(op, aliases, stated)
@@ -117,7 +117,7 @@ def _constant(op: Operation, aliases: Aliases) -> None:
     op.attributes.setdefault("value", attribute(inner, aliases))
 
 
-def _stated(op: Operation, aliases: Aliases) -> dict[str, Type]:
+def stated_types(op: Operation, aliases: Aliases) -> dict[str, Type]:
     """The types that clauses like `ins(%a, %b : f32, f32)` give."""
     stated: dict[str, Type] = {}
     for group in op.groups("("):

@@ -56,6 +56,8 @@ class Operation:
     regions: list[Region] = field(default_factory=list)
     # Where its `loc` lies in the user's source, such as "models.py:48".
     location: str = ""
+    # It is shared by all ops whose text is this one's but for the names of values.
+    template: Operation | None = None
 
     @property
     def is_function(self) -> bool:

@@ -9,10 +9,10 @@ from kerneldbg import limits
 from kerneldbg.errors import InputError
 from kerneldbg.ir.admission import TOO_DEEP
 from kerneldbg.ir.location import Location
-from kerneldbg.mlir import constants, forms, locations
+from kerneldbg.mlir import constants, forms, locations, templates
 from kerneldbg.mlir.attributes import Attribute, attribute
 from kerneldbg.mlir.operation import Block, Operation, Region
-from kerneldbg.mlir.tokens import CLOSERS, Group, Piece, tokenize
+from kerneldbg.mlir.tokens import CLOSERS, Group, Piece, Shape, Shaped, tokenize
 from kerneldbg.mlir.types import Type
 from kerneldbg.turns import give_way
 
@@ -29,17 +29,22 @@ _MOST_RESULTS = 1 << 16
 
 def parse(text: str, first_line: int = 1) -> list[Operation]:
     """The top-level operations. Aliases are replaced by what they stand for."""
-    return _Parser(text, first_line).file()
+    metadata: list[str] = []
+    shaped: Shaped = {}
+    tokens, lines = tokenize(text.replace(_END, " "), first_line, metadata, shaped)
+    return _Parser(tokens, lines or [first_line], constants.blobs("".join(metadata)), shaped).file()
 
 
 class _Parser:
-    def __init__(self, text: str, first_line: int) -> None:
-        metadata: list[str] = []
-        self.tokens, self.lines = tokenize(text.replace(_END, " "), first_line, metadata)
+    def __init__(
+        self, tokens: list[str], lines: list[int], aliases: dict[str, Attribute], shaped: Shaped
+    ) -> None:
+        self.tokens, self.lines, self.aliases, self.shaped = tokens, lines, aliases, shaped
         self.tokens += [_END] * 4
-        self.lines += (self.lines[-1:] or [first_line]) * 4
+        self.lines += self.lines[-1:] * 4
         self.at = self.depth = 0
-        self.aliases: dict[str, Attribute] = constants.blobs("".join(metadata))
+        # For each alias, a digest of its text and that of the aliases in it.
+        self.meanings: dict[str, bytes] = {}
         # An alias of a location may be defined after its use, so these wait for the end.
         self.located: dict[Operation, list[Piece]] = {}
         self.scope: dict[str, Type] = {}
@@ -52,6 +57,7 @@ class _Parser:
                 self.at += 2
                 alias = Operation(token, [], 0)
                 self.aliases[token] = attribute(self._pieces(alias), self.aliases)
+                self.meanings[token] = templates.meaning(alias.pieces, self.meanings)
                 places[token] = locations.place(self.located.pop(alias, []), places)
             else:
                 operations.append(self._operation())
@@ -93,6 +99,42 @@ class _Parser:
 
     def _operation(self) -> Operation:
         give_way()
+        op = (self.depth and self._repeated()) or self._written()
+        self.scope.update(zip(op.results, op.result_types, strict=False))
+        return op
+
+    def _repeated(self) -> Operation | None:
+        """An op that has a line to itself is parsed once for all lines of its shape."""
+        if not (found := self.shaped.get(self.at)):
+            return None
+        shape, names = found
+        end = self.at + len(shape.tokens)
+        if not (template := templates.of(shape, self.meanings, self._template)):
+            return None
+        if not (self.tokens[end] in _CLOSING or self._starts_line(end)):
+            return None
+        op = template.filled(names, self.lines[self.at], self.aliases, self.scope)
+        if template.location:
+            self.located[op] = templates.named(template.location, names)
+        self.at = end
+        return op
+
+    def _template(self, shape: Shape) -> templates.Template | None:
+        alone = _Parser([*shape.tokens], [0] * len(shape.tokens), self.aliases, {})
+        alone.depth = 1
+        if shape.tokens[-1] in (*_CONNECTORS, *CLOSERS):
+            return None
+        try:
+            op = alone._written()
+        except InputError:
+            return None
+        is_whole = alone.at == len(shape.tokens)
+        return templates.made(op, alone.located.get(op, []), self.aliases) if is_whole else None
+
+    def _starts_line(self, at: int) -> bool:
+        return self.tokens[at][0] == "^" or self._starts_operation(at)
+
+    def _written(self) -> Operation:
         line = self.lines[self.at]
         results, self.at = self._results(self.at)
         token = self.tokens[self.at]
@@ -107,7 +149,6 @@ class _Parser:
         self._pieces(op)
         op.last_line = self.lines[self.at - 1]
         forms.complete(op, self.aliases, self.scope)
-        self.scope.update(zip(results, op.result_types, strict=False))
         return op
 
     def _pieces(self, op: Operation) -> list[Piece]:

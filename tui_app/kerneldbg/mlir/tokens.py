@@ -1,5 +1,6 @@
 """MLIR text as tokens. A word takes its `<...>` with it, so a type is a single token."""
 
+import functools
 import re
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
@@ -10,6 +11,7 @@ from kerneldbg.turns import give_way
 
 STRING = r'"(?:[^"\\\n]++|\\.)*+"'
 ANGLE_DEPTH = 24
+KEPT_SHAPES = 4096
 CLOSERS = {"(": ")", "[": "]", "{": "}", "<{": "}>"}
 
 
@@ -26,6 +28,12 @@ _TOKEN = re.compile(
     r'|"[^\n]*+|\S)'
 )
 _STRING = re.compile(STRING)
+# The next line that is not blank. The second group is missing if it is too long to keep.
+_LINE = re.compile(r"\s*+([^\n]{1,2000}+)(?:(?![^\n])())?")
+# That of a value, or of an op's location.
+_NAME = re.compile(r"(%[\w$.-]++(?:\#\d+)?|\#loc(?<= loc\(\#loc)\d*+(?=\)))")
+_IRREGULAR = re.compile(rf'//|\{{-\#|(?!{STRING})"|.*<$')
+ALIAS_WORD = re.compile(r"[#!][\w$.]++(?!<)")
 
 
 @dataclass(slots=True)
@@ -46,31 +54,75 @@ class Group:
 Piece = str | Group
 
 
+@dataclass(frozen=True, slots=True, eq=False)
+class Shape:
+    """The tokens of all lines that differ only in their names. Those are `%0`, `%1` and so on."""
+
+    tokens: list[str]
+    # Where the names go, and the words that may be aliases.
+    holes: list[int]
+    aliases: list[str]
+
+
+# By the position of its first token, each line that has a shape, with its names.
+Shaped = dict[int, tuple[Shape, list[str]]]
+
+
+@functools.lru_cache(maxsize=KEPT_SHAPES)
+def _shape(*between: str) -> Shape | None:
+    """None if a name lies within a token, or a token may go on in the next line."""
+    text = "".join(f"{each}%{n}" for n, each in enumerate(between[:-1])) + between[-1]
+    tokens = _TOKEN.findall(text.rstrip())
+    holes = [at for at, each in enumerate(tokens) if each[0] == "%"]
+    if [tokens[at] for at in holes] != [f"%{n}" for n in range(len(between) - 1)]:
+        return None
+    if tokens[-1] == "=" or any(map(_IRREGULAR.match, tokens)):
+        return None
+    return Shape(tokens, holes, ALIAS_WORD.findall(text))
+
+
 def tokenize(
-    text: str, first_line: int = 1, metadata: list[str] | None = None
+    text: str, first_line: int = 1, metadata: list[str] | None = None, shaped: Shaped | None = None
 ) -> tuple[list[str], list[int]]:
     """The tokens without comments, and the line of each. Any `{-# ... #-}` goes to `metadata`."""
-    tokens, lines, line = [], [], first_line
+    tokens: list[str] = []
+    lines: list[int] = []
     # Spaces that no token follows would be scanned again from each of them.
-    for found in _TOKEN.finditer(text.rstrip()):
-        token = found[1]
-        if token == "\n":
-            line += 1
-            give_way()
+    text, line, at = text.rstrip(), first_line, 0
+    while short := _LINE.match(text, at):
+        give_way()
+        line += text.count("\n", at, short.start(1))
+        at = short.start(1)
+        parts = _NAME.split(short[1]) if shaped is not None and short[2] is not None else None
+        if parts and shaped is not None and (shape := _shape(*parts[::2])):
+            start, names, at = len(tokens), parts[1::2], short.end()
+            shaped[start] = shape, names
+            tokens += shape.tokens
+            lines += [line] * len(shape.tokens)
+            for hole, name in zip(shape.holes, names, strict=True):
+                tokens[start + hole] = name
+            _limit(tokens, line)
             continue
-        if token[0] == '"' and not _STRING.fullmatch(token):
-            # An unclosed string took the rest of its line, so that no later quote scans it again.
-            token = '"'
-        if not token.startswith(("//", "{-#")):
-            tokens.append(token)
-            lines.append(line)
-            if len(tokens) > limits.TOKENS:
-                raise InputError(f"line {line}: over the limit of {limits.TOKENS:,} tokens")
-        elif metadata is not None and token[0] == "{":
-            metadata.append(token)
-        if "\n" in token:
+        for found in _TOKEN.finditer(text, at):
+            if (token := found[1]) == "\n":
+                break
+            at = found.end()
+            if token[0] == '"' and not _STRING.fullmatch(token):
+                # An unclosed string took the rest of its line, so that no later quote scans it.
+                token = '"'
+            if not token.startswith(("//", "{-#")):
+                tokens.append(token)
+                lines.append(line)
+                _limit(tokens, line)
+            elif metadata is not None and token[0] == "{":
+                metadata.append(token)
             line += token.count("\n")
     return tokens, lines
+
+
+def _limit(tokens: list[str], line: int) -> None:
+    if len(tokens) > limits.TOKENS:
+        raise InputError(f"line {line}: over the limit of {limits.TOKENS:,} tokens")
 
 
 def split(pieces: Sequence[Piece], separator: str = ",") -> list[list[Piece]]:

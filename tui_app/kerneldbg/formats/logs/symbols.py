@@ -10,6 +10,7 @@ from kerneldbg.compilers import COMPILERS
 from kerneldbg.formats.logs.dumps import Dump
 from kerneldbg.llvm.tokens import unquoted
 from kerneldbg.mlir.operation import INITIALISER
+from kerneldbg.mlir.tokens import ALIAS_WORD
 
 # A helper runs only as a part of a model: it is an initialiser, or the model calls it.
 Kind = Literal["kernel", "helper", "host", "global"]
@@ -26,7 +27,6 @@ _GENERIC_NAME = re.compile(r'sym_name = "([^"]*)"')
 _PRIVATE = re.compile(r'^[^@(]*\b(?:private|internal)\b|sym_visibility = "private"')
 # One that opens a list goes on to the line that closes it.
 ALIAS = re.compile(r"\n([#!][\w$.]+) = (.*(?:(?<=\[)(?:\n[^\]\n].*)*+\n\].*)?)")
-ALIAS_USE = re.compile(r"[#!][\w$.]++(?!<)")
 _LLVM_GROUP = re.compile(r"\nattributes (#\d+) = (.*)")
 _LOCAL = {
     "mlir": re.compile(r"([%^][\w$.-]+)"),
@@ -166,7 +166,7 @@ def _canonical(body: str, language: str, aliases: Mapping[str, str]) -> str:
         body = _LLVM_LABEL.sub("\n%", body)
     # An alias may use earlier ones. The depth is bounded for the sake of one that uses itself.
     for _ in range(4 if aliases else 0):
-        expanded = ALIAS_USE.sub(lambda use: aliases.get(use[0], use[0]), body)
+        expanded = ALIAS_WORD.sub(lambda use: aliases.get(use[0], use[0]), body)
         if expanded == body or len(body := expanded) > 1 << 24:
             break
     parts = _LOCAL[language].split(body)

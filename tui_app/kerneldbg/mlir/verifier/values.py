@@ -1,10 +1,11 @@
 """Follows a function's values: each is defined once, before its uses, and keeps its type."""
 
+import functools
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from kerneldbg.mlir.operation import Block, Operation, Region, unprinted_arguments
-from kerneldbg.mlir.tokens import Piece, prefixed
+from kerneldbg.mlir.tokens import KEPT_SHAPES, Piece, prefixed
 from kerneldbg.mlir.types import UNKNOWN, Type
 from kerneldbg.mlir.verifier import signatures, spelling
 from kerneldbg.turns import give_way
@@ -17,7 +18,7 @@ UPSTREAM = ("affine.", "arith.", "cf.", "func.", "linalg.", "llvm.", "math.", "m
 Fault = tuple[int, str]
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Definition:
     line: int
     type: Type = UNKNOWN
@@ -44,12 +45,56 @@ def _bare(name: str) -> str:
     return name.removesuffix("#0")
 
 
+@dataclass(frozen=True)
+class _Plain:
+    """All that is left to ask of an op whose own text has no fault, by the operands' positions."""
+
+    operand_types: list[tuple[int, Type]]
+    result_type: Type | None
+    constant: object
+
+    def admits(self, op: Operation, scope: Scope) -> bool:
+        """Defines its result, unless something about it takes a closer look."""
+        defined = scope.defined
+        for name in op.operands:
+            if name not in defined and scope.lacks(name):
+                return False
+        for position, wanted in self.operand_types:
+            found = defined.get(_bare(op.operands[position]))
+            if found and found.type is not wanted and signatures.clash(found.type, wanted):
+                return False
+        if self.result_type:
+            if (name := _bare(op.results[0])) in defined:
+                return False
+            defined[name] = Definition(op.line, self.result_type, self.constant)
+        return True
+
+
+@functools.lru_cache(maxsize=KEPT_SHAPES)
+def _plain(template: Operation) -> _Plain | None:
+    if template.results[1:] or signatures.steps(template) or template.clause("ins"):
+        return None
+    known = template.name.startswith(UPSTREAM)
+    if template.clause("outs") or (known and any(_causes(template, Scope({})))):
+        return None
+    typed = signatures.operand_types(template) if known else []
+    wanted = [(template.operands.index(name), each) for name, each in typed]
+    result = next(iter(signatures.result_types(template)), UNKNOWN) if template.results else None
+    return _Plain(wanted, result, _constant(template))
+
+
+def _constant(op: Operation) -> object:
+    return op.attributes.get("value") if op.name == "arith.constant" else None
+
+
 def faults(function: Operation) -> Iterator[Fault]:
     return _operation(function, Scope({}))
 
 
 def _operation(op: Operation, scope: Scope) -> Iterator[Fault]:
     give_way()
+    if op.template and (plain := _plain(op.template)) and plain.admits(op, scope):
+        return
     known = op.is_function or op.name.startswith(UPSTREAM)
     missing = [name for name in op.operands if scope.lacks(name)]
     # A custom form that we do not know may name the arguments of its region anywhere.
@@ -70,11 +115,10 @@ def _operation(op: Operation, scope: Scope) -> Iterator[Fault]:
             ]
             unordered = frozenset(map(_bare, names))
             yield from _region(op, region, Scope({}, scope.elsewhere | unordered))
-    constant = op.attributes.get("value") if op.name == "arith.constant" else None
     types = signatures.result_types(op)
     for number, name in enumerate(op.results):
         declared = types[number] if number < len(types) else UNKNOWN
-        yield from scope.define(name, Definition(op.line, declared, constant))
+        yield from scope.define(name, Definition(op.line, declared, _constant(op)))
 
 
 def _causes(op: Operation, scope: Scope) -> Iterator[str]:
