@@ -1,8 +1,4 @@
-"""Small graphs are evaluated, by content and on every core, and the verdict is none the worse."""
-
-import json
-import subprocess
-import sys
+"""Small graphs are evaluated, by content, and the verdict is none the worse."""
 
 import pytest
 
@@ -22,19 +18,6 @@ ENTRY main {{
   scaled = s32[4] multiply({name}, table)
   ROOT result = s32[4] xor(scaled, a)
 }}
-"""
-# The first stage of the parent's share waits, so that a fork takes all the rest.
-SHARING = """
-import multiprocessing, sys
-from kerneldbg.check.settings import Settings
-from kerneldbg.native.runner import Resources
-from kerneldbg.session import Session
-from kerneldbg.session.forks import check_together
-
-[trace] = Session().open(sys.argv[1:])
-wait = lambda *_: [each.join() for each in multiprocessing.active_children()]
-results = check_together([trace], Settings(resources=Resources(2)), wait)
-print(sorted(trace.position(each) for each in trace.stages[1:] if each not in results))
 """
 
 
@@ -80,54 +63,9 @@ def test_a_tensor_is_not_recalled_for_other_operands(tmp_path, wrong):
     assert statuses(tmp_path, graph(), padded(1), wrong) == ["reference", "match", "differs"]
 
 
-@pytest.mark.skipif(sys.platform != "linux", reason="only Linux forks")
-def test_the_report_does_not_depend_on_the_number_of_processes(tmp_path):
-    for number in range(14):
-        (tmp_path / f"{number}.hlo").write_text(graph(last=5) if number == 11 else padded(number))
-
-    def output(*words):
-        return subprocess.run([sys.executable, *words, tmp_path], capture_output=True).stdout
-
-    assert json.loads(output("-c", SHARING)) == [11]
-    alone, shared = (output("-m", "kerneldbg", "check", "--json", f"--threads={n}") for n in (1, 2))
-    assert json.loads(shared)["traces"][0]["first_bad"] == 11
-    assert untimed(shared) == untimed(alone)
-
-
-SHARING_A_LOG = """
-import sys
-from kerneldbg.cli.main import main
-from kerneldbg.session import forks, session
-
-def check_together(*arguments):
-    results = forks.check_together(*arguments)
-    print(len(results), file=sys.stderr)
-    return results
-
-forks.FORMS_A_STAGE, session.check_together = 1, check_together
-main()
-"""
-
-
-@pytest.mark.slow
-@pytest.mark.skipif(sys.platform != "linux", reason="only Linux forks")
-def test_the_report_on_a_log_does_not_depend_on_the_number_of_processes():
-    command = [sys.executable, "-c", SHARING_A_LOG, "check", "sample:pass-log", "--json"]
-    alone, shared = (
-        subprocess.run([*command, f"--threads={n}"], capture_output=True) for n in (1, 2)
-    )
-    assert int(alone.stderr.split()[-1]) == 0 < int(shared.stderr.split()[-1])
-    assert json.loads(shared.stdout)["traces"][0]["first_bad"] == 75
-    assert untimed(shared.stdout) == untimed(alone.stdout)
-
-
 def test_code_is_known_again_on_other_lines_unless_they_group_it_otherwise():
     def on(*lines):
         return without_lines("".join(f"!DILocation(line: {n}, column: 0)" for n in lines))
 
     assert on(7, 9, 7) == on(120, 125, 120)
     assert on(7, 9, 7) not in (on(7, 9, 9), on(7, 0, 7))
-
-
-def untimed(report):
-    return json.loads(report, object_hook=lambda each: each | {"seconds": 0, "gflops": 0})

@@ -60,6 +60,7 @@ def check(
     from kerneldbg.report.junit import as_junit
     from kerneldbg.report.text import as_lines, closing_lines
     from kerneldbg.session.failure import failure_report
+    from kerneldbg.session.pace import Pace
 
     reports: list[Report] = []
     failures, interrupted = {}, False
@@ -72,18 +73,18 @@ def check(
             files.admit(junit, overwrite=True)
         brief = sum(trace.case is not None for trace in traces) > 1
 
-        announce = Waiting(session, update).announce
+        waiting = Waiting(session, Pace(session, traces), update)
 
         def tell(report: Report) -> None:
-            update("")
+            waiting.hush()
             reports.append(report)
             is_brief = brief or (report.trace.is_module and reports[1:] != [])
             for line, status in () if as_json else as_lines(report, is_brief):
                 say(line, COLOURS.get(status))
 
         try:
-            session.check_ahead(traces, announce)
-            for each in worst_first(session.check_each(traces, announce)):
+            session.share(traces)
+            for each in worst_first(session.check_each(traces, waiting.announce)):
                 tell(each)
                 if bad := each.first_bad:
                     session.culprit(each.trace, bad)
@@ -95,8 +96,11 @@ def check(
         except KeyboardInterrupt:
             interrupted, told = True, {each.trace for each in reports}
             session.cancel()
+            session.stop_sharing()
             for each in worst_first(session.report_so_far(t) for t in traces if t not in told):
                 tell(each)
+        finally:
+            waiting.close()
     if junit:
         files.save({junit: as_junit(reports, failures)}, overwrite=True)
     if as_json:

@@ -68,6 +68,10 @@ class SharedArray:
         shared.array[...] = calls
         return shared
 
+    def __reduce__(self) -> tuple[object, ...]:
+        """Another process gets a copy, in a mapping of its own."""
+        return SharedArray.holding, (self.type, self.array)
+
     def save(self, file: IO[bytes]) -> None:
         np.save(file, self.array[0])
 

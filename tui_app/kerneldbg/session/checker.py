@@ -47,8 +47,6 @@ class Checker:
         self.settings = settings
         self.runner = Runner(settings.resources)
         self.prover = Prover(self.runner.cancel)
-        # What other processes found, for stages that have yet to be asked for.
-        self.ahead: dict[Stage, Result] = {}
         self._judges: dict[Stage, Judge] = {}
         self._launches = Launches(self.judge)
         self._too_slow: WeakKeyDictionary[Judge, str] = WeakKeyDictionary()
@@ -76,9 +74,6 @@ class Checker:
         if trace.case and stage is not reference and not stage.source:
             return check_case(trace.case, stage, self.settings, self.runner)
         calls = self._launches.calls(trace, stage)
-        if not request.run and stage in self.ahead:
-            trace.settle(stage)
-            return self.ahead.pop(stage)
         if any(each.sole for each in calls):
             trace.settle(stage)
             return self._launches.alone(calls, trace, stage)

@@ -4,8 +4,6 @@ from dataclasses import replace
 
 from kerneldbg.caches import release_freed
 from kerneldbg.check.result import Result
-from kerneldbg.check.verdict import Report
-from kerneldbg.trace.stage import Stage
 
 EVIDENCE_BYTES = 8 << 20
 
@@ -16,15 +14,15 @@ class EvidenceBudget:
     def __init__(self) -> None:
         self._spent = 0
 
-    def lightened(self, result: Result, stage: Stage, report: Report) -> Result:
+    def lightened(self, result: Result, before: Result | None = None) -> Result:
+        """`before` is the result of the form that its function had before."""
         release_freed()
         self._spent += result.bytes
         if self._spent <= EVIDENCE_BYTES:
             return result
         if not result.fails:
             return replace(result, evidence=None)
-        earlier = report.trace.earlier(stage)
-        if earlier and result.repeats(before := report.own(earlier)):
+        if before and result.repeats(before):
             # A witness holds its inputs, which are made anew when its reference has been dropped.
             return replace(result, evidence=None, witness=before.witness)
         return result

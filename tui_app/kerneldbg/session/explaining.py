@@ -12,7 +12,8 @@ from kerneldbg.check.result import Result
 from kerneldbg.errors import InputError, KerneldbgError
 from kerneldbg.evaluate.arrays import roughly_same
 from kerneldbg.session.accounts import Accounts, is_formula
-from kerneldbg.session.session import HELD, Session
+from kerneldbg.session.checks import HELD
+from kerneldbg.session.session import Session
 from kerneldbg.trace.stage import Stage
 from kerneldbg.trace.trace import Trace
 from kerneldbg.translate import prints

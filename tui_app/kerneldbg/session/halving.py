@@ -10,47 +10,34 @@ from kerneldbg.trace.trace import Trace
 _RUN_ELSEWHERE = ("recorded", "runtime")
 
 
-class Halving:
-    """It only names the forms to check. `known` gives the result of one that has been."""
+Known = Callable[[Stage], Result | None]
 
-    def __init__(
-        self, trace: Trace, forms: Sequence[Stage], known: Callable[[Stage], Result | None]
-    ) -> None:
-        self._trace, self._known = trace, known
-        self._stages = [*trace.stages]
-        self._histories = _histories(trace, forms)
+
+class Search:
+    """Of one history. It only names the forms to check: `known` gives their results."""
+
+    def __init__(self, trace: Trace, history: Sequence[Stage], known: Known) -> None:
+        self._trace, self._history, self._known = trace, [*history], known
+        self.start = trace.position(history[0])
         # The forms that lie between a reference and a form that was compared with it.
         self.spanned: list[Stage] = []
-        # The earliest wrong stage, once no function that is still to be searched starts before it.
-        self.first_bad: Stage | None = None
-        self._halves = 0
-        self._order = self._search_all()
+        # For each reference, the first form that is wrong.
+        self.wrong: list[Stage] = []
+        # As many forms as it expects still to check.
+        self._ends, self._ahead = {history[0], history[-1]}, list[Stage]()
+        self._order = self._search()
 
     @property
-    def is_current(self) -> bool:
-        return self._stages == self._trace.stages
-
-    @property
-    def checks_left(self) -> int:
-        """If no further function is wrong."""
-        return 2 * len(self._histories) + self._halves
+    def left(self) -> list[Stage]:
+        return [*self._ends, *self._ahead]
 
     def next(self) -> Stage | None:
         """The same form again, until it has a result."""
         return next(self._order, None)
 
-    def _search_all(self) -> Iterator[Stage]:
-        position, wrong = self._trace.position, list[int]()
-        while self._histories:
-            wrong += map(position, (yield from self._search(self._histories[0])))
-            del self._histories[0]
-            starts = (position(each[0]) for each in self._histories)
-            if wrong and min(wrong) <= next(starts, len(self._stages)):
-                self.first_bad = self._stages[min(wrong)]
-
-    def _search(self, history: list[Stage]) -> Generator[Stage, None, list[Stage]]:
-        """Goes back from its end, a reference at a time. Gives the first wrong form of each."""
-        wrong = []
+    def _search(self) -> Iterator[Stage]:
+        """Goes back from the end, a reference at a time."""
+        history = self._history
         while history:
             result = yield from self._result(end := history.pop())
             if result.status in ("not_run", "reference"):
@@ -60,8 +47,7 @@ class Halving:
                 between.insert(0, history.pop())
             self.spanned += between
             if result.fails:
-                wrong.append((yield from self._halve(between, end)))
-        return wrong
+                self.wrong.append((yield from self._halve(between, end)))
 
     def _spans(self, end: Stage, form: Stage) -> bool:
         self._trace.settle(form)
@@ -71,7 +57,7 @@ class Halving:
 
     def _halve(self, between: list[Stage], bad: Stage) -> Generator[Stage, None, Stage]:
         while between:
-            self._halves, middle = len(between).bit_length(), len(between) // 2
+            self._ahead, middle = between[: len(between).bit_length()], len(between) // 2
             result = yield from self._result(between[middle])
             if result.fails:
                 between, bad = between[:middle], between[middle]
@@ -79,7 +65,7 @@ class Halving:
                 del between[middle]
             else:
                 between = between[middle + 1 :]
-        self._halves = 0
+        self._ahead = []
         return bad
 
     def _result(self, form: Stage) -> Generator[Stage, None, Result]:
@@ -88,7 +74,49 @@ class Halving:
         return result
 
 
-def _histories(trace: Trace, forms: Sequence[Stage]) -> list[list[Stage]]:
+class Halving:
+    """Searches the histories of a trace, those that start first before the others."""
+
+    def __init__(self, trace: Trace, forms: Sequence[Stage], known: Known) -> None:
+        self._trace, self._stages = trace, [*trace.stages]
+        self._searches = [Search(trace, each, known) for each in histories(trace, forms)]
+        self._spanned: list[Stage] = []
+        self._wrong: list[int] = []
+        # The earliest wrong stage, once no function that is still to be searched starts before it.
+        self.first_bad: Stage | None = None
+
+    @property
+    def is_current(self) -> bool:
+        return self._stages == self._trace.stages
+
+    @property
+    def left(self) -> list[Stage]:
+        """If no further function is wrong."""
+        return [form for each in [*self._searches] for form in each.left]
+
+    def next(self) -> Stage | None:
+        while self._searches:
+            if form := self._searches[0].next():
+                return form
+            done = self._searches.pop(0)
+            self._spanned += done.spanned
+            self._wrong += map(self._trace.position, done.wrong)
+            start = self._searches[0].start if self._searches else len(self._stages)
+            if self._wrong and min(self._wrong) <= start:
+                self.first_bad = self._stages[min(self._wrong)]
+        return None
+
+    def skipped(self) -> list[Stage]:
+        """The forms that were found to be spanned since it was last asked."""
+        spanned, self._spanned = self._spanned, []
+        return spanned
+
+
+def with_code(trace: Trace) -> list[Stage]:
+    return [each for each in trace.forms() if each.level != "asm" and not each.host]
+
+
+def histories(trace: Trace, forms: Sequence[Stage]) -> list[list[Stage]]:
     """The way to each form that no other goes on from. Those that start first come first."""
     before: dict[Stage, Stage | None] = dict.fromkeys(forms)
     for form in forms:
@@ -97,9 +125,9 @@ def _histories(trace: Trace, forms: Sequence[Stage]) -> list[list[Stage]]:
             earlier = earlier.same_as or trace.earlier(earlier)
         before[form] = earlier
     continued = set(before.values())
-    histories = [[each] for each in forms if each not in continued]
-    for history in histories:
+    ways = [[each] for each in forms if each not in continued]
+    for history in ways:
         while earlier := before[history[-1]]:
             history.append(earlier)
         history.reverse()
-    return sorted(histories, key=lambda each: trace.position(each[0]))
+    return sorted(ways, key=lambda each: trace.position(each[0]))

@@ -25,7 +25,7 @@ class Lowerings:
     def __init__(self, settings: Settings) -> None:
         self.checker = Checker(settings)
         self.results: dict[Stage, Result] = {}
-        # Halving's results wait here for their turn, lest a late failure be taken for the first.
+        # Results that come out of turn wait here, lest a late failure be taken for the first.
         self._early: dict[Stage, Result] = {}
         self._lowerings: dict[Stage, list[Stage]] = {}
         self._lowering = threading.RLock()

@@ -1,46 +1,182 @@
-"""A checker for each core, for traces that are too small to keep the cores busy one at a time."""
+"""Processes that check stages side by side, as threads cannot: a check's time goes in Python.
 
+Each has the traces as they were read, and a checker and a worker of its own. Only `_fork` knows how
+a process came by its traces: all that crosses afterwards is pickled, and names stages by `Key`.
+"""
+
+import contextlib
+import gc
+import multiprocessing
+import os
+import signal
+import sys
 import threading
-from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
-from dataclasses import replace
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from multiprocessing.connection import Connection, wait
+from multiprocessing.process import BaseProcess
 
+from kerneldbg.check.result import Result
 from kerneldbg.check.settings import Settings
-from kerneldbg.errors import CancelledError
+from kerneldbg.native.runner import Resources
 from kerneldbg.session.checker import Checker
+from kerneldbg.session.evidence import EvidenceBudget
+from kerneldbg.trace.stage import Stage
 from kerneldbg.trace.trace import Trace
 
-# Lowering holds the interpreter's lock, so further threads would only wait for it.
-MOST_CHECKERS = 8
+MOST_PROCESSES = 8
+# Of --max-memory, for each process. Its caches and its worker's can come to about this much.
+LEAST_SHARE = 512 << 20
+
+# The numbers of a trace, of a stage among those that its file gave, and of a part, where 0 is the
+# stage itself. Lowerings and branches leave them as they are.
+Key = tuple[int, int, int]
 
 
-class CheckerPool:
-    """Threads and workers start on first use. Setting `cancel` stops them all."""
+@dataclass(frozen=True)
+class Answer:
+    """With no `result`, the process `died`, or else it leaves the stage to the caller."""
 
-    def __init__(self, settings: Settings, cancel: threading.Event) -> None:
-        self.size = min(settings.resources.threads, MOST_CHECKERS)
-        self._settings = replace(settings, resources=replace(settings.resources, threads=1))
-        self._cancel = cancel
-        self._checkers: dict[int, Checker] = {}
-        self._threads = ThreadPoolExecutor(self.size)
+    result: Result | None = None
+    references: Mapping[Key, Key] = field(default_factory=dict)
+    # What the check added to the findings of the trace.
+    notes: Sequence[str] = ()
+    seconds: float = 0
+    died: bool = False
 
-    def map(
-        self, work: Callable[[Checker, Trace], None], traces: Iterable[Trace]
-    ) -> Iterator[Trace]:
-        """Yields each trace, in order, once its work is done."""
 
-        def serve(trace: Trace) -> Trace:
-            if self._cancel.is_set():
-                raise CancelledError("cancelled")
-            if (thread := threading.get_ident()) not in self._checkers:
-                self._checkers[thread] = Checker(self._settings)
-                self._checkers[thread].runner.cancel = self._cancel
-            work(self._checkers[thread], trace)
-            return trace
+def keyed(traces: Sequence[Trace]) -> dict[Key, Stage]:
+    return {
+        (number, place, part): form
+        for number, trace in enumerate(traces)
+        for place, stage in enumerate(trace.given)
+        for part, form in enumerate((stage, *stage.parts))
+    }
 
-        return self._threads.map(serve, traces)
+
+def most_processes(resources: Resources) -> int:
+    # A lock that another thread holds would never be released in a fork.
+    if sys.platform != "linux" or threading.active_count() > 1:
+        return 0
+    return min(resources.threads, resources.memory // LEAST_SHARE, MOST_PROCESSES)
+
+
+class Pool:
+    """Its processes go by number. Each takes one stage at a time, and one that dies is gone."""
+
+    def __init__(self, traces: Sequence[Trace], settings: Settings, size: int) -> None:
+        own = settings.resources
+        share = _Share(max(own.threads // size, 1), own.timeout, own.memory, own.memory // size)
+        self._processes: dict[int, tuple[BaseProcess, Connection]] = {}
+        for number in range(size):
+            with contextlib.suppress(OSError):
+                self._processes[number] = _fork(traces, replace(settings, resources=share))
+
+    @property
+    def alive(self) -> list[int]:
+        return [*self._processes]
+
+    def submit(self, process: int, form: Key, settled: Sequence[Key] = ()) -> None:
+        """The answer gives the references of `form` and of `settled`."""
+        # `answers` tells of a process that has died.
+        with contextlib.suppress(OSError):
+            self._processes[process][1].send((form, settled))
+
+    def answers(self, seconds: float) -> Iterator[tuple[int, Answer]]:
+        """Those that have come, or else the first to come within that time."""
+        ready = wait([each for _, each in self._processes.values()], seconds)
+        for number, (_, connection) in [*self._processes.items()]:
+            if connection in ready:
+                try:
+                    answer = connection.recv()
+                except (EOFError, OSError):
+                    self.stop(number)
+                    answer = Answer(died=True)
+                yield number, answer
+
+    def stop(self, number: int) -> None:
+        process, connection = self._processes.pop(number)
+        process.kill()
+        process.join()
+        connection.close()
 
     def close(self) -> None:
-        self._threads.shutdown(wait=False, cancel_futures=True)
-        for checker in list(self._checkers.values()):
-            checker.close()
+        """Cancels the checks in hand."""
+        for number in self.alive:
+            self.stop(number)
+
+
+class _OverShareError(Exception):
+    """It is no KerneldbgError, so that no check takes it for a stage's status."""
+
+
+@dataclass(frozen=True)
+class _Share(Resources):
+    """What one process may use. The user's limit still decides what cannot run at all."""
+
+    share: int = 0
+
+    def admit(self, size: int) -> None:
+        super().admit(size)
+        if size > self.share:
+            raise _OverShareError
+
+
+def _fork(traces: Sequence[Trace], settings: Settings) -> tuple[BaseProcess, Connection]:
+    context = multiprocessing.get_context("fork")
+    ours, theirs = context.Pipe()
+    process = context.Process(target=_serve, args=(traces, settings, theirs), daemon=True)
+    # Ctrl-C is for the parent alone, so the fork is born with it blocked.
+    blocked = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+    try:
+        with theirs:
+            process.start()
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, blocked)
+    return process, ours
+
+
+def _serve(traces: Sequence[Trace], settings: Settings, connection: Connection) -> None:
+    from threadpoolctl import threadpool_limits
+
+    # A collection would write to every object, and so copy the pages that the parent shares.
+    gc.freeze()
+    threading.Thread(target=_die_with_parent, daemon=True).start()
+    threadpool_limits(settings.resources.threads)
+    server = _Server(traces, settings)
+    with contextlib.suppress(EOFError, OSError, MemoryError):
+        while True:
+            connection.send(server.answer(*connection.recv()))
+
+
+class _Server:
+    def __init__(self, traces: Sequence[Trace], settings: Settings) -> None:
+        self._traces, self._stages = traces, keyed(traces)
+        self._keys = {stage: key for key, stage in self._stages.items()}
+        self._checker, self._evidence = Checker(settings), EvidenceBudget()
+        self._checker.runner.start()
+
+    def answer(self, key: Key, settled: Sequence[Key]) -> Answer:
+        trace, stage = self._traces[key[0]], self._stages[key]
+        noted, started = len(trace.findings), time.monotonic()
+        try:
+            trace.settle(stage)
+            result = self._checker.check(trace, stage)
+            references = {}
+            for each in (key, *settled):
+                trace.settle(self._stages[each])
+                if reference := self._keys.get(trace.reference(self._stages[each])):
+                    references[each] = reference
+        except Exception:
+            # The caller meets the same fault for itself, and reports it, or has more memory.
+            return Answer(notes=trace.findings[noted:])
+        if stage.function:
+            result = self._evidence.lightened(result)
+        return Answer(result, references, trace.findings[noted:], time.monotonic() - started)
+
+
+def _die_with_parent() -> None:
+    if parent := multiprocessing.parent_process():
+        parent.join()
+        os._exit(0)

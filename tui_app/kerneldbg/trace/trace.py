@@ -52,6 +52,7 @@ class Trace:
         self.dimensions: dict[str, int] = {}
         # The inputs that must keep the user's values, since those are built into a stage.
         self.fixed: set[str] = set()
+        self._adopted: set[Stage] = set()
         self._lowerings: dict[Stage, list[Stage]] = {}
 
     @property
@@ -69,6 +70,11 @@ class Trace:
 
     def settle(self, stage: Stage) -> None:
         """Works out the reference of `stage`, where that was put off because it takes time."""
+
+    def adopt(self, stage: Stage, reference: Stage) -> None:
+        """Takes the reference that another process worked out, and spares `settle` the time."""
+        self.graph.nodes[stage]["reference"] = reference
+        self._adopted.add(stage)
 
     def beginnings(self) -> Iterator[Stage]:
         """The first form of each kernel."""

@@ -9,7 +9,7 @@ from textual.widgets import Static
 
 from kerneldbg.check.verdict import Report
 from kerneldbg.report.text import MARKS
-from kerneldbg.session.session import HELD
+from kerneldbg.session import HELD
 from kerneldbg.turns import giving_way
 from kerneldbg.ui.palette import Painted, plain
 

@@ -242,7 +242,7 @@ class Log(Trace):
     def settle(self, stage: Stage) -> None:
         if not (version := self._version_of.get(stage)) or stage.host:
             return
-        if version.dump.header.failed:
+        if version.dump.header.failed or stage in self._adopted:
             return
         for launcher in [*self._launchers.values()]:
             if launched := launcher.sole_reference(version):
@@ -268,6 +268,7 @@ class Log(Trace):
         old, new = self._version_of[before], self._version_of[stage]
         if new.dump.header.language == "mlir" and elided_footprint(old) != elided_footprint(new):
             self._lineages.restart_after_fold(new)
+            self._adopted.clear()
 
     def launcher(self, stage: Stage) -> ModelLauncher | None:
         version = self._version_of.get(stage)

@@ -1,0 +1,48 @@
+"""How far a check has come, and how long the rest will take."""
+
+import math
+import statistics
+import time
+from collections import defaultdict
+from collections.abc import Sequence
+
+from kerneldbg.session.halving import with_code
+from kerneldbg.session.ordering import Ordering
+from kerneldbg.trace.trace import Trace
+
+# Fewer checks than this say too little about the pace.
+FEWEST_TIMED = 3
+# The expected end follows the latest estimates with this lag, as a share of the time left.
+LAG = 1 / 8
+
+
+class Pace:
+    """A model's stages take far longer than its kernels', so each function has its own pace."""
+
+    def __init__(self, session: Ordering, traces: Sequence[Trace]) -> None:
+        self._session, self._traces = session, traces
+        self._started = self._asked = time.monotonic()
+        self._end: float | None = None
+
+    def at(self, now: float) -> tuple[int, int, float | None]:
+        """The checks that are done, all that are expected, and the seconds left if it can tell."""
+        times: defaultdict[str, list[float]] = defaultdict(list)
+        for form in (each for trace in self._traces for each in with_code(trace)):
+            if (seconds := self._session.seconds.get(form)) is not None:
+                times[form.function].append(seconds)
+        left = [each for trace in self._traces for each in self._session.checks_left(trace)]
+        done = sum(map(len, times.values()))
+        total, spent = done + max(len(left), 1), sum(map(sum, times.values()))
+        if done < FEWEST_TIMED or not spent:
+            return done, total, None
+        # The first check of a function sets up its reference, which the others need not do.
+        paces = {name: statistics.fmean(sorted(e)[:-1] or e) for name, e in times.items()}
+        usual = statistics.median(map(statistics.fmean, times.values()))
+        work = sum(paces.get(each.function, usual) for each in left)
+        # The clock runs slower than the checks' own times add up, by the number of processes.
+        seconds = work * (now - self._started) / spent
+        if self._end is not None and (before := self._end - now) > 0:
+            weight = math.exp(-(now - self._asked) / (LAG * before))
+            seconds = weight * before + (1 - weight) * seconds
+        self._end, self._asked = now + seconds, now
+        return done, total, seconds
