@@ -12,6 +12,7 @@ from kerneldbg.formats.load import load
 from kerneldbg.formats.source import ReadOptions
 from kerneldbg.instrument.coverage import counted
 from kerneldbg.instrument.undefined.watch import Watch, may_be_undefined
+from kerneldbg.llvm.skim import skim
 from kerneldbg.native.runner import Runner
 from kerneldbg.native.shared import SharedArray
 from kerneldbg.translate.arguments import Argument
@@ -206,19 +207,22 @@ def test_harmless_code_is_not_worth_watching():
     )
 
 
-def test_blocks_are_counted(runner):
+@pytest.mark.parametrize("way", [skim, lambda _: None], ids=["skimmed", "parsed"])
+def test_blocks_are_counted(runner, monkeypatch, way):
+    monkeypatch.setattr("kerneldbg.instrument.coverage.skim", way)
     body = (
         CHOICE
         + "br i1 %c, label %a, label %b; a:; %d = mul i32 %x, 2; br label %b; b:; %r = phi i32 [7, %0], [%d, %a]"
     )
     counting = counted(module(INT, body))
-    arrays = shared(counting.module, [0, 4])
+    arrays = shared(counting.module, [4, 0])
     for each in counting.module.outputs:
         arrays[each.name] = SharedArray.holding(each.type, np.full((2, *each.shape), 99))
     runner.run(counting.module, arrays)
-    assert counting.blocks == ((2, 3), (5, 6), (8, 9))
-    assert arrays[counting.buffer.name].array.tolist() == [[1, 99, 1], [1, 1, 1]]
-    assert arrays[counting.module.outputs[0].name].array.tolist() == [7, 8]
+    second, first = arrays[counting.buffer.name].array == 1
+    assert counting.unreached(first)[0] == [5, 6]
+    assert counting.unreached(second)[0] == []
+    assert arrays[counting.module.outputs[0].name].array.tolist() == [8, 7]
     assert counted(module(INT, "%r = add i32 %x, 1")) is None
 
 

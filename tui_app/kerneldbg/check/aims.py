@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from kerneldbg.evaluate.arrays import decode
 from kerneldbg.instrument.rounding import rules
@@ -15,7 +15,10 @@ from kerneldbg.ir.nodes import CONVERSIONS, Const, Op, Reduce
 from kerneldbg.ir.numbers import BOOL, F64, INDEX, Format
 from kerneldbg.ir.ordering import Sort
 from kerneldbg.ir.program import Program, Tensor
+from kerneldbg.llvm.model import Instruction
 from kerneldbg.llvm.parser import parse
+from kerneldbg.llvm.skim import skim
+from kerneldbg.llvm.values import Reference
 from kerneldbg.native.shared import storage_dtype
 
 FAST_MATHS = frozenset({"nnan", "ninf", "nsz", "arcp", "contract", "afn", "reassoc"})
@@ -130,22 +133,30 @@ def _of_formulas(program: Program) -> Iterator[tuple[str, object]]:
 
 
 def _of_module(module: Module) -> Iterator[tuple[str, object]]:
-    parsed = parse(module.text)
+    skimmed = skim(module.text)
     yield from (("rounding", each.type) for each in module.outputs if each.type.is_narrow)
-    for variable in parsed.globals.values():
+    for variable in parse(skimmed.variables if skimmed else module.text).globals.values():
         if variable.initialiser:
             yield from (("constant", n) for n in variable.initialiser.numbers[:MOST_CONSTANTS])
-    for function in parsed.definitions.values():
-        for each in function.instructions:
-            if each.opcode not in _ADDRESSING:
-                yield from (("constant", n) for operand in each.operands for n in operand.numbers)
-            if not (each.type.is_float or any(o.type.is_float for o in each.operands)):
-                continue
-            yield "operation", (name := name_of(each))
-            if each.opcode == "uitofp" and each.operands[0].type.element.bits == 1:
-                yield "operation", "mask"
-            yield from (("flag", flag) for flag in each.flags)
-            if each.opcode == "fptrunc":
-                yield "rounding", FLOATS.get(str(each.type.element))
-            elif name in RULES or name in FUSED:
-                yield "arithmetic", format_of(each, parsed, module)
+    if skimmed:
+        forms: Iterable[tuple[Instruction, Sequence[str]]] = skimmed.forms
+    else:
+        functions = parse(module.text).definitions.values()
+        forms = ((each, ()) for function in functions for each in function.instructions)
+    for each, places in forms:
+        if each.opcode not in _ADDRESSING:
+            yield from (("constant", n) for operand in each.operands for n in operand.numbers)
+        if not (each.type.is_float or any(o.type.is_float for o in each.operands)):
+            continue
+        yield "operation", (name := name_of(each))
+        if each.opcode == "uitofp" and each.operands[0].type.element.bits == 1:
+            yield "operation", "mask"
+        yield from (("flag", flag) for flag in each.flags)
+        if each.opcode == "fptrunc":
+            yield "rounding", FLOATS.get(str(each.type.element))
+        elif name in RULES or name in FUSED:
+            # The note on its location may say that it stands for narrower arithmetic.
+            noted = [
+                replace(each, metadata=(("dbg", Reference(at)),)) for at in places if module.notes
+            ]
+            yield from (("arithmetic", format_of(one, module)) for one in noted or [each])

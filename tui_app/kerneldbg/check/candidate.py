@@ -3,7 +3,6 @@
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
-from itertools import chain, compress
 
 import numpy as np
 
@@ -94,11 +93,8 @@ class Candidate:
     def unreached(self) -> Unreached | None:
         if not self._counted:
             return None
-        blocks, idle = self._counted.blocks, ~self._reached
-        # One line may be several blocks, of which some did run.
-        lines = {*chain(*compress(blocks, idle))} - {*chain(*compress(blocks, ~idle))}
-        digest = hash(tuple(sorted(compress(self._counted.digests, idle))))
-        return Unreached(tuple(map(self.stage.file_line, sorted(lines))), digest) if lines else None
+        lines, digest = self._counted.unreached(self._reached.tolist())
+        return Unreached(tuple(map(self.stage.file_line, lines)), digest) if lines else None
 
     def evaluated(self, inputs: Inputs, output: str, positions: Array) -> Array | None:
         """What its own expression gives, whatever our compiling does to it."""

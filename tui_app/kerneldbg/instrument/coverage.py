@@ -1,5 +1,7 @@
 """A module that also records which of its blocks ran."""
 
+import re
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from kerneldbg.instrument.flow import in_order, reachable_functions, user_line
@@ -10,14 +12,18 @@ from kerneldbg.ir.numbers import integer
 from kerneldbg.llvm import model
 from kerneldbg.llvm.model import Block, Function, Instruction, verbatim
 from kerneldbg.llvm.parser import parse
+from kerneldbg.llvm.skim import Skimmed, skim
 from kerneldbg.llvm.values import Attributes, Global
 from kerneldbg.llvm.writer import write
 
-# Characters, beyond which reading and writing a module costs more than compiling it.
+# Characters, beyond which parsing and writing a module costs more than compiling it.
 LONGEST_TEXT = 2 << 20
 _MARKS = Global("coverage marks")
 # A function that marks its blocks no longer keeps these promises.
 _PURITY = frozenset({"memory", "readnone", "readonly", "writeonly", "argmemonly", "speculatable"})
+_PHIS = re.compile(r"(?:\n  \S+ = phi [^\n]*)*")
+# A function's name, and a label.
+Place = tuple[str, str]
 
 
 @dataclass(frozen=True)
@@ -26,45 +32,97 @@ class Counted:
 
     module: Module
     buffer: Buffer
-    # For each block, the lines of the user's file that it has.
-    blocks: tuple[tuple[int, ...], ...]
-    # And a hash of what it does, whatever its values are called.
-    digests: tuple[int, ...]
+    blocks: tuple[Place, ...]
+    original: Module
+
+    def unreached(self, reached: Sequence[bool]) -> tuple[list[int], int]:
+        """The lines of the user's file that never ran, and a hash of what their blocks do."""
+        if all(reached):
+            return [], 0
+        code, ran = parse(self.original.text), dict(zip(self.blocks, reached, strict=True))
+        idle: set[int] = set()
+        busy: set[int] = set()
+        digests = []
+        for place, (block, lines) in _users_blocks(code, self.original).items():
+            # A first block with no label has a number for one.
+            if ran.get(place, ran.get((place[0], ""))):
+                busy.update(lines)
+            else:
+                idle.update(lines)
+                digests.append(_digest(block))
+        # One line may be several blocks, of which some did run.
+        return sorted(idle - busy), hash(tuple(sorted(digests)))
 
 
 def counted(module: Module) -> Counted | None:
     """None if every run takes the same path, or it is too large to be worth it."""
     if module.has_one_path or len(module.text) > LONGEST_TEXT:
         return None
-    code = parse(module.text)
-    functions = reachable_functions(code, (each.symbol for each in module.launches))
-    branches = ((f, each) for f in functions for each in f.instructions if each.opcode != "phi")
-    if not any(each.labels[1:] and user_line(code, f, each) for f, each in branches):
+    skimmed = skim(module.text)
+    text, blocks = _marked_in_place(skimmed) if skimmed else _rewritten(module)
+    if not blocks:
         return None
-    lines = {
-        (function.name, block.label): (own, _digest(block))
-        for function in functions
-        for block in in_order(function)
-        if _does_work(block) and (own := _lines(code, function, block))
-    }
-    if not lines:
-        return None
-    numbers = {key: number for number, key in enumerate(lines)}
     taken = [each.name for each in module.buffers] + [each.name for each in module.views]
     name = Names(taken).fresh("blocks_run")
-    buffer = Buffer(name, integer(8, False), (len(lines),), "output")
+    buffer = Buffer(name, integer(8, False), (len(blocks),), "output")
     launches = tuple(
         replace(each, symbol=f"coverage.{number}", buffers=(*each.buffers, name))
         for number, each in enumerate(module.launches)
     )
-    parts = [
-        write(code.adding(*(_marking(each, numbers) for each in functions)), keep_lines=True),
-        f"{_MARKS} = internal global ptr null",
-        *map(_launcher, launches, module.launches),
-    ]
+    parts = [text, _collector(len(blocks)), *map(_launcher, launches, module.launches)]
     buffers = (*module.buffers, buffer)
     marking = replace(module, text="\n".join(parts), buffers=buffers, launches=launches)
-    return Counted(marking, buffer, *zip(*lines.values(), strict=True))
+    return Counted(marking, buffer, tuple(blocks), module)
+
+
+def _mark(number: int) -> str:
+    return f"store i8 1, ptr getelementptr (i8, ptr {_MARKS}, i64 {number})"
+
+
+def _marked_in_place(skimmed: Skimmed) -> tuple[str, list[Place]]:
+    """Each line keeps its number. Whose the blocks are is asked only if one stays idle."""
+    if not any(each.opcode != "phi" and each.labels[1:] for each, _ in skimmed.forms):
+        return "", []
+    parts: list[str] = []
+    places: list[Place] = []
+    at = 0
+    for function in skimmed.definitions:
+        parts.append(skimmed.text[at : function.start])
+        at = function.end
+        for label, text in skimmed.blocks(function):
+            first = phis.end() if " = phi " in text and (phis := _PHIS.match(text)) else 0
+            last = text.rfind("\n")
+            returns = text.startswith("  ret ", last + 1) and not text.startswith("void", last + 7)
+            if (last > first or returns) and not text.startswith("  unreachable", last + 1):
+                text = f"{text[:first]} {_mark(len(places))}{text[first:]}"
+                places.append((function.name, label))
+            parts.append(f"\n{label}:{text}" if label else text)
+    return "".join([*parts, skimmed.text[at:]]), places
+
+
+def _rewritten(module: Module) -> tuple[str, list[Place]]:
+    code = parse(module.text)
+    numbers = {place: number for number, place in enumerate(_users_blocks(code, module))}
+    if not numbers:
+        return "", []
+    functions = reachable_functions(code, (each.symbol for each in module.launches))
+    marked = code.adding(*(_marking(each, numbers) for each in functions))
+    return write(marked, keep_lines=True), [*numbers]
+
+
+def _users_blocks(code: model.Module, module: Module) -> dict[Place, tuple[Block, set[int]]]:
+    """Those that do work, with their lines of the user's file. None, if it has no branch."""
+    functions = reachable_functions(code, (each.symbol for each in module.launches))
+    branches = ((f, each) for f in functions for each in f.instructions if each.opcode != "phi")
+    if not any(each.labels[1:] and user_line(code, f, each) for f, each in branches):
+        return {}
+    return {
+        (function.name, block.label): (block, lines)
+        for function in functions
+        for block in in_order(function)
+        if _does_work(block)
+        and (lines := {user_line(code, function, each) for each in block.instructions} - {0})
+    }
 
 
 def _does_work(block: Block) -> bool:
@@ -78,22 +136,13 @@ def _digest(block: Block) -> int:
     return hash((*((each.opcode, each.predicate) for each in block.instructions), *numbers))
 
 
-def _lines(code: model.Module, function: Function, block: Block) -> tuple[int, ...]:
-    return tuple(sorted({user_line(code, function, each) for each in block.instructions} - {0}))
-
-
-def _marking(function: Function, numbers: dict[tuple[str, str], int]) -> Function:
+def _marking(function: Function, numbers: dict[Place, int]) -> Function:
     def marked(block: Block) -> Block:
         *body, last = map(impure_call, block.instructions)
         if (number := numbers.get((function.name, block.label))) is not None:
             # Nothing may come between a `musttail` call and its return.
             at = sum(each.opcode in ("phi", "landingpad") for each in body)
-            marks, mark = f'%"marks {number}"', f'%"mark {number}"'
-            body[at:at] = [
-                verbatim(f"{marks} = load ptr, ptr {_MARKS}"),
-                verbatim(f"{mark} = getelementptr i8, ptr {marks}, i64 {number}"),
-                verbatim(f"store i8 1, ptr {mark}"),
-            ]
+            body.insert(at, verbatim(_mark(number)))
         return replace(block, instructions=(*body, last))
 
     blocks = tuple(map(marked, function.blocks))
@@ -110,12 +159,38 @@ def impure_call(instruction: Instruction) -> Instruction:
     return replace(instruction, attributes=impure(instruction.attributes))
 
 
+def _collector(count: int) -> str:
+    """Moves the marks to a buffer, so that the next run of the compiled code starts with none."""
+    return f"""{_MARKS} = internal global [{count} x i8] zeroinitializer
+define internal void @coverage.collect(ptr %marks) {{
+entry:
+  br label %test
+test:
+  %n = phi i64 [ 0, %entry ], [ %next, %on ]
+  %own = getelementptr i8, ptr {_MARKS}, i64 %n
+  %mark = load i8, ptr %own
+  %ran = icmp ne i8 %mark, 0
+  br i1 %ran, label %move, label %on
+move:
+  %given = getelementptr i8, ptr %marks, i64 %n
+  store i8 1, ptr %given
+  store i8 0, ptr %own
+  br label %on
+on:
+  %next = add i64 %n, 1
+  %more = icmp ult i64 %next, {count}
+  br i1 %more, label %test, label %done
+done:
+  ret void
+}}"""
+
+
 def _launcher(outer: Launch, inner: Launch) -> str:
     pointers = [f"ptr %buffer{n}" for n in range(len(inner.buffers))]
     box = [f"i64 %bound{n}" for n in range(2 * len(inner.shape))]
     return f"""define void @{outer.symbol}({", ".join([*pointers, "ptr %marks", *box])}) {{
-  store ptr %marks, ptr {_MARKS}
   call void {Global(inner.symbol)}({", ".join([*pointers, *box])})
+  call void @coverage.collect(ptr %marks)
   ret void
 }}
 """

@@ -82,7 +82,7 @@ def disturbed(module: Module, spared: Collection[str] = ()) -> Module | None:
     None if nothing in it rounds. The functions that are `spared` stay as they are.
     """
     parsed = parse(module.text)
-    rewriter = _Rewriter(parsed, module)
+    rewriter = _Rewriter(module)
     functions = (each for name, each in parsed.definitions.items() if name not in spared)
     parsed = parsed.adding(*map(rewriter.function, functions))
     if not rewriter.routines:
@@ -99,9 +99,9 @@ def disturbed(module: Module, spared: Collection[str] = ()) -> Module | None:
 
 
 class _Rewriter:
-    def __init__(self, parsed: model.Module, module: Module) -> None:
+    def __init__(self, module: Module) -> None:
         self.routines: dict[str, str] = {}
-        self._parsed, self._module = parsed, module
+        self._module = module
         self._names = (Local(f"noise.{number}") for number in itertools.count())
         self._addends: set[object] = set()
         self._products: set[object] = set()
@@ -125,7 +125,7 @@ class _Rewriter:
     def _rewritten(self, instruction: Instruction) -> Iterator[Instruction]:
         name = name_of(instruction)
         rounds = (name in RULES or name in FUSED) and instruction.result is not None
-        if not (rounds and (element := format_of(instruction, self._parsed, self._module))):
+        if not (rounds and (element := format_of(instruction, self._module))):
             yield instruction
         elif name in FUSED:
             steps = parse_instructions("\n".join(self._unfused(instruction, name)))

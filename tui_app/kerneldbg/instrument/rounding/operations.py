@@ -5,6 +5,7 @@ from kerneldbg.ir.module import Module
 from kerneldbg.ir.nodes import TRANSCENDENTALS
 from kerneldbg.ir.numbers import BF16, F16, F32, F64, FORMATS, Format
 from kerneldbg.llvm import model
+from kerneldbg.llvm.parser import parse
 from kerneldbg.lower.expand_conversions import arithmetic_note
 from kerneldbg.lower.narrow_floats import SUBNORMAL
 
@@ -39,12 +40,10 @@ def name_of(instruction: model.Instruction) -> str:
     return instruction.opcode
 
 
-def format_of(
-    instruction: model.Instruction, parsed: model.Module, module: Module
-) -> Format | None:
+def format_of(instruction: model.Instruction, module: Module) -> Format | None:
     """None unless it is the program's own float operation. Our conversions use some too."""
     if not (element := FLOATS.get(str(instruction.type.element))):
         return None
-    _, column = (module.notes and parsed.location(instruction)) or (0, 0)
+    _, column = (module.notes and parse(module.text).location(instruction)) or (0, 0)
     note = module.notes[column - 1] if column else ""
     return None if note == SUBNORMAL else _NARROW.get(note, element)
