@@ -44,15 +44,19 @@ def of_every_line(text: str) -> Prefix | None:
     return shared_by(lines) if lines[1:] else None
 
 
-def without_prefixes(chunks: Iterable[str], opening: re.Pattern[str]) -> Iterator[str]:
-    """`opening` finds text that a compiler prints at the start of a line.
+def without_prefixes(
+    chunks: Iterable[str], opening: re.Pattern[str], mark: str = ""
+) -> Iterator[str]:
+    """`opening` finds text that a compiler prints at the start of a line, and that holds `mark`.
 
     What stands before it, and before the next line too, is the prefix as far as the next opening.
     """
     prefix: Prefix | None = None
     for chunk in chunks:
         pieces, done, seen = [], 0, 0
-        while found := opening.search(chunk, seen):
+        while (marked := chunk.find(mark, seen)) >= 0 and (
+            found := opening.search(chunk, max(seen, chunk.rfind("\n", 0, marked)))
+        ):
             start = chunk.rfind("\n", 0, found.start()) + 1
             seen = chunk.find("\n", found.end()) + 1 or len(chunk)
             lead = chunk[start : found.start()]

@@ -230,7 +230,8 @@ def _decompressed(raw: IO[bytes]) -> IO[bytes]:
 
 
 def _plain(text: str, prefix: prefixes.Prefix | None) -> str:
-    text = _ESCAPE.sub("", text).replace("\N{NO-BREAK SPACE}", " ")
-    text = prefixes.removed(prefix, text)
-    pasted = text.startswith("|") or "\n|" in text or "```" in text
+    # One character is found far faster than a pattern, or than two.
+    text = _ESCAPE.sub("", text) if "\x1b" in text else text
+    text = prefixes.removed(prefix, text.replace("\N{NO-BREAK SPACE}", " "))
+    pasted = text.startswith("|") or any(e[-1] in text and e in text for e in ("\n|", "```"))
     return _PASTED.sub(r"\1", text) if pasted else text

@@ -6,20 +6,23 @@ from collections.abc import Iterator
 from kerneldbg.compilers.compiler import Counts
 
 # Each pattern reads the custom form and the generic one.
-_REGION = re.compile(
-    r"(?:hal\.executable\.export|iree_codegen\.dispatch_config)"
+_REGION = (
     r'(?:(?: public| private)? @|".*(?:sym_name = "|function_ref = @))([\w$.-]+).*\{\n'
     r"((?:[ \t]*[%^].*\n)*+)"
     r'[ \t]*"?(?:hal\.return|iree_codegen\.yield)(?: |"\()(%[^:)\n]*)'
 )
+# A search is far quicker for a pattern that starts with one word.
+_REGIONS = {
+    op: re.compile(re.escape(op) + _REGION)
+    for op in ("hal.executable.export", "iree_codegen.dispatch_config")
+}
 _CONSTANT = re.compile(r'(%[\w$.-]+) = "?(?:arith|llvm\.mlir)\.constant[^\d\n-]+(\d{1,9}) :')
 
 
 def constant_counts(text: str) -> Iterator[tuple[str, Counts]]:
     """Each function whose counts along x, y and z are constants."""
-    if "hal.executable.export" not in text and "iree_codegen.dispatch_config" not in text:
-        return
-    for name, body, results in _REGION.findall(text):
+    regions = (each for op, found in _REGIONS.items() if op in text for each in found.findall(text))
+    for name, body, results in regions:
         known = dict(_CONSTANT.findall(body))
         counts = tuple(int(known.get(each.strip(), 0)) for each in results.split(","))
         if len(counts) == 3 and all(counts):

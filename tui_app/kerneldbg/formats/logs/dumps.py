@@ -11,7 +11,7 @@ from pathlib import Path
 from kerneldbg import limits
 from kerneldbg.errors import InputError
 from kerneldbg.formats.logs.damage import Damage
-from kerneldbg.formats.logs.headers import OPENING, Header, headers_in, read_header
+from kerneldbg.formats.logs.headers import MARK, OPENING, Header, headers_in, read_header
 from kerneldbg.formats.prefixes import without_prefixes
 from kerneldbg.formats.source import Source
 from kerneldbg.mlir import diagnostics
@@ -86,15 +86,14 @@ class Splitter:
                 if header is None:
                     self._hold(body, line)
                 else:
-                    for dump, text in self._split(header, line, body, is_last):
-                        yield replace(dump, file=file), text
+                    yield from self._split(header, line, body, is_last, file)
                 if is_last and source.is_cut:
                     self.damage.ends(
                         line + body.count("\n"), "where its compressed data breaks off"
                     )
 
     def _split(
-        self, header: Header, line: int, body: str, is_last: bool
+        self, header: Header, line: int, body: str, is_last: bool, file: str
     ) -> Iterator[tuple[Dump, str]]:
         """Gives the dump that `body` starts with, and holds the diagnostics that follow it."""
         last_line = line + body.count("\n")
@@ -110,7 +109,7 @@ class Splitter:
         if not header.before:
             own, self.pending = tuple(self.pending), []
         tear = self.damage.tear(header, text, body[len(body.rstrip()) :] + rest, last_line, is_last)
-        yield Dump(header, line, self._spool, self._spool.write(text), own, tear), text
+        yield Dump(header, line, self._spool, self._spool.write(text), own, tear, file), text
         self._hold(rest, last_line - rest.count("\n"))
 
     def _hold(self, text: str, line: int) -> None:
@@ -126,7 +125,7 @@ def _sections(source: Source) -> Iterator[tuple[Header | None, int, str, bool]]:
     header: Header | None = None
     pieces: list[str] = []
     line = 1
-    for chunk in without_prefixes(source.chunks(may_be_cut=True), OPENING):
+    for chunk in without_prefixes(source.chunks(may_be_cut=True), OPENING, MARK):
         start = 0
         for found in headers_in(chunk):
             body = "".join([*pieces, chunk[start : found.start()]])

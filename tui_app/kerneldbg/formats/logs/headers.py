@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from typing import Literal
 
 _START = "start"
+# Every header holds it.
+MARK = " IR "
 Language = Literal["mlir", "llvm"]
 
 HEADER = re.compile(
@@ -50,7 +52,7 @@ class Header:
 def headers_in(text: str) -> Iterator[re.Match[str]]:
     """As `HEADER.finditer`, which would try the pattern at every character."""
     at = 0
-    while (mark := text.find(" IR ", at)) >= 0:
+    while (mark := text.find(MARK, at)) >= 0:
         if found := HEADER.match(text, text.rfind("\n", 0, mark) + 1):
             yield found
         at = text.find("\n", mark) + 1 or len(text)

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import functools
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 
 from kerneldbg.compilers import COMPILERS
@@ -13,6 +14,7 @@ from kerneldbg.formats.logs.linking import Definition, Linker, needed
 from kerneldbg.formats.logs.symbols import Scanner, Symbol, digest
 from kerneldbg.turns import giving_way
 
+LONGEST_PREFIX = 300
 _OUTER_OP = re.compile(r'^"?(?:builtin\.)?([a-z][\w.]*)', re.M)
 _LOOP = re.compile(r"^; (?:Preheader|Loop):", re.M)
 
@@ -88,11 +90,17 @@ class Sighting:
     aside: bool = False
 
 
+# Functions by the digest of their last text.
+Alike = dict[bytes, list[Function]]
+
+
 class History:
     def __init__(self) -> None:
         self.functions: dict[str, Function] = {}
         # The last version of each model before it became host code.
         self.models: dict[Function, Version] = {}
+        # By how its later names start, each function whose name a pass may lengthen.
+        self._prefixed: dict[str, Function] = {}
         self._scanner = Scanner()
         self._definitions: dict[str, Definition] = {}
         self._linker = Linker()
@@ -153,14 +161,16 @@ class History:
             linker.add(dump, symbols, sighting.scope == "module")
             models = {each.name: (printed, each) for printed, each in linker.models}
         names = {each.name for each in symbols}
+        absent = functools.cache(lambda: self._absent(names, sighting.scope))
         for symbol in symbols:
             if symbol.kind == "global":
                 # Nested modules may each have one of this name, before the functions that use it.
                 self._definitions[symbol.name] = dump, symbol
             else:
-                function = self._identify(symbol, names, sighting)
+                function = self._identify(symbol, names, absent, sighting)
                 sighting.functions[function] = symbol.lines
-                symbol = replace(symbol, kind=linker.kind_of(symbol))
+                if (kind := linker.kind_of(symbol)) != symbol.kind:
+                    symbol = replace(symbol, kind=kind)
                 if symbol.name not in models:
                     self._see(function, (dump, symbol), self._needs(symbol), sighting)
         # A model changes with any of its parts, whether or not the dump shows the model too.
@@ -175,17 +185,41 @@ class History:
         models = (self.functions[each.name].latest for _, each in self._linker.models)
         return next((e for e in models if e and any(s.name == name for _, s in e.needs)), None)
 
-    def _identify(self, symbol: Symbol, names: set[str], sighting: Sighting) -> Function:
+    def _identify(
+        self, symbol: Symbol, names: set[str], absent: Callable[[], Alike], sighting: Sighting
+    ) -> Function:
+        """It may be an earlier function under a new name. A wrong guess would be a false alarm."""
         key = symbol.name
         # Each target of one executable has a function of the same name.
         while self.functions.get(key) in sighting.functions:
             key += "'"
-        if key not in self.functions:
-            absent = (each for each in self.functions.values() if each.name not in names)
-            renamed = next((each for each in absent if _became(each, symbol, sighting)), None)
-            self.functions[key] = self.functions.pop(renamed.name) if renamed else Function(key)
-            self.functions[key].name = key
-        return self.functions[key]
+        if function := self.functions.get(key):
+            return function
+
+        def is_free(each: Function) -> bool:
+            return bool(each.shown) and each.name not in names and each not in sighting.functions
+
+        starts = (self._prefixed.get(symbol.name[: n + 1]) for n in range(LONGEST_PREFIX))
+        renamed = next(filter(is_free, filter(None, starts)), None)
+        if not renamed and sighting.scope:
+            renamed = next(filter(is_free, absent().get(symbol.digest, ())), None)
+        if renamed:
+            del self.functions[renamed.name]
+            self._prefixed.pop(_prefix(renamed.name), None)
+        function = self.functions[key] = renamed or Function(key)
+        function.name = key
+        if prefix := _prefix(key):
+            self._prefixed[prefix] = function
+        return function
+
+    def _absent(self, names: set[str], scope: str) -> Alike:
+        """Those that were last shown in a dump of this scope, and that this dump lacks."""
+        found: Alike = {}
+        for name, each in self.functions.items():
+            is_absent = name not in names and each.shown and each.shown.scope == scope
+            if is_absent and each.latest and not _prefix(name):
+                found.setdefault(each.latest.symbol.digest, []).append(each)
+        return found
 
     def _see(
         self, function: Function, own: Definition, needs: tuple[Definition, ...], sighting: Sighting
@@ -281,14 +315,8 @@ def _scope(dump: Dump, text: str) -> str:
     return "" if not outer or outer[1].endswith(("func", "initializer")) else outer[1]
 
 
-def _became(function: Function, symbol: Symbol, sighting: Sighting) -> bool:
-    """Whether `symbol` is `function` under a new name. A wrong guess would be a false alarm."""
-    if not function.latest or not function.shown or function in sighting.functions:
-        return False
-    if prefix := max(each.kernel_prefix(function.name) for each in COMPILERS):
-        return symbol.name.startswith(prefix)
-    same_scope = sighting.scope and function.shown.scope == sighting.scope
-    return bool(same_scope) and function.latest.symbol.digest == symbol.digest
+def _prefix(name: str) -> str:
+    return max(each.kernel_prefix(name) for each in COMPILERS)
 
 
 def _blocks(text: str) -> set[str]:

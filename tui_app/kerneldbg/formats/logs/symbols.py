@@ -1,6 +1,8 @@
 """Finds the functions and globals of a dump without parsing it, and tells when they changed."""
 
+import functools
 import hashlib
+import itertools
 import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
@@ -28,17 +30,15 @@ _PRIVATE = re.compile(r'^[^@(]*\b(?:private|internal)\b|sym_visibility = "privat
 # One that opens a list goes on to the line that closes it.
 ALIAS = re.compile(r"\n([#!][\w$.]+) = (.*(?:(?<=\[)(?:\n[^\]\n].*)*+\n\].*)?)")
 _LLVM_GROUP = re.compile(r"\nattributes (#\d+) = (.*)")
-_LOCAL = {
-    "mlir": re.compile(r"([%^][\w$.-]+)"),
-    "llvm": re.compile(r"(%[\w$.-]+)"),
-}
+# A value or a label. A search is twice as quick with one first character, and ASCII alone.
+_LOCAL = re.compile(r"(%\^?+[\w$.-]++)", re.A)
 _COMMENTARY = {
     "mlir": re.compile(r" loc\(#loc\d*\)|  // (?:pred|\d+ preds|no pred).*"),
     "llvm": re.compile(r",? ![\w.]+ !\d+| *; preds = .*"),
 }
 _LLVM_LABEL = re.compile(r"\n(?=[\w$.-]+:)")
 # A result, a label or a parameter.
-_LLVM_DEFINED = re.compile(r"(?<!\()%[\w$.-]++(?= = |:|[,)].*\{\n)")
+_LLVM_DEFINED = re.compile(r"(?<!\()%[\w$.-]++(?= = |:|[,)].*\{\n)", re.A)
 
 
 @dataclass(frozen=True, slots=True)
@@ -63,7 +63,12 @@ class Symbol:
 
     @property
     def ends_as_host(self) -> bool:
-        return any(each.ends_as_host(self.op) for each in COMPILERS)
+        return _ends_as_host(self.op)
+
+
+@functools.lru_cache(maxsize=64)
+def _ends_as_host(op: str) -> bool:
+    return any(each.ends_as_host(op) for each in COMPILERS)
 
 
 class Scanner:
@@ -71,6 +76,7 @@ class Scanner:
 
     def __init__(self) -> None:
         self._known: dict[bytes, tuple[Kind, bytes, tuple[str, ...], bool, bool, bool]] = {}
+        self._digests: dict[bytes, bytes] = {}
 
     def symbols(self, dump: Dump, text: str) -> Iterator[Symbol]:
         language = dump.header.language
@@ -85,7 +91,7 @@ class Scanner:
                 uses = dict.fromkeys(map(read_name, _SYMBOL.findall(body)))
                 self._known[key] = (
                     _kind(op, name, body),
-                    digest(_canonical(body.replace(f"@{name}(", "@("), language, aliases)),
+                    self._digest(_plain(body.replace(f"@{name}(", "@("), language, aliases), mlir),
                     tuple(each for each in uses if each != name),
                     any(each.is_detached(body) for each in COMPILERS),
                     any(each.awaits_layout(body) for each in COMPILERS),
@@ -97,6 +103,12 @@ class Scanner:
                 name or op, kind, lines, summary, used, op, private, detached, awaits, final
             )
 
+    def _digest(self, plain: str, mlir: bool) -> bytes:
+        """A function is dumped again, further indented, for each op that encloses it."""
+        if (key := digest(plain)) not in self._digests:
+            self._digests[key] = digest(_renumbered(plain, mlir))
+        return self._digests[key]
+
 
 def _definitions(text: str, language: str) -> Iterator[tuple[str, str, str, range]]:
     """The op of each, the rest of its first line, its whole text, and its lines."""
@@ -107,8 +119,8 @@ def _definitions(text: str, language: str) -> Iterator[tuple[str, str, str, rang
         first = line + text.count("\n", at, found.start())
         at = found.end()
         if has_body := rest.rstrip().endswith("{"):
-            closer = re.compile(rf"\n{indent}\}}.*").search(text, at)
-            at = closer.end() if closer else len(text)
+            closer = text.find(f"\n{indent}}}", at)
+            at = end if closer >= 0 and (end := text.find("\n", closer + 1)) >= 0 else len(text)
         body = text[found.start() : at]
         line = first + body.count("\n")
         # In generic form a declaration has a body too, with nothing in it.
@@ -159,20 +171,26 @@ def _kind(op: str, name: str, body: str) -> Kind:
     return "helper" if op == INITIALISER else "kernel"
 
 
-def _canonical(body: str, language: str, aliases: Mapping[str, str]) -> str:
-    """Values are numbered in order of appearance, so swapping two operands is still a change."""
-    body = _COMMENTARY[language].sub("", body)
-    if language == "llvm":
-        body = _LLVM_LABEL.sub("\n%", body)
+def _plain(body: str, language: str, aliases: Mapping[str, str]) -> str:
+    """Without comments, aliases and indentation, and with labels spelled like values."""
+    if language == "llvm" or " loc(" in body or "//" in body:
+        body = _COMMENTARY[language].sub("", body)
+    body = _LLVM_LABEL.sub("\n%", body) if language == "llvm" else body.replace("^", "%^")
     # An alias may use earlier ones. The depth is bounded for the sake of one that uses itself.
     for _ in range(4 if aliases else 0):
         expanded = ALIAS_WORD.sub(lambda use: aliases.get(use[0], use[0]), body)
         if expanded == body or len(body := expanded) > 1 << 24:
             break
-    parts = _LOCAL[language].split(body)
+    return "\n".join(map(str.strip, body.split("\n")))
+
+
+def _renumbered(body: str, mlir: bool) -> str:
+    """Values are numbered in order of appearance, so swapping two operands is still a change."""
+    parts = _LOCAL.split(body)
     names = dict.fromkeys(parts[1::2])
-    # LLVM spells its named types as it does values, but a function does not define them.
-    own = {*_LLVM_DEFINED.findall(body)} if language == "llvm" else names
-    numbers = {name: f"%{n}" if name in own else f"{name}'" for n, name in enumerate(names)}
+    numbers = dict(zip(names, map("%{}".format, itertools.count()), strict=False))
+    if not mlir:
+        # LLVM spells its named types as it does values, but a function does not define them.
+        numbers |= {name: f"{name}'" for name in names.keys() - _LLVM_DEFINED.findall(body)}
     parts[1::2] = map(numbers.__getitem__, parts[1::2])
-    return "\n".join(map(str.strip, "".join(parts).split("\n")))
+    return "".join(parts)
