@@ -22,6 +22,7 @@ from kerneldbg.translate.scalars import format_of
 VIEW, FENCE = "!hal.buffer_view", "!hal.fence"
 # Stands for a fence or a device. Work is done in program order, so neither has anything to tell.
 NOTHING = Const(BOOL, False)
+Imports = dict[str, Type]
 
 
 def is_wrapped(function: Operation) -> bool:
@@ -38,8 +39,9 @@ def interface(function: Operation, scope: Scope) -> Interface | None:
     """None if it does not import some argument, whose type only an earlier stage then tells."""
     assert function.body
     names, ports = Names(), []
+    imported = _imported(function, scope)
     found: list[tuple[str, Type | None, Access]] = [
-        (name[1:], _imported(function, name, scope) if declared.kind == VIEW else declared, "read")
+        (name[1:], imported.get(name) if declared.kind == VIEW else declared, "read")
         for name, declared in function.body.arguments.items()
         if declared.kind != FENCE
     ]
@@ -56,15 +58,23 @@ def interface(function: Operation, scope: Scope) -> Interface | None:
     return Interface(tuple(ports))
 
 
-def _imported(function: Operation, argument: str, scope: Scope) -> Type | None:
-    for op in (each for each in walk([function]) if argument in each.operands):
+def _imported(function: Operation, scope: Scope, callers: Sequence[Operation] = ()) -> Imports:
+    """The tensor as which each argument is first imported, here or in a callee."""
+    assert function.body
+    found: Imports = {}
+    for op in walk([function]):
+        if not (
+            taken := [e for e in op.operands if e in function.body.arguments and e not in found]
+        ):
+            continue
         if op.name.endswith(".tensor.import"):
-            return tensors_of(op)[0]
-        if (callee := scope.find(op.callee)) and callee.body and callee is not function:
-            inner = [*callee.body.arguments][op.operands.index(argument)]
-            if found := _imported(callee, inner, scope):
-                return found
-    return None
+            found |= dict.fromkeys(taken, tensors_of(op)[0])
+        elif (callee := scope.find(op.callee)) and callee.body and callee not in callers:
+            inner = _imported(callee, scope, (*callers, callee))
+            for name, parameter in zip(op.operands, callee.body.arguments, strict=False):
+                if name in taken and parameter in inner:
+                    found.setdefault(name, inner[parameter])
+    return found
 
 
 def _exported(function: Operation, position: int, scope: Scope) -> Type | None:
