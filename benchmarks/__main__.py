@@ -36,7 +36,7 @@ ROWS = {
     "log-block": (logs.block, ("iree", "iree.compiler")),
     "log-scaling": (logs.scaling, ("iree", "iree.compiler")),
     "memory": (costs.memory, ()),
-    "log-memory": (costs.log_memory, ("iree", "iree.compiler")),
+    "log-memory": (logs.memory, ("iree", "iree.compiler")),
     "scaling": (costs.scaling, ()),
     "compile": (costs.compile_time, ()),
     "first-frame": (latency.first_frame, ()),

@@ -1,27 +1,22 @@
 """kerneldbg beside itself: what its passes gain, and what memory, size and compiling cost."""
 
-import contextlib
 import json
-import re
 import statistics
 import subprocess
 import sys
 import time
 from collections.abc import Iterator
-from pathlib import Path
 
 from benchmarks import kernels
 from benchmarks.harness import (
-    KERNELDBG,
     Bench,
     FailedError,
     Ratio,
-    SkippedError,
     derivations,
     kerneldbg,
     require_equal,
 )
-from benchmarks.logs import write_log
+from benchmarks.memory import peaks
 from kerneldbg.lower.pipeline import Pipeline
 from kerneldbg.native.jit import Linker
 from kerneldbg.session import Session
@@ -30,7 +25,6 @@ OPTIMISING = (
     "reorder-loops", "tile-registers", "tile-cache", "pack-operands", "vectorise",
     "split-borders", "unroll", "fuse-multiply-add", "parallelise",
 )  # fmt: skip
-SAMPLE_SECONDS = 0.02
 IMPORT_TEXTUAL = (
     "import time; t = time.perf_counter(); import textual.app; print(time.perf_counter() - t)"
 )
@@ -59,47 +53,8 @@ def check_full(bench: Bench) -> Iterator[Ratio]:
 def memory(bench: Bench) -> Iterator[Ratio]:
     b, m, n, k = sizes = bench.size(*kernels.MATMUL)
     data = b * (m * k + n * k + 4 * m * n) / 2**20
-    for name, peak in _peaks("run", bench.write(kernels.fp8_matmul(*sizes))).items():
+    for name, peak in peaks("run", bench.write(kernels.fp8_matmul(*sizes))).items():
         yield Ratio(f"peak PSS, {name}", peak, "inputs and output", data, 1.5, True, "MiB")
-
-
-def log_memory(bench: Bench) -> Iterator[Ratio]:
-    """Checks every stage of IREE's log for a model. Half its layers meet a known fp8 fault."""
-    log, _ = write_log(bench, bench.write(kernels.model(bench.size(20, 2))))
-    size = log.stat().st_size / 1e6
-    for name, peak in _peaks("check", str(log), statuses=(0, 1)).items():
-        yield Ratio(f"peak PSS, {name}", peak * 2**20 / 1e6, "the log", size, 1.5, True, "MB")
-
-
-def _peaks(*arguments: str, statuses: tuple[int, ...] = (0,)) -> dict[str, float]:
-    """In MiB. PSS counts a page that the debugger and its worker share once."""
-    if not Path("/proc/self/smaps_rollup").exists():
-        raise SkippedError("this system does not report PSS")
-    # The first leaves out pages of library files, LLVM's above all, which the system can drop.
-    kinds = {"allocated": "Pss_Anon|Pss_Shmem", "with library code": "Pss"}
-    peaks = dict.fromkeys(kinds, 0)
-    with subprocess.Popen([*KERNELDBG, *arguments], stdout=subprocess.DEVNULL) as process:
-        while process.poll() is None:
-            peaks = {
-                name: max(peak, _pss(process.pid, kinds[name])) for name, peak in peaks.items()
-            }
-            time.sleep(SAMPLE_SECONDS)
-    if process.returncode not in statuses:
-        raise FailedError(f"kerneldbg {arguments[0]} exited {process.returncode}")
-    return {name: peak / 2**20 for name, peak in peaks.items()}
-
-
-def _pss(process: int, kinds: str) -> int:
-    """In bytes, with that of its descendants. Any of them may exit meanwhile."""
-    total, folder = 0, Path(f"/proc/{process}")
-    with contextlib.suppress(OSError):
-        sizes = re.findall(rf"^(?:{kinds}): +(\d+)", (folder / "smaps_rollup").read_text(), re.M)
-        total += 1024 * sum(map(int, sizes))
-        for status in Path("/proc").glob("[0-9]*/stat"):
-            with contextlib.suppress(OSError):
-                if int(status.read_text().rpartition(")")[2].split()[1]) == process:
-                    total += _pss(int(status.parent.name), kinds)
-    return total
 
 
 def scaling(bench: Bench) -> Iterator[Ratio]:

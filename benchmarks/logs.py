@@ -10,14 +10,20 @@ from pathlib import Path
 
 from benchmarks import kernels
 from benchmarks.harness import Bench, FailedError, Ratio, SkippedError, kerneldbg
+from benchmarks.memory import peaks
 from benchmarks.mutation.logs import dumps_of, phases_of, planted
 
 LOG_FLAGS = (
     "--iree-hal-target-device=local", "--iree-hal-local-target-device-backends=llvm-cpu",
-    "--iree-llvmcpu-target-cpu=host", "--mlir-disable-threading", "--mlir-print-ir-after-all",
+    "--mlir-disable-threading", "--mlir-print-ir-after-all",
 )  # fmt: skip
 # As in the corpus's logs of models, which leave out the passes that change nothing.
-CHANGES_ONLY = "--mlir-print-ir-after-change"
+USUAL = "--iree-llvmcpu-target-cpu=generic", "--mlir-print-ir-after-change"
+# The host's wide vectors are unrolled, and every pass is dumped, so a small model has a huge log.
+VERBOSE = ("--iree-llvmcpu-target-cpu=host",)
+MOST_MEGABYTES = 1500
+# Reading the memory of large processes takes time from them.
+SAMPLE_SECONDS = 0.1
 PEER = "iree-compile writing it"
 
 
@@ -31,7 +37,7 @@ def write_log(bench: Bench, source: str, *flags: str) -> tuple[Path, float]:
 
 
 def resnet18(bench: Bench) -> Iterator[Ratio]:
-    log, theirs = write_log(bench, _model(bench, "resnet18"), CHANGES_ONLY)
+    log, theirs = write_log(bench, _model(bench, "resnet18"), *USUAL)
     yield Ratio("check --bisect", _seconds(log, "--bisect"), PEER, theirs, 1.5, True)
     dumps = dumps_of(log.read_text())
     lowering = phases_of(dumps)["lowering"]
@@ -41,10 +47,12 @@ def resnet18(bench: Bench) -> Iterator[Ratio]:
     ours = _seconds(faulty, "--bisect", first_bad=start)
     yield Ratio("check --bisect, a fault", ours, PEER, theirs, 1.5, True)
     yield Ratio("check of every stage", _seconds(log), PEER, theirs, 6, True)
+    for name, peak in _megabytes(log).items():
+        yield Ratio(f"peak PSS, {name}", peak, "the limit", MOST_MEGABYTES, 1, True, "MB")
 
 
 def block(bench: Bench) -> Iterator[Ratio]:
-    log, theirs = write_log(bench, _model(bench, "block"), CHANGES_ONLY)
+    log, theirs = write_log(bench, _model(bench, "block"), *USUAL)
     yield Ratio("check of every stage", _seconds(log), PEER, theirs, 4, True)
 
 
@@ -52,11 +60,26 @@ def scaling(bench: Bench) -> Iterator[Ratio]:
     def seconds(layers: int) -> float:
         # The other format meets a known fault of IREE's, and a failure costs more than a match.
         model = kernels.model(layers).replace("f8E4M3FN", "f8E5M2")
-        return _seconds(write_log(bench, bench.write(model), CHANGES_ONLY)[0])
+        return _seconds(write_log(bench, bench.write(model), *USUAL)[0])
 
     few, many = bench.size((2, 20), (1, 2))
     ours, theirs = seconds(many), seconds(few)
     yield Ratio(f"check, {many} dispatches", ours, f"that of {few}", theirs, 11, True)
+
+
+def memory(bench: Bench) -> Iterator[Ratio]:
+    """Checks every stage of a huge log. Half of its model's layers meet a known fp8 fault."""
+    log, _ = write_log(bench, bench.write(kernels.model(bench.size(20, 2))), *VERBOSE)
+    size = log.stat().st_size / 1e6
+    for threads in sorted({1, bench.cores}):
+        for name, peak in _megabytes(log, f"--threads={threads}").items():
+            yield Ratio(f"--threads={threads}, {name}", peak, "the log", size, 1.5, True, "MB")
+
+
+def _megabytes(log: Path, *options: str) -> dict[str, float]:
+    """From a run of its own, since sampling would slow one that is timed."""
+    found = peaks("check", *options, str(log), statuses=(0, 1), every=SAMPLE_SECONDS)
+    return {name: peak * 2**20 / 1e6 for name, peak in found.items()}
 
 
 def _model(bench: Bench, name: str) -> str:
@@ -69,7 +92,9 @@ def _model(bench: Bench, name: str) -> str:
 def _seconds(log: Path, *options: str, first_bad: int | None = None) -> float:
     """The log must pass, or else fail at `first_bad`."""
     started = time.perf_counter()
-    report = kerneldbg("check", "--json", *options, str(log), statuses=(0, 1))
+    report = kerneldbg(
+        "check", "--json", *options, str(log), statuses=(int(first_bad is not None),)
+    )
     seconds = time.perf_counter() - started
     if (blamed := json.loads(report)["traces"][0]["first_bad"]) != first_bad:
         raise FailedError(f"the first wrong stage of {log.name} is {blamed}, not {first_bad}")

@@ -9,6 +9,7 @@ import sys
 import pytest
 
 from test_bisect import RIGHT, UNRUNNABLE, WRONG, function
+from test_launched_dispatches import NEGATE, SUBTRACT, dispatch, launch, module
 from test_small_graphs import graph, padded
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="only Linux forks")
@@ -20,6 +21,7 @@ from kerneldbg.cli import waiting
 from kerneldbg.cli.main import main
 from kerneldbg.session import dealing, pool
 from kerneldbg.session.checker import Checker
+from kerneldbg.session.launches import Launches
 
 dealing.FORMS_A_PROCESS, pool.LEAST_SHARE = 2, 1
 check, parent = Checker.check, os.getpid()
@@ -34,7 +36,11 @@ def watched(self, trace, stage, *rest):
     {meddle}
     return check(self, trace, stage, *rest)
 
-Checker.check = watched
+def record(*arguments, make=Launches._record):
+    print("the model runs", file=sys.stderr)
+    return make(*arguments)
+
+Checker.check, Launches._record = watched, record
 main()
 """
 DIE = "os.kill(os.getpid(), signal.SIGKILL)"
@@ -70,6 +76,19 @@ def test_a_log_gives_the_same_report_from_any_number_of_processes(tmp_path, flag
     assert [each["first_bad"] for each in shared.trace["wrong_functions"]] == [5, 11]
     assert (alone.processes, len(shared.processes - {0})) == ({0}, 2)
     assert sorted(n for _, n in shared.checks) == sorted(n for _, n in alone.checks)
+
+
+def test_a_model_runs_once_for_what_it_passes_to_the_kernels_of_every_process(tmp_path):
+    calls = [launch(f, "%a", "%r", f"(%{n} : i32)") for f in "fg" for n in ("first", "second")]
+    dumps = [module([dispatch(f, "4", "4", NEGATE, "%n") for f in "fg"], calls, 4, 8)]
+    # Only the second call shows this fault.
+    dumps += [dispatch(f, "4", "4", SUBTRACT, offset) for f in "fg" for offset in ("%n", "%c0")]
+    header = "// -----// IR Dump After P (p) //----- //\n"
+    (log := tmp_path / "passes.log").write_text("".join(f"{header}{each}\n" for each in dumps))
+    run = Run(tmp_path, log, "--threads=3")
+    assert len({process for process, position in run.checks if position}) == 2
+    assert [each["first_bad"] for each in run.trace["wrong_functions"]] == [2, 4]
+    assert run.stderr.count("the model runs") == 1
 
 
 def test_one_long_history_is_split(tmp_path):

@@ -48,7 +48,7 @@ class Checker:
         self.runner = Runner(settings.resources)
         self.prover = Prover(self.runner.cancel)
         self._judges: dict[Stage, Judge] = {}
-        self._launches = Launches(self.judge)
+        self.launches = Launches(self.judge)
         self._too_slow: WeakKeyDictionary[Judge, str] = WeakKeyDictionary()
 
     def close(self) -> None:
@@ -73,10 +73,10 @@ class Checker:
         reference = trace.reference(stage)
         if trace.case and stage is not reference and not stage.source:
             return check_case(trace.case, stage, self.settings, self.runner)
-        calls = self._launches.calls(trace, stage)
+        calls = self.launches.calls(trace, stage)
         if any(each.sole for each in calls):
             trace.settle(stage)
-            return self._launches.alone(calls, trace, stage)
+            return self.launches.alone(calls, trace, stage)
         code = stage.build()
         if isinstance(code, Program):
             self.prover.check_bounds(code)
@@ -96,11 +96,11 @@ class Checker:
             raise NotRunnableError(
                 f"its reference, {trace.title(reference)}, cannot run: {error}"
             ) from None
-        request = replace(request, passed=self._launches.usual(calls, judge, code))
+        request = replace(request, passed=self.launches.usual(calls, judge, code))
         with self._in_time(judge):
             result = self._judged(judge, stage, code, request)
         if result.status == "match":
-            result = self._launches.failure(calls, trace, stage) or result
+            result = self.launches.failure(calls, trace, stage) or result
         if stage is reference:
             return result if result.fails else replace(result, status="reference", effects={})
         if stage.program and (program := judge.reference.program):

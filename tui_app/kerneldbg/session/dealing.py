@@ -1,5 +1,6 @@
 """Deals stages out to the pool by history, so that a function's reference is set up only once."""
 
+import statistics
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
@@ -34,9 +35,13 @@ class _Job:
     seconds: list[float] = field(default_factory=list)
 
     @property
+    def kernels(self) -> int:
+        """If it is a model's, it runs them all at each stage, and is costly to set up."""
+        return len(self.trace.includes(self.forms[-1]))
+
+    @property
     def weight(self) -> int:
-        """A model runs all of its kernels at each stage."""
-        return len(self.forms) * (1 + len(self.trace.includes(self.forms[-1])))
+        return len(self.forms) * (1 + self.kernels)
 
     @property
     def worth_splitting(self) -> bool:
@@ -44,7 +49,7 @@ class _Job:
         if self.search or (half := len(self.forms) // 2) < FEWEST_STOLEN:
             return False
         first, *later = self.seconds or [0]
-        return not later or half * sum(later) / len(later) > first
+        return half * statistics.median(later) > first if later else not self.kernels
 
 
 class Dealer:
@@ -60,6 +65,9 @@ class Dealer:
         jobs = [job for each in traces if most > 1 for job in self._jobs_of(each, bisects)]
         size = min(most, int(sum(map(_worth, jobs))), len(jobs) if bisects else most)
         self._pool = Pool(traces, checks.settings, size) if size > 1 else None
+        if self._pool:
+            # Its worker would only take up memory. It starts again when it is needed.
+            checks.checker.runner.close()
         # Those that are unfinished, in the order in which they are dealt.
         self._jobs: dict[Trace, list[_Job]] = {}
         for job in jobs if self._pool else ():
@@ -147,8 +155,10 @@ class Dealer:
         return (job, form) if form else None
 
     def _is_urgent(self, job: _Job) -> bool:
-        wrong = self._first_wrong.get(job.trace)
-        return wrong is None or bool(job.search) or job.trace.position(job.forms[0]) <= wrong
+        """A model counts as urgent, since leaving it would mean setting it up again."""
+        if (wrong := self._first_wrong.get(job.trace)) is None or job.search or job.kernels:
+            return True
+        return job.trace.position(job.forms[0]) <= wrong
 
     def _stolen(self) -> _Job | None:
         """The later half of the longest job."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, MutableMapping, Sequence
 from dataclasses import replace
+from functools import partial
 from weakref import WeakSet
 
 import cachetools
@@ -16,7 +17,7 @@ from kerneldbg.evaluate.arrays import unwritten
 from kerneldbg.ir.module import Module
 from kerneldbg.lower.pipeline import legalise
 from kerneldbg.native.shared import SharedArray
-from kerneldbg.trace.launches import Calls, Launcher
+from kerneldbg.trace.launches import Calls, Launcher, Record
 from kerneldbg.trace.stage import Code, Stage
 from kerneldbg.trace.trace import Trace
 
@@ -28,6 +29,8 @@ _CANNOT_RUN = NotRunnableError, InvalidError, CrashError
 class Launches:
     def __init__(self, judge: Callable[[Trace, Stage], Judge]) -> None:
         self._judge = judge
+        # Gives the record of a model, by making it unless another process has.
+        self.once: Callable[[Stage, Callable[[], Record]], Record] = lambda _, make: make()
         self._run: WeakSet[Launcher] = WeakSet()
         self._noted: WeakSet[Calls] = WeakSet()
         self._inputs: MutableMapping[Calls, Inputs] = cachetools.LRUCache(KEPT_SETS)
@@ -37,7 +40,7 @@ class Launches:
             return ()
         if launcher not in self._run:
             try:
-                self._record(trace, launcher)
+                launcher.take(self.once(launcher.model, partial(self._record, trace, launcher)))
             except _CANNOT_RUN as error:
                 trace.note(
                     f"The kernels of @{launcher.model.function} were not tried on the values "
@@ -46,7 +49,7 @@ class Launches:
             self._run.add(launcher)
         return launcher.calls(stage)
 
-    def _record(self, trace: Trace, launcher: Launcher) -> None:
+    def _record(self, trace: Trace, launcher: Launcher) -> Record:
         module, name = launcher.journalled()
         trace.settle(launcher.model)
         judge = self._judge(trace, trace.reference(launcher.model))
@@ -59,7 +62,7 @@ class Launches:
         # No tensor can have this name.
         outputs = unwritten(plain.meant(judge.reference.outputs)) | {"": journal}
         Executable(module, {**plain.names, name: ""}).run(judge.reference.runner, first, outputs)
-        launcher.take(journal.array[0])
+        return launcher.read(journal.array[0])
 
     def usual(self, calls: Sequence[Calls], judge: Judge, code: Code) -> Inputs | None:
         """The inputs of those calls that the stage serves as it stands."""

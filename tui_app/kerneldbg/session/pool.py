@@ -8,20 +8,23 @@ import contextlib
 import gc
 import multiprocessing
 import os
+import pickle
 import signal
 import sys
 import threading
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from multiprocessing.connection import Connection, wait
 from multiprocessing.process import BaseProcess
+from typing import cast
 
 from kerneldbg.check.result import Result
 from kerneldbg.check.settings import Settings
 from kerneldbg.native.runner import Resources
 from kerneldbg.session.checker import Checker
 from kerneldbg.session.evidence import EvidenceBudget
+from kerneldbg.trace.launches import Record
 from kerneldbg.trace.stage import Stage
 from kerneldbg.trace.trace import Trace
 
@@ -44,6 +47,21 @@ class Answer:
     notes: Sequence[str] = ()
     seconds: float = 0
     died: bool = False
+
+
+@dataclass(frozen=True)
+class _Wanted:
+    """Asks for a model's record. The reply is that, pickled, or nothing if it is to make it."""
+
+    model: Key
+
+
+@dataclass(frozen=True)
+class _Made:
+    """Its `record` is empty if the model could not run."""
+
+    model: Key
+    record: bytes
 
 
 def keyed(traces: Sequence[Trace]) -> dict[Key, Stage]:
@@ -69,6 +87,10 @@ class Pool:
         own = settings.resources
         share = _Share(max(own.threads // size, 1), own.timeout, own.memory, own.memory // size)
         self._processes: dict[int, tuple[BaseProcess, Connection]] = {}
+        self._records: dict[Key, bytes] = {}
+        # For the record of a model, the process that is making it, and those that wait for it.
+        self._makers: dict[Key, int] = {}
+        self._wanting: dict[Key, list[int]] = {}
         for number in range(size):
             with contextlib.suppress(OSError):
                 self._processes[number] = _fork(traces, replace(settings, resources=share))
@@ -79,9 +101,12 @@ class Pool:
 
     def submit(self, process: int, form: Key, settled: Sequence[Key] = ()) -> None:
         """The answer gives the references of `form` and of `settled`."""
+        self._send(process, (form, settled))
+
+    def _send(self, process: int, message: object) -> None:
         # `answers` tells of a process that has died.
         with contextlib.suppress(OSError):
-            self._processes[process][1].send((form, settled))
+            self._processes[process][1].send(message)
 
     def answers(self, seconds: float) -> Iterator[tuple[int, Answer]]:
         """Those that have come, or else the first to come within that time."""
@@ -91,11 +116,27 @@ class Pool:
                 try:
                     answer = connection.recv()
                 except (EOFError, OSError):
-                    self.stop(number)
+                    self._stop(number)
                     answer = Answer(died=True)
-                yield number, answer
+                if isinstance(answer, _Wanted):
+                    self._wanting.setdefault(answer.model, []).append(number)
+                elif isinstance(answer, _Made):
+                    self._records[answer.model] = answer.record
+                    self._makers.pop(answer.model)
+                self._pass_records()
+                if isinstance(answer, Answer):
+                    yield number, answer
 
-    def stop(self, number: int) -> None:
+    def _pass_records(self) -> None:
+        """One process runs a model for what it passes to its kernels, while the others wait."""
+        for model, waiting in self._wanting.items():
+            while waiting and self._makers.get(model) not in self._processes:
+                if (process := waiting.pop()) in self._processes:
+                    self._send(process, record := self._records.get(model, b""))
+                    if not record:
+                        self._makers[model] = process
+
+    def _stop(self, number: int) -> None:
         process, connection = self._processes.pop(number)
         process.kill()
         process.join()
@@ -104,7 +145,8 @@ class Pool:
     def close(self) -> None:
         """Cancels the checks in hand."""
         for number in self.alive:
-            self.stop(number)
+            self._stop(number)
+        self._records.clear()
 
 
 class _OverShareError(Exception):
@@ -144,18 +186,29 @@ def _serve(traces: Sequence[Trace], settings: Settings, connection: Connection) 
     gc.freeze()
     threading.Thread(target=_die_with_parent, daemon=True).start()
     threadpool_limits(settings.resources.threads)
-    server = _Server(traces, settings)
+    server = _Server(traces, settings, connection)
     with contextlib.suppress(EOFError, OSError, MemoryError):
         while True:
             connection.send(server.answer(*connection.recv()))
 
 
 class _Server:
-    def __init__(self, traces: Sequence[Trace], settings: Settings) -> None:
-        self._traces, self._stages = traces, keyed(traces)
+    def __init__(self, traces: Sequence[Trace], settings: Settings, connection: Connection) -> None:
+        self._traces, self._stages, self._connection = traces, keyed(traces), connection
         self._keys = {stage: key for key, stage in self._stages.items()}
         self._checker, self._evidence = Checker(settings), EvidenceBudget()
+        self._checker.launches.once = self._once
         self._checker.runner.start()
+
+    def _once(self, model: Stage, make: Callable[[], Record]) -> Record:
+        self._connection.send(_Wanted(key := self._keys[model]))
+        if pickled := self._connection.recv():
+            return cast(Record, pickle.loads(pickled))
+        try:
+            pickled = pickle.dumps(record := make())
+        finally:
+            self._connection.send(_Made(key, pickled))
+        return record
 
     def answer(self, key: Key, settled: Sequence[Key]) -> Answer:
         trace, stage = self._traces[key[0]], self._stages[key]

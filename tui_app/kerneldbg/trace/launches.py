@@ -26,13 +26,24 @@ class Calls:
     sole: bool = False
 
 
+@dataclass(frozen=True)
+class Record:
+    """By a kernel's name, for each op by which values enter it: what that gave in each call."""
+
+    entered: Mapping[str, Sequence[Sequence[Mapping[str, int | Array]]]]
+    is_whole: bool
+
+
 class Launcher(Protocol):
     model: Stage
 
     def journalled(self) -> tuple[Module, str]:
         """The model with one more output, and the name of that. It must start as zeros."""
 
-    def take(self, journal: Array) -> None:
-        """That output, after a run."""
+    def read(self, journal: Array) -> Record:
+        """From that output, after a run."""
+
+    def take(self, record: Record) -> None:
+        """It may have been made in another process."""
 
     def calls(self, stage: Stage) -> Sequence[Calls]: ...

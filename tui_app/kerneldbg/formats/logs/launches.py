@@ -15,11 +15,11 @@ from kerneldbg.ir.module import Module
 from kerneldbg.ir.storage import storage_dtype, unpacked
 from kerneldbg.mlir.operation import Operation
 from kerneldbg.native.shared import Array
-from kerneldbg.trace.launches import Calls
+from kerneldbg.trace.launches import Calls, Record
 from kerneldbg.trace.stage import Stage
-from kerneldbg.translate.running.function import convention_of, module_for
+from kerneldbg.translate.running.function import Scope, convention_of, module_for
 from kerneldbg.translate.running.interface import WHICH_CALL, Interface, Port
-from kerneldbg.translate.running.journal import MOST_BYTES, Journal, Noted
+from kerneldbg.translate.running.journal import MOST_BYTES, Journal
 
 
 @dataclass(frozen=True)
@@ -52,7 +52,7 @@ class ModelLauncher:
         launched = {each.name for _, each in version.needs if each.detached}
         self._dispatches = {e.function: e for e in included if e.symbol.name in launched}
         self._lineages, self._stages, self._versions, self._note = lineages, stages, versions, note
-        self._functions: dict[str, Operation] = {}
+        self._entrances: dict[str, Sequence[Operation]] = {}
         self._journal = Journal(())
         self._calls: dict[Function, list[Calls]] = {}
 
@@ -83,20 +83,28 @@ class ModelLauncher:
         interface = self._lineages.of(self._version).interface
         assert interface
         function, scope = self._lineages.translator.function(self._version)
-        self._functions = {each.symbol: each for each in scope.symbols}
-        launched = (self._functions[each.symbol.name] for each in self._dispatches.values())
-        self._journal = Journal([op for each in launched for op in _entrances(each)])
+        self._entrances = {name: _entrances(each) for name, each in self._launched(scope).items()}
+        self._journal = Journal([op for each in self._entrances.values() for op in each])
         return module_for(function, scope, interface, self._journal), Journal.buffer.name
 
-    def take(self, journal: Array) -> None:
+    def _launched(self, scope: Scope) -> dict[str, Operation]:
+        functions = {each.symbol: each for each in scope.symbols}
+        return {e.symbol.name: functions[e.symbol.name] for e in self._dispatches.values()}
+
+    def read(self, journal: Array) -> Record:
         noted, is_whole = self._journal.read(journal)
-        if not is_whole:
+        entered = {n: [noted.get(op, []) for op in ops] for n, ops in self._entrances.items()}
+        return Record(entered, is_whole)
+
+    def take(self, record: Record) -> None:
+        functions = self._launched(self._lineages.translator.function(self._version)[1])
+        if not record.is_whole:
             self._note(
                 f"Only the first {MOST_BYTES >> 20} MiB that @{self.model.function} passes to its "
                 "dispatches were kept, so they were not tried in their later calls."
             )
         for function, version in self._dispatches.items():
-            calls = _distinct(self._functions[version.symbol.name], noted)
+            calls = _distinct(functions[name := version.symbol.name], record.entered[name])
             self._calls[function] = [*self._grouped(version, calls)]
 
     def calls(self, stage: Stage) -> Sequence[Calls]:
@@ -135,13 +143,15 @@ def _entrances(function: Operation) -> Sequence[Operation]:
     return convention.entrances(function) if convention else ()
 
 
-def _distinct(function: Operation, noted: Mapping[Operation, list[Noted]]) -> list[_Call]:
+def _distinct(
+    function: Operation, noted: Sequence[Sequence[Mapping[str, int | Array]]]
+) -> list[_Call]:
     """The first and the last call with each set of constants."""
     convention, entrances = convention_of(function), _entrances(function)
     assert convention
     assert convention.called
     # A journal that filled up may end in the middle of a call.
-    runs = list(zip(*(noted.get(each, ()) for each in entrances), strict=False))
+    runs = list(zip(*noted, strict=False))
     alike: defaultdict[tuple[tuple[str, int], ...], list[int]] = defaultdict(list)
     for number, run in enumerate(runs):
         integers = ((name, n) for each in run for name, n in each.items() if isinstance(n, int))
