@@ -6,6 +6,7 @@ rounding there.
 """
 
 import time
+from collections import defaultdict
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -19,7 +20,7 @@ from kerneldbg.check.model import Model, Stepwise, Values, shared
 from kerneldbg.check.pieces import Piece, PieceJudge, behind
 from kerneldbg.check.result import Evidence, Result, Witness
 from kerneldbg.check.speed import Speed
-from kerneldbg.check.twins import NEAR, Twins, differs, kind, mean_error
+from kerneldbg.check.twins import NEAR, Twins, differs, mean_error
 from kerneldbg.evaluate.arrays import BETWEEN_ZEROS, distance, typical
 from kerneldbg.ir.program import Compute, Program
 from kerneldbg.native.shared import Array
@@ -74,6 +75,10 @@ class Lockstep:
         # Found on the first inputs that show them, since later ones may be all zeros or NaNs.
         self._partners = dict(self._outputs)
         self._twins = Twins(model.program)
+        # A pass may drop or merge axes, which leaves the elements in their order.
+        self._alike: defaultdict[object, list[str]] = defaultdict(list)
+        for each in model.program.computes:
+            self._alike[each.type, each.size].append(each.name)
         # An error of this share of a value is far more than a few roundings.
         self._rough = 2 ** (-model.aims.narrowest.mantissa / 2)
 
@@ -111,19 +116,17 @@ class Lockstep:
         return Outcome(inputs, result, outputs)
 
     def _stepwise(self, inputs: Inputs) -> Stepwise:
-        bits = {each.name: inputs.bits[self._inputs[each.name]] for each in self._code.inputs}
-        return self._model.stepwise(self._code, bits)
+        arrays = {each.name: inputs.arrays[self._inputs[each.name]] for each in self._code.inputs}
+        return self._model.stepwise(self._code, arrays)
 
     def _walked(self, inputs: Inputs, theirs: Values, farthest: float) -> tuple[_Walk, Values]:
         own = self._stepwise(inputs)
         walk = _Walk({each.name: self._inputs[each.name] for each in self._code.inputs}, farthest)
         for tensor in self._code.definitions:
-            twin = self._twins.of(tensor, walk.same)
-            if isinstance(tensor, Compute):
-                if not twin or twin != self._twins.first[self._outputs.get(tensor.name, twin)]:
-                    twin = self._agreeing(tensor, own.step(tensor), inputs, walk)
-                if twin:
-                    own.values[tensor.name] = theirs[twin]
+            if not isinstance(tensor, Compute):
+                twin = self._twins.of(tensor, walk.same)
+            elif twin := self._agreeing(tensor, own.step(tensor), inputs, walk):
+                own.values[tensor.name] = theirs[twin]
             if twin:
                 walk.same[tensor.name] = twin
         # One that reaches the outputs only through values that agree has been made up for.
@@ -135,13 +138,18 @@ class Lockstep:
     def _agreeing(self, tensor: Compute, values: Array, inputs: Inputs, walk: _Walk) -> str | None:
         """The reference's tensor that has those values, but for the roundings of their piece."""
         theirs = self._model.values(inputs)
-        partner = self._partners.get(tensor.name)
-        if not partner and inputs.kind not in UNUSUAL:
-            partner = self._nearest(tensor, values, theirs)
+        partner, alike = self._partners.get(tensor.name), self._alike[tensor.type, tensor.size]
+        equal = [name for name in alike if theirs[name] is values]
+        if equal and partner not in equal and tensor.name not in self._outputs:
+            # Where several are equal, as when all have overflowed, they are paired in order.
+            taken = {*walk.same.values()}
+            partner = min(equal, key=taken.__contains__)
+        elif not partner and inputs.kind not in UNUSUAL:
+            partner = self._nearest(tensor, values, {name: theirs[name] for name in alike})
         if not partner:
             return None
-        piece = Piece.of(self._model.program, partner, self._code, tensor.name, walk.same)
         if differs(values, theirs[partner]):
+            piece = Piece.of(self._model.program, partner, self._code, tensor.name, walk.same)
             error = mean_error(values, theirs[partner])
             if not walk.is_worth_measuring(piece, error, self._rough):
                 return None
@@ -149,14 +157,14 @@ class Lockstep:
                 walk.faults[tensor.name], walk.errors[tensor.name] = fault, error
                 return None
             walk.rounded += 1
-        self._partners[tensor.name] = partner
+        if len(equal) < 2 and np.isfinite(values[:GLANCE]).any():
+            self._partners[tensor.name] = partner
         return partner
 
     def _nearest(self, tensor: Compute, values: Array, theirs: Values) -> str | None:
         """Only a guess, which the piece's bound then tests. A name merely breaks a tie."""
         at = np.random.default_rng(0).integers(0, max(tensor.size, 1), min(GLANCE, tensor.size))
-        alike = [each.name for each in self._model.program.computes if kind(each) == kind(tensor)]
-        errors = {name: mean_error(values[at], theirs[name][at]) for name in alike if tensor.size}
+        errors = {name: mean_error(values[at], theirs[name][at]) for name in theirs if tensor.size}
         near = (name for name, error in errors.items() if error <= NEAR)
         return min(near, key=lambda name: (errors[name], name != tensor.name), default=None)
 

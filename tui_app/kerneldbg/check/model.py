@@ -1,11 +1,16 @@
-"""A reference for a deep model that holds its weights, in which one element needs all the rest."""
+"""A reference for a deep model, in which one element needs all the rest."""
 
+import hashlib
+import threading
 import time
-from collections.abc import MutableMapping
+import weakref
+from collections.abc import Mapping, MutableMapping
+from typing import Any
 
 import numpy as np
 
 from kerneldbg.caches import cached_property, recent
+from kerneldbg.check.formulas import form_of
 from kerneldbg.check.inputs.sets import Inputs
 from kerneldbg.check.reference import EVALUATED_TERMS, Evaluated
 from kerneldbg.evaluate.arithmetic import Arithmetic, Float64Arithmetic
@@ -16,6 +21,8 @@ from kerneldbg.native.shared import Array, SharedArray
 
 # Of all the tensors that are computed, on all the sets of inputs that are remembered.
 HELD_BYTES = 1 << 30
+# Of the values that only stages have, and how many formulas are remembered with their results.
+STAGES_BYTES, RESULTS = 128 << 20, 1 << 15
 
 Values = dict[str, Array]
 
@@ -28,7 +35,7 @@ def fits_whole(program: Program) -> bool:
 
 
 def is_deep_model(program: Program) -> bool:
-    return program.has_weights and fits_whole(program) and work(program, 1) > EVALUATED_TERMS
+    return fits_whole(program) and work(program, 1) > EVALUATED_TERMS
 
 
 class Stepwise(Evaluator):
@@ -65,6 +72,60 @@ class Stepwise(Evaluator):
         return super()._bits(tensor)
 
 
+class Contents:
+    """Gives equal values one array, and knows which of them each formula made of which."""
+
+    def __init__(self) -> None:
+        self.results: MutableMapping[object, bytes] = recent(lambda _: 1, RESULTS)
+        self._arrays: weakref.WeakValueDictionary[bytes, Array] = weakref.WeakValueDictionary()
+        self._kept = recent(lambda each: each.nbytes, STAGES_BYTES)
+        self._digests: dict[int, bytes] = {}
+
+    def digest(self, array: Array) -> bytes:
+        if (key := id(array)) not in self._digests:
+            data = np.ascontiguousarray(array).reshape(-1).view(np.uint8)
+            self._digests[key] = hashlib.sha256(data.data).digest() + array.dtype.str.encode()
+            weakref.finalize(array, self._digests.pop, key, None)
+        return self._digests[key]
+
+    def find(self, key: object) -> Array | None:
+        digest = self.results.get(key, b"")
+        return self._kept[digest] if digest in self._kept else self._arrays.get(digest)
+
+    def add(self, key: object, array: Array, keep: bool) -> Array:
+        """One that is not kept lasts for as long as the reference holds it."""
+        digest = self.results[key] = self.digest(array)
+        if (first := self._arrays.setdefault(digest, array)) is array and keep:
+            self._kept[digest] = array
+        return first
+
+
+class Recalled(Stepwise):
+    """Computes only what no stage has: a formula counts by its form, and an operand by value."""
+
+    def __init__(
+        self, contents: Contents, inputs: Mapping[str, SharedArray], keep: bool, *args: Any
+    ) -> None:
+        super().__init__(*args)
+        self._contents, self._arrays, self._keep = contents, inputs, keep
+
+    def step(self, tensor: Tensor) -> Array:
+        assert isinstance(tensor, Compute)
+        key = form_of(self.program, tensor), *map(self._content, tensor.operands)
+        if (values := self._contents.find(key)) is None:
+            values = self._contents.add(key, super().step(tensor), self._keep)
+        self._wholes[tensor.name] = values
+        return values
+
+    def _content(self, name: str) -> object:
+        tensor = self.program[name]
+        if isinstance(tensor, Input):
+            return self._arrays[name].key
+        is_stored = isinstance(tensor, Constant)
+        held = self._bits(tensor) if is_stored else self._wholes[name]
+        return self._contents.digest(held), tensor.type, is_stored
+
+
 class Model(Evaluated):
     """It is evaluated whole, once for each set of inputs, and is never compiled for its outputs."""
 
@@ -72,21 +133,33 @@ class Model(Evaluated):
     def _held(self) -> MutableMapping[object, Values]:
         return recent(lambda values: sum(each.nbytes for each in values.values()), HELD_BYTES)
 
-    def stepwise(self, program: Program, bits: Values, own: Arithmetic | None = None) -> Stepwise:
-        own, runner = own or Arithmetic(in_order=self.in_order), self.runner
-        return Stepwise(program, bits, own, runner.cancel, runner.resources.timeout)
+    @cached_property
+    def contents(self) -> Contents:
+        return Contents()
+
+    def stepwise(self, program: Program, inputs: Mapping[str, SharedArray]) -> Stepwise:
+        bits = {name: each.array for name, each in inputs.items()}
+        own, limits = Arithmetic(in_order=self.in_order), self._limits
+        keep = program is not self.program
+        return Recalled(self.contents, inputs, keep, program, bits, own, *limits)
+
+    @property
+    def _limits(self) -> tuple[threading.Event, float | None]:
+        return self.runner.cancel, self.runner.resources.timeout
 
     def values(self, inputs: Inputs) -> Values:
         """Of every tensor that it computes."""
-        if (values := self._held.get(inputs)) is None:
-            values = self._held[inputs] = self.stepwise(self.program, inputs.bits).everything()
+        if (values := self._held.get(key := weakref.ref(inputs))) is None:
+            values = self._held[key] = self.stepwise(self.program, inputs.arrays).everything()
+            weakref.finalize(inputs, self._held.pop, key, None)
         return values
 
     def in_doubles(self, inputs: Inputs) -> Values:
         """Its outputs, with no rounding but that which a conversion asks for."""
-        if (values := self._held.get((inputs, "f64"))) is None:
-            every = self.stepwise(self.program, inputs.bits, Float64Arithmetic()).everything()
-            values = self._held[inputs, "f64"] = {n: every[n] for n in self.program.outputs}
+        if (values := self._held.get(key := (weakref.ref(inputs), "f64"))) is None:
+            own = Stepwise(self.program, inputs.bits, Float64Arithmetic(), *self._limits)
+            every = own.everything()
+            values = self._held[key] = {name: every[name] for name in self.program.outputs}
         return values
 
     def baseline(self, inputs: Inputs) -> dict[str, SharedArray]:

@@ -3,19 +3,23 @@
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
 from kerneldbg.check.aims import Aims
 from kerneldbg.check.bound import Bound, Elements
+from kerneldbg.check.formulas import form_of
 from kerneldbg.check.inputs.sets import Inputs
 from kerneldbg.check.model import Model, shared
 from kerneldbg.check.reference import Evaluated
 from kerneldbg.check.result import Evidence
 from kerneldbg.check.settings import Tolerance
 from kerneldbg.check.spread import Spread
+from kerneldbg.check.twins import kind
 from kerneldbg.evaluate.arrays import distance, typical
 from kerneldbg.instrument.rounding.coarse import LONG
+from kerneldbg.ir.indexes import flatten, unflatten
 from kerneldbg.ir.nodes import Node, Read, transform
 from kerneldbg.ir.program import Compute, Constant, Input, Program, Tensor
 from kerneldbg.lower.pipeline import legalise
@@ -60,25 +64,40 @@ class PieceJudge:
     def __init__(self, model: Model) -> None:
         self._model = model
         self._bounds: dict[object, tuple[Bound, Tensor]] = {}
+        # Most stages leave most pieces as they were.
+        self._faults: WeakKeyDictionary[Inputs, dict[object, Evidence | None]] = WeakKeyDictionary()
 
     def fault(self, piece: Piece, stage: Program, inputs: Inputs, actual: Array) -> Evidence | None:
         """The elements of `actual` that the piece's own roundings do not explain, if any."""
+        forms = tuple(form_of(stage, each) for each in piece.ours)
+        theirs = tuple(each.name for each in piece.theirs)
+        key = self._model.contents.digest(actual), forms, theirs, stage.fast_maths
+        if key not in (known := self._faults.setdefault(inputs, {})):
+            known[key] = self._measured(piece, stage, inputs, actual)
+        return known[key]
+
+    def _measured(
+        self, piece: Piece, stage: Program, inputs: Inputs, actual: Array
+    ) -> Evidence | None:
         model, target = self._model, piece.theirs[-1]
         # A tensor that only the stage has is told from the reference's by its side.
-        sources: dict[tuple[bool, str], Input] = {}
+        sources: dict[object, Input] = {}
         arrays: dict[str, SharedArray] = {}
 
         def source(is_ours: bool, name: str) -> str:
+            seen = (stage if is_ours else model.program)[name]
             if is_ours and name in piece.same:
                 is_ours, name = False, piece.same[name]
-            if (is_ours, name) not in sources:
+            if (key := (is_ours, name, kind(seen))) not in sources:
                 tensor, new = (stage if is_ours else model.program)[name], f"in{len(sources)}"
-                sources[is_ours, name] = Input(new, tensor.type, tensor.axes)
-                arrays[new] = self._array(tensor, inputs)
-            return sources[is_ours, name].name
+                sources[key] = Input(new, tensor.type, seen.axes)
+                arrays[new] = self._array(tensor, seen, inputs)
+            return sources[key].name
 
         theirs = _renamed(piece.theirs, partial(source, False))
         ours = _renamed(piece.ours, partial(source, True))
+        if kind(ours[-1]) != kind(target):
+            ours.append(_reshaped(ours[-1], target))
         bound, output = self._bound(
             Program((*sources.values(), *theirs), (theirs[-1].name,), model.program.fast_maths),
             Program((*sources.values(), *ours), (ours[-1].name,), stage.fast_maths),
@@ -89,12 +108,12 @@ class PieceJudge:
         wrong = bound.wrong(elements, are_typical=False)
         return Evidence.of(target, at, expected[at], actual[at], wrong) if wrong.any() else None
 
-    def _array(self, tensor: Tensor, inputs: Inputs) -> SharedArray:
+    def _array(self, tensor: Tensor, seen: Tensor, inputs: Inputs) -> SharedArray:
         if isinstance(tensor, Constant):
             return shared_constant(tensor)
         if isinstance(tensor, Input):
             return inputs.arrays[tensor.name]
-        return shared(tensor, self._model.values(inputs)[tensor.name])
+        return shared(seen, self._model.values(inputs)[tensor.name])
 
     def _bound(self, theirs: Program, ours: Program) -> tuple[Bound, Tensor]:
         if (key := (theirs, ours, ours.fast_maths)) not in self._bounds:
@@ -128,6 +147,12 @@ def _renamed(tensors: list[Compute], source: Callable[[str], str]) -> list[Compu
         return replace(node, tensor=names.get(node.tensor) or source(node.tensor))
 
     return [replace(e, name=names[e.name], body=transform(e.body, visit)) for e in tensors]
+
+
+def _reshaped(tensor: Compute, like: Tensor) -> Compute:
+    position = flatten((axis.var - axis.start for axis in like.axes), like.shape)
+    at = zip(unflatten(position, tensor.shape), tensor.axes, strict=True)
+    return Compute("reshaped", tensor.type, like.axes, tensor[(n + axis.start for n, axis in at)])
 
 
 def _worst(actual: Array, expected: Array) -> Array:

@@ -171,7 +171,8 @@ class Checker:
             return Executed(legalise(code), self.runner)
         family = [s.program for s in trace.given if s.program and trace.reference(s) is stage]
         in_order = bool(self.settings.tolerance)
-        kind = Model if stage.graph and is_deep_model(code) else Evaluated
+        is_model = stage.function or (stage.graph and code.has_weights)
+        kind = Model if is_model and is_deep_model(code) else Evaluated
         return kind(code, family, self.settings.seed, self.runner, in_order)
 
 

@@ -10,6 +10,7 @@ from dataclasses import dataclass, replace
 from kerneldbg.caches import remembering
 from kerneldbg.compilers import COMPILERS
 from kerneldbg.errors import InputError, InvalidError, NotRunnableError
+from kerneldbg.evaluate.evaluator import work
 from kerneldbg.formats.logs.history import Version
 from kerneldbg.formats.logs.translation import Translator
 from kerneldbg.ir.graph import Graph
@@ -23,6 +24,7 @@ from kerneldbg.translate.running.holders import with_holders
 
 # Code that is kept, in bytes of LLVM IR. An expression or an error counts as the least.
 KEPT_BYTES, LEAST_BYTES = 4 << 20, 64 << 10
+LARGE_TERMS = 100_000
 # These may rightly change what a private function does with arguments that no caller passes.
 _INTERPROCEDURAL = re.compile(
     r"IPSCCP|^SCCP$|Interprocedural|IPO|Dead ?Arg|DeadValues|Attributor|Speciali[sz]"
@@ -47,6 +49,8 @@ class Lineage:
     restart: str = ""
     # The reference's tensors that `interface` no longer holds row by row.
     layouts: tuple[Port, ...] = ()
+    # It is a model whose reference is an expression, with too much work to run op by op.
+    is_large: bool = False
 
     @property
     def is_padded(self) -> bool:
@@ -110,7 +114,7 @@ class Lineages:
     def code(self, version: Version, updated: Collection[int] = ()) -> Program | Module:
         lineage = self._updating(version, updated)
         if lineage.reference is version:
-            lineage = replace(lineage, reference=None, buffers=())
+            lineage = replace(lineage, reference=None, buffers=(), is_large=False)
         if isinstance(code := self._built(version, lineage), Exception):
             raise code.detached()
         return code
@@ -135,7 +139,9 @@ class Lineages:
         if lineage.reference or isinstance(code := self._built(version, lineage), Exception):
             return lineage
         buffers = (*code.inputs, *code.outputs) if isinstance(code, Module) else ()
-        return replace(lineage, reference=version, buffers=buffers)
+        is_large = isinstance(code, Program) and work(code) > LARGE_TERMS
+        is_large &= not (lineage.interface and lineage.interface.is_dispatch)
+        return replace(lineage, reference=version, buffers=buffers, is_large=is_large)
 
     def _with_ports(self, lineage: Lineage, version: Version) -> Lineage:
         rebinds = any(each.only_rebinds(version.dump.header.name) for each in COMPILERS)
@@ -172,7 +178,9 @@ class Lineages:
                 raise NotRunnableError("no earlier stage gives the types of its buffers")
             if lineage.layouts:
                 return replace(translator.mlir_module(version, interface), layouts=lineage.layouts)
-            is_graph = not lineage.reference or translator.holds_graph_ops(version)
+            is_graph = (
+                not lineage.reference or lineage.is_large or translator.holds_graph_ops(version)
+            )
             program = translator.program(version, interface) if is_graph else None
             try:
                 return program or translator.mlir_module(version, interface)

@@ -26,7 +26,7 @@ def _reduced(sizes: Sequence[int], shape: Sequence[int | None]) -> list[int]:
 
 
 @reads("tensor.extract_slice")
-def extract_slice(reader: Reader, operation: Operation, operands: list[Value]) -> Results:
+def extract_slice(reader: Reader, operation: Operation, operands: list[Value]) -> Value:
     starts, sizes, strides = _sizes(reader, windows.slicing(operation))
     part = operands[0]
     if any(starts) or sizes != part.shape or {*strides} - {1}:

@@ -134,6 +134,10 @@ class Emitter:
         offset = self.emit(self._bytes(view, view.offset))
         return self.builder.pure("ptr", f"getelementptr i8, {self.pointer(view.base)}, {offset}")
 
+    def position(self, view: Shaped) -> Node:
+        """Its address as a number."""
+        return self.named(self.builder.pure("i64", f"ptrtoint {self.address(view)} to i64"), INDEX)
+
     def bytes_in(self, view: Shaped) -> Node:
         """Of a dense view."""
         return self._bytes(view, product(view.sizes))

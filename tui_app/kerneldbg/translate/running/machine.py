@@ -13,6 +13,7 @@ from kerneldbg.errors import InputError, InvalidError, NotRunnableError
 from kerneldbg.ir.admission import TOO_DEEP
 from kerneldbg.ir.loops import Buffer
 from kerneldbg.ir.nodes import Const, Node
+from kerneldbg.lower.llvm.builder import FunctionBuilder
 from kerneldbg.mlir.operation import Block, Operation, spellings
 from kerneldbg.mlir.types import UNKNOWN, Type
 from kerneldbg.translate.graph.reader import readings
@@ -73,16 +74,15 @@ def is_expressed(name: str) -> bool:
     return bool(readings().keys() & _keys(name)) and not translations().keys() & _keys(name)
 
 
-def _translation(name: str) -> Translation:
-    for key in [ANY] if is_expressed(name) else _keys(name):
-        if key in translations():
-            return translations()[key]
-    raise NotRunnableError("not an op that we can run")
-
-
 class Machine(Emitter):
-    def __init__(self, function: Operation, scope: Scope, observer: Observer | None = None) -> None:
-        super().__init__()
+    def __init__(
+        self,
+        function: Operation,
+        scope: Scope,
+        observer: Observer | None = None,
+        builder: FunctionBuilder | None = None,
+    ) -> None:
+        super().__init__(builder)
         self.function = function
         self.scope = scope
         self.builder.module.watched = scope.watched
@@ -107,6 +107,12 @@ class Machine(Emitter):
                 return self.values[spelling]
         raise NotRunnableError(f"{name} is not defined")
 
+    def translation(self, operation: Operation) -> Translation:
+        for key in [ANY] if is_expressed(operation.name) else _keys(operation.name):
+            if key in translations():
+                return translations()[key]
+        raise NotRunnableError("not an op that we can run")
+
     def run(self, block: Block, args: Sequence[Value] = ()) -> list[Value]:
         """Translates a block here, and gives the operands of its terminator."""
         for (name, declared), value in zip(block.arguments.items(), args, strict=True):
@@ -119,7 +125,7 @@ class Machine(Emitter):
                 raise NotRunnableError(f"with its calls written out, it is {TOO_DEEP}")
             self.active.append(operation)
             ends = operation.name.endswith(_TERMINATORS) or operation.name in BRANCHES
-            translation = None if ends else _translation(operation.name)
+            translation = None if ends else self.translation(operation)
             operands = [self.value(name) for name in operation.operands]
             if not translation:
                 self.active.pop()

@@ -6,7 +6,6 @@ from dataclasses import replace
 from kerneldbg.compilers.iree.running import dispatch, resources
 from kerneldbg.compilers.iree.running.bindings import is_binding
 from kerneldbg.ir.nodes import Node, op
-from kerneldbg.ir.numbers import INDEX
 from kerneldbg.mlir.operation import Operation, walk
 from kerneldbg.translate.running.machine import Machine, MisfitError
 from kerneldbg.translate.running.values import Shaped, Value, scalar, shaped
@@ -75,9 +74,6 @@ def claim(machine: Machine, subspan: Operation, memory: Shaped, start: Node, vie
 
 
 def _apart(machine: Machine, first: Shaped, second: Shaped) -> Node:
-    one, other = (
-        machine.named(machine.builder.pure("i64", f"ptrtoint {machine.address(e)} to i64"), INDEX)
-        for e in (first, second)
-    )
+    one, other = machine.position(first), machine.position(second)
     end = op("min", one + resources.size_of(first), other + resources.size_of(second))
     return op("le", end, op("max", one, other))

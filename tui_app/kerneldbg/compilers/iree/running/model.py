@@ -1,22 +1,28 @@
 """A model behind IREE's calling convention: it takes and gives buffer views, and fences."""
 
+import math
 from collections.abc import Sequence
 
-from kerneldbg.compilers.iree.dialects import tensors_of
+from kerneldbg.compilers.iree.dialects import LOADS, STORES, tensors_of
 from kerneldbg.errors import NotRunnableError
 from kerneldbg.ir.graph import Graph
 from kerneldbg.ir.names import Names
 from kerneldbg.ir.nodes import Const
 from kerneldbg.ir.numbers import BOOL
+from kerneldbg.mlir.flags import fast_maths
 from kerneldbg.mlir.operation import Operation, spellings, walk
 from kerneldbg.mlir.types import Type, fits
+from kerneldbg.ops import Empty
+from kerneldbg.translate.graph import slices
+from kerneldbg.translate.graph.reader import FAULTS
 from kerneldbg.translate.running import plain
 from kerneldbg.translate.running.control import run_body
 from kerneldbg.translate.running.interface import Access, Interface, Port
 from kerneldbg.translate.running.lowered import Callee
-from kerneldbg.translate.running.machine import Machine
+from kerneldbg.translate.running.machine import Machine, Translation
 from kerneldbg.translate.running.scope import Scope
-from kerneldbg.translate.running.values import Value
+from kerneldbg.translate.running.tracer import Tracer
+from kerneldbg.translate.running.values import Shaped, Value, shaped
 from kerneldbg.translate.scalars import format_of
 
 VIEW, FENCE = "!hal.buffer_view", "!hal.fence"
@@ -105,5 +111,38 @@ def call(machine: Machine, interface: Interface, _: Callee | None) -> None:
         plain.give(machine, value, output)
 
 
-def graph(function: Operation, _: Sequence[Operation]) -> Graph:
-    raise NotRunnableError(f"line {function.line}: @{function.symbol} runs only op by op")
+def graph(function: Operation, symbols: Sequence[Operation]) -> Graph:
+    """What its dispatches compute, on the bytes that its host code hands each of them."""
+    tracer = _Tracer(function, scope := Scope(symbols))
+    tracer.graph.fast_maths |= fast_maths(scope.reached(function))
+    try:
+        found = interface(function, scope)
+        if not found or any(None in port.sizes for port in found.ports):
+            raise NotRunnableError("the sizes of its arguments are not known")
+        for initialiser in scope.initialisers:
+            run_body(tracer, initialiser, [])
+        call(tracer, found, None)
+        return tracer.graph.finish([*map(tracer.tensor, tracer.outputs)])
+    except FAULTS as error:
+        raise tracer.located(error) from error
+
+
+class _Tracer(Tracer):
+    """A part of a binding is cut from all of it, in the shape that the dispatch gives that."""
+
+    def translation(self, operation: Operation) -> Translation:
+        usual = super().translation(operation)
+        if operation.name in LOADS:
+            return lambda *_: self._load(operation)
+        return (lambda *_: self._store(operation)) if operation.name in STORES else usual
+
+    def _load(self, operation: Operation) -> Shaped:
+        return self.holding(slices.extract_slice(self.reader, operation, self.operands(operation)))
+
+    def _store(self, operation: Operation) -> None:
+        part, target = (shaped(self.value(name)) for name in operation.operands[:2])
+        if math.prod(part.shape) == math.prod(target.shape):
+            # What it replaces may be of any type.
+            self.write(target, self.graph.add(Empty(target.type, target.shape)))
+        operands = self.operands(operation)
+        self.write(target, slices.inserted(self.reader, operation, *operands[:2]))
