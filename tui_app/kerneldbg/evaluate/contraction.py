@@ -43,11 +43,16 @@ def _suits_blas(total: Array, left: Array, right: Array, in_order: bool) -> bool
     is_integer = total.dtype.kind in "iu" and total.itemsize < 8
     if not is_integer and (in_order or total.dtype not in (np.float32, np.float64)):
         return False
-    carried, first, second = (
-        max(float(each.max()), -float(each.min())) for each in (total, left, right)
-    )
+    carried, first, second = map(_largest, (total, left, right))
     limit = 2.0**53 if is_integer else float(np.finfo(total.dtype).max)
     return bool(carried + first * second * left.shape[-1] < limit)
+
+
+def _largest(values: Array) -> float:
+    """Of the finite ones. The others give the same in any order, so long as these cannot overflow."""
+    if math.isfinite(largest := max(float(values.max()), -float(values.min()))):
+        return largest
+    return float(np.where(np.isfinite(values), abs(values), 0).max())
 
 
 def _term_by_term(total: Array, left: Array, right: Array) -> Array:

@@ -19,9 +19,10 @@ from kerneldbg.evaluate.arithmetic import Arithmetic
 from kerneldbg.evaluate.arrays import encode, rounded, value_dtype
 from kerneldbg.evaluate.calls import executed, looped, switched
 from kerneldbg.evaluate.contraction import contracted
+from kerneldbg.evaluate.grids import Grid
 from kerneldbg.ir import indexes
 from kerneldbg.ir.callees import Case, Compiled, While
-from kerneldbg.ir.nodes import Const, Node, Op, Read, Reduce, Var, variables
+from kerneldbg.ir.nodes import REDUCTIONS, Axis, Const, Node, Op, Read, Reduce, Var, variables
 from kerneldbg.ir.ordering import Sort, View
 from kerneldbg.ir.program import Call, Compute, Constant, Input, Layout, Program, Tensor
 from kerneldbg.native.runner import Runner
@@ -135,10 +136,17 @@ class Evaluator:
     def _whole(self, tensor: Compute) -> Array:
         """Each variable has an axis of its own, so that nothing is worked out more than once."""
         self._require_time()
-        shape = self._calls, *tensor.shape
-        call, *offsets = np.indices(shape, sparse=True)
-        scope = {axis.name: at + axis.start for axis, at in zip(tensor.axes, offsets, strict=True)}
-        return np.broadcast_to(self._value(tensor.body, scope | {CALL: call}), shape).reshape(-1)
+        grid = Grid([Axis(CALL, 0, self._calls), *tensor.axes])
+        return np.broadcast_to(self._value(tensor.body, grid), grid.shape).reshape(-1)
+
+    def _all(self, tensor: Tensor) -> Array:
+        """Its values, through all calls. A constant has them just once."""
+        if isinstance(tensor, Input | Constant | Call):
+            bits = self._bits(tensor).view(storage_dtype(tensor.type))
+            return self._arithmetic.codec.decode(bits, tensor.type)
+        if tensor.name in self._wholes:
+            return self._wholes[tensor.name]
+        return self._at(tensor.name, np.arange(self._calls * tensor.size))
 
     def _remembered(self, tensor: Tensor, positions: Array) -> Array:
         """Computes each element once, or a chain of stencils would cost exponential time."""
@@ -226,6 +234,10 @@ class Evaluator:
         tensor = self.program[read.tensor]
         if tensor.type != read.type:
             tensor = replace(tensor, type=read.type)
+        elif isinstance(scope, Grid) and tensor.size and read.type.decode(0) == 0:
+            view = scope.view(read, tensor, lambda: self._all(tensor))
+            if view is not None:
+                return view
         offsets, inside = locate(read, tensor, scope, self._value)
         zero = np.array(read.type.decode(0), value_dtype(read.type))
         if tensor.size == 0:
@@ -246,20 +258,41 @@ class Evaluator:
         if math.prod(shape) < max(FEWEST_TOTALS, 2 * largest):
             return None
         total, step = np.zeros(shape, dtype), max(MATRIX // largest, 1)
+        grid = Grid([*scope.axes, *node.axes]) if isinstance(scope, Grid) else None
         for first in range(0, node.terms, step):
             self._require_time()
             count = min(step, node.terms - first)
             factors = []
             for factor, names, own in zip(product.children, used, shapes, strict=True):
-                outer = {name: np.expand_dims(scope[name], -1) for name in names}
-                values = self._value(factor, outer | _terms(node, first, count))
                 padded = *(1,) * (len(shape) - len(own)), *own, count
+                if grid and count == node.terms:
+                    spread = *padded[:-1], *grid.shape[len(shape) :]
+                    values = np.broadcast_to(self._value(factor, grid), spread).reshape(padded)
+                else:
+                    outer = {name: np.expand_dims(scope[name], -1) for name in names}
+                    values = self._value(factor, outer | _terms(node, first, count))
                 factors.append(np.broadcast_to(values.astype(dtype, copy=False), padded))
             total = contracted(total, factors[0], factors[1], self._arithmetic.in_order)
         return total if dtype == np.float64 else total.astype(value_dtype(node.type))
 
+    def _windowed(self, node: Reduce, grid: Grid) -> Array | None:
+        """Many totals of few terms, as in pooling, which all take one term at a time."""
+        count, is_plain = math.prod(grid.shape), self._arithmetic.accumulator(node.type) is not None
+        is_few = node.terms * FEWEST_TOTALS <= count and count * node.terms <= MATRIX
+        if not (is_plain and is_few and node.type.is_float and not node.type.is_narrow):
+            return None
+        self._require_time()
+        inner = Grid([*grid.axes, *node.axes])
+        terms = np.broadcast_to(self._value(node.body, inner), inner.shape)
+        total, step = self._value(node.identity, {}), Op(node.type, REDUCTIONS[node.kind], ())
+        for at in np.ndindex(inner.shape[len(grid.shape) :]):
+            total = self._arithmetic.apply(step, [total, terms[..., *at]])
+        return total
+
     def _reduce(self, node: Reduce, scope: Scope) -> Array:
         if (totals := self._contracted(node, scope)) is not None:
+            return totals
+        if isinstance(scope, Grid) and (totals := self._windowed(node, scope)) is not None:
             return totals
         # Along a variable that it does not use, every total is the same.
         scope = {name: scope[name] for name in {CALL, *variables(node)} & scope.keys()}
