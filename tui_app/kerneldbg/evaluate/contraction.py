@@ -34,7 +34,7 @@ def contracted(carry: Array, left: Array, right: Array, in_order: bool) -> Array
             total = total + product.astype(np.int64)
     else:
         total = _term_by_term(total, left, right)
-    arranged = total.astype(carry.dtype).reshape([shape[axis] for axis in order])
+    arranged = total.astype(carry.dtype, copy=False).reshape([shape[axis] for axis in order])
     return arranged.transpose(np.argsort(order))
 
 
@@ -43,13 +43,21 @@ def _suits_blas(total: Array, left: Array, right: Array, in_order: bool) -> bool
     is_integer = total.dtype.kind in "iu" and total.itemsize < 8
     if not is_integer and (in_order or total.dtype not in (np.float32, np.float64)):
         return False
-    carried, first, second = map(_largest, (total, left, right))
     limit = 2.0**53 if is_integer else float(np.finfo(total.dtype).max)
+    # No sum of products exceeds the product of the norms, which take far less time to find.
+    if not is_integer and _largest(total) + 2 * _norm(left) * _norm(right) < limit:
+        return True
+    carried, first, second = map(_largest, (total, left, right))
     return bool(carried + first * second * left.shape[-1] < limit)
 
 
+def _norm(values: Array) -> float:
+    flat = values.ravel("K")
+    return math.sqrt(flat @ flat)
+
+
 def _largest(values: Array) -> float:
-    """Of the finite ones. The others give the same in any order, so long as these cannot overflow."""
+    """Of the finite ones. The others give the same in any order, unless these overflow."""
     if math.isfinite(largest := max(float(values.max()), -float(values.min()))):
         return largest
     return float(np.where(np.isfinite(values), abs(values), 0).max())

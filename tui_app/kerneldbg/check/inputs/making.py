@@ -176,19 +176,16 @@ class InputMaker:
         # Those of a few bits would only turn to zero. Their scales are damped instead.
         weights = [each for each in weights if not each.type.is_sub_byte]
         is_small = self._calls(MOST_CALLS) > 1
-        if len(weights) < (2 if is_small else 3) or self._is_ordinary(self._weighted(weights, 0)):
+        if len(weights) < (2 if is_small else 3):
+            return
+        plain = self.drawn("realistic", [self._tamed(normal())], self._calls(PLAIN_OUTPUTS), 2)
+        if self._is_ordinary(replace(plain, arrays={**plain.arrays})):
             return
         for damping in DAMPINGS:
-            if self._is_ordinary(inputs := self._weighted(weights, damping)):
+            if self._is_ordinary(inputs := _weighted(plain, weights, damping)):
                 break
+        del plain
         yield inputs
-
-    def _weighted(self, weights: Sequence[Tensor], damping: float) -> Inputs:
-        inputs = self.drawn("realistic", [self._tamed(normal())], self._calls(PLAIN_OUTPUTS), 2)
-        for each in weights:
-            fan_in = max(each.size // max(each.shape[0], each.shape[-1], 1), 1)
-            inputs.arrays[each.name] = _scaled(inputs.arrays[each.name], fan_in**-damping)
-        return inputs
 
     def _is_ordinary(self, inputs: Inputs) -> bool:
         floats = {name: each for name, each in inputs.arrays.items() if each.type.mantissa > 1}
@@ -258,6 +255,14 @@ class InputMaker:
             for number, tensor in enumerate(self._tensors)
         }
         return self._domain.confined(Inputs(kind, arrays, calls))
+
+
+def _weighted(inputs: Inputs, weights: Sequence[Tensor], damping: float) -> Inputs:
+    arrays = dict(inputs.arrays)
+    for each in weights:
+        fan_in = max(each.size // max(each.shape[0], each.shape[-1], 1), 1)
+        arrays[each.name] = _scaled(arrays[each.name], fan_in**-damping)
+    return replace(inputs, arrays=arrays)
 
 
 def _scaled(shared: SharedArray, factor: float) -> SharedArray:
