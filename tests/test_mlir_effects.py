@@ -109,6 +109,36 @@ def test_what_is_always_defined_is_not_watched(stage_of, body):
     assert stage_of(function(body)).with_poison() is None
 
 
+POISON = """%p = ub.poison : vector<2x4xi32>
+%half = vector.insert %v, %p[0] : vector<4xi32> into vector<2x4xi32>
+"""
+INSERT = "%r = vector.insert %v, %half[{}] : vector<4xi32> into vector<2x4xi32>"
+SLICE = """%r = vector.insert_strided_slice %v, %half {{offsets = [{}, 0], strides = [1]}}
+  : vector<4xi32> into vector<2x4xi32>"""
+SHUFFLE = "%r = vector.shuffle %half, %p [0, {}] : vector<2x4xi32>, vector<2x4xi32>"
+
+
+@pytest.mark.parametrize(
+    ("body", "covers", "misses"),
+    [(INSERT, 1, [0, "%n"]), (SLICE, 1, [0]), (SHUFFLE, 0, [1, 2])],
+    ids=["insert", "slice", "shuffle"],
+)
+def test_poison_is_watched_only_if_a_lane_of_it_is_left(stage_of, body, covers, misses):
+    def watched(at):
+        used = "\n%s = arith.addi %r, %r : vector<2x4xi32>"
+        return stage_of(function(POISON + body.format(at) + used)).with_poison()
+
+    assert watched(covers) is None
+    assert all(watched(at) for at in misses)
+
+
+def test_unwritten_memory_is_watched_in_a_stage_only_if_data_steers_it(stage_of):
+    copy = "memref.copy %e, %o : memref<4xi32> to memref<4xi32>"
+    steered = f"%c = arith.cmpi eq, %x, %y : i32\nscf.if %c {{\n{copy}\n}}"
+    assert stage_of(function(ALLOC + copy)).with_poison(certain=True) is None
+    assert stage_of(function(ALLOC + steered)).with_poison(certain=True)
+
+
 SHIFT = """func.func private @g(%a: i32, %b: i32, %c: f32) -> i32 {
   %p = arith.mulf %c, %c fastmath<nnan,contract> : f32
   %r = arith.shli %a, %b overflow<nsw> : i32

@@ -29,29 +29,35 @@ class Watched:
     """A stage's code, under the reference's names. `certain` is as for `Watch`."""
 
     def __init__(self, stage: Stage, code: object, reference: Reference, certain: bool) -> None:
-        self.is_risky, self.is_long, self.cause = False, False, ""
-        self._stage = stage
-        self._watch: Watch | None = None
+        self.cause = ""
+        self._stage, self._reference, self._certain = stage, reference, certain
         foreign = code if isinstance(code, Module) and not (code.program or stage.source) else None
-        module = stage.with_poison() if stage.with_poison else foreign
-        if module and may_be_undefined(module, certain):
-            self.is_risky, self.is_long = True, module.seconds > WATCHED_SECONDS
-            self._names = Executable.of(module, reference).names
-            self._module = module
-            with contextlib.suppress(NotRunnableError):
-                self._watch = Watch(module, reference.runner, certain)
+        self._module = stage.with_poison(certain=certain) if stage.with_poison else foreign
+        self._is_long = bool(self._module and self._module.seconds > WATCHED_SECONDS)
+
+    @cached_property
+    def is_risky(self) -> bool:
+        return bool(self._module and may_be_undefined(self._module, self._certain))
+
+    @cached_property
+    def _watch(self) -> Watch | None:
+        with contextlib.suppress(NotRunnableError):
+            if self._module and self.is_risky:
+                return Watch(self._module, self._reference.runner, self._certain)
+        return None
 
     def __bool__(self) -> bool:
         """Whether it is watched as a matter of course."""
-        return self._watch is not None and not self.is_long
+        return not self._is_long and self._watch is not None
 
     def stop(self) -> None:
         self._watch = None
 
     def observe(self, inputs: Inputs, at_any_cost: bool = False) -> Observation | None:
-        if not (self._watch and (at_any_cost or not self.is_long)):
+        if not (self._module and (at_any_cost or not self._is_long) and self._watch):
             return None
-        arrays = {each.name: inputs.arrays[self._names[each.name]] for each in self._module.inputs}
+        names = Executable.of(self._module, self._reference).names
+        arrays = {each.name: inputs.arrays[names[each.name]] for each in self._module.inputs}
         try:
             with laid_out(self._module, arrays) as stored:
                 seen = self._watch.observe(stored, inputs.calls)
@@ -62,9 +68,7 @@ class Watched:
             place = f", at line {self._stage.file_line(cause.line)}" if cause.line else ""
             self.cause = cause.what + place
         undefined = {
-            self._names[each.name]: logical(each, seen.undefined[each.name]).reshape(
-                inputs.calls, -1
-            )
+            names[each.name]: logical(each, seen.undefined[each.name]).reshape(inputs.calls, -1)
             for each in self._module.signature.outputs
             if each.name in seen.undefined
         }

@@ -156,9 +156,11 @@ def _module(function: Operation, scope: Scope, updated: Collection[int] = ()) ->
     return module_for(function, scope, _interface(function, scope).updating(updated))
 
 
-def _with_poison(function: Operation, scope: Scope, updated: Collection[int] = ()) -> Module | None:
+def _with_poison(
+    function: Operation, scope: Scope, updated: Collection[int] = (), certain: bool = False
+) -> Module | None:
     try:
-        return with_poison(function, scope, _interface(function, scope).updating(updated))
+        return with_poison(function, scope, _interface(function, scope).updating(updated), certain)
     except NotRunnableError:
         return None
 

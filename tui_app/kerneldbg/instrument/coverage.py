@@ -1,12 +1,13 @@
 """A module that also records which of its blocks ran."""
 
 import re
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from kerneldbg.instrument.flow import in_order, reachable_functions, user_line
 from kerneldbg.ir.loops import Buffer
-from kerneldbg.ir.module import Launch, Module
+from kerneldbg.ir.module import ATTACHED, Launch, Module, debug_locations
 from kerneldbg.ir.names import Names
 from kerneldbg.ir.numbers import integer
 from kerneldbg.llvm import model
@@ -15,6 +16,7 @@ from kerneldbg.llvm.parser import parse
 from kerneldbg.llvm.skim import Skimmed, skim
 from kerneldbg.llvm.values import Attributes, Global
 from kerneldbg.llvm.writer import write
+from kerneldbg.translate.llvm.isolate import private
 
 # Characters, beyond which parsing and writing a module costs more than compiling it.
 LONGEST_TEXT = 2 << 20
@@ -37,9 +39,10 @@ class Counted:
 
     def unreached(self, reached: Sequence[bool]) -> tuple[list[int], int]:
         """The lines of the user's file that never ran, and a hash of what their blocks do."""
-        if all(reached):
+        ran = dict(zip(self.blocks, reached, strict=True))
+        if all(reached) or _every_origin_ran(self.original.text, ran):
             return [], 0
-        code, ran = parse(self.original.text), dict(zip(self.blocks, reached, strict=True))
+        code = parse(self.original.text)
         idle: set[int] = set()
         busy: set[int] = set()
         digests = []
@@ -52,6 +55,19 @@ class Counted:
                 digests.append(_digest(block))
         # One line may be several blocks, of which some did run.
         return sorted(idle - busy), hash(tuple(sorted(digests)))
+
+
+def _every_origin_ran(text: str, ran: dict[Place, bool]) -> bool:
+    """False if only parsing can tell. Mostly an idle block is part of an op that did run."""
+    if private("") in text or not (skimmed := skim(text)):
+        return False
+    places: dict[bool | None, set[str]] = defaultdict(set)
+    for function in skimmed.definitions:
+        for label, block in skimmed.blocks(function):
+            places[ran.get((function.name, label))].update(ATTACHED.findall(block))
+    locations = debug_locations(text)
+    idle, busy = ({locations.get(at, (at,))[0] for at in places[each]} for each in (False, True))
+    return idle - {0} <= busy
 
 
 def counted(module: Module) -> Counted | None:

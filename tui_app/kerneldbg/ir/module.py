@@ -15,7 +15,7 @@ FLUSHES = "daz"
 _LOCATION = re.compile(
     r"^(!\d+) = (?:distinct )?!DILocation\(line: (\d+)(?:, column: (\d+))?", re.M
 )
-_ATTACHED = re.compile(r"!dbg (!\d+)")
+ATTACHED = re.compile(r"!dbg (!\d+)")
 _METADATA = re.compile(r"!|attributes #|; Function Attrs|; ModuleID|source_filename|target ")
 _ASSEMBLY_LOCATION = re.compile(r"\s*\.loc\s+\d+\s+(\d+)\s+(\d+)")
 _ASSEMBLY_NOISE = re.compile(r"\s*\.(loc|file|cfi|p2align|type|size|globl|Ltmp|Lfunc)")
@@ -142,13 +142,16 @@ class Calls:
     repeat: int
 
 
+def debug_locations(text: str) -> dict[str, tuple[int, int]]:
+    """The line and the column of each, by a name such as `!7`."""
+    return {name: (int(line), int(column or 0)) for name, line, column in _LOCATION.findall(text)}
+
+
 def llvm_listing(text: str, notes: tuple[str, ...] = ()) -> Listing:
-    locations = {
-        name: (int(line), int(column or 0)) for name, line, column in _LOCATION.findall(text)
-    }
+    locations = debug_locations(text)
     lines = []
     for line in text.strip("\n").split("\n"):
-        attached = _ATTACHED.search(line)
+        attached = ATTACHED.search(line)
         location = locations.get(attached[1], (0, 0)) if attached else (0, 0)
         lines.append(_located(line, location, notes, bool(_METADATA.match(line))))
     return Listing("llvm", lines)

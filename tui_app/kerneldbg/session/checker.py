@@ -129,7 +129,7 @@ class Checker:
         if is_users or request.observer:
             return diagnosed(*judge.judge(stage, code, request), judge.reference, stage.name)
         module = legalise(code)
-        modules = module, stage.with_poison() if stage.with_poison else None
+        modules = module, stage.with_poison(certain=True) if stage.with_poison else None
         how = module.fast_maths, request.run, request.passed is None
         # Code from another place in the file computes the same, but a result may name its lines.
         here, anywhere = (hash(modules), how), (hash(tuple(map(_placeless, modules))), how, None)

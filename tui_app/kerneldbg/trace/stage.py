@@ -43,7 +43,8 @@ class Stage:
     # Builds it with another function's inputs and outputs, where its signature leaves them open.
     adapt: Callable[[Sequence[Buffer]], Module] | None = None
     # Builds it to be undefined where its program is, or gives None if that is nowhere.
-    with_poison: Callable[[], Module | None] | None = None
+    # With `certain=True`, it is also None if nothing could be blamed on the stage.
+    with_poison: Callable[..., Module | None] | None = None
     # The same stage, with the buffers at these positions among its inputs as outputs too.
     updating: Callable[[Collection[int]], Stage] | None = None
     # In a log, the function that it shows.

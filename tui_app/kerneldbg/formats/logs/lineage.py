@@ -94,10 +94,12 @@ class Lineages:
                 self._known.pop(later, None)
             self._known[version] = lineage
 
-    def with_poison(self, version: Version, updated: Collection[int] = ()) -> Module | None:
+    def with_poison(
+        self, version: Version, updated: Collection[int] = (), certain: bool = False
+    ) -> Module | None:
         lineage = self._updating(version, updated)
         try:
-            module = lineage.interface and self._poisoned(version, lineage.interface)
+            module = lineage.interface and self._poisoned(version, lineage.interface, certain)
         except NotRunnableError:
             return None
         return replace(module, layouts=lineage.layouts) if module else None

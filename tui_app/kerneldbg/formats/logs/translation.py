@@ -87,8 +87,10 @@ class Translator:
             scope = replace(scope, workgroups=version.function.counts_at(version.dump))
         return function, scope
 
-    def with_poison(self, version: Version, interface: Interface) -> Module | None:
-        return with_poison(*self._launched(version, interface), interface)
+    def with_poison(
+        self, version: Version, interface: Interface, certain: bool = False
+    ) -> Module | None:
+        return with_poison(*self._launched(version, interface), interface, certain)
 
     def mlir_module(self, version: Version, interface: Interface) -> Module:
         try:

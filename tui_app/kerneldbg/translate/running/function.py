@@ -75,12 +75,14 @@ def module_for(
         raise machine.located(error) from error
 
 
-def with_poison(function: Operation, scope: Scope, interface: Interface) -> Module | None:
+def with_poison(
+    function: Operation, scope: Scope, interface: Interface, certain: bool = False
+) -> Module | None:
     """The module that is undefined where the function is. None if there is nothing to watch.
 
     That includes a function that does not run op by op.
     """
     with contextlib.suppress(KerneldbgError, *MALFORMED):
-        if lines := risky_lines(function, scope):
+        if lines := risky_lines(function, scope, certain):
             return module_for(function, replace(scope, watched=lines), interface)
     return None

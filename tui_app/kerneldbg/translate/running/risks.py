@@ -9,6 +9,7 @@ from kerneldbg.translate import scalars
 from kerneldbg.translate.graph.reader import is_partial
 from kerneldbg.translate.llvm_dialect.table import LOWERED_FROM
 from kerneldbg.translate.running.flow import Definition, Flow, reachable
+from kerneldbg.translate.running.holes import is_covered
 from kerneldbg.translate.running.machine import is_expressed
 from kerneldbg.translate.running.scope import Scope
 from kerneldbg.translate.structure import STRUCTURED, ignores_output, implied_op, input_count
@@ -21,6 +22,11 @@ _LOWERED_ALLOCATIONS = ("llvm.alloca", "malloc", "aligned_alloc")
 _OVERWRITES = (
     "memref.copy", "linalg.softmax", "linalg.pack", "linalg.unpack", "tensor.pack", "tensor.unpack",
 )  # fmt: skip
+# How many of its first operands decide what runs.
+_DECIDED_BY = {
+    "scf.if": 1, "scf.condition": 1, "scf.index_switch": 1, "scf.for": 3,
+    "cf.cond_br": 1, "cf.switch": 1, "llvm.cond_br": 1, "llvm.switch": 1,
+}  # fmt: skip
 _BLIND = (".dim", ".rank", ".dealloc")
 _ACCESSES = {
     "memref": "load store atomic_rmw subview",
@@ -39,10 +45,17 @@ _SAME_NUMBERS = (
 )  # fmt: skip
 
 
-def risky_lines(function: Operation, scope: Scope) -> frozenset[int]:
+def risky_lines(function: Operation, scope: Scope, certain: bool = False) -> frozenset[int]:
+    """With `certain`, unwritten memory is no reason to watch, unless data steers the code.
+
+    It is then read on every input or on none, and holds a pattern that shows in the results.
+    """
     flow = Flow(function, scope)
     risks = _Risks(flow)
-    return frozenset(op.line for op in flow.operands if risks.at(op))
+    found = [op for op in flow.operands if risks.at(op)]
+    if certain and all(op.name in _ALLOCATIONS for op in found) and not risks.is_steered():
+        return frozenset()
+    return frozenset(op.line for op in found)
 
 
 class _Risks:
@@ -53,6 +66,14 @@ class _Risks:
         self._data = reachable([*flow.parameters, *memory], lambda each: each.feeds)
         addresses = (e for e in values if e.maker and e.maker.name == "llvm.getelementptr")
         self._offsets = reachable(addresses, lambda each: each.sources)
+
+    def is_steered(self) -> bool:
+        deciding = (
+            each
+            for op, operands in self._flow.operands.items()
+            for each in operands[: _DECIDED_BY.get(op.name, 0)]
+        )
+        return not self._data.isdisjoint(deciding)
 
     def at(self, op: Operation) -> bool:
         operands, results = self._flow.operands[op], self._flow.results[op]
@@ -66,7 +87,8 @@ class _Risks:
         if op.name in _ALLOCATIONS:
             return any(map(self._may_be_read_unwritten, results))
         if op.name == "ub.poison":
-            return not all(_is_idle_padding(user) for each in results for user, _ in each.uses)
+            is_idle = all(_is_idle_padding(user) for each in results for user, _ in each.uses)
+            return not (is_idle or is_covered(results[0], self._flow))
         if op.name in ("llvm.mlir.poison", "llvm.mlir.undef"):
             # Lowering builds every vector and every struct on one of these.
             return any(each.type.format and not each.type.element for each in results)
