@@ -13,7 +13,7 @@ from kerneldbg.trace.trace import Trace
 # Fewer checks than this say too little about the pace.
 FEWEST_TIMED = 3
 # The expected end follows the latest estimates with this lag, as a share of the time left.
-LAG = 1 / 8
+LAG = 1 / 10
 
 
 class Pace:
@@ -37,7 +37,9 @@ class Pace:
             return done, total, None
         # The first check of a function sets up its reference, which the others need not do.
         paces = {name: statistics.fmean(sorted(e)[:-1] or e) for name, e in times.items()}
-        usual = statistics.median(map(statistics.fmean, times.values()))
+        # The heaviest functions go first, so one that is yet to start is like the lighter ones.
+        means = [statistics.fmean(each) for each in times.values() if len(each) >= FEWEST_TIMED]
+        usual = statistics.median_low(means or [spent / done])
         work = sum(paces.get(each.function, usual) for each in left)
         # The clock runs slower than the checks' own times add up, by the number of processes.
         seconds = work * (now - self._started) / spent
