@@ -16,7 +16,8 @@ from kerneldbg.native.protocol import Box
 from kerneldbg.native.shared import Array
 
 TASK_SECONDS = 0.05
-SHORTEST_TASK_SECONDS = 0.0005
+# Waking the threads for a run takes far longer than handing them a task once they are awake.
+SHORTEST_TASK_SECONDS, SHORTEST_SHARED_SECONDS = 2e-5, 0.001
 CALL_SECONDS = 3e-6
 MOST_TASKS = 4096
 
@@ -31,6 +32,7 @@ class Plan:
 
 
 def whole(module: Module, threads: int) -> Plan:
+    threads = threads if module.seconds > SHORTEST_SHARED_SECONDS else 1
     return Plan([_cut(launch, threads) for launch in module.launches], module.seconds)
 
 
@@ -51,6 +53,15 @@ def _cut(launch: Launch, threads: int) -> list[Box]:
             if count() < goal:
                 parts = math.ceil(goal / count() / threads) * threads
                 steps[axis] = min(steps[axis], ceil_div(steps[axis], parts * unit) * unit)
+    if threads > 1 and 1 < count() <= 4 * threads:
+        # With so few tasks, a short one or an odd one would leave a thread idle for long.
+        axis = max(n for n, step in enumerate(steps) if step < launch.shape[n])
+        extent, step = launch.shape[axis], steps[axis]
+        others = count() // ceil_div(extent, step)
+        smaller = range(step, step // 2, -launch.grain[axis])
+        steps[axis] = min(
+            smaller, key=lambda n: n * ceil_div(others * ceil_div(extent, n), threads)
+        )
     cuts = [
         [(low, min(low + step, extent)) for low in range(0, extent, step)]
         for extent, step in zip(launch.shape, steps, strict=True)

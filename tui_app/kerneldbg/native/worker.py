@@ -6,15 +6,18 @@ import os
 import resource
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from multiprocessing.connection import Connection
 from multiprocessing.reduction import recv_handle
+from typing import Any
 
 from kerneldbg.caches import release_freed, remembering
 from kerneldbg.errors import KerneldbgError, NotRunnableError
 from kerneldbg.limits import STACK_BYTES
 from kerneldbg.native.child import connect_to_parent
+from kerneldbg.native.crew import Crew
 from kerneldbg.native.jit import Linker
 from kerneldbg.native.protocol import Memory, Progress, Request, Step, Timing
 from kerneldbg.native.regions import Region
@@ -25,14 +28,15 @@ LIBRARY_BYTES = 4 << 20
 # Compiling this many characters leaves enough freed memory to be worth handing back.
 LONG_TEXT = 100_000
 
-Function = Callable[..., None]
+Function = Any
 
 
 class Worker:
     def __init__(self, connection: Connection) -> None:
         self._connection = connection
         self._sending = threading.Lock()
-        self._link = remembering(Linker().link, lambda library: library.size, LIBRARY_BYTES)
+        self._linker = Linker()
+        self._link = remembering(self._linker.link, lambda library: library.size, LIBRARY_BYTES)
         self._store = Store()
         self._files: dict[int, int] = {}
         self._mapped: dict[tuple[int, str], Region] = {}
@@ -99,33 +103,39 @@ class Worker:
     ) -> list[float]:
         """The time of each step. A round that only repeats another need not be `watched`."""
 
-        def drain(number: int, queue: Iterator[int], thread: int) -> None:
-            step = request.steps[number]
-            pointers = space.pointers(step, thread)
-            for box in queue:
-                functions[number](*pointers, *step.boxes[box])
-                if step.reported:
-                    self._send(Progress(number, box))
+        def job(number: int, step: Step) -> Callable[[], None]:
+            def report(box: int) -> None:
+                self._send(Progress(number, box))
 
+            threads = min(len(step.boxes), step.threads or request.threads, request.threads)
+            pointers = [space.pointers(step, thread) for thread in range(max(threads, 1))]
+            if threads > 1:
+                address = ctypes.cast(functions[number], ctypes.c_void_p).value or 0
+                return crew.job(address, pointers, step.boxes, report if step.reported else None)
+
+            def alone() -> None:
+                for box, bounds in enumerate(step.boxes):
+                    functions[number](*pointers[0], *bounds)
+                    if step.reported:
+                        report(box)
+
+            return alone
+
+        shared = (len(e.pointers) + len(e.boxes[0]) for e in request.steps if len(e.boxes) > 1)
         seconds = []
-        for number, step in enumerate(request.steps):
-            if watched:
-                space.before(number)
-            if kept := space.recalled.get(step.tensor):
-                seconds.append(kept.seconds)
-            else:
-                started = time.perf_counter()
-                # Iterating over a range is atomic, so the threads can share it as their queue.
-                queue = iter(range(len(step.boxes)))
-                threads = min(len(step.boxes), step.threads or request.threads, request.threads)
-                helpers = [pool.submit(drain, number, queue, each) for each in range(1, threads)]
-                drain(number, queue, 0)
-                for helper in helpers:
-                    if not helper.cancel():
-                        helper.result()
-                seconds.append(time.perf_counter() - started)
-            if watched:
-                space.after(number)
+        with closing(Crew(self._linker, pool, max(shared, default=0))) as crew:
+            for number, step in enumerate(request.steps):
+                if watched:
+                    space.before(number)
+                if kept := space.recalled.get(step.tensor):
+                    seconds.append(kept.seconds)
+                else:
+                    run = job(number, step)
+                    started = time.perf_counter()
+                    run()
+                    seconds.append(time.perf_counter() - started)
+                if watched:
+                    space.after(number)
         return seconds
 
     def _run_calls(
