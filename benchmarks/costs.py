@@ -23,7 +23,8 @@ from kerneldbg.session import Session
 
 OPTIMISING = (
     "reorder-loops", "tile-registers", "tile-cache", "pack-operands", "vectorise",
-    "split-borders", "unroll", "fuse-multiply-add", "parallelise",
+    "split-borders", "unroll", "fuse-multiply-add", "parallelise", "pack-constants",
+    "split-reductions", "fuse-epilogues", "expand-functions",
 )  # fmt: skip
 IMPORT_TEXTUAL = (
     "import time; t = time.perf_counter(); import textual.app; print(time.perf_counter() - t)"

@@ -2,9 +2,13 @@
 
 import itertools
 import random
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
+import numpy as np
+
+from kerneldbg.evaluate.arrays import encode
 from kerneldbg.formats.kd.reader import parse
+from kerneldbg.ir.program import Constant
 
 FLOATS = ("f32", "f64")
 INTEGERS = ("i8", "i32", "i64", "u8", "u32")
@@ -134,3 +138,16 @@ def random_program(seed, types=FLOATS * 3 + INTEGERS):
 
 def program_of(text):
     return parse(text).stages[0].program
+
+
+def with_constants(program, *names):
+    """Those inputs become weights of small integers, which `.kd` has no way to write."""
+    draw = np.random.default_rng(0)
+
+    def fixed(tensor):
+        array = encode(draw.integers(-3, 4, tensor.shape), tensor.type)
+        return Constant(tensor.name, tensor.type, tensor.axes, array, origin=tensor.origin)
+
+    inputs = [each for each in program.inputs if each.name not in names]
+    weights = [fixed(program[name]) for name in names]
+    return replace(program, tensors=(*inputs, *weights, *program.definitions))

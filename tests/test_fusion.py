@@ -58,9 +58,9 @@ Y[h:6, w:6, f:32] = max(S[f, h, w], 0)
 """
 
 
-def test_a_padded_convolution_is_packed_and_its_tail_is_one_launch():
+def test_a_padded_convolution_is_packed_and_its_tail_is_its_epilogue():
     module = Pipeline().compile(program_of(BLOCK))
-    assert [each.tensor for each in module.launches] == ["C", "Y"]
+    assert [each.tensor for each in module.launches] == ["Y"]
     assert "X_packed" in module.launches[0].buffers
     draw = np.random.default_rng(0)
     x, w, b = given = [draw.integers(-4, 5, each.shape) for each in module.inputs]

@@ -11,6 +11,8 @@ from kerneldbg.formats.kd.reader import parse
 from kerneldbg.lower.driver import run_passes
 from kerneldbg.lower.pipeline import DEFAULT, Pipeline
 from kerneldbg.native.target import Target
+from kerneldbg.trace.stage import Stage
+from random_kernels import with_constants
 
 GOLDEN = Path(__file__).parent / "golden"
 TARGET = Target("x86_64-unknown-linux-gnu", "x86-64", vector_bytes=16, has_fma=True)
@@ -34,6 +36,8 @@ KERNELS = {
     "order-keys": "X: f32[8]\nV = sort(X)",
     "merge-reindexing": "A: f32[8, 4]\nT[i:4, j:8] = A[j, i]\nC[i:4] = T[i, 2*i] + 1",
     "fuse-elementwise": "A: f32[8]\nB: f32[8]\nT[i:8] = A[i] + B[i]\nC[j:8] = max(T[j], 0)",
+    "split-reductions": "A: f32[4, 8]\nC[i:4, j:8] = A[i, j] / sum(A[i, k] for k in range(8))",
+    "fuse-epilogues": MATMUL + "\nD[i:64, j:64] = max(C[i, j], 0)",
     "materialise": "A: f32[8]\nT[i:2:6] = A[i] * A[i]\nC[j:4] = T[j + 2] + 1",
     "generate-loops": MATMUL,
     "expand-sorts": "X: u8[40]\nV = sort(X)",
@@ -41,6 +45,7 @@ KERNELS = {
     "simplify-indexes": "A: f32[3, 4]\nC[j:3, i:4] = A[(4*j + i)//4, (4*j + i)%4]",
     "reorder-loops": MATMUL.replace("C[i:64, j:64]", "C[j:64, i:64]"),
     "tile-registers": MATMUL,
+    "pack-constants": MATMUL,
     "tile-cache": MATMUL,
     "pack-operands": MATMUL,
     "vectorise": SCALE,
@@ -49,6 +54,7 @@ KERNELS = {
     "fuse-multiply-add": DOT,
     "parallelise": SCALE,
     "expand-conversions": "A: f8E4M3FN[2]\nC[i:2] = f32(A[i])",
+    "expand-functions": "A: f32[4]\nC[i:4] = exp(A[i])",
     "emit-llvm": DOT,
 }
 
@@ -56,6 +62,8 @@ KERNELS = {
 @pytest.mark.parametrize("name", KERNELS)
 def test_a_pass_writes_its_golden_ir(name, request):
     source = parse(KERNELS[name]).stages[0]
+    if name == "pack-constants":
+        source = Stage.of(source.name, with_constants(source.program, "B"))
     stages = [source, *run_passes(source, PIPELINE, TARGET)]
     at = PIPELINE.names.index(name)
     before, after = (each.listing.text.strip() for each in stages[at : at + 2])

@@ -106,7 +106,9 @@ def test_each_pass_has_work_to_do_on_an_fp8_matmul():
     trace = parse(KERNELS[1].format(m=301, n=1001, k=2000))
     pipeline = Pipeline().for_target(replace(host(), has_fma=True))
     stages = {stage.name: stage for stage in stages_of(trace, pipeline, every=True)}
-    assert list(stages)[:-1] == TUNING
+    assert list(stages)[:-1] == [
+        name for name in TUNING if name not in ("pack-constants", "expand-functions")
+    ]
     updates = [
         line.text for line in stages["fuse-multiply-add"].listing.lines if "fma(" in line.text
     ]

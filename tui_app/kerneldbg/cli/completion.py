@@ -17,10 +17,11 @@ from kerneldbg.samples import PREFIX, SAMPLES
 
 # The default pipeline, which takes NumPy and LLVM to import. A test keeps the two in step.
 PASSES = (
-    "spell-layouts", "resolve-views", "order-keys", "merge-reindexing", "fuse-elementwise",
-    "materialise", "generate-loops", "expand-sorts", "guard-padding", "simplify-indexes",
-    "reorder-loops", "tile-registers", "tile-cache", "pack-operands", "vectorise", "split-borders",
-    "unroll", "fuse-multiply-add", "parallelise", "expand-conversions", "emit-llvm",
+    "spell-layouts", "resolve-views", "order-keys", "merge-reindexing", "split-reductions",
+    "fuse-elementwise", "fuse-epilogues", "materialise", "generate-loops", "expand-sorts",
+    "guard-padding", "simplify-indexes", "reorder-loops", "tile-registers", "pack-constants",
+    "tile-cache", "pack-operands", "vectorise", "split-borders", "unroll", "fuse-multiply-add",
+    "parallelise", "expand-conversions", "expand-functions", "emit-llvm",
 )  # fmt: skip
 
 

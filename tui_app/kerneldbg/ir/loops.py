@@ -35,6 +35,8 @@ class Buffer:
     role: Literal["input", "output", "temporary", "local", "constant"]
     # What one of that role holds.
     constant: Constant | None = None
+    # Whether it already lies in the order in which tiles read it.
+    is_packed: bool = False
 
     @property
     def bytes(self) -> int:
@@ -224,6 +226,18 @@ class Nest:
     @property
     def shape(self) -> tuple[int, ...]:
         return tuple(axis.extent for axis in self.axes)
+
+    @property
+    def buffers(self) -> set[str]:
+        """Those that it uses itself, and not by way of the nests that it runs."""
+        used = {self.tensor}
+        for statement in statements(self.body):
+            used.update(access.tensor for access in accesses(statement))
+            if isinstance(statement, Invoke):
+                used.update(statement.buffers)
+            elif isinstance(statement, Copy):
+                used |= {statement.target, statement.source}
+        return used
 
     @property
     def ranges(self) -> dict[str, Interval]:

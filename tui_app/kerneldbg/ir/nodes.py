@@ -198,9 +198,10 @@ class Lanes(Node):
 
 @dataclass(frozen=True)
 class LaneSum(Node):
-    """The sum of a vector's lanes, in any order."""
+    """The sum of a vector's lanes in any order, or their "max" or "min" if that is `combine`."""
 
     vector: Node
+    combine: str = "add"
 
     @property
     def children(self) -> tuple[Node, ...]:

@@ -32,8 +32,8 @@ def _spell(node: Node, bare: bool) -> tuple[str, int]:
             return node.name, ATOM
         case Lanes():
             return f"lanes({node.count})", ATOM
-        case LaneSum():
-            return f"lanesum({spell(node.vector)})", ATOM
+        case LaneSum(combine=combine):
+            return f"lane{'sum' if combine == 'add' else combine}({spell(node.vector)})", ATOM
         case Read(mask=Node() as mask):
             return f"{element(node)} if {spell(mask)} else 0", CONDITIONAL
         case Read():

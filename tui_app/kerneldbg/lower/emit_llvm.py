@@ -1,13 +1,10 @@
 from dataclasses import dataclass
 
 from kerneldbg.ir.loops import (
-    Copy,
     For,
-    Invoke,
     Kernel,
     Nest,
     Run,
-    accesses,
     statements,
     task_bounds,
 )
@@ -49,15 +46,10 @@ class EmitLlvm(Pass):
 def _function(
     builder: FunctionBuilder, nest: Nest, kernel: Kernel, earlier: dict[str, Launch]
 ) -> Launch:
-    used = {nest.tensor}
+    used = nest.buffers
     for statement in statements(nest.body):
-        used |= {access.tensor for access in accesses(statement)}
         if isinstance(statement, Run):
             used.update(earlier[statement.nest].buffers)
-        elif isinstance(statement, Invoke):
-            used.update(statement.buffers)
-        elif isinstance(statement, Copy):
-            used |= {statement.target, statement.source}
     buffers = {b.name: (b, builder.fresh("ptr", b.name)) for b in kernel.buffers if b.name in used}
     tuned = any(
         value.lanes > 1 for statement in statements(nest.body) for value in statement.values

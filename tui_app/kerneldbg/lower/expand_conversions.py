@@ -70,7 +70,8 @@ class _Expansion:
 
     def expand(self, node: Node) -> Node:
         if isinstance(node, LaneSum) and node.type.is_narrow:
-            return self._converted(LaneSum(F32, self._widened(node.vector)), node.type, False)
+            wide = LaneSum(F32, self._widened(node.vector), node.combine)
+            return self._converted(wide, node.type, False)
         moves_bits = not isinstance(node, Op) or node.name in ("select", "bitcast")
         if moves_bits or not any(each.type.is_narrow for each in (node, *node.children)):
             return node

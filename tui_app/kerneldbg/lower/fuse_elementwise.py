@@ -30,7 +30,7 @@ class FuseElementwise(ExpressionPass):
                 return tensor
             for name in tensor.operands:
                 if name in fusible:
-                    tensor = _absorbing(tensor, fusible.pop(name))
+                    tensor = absorbing(tensor, fusible.pop(name))
             if uses[tensor.name] == 1:
                 fusible[tensor.name] = tensor
             return tensor
@@ -38,7 +38,8 @@ class FuseElementwise(ExpressionPass):
         return program.map_computes(fused).pruned()
 
 
-def _absorbing(reader: Compute, source: Compute) -> Compute:
+def absorbing(reader: Compute, source: Compute) -> Compute:
+    """`reader` with the formula of `source` in it, or as it was if that would repeat work."""
     read, *others = (each for each in reads(reader.body) if each.tensor == source.name)
     if any(each != read for each in others) or not _takes_each_once(reader, read, source):
         return reader

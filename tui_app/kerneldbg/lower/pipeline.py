@@ -18,6 +18,7 @@ from kerneldbg.lower.emit_llvm import EmitLlvm
 from kerneldbg.lower.expand_conversions import ExpandConversions
 from kerneldbg.lower.expand_sorts import ExpandSorts
 from kerneldbg.lower.fuse_elementwise import FuseElementwise
+from kerneldbg.lower.fuse_epilogues import FuseEpilogues
 from kerneldbg.lower.generate_loops import GenerateLoops
 from kerneldbg.lower.guard_padding import GuardPadding
 from kerneldbg.lower.materialise import Materialise
@@ -27,7 +28,10 @@ from kerneldbg.lower.parallelise import Parallelise
 from kerneldbg.lower.resolve_views import ResolveViews
 from kerneldbg.lower.simplify_indexes import SimplifyIndexes
 from kerneldbg.lower.spell_layouts import SpellLayouts
+from kerneldbg.lower.split_reductions import SplitReductions
+from kerneldbg.lower.tuning.expand_functions import ExpandFunctions
 from kerneldbg.lower.tuning.fuse_multiply_add import FuseMultiplyAdd
+from kerneldbg.lower.tuning.pack_constants import PackConstants
 from kerneldbg.lower.tuning.pack_operands import PackOperands
 from kerneldbg.lower.tuning.reorder_loops import ReorderLoops
 from kerneldbg.lower.tuning.split_borders import SplitBorders
@@ -44,7 +48,9 @@ DEFAULT: tuple[Pass, ...] = (
     ResolveViews(),
     OrderKeys(),
     MergeReindexing(),
+    SplitReductions(),
     FuseElementwise(),
+    FuseEpilogues(),
     Materialise(),
     GenerateLoops(),
     ExpandSorts(),
@@ -52,6 +58,7 @@ DEFAULT: tuple[Pass, ...] = (
     SimplifyIndexes(),
     ReorderLoops(),
     TileRegisters(),
+    PackConstants(),
     TileCache(),
     PackOperands(),
     Vectorise(),
@@ -60,6 +67,7 @@ DEFAULT: tuple[Pass, ...] = (
     FuseMultiplyAdd(),
     Parallelise(),
     ExpandConversions(),
+    ExpandFunctions(),
     EmitLlvm(),
 )
 # What it takes to run a stage of any level, and no more. Each leaves alone what it has done before.

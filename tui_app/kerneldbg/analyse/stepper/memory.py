@@ -12,6 +12,7 @@ from kerneldbg.evaluate.arrays import encode
 from kerneldbg.evaluate.evaluator import Evaluator
 from kerneldbg.ir.loops import Buffer
 from kerneldbg.ir.program import Compute
+from kerneldbg.ir.storage import storage_dtype
 
 PAGE, PAGES, TERMS_IN_PAGE, RECENT = 256, 8192, 1 << 14, 8
 
@@ -48,6 +49,10 @@ class Memory:
         if buffer.role == "local" or name == self._computed:
             known = self.written.get
             values = [zero if at is None else known((name, at), zero) for at in positions]
+        elif buffer.is_packed and buffer.constant:
+            # The reference has it only in its first order.
+            flat = buffer.constant.array.view(storage_dtype(buffer.type))
+            values = [zero if at is None else flat.item(at) for at in positions]
         else:
             size = self._page_sizes.get(name, PAGE)
             values = [

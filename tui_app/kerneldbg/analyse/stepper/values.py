@@ -29,9 +29,9 @@ class Values:
                 lanes = tuple(range(node.count))
                 return lambda _: lanes
             case LaneSum():
-                add = function(Op(node.type, "add", (node, node)))
+                combine = function(Op(node.type, node.combine, (node, node)))
                 vector = self.spread(node.vector, node.vector.lanes)
-                return lambda variables: functools.reduce(add, vector(variables))
+                return lambda variables: functools.reduce(combine, vector(variables))
             case Read():
                 load, buffer = self.memory.load, self.kernel[node.tensor]
                 positions = self.positions(node)

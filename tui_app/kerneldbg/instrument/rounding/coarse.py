@@ -49,5 +49,7 @@ def coarsely_disturbed(program: Program) -> Module | None:
         tensors.append(tensor)
     if not spared:
         return None
-    module = Pipeline().compile(replace(program, tensors=tuple(tensors)))
+    # Each sum has to stay a nest of its own, and each function a call that can be disturbed.
+    pipeline = Pipeline().without(("split-reductions", "fuse-epilogues", "expand-functions"))
+    module = pipeline.compile(replace(program, tensors=tuple(tensors)))
     return disturbed(module, {each.symbol for each in module.launches if each.tensor in spared})

@@ -8,6 +8,7 @@ from kerneldbg.llvm import model
 from kerneldbg.llvm.parser import parse
 from kerneldbg.lower.expand_conversions import arithmetic_note
 from kerneldbg.lower.narrow_floats import SUBNORMAL
+from kerneldbg.lower.tuning.expand_functions import TO_INTEGER
 
 FLOATS = {"half": F16, "bfloat": BF16, "float": F32, "double": F64}
 _LIBRARY = (*TRANSCENDENTALS, "exp10", "powi", "hypot", "lgamma", "tgamma")
@@ -46,4 +47,4 @@ def format_of(instruction: model.Instruction, module: Module) -> Format | None:
         return None
     _, column = (module.notes and parse(module.text).location(instruction)) or (0, 0)
     note = module.notes[column - 1] if column else ""
-    return None if note == SUBNORMAL else _NARROW.get(note, element)
+    return None if note in (SUBNORMAL, TO_INTEGER) else _NARROW.get(note, element)

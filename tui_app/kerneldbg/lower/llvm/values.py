@@ -59,8 +59,12 @@ class Values:
     def _lane_sum(self, node: LaneSum) -> Value:
         vector, element = self.emit(node.vector), node.type
         suffix, scalar = mangled(element, node.vector.lanes), type_name(element)
-        if not element.is_float:
-            return self._builder.call(scalar, f"llvm.vector.reduce.add.{suffix}", vector)
+        name = node.combine
+        if name != "add":
+            sign = "s" if element.kind == "signed" else "u"
+            name = f"f{name}imum" if element.is_float else sign + name
+        if name != "add" or not element.is_float:
+            return self._builder.call(scalar, f"llvm.vector.reduce.{name}.{suffix}", vector)
         start = constant(element, -0.0)
         return self._builder.call(
             scalar, f"llvm.vector.reduce.fadd.{suffix}", start, vector, flags="reassoc "

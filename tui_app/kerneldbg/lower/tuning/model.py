@@ -22,6 +22,8 @@ FAR = 512
 # Cycles for one element that is moved on its own, and for summing the lanes of a vector.
 SCALAR_MOVE, LANE_SUM = 1.3, 4
 CONVERSION_OPERATIONS = 10
+# The reductions whose lanes may lie along the terms.
+ACROSS_LANES = ("add", "max", "min")
 # Copying an operand pays if each copy is used this often.
 PACKING_REUSE = 16
 MOST_ROWS, MOST_COLUMNS = 14, 6
@@ -82,8 +84,7 @@ class Model:
         for column in axes:
             yield from (Tile(row, column) for row in ["", *axes] if self._shares(row, column))
         update = self._shape.update and self._shape.update.value
-        sums = isinstance(update, Op) and update.name == "add"
-        if not sums:
+        if not (isinstance(update, Op) and update.name in ACROSS_LANES):
             return
         for loop in self._shape.reduction:
             contiguous = all(self.stride(read, loop.name) in (0, 1) for read in self._reads)

@@ -101,6 +101,12 @@ def extent(loop: For, nest: Nest) -> int:
     return span(loop) or 0
 
 
+def iterations_before(loop: For, from_zero: bool = False) -> Node:
+    """How many came before this one, in this run of the loop or in all that start `from_zero`."""
+    offset = loop.var if from_zero else Linear.of(loop.var - loop.start).node()
+    return offset // loop.step if loop.step > 1 else offset
+
+
 def stride(access: Read, name: str, kernel: Kernel) -> int | None:
     """How many elements apart it lies at consecutive values of a variable, if always the same."""
     total = 0

@@ -2,13 +2,21 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
-from kerneldbg.ir.indexes import Linear, ceil_div
+from kerneldbg.ir.indexes import ceil_div
 from kerneldbg.ir.loops import For, Kernel, Nest, Statement, Store
 from kerneldbg.ir.nodes import Node, Read, reads, variables
 from kerneldbg.lower.base import Pass
 from kerneldbg.lower.locals import Locals, map_with_locals
 from kerneldbg.lower.tuning.model import PACKING_REUSE
-from kerneldbg.lower.tuning.nests import peel, source_of, span, stride, with_role, wrap
+from kerneldbg.lower.tuning.nests import (
+    iterations_before,
+    peel,
+    source_of,
+    span,
+    stride,
+    with_role,
+    wrap,
+)
 
 LARGEST_BYTES = 16 << 20
 # An operand that is only broadcast gains less from a copy, unless the copy converts or pads it.
@@ -54,6 +62,9 @@ class _Packing:
         loops, (update, *_) = peel((statement,))
         if not (isinstance(update, Store) and update.value.children[:1] == (update.target,)):
             return statement
+        if not with_role(loops, "unrolled"):
+            # An epilogue reads each of its operands once.
+            return statement
         term = self._pack(update.value.children[1], [*self._box, *loops])
         return wrap(
             loops, replace(update, value=update.value.with_children((update.target, term)))
@@ -72,6 +83,8 @@ class _Packing:
 
     def _hosts(self, operand: Node) -> Iterator[For]:
         """The block loop in which to copy `operand`, if that is worth doing."""
+        if isinstance(operand, Read) and self._kernel[operand.tensor].is_packed:
+            return
         uses = variables(operand)
         by_role = {loop.role: loop for loop in self._box}
         reuse = math.prod(axis.extent for axis in self._nest.axes if axis.name not in uses)
@@ -96,7 +109,7 @@ class _Packing:
             return None
         source = source_of(operand, self._kernel)
         buffer = self._locals.new(f"{source.tensor}_packed", operand.type, shape)
-        element = replace(buffer[map(_count, loops)], origin=operand.origin)
+        element = replace(buffer[map(iterations_before, loops)], origin=operand.origin)
         store = Store(element, operand, origin=operand.origin)
         self._copies.setdefault(host.name, []).extend(wrap(self._copying(loops, source), store))
         return element
@@ -110,9 +123,3 @@ class _Packing:
                 rest.remove(loop)
                 return [tiles, *rest, replace(loop, role="lanes")]
         return [tiles, *rest]
-
-
-def _count(loop: For) -> Node:
-    """How many iterations came before this one."""
-    offset = Linear.of(loop.var - loop.start).node()
-    return offset // loop.step if loop.step > 1 else offset

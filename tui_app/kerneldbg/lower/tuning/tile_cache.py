@@ -40,7 +40,7 @@ class TileCache(Pass):
         names = Names(bound_names(nest))
         place = box.index(column)
         between = box[place + 1 : -1]
-        depth_blocks, tile, depth = self._cut_depth(tile, names)
+        depth_blocks, tile, depth = self._cut_depth(tile, nest, names)
         reuse = math.prod(extent(loop, nest) for loop in (*between, row))
         # A block keeps its size in bytes at any depth, but few rows cannot pay for a wide one.
         scale = min(self.depth / max(depth, 1), 4)
@@ -53,18 +53,18 @@ class TileCache(Pass):
         task_shape = tuple(task.get(axis.name, 1) for axis in nest.axes)
         return replace(nest, body=wrap(loops, *tile), tile=task_shape)
 
-    def _cut_depth(self, tile: Block, names: Names) -> tuple[list[For], Block, int]:
+    def _cut_depth(self, tile: Block, nest: Nest, names: Names) -> tuple[list[For], Block, int]:
         """Partial results wait in the output, so it must hold the accumulator as it is."""
         loops, (update, *others) = peel(tile[1:2])
-        inner, (write, *_) = peel(tile[-1:])
+        inner, (write, *_) = peel(tile[2:3])
         reduction = [loop for loop in loops if not loop.role]
         depth = math.prod(span(loop) or 1 for loop in reduction)
         longest = span(reduction[-1]) or 1
         outer_depth = depth // longest
         size, grain = self.depth // outer_depth, min(SHORTEST_DEPTH, self.depth)
         if not (
-            len(tile) == 3
-            and isinstance(write, Store)
+            isinstance(write, Store)
+            and write.target.tensor == nest.tensor
             and isinstance(update, Store)
             and write.value == update.target
             and grain <= size < longest
@@ -75,8 +75,10 @@ class TileCache(Pass):
         loops = tuple(within if loop is reduction[-1] else loop for loop in loops)
         reload = wrap(inner, Store(update.target, write.target, origin=write.origin))
         resume = If(op("gt", block.var, block.start), reload)
-        clear, _, write_out = tile
-        resumed = (clear, resume, *wrap(loops, update, *others), write_out)
+        clear, _, write_out, *epilogue = tile
+        resumed: Block = (clear, resume, *wrap(loops, update, *others), write_out)
+        if epilogue:
+            resumed += (If(op("ge", block.var + block.step, block.stop), tuple(epilogue)),)
         return [block], resumed, outer_depth * block.step
 
 

@@ -127,12 +127,24 @@ class _Tiling:
         inner = self._inner
         total = self._local("acc", inner)
         body = self._accumulate(total, inner, list(self._shape.reduction), {})
-        if self._model.stride(self._shape.store.target, self._tile.column) == 1:
-            return *body, *wrap(inner, self._write(total))
+        store = self._shape.store
+        in_place = store.value != self._init.target and store.value.type == total.type
+        # An epilogue may be long, so it is not unrolled along the rows.
+        rolled = [replace(loop, role="") if loop.role == "unrolled" else loop for loop in inner]
+
+        def moved(place: Read) -> Block:
+            """From the accumulators to `place`, where an epilogue then works on them."""
+            finish = wrap(rolled, replace(self._write(place), target=place)) if in_place else ()
+            return *wrap(inner, replace(store, target=place, value=total)), *finish
+
+        write = self._write(total)
+        if self._model.stride(store.target, self._tile.column) == 1:
+            return *body, *(moved(write.target) if in_place else wrap(inner, write))
         # The lanes are not neighbours in the output, so they go there one by one, by way of memory.
         staged = self._local("tile", inner)
         plain = [replace(loop, role="") for loop in reversed(inner)]
-        return *body, *wrap(inner, Store(staged, total)), *wrap(plain, self._write(staged))
+        write = replace(write, value=staged) if in_place else self._write(staged)
+        return *body, *moved(staged), *wrap(plain, write)
 
     def _lanes_along_depth(self) -> Block:
         *outer, depth = self._shape.reduction

@@ -4,10 +4,10 @@ from dataclasses import dataclass, replace
 
 from kerneldbg.ir.indexes import Linear
 from kerneldbg.ir.loops import Assign, Block, For, Kernel, Statement, Store, accesses
-from kerneldbg.ir.nodes import Const, Lanes, LaneSum, Node, Op, Read, Var, variables
+from kerneldbg.ir.nodes import Const, Lanes, LaneSum, Node, Op, Read, Var, op, variables
 from kerneldbg.ir.numbers import INDEX
 from kerneldbg.lower.base import TargetPass
-from kerneldbg.lower.tuning.model import lanes_for
+from kerneldbg.lower.tuning.model import ACROSS_LANES, lanes_for
 from kerneldbg.lower.tuning.nests import stride
 
 # A loop of this many vectors or fewer is unrolled.
@@ -52,10 +52,14 @@ class Vectorise(TargetPass):
                 wide = widen(target)
                 assert isinstance(wide, Read)
                 statement = replace(statement, target=wide, value=widen(statement.value))
-            case Assign(target=total, value=Op(name="add", args=(left, term))) if (
-                left == total and loop.name in variables(term) and lanes > 1
+            case Assign(target=total, value=Op(name=name, args=(left, term))) if (
+                name in ACROSS_LANES
+                and left == total
+                and loop.name in variables(term)
+                and lanes > 1
             ):
-                statement = replace(statement, value=total + LaneSum(term.type, widen(term)))
+                value = op(name, total, LaneSum(term.type, widen(term), name))
+                statement = replace(statement, value=value)
             case _:
                 yield loop
                 return
