@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from kerneldbg.caches import cached_property
 from kerneldbg.ir.nodes import (
     COMPARISONS,
     Axis,
@@ -145,6 +146,11 @@ class Linear:
             reach += abs(stride) * (high - low)
         return False
 
+    @cached_property
+    def varying(self) -> Node | None:
+        """All but its constant."""
+        return Linear(self.strides).node() if self.strides else None
+
     def node(self) -> Node:
         terms = sorted(self.strides.items(), key=lambda term: term[1] < 0)
         total: Node | None = None
@@ -163,6 +169,8 @@ class Linear:
 
 def interval(node: Node, ranges: Ranges) -> Interval:
     """Bounds that are exact for linear indexes, and safe for the rest."""
+    if isinstance(node, Const):
+        return int(node.value), int(node.value)
     return Linear.of(node).interval(ranges)
 
 
@@ -285,10 +293,10 @@ def _recombine(form: Linear) -> Linear:
 
 def row_major(indexes: Iterable[Node], shape: Iterable[int]) -> Linear:
     """The position of `indexes`."""
-    total = Linear({})
+    total = None
     for each, extent in zip(indexes, shape, strict=True):
-        total = total * extent + Linear.of(each)
-    return total
+        total = total * extent + Linear.of(each) if total else Linear.of(each)
+    return total or Linear({})
 
 
 def flatten(indexes: Iterable[Node], shape: Iterable[int]) -> Node:

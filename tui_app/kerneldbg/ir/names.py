@@ -1,5 +1,6 @@
 """Names that are safe to print as `.kd`, whatever a file called them."""
 
+import functools
 import keyword
 import unicodedata
 from collections.abc import Iterable
@@ -7,6 +8,7 @@ from collections.abc import Iterable
 RESERVED = frozenset({"inf", "nan"})
 
 
+@functools.lru_cache(maxsize=1024)
 def identifier(text: str) -> str:
     name = "".join(
         c if f"_{c}".isidentifier() else "_" for c in unicodedata.normalize("NFKC", text)
@@ -35,7 +37,7 @@ class Names:
 
     def numbered(self, stem: str) -> str:
         while True:
-            self._counts[stem] = self._counts.get(stem, 0) + 1
-            if (name := f"{stem}{self._counts[stem]}") not in self._taken:
+            count = self._counts[stem] = self._counts.get(stem, 0) + 1
+            if (name := f"{stem}{count}") not in self._taken:
                 self._taken.add(name)
                 return name

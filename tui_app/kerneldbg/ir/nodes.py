@@ -9,6 +9,7 @@ beside a vector stands for every lane.
 
 from __future__ import annotations
 
+import functools
 import math
 import operator
 from collections.abc import Callable, Iterator, Mapping
@@ -54,7 +55,7 @@ class Node:
 
     @cached_property
     def lanes(self) -> int:
-        return max((child.lanes for child in self.children), default=1)
+        return max([1, *[child.lanes for child in self.children]])
 
     def __add__(self, other: Operand) -> Node:
         return op("add", self, other)
@@ -99,12 +100,13 @@ def _hashed_once(kind: Kind) -> Kind:
     patched: Any = kind
     compute = patched.__hash__
 
-    def remembered(node: Node) -> int:
-        if (known := vars(node).get("_hash")) is None:
-            known = vars(node)["_hash"] = compute(node)
-        return int(known)
+    def remembered(node: Any) -> int:
+        known: int | None = node._hash
+        if known is None:
+            object.__setattr__(node, "_hash", known := compute(node))
+        return known
 
-    patched.__hash__ = remembered
+    patched.__hash__, patched._hash = remembered, None
     return kind
 
 
@@ -165,7 +167,7 @@ class Read(Node):
     width: int = 1
 
     def __post_init__(self) -> None:
-        if not any(self.padding):
+        if self.padding != () and not any(self.padding):
             object.__setattr__(self, "padding", ())
 
     @property
@@ -182,7 +184,7 @@ class Read(Node):
 
     @cached_property
     def lanes(self) -> int:
-        return max(self.width, *(child.lanes for child in self.children), 1)
+        return max(self.width, 1, *[child.lanes for child in self.children])
 
 
 @dataclass(frozen=True)
@@ -261,13 +263,23 @@ class Reduce(Node):
 
 
 def index(value: Operand) -> Node:
-    return value if isinstance(value, Node) else Const(INDEX, value)
+    return value if isinstance(value, Node) else _index(int(value))
+
+
+@functools.lru_cache(maxsize=4096)
+def _index(value: int) -> Const:
+    """The same object again is quick to hash and to compare."""
+    return Const(INDEX, value)
 
 
 def op(name: str, *operands: Operand) -> Node:
     """An operation on values of one type, which plain numbers take on."""
-    common = next(each.type for each in operands if isinstance(each, Node))
-    args = tuple(each if isinstance(each, Node) else Const(common, each) for each in operands)
+    nodes = [each for each in operands if isinstance(each, Node)]
+    common = nodes[0].type
+    if len(nodes) < len(operands):
+        number = index if common is INDEX else functools.partial(Const, common)
+        nodes = [each if isinstance(each, Node) else number(each) for each in operands]
+    args = tuple(nodes)
     return Op(BOOL if name in COMPARISONS else common, name, args)
 
 

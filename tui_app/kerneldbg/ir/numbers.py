@@ -7,6 +7,8 @@ from dataclasses import dataclass
 from fractions import Fraction
 from typing import Literal
 
+from kerneldbg.caches import cached_property
+
 
 @dataclass(frozen=True, repr=False)
 class Format:
@@ -33,21 +35,21 @@ class Format:
         return self.name
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, Format) and self.name == other.name
+        return self is other or (isinstance(other, Format) and self.name == other.name)
 
     def __hash__(self) -> int:
         return hash(self.name)
 
-    @property
+    @cached_property
     def is_float(self) -> bool:
         return self.kind == "float"
 
-    @property
+    @cached_property
     def is_narrow(self) -> bool:
         """A float that hosts have no arithmetic for, so it travels as its bits."""
         return self.is_float and self.bits < 32
 
-    @property
+    @cached_property
     def is_sub_byte(self) -> bool:
         """A number that leaves part of its byte unused, and that others may pack."""
         return self.bits < 8 and self.kind != "bool"
@@ -64,7 +66,7 @@ class Format:
     def has_infinity(self) -> bool:
         return self.is_float and self.specials == "ieee"
 
-    @property
+    @cached_property
     def size(self) -> int:
         return (self.bits + 7) // 8
 
@@ -172,6 +174,8 @@ class Format:
         if self is F32 and isinstance(value, float) and not math.isnan(value):
             # The CPU rounds alike, and far faster than fractions do.
             return ctypes.c_float(value).value
+        if self.kind == "signed" and type(value) is int and value.bit_length() < self.bits:
+            return value
         return self.decode(self.encode(value))
 
     def holds(self, other: "Format") -> bool:

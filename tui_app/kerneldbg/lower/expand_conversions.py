@@ -53,9 +53,15 @@ def arithmetic_note(element: Format) -> str:
 
 def expanded(value: Node, names: Names) -> tuple[Block, Node]:
     """Statements to run first, and `value` with no arithmetic left on narrow floats."""
+    if not _has_narrow(value):
+        return (), value
     expansion = _Expansion(names)
     result = transform(value, expansion.expand)
     return tuple(expansion.statements), result
+
+
+def _has_narrow(node: Node) -> bool:
+    return node.type.is_narrow or any(map(_has_narrow, node.children))
 
 
 class _Expansion:

@@ -17,7 +17,7 @@ _OVERFLOWS = ("nsw", "nuw")
 def fast_maths(operations: Iterable[Operation]) -> frozenset[str]:
     found = {
         case
-        for op in operations
+        for op in {each.template or each for each in operations}
         for case in _cases(op, "fastmath", op.attributes.get("fastmathFlags"))
     }
     return _FAST if "fast" in found else _FAST & found
@@ -39,4 +39,4 @@ def _cases(op: Operation, word: str, attribute: object) -> list[str]:
     for piece, following in pairwise([*op.pieces, ""]):
         if isinstance(piece, str) and piece.partition("<")[0] == word and following != "=":
             written = following if piece == word else piece
-    return parameters(keyword(written))
+    return parameters(keyword(written)) if written else []

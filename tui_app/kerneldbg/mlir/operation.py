@@ -74,7 +74,7 @@ class Operation:
     @property
     def callee(self) -> str:
         """Without its `@`. Empty unless the op calls a function by name."""
-        return str(self.attributes.get("callee", "")).strip('@"')
+        return str(self.attributes["callee"]).strip('@"') if "callee" in self.attributes else ""
 
     @property
     def launched(self) -> str:
@@ -117,11 +117,13 @@ def spellings(value: str) -> tuple[str, ...]:
 
 def walk(operations: Iterable[Operation]) -> Iterator[Operation]:
     """Every operation, parents first."""
-    for operation in operations:
-        yield operation
-        for region in operation.regions:
-            for block in region:
-                yield from walk(block.operations)
+    waiting = [*operations][::-1]
+    while waiting:
+        yield (operation := waiting.pop())
+        if operation.regions:
+            blocks = [block for region in operation.regions for block in region]
+            for block in reversed(blocks):
+                waiting += reversed(block.operations)
 
 
 def unprinted_arguments(operation: Operation) -> list[str]:

@@ -1,9 +1,9 @@
 """Instructions, blocks and debug locations."""
 
 import contextlib
+import functools
 import re
 import struct
-from collections import ChainMap
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -15,7 +15,7 @@ from kerneldbg.turns import give_way
 _FLOATS = {32: "float", 64: "double"}
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Value:
     type: str
     name: str
@@ -29,6 +29,7 @@ def is_llvm_float(element: Format) -> bool:
     return element.is_float and not element.is_narrow
 
 
+@functools.lru_cache(maxsize=1024)
 def type_name(element: Format, lanes: int = 1) -> str:
     scalar = _FLOATS[element.bits] if is_llvm_float(element) else f"i{element.bits}"
     return scalar if lanes == 1 else f"<{lanes} x {scalar}>"
@@ -49,6 +50,7 @@ def constant(element: Format, value: float, lanes: int = 1) -> Value:
     )
 
 
+@functools.lru_cache(maxsize=1024)
 def symbol(name: str) -> str:
     """Users' names reach LLVM only as letters and digits."""
     return re.sub(r"\W", "_", name, flags=re.ASCII)
@@ -108,7 +110,8 @@ class FunctionBuilder:
         self.lines: list[str] = []
         self._names = Names()
         self._scope = module.subprogram(name)
-        self._known: ChainMap[str, Value] = ChainMap()
+        self._known: dict[str, Value] = {}
+        self._locations: dict[tuple[int, str], str] = {}
         self.block = ""
         self.enter(self.label("entry"))
 
@@ -127,7 +130,9 @@ class FunctionBuilder:
         self.block = label
 
     def located(self, instruction: str) -> str:
-        return f"  {instruction}, !dbg {self.module.location(self._scope, self.origin, self.note)}"
+        if not (location := self._locations.get(place := (self.origin, self.note))):
+            location = self._locations[place] = self.module.location(self._scope, *place)
+        return f"  {instruction}, !dbg {location}"
 
     def do(self, instruction: str) -> None:
         give_way()
@@ -140,9 +145,9 @@ class FunctionBuilder:
 
     def pure(self, type_: str, instruction: str, hint: str = "") -> Value:
         """An instruction with no effects, which is not repeated where its value is at hand."""
-        if instruction not in self._known:
-            self._known[instruction] = self.make(type_, instruction, hint)
-        return self._known[instruction]
+        if not (value := self._known.get(instruction)):
+            value = self._known[instruction] = self.make(type_, instruction, hint)
+        return value
 
     def call(
         self, type_: str, function: str, *args: Value, pure: bool = True, flags: str = ""
@@ -158,9 +163,10 @@ class FunctionBuilder:
     @contextlib.contextmanager
     def branch(self) -> Iterator[None]:
         """Encloses code that does not always run, whose values later code cannot reuse."""
-        self._known = self._known.new_child()
+        outside = len(self._known)
         yield
-        self._known = self._known.parents
+        while len(self._known) > outside:
+            self._known.popitem()
 
     @contextlib.contextmanager
     def at(self, origin: int) -> Iterator[None]:

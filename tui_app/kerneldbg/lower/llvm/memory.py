@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 
 from kerneldbg.ir.indexes import Linear, row_major
 from kerneldbg.ir.loops import Buffer
-from kerneldbg.ir.nodes import Const, Lanes, Node, Read
+from kerneldbg.ir.nodes import Const, Lanes, Node, Read, index
 from kerneldbg.ir.numbers import BOOL, INDEX, Format, integer
 from kerneldbg.lower.llvm.builder import FunctionBuilder, Value, constant, type_name
 from kerneldbg.lower.llvm.operations import mangled
@@ -42,8 +42,8 @@ class Memory:
         """The constant comes last, so that the reads of an unrolled tile share one base."""
         _, address = self._buffers[access.tensor]
         element = type_name(_stored(access.type))
-        for part in (Linear(offset.strides).node(), Const(INDEX, offset.constant)):
-            if part != Const(INDEX, 0):
+        for part in (offset.varying, index(offset.constant) if offset.constant else None):
+            if part:
                 pointers = f"<{part.lanes} x ptr>" if part.lanes > 1 else address.type
                 address = self._builder.pure(
                     pointers, f"getelementptr {element}, {address}, {self._emit(part, 1)}"

@@ -26,6 +26,8 @@ class Values:
         """`node`, with a scalar repeated if `lanes` asks for a vector."""
         if isinstance(node, Const):
             return constant(node.type, node.value, lanes)
+        if lanes == 1 and not node.origin:
+            return self._emit(node)
         with self._builder.at(node.origin):
             value = self._emit(node)
             if node.lanes >= lanes:

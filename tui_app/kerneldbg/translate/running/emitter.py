@@ -1,6 +1,7 @@
 """Scalars, memory and control flow, written out as LLVM IR as they are asked for."""
 
 import contextlib
+import functools
 import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
@@ -34,6 +35,9 @@ MOST_WRITTEN_BYTES = 4096
 # These only make the estimate of the running time.
 STEP_SECONDS, BYTES_PER_STEP, UNKNOWN_TRIPS = 2e-9, 32, 8
 QUICK_SECONDS = 0.2
+_PLAIN = (Const, Var)
+# Every stage numbers its variables alike, so what is known of their positions serves again.
+_variable = functools.lru_cache(maxsize=1 << 14)(Var)
 
 
 def mark_unwritten(builder: llvm.FunctionBuilder, pointer: llvm.Value, size: llvm.Value) -> None:
@@ -75,7 +79,8 @@ class Emitter:
         if self.packed:
             node = transform(node, lambda e: bits.extracted(e) if self._is_packed(e) else e)
         before, plain = expanded(node, self._names)
-        Statements(self.builder, self._values).emit(before)
+        if before:
+            Statements(self.builder, self._values).emit(before)
         self.steps += self.trips * (1 + len(before))
         return self._values.emit(plain)
 
@@ -84,8 +89,7 @@ class Emitter:
 
     def let(self, node: Node) -> Node:
         """Evaluates `node` here, once. An integer that is known stays a Const."""
-        node = fold(node)
-        if isinstance(node, Const | Var):
+        if isinstance(node, _PLAIN) or isinstance(node := fold(node), _PLAIN):
             return node
         low, high = self.bounds(node) if node.type == INDEX else UNBOUNDED
         if low < -(1 << 63) or high >= 1 << 63:
@@ -98,7 +102,7 @@ class Emitter:
     def named(self, value: llvm.Value, element: Format, bounds: Interval = UNBOUNDED) -> Var:
         name = self._names.numbered("v")
         self._values.variables[name], self.ranges[name] = value, bounds
-        return Var(element, name)
+        return _variable(element, name)
 
     def poison(self, element: Format) -> Var:
         type_ = llvm.type_name(element)

@@ -64,6 +64,7 @@ def translations() -> dict[str, Translation]:
     return _TRANSLATIONS
 
 
+@functools.lru_cache(maxsize=1024)
 def _keys(name: str) -> tuple[str, str]:
     """One that is registered for `dialect.*` takes the ops that have none of their own."""
     return name, f"{name.partition('.')[0]}.*"
@@ -102,6 +103,8 @@ class Machine(Emitter):
         self._ops = 0
 
     def value(self, name: str) -> Value:
+        if value := self.values.get(name):
+            return value
         for spelling in spellings(name):
             if spelling in self.values:
                 return self.values[spelling]
@@ -167,8 +170,9 @@ class Machine(Emitter):
             return self.let(value)
         if value.resizable:
             return value
-        if declared.kind in ("memref", "tensor", "vector"):
-            value = replace(value, mutable=declared.kind == "memref")
+        mutable = declared.kind == "memref"
+        if value.mutable != mutable and declared.kind in ("memref", "tensor", "vector"):
+            value = replace(value, mutable=mutable)
         if all(isinstance(each, Const) for each in value.sizes):
             return value
         sizes = [self.let(each) for each in value.sizes]

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from kerneldbg.errors import InvalidError, NotRunnableError
 from kerneldbg.ir.indexes import Linear
@@ -36,8 +37,7 @@ class Shaped:
     @staticmethod
     def dense(element: Format, base: str, sizes: Sequence[Operand]) -> Shaped:
         extents = tuple(map(index, sizes))
-        strides = tuple(product(extents[axis + 1 :]) for axis in range(len(extents)))
-        return Shaped(element, base, extents, strides)
+        return Shaped(element, base, extents, _dense_strides(extents))
 
     @property
     def rank(self) -> int:
@@ -51,17 +51,15 @@ class Shaped:
     @property
     def is_dense(self) -> bool:
         """Whether it is known to be row-major with no gaps."""
-        wanted = Shaped.dense(self.type, self.base, self.sizes).strides
+        if self.strides == (wanted := _dense_strides(self.sizes)):
+            return True
         axes = zip(self.sizes, self.strides, wanted, strict=True)
         return all(size == ONE or stride == dense for size, stride, dense in axes)
 
     def position(self, at: Sequence[Operand]) -> Node:
         if len(at) != self.rank:
             raise InvalidError(f"it needs {self.rank} indexes, but has {len(at)}")
-        total = Linear.of(self.offset)
-        for each, stride in zip(at, self.strides, strict=True):
-            total += Linear.of(index(each) * stride)
-        return total.node()
+        return _position(self.offset, self.strides, *at)
 
     def __getitem__(self, at: Sequence[Operand]) -> Read:
         """An element. Memory is read where the node is used, in `let` or `store`."""
@@ -70,15 +68,16 @@ class Shaped:
     def window(
         self, offsets: Sequence[Operand], sizes: Sequence[Operand], steps: Sequence[Operand] = ()
     ) -> Shaped:
-        pairs = zip(self.strides, steps or [1] * self.rank, strict=True)
-        strides = tuple(product([stride, index(step)]) for stride, step in pairs)
-        extents = tuple(map(index, sizes))
-        return replace(self, offset=self.position(offsets), sizes=extents, strides=strides)
+        strides = _stepped(self.strides, *(steps or [1] * self.rank))
+        return self._viewing(tuple(map(index, sizes)), strides, self.position(offsets))
+
+    def _viewing(self, sizes: tuple[Node, ...], strides: tuple[Node, ...], offset: Node) -> Shaped:
+        return Shaped(self.type, self.base, sizes, strides, offset, self.mutable, self.resizable)
 
     def axes(self, order: Sequence[int]) -> Shaped:
         """These axes in this order. One that is left out stays at index 0."""
-        sizes, strides = (tuple(each[n] for n in order) for each in (self.sizes, self.strides))
-        return replace(self, sizes=sizes, strides=strides)
+        sizes, strides = [self.sizes[n] for n in order], [self.strides[n] for n in order]
+        return self._viewing(tuple(sizes), tuple(strides), self.offset)
 
     def part(self, at: Sequence[Operand]) -> Shaped:
         """What lies at these indexes of its first axes."""
@@ -95,10 +94,31 @@ class Shaped:
     def reshaped(self, sizes: Sequence[Operand]) -> Shaped:
         """The same elements in row-major order. The view must be dense."""
         dense = Shaped.dense(self.type, self.base, sizes)
-        return replace(self, sizes=dense.sizes, strides=dense.strides)
+        return self._viewing(dense.sizes, dense.strides, self.offset)
 
 
 Value = Node | Shaped
+
+
+@functools.lru_cache(maxsize=1024)
+def _dense_strides(sizes: tuple[Node, ...]) -> tuple[Node, ...]:
+    return tuple(product(sizes[axis + 1 :]) for axis in range(len(sizes)))
+
+
+@functools.lru_cache(maxsize=1024)
+def _stepped(strides: tuple[Node, ...], *steps: Operand) -> tuple[Node, ...]:
+    return tuple(product([each, index(step)]) for each, step in zip(strides, steps, strict=True))
+
+
+@functools.lru_cache(maxsize=4096)
+def _position(offset: Node, strides: tuple[Node, ...], *at: Operand) -> Node:
+    total = Linear.of(offset)
+    for each, stride in zip(map(index, at), strides, strict=True):
+        if not isinstance(stride, Const):
+            total += Linear.of(each * stride)
+        elif each is not ZERO:
+            total += Linear.of(each) * int(stride.value)
+    return total.node()
 
 
 def product(factors: Sequence[Node]) -> Node:
