@@ -29,6 +29,10 @@ class Compiler:
         """Whether a kernel's text alone shows that its interface `is_final`."""
         return False
 
+    def boundary(self, text: str) -> Sequence[str]:
+        """The types of the tensors that a model takes and gives, if its text alone shows all."""
+        return ()
+
     def awaits_layout(self, text: str) -> bool:
         """Whether a later pass will still lay out the tensors of such a kernel."""
         return False

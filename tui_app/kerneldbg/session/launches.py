@@ -10,13 +10,17 @@ import cachetools
 from kerneldbg.check.inputs.sets import Inputs
 from kerneldbg.check.interface import logical, pair
 from kerneldbg.check.judge import Judge, Request
+from kerneldbg.check.model import Stepwise
 from kerneldbg.check.result import Result
 from kerneldbg.check.running import Executable
 from kerneldbg.errors import CrashError, InvalidError, NotRunnableError
-from kerneldbg.evaluate.arrays import unwritten
+from kerneldbg.evaluate.arithmetic import Arithmetic
+from kerneldbg.evaluate.arrays import encode, unwritten
 from kerneldbg.ir.module import Module
+from kerneldbg.ir.program import Program
+from kerneldbg.ir.signature import input_names
 from kerneldbg.lower.pipeline import legalise
-from kerneldbg.native.shared import SharedArray
+from kerneldbg.native.shared import Array, SharedArray
 from kerneldbg.trace.launches import Calls, Launcher, Record
 from kerneldbg.trace.stage import Code, Stage
 from kerneldbg.trace.trace import Trace
@@ -50,8 +54,11 @@ class Launches:
         return launcher.calls(stage)
 
     def _record(self, trace: Trace, launcher: Launcher) -> Record:
-        module, name = launcher.journalled()
         trace.settle(launcher.model)
+        if program := launcher.traced():
+            judge = self._judge(trace, trace.reference(launcher.model))
+            return launcher.read(_evaluated(program, judge))
+        module, name = launcher.journalled()
         judge = self._judge(trace, trace.reference(launcher.model))
         own = replace(module, buffers=tuple(e for e in module.buffers if e.name != name))
         plain = Executable.of(own, judge.reference)
@@ -62,7 +69,7 @@ class Launches:
         # No tensor can have this name.
         outputs = unwritten(plain.meant(judge.reference.outputs)) | {"": journal}
         Executable(module, {**plain.names, name: ""}).run(judge.reference.runner, first, outputs)
-        return launcher.read(journal.array[0])
+        return launcher.read([journal.array[0]])
 
     def usual(self, calls: Sequence[Calls], judge: Judge, code: Code) -> Inputs | None:
         """The inputs of those calls that the stage serves as it stands."""
@@ -119,3 +126,14 @@ class Launches:
                 arrays[tensor.name] = SharedArray.holding(tensor.type, values)
             self._inputs[calls] = Inputs("passed", arrays, len(calls.titles))
         return self._inputs[calls]
+
+
+def _evaluated(program: Program, judge: Judge) -> list[Array]:
+    """The stored bits of its outputs, on the first call of the most ordinary inputs."""
+    runner, bits = judge.reference.runner, judge.inputs.most_ordinary.bits
+    names = input_names(program.inputs, judge.reference.inputs)
+    first = {own: bits[name][:1] for own, name in names.items()}
+    limits = runner.cancel, runner.resources.timeout, runner
+    own = Stepwise(program, first, Arithmetic(in_order=False), *limits)
+    values = {each.name: own.step(each) for each in program.definitions}
+    return [encode(values[each.name], each.type) for each in program.results]

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Protocol
 
 from kerneldbg.ir.module import Module
+from kerneldbg.ir.program import Program
 from kerneldbg.native.shared import Array
 from kerneldbg.trace.stage import Stage
 
@@ -40,8 +41,11 @@ class Launcher(Protocol):
     def journalled(self) -> tuple[Module, str]:
         """The model with one more output, and the name of that. It must start as zeros."""
 
-    def read(self, journal: Array) -> Record:
-        """From that output, after a run."""
+    def traced(self) -> Program | None:
+        """The model as an expression with further outputs, if it is one."""
+
+    def read(self, outputs: Sequence[Array]) -> Record:
+        """From the journal after a run, or from all the outputs of the expression."""
 
     def take(self, record: Record) -> None:
         """It may have been made in another process."""

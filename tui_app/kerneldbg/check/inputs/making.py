@@ -188,19 +188,21 @@ class InputMaker:
         yield inputs
 
     def _is_ordinary(self, inputs: Inputs) -> bool:
+        expected = self._reference.expected
+        outputs = [each for each in self._reference.outputs if each.type.is_float]
+        if not (plain := next(self._usable(iter([inputs])), None)):
+            return True
+        if any(typical(expected(plain, each)) >= ORDINARY_SIZE for each in outputs):
+            return False
         floats = {name: each for name, each in inputs.arrays.items() if each.type.mantissa > 1}
         nudge = 2.0 ** (3 - min((each.type.mantissa for each in floats.values()), default=3))
-        nudged = inputs.arrays | {name: _scaled(each, 1 + nudge) for name, each in floats.items()}
-        pair = list(self._usable(iter([inputs, replace(inputs, arrays=nudged)])))
-        for output in (each for each in self._reference.outputs if each.type.is_float and pair[1:]):
-            plain = self._reference.expected(pair[0], output)
-            if (size := typical(plain)) >= ORDINARY_SIZE:
-                return False
-            moved = self._reference.expected(pair[1], output)
-            with np.errstate(all="ignore"):
-                change = typical(moved.astype(np.float64) - plain)
-            if change > ORDINARY_GAIN * nudge * size:
-                return False
+        arrays = inputs.arrays | {name: _scaled(each, 1 + nudge) for name, each in floats.items()}
+        for nudged in self._usable(iter([replace(inputs, arrays=arrays)])):
+            for before, after in ((expected(plain, e), expected(nudged, e)) for e in outputs):
+                with np.errstate(all="ignore"):
+                    change = typical(after.astype(np.float64) - before)
+                if change > ORDINARY_GAIN * nudge * typical(before):
+                    return False
         return True
 
     def _aimed(self, aims: Aims) -> Iterator[Inputs]:

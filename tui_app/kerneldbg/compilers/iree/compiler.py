@@ -31,7 +31,9 @@ CONVENTIONS.append(
         bindings.dispatch_interface,
     )
 )
-CONVENTIONS.append(Convention(model.is_wrapped, model.interface, model.call, model.graph))
+CONVENTIONS.append(
+    Convention(model.is_wrapped, model.interface, model.call, model.graph, observed=model.graph)
+)
 llvm.CONVENTIONS.append(
     llvm.Convention(lowered.is_dispatch, lowered.emit_dispatch, lowered.KEYS, "_library_query")
 )
@@ -50,6 +52,7 @@ _NO_ARGUMENTS = re.compile(r"\s*func\.func @[\w$.]+\(\)")
 _SUBSPAN = re.compile(r"binding\.subspan.*")
 _WHOLE_BYTES = r"<[\dx?]*(?:b?f|[su]?i)(?:8|16|32|64)"
 _PLAIN_TYPE = re.compile(rf" : (?:memref{_WHOLE_BYTES}[,>]|![\w.]+<\w+:tensor{_WHOLE_BYTES}>>)")
+_CROSSING = re.compile(r"\.tensor\.(?:import[^%\n]*(%\w+)|export).*?(tensor<[^\n]*?>)")
 _REBINDING = re.compile(
     r"FuseDispatchBindings|AnnotateDispatch(?:Arguments|Assumptions)|PackDispatchOperands"
 )
@@ -70,6 +73,12 @@ class Iree(Compiler):
     def has_final_buffers(self, text: str) -> bool:
         subspans = _SUBSPAN.findall(text) if _NO_ARGUMENTS.match(text) else []
         return bool(subspans) and all(map(_PLAIN_TYPE.search, subspans))
+
+    def boundary(self, text: str) -> Sequence[str]:
+        head = text.partition("\n")[0].partition(" attributes ")[0]
+        crossings = [" ".join(each) for each in _CROSSING.findall(text)]
+        is_all = len(crossings) == head.count(model.VIEW) == head.count("!")
+        return [head, *crossings] if crossings and is_all else ()
 
     def awaits_layout(self, text: str) -> bool:
         return bool(_ENCODED.search(text))

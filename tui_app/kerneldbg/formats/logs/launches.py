@@ -12,14 +12,16 @@ from kerneldbg.errors import InvalidError, NotRunnableError
 from kerneldbg.formats.logs.history import Function, Version
 from kerneldbg.formats.logs.lineage import Lineage, Lineages
 from kerneldbg.ir.module import Module
+from kerneldbg.ir.program import Program
 from kerneldbg.ir.storage import storage_dtype, unpacked
 from kerneldbg.mlir.operation import Operation
 from kerneldbg.native.shared import Array
 from kerneldbg.trace.launches import Calls, Record
 from kerneldbg.trace.stage import Stage
+from kerneldbg.translate.graph.function import expanded
 from kerneldbg.translate.running.function import Scope, convention_of, module_for
 from kerneldbg.translate.running.interface import WHICH_CALL, Interface, Port
-from kerneldbg.translate.running.journal import MOST_BYTES, Journal
+from kerneldbg.translate.running.journal import MOST_BYTES, Journal, TracedJournal
 
 
 @dataclass(frozen=True)
@@ -53,7 +55,7 @@ class ModelLauncher:
         self._dispatches = {e.function: e for e in included if e.symbol.name in launched}
         self._lineages, self._stages, self._versions, self._note = lineages, stages, versions, note
         self._entrances: dict[str, Sequence[Operation]] = {}
-        self._journal = Journal(())
+        self._journal: Journal | TracedJournal = Journal(())
         self._calls: dict[Function, list[Calls]] = {}
 
     def serves(self, version: Version) -> bool:
@@ -83,16 +85,30 @@ class ModelLauncher:
         interface = self._lineages.of(self._version).interface
         assert interface
         function, scope = self._lineages.translator.function(self._version)
-        self._entrances = {name: _entrances(each) for name, each in self._launched(scope).items()}
-        self._journal = Journal([op for each in self._entrances.values() for op in each])
+        self._journal = Journal(self._watched(scope))
         return module_for(function, scope, interface, self._journal), Journal.buffer.name
+
+    def traced(self) -> Program | None:
+        function, scope = self._lineages.translator.function(self._version)
+        convention = convention_of(function)
+        if not (convention and convention.observed and isinstance(self.model.build(), Program)):
+            return None
+        self._journal = TracedJournal(self._watched(scope))
+        try:
+            return expanded(convention.observed(function, scope.symbols, self._journal), function)
+        except NotRunnableError:
+            return None
+
+    def _watched(self, scope: Scope) -> list[Operation]:
+        self._entrances = {name: _entrances(each) for name, each in self._launched(scope).items()}
+        return [op for each in self._entrances.values() for op in each]
 
     def _launched(self, scope: Scope) -> dict[str, Operation]:
         functions = {each.symbol: each for each in scope.symbols}
         return {e.symbol.name: functions[e.symbol.name] for e in self._dispatches.values()}
 
-    def read(self, journal: Array) -> Record:
-        noted, is_whole = self._journal.read(journal)
+    def read(self, outputs: Sequence[Array]) -> Record:
+        noted, is_whole = self._journal.read(outputs)
         entered = {n: [noted.get(op, []) for op in ops] for n, ops in self._entrances.items()}
         return Record(entered, is_whole)
 

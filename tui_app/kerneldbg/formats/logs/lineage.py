@@ -197,12 +197,20 @@ def _size(built: Built) -> int:
 
 
 def _must_continue(lineage: Lineage, version: Version) -> bool:
-    """Whether it runs on the buffers of a dispatch whatever it says, and so need not be parsed."""
+    """Whether it is sure to run on the same buffers, and so need not be parsed."""
     if not (lineage.reference and lineage.interface and version.previous):
         return False
     before, own = version.previous.symbol, version.symbol
+    if own.ends_as_host and not own.private:
+        return bool(types := _boundary(version)) and types == _boundary(version.previous)
     has_only_pointers = before.op == own.op == "llvm.func" and not own.detached
     return lineage.interface.is_dispatch and (before.final or has_only_pointers)
+
+
+def _boundary(version: Version) -> list[str]:
+    dump, symbol = version.definition
+    lines = dump.text.split("\n", symbol.lines.stop)[symbol.lines.start : symbol.lines.stop]
+    return [found for each in COMPILERS for found in each.boundary("\n".join(lines).lstrip())]
 
 
 def _is_open(interface: Interface) -> bool:

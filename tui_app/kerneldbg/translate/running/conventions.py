@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from kerneldbg.ir.graph import Graph
     from kerneldbg.translate.running.interface import Interface
     from kerneldbg.translate.running.lowered import Callee
-    from kerneldbg.translate.running.machine import Machine
+    from kerneldbg.translate.running.machine import Machine, Observer
 
 
 @dataclass(frozen=True)
@@ -34,6 +34,8 @@ class Convention:
     entrances: Callable[[Operation], Sequence[Operation]] = lambda _: ()
     # Its interface in one call, given the integers that those ops then took and gave.
     called: Callable[[Operation, Mapping[str, int]], Interface] | None = None
+    # `read`, with an observer of the values on the way.
+    observed: Callable[[Operation, Sequence[Operation], Observer], Graph] | None = None
 
 
 @dataclass(frozen=True)

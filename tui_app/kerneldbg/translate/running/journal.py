@@ -4,6 +4,8 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 
+import numpy as np
+
 from kerneldbg.ir.loops import Buffer
 from kerneldbg.ir.nodes import cast, index, op
 from kerneldbg.ir.numbers import INDEX
@@ -11,9 +13,11 @@ from kerneldbg.mlir.operation import Operation
 from kerneldbg.native.shared import Array
 from kerneldbg.translate.running.emitter import BYTE
 from kerneldbg.translate.running.machine import Machine
-from kerneldbg.translate.running.values import Shaped, Value
+from kerneldbg.translate.running.tracer import Tracer
+from kerneldbg.translate.running.values import Shaped, Value, shaped, static
 
 MOST_BYTES, WORD = 128 << 20, 8
+NO_BYTES = np.zeros(0, np.uint8)
 # In words: the length of what follows, whether more would not fit, and then the entries.
 _LENGTH, _FULL, _ENTRIES = range(3)
 
@@ -62,8 +66,9 @@ class Journal:
                 source = machine.base(machine.address(value))
                 machine.copy(*(Shaped.dense(BYTE, each, [number]) for each in (source, room)))
 
-    def read(self, words: Array) -> tuple[dict[Operation, list[Noted]], bool]:
-        """What each op gave each time, and whether that is all. `words` started as zeros."""
+    def read(self, outputs: Sequence[Array]) -> tuple[dict[Operation, list[Noted]], bool]:
+        """What each op gave each time, and whether that is all. Its buffer started as zeros."""
+        [words] = outputs
         found: defaultdict[Operation, list[Noted]] = defaultdict(list)
         at = _ENTRIES
         while at < _ENTRIES + words[_LENGTH]:
@@ -76,3 +81,35 @@ class Journal:
             )
             at += -(-number // WORD) * is_tensor
         return found, not words[_FULL]
+
+
+class TracedJournal:
+    """The same of a model that is traced. Its tensors become further outputs of the graph."""
+
+    def __init__(self, entrances: Sequence[Operation]) -> None:
+        self._entrances = set(entrances)
+        self._entries: list[tuple[Operation, Noted, str]] = []
+        self._bytes = 0
+
+    def __call__(self, machine: Machine, operation: Operation, name: str, value: Value) -> None:
+        if operation not in self._entrances or self._bytes > MOST_BYTES:
+            return
+        assert isinstance(machine, Tracer)
+        values = {name: value, **{n: machine.value(n) for n in operation.operands}}
+        noted: Noted = {
+            n: NO_BYTES if isinstance(each, Shaped) else static(machine.let(cast(each, INDEX)))
+            for n, each in values.items()
+        }
+        is_read = isinstance(value, Shaped) and "<writeonly:" not in operation.result_types[0].text
+        if is_read:
+            self._bytes += static(machine.bytes_in(shaped(value)))
+            machine.noted.append(machine.tensor(value))
+        self._entries.append((operation, noted, name if is_read else ""))
+
+    def read(self, outputs: Sequence[Array]) -> tuple[dict[Operation, list[Noted]], bool]:
+        """Given the stored bits of the graph's outputs, which start with those that it noted."""
+        found: defaultdict[Operation, list[Noted]] = defaultdict(list)
+        tensors = (each.reshape(-1).view("u1") for each in outputs)
+        for operation, noted, name in self._entries:
+            found[operation].append(noted | {name: next(tensors)} if name else noted)
+        return found, self._bytes <= MOST_BYTES

@@ -25,7 +25,13 @@ from kerneldbg.native.shared import Array, storage_dtype
 from kerneldbg.ops import Bitcast, Concatenate, Empty, InsertSlice, Slice, Splat, Structured
 from kerneldbg.translate.graph.reader import Reader, readings
 from kerneldbg.translate.graph.tensors import reshaped
-from kerneldbg.translate.running.machine import Machine, Results, Translation, is_expressed
+from kerneldbg.translate.running.machine import (
+    Machine,
+    Observer,
+    Results,
+    Translation,
+    is_expressed,
+)
 from kerneldbg.translate.running.scope import Scope
 from kerneldbg.translate.running.values import ONE, Shaped, Value, static
 
@@ -50,12 +56,14 @@ class _NoCode(llvm.FunctionBuilder):
 
 
 class Tracer(Machine):
-    def __init__(self, function: Operation, scope: Scope) -> None:
-        super().__init__(function, scope, builder=_NoCode(llvm.ModuleBuilder(), "traced"))
+    def __init__(self, function: Operation, scope: Scope, observer: Observer | None = None) -> None:
+        super().__init__(function, scope, observer, _NoCode(llvm.ModuleBuilder(), "traced"))
         self.reader = Reader(scope.symbols)
         self.graph = self.reader.builder
         self.graph.begin(function.line)
         self.outputs: list[Shaped] = []
+        # What an observer wants among the outputs, before the function's own.
+        self.noted: list[graph.Value] = []
         self._allocations: list[list[_Extent]] = []
 
     def translation(self, operation: Operation) -> Translation:

@@ -19,7 +19,7 @@ from kerneldbg.translate.running import plain
 from kerneldbg.translate.running.control import run_body
 from kerneldbg.translate.running.interface import Access, Interface, Port
 from kerneldbg.translate.running.lowered import Callee
-from kerneldbg.translate.running.machine import Machine, Translation
+from kerneldbg.translate.running.machine import Machine, Observer, Translation
 from kerneldbg.translate.running.scope import Scope
 from kerneldbg.translate.running.tracer import Tracer
 from kerneldbg.translate.running.values import Shaped, Value, shaped
@@ -111,9 +111,11 @@ def call(machine: Machine, interface: Interface, _: Callee | None) -> None:
         plain.give(machine, value, output)
 
 
-def graph(function: Operation, symbols: Sequence[Operation]) -> Graph:
+def graph(
+    function: Operation, symbols: Sequence[Operation], observer: Observer | None = None
+) -> Graph:
     """What its dispatches compute, on the bytes that its host code hands each of them."""
-    tracer = _Tracer(function, scope := Scope(symbols))
+    tracer = _Tracer(function, scope := Scope(symbols), observer)
     tracer.graph.fast_maths |= fast_maths(scope.reached(function))
     try:
         found = interface(function, scope)
@@ -122,7 +124,7 @@ def graph(function: Operation, symbols: Sequence[Operation]) -> Graph:
         for initialiser in scope.initialisers:
             run_body(tracer, initialiser, [])
         call(tracer, found, None)
-        return tracer.graph.finish([*map(tracer.tensor, tracer.outputs)])
+        return tracer.graph.finish([*tracer.noted, *map(tracer.tensor, tracer.outputs)])
     except FAULTS as error:
         raise tracer.located(error) from error
 
