@@ -16,7 +16,7 @@ from kerneldbg.check.bound import Bound
 from kerneldbg.check.candidate import Candidate, Interpreted
 from kerneldbg.check.comparison import Comparison
 from kerneldbg.check.conclusion import Outcome, conclusion, unless_all_excused
-from kerneldbg.check.definedness import Domain, Watched
+from kerneldbg.check.definedness import WATCHED_SECONDS, Domain, Watched
 from kerneldbg.check.inputs.making import InputMaker
 from kerneldbg.check.inputs.sets import Inputs
 from kerneldbg.check.lockstep import Lockstep
@@ -30,7 +30,7 @@ from kerneldbg.check.speed import Speed, flops
 from kerneldbg.check.spread import Spread
 from kerneldbg.errors import CrashError, InvalidError, NotRunnableError, RefusedError, TimedOutError
 from kerneldbg.evaluate.arrays import unwritten
-from kerneldbg.evaluate.evaluator import work
+from kerneldbg.evaluate.evaluator import TERMS_A_SECOND, work
 from kerneldbg.ir.module import Hosted, Module, Recording
 from kerneldbg.ir.numbers import Format
 from kerneldbg.ir.program import Program
@@ -143,12 +143,15 @@ class Judge:
         assert isinstance(model, Model)
         candidate = Candidate(stage, code, model, settings.pipeline)
         lockstep, outcomes = Lockstep(model, self._pieces, stage.name, code), []
+        is_watched = model.terms <= WATCHED_SECONDS * TERMS_A_SECOND and not self._domain.is_blind
         for inputs in self.inputs.sets(candidate.aims, request.passed):
             if not (outcome := lockstep.outcome(inputs)):
                 return None
             outcomes.append(outcome)
             if outcome.result.fails:
                 break
+            if is_watched and candidate.poisoned(inputs, outcome.outputs or {}):
+                return None
         result = conclusion(outcomes, model)
         if request.run:
             inputs, room = outcomes[-1].inputs, self._room(candidate.executable, 1)

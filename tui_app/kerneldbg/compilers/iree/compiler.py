@@ -52,7 +52,7 @@ _NO_ARGUMENTS = re.compile(r"\s*func\.func @[\w$.]+\(\)")
 _SUBSPAN = re.compile(r"binding\.subspan.*")
 _WHOLE_BYTES = r"<[\dx?]*(?:b?f|[su]?i)(?:8|16|32|64)"
 _PLAIN_TYPE = re.compile(rf" : (?:memref{_WHOLE_BYTES}[,>]|![\w.]+<\w+:tensor{_WHOLE_BYTES}>>)")
-_CROSSING = re.compile(r"\.tensor\.(?:import[^%\n]*(%\w+)|export).*?(tensor<[^\n]*?>)")
+_CROSSING = re.compile(r"\.tensor\.(?:import[^%\n]*(%\w+)|export).*?(tensor<[^>\n]*>(?: as \S+)?)")
 _REBINDING = re.compile(
     r"FuseDispatchBindings|AnnotateDispatch(?:Arguments|Assumptions)|PackDispatchOperands"
 )

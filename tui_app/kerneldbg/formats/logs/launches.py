@@ -56,6 +56,8 @@ class ModelLauncher:
         self._lineages, self._stages, self._versions, self._note = lineages, stages, versions, note
         self._entrances: dict[str, Sequence[Operation]] = {}
         self._journal: Journal | TracedJournal = Journal(())
+        self._seen: dict[Function, list[_Call]] = {}
+        # Grouping a dispatch's calls takes building it, so it waits until they are asked for.
         self._calls: dict[Function, list[Calls]] = {}
 
     def serves(self, version: Version) -> bool:
@@ -67,9 +69,7 @@ class ModelLauncher:
 
     def sole_reference(self, version: Version) -> Stage | None:
         """That of a dispatch which runs only in the calls that were seen."""
-        if any(each.sole for each in self._calls.get(version.function, ())) and self.serves(
-            version
-        ):
+        if self.serves(version) and any(each.sole for each in self._of(version.function)):
             return self._stages[self._dispatches[version.function]]
         return None
 
@@ -120,11 +120,17 @@ class ModelLauncher:
                 "dispatches were kept, so they were not tried in their later calls."
             )
         for function, version in self._dispatches.items():
-            calls = _distinct(functions[name := version.symbol.name], record.entered[name])
-            self._calls[function] = [*self._grouped(version, calls)]
+            name = version.symbol.name
+            self._seen[function] = _distinct(functions[name], record.entered[name])
 
     def calls(self, stage: Stage) -> Sequence[Calls]:
-        return self._calls.get(self._versions[stage].function, ())
+        return self._of(self._versions[stage].function)
+
+    def _of(self, function: Function) -> Sequence[Calls]:
+        if seen := self._seen.get(function):
+            self._calls[function] = [*self._grouped(self._dispatches[function], seen)]
+            self._seen.pop(function, None)
+        return self._calls.get(function, ())
 
     def _grouped(self, version: Version, calls: Sequence[_Call]) -> Iterator[Calls]:
         sole = not self._runs_alone(version)
