@@ -166,6 +166,22 @@ def test_weights_are_packed_once_for_all_runs_and_all_kernels():
     assert weights in second.buffers
 
 
+def test_twin_layers_share_their_code_but_not_their_weights(checker):
+    layers = "".join(
+        f"W{n}: f32[48, 48]\nT{n + 1}[i:20, j:48] = "
+        f"sum(T{n}[i, k] * W{n}[k, j] for k in range(48)) + T{max(n - 1, 0)}[i, j]\n"
+        for n in range(3)
+    )
+    program = with_constants(program_of("T0: f32[20, 48]\n" + layers), "W0", "W1", "W2")
+    shared, apart = Pipeline().compile(program), Pipeline().compile(program, shared=False)
+    # The first layer reads one tensor twice, where the others read two.
+    assert [len({each.symbol for each in e.launches}) for e in (shared, apart)] == [2, 3]
+    values = [np.random.default_rng(0).integers(-1, 2, (20, 48))]
+    for n in range(3):
+        values.append(values[n] @ program[f"W{n}"].array + values[max(n - 1, 0)])
+    np.testing.assert_array_equal(run(checker.runner, shared, T0=values[0]), values[-1])
+
+
 def test_many_short_nests_give_the_same_on_any_number_of_threads():
     layers = "".join(
         f"T{n + 1}[i:90, j:700] = tanh(T{n}[89 - i, j] + T{n}[i, 699 - j])\n" for n in range(30)

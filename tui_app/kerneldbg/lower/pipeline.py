@@ -6,6 +6,7 @@ import dataclasses
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import partial
 from typing import cast
 
 from kerneldbg.errors import CrashError, InputError, KerneldbgError, OwnPassError
@@ -39,6 +40,7 @@ from kerneldbg.lower.tuning.tile_cache import TileCache
 from kerneldbg.lower.tuning.tile_registers import TileRegisters
 from kerneldbg.lower.tuning.unroll import Unroll
 from kerneldbg.lower.tuning.vectorise import Vectorise
+from kerneldbg.lower.twins import lowered_once
 from kerneldbg.lower.user_passes import imported_pass, is_users
 from kerneldbg.native.target import Target
 from kerneldbg.trace.stage import Code
@@ -82,6 +84,8 @@ PLAIN: tuple[Pass, ...] = (
 )
 
 _BY_NAME = {each.name: each for each in DEFAULT}
+# These look at one nest at a time, and at neither the names nor the contents of its buffers.
+_NEST_BY_NEST = {type(each) for each in DEFAULT[DEFAULT.index(TileCache()) :]}
 _LEVELS = {Program: "expressions", Kernel: "loops", Module: "LLVM IR"}
 _WHOLE_DEFAULT = re.compile(r"(?<![^,])\s*default\s*(?![^,])")
 
@@ -145,8 +149,16 @@ class Pipeline:
             )
         )
 
-    def compile(self, program: Program) -> Module:
-        return _apply_all(self.passes, program)
+    def compile(self, program: Program, shared: bool = True) -> Module:
+        """Unless `shared`, each nest has a function of its own, with its own origins."""
+        code: Code = program
+        for number, each in enumerate(self.passes):
+            rest = self.passes[number:]
+            if shared and isinstance(code, Kernel) and all(type(e) in _NEST_BY_NEST for e in rest):
+                return lowered_once(code, partial(_apply_all, rest))
+            code = apply_pass(each, code)
+        assert isinstance(code, Module)
+        return code
 
 
 def legalise(code: Code) -> Module:

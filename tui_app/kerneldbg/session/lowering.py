@@ -107,7 +107,9 @@ class Lowerings:
         if form != "llvm":
             return title, _form(self._lowered(stage), form).listing
         try:
-            return title, Stage.of(form, self.settings.pipeline.compile(stage.program)).listing
+            return title, Stage.of(
+                form, self.settings.pipeline.compile(stage.program, shared=False)
+            ).listing
         except KerneldbgError as error:
             return title, Listing.of("text", str(error))
 

@@ -51,5 +51,5 @@ def coarsely_disturbed(program: Program) -> Module | None:
         return None
     # Each sum has to stay a nest of its own, and each function a call that can be disturbed.
     pipeline = Pipeline().without(("split-reductions", "fuse-epilogues", "expand-functions"))
-    module = pipeline.compile(replace(program, tensors=tuple(tensors)))
+    module = pipeline.compile(replace(program, tensors=tuple(tensors)), shared=False)
     return disturbed(module, {each.symbol for each in module.launches if each.tensor in spared})

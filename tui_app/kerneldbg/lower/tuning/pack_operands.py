@@ -21,6 +21,10 @@ from kerneldbg.lower.tuning.nests import (
 LARGEST_BYTES = 16 << 20
 # An operand that is only broadcast gains less from a copy, unless the copy converts or pads it.
 PLAIN_ROW_REUSE = 128
+# And less again if tiles can read it well where it lies.
+STREAMED_ROW_REUSE = 512
+# Addresses this far apart compete for one set of the nearest cache.
+WAY_BYTES = 4096
 # Fewer neighbouring elements than this are not worth copying as vectors.
 SHORTEST_RUN = 8
 
@@ -94,8 +98,15 @@ class _Packing:
         elif on_rows and not on_columns:
             plain = isinstance(operand, Read) and not operand.mask
             least = PLAIN_ROW_REUSE if plain else PACKING_REUSE
+            if plain and self._streams(operand, by_role["rows"]):
+                least = STREAMED_ROW_REUSE
             if by_role["blocks of columns"].step >= least:
                 yield by_role["blocks of rows"]
+
+    def _streams(self, operand: Node, rows: For) -> bool:
+        """Whether each of a tile's rows has cache lines of its own, in different sets."""
+        apart = stride(source_of(operand, self._kernel), rows.name, self._kernel) or 0
+        return apart >= SHORTEST_RUN and apart * operand.type.size % WAY_BYTES != 0
 
     def _copy(self, operand: Node, host: For, inside: list[For]) -> Read | None:
         loops = [loop for loop in inside if loop.name in variables(operand)]
