@@ -14,7 +14,7 @@ from kerneldbg.errors import InvalidError, NotRunnableError
 from kerneldbg.llvm.model import Instruction
 from kerneldbg.llvm.parser import parse_instructions
 
-_HEADING = re.compile(r"define [^@\n]*@([\w.$]+)\([^\n]*\)(?: nounwind)?(?: !dbg !\d+)? \{(?=\n)")
+_HEADING = re.compile(r"define [^@\n]*@([\w.$]+)\([^()\n]*\)(?: nounwind)?(?: !dbg !\d+)? \{(?=\n)")
 _OTHER = re.compile(r"(?:\n(?:[@!]|declare )[^\n]*+|\n)*+")
 _GLOBAL = re.compile(r"\n@[^\n]*")
 _LOCAL = re.compile(r"%[\w.$]+")
@@ -37,7 +37,7 @@ class Skimmed:
     definitions: tuple[Definition, ...]
     # The text of its global variables.
     variables: str
-    # The instructions that differ in more than names, in order, each with its `!dbg` numbers.
+    # The instructions that differ in more than names and offsets, each with its `!dbg` numbers.
     forms: tuple[tuple[Instruction, list[str]], ...]
 
     def blocks(self, function: Definition) -> Iterator[tuple[str, str]]:
@@ -66,6 +66,10 @@ def skim(text: str) -> Skimmed | None:
     places: dict[str, list[str]] = {}
     for line in dict.fromkeys(_LOCAL.sub("%_", _LABEL.sub("", bodies)).split("\n")):
         form, _, place = line.partition(", !dbg !")
+        if place and not place.isdigit():
+            return None
+        if form.startswith("  %_ = getelementptr ") and form[-1].isdigit():
+            form = form.rstrip("-0123456789") + "0"
         places.setdefault(form, []).append(place)
     places.pop("", None)
     forms = tuple((found, own) for form, own in places.items() if (found := _form(form)))

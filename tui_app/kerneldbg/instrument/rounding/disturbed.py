@@ -54,6 +54,8 @@ undisturbed:
   ret double %r
 drawn:
   %noise = call double @noise.draw()"""
+# It makes a branch of a select, so that a long sum does not wait for each test of each term.
+_PREDICTABLE = ', !prof !{!"branch_weights", i32 1, i32 1000}'
 
 
 @dataclass(frozen=True)
@@ -206,34 +208,35 @@ def _scalar(name: str, rule: rules.Rule, element: Format, in_sum: bool) -> str:
         values.variables[switch.name] = builder.make("i1", f"fcmp one {setting}, 0.0")
     builder.do(f"ret {values.emit(rule(element, in_sum))}")
     head = f"define internal double @{name}(double %a, double %b, double %r) {{"
-    return without_origins("\n".join([head, _PROLOGUE, *builder.lines[1:], "}"]))
+    lines = (each + _PREDICTABLE * (" = select " in each) for each in builder.lines[1:])
+    return without_origins("\n".join([head, _PROLOGUE, *lines, "}"]))
 
 
 def _lanewise(name: str, scalar: str, type_: Type) -> str:
-    element, vector = type_.element, f"<{type_.lanes or 1} x {type_.element}>"
+    element, lane = type_.element, ".lane" * bool(type_.lanes)
     widen, narrow = ("bitcast", "bitcast") if element.bits == 64 else ("fpext", "fptrunc")
     # Few systems can round a double straight to half or bfloat.
     between, last = ("float", "fptrunc") if element.bits < 32 else (element, "bitcast")
-    casts = "".join(f"  %{v}.lanes = bitcast {type_} %{v} to {vector}\n" for v in "abr")
-    lanes = "".join(
-        f"  %{v}.lane = extractelement {vector} %{v}.lanes, i32 %i\n"
-        f"  %{v}.wide = {widen} {element} %{v}.lane to double\n"
-        for v in "abr"
-    )
-    return f"""define internal {type_} @{name}({type_} %a, {type_} %b, {type_} %r) {{
+    widened = "".join(f"  %{v}.wide = {widen} {element} %{v}{lane} to double\n" for v in "abr")
+    moved = f"""{widened}\
+  %wide = call double @{scalar}(double %a.wide, double %b.wide, double %r.wide)
+  %between = {narrow} double %wide to {between}
+  %moved = {last} {between} %between to {element}"""
+    head = f"define internal {type_} @{name}({type_} %a, {type_} %b, {type_} %r) {{"
+    if not type_.lanes:
+        return f"{head}\n{moved}\n  ret {type_} %moved\n}}"
+    lanes = "".join(f"  %{v}.lane = extractelement {type_} %{v}, i32 %i\n" for v in "abr")
+    return f"""{head}
 entry:
-{casts}  br label %lane
+  br label %lane
 lane:
   %i = phi i32 [ 0, %entry ], [ %next, %lane ]
-  %before = phi {vector} [ %r.lanes, %entry ], [ %after, %lane ]
-{lanes}  %wide = call double @{scalar}(double %a.wide, double %b.wide, double %r.wide)
-  %between = {narrow} double %wide to {between}
-  %moved = {last} {between} %between to {element}
-  %after = insertelement {vector} %before, {element} %moved, i32 %i
+  %before = phi {type_} [ %r, %entry ], [ %after, %lane ]
+{lanes}{moved}
+  %after = insertelement {type_} %before, {element} %moved, i32 %i
   %next = add i32 %i, 1
-  %more = icmp ult i32 %next, {type_.lanes or 1}
+  %more = icmp ult i32 %next, {type_.lanes}
   br i1 %more, label %lane, label %done
 done:
-  %result = bitcast {vector} %after to {type_}
-  ret {type_} %result
+  ret {type_} %after
 }}"""

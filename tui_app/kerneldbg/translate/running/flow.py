@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections import ChainMap
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 
@@ -14,7 +13,7 @@ _LOOPS = ("scf.for", "scf.forall", "scf.parallel", "scf.while", "affine.for", "a
 _MEASURES = ("memref.dim", "memref.rank", "tensor.dim", "tensor.rank")
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, slots=True)
 class Definition:
     """An SSA value. The argument of a block has no `maker`."""
 
@@ -47,14 +46,14 @@ class Flow:
         self.arguments: dict[Block, list[Definition]] = {}
         for each in scope.reached(function):
             if each.is_function:
-                self._define(each, ChainMap())
+                self._define(each, {})
         for op in self.operands:
             self._connect(op)
         self.parameters = self.arguments[function.body] if function.body else []
 
-    def _define(self, owner: Operation, outer: ChainMap[str, Definition]) -> None:
+    def _define(self, owner: Operation, outer: dict[str, Definition]) -> None:
         for region in owner.regions:
-            names, blocks = outer.new_child(), {block.label: block for block in region}
+            names, blocks = dict(outer), {block.label: block for block in region}
             for block in region:
                 self.arguments[block] = [*map(Definition, block.arguments.values())]
                 names.update(zip(block.arguments, self.arguments[block], strict=True))
@@ -65,13 +64,14 @@ class Flow:
                     names.update(zip(op.results, self.results[op], strict=False))
             for op in (op for block in region for op in block.operations):
                 self.operands[op] = [
-                    next((names[s] for s in spellings(name) if s in names), Definition(UNKNOWN))
-                    for name in op.operands
+                    names.get(name) or _otherwise_spelled(name, names) for name in op.operands
                 ]
                 for position, operand in enumerate(self.operands[op]):
                     operand.uses.append((op, position))
-                self._define(op, names)
-                self._branch(op, [blocks[label] for label in op.successors if label in blocks])
+                if op.regions:
+                    self._define(op, names)
+                if op.successors:
+                    self._branch(op, [blocks[each] for each in op.successors if each in blocks])
 
     def _branch(self, op: Operation, targets: Sequence[Block]) -> None:
         """The values that it passes are its last operands."""
@@ -81,11 +81,11 @@ class Flow:
 
     def _connect(self, op: Operation) -> None:
         given = [] if op.name in _MEASURES else self.operands[op]
-        if (callee := self.scope.find(op.callee)) and callee.body:
+        if op.callee and (callee := self.scope.find(op.callee)) and callee.body:
             for source, parameter in zip(given, self.arguments[callee.body], strict=False):
                 _feed([source], parameter)
             given = self._yielded(callee)
-        else:
+        elif op.regions:
             given = [*given, *self._yielded(op)]
         for result in self.results[op]:
             _feed(given, result)
@@ -100,6 +100,10 @@ class Flow:
         blocks = (block for region in owner.regions for block in region if block.operations)
         ends = (block.operations[-1] for block in blocks)
         return [each for end in ends if not end.successors for each in self.operands[end]]
+
+
+def _otherwise_spelled(name: str, names: dict[str, Definition]) -> Definition:
+    return next((names[each] for each in spellings(name) if each in names), Definition(UNKNOWN))
 
 
 def _feed(sources: Iterable[Definition], target: Definition) -> None:
