@@ -113,6 +113,16 @@ def test_a_changed_alias_is_a_change(write):
     assert [stage.same_as for stage in stages] == [None, stages[0], None]
 
 
+def test_a_function_is_read_on_its_lines_with_the_aliases_that_it_uses(write, check):
+    aliases = "!inner = i32\n#unused = [(]\n!outer = !inner\n"
+    wrong = function("g", "arith.subi %arg0, %gone", type="!outer")
+    right = function("g", type="!outer")
+    texts = (aliases + module(function(), each) for each in (right, wrong))
+    first, second = check(write(*map(dump, "AB", texts)), =1)["stages"]
+    assert first["status"] == "reference"
+    assert "line 26: arith.subi: %gone is not defined" in second["reason"]
+
+
 def test_only_a_dispatch_is_followed_by_its_prefix(write):
     names = ["m_dispatch_1", "f", "m_dispatch_10", "m_dispatch_1_add", "f_2"]
     (trace,) = load(write(*(dump("P", function(name)) for name in names)), ReadOptions())

@@ -129,12 +129,12 @@ def _definitions(text: str, language: str) -> Iterator[tuple[str, str, str, rang
             yield op, rest, body, range(first, line)
 
 
-def alias_lines(text: str) -> Iterator[int]:
-    """The lines, from 0, on which a dump of MLIR defines its aliases."""
+def alias_lines(text: str) -> Iterator[tuple[str, range]]:
+    """Each alias of a dump of MLIR, with the lines that define it, from 0."""
     text, at, line = f"\n{text}", 0, 0
     for found in ALIAS.finditer(text):
         line, at = line + text.count("\n", at, found.start()), found.start()
-        yield from range(line, line + found[0].count("\n"))
+        yield found[1], range(line, line + found[0].count("\n"))
 
 
 def _is_global(op: str) -> bool:

@@ -21,6 +21,7 @@ from kerneldbg.ir.program import Program
 from kerneldbg.llvm import model
 from kerneldbg.mlir.operation import Operation, walk
 from kerneldbg.mlir.parser import parse
+from kerneldbg.mlir.tokens import ALIAS_WORD
 from kerneldbg.mlir.verifier import first_fault
 from kerneldbg.translate.graph.function import expanded, to_graph, uses_unset
 from kerneldbg.translate.graph.opaque import has_compiled
@@ -38,8 +39,8 @@ from kerneldbg.translate.running.machine import is_expressed
 
 # A parsed line takes about a kilobyte.
 KEPT_LINES = 4000
-# The lines of a dump, and the numbers of those that define aliases.
-Split = tuple[list[str], list[int]]
+# The lines of a dump, and those that define each alias.
+Split = tuple[list[str], dict[str, range]]
 
 
 class Translator:
@@ -141,18 +142,23 @@ def elided_footprint(version: Version) -> object:
 
 
 def _split(dump: Dump) -> Split:
-    return (text := dump.text).split("\n"), [*alias_lines(text)]
+    return (text := dump.text).split("\n"), dict(alias_lines(text))
 
 
 def _text(dump: Dump, symbol: Symbol, split: Callable[[Dump], Split] = _split) -> str:
-    """The definition and the dump's aliases alone, on the lines that they have in the dump."""
+    """The definition and the aliases that it uses, on the lines that they have in the dump."""
     lines, aliases = split(dump)
-    start, stop = symbol.lines.start, symbol.lines.stop
-    before = [""] * start
-    for number in aliases:
-        if number < start:
-            before[number] = lines[number]
-    return "\n".join(before + lines[start:stop])
+    texts, waiting = {}, [symbol.lines]
+    while waiting:
+        if (span := waiting.pop()) not in texts and span.start <= symbol.lines.start:
+            text = texts[span] = "\n".join(lines[span.start : span.stop])
+            words = {*ALIAS_WORD.findall(text)} if aliases else ()
+            waiting += [aliases[word] for word in words if word in aliases]
+    pieces, line = [], 0
+    for span in sorted(texts, key=lambda each: each.start):
+        pieces += ["\n" * (span.start - line), texts[span]]
+        line = span.stop - 1
+    return "".join(pieces)
 
 
 def _parse(
