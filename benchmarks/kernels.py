@@ -101,6 +101,20 @@ def ordering(function: str, element: str, shape: tuple[int, ...]) -> str:
     return f"X: {element}{list(shape)}\nY = {function}(X, axis=-1)\n"
 
 
+def chain(layers: int) -> str:
+    """Small layers of one cost. Each has a floor of its own, so IREE merges none of them."""
+    t = "tensor<4x4xf32>"
+    weights = "".join(f", %w{n}: {t}" for n in range(layers))
+    body = "".join(
+        f"""
+  %sum{n} = stablehlo.dot %x{n}, %w{n} : ({t}, {t}) -> {t}
+  %floor{n} = stablehlo.constant dense<{-1 - n / 32}> : {t}
+  %x{n + 1} = stablehlo.maximum %sum{n}, %floor{n} : {t}"""
+        for n in range(layers)
+    )
+    return f"func.func @main(%x0: {t}{weights}) -> {t} {{{body}\n  return %x{layers} : {t}\n}}\n"
+
+
 def model(layers: int, rows: int = 100) -> str:
     """A perceptron with fp8 biases. Its layers differ in shape, so each is a dispatch apart."""
     widths = [24 + 8 * (7 * n % 11) + n for n in range(layers + 1)]

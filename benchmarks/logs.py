@@ -58,9 +58,10 @@ def block(bench: Bench) -> Iterator[Ratio]:
 
 def scaling(bench: Bench) -> Iterator[Ratio]:
     def seconds(layers: int) -> float:
-        # The other format meets a known fault of IREE's, and a failure costs more than a match.
-        model = kernels.model(layers).replace("f8E4M3FN", "f8E5M2")
-        return _seconds(write_log(bench, bench.write(model), *USUAL)[0])
+        log, _ = write_log(bench, bench.write(kernels.chain(layers)), *USUAL)
+        if f"main_dispatch_{layers - 1}_" not in dumps_of(log.read_text())[-1]:
+            raise FailedError(f"IREE made fewer than {layers} dispatches")
+        return _seconds(log)
 
     few, many = bench.size((2, 20), (1, 2))
     ours, theirs = seconds(many), seconds(few)
@@ -69,7 +70,8 @@ def scaling(bench: Bench) -> Iterator[Ratio]:
 
 def memory(bench: Bench) -> Iterator[Ratio]:
     """Checks every stage of a huge log. Half of its model's layers meet a known fp8 fault."""
-    log, _ = write_log(bench, bench.write(kernels.model(bench.size(20, 2))), *VERBOSE)
+    model = bench.size(kernels.model(20), kernels.chain(1))
+    log, _ = write_log(bench, bench.write(model), *VERBOSE)
     size = log.stat().st_size / 1e6
     for threads in sorted({1, bench.cores}):
         for name, peak in _megabytes(log, f"--threads={threads}").items():
@@ -83,8 +85,10 @@ def _megabytes(log: Path, *options: str) -> dict[str, float]:
 
 
 def _model(bench: Bench, name: str) -> str:
+    if bench.quick:
+        return bench.write(kernels.chain(1))
     root = os.environ.get("KERNELDBG_CORPUS")
-    if not (root and (path := Path(root, "models", f"{bench.size(name, 'cnn')}.mlir")).exists()):
+    if not (root and (path := Path(root, "models", f"{name}.mlir")).exists()):
         raise SkippedError(f"KERNELDBG_CORPUS names no folder with models/{name}.mlir")
     return str(path)
 
