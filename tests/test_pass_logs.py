@@ -118,7 +118,7 @@ def test_a_function_is_read_on_its_lines_with_the_aliases_that_it_uses(write, ch
     wrong = function("g", "arith.subi %arg0, %gone", type="!outer")
     right = function("g", type="!outer")
     texts = (aliases + module(function(), each) for each in (right, wrong))
-    first, second = check(write(*map(dump, "AB", texts)), =1)["stages"]
+    first, second = check(write(*map(dump, "AB", texts)))["stages"]
     assert first["status"] == "reference"
     assert "line 26: arith.subi: %gone is not defined" in second["reason"]
 
