@@ -47,6 +47,10 @@ class Elements:
     def errors(self) -> Array:
         return distance(self.actual, self.expected)
 
+    def part(self, chosen: Array) -> "Elements":
+        columns = self.positions[chosen], self.expected[chosen], self.actual[chosen]
+        return Elements(self.inputs, self.output, *columns)
+
 
 @dataclass(frozen=True)
 class Bound:
@@ -165,6 +169,14 @@ class Bound:
     def _precision(self, elements: Elements) -> float:
         output = elements.output.type
         return 2.0 ** -min(self.aims.narrowest.mantissa, output.mantissa if output.is_float else 52)
+
+    def is_far(self, elements: Elements) -> bool:
+        """Whether ordinary values are typically off by more than their roundings add up to."""
+        if elements.inputs.kind not in ("realistic", "given"):
+            return False
+        unit = self._precision(elements)
+        far = min(unit**0.5, max(TYPICAL_ULP, self.depth) * unit)
+        return not typical(elements.errors) <= far * typical(elements.expected) < np.inf
 
     def _lost_a_rounding(self, elements: Elements) -> Array:
         """A rounding that moves typical outputs far, as that of (x + C) - C does, is meant.

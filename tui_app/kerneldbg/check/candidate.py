@@ -8,7 +8,7 @@ import numpy as np
 
 from kerneldbg.caches import cached_property
 from kerneldbg.check.aims import Aims
-from kerneldbg.check.definedness import Watched, newly_undefined
+from kerneldbg.check.definedness import WATCHED_SECONDS, Watched, newly_undefined
 from kerneldbg.check.inputs.sets import Inputs
 from kerneldbg.check.interface import pair
 from kerneldbg.check.reference import Reference, is_small
@@ -17,11 +17,12 @@ from kerneldbg.check.running import Arrays, Executable, values_at
 from kerneldbg.check.spread import Spread
 from kerneldbg.evaluate.arithmetic import Arithmetic
 from kerneldbg.evaluate.arrays import distance, encode
-from kerneldbg.evaluate.evaluator import Evaluator
+from kerneldbg.evaluate.evaluator import TERMS_A_SECOND, Evaluator
 from kerneldbg.instrument.coverage import counted
 from kerneldbg.ir.module import Module
 from kerneldbg.ir.program import Program
 from kerneldbg.lower.pipeline import Pipeline, legalise
+from kerneldbg.native.protocol import Timing
 from kerneldbg.native.runner import Watcher
 from kerneldbg.native.shared import Array, SharedArray
 from kerneldbg.native.tasks import Plan
@@ -72,8 +73,7 @@ class Candidate:
 
     def run(
         self, inputs: Inputs, outputs: Arrays, plan: Plan | None, watcher: Watcher | None = None
-    ) -> float:
-        """Gives the seconds that the kernel took."""
+    ) -> Timing:
         code = self.executable
         if self._counted:
             buffer = self._counted.buffer
@@ -85,9 +85,12 @@ class Candidate:
             outputs = {**outputs, "": marks}
         runner = self._reference.runner
         timing = code.run(runner, inputs.arrays, outputs, plan, watcher, reuse=not self._counted)
-        if self._counted:
+        if self._counted and plan and plan.tiling.hollow:
+            # Nothing is compared, so what it reached is not tested.
+            outputs[""].array.fill(0)
+        elif self._counted:
             self._reached |= (outputs[""].array == 1).any(axis=0)
-        return timing.kernel_seconds
+        return timing
 
     @property
     def unreached(self) -> Unreached | None:
@@ -130,6 +133,9 @@ class Candidate:
         """Elements that only happen to be right, since it leaves them undefined, and the cause."""
         if inputs.kind == "extreme" and self._reference.aims.calls_library:
             # An approximation converts its argument to an integer, however huge or NaN it is.
+            return None
+        if self._reference.program and self._reference.terms > WATCHED_SECONDS * TERMS_A_SECOND:
+            # Code made of branches does not say how long it is, but its reference does.
             return None
         if not (seen := self._watched.observe(inputs)):
             return None

@@ -13,7 +13,7 @@ from kerneldbg.check.reference import EVALUATED_TERMS, Reference
 from kerneldbg.check.result import RIGHT, WRONG, Evidence, Result, Witness
 from kerneldbg.check.running import Arrays, Positions, values_at
 from kerneldbg.check.suspects import Suspects
-from kerneldbg.evaluate.arrays import BETWEEN_ZEROS, distance, is_poison, wrapped
+from kerneldbg.evaluate.arrays import BETWEEN_ZEROS, is_poison, largest_error, wrapped
 from kerneldbg.ir.numbers import Format
 from kerneldbg.ir.program import Tensor
 from kerneldbg.native.shared import Array, SharedArray
@@ -141,13 +141,10 @@ class Comparison:
         for each in samples if self.inputs.kind in ("realistic", "given") else ():
             if (unrounded := self.reference.unrounded(self.inputs, each.output)) is not None:
                 ideal = unrounded[: len(each.actual)]
-                errors.append((_largest(each.actual, ideal), _largest(each.expected, ideal)))
+                errors.append(
+                    (largest_error(each.actual, ideal), largest_error(each.expected, ideal))
+                )
         return max(errors, default=None)
-
-
-def _largest(values: Array, ideal: Array) -> float:
-    errors = distance(values, ideal)
-    return float(errors[np.isfinite(errors)].max(initial=0))
 
 
 def _unwritten(stored: Array, element: Format) -> str:

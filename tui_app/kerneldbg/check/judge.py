@@ -5,6 +5,7 @@ import math
 import time
 from collections.abc import Iterator, MutableMapping
 from dataclasses import dataclass, replace
+from functools import partial
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -13,6 +14,7 @@ from kerneldbg.caches import recent
 from kerneldbg.check import live, produced
 from kerneldbg.check.aims import Aims
 from kerneldbg.check.bound import Bound
+from kerneldbg.check.boxes import Boxes
 from kerneldbg.check.candidate import Candidate, Interpreted
 from kerneldbg.check.comparison import Comparison
 from kerneldbg.check.conclusion import Outcome, conclusion, unless_all_excused
@@ -22,7 +24,7 @@ from kerneldbg.check.inputs.sets import Inputs
 from kerneldbg.check.lockstep import Lockstep
 from kerneldbg.check.model import Model, fits_whole
 from kerneldbg.check.pieces import PieceJudge
-from kerneldbg.check.reference import EVALUATED_TERMS, Reference
+from kerneldbg.check.reference import EVALUATED_TERMS, Evaluated, Reference
 from kerneldbg.check.result import Result
 from kerneldbg.check.running import Arrays, Executable, mark_unwritten
 from kerneldbg.check.settings import Settings
@@ -46,8 +48,8 @@ BASELINE_SECONDS = 20
 # Someone else's code cannot be run in part, so past this it is run only on request.
 FOREIGN_SECONDS = 5
 SEEN_BYTES = 256 << 10
-# All the runs of so little work take less time than compiling it with care.
-QUICK_TERMS = 100_000
+# All the runs of so little work take less time than compiling it with care. So much repays it.
+QUICK_TERMS, CAREFUL_TERMS = 100_000, 20_000_000
 
 
 class OwnFaultError(NotRunnableError):
@@ -82,6 +84,7 @@ class Judge:
         self._spread = Spread(lambda: reference.module, reference)
         self._likenesses: dict[object, Spread] = {}
         self._pieces = PieceJudge(reference) if isinstance(reference, Model) else None
+        self._boxes = Boxes(reference, lambda: next(self.inputs.of_kind("exact"), None))
         self._baselines: WeakKeyDictionary[Inputs, dict[bool, Arrays | None]] = WeakKeyDictionary()
         self._outputs: dict[tuple[str, Format, int], SharedArray] = {}
         # Results by the code that gave them, since many passes leave that the same.
@@ -128,8 +131,12 @@ class Judge:
                         f"kerneldbg's own pipeline fails on {stage.name}, "
                         f"which was run unoptimised instead: {fault}"
                     )
-        if isinstance(code, Module) and stage.foreign and self._is_tiny and not request.run:
-            code = replace(code, quick=True)
+        if isinstance(code, Module) and stage.foreign and self.reference.program:
+            # Someone else's code does not say how much work it does, but an expression does.
+            if self.reference.terms <= QUICK_TERMS and not request.run:
+                code = replace(code, quick=True)
+            elif self.reference.terms > CAREFUL_TERMS:
+                code = replace(code, quick=False)
         result, outcomes = self._judge(Candidate(stage, code, self.reference), request)
         return result.noting(*findings), outcomes
 
@@ -155,14 +162,9 @@ class Judge:
         result = conclusion(outcomes, model)
         if request.run:
             inputs, room = outcomes[-1].inputs, self._room(candidate.executable, 1)
-            seconds = candidate.run(inputs, room, None, _progress(request.observer))
+            seconds = candidate.run(inputs, room, None, _progress(request.observer)).kernel_seconds
             result = replace(result, speed=Speed(seconds, flops(stage, model.program)))
         return result, outcomes
-
-    @property
-    def _is_tiny(self) -> bool:
-        """Someone else's code does not say how much work it does, but an expression does."""
-        return self.reference.program is not None and self.reference.terms <= QUICK_TERMS
 
     def _is_slight(self, stage: Stage, code: Program, request: Request) -> bool:
         """Whether it is a compiler's graph with too little work to repay our tuning of it."""
@@ -184,6 +186,8 @@ class Judge:
                 "it can only be run whole, which would take long; --full or r runs it"
             )
         outcomes = list(self._outcomes(candidate, request))
+        if candidate.unreached and not outcomes[-1].result.fails and self._boxes.widen(candidate):
+            outcomes = list(self._outcomes(candidate, request))
         speeds = [each.result.speed for each in outcomes if each.result.speed]
         if speed := min(speeds, key=lambda each: (each.is_evaluated, each.seconds), default=None):
             speed = replace(speed, flops=flops(candidate.stage, self.reference.program))
@@ -251,6 +255,10 @@ class Judge:
         comparison = Comparison(
             reference, self._bound(candidate), inputs, outputs, candidate.evaluated
         )
+        if self._takes_boxes(candidate, request):
+            room = partial(self._room, code)
+            if cleared := self._boxes.outcome(candidate, inputs, room, comparison.bound):
+                return self._unless_poisoned(cleared, candidate, comparison)
         is_sampled = self._is_sampled(inputs)
         insisted = inputs.leads and (request.run or self.settings.full)
         seconds = code.module.seconds * inputs.calls
@@ -269,7 +277,9 @@ class Judge:
                 request.observer, reference, code, inputs, outputs, baseline
             )
             mark_unwritten(outputs)
-            speed = Speed(candidate.run(inputs, outputs, None, watcher) / inputs.calls)
+            speed = Speed(
+                candidate.run(inputs, outputs, None, watcher).kernel_seconds / inputs.calls
+            )
             result = replace(comparison.result(None, baseline), speed=speed)
             outcome = Outcome(inputs, result, outputs)
         if witness := outcome.result.witness:
@@ -280,6 +290,15 @@ class Judge:
                     f"kerneldbg miscompiled this stage, whose expression gives {own} at {witness}"
                 )
         return self._unless_poisoned(outcome, candidate, comparison)
+
+    def _takes_boxes(self, candidate: Candidate, request: Request) -> bool:
+        """A user who asks for a run, or for limits of their own, gets every element judged so."""
+        code, reference, settings = candidate.code, self.reference, self.settings
+        if request.run or request.observer or settings.full or settings.tolerance:
+            return False
+        is_foreign = type(code) is Module and not (code.program or candidate.stage.source)
+        is_large = type(reference) is Evaluated and reference.terms > EVALUATED_TERMS
+        return is_foreign and is_large and self._boxes.suits
 
     def _unless_poisoned(
         self, outcome: Outcome, candidate: Candidate, comparison: Comparison

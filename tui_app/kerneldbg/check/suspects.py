@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from kerneldbg.check.bound import Elements
 from kerneldbg.evaluate.arrays import decode, same
 from kerneldbg.native.shared import Array, SharedArray
 
@@ -33,13 +34,21 @@ class Suspects:
             gaps = np.nan_to_num(abs(ours[positions] - expected), nan=np.inf, copy=False)
         return Suspects(positions, gaps, abs(expected))
 
-    def worst(self) -> Array:
+    @staticmethod
+    def among(elements: Elements) -> Suspects:
+        """Their positions count those elements."""
+        at = np.flatnonzero(elements.errors)
+        if (undefined := elements.inputs.undefined.get(elements.output.name)) is not None:
+            at = at[~undefined[elements.positions[at]]]
+        return Suspects(at, elements.errors[at], abs(elements.expected[at].astype(np.float64)))
+
+    def worst(self, count: int = JUDGED) -> Array:
         """The widest gaps, both absolute and relative: a small value may be wholly wrong."""
-        if len(self.positions) <= JUDGED:
+        if len(self.positions) <= count:
             return self.positions
         with np.errstate(all="ignore"):
             measures = self.gaps, self.gaps / self.sizes
-        chosen = [np.argpartition(each, -JUDGED)[-JUDGED:] for each in measures]
+        chosen = [np.argpartition(each, -count)[-count:] for each in measures]
         return self.positions[np.union1d(*chosen)]
 
     def beyond(self, acquitted: Array) -> Array:

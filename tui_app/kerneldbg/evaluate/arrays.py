@@ -132,6 +132,11 @@ def distance(left: Array, right: Array) -> Array:
     return np.where(same(left, right), opposed * BETWEEN_ZEROS, apart)
 
 
+def largest_error(values: Array, ideal: Array) -> float:
+    errors = distance(values, ideal)
+    return float(errors[np.isfinite(errors)].max(initial=0))
+
+
 def typical(values: Array) -> float:
     """A magnitude that a quarter of them reach. A NaN counts as infinite."""
     sizes = np.fmin(abs(values.astype(np.float64)), np.inf).ravel()

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import llvmlite.binding as llvm
 
 from kerneldbg.errors import InvalidError, NotRunnableError
-from kerneldbg.native.protocol import without_origins
+from kerneldbg.native.protocol import TILES, without_origins
 from kerneldbg.native.target import Target, host
 
 # Code, constants and data each start a page of their own.
@@ -99,6 +99,8 @@ class Linker:
             defined = {each.name for each in module.functions}
             serving |= merge_functions(module, defined.intersection(symbols))
             optimise(module, host())
+        if any(e.name == TILES and e.linkage.name == "external" for e in module.global_variables):
+            serving[TILES] = TILES
         code = _machine(host(), quick).emit_object(module)
         library = llvm.JITLibraryBuilder().add_object_img(code).add_current_process()
         for symbol in set(serving.values()):

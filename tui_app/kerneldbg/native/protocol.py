@@ -3,13 +3,25 @@
 import mmap
 import re
 from dataclasses import dataclass
+from typing import NamedTuple
 
 ALIGNMENT = 64
 # All ones is a NaN in most float formats, and -1 or the largest value in the integer ones.
 POISON = 0xFF
 
+# The variable of a module that can run just some of its tiles: a Tiling, and then their count.
+TILES = "kerneldbg.tiles"
+
 # lo, hi, lo, hi, ...
 Box = tuple[int, ...]
+
+
+class Tiling(NamedTuple):
+    """Every so many tiles run, and the one whose number is `last`. Hollow ones make no sums."""
+
+    stride: int = 1
+    last: int = 0
+    hollow: int = 0
 
 
 def placement(size: int) -> tuple[int, int]:
@@ -80,6 +92,7 @@ class Request:
     new_files: list[int]
     closed_files: list[int]
     quick: bool
+    tiling: Tiling
 
 
 @dataclass(frozen=True)
@@ -95,3 +108,4 @@ class Timing:
     compile_seconds: float
     kernel_seconds: float
     reused: tuple[str, ...] = ()
+    tiles: int = 0

@@ -124,6 +124,7 @@ class Runner:
             new_files=list(new),
             closed_files=closed,
             quick=module.quick,
+            tiling=plan.tiling,
         )
         limit = self.resources.timeout or BASE_SECONDS + PATIENCE * plan.seconds * calls * repeat
         try:

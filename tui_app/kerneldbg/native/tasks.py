@@ -4,7 +4,7 @@ import itertools
 import math
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -12,7 +12,7 @@ from kerneldbg.ir.indexes import UNBOUNDED, ceil_div, interval, is_bounded, rang
 from kerneldbg.ir.module import Launch, Module
 from kerneldbg.ir.nodes import Read
 from kerneldbg.ir.program import Compute, Tensor
-from kerneldbg.native.protocol import Box
+from kerneldbg.native.protocol import Box, Tiling
 from kerneldbg.native.shared import Array
 
 TASK_SECONDS = 0.05
@@ -29,6 +29,7 @@ class Plan:
     boxes: list[list[Box]]
     seconds: float
     partial: bool = False
+    tiling: Tiling = field(default_factory=Tiling)
 
 
 def whole(module: Module, threads: int) -> Plan:

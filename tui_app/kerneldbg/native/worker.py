@@ -19,7 +19,7 @@ from kerneldbg.limits import STACK_BYTES
 from kerneldbg.native.child import connect_to_parent
 from kerneldbg.native.crew import Crew
 from kerneldbg.native.jit import Linker
-from kerneldbg.native.protocol import Memory, Progress, Request, Step, Timing
+from kerneldbg.native.protocol import TILES, Memory, Progress, Request, Step, Timing
 from kerneldbg.native.regions import Region
 from kerneldbg.native.store import Store
 from kerneldbg.native.workspace import Workspace
@@ -71,6 +71,10 @@ class Worker:
         library = self._link(request.text, symbols, request.optimised, request.quick)
         compile_seconds = time.perf_counter() - started
 
+        tiles = (ctypes.c_int64 * 4)()
+        if TILES in library.addresses:
+            tiles = type(tiles).from_address(library.addresses[TILES])
+        tiles[:3] = request.tiling
         space = Workspace(request, self._store, lambda memory: self._shared(memory, request))
         functions = [_function(library.addresses[step.symbol], step) for step in request.steps]
         pool = _pool(request.threads)
@@ -82,7 +86,7 @@ class Worker:
         rounds = [pool.submit(run, number == 0).result() for number in range(request.repeat)]
         best = min(rounds, key=sum)
         space.finish({step.tensor: each for step, each in zip(request.steps, best, strict=True)})
-        return Timing(compile_seconds, sum(best), tuple(space.recalled))
+        return Timing(compile_seconds, sum(best), tuple(space.recalled), tiles[3])
 
     def _shared(self, memory: Memory, request: Request) -> Region:
         assert memory.shared is not None

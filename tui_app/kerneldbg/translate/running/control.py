@@ -9,11 +9,12 @@ import networkx as nx
 from kerneldbg.errors import NotRunnableError
 from kerneldbg.ir.nodes import Const, Node, op
 from kerneldbg.ir.numbers import BOOL
-from kerneldbg.mlir.operation import Operation, Region
+from kerneldbg.mlir.operation import Block, Operation, Region
 from kerneldbg.translate.llvm_dialect.reader import switch_cases
 from kerneldbg.translate.running.emitter import UNKNOWN_TRIPS
 from kerneldbg.translate.running.machine import BRANCHES, Machine
 from kerneldbg.translate.running.slots import Slots
+from kerneldbg.translate.running.tiles import Tiles
 from kerneldbg.translate.running.values import Value, scalar
 
 Edge = tuple[str, list[Value]]
@@ -53,10 +54,24 @@ class _Blocks:
             machine.trips = trips * (UNKNOWN_TRIPS**3 if label in looping else 1)
             with builder.branch():
                 given = args if label == entry else self._arguments[label].read()
-                self._leave(block.operations[-1], machine.run(block, given))
+                values = machine.run(block, given)
+                if machine.tiles and block.operations[-1].name == "cf.cond_br":
+                    values[0] = self._entering(machine.tiles, block, given, scalar(values[0]))
+                self._leave(block.operations[-1], values)
         machine.trips = trips
         builder.enter(self._end)
         return self._results.read()
+
+    def _entering(self, tiles: Tiles, test: Block, given: Sequence[Value], enters: Node) -> Node:
+        """Whether a loop enters its body. From a tile that is not to run, it goes to the next."""
+        machine, branch = self._machine, test.operations[-1]
+        if isinstance(step := machine.values.get(tiles.steps.get(branch, "")), Node):
+            with machine.when(enters), machine.when(tiles.chosen() ^ True):
+                self._arguments[test.label].write([scalar(given[0]) + step])
+                on = self._builder.label("on")
+                machine.fork(Const(BOOL, True), self._labels[test.label], on)
+                self._builder.enter(on)
+        return enters & tiles.summing() if branch in tiles.sums else enters
 
     def _leave(self, terminator: Operation, values: list[Value]) -> None:
         self._machine.active.append(terminator)

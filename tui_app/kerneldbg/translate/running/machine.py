@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import importlib
 import pkgutil
@@ -20,6 +21,7 @@ from kerneldbg.translate.graph.reader import readings
 from kerneldbg.translate.running import ops
 from kerneldbg.translate.running.emitter import Emitter
 from kerneldbg.translate.running.scope import Scope
+from kerneldbg.translate.running.tiles import Tiles
 from kerneldbg.translate.running.values import ZERO, Shaped, Value
 
 Results = Value | Sequence[Value] | None
@@ -100,6 +102,8 @@ class Machine(Emitter):
         self.linked = {function.symbol}
         # Whether it has outputs for what it prints.
         self.prints = False
+        # Those of a large kernel, of which a run may leave some out.
+        self.tiles: Tiles | None = None
         self._ops = 0
 
     def value(self, name: str) -> Value:
@@ -137,6 +141,18 @@ class Machine(Emitter):
                 self._define(operation, translation(self, operation, operands))
             self.active.pop()
         return []
+
+    def tile(self, loop: Operation | None) -> contextlib.AbstractContextManager[None]:
+        """Encloses the body of a loop, each iteration of which may be a tile. One of ours is."""
+        if self.tiles and (not loop or loop in self.tiles.steps):
+            return self.when(self.tiles.chosen())
+        return contextlib.nullcontext()
+
+    def sum(self, loop: Operation) -> contextlib.AbstractContextManager[None]:
+        """Encloses a loop, which a hollow tile may leave out."""
+        if self.tiles and loop in self.tiles.sums:
+            return self.when(self.tiles.summing())
+        return contextlib.nullcontext()
 
     def region(self, operation: Operation, args: Sequence[Value] = (), n: int = 0) -> list[Value]:
         """Runs region `n` of an op, which has one block or none."""

@@ -20,11 +20,14 @@ from kerneldbg.translate.running.emitter import ALIGNMENT, BYTE
 from kerneldbg.translate.running.interface import WHICH_CALL, Interface, Port
 from kerneldbg.translate.running.lowered import Callee
 from kerneldbg.translate.running.machine import Machine
+from kerneldbg.translate.running.tiles import Tiles
 from kerneldbg.translate.running.values import ZERO, Shaped, Value, scalar, shaped
 from kerneldbg.translate.scalars import convert, format_of
 
 # A lowered function hides its loops, so its time is judged by the bytes that it is given.
 STEPS_PER_BYTE = 16
+# A dispatch that is given less has too little work to be run in part.
+LARGE_BYTES = 256 << 10
 
 
 def call(machine: Machine, interface: Interface, callee: Callee | None) -> None:
@@ -47,6 +50,8 @@ def call(machine: Machine, interface: Interface, callee: Callee | None) -> None:
         copies += written
     for n in interface.constants:
         machine.state[f"constant {n}"] = pick([each.constants[n] for each in calls])
+    if sum(port.bytes for port in interface.ports) >= LARGE_BYTES:
+        machine.tiles = Tiles(machine, None if callee else machine.function)
     if callee:
         _call_lowered(machine, interface, callee)
     else:
@@ -164,7 +169,8 @@ def _call_lowered(machine: Machine, interface: Interface, callee: Callee) -> Non
     pushed = (machine.state.get(f"constant {n}", ZERO) for n in range(abi.MOST_CONSTANTS))
     constants = [machine.emit(convert(scalar(each), I32)).name for each in pushed]
     states = abi.states(machine.builder, pointers, constants, counts)
-    with machine.loops(counts[::-1]) as ids:
+    # Its loops are hidden, so each workgroup is a tile.
+    with machine.loops(counts[::-1]) as ids, machine.tile(None):
         positions: list[llvm.Value] = [machine.emit(each) for each in ids[::-1]]
         abi.call_workgroup(machine.builder, callee.symbol, states, positions)
     machine.steps += STEPS_PER_BYTE * sum(port.bytes for port in interface.ports)

@@ -1,7 +1,8 @@
 """Structured ops as loop nests, and the packing of tiles, on tensors and on buffers."""
 
+import contextlib
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from kerneldbg.errors import InvalidError
 from kerneldbg.ir import nodes
@@ -11,8 +12,10 @@ from kerneldbg.mlir.operation import Operation
 from kerneldbg.ops.positions import Size, every, placed, tiled, untiled
 from kerneldbg.translate import windows
 from kerneldbg.translate.running.machine import Machine, Results, translates
-from kerneldbg.translate.running.values import Shaped, Value, scalar, shaped
-from kerneldbg.translate.structure import STRUCTURED, has_padding_value, structure
+from kerneldbg.translate.running.values import ZERO, Shaped, Value, scalar, shaped
+from kerneldbg.translate.structure import STRUCTURED, Structure, has_padding_value, structure
+
+LANES = 8
 
 
 def destination(machine: Machine, value: Value) -> Shaped:
@@ -36,13 +39,49 @@ def extents(maps: Sequence[AffineMap], operands: Sequence[Value]) -> list[Node]:
     return [found[loop] for loop in range(len(maps[0].dimensions))]
 
 
+@contextlib.contextmanager
+def _points(
+    machine: Machine, op: Operation, form: Structure, operands: Sequence[Value]
+) -> Iterator[list[Node]]:
+    """Where results are tiles, their terms come together, and one that is left out is a NaN."""
+    sizes, summed = extents(form.maps, operands), form.reductions
+    outputs = [*zip(map(shaped, operands[form.inputs :]), form.maps[form.inputs :], strict=True)]
+    is_plain = all(
+        output.type.is_float and all(isinstance(each, Var | Const) for each in at.results)
+        for output, at in outputs
+    )
+    if not (machine.tiles and op in machine.tiles.steps and is_plain):
+        with machine.loops(sizes) as plain:
+            yield plain
+        return
+    kept = [n for n in range(len(sizes)) if n not in summed]
+    # Neighbours go together, since they read the same lines of the cache.
+    lanes = LANES if kept and machine.let(sizes[kept[-1]] % LANES) == ZERO else 1
+    counts = [*(sizes[n] for n in kept[:-1]), *(sizes[n] // lanes for n in kept[-1:])]
+    with machine.loops(counts) as outer:
+
+        def point(terms: Sequence[Node], lane: Node) -> list[Node]:
+            places = [*outer[:-1], *(machine.let(each * lanes + lane) for each in outer[-1:])]
+            found = dict(zip([*kept, *summed], [*places, *terms], strict=True))
+            return [found[n] for n in range(len(sizes))]
+
+        chosen = machine.tiles.chosen()
+        with machine.when(chosen ^ True), machine.loop(0, lanes) as lane:
+            for output, at in outputs:
+                place = at(point([ZERO] * len(summed), lane))
+                machine.store(output[place], Const(output.type, math.nan))
+        inner = [*(sizes[n] for n in summed), lanes]
+        with machine.when(chosen & machine.tiles.summing()), machine.loops(inner) as (*terms, lane):
+            yield point(terms, lane)
+
+
 @translates(*STRUCTURED)
 def _structured(machine: Machine, op: Operation, args: list[Value]) -> Results:
     form = structure(op, [each.rank if isinstance(each, Shaped) else 0 for each in args])
     outputs = [destination(machine, each) for each in args[form.inputs :]]
     operands = [*args[: form.inputs], *outputs]
     outer = machine.indexes
-    with machine.loops(extents(form.maps, operands)) as point:
+    with _points(machine, op, form, operands) as point:
         machine.indexes = point
         elements = [
             machine.let(each[at(point)]) if isinstance(each, Shaped) else each

@@ -30,7 +30,11 @@ def counted(
     def ordered(value: Node) -> Node:
         return value ^ INDEX.lowest if flips else value
 
-    with machine.loop(ordered(start), ordered(stop), step) as counter:
+    with (
+        machine.sum(operation),
+        machine.loop(ordered(start), ordered(stop), step) as counter,
+        machine.tile(operation),
+    ):
         arguments = [convert(ordered(counter), bounds[0].type), *carried.read()]
         carried.write(machine.region(operation, arguments))
     return carried.read()
@@ -101,7 +105,7 @@ def _forall(machine: Machine, operation: Operation, args: list[Value]) -> Result
     else:
         bounds = [listed(machine, operation.clause(word)) for word in ("=", "to", "step")]
     shared = [machine.clone(shaped(each)) for each in args[len(args) - len(operation.results) :]]
-    with grid(machine, bounds) as ids:
+    with grid(machine, bounds) as ids, machine.tile(operation):
         machine.region(operation, [*ids, *shared])
     return shared
 

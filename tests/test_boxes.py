@@ -1,0 +1,156 @@
+"""A large dispatch is checked on some of its tiles, and faults at their edges still show."""
+
+import json
+
+import pytest
+
+ROWS, COLUMNS, DEPTH = 150, 128, 288
+SHAPES = f"{ROWS}x{DEPTH}xf32", f"{DEPTH}x{COLUMNS}xf32", f"{ROWS}x{COLUMNS}xf32"
+A, B, C = (f"memref<{each}>" for each in SHAPES)
+NUMBERS = {"c0": 0, "c1": 1, "c4": 4, "c8": 8, "rows": ROWS, "columns": COLUMNS, "depth": DEPTH}
+
+
+def dispatch(types, body):
+    lines = [f"%{name} = arith.constant {n} : index" for name, n in NUMBERS.items()]
+    lines.append("%zero = arith.constant 0.0 : f32")
+    for n, (name, kind) in enumerate(zip("abc", types, strict=True)):
+        flags = ' flags("ReadOnly")' * (n < 2)
+        lines.append(
+            f"%{name} = hal.interface.binding.subspan layout(#layout) binding({n}) "
+            f"alignment(64) offset(%c0){flags} : {kind}"
+        )
+    text = "".join(f"  {line}\n" for line in [*lines, *body.splitlines(), "return"])
+    return f"func.func @d() {{\n{text}}}"
+
+
+def whole():
+    a, b, c = tensors = [f"tensor<{each}>" for each in SHAPES]
+    accesses = zip(("read", "read", "write"), tensors, strict=True)
+    kinds = [f"!flow.dispatch.tensor<{access}only:{each}>" for access, each in accesses]
+    windows = [
+        f"offsets = [0, 0], sizes = [{', '.join(each.split('x')[:2])}], strides = [1, 1]"
+        for each in SHAPES
+    ]
+    body = f"""%x = flow.dispatch.tensor.load %a, {windows[0]} : {kinds[0]} -> {a}
+%y = flow.dispatch.tensor.load %b, {windows[1]} : {kinds[1]} -> {b}
+%e = tensor.empty() : {c}
+%f = linalg.fill ins(%zero : f32) outs(%e : {c}) -> {c}
+%z = linalg.matmul ins(%x, %y : {a}, {b}) outs(%f : {c}) -> {c}
+flow.dispatch.tensor.store %z, %c, {windows[2]} : {c} -> {kinds[2]}"""
+    return dispatch(kinds, body)
+
+
+# Tiles of four rows and one column. The last has two rows.
+TILED = dispatch(
+    (A, B, C),
+    f"""%t = memref.alloca() : memref<4xf32>
+scf.for %i = %c0 to %rows step %c4 {{
+  %height = affine.min affine_map<(d0) -> (-d0 + {ROWS}, 4)>(%i)
+  scf.for %j = %c0 to %columns step %c1 {{
+    linalg.fill ins(%zero : f32) outs(%t : memref<4xf32>)
+    scf.for %k = %c0 to %depth step %c1 {{
+      scf.for %r = %c0 to %height step %c1 {{
+        %row = arith.addi %i, %r : index
+        %x = memref.load %a[%row, %k] : {A}
+        %y = memref.load %b[%k, %j] : {B}
+        %old = memref.load %t[%r] : memref<4xf32>
+        %product = arith.mulf %x, %y : f32
+        %new = arith.addf %old, %product : f32
+        memref.store %new, %t[%r] : memref<4xf32>
+      }}
+    }}
+    scf.for %s = %c0 to %height step %c1 {{
+      %place = arith.addi %i, %s : index
+      %sum = memref.load %t[%s] : memref<4xf32>
+      memref.store %sum, %c[%place, %j] : {C}
+    }}
+  }}
+}}""",
+)
+BRANCHES = dispatch(
+    (A, B, C),
+    f"""cf.br ^rows(%c0 : index)
+^rows(%i: index):
+%more = arith.cmpi slt, %i, %rows : index
+cf.cond_br %more, ^columns(%c0 : index), ^end
+^columns(%j: index):
+%wider = arith.cmpi slt, %j, %columns : index
+cf.cond_br %wider, ^terms(%c0, %zero : index, f32), ^next
+^terms(%k: index, %sum: f32):
+%deeper = arith.cmpi slt, %k, %depth : index
+cf.cond_br %deeper, ^term, ^store
+^term:
+%x = memref.load %a[%i, %k] : {A}
+%y = memref.load %b[%k, %j] : {B}
+%product = arith.mulf %x, %y : f32
+%new = arith.addf %sum, %product : f32
+%k1 = arith.addi %k, %c1 : index
+cf.br ^terms(%k1, %new : index, f32)
+^store:
+memref.store %sum, %c[%i, %j] : {C}
+%j1 = arith.addi %j, %c1 : index
+cf.br ^columns(%j1 : index)
+^next:
+%i1 = arith.addi %i, %c1 : index
+cf.br ^rows(%i1 : index)
+^end:""",
+)
+STORE = f"memref.store %sum, %c[%place, %j] : {C}"
+
+
+def where(row, column, then, otherwise=STORE):
+    """Has another statement in place of the store of one element."""
+    test = f"""%row0 = arith.constant {row} : index
+      %column0 = arith.constant {column} : index
+      %is_row = arith.cmpi eq, %place, %row0 : index
+      %is_column = arith.cmpi eq, %j, %column0 : index
+      %here = arith.andi %is_row, %is_column : i1
+      scf.if %here {{
+        {then}
+      }} else {{
+        {otherwise}
+      }}"""
+    return TILED.replace(STORE, test)
+
+
+FAULTS = {
+    "a short remainder": TILED.replace(f"-d0 + {ROWS}", f"-d0 + {ROWS - 1}"),
+    "a step too long": TILED.replace("%rows step %c4", "%rows step %c8"),
+    "one element never written": where(70, 3, "scf.yield"),
+    "a branch that no tile takes": where(70, 3, STORE.replace("%sum", "%zero")),
+    "a sum that depends on the remainder": TILED.replace(
+        "scf.for %k = %c0", "%skip = arith.subi %c4, %height : index\n    scf.for %k = %skip"
+    ),
+    "no fill": TILED.replace("linalg.fill ins(%zero : f32) outs(%t : memref<4xf32>)", ""),
+    "branches that skip a term": BRANCHES.replace("^terms(%c0,", "^terms(%c1,"),
+    "branches that skip a row": BRANCHES.replace("^rows(%c0 :", "^rows(%c1 :"),
+}
+
+
+@pytest.fixture
+def check(cli, tmp_path):
+    def check(dumps, *options):
+        header = "// -----// IR Dump After Pass{} (p) //----- //\n{}\n"
+        text = "".join(header.format(*each) for each in enumerate([whole(), *dumps]))
+        (path := tmp_path / "passes.log").write_text(text)
+        (trace,) = json.loads(cli("check", str(path), "--json", *options).stdout)["traces"]
+        return trace["stages"][1:]
+
+    return check
+
+
+def test_right_stages_match_on_a_part_and_faults_are_caught(check):
+    renamed = whole().replace("%f =", "%c9 = arith.constant 9 : index\n  %f =")
+    stages = check([renamed, TILED, BRANCHES, *FAULTS.values()])
+    right, wrong = stages[:3], stages[3:]
+    for each in right:
+        assert each["status"] == "match"
+        assert 256 <= each["checked"] < ROWS * COLUMNS // 4
+    assert dict(zip(FAULTS, (each["status"] for each in wrong), strict=True)) == dict.fromkeys(
+        FAULTS, "differs"
+    )
+
+
+def test_full_covers_every_element(check):
+    (stage,) = check([TILED], "--full")
+    assert (stage["status"], stage["checked"]) == ("match", ROWS * COLUMNS)

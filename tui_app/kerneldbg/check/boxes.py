@@ -1,0 +1,213 @@
+"""The quick way to a match for someone else's large kernel, which runs only some of its tiles.
+
+It can only clear a stage. Whatever it cannot clear is run whole, and judged in the usual way.
+"""
+
+import hashlib
+from collections.abc import Callable, MutableMapping
+from dataclasses import dataclass, replace
+from weakref import WeakKeyDictionary
+
+import cachetools
+import numpy as np
+
+from kerneldbg.caches import cached_property
+from kerneldbg.check.bound import Bound, Elements
+from kerneldbg.check.candidate import Candidate
+from kerneldbg.check.conclusion import Outcome
+from kerneldbg.check.effects import effects
+from kerneldbg.check.inputs.sets import Inputs
+from kerneldbg.check.reference import Reference
+from kerneldbg.check.result import RIGHT, Evidence, Result
+from kerneldbg.check.running import Arrays, Positions, mark_unwritten, values_at
+from kerneldbg.check.speed import Speed
+from kerneldbg.check.suspects import Suspects
+from kerneldbg.errors import CrashError, TimedOutError
+from kerneldbg.evaluate.arrays import decode, largest_error, poison_like
+from kerneldbg.evaluate.evaluator import work
+from kerneldbg.ir.nodes import Op, Reduce
+from kerneldbg.ir.ordering import Sort
+from kerneldbg.ir.program import Tensor
+from kerneldbg.native import tasks
+from kerneldbg.native.protocol import TILES, Tiling
+from kerneldbg.native.shared import Array, SharedArray
+
+# The tiles that run come to about so many terms, and are at least so many. Exact inputs, which show
+# a wrong place, get the first share. The rest, which show a wrong value, get the second.
+SHARES = (1_000_000, 64), (300_000, 1)
+FEWEST_ELEMENTS = 256
+# Primes, so that they line up with no loop.
+STRIDES = (1021, 691, 467, 311, 211, 139, 97, 67, 43, 29, 23, 19, 13, 11, 5)
+# The evaluator gives whole outputs of so many terms, and takes products so many times faster.
+WHOLE_TERMS, PRODUCTS = 20_000_000, 100
+# How many are put to the bound, for each way of measuring an error.
+JUDGED = 32
+KEPT_RESULTS = 16
+NEVER = 1 << 62
+
+
+@dataclass(frozen=True)
+class _Choice:
+    """Some tiles and the elements that they write in one call. Both are None for all."""
+
+    plan: tasks.Plan | None = None
+    positions: Positions | None = None
+
+
+class Boxes:
+    """`exact` gives inputs on which whatever is computed is a number."""
+
+    def __init__(self, reference: Reference, exact: Callable[[], Inputs | None]) -> None:
+        self._reference, self._exact = reference, exact
+        self._choices: WeakKeyDictionary[Candidate, list[_Choice]] = WeakKeyDictionary()
+        self._expected: WeakKeyDictionary[Inputs, dict[str, Array]] = WeakKeyDictionary()
+        # Most passes change no bit of the outputs.
+        self._results: WeakKeyDictionary[Inputs, MutableMapping[object, Result | None]]
+        self._results = WeakKeyDictionary()
+
+    @cached_property
+    def suits(self) -> bool:
+        """Whether the evaluator gives all of the reference's outputs in moments."""
+        program = self._reference.program
+        if not program or program.calls or any(isinstance(each, Sort) for each in program.tensors):
+            return False
+        products = sum(
+            each.size * each.terms
+            for each in program.computes
+            if isinstance(each.body, Reduce) and each.body.kind == "sum" and each.type.bits >= 32
+            if isinstance(each.body.body, Op) and each.body.body.name == "mul"
+        )
+        return work(program) - products + products / PRODUCTS <= WHOLE_TERMS
+
+    def outcome(
+        self, candidate: Candidate, inputs: Inputs, room: Callable[[int], Arrays], bound: Bound
+    ) -> Outcome | None:
+        """A match, or None. `room` gives outputs for so many calls."""
+        try:
+            if candidate not in self._choices:
+                self._choices[candidate] = self._chosen(candidate, room)
+            choices, choice = self._choices[candidate], _Choice()
+            if choices and inputs.kind != "given" and not inputs.focus:
+                choice = choices[inputs.kind != "exact"]
+            mark_unwritten(outputs := room(inputs.calls))
+            seconds = candidate.run(inputs, outputs, choice.plan).kernel_seconds / inputs.calls
+        except TimedOutError:
+            raise
+        except CrashError:
+            self._choices[candidate] = []
+            return None
+        if not (result := self._cleared(inputs, outputs, choice.positions, bound)):
+            is_worth_more = self.widen(candidate) and choice.plan
+            return self.outcome(candidate, inputs, room, bound) if is_worth_more else None
+        if choice.plan:
+            return Outcome(inputs, result)
+        return Outcome(inputs, replace(result, speed=Speed(seconds)), outputs)
+
+    def widen(self, candidate: Candidate) -> bool:
+        """From now on all of its tiles run. False if they did already."""
+        had_some = any(each.plan for each in self._choices.get(candidate, ()))
+        self._choices[candidate] = []
+        return had_some
+
+    def _chosen(self, candidate: Candidate, room: Callable[[int], Arrays]) -> list[_Choice]:
+        """One for each share, provided that all the tiles together write every element."""
+        module, reference = candidate.executable.module, self._reference
+        if not (f"@{TILES} =" in module.text and (exact := self._exact())):
+            return []
+        outputs, plan = room(exact.calls), tasks.whole(module, 1)
+
+        def written(tiling: Tiling) -> tuple[dict[str, Array], int]:
+            mark_unwritten(outputs)
+            timing = candidate.run(exact, outputs, replace(plan, tiling=tiling._replace(hollow=1)))
+            return {name: _written(each) for name, each in outputs.items()}, timing.tiles
+
+        def choice(terms: int, fewest: int) -> _Choice:
+            smallest = min(each.size for each in reference.outputs)
+            most = min(reference.terms // terms, count // fewest, smallest // FEWEST_ELEMENTS)
+            if not (stride := next((each for each in STRIDES if each <= most), 0)):
+                return _Choice()
+            marks, _ = written(tiling := Tiling(stride, count - 1))
+            # Later ops may have spread a missing sum over too much, or made a number of it.
+            if not all(1 / (2 * stride) < each.mean() < 1 for each in marks.values()):
+                return _Choice()
+            positions = {name: np.flatnonzero(each) for name, each in marks.items()}
+            return _Choice(replace(plan, tiling=tiling), positions)
+
+        _, count = written(Tiling(NEVER))
+        first, rest = (choice(*share) for share in SHARES)
+        if first.plan and not all(each.all() for each in written(Tiling())[0].values()):
+            return []
+        return [first, rest]
+
+    def _cleared(
+        self, inputs: Inputs, outputs: Arrays, positions: Positions | None, bound: Bound
+    ) -> Result | None:
+        digest, computed = hashlib.sha1(usedforsecurity=False), []
+        for output in self._reference.outputs:
+            at = None
+            if positions:
+                starts = output.size * np.arange(inputs.calls)[:, np.newaxis]
+                digest.update(at := (starts + positions[output.name]).reshape(-1))
+            digest.update(actual := values_at(outputs[output.name], at))
+            computed.append((output, at, actual))
+        # The stage's own roundings are left out of it, so that all stages get the same answer.
+        bound = replace(bound, stage=None)
+        known = self._results.setdefault(inputs, cachetools.LRUCache(KEPT_RESULTS))
+        if (key := (digest.digest(), replace(bound.aims, constants=()))) not in known:
+            known[key] = self._compared([self._elements(inputs, *each) for each in computed], bound)
+        return known[key]
+
+    def _elements(
+        self, inputs: Inputs, output: Tensor, at: Array | None, actual: Array
+    ) -> Elements:
+        if inputs not in self._expected:
+            assert self._reference.program
+            evaluator = self._reference.evaluator(self._reference.program, inputs)
+            self._expected[inputs] = {
+                each.name: evaluator.whole(each.name, inputs.calls).reshape(-1)
+                for each in self._reference.outputs
+            }
+        at = np.arange(len(actual)) if at is None else at
+        return Elements(inputs, output, at, self._expected[inputs][output.name][at], actual)
+
+    def _compared(self, computed: list[Elements], bound: Bound) -> Result | None:
+        """Those that are farthest off go to the bound, which the rest are then well within."""
+        inputs, errors = computed[0].inputs, []
+        is_ordinary = inputs.kind in ("realistic", "given")
+        for each in computed:
+            worst = each.part(Suspects.among(each).worst(JUDGED))
+            if bound.wrong(worst, are_typical=False).any() or bound.is_far(each):
+                return None
+            if is_ordinary:
+                sample = each.part(np.linspace(0, len(each.actual) - 1, JUDGED).astype(int))
+                ideal = self._reference.unrounded(inputs, each.output, sample.positions)
+                if ideal is not None:
+                    errors.append(
+                        (largest_error(sample.actual, ideal), largest_error(sample.expected, ideal))
+                    )
+        # Stages with other tiles share only the ends.
+        ends = [each.part(np.array([0, -1])) for each in computed]
+        seen = {
+            hash((inputs.digest, *(each.positions.tobytes() for each in part))): effects(part)
+            for part in (ends, computed)
+        }
+        checked = sum(len(each.positions) for each in computed) // inputs.calls
+        total = sum(each.output.size for each in computed)
+        result = Result("match", "", checked, total, evidence=_evidence(computed[0]), effects=seen)
+        return replace(result, error=max(errors, default=None))
+
+
+def _written(output: SharedArray) -> Array:
+    """In the first call. A sum that was left out is a NaN, and so is all that is made from it."""
+    values = decode(output.array[0], output.type).reshape(-1)
+    return np.asarray(values == values if output.type.is_float else values != poison_like(values))
+
+
+def _evidence(elements: Elements) -> Evidence:
+    output, count = elements.output, len(elements.positions)
+    is_whole = count == output.size * elements.inputs.calls
+    shown = elements.part(np.arange(0, count, -(-count // 1024))) if is_whole else elements
+    right = np.zeros(len(shown.positions), bool)
+    evidence = Evidence.of(output, shown.positions, shown.expected, shown.actual, right)
+    everywhere = np.broadcast_to(np.uint8(RIGHT), output.shape) if is_whole else None
+    return replace(evidence, everywhere=everywhere)
