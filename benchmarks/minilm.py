@@ -39,7 +39,7 @@ def minilm(bench: Bench) -> Iterator[Ratio]:
     ours = json.loads(kerneldbg("run", str(model), *map(str, arguments)))["kernel_seconds"]
     theirs, expected = bench.theirs(lambda: session.run(None, inputs)[0])
     require_close(np.load(output), expected)
-    yield Ratio("MiniLM", ours, "ONNX Runtime", theirs, None, cost=True)
+    yield Ratio("MiniLM", ours, "ONNX Runtime", theirs, 1.5, cost=True)
 
     started = time.perf_counter()
     kerneldbg("check", str(folder), "--dim", "batch_size=1", "--dim", f"sequence_length={tokens}")

@@ -9,6 +9,8 @@ from kerneldbg.errors import CancelledError, InputError
 from kerneldbg.formats.kd.reader import parse
 from kerneldbg.lower.driver import run_passes
 from kerneldbg.session import Session, stepping
+from kerneldbg.trace.stage import Stage
+from random_kernels import with_constants
 
 KERNELS = {
     "fp8": "A: f8E4M3FNUZ[19, 12]\nB: f8E4M3FNUZ[12, 37]\n"
@@ -21,6 +23,9 @@ KERNELS = {
     "conversions": "A: f4E2M1FN[3]\nS: f8E8M0FNU[1]\nN: i4[3]\n"
     "T[i:3] = f6E3M2FN(f32(A[i]) * f32(S[0]))\n"
     "C[i:3] = i4(f32(T[i]) + f32(N[i]) * f32(f8E8M0FNU(f32(u4(N[i])) + 1)))",
+    "layer": "A: f32[16, 8]\nW: f32[8, 24]\n"
+    "T[i:16, j:24] = sum(A[i, k] * W[k, j] for k in range(8))\nC[i:16, j:24] = erf(T[i, j] / 8)",
+    "largest": "A: f32[3, 70]\nC[i:3] = max(A[i, k] for k in range(70))",
     "sort": "A: f32[2, 100]\nC = sort(A)",
 }
 
@@ -36,6 +41,8 @@ def lowered(session, name):
     """The trace and its last loops. O3 has none, so it is left out."""
     trace = parse(KERNELS[name])
     kernel, settings = trace.stages[0], session.settings
+    if name == "layer":
+        kernel = trace.add(Stage.of("weights", with_constants(kernel.program, "W")))
     trace.extend(run_passes(kernel, settings.pipeline, settings.target), kernel)
     return trace, stepping.loops_of(session, trace, kernel)
 
