@@ -180,8 +180,12 @@ class _Parser:
             op.regions.append(self._region(op))
         else:
             group = Group(token, [])
-            while self.tokens[self.at] not in _CLOSING:
-                self._piece(op, group.pieces, token)
+            while (inner := self.tokens[self.at]) not in _CLOSING:
+                if inner in CLOSERS or inner == "loc":
+                    self._piece(op, group.pieces, token)
+                else:
+                    group.pieces.append(inner)
+                    self.at += 1
             pieces.append(group)
         if self.tokens[self.at] != CLOSERS[token]:
             raise self._error(f"this {token!r} is never closed", start)

@@ -5,6 +5,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from kerneldbg.caches import cached_property
 from kerneldbg.ir.numbers import BOOL, FORMATS, Format, integer
 from kerneldbg.mlir.tokens import parameters
 
@@ -32,7 +33,7 @@ class Type:
     def is_quantised(self) -> bool:
         return (self.element or self).text.startswith("!quant.uniform<")
 
-    @property
+    @cached_property
     def format(self) -> Format | None:
         """That in which a scalar, or an element, is stored. A signless integer counts as signed."""
         name = (self.element or self).text
