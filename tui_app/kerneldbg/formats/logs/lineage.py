@@ -24,7 +24,9 @@ from kerneldbg.translate.running.holders import with_holders
 
 # Code that is kept, in bytes of LLVM IR. An expression or an error counts as the least.
 KEPT_BYTES, LEAST_BYTES = 4 << 20, 64 << 10
-LARGE_TERMS = 100_000
+# A model with more work than this is evaluated. If it reads what it never set, a run op by op can
+# say so, and is worth this long.
+LARGE_TERMS, SLOW_SECONDS = 100_000, 0.2
 # These may rightly change what a private function does with arguments that no caller passes.
 _INTERPROCEDURAL = re.compile(
     r"IPSCCP|^SCCP$|Interprocedural|IPO|Dead ?Arg|DeadValues|Attributor|Speciali[sz]"
@@ -49,7 +51,7 @@ class Lineage:
     restart: str = ""
     # The reference's tensors that `interface` no longer holds row by row.
     layouts: tuple[Port, ...] = ()
-    # It is a model whose reference is an expression, with too much work to run op by op.
+    # It is a model whose reference is an expression, with more work than is worth running op by op.
     is_large: bool = False
 
     @property
@@ -185,9 +187,11 @@ class Lineages:
             )
             program = translator.program(version, interface) if is_graph else None
             try:
-                return program or translator.mlir_module(version, interface)
+                code = program or translator.mlir_module(version, interface)
             except NotRunnableError as error:
                 return translator.program(version, interface) or error.detached()
+            is_slow = lineage.is_large and isinstance(code, Module) and code.seconds > SLOW_SECONDS
+            return (is_slow and translator.program(version, interface, poisons=True)) or code
         except (NotRunnableError, InvalidError) as error:
             return error.detached()
 

@@ -1,6 +1,5 @@
 """One version of a function as code to run, put together from the dumps that it depends on."""
 
-import contextlib
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
@@ -23,7 +22,7 @@ from kerneldbg.mlir.operation import Operation, walk
 from kerneldbg.mlir.parser import parse
 from kerneldbg.mlir.tokens import ALIAS_WORD
 from kerneldbg.mlir.verifier import first_fault
-from kerneldbg.translate.graph.function import expanded, to_graph, uses_unset
+from kerneldbg.translate.graph.function import expanded, poisoned, to_graph, uses_unset
 from kerneldbg.translate.graph.opaque import has_compiled
 from kerneldbg.translate.llvm import wrapper
 from kerneldbg.translate.llvm.dumps import whole
@@ -35,7 +34,7 @@ from kerneldbg.translate.running.function import (
     module_for,
     with_poison,
 )
-from kerneldbg.translate.running.machine import is_expressed
+from kerneldbg.translate.running.machine import MisfitError, is_expressed
 
 # A parsed line takes about a kilobyte.
 KEPT_LINES = 4000
@@ -97,8 +96,7 @@ class Translator:
         try:
             return module_for(*self._launched(version, interface), interface)
         except InvalidError as error:
-            lines = tuple(version.symbol.lines.start + each for each in error.lines)
-            raise InvalidError(str(error), () if version.printed else lines) from None
+            raise _placed(error, version) from None
 
     def holds_graph_ops(self, version: Version) -> bool:
         """Those run far faster as an expression than op by op."""
@@ -111,9 +109,14 @@ class Translator:
             return convention.read(function, scope.symbols)
         return to_graph(function, scope.shapes, scope.symbols)
 
-    def program(self, version: Version, interface: Interface) -> Program | None:
-        """The function as an expression, if it is one, and has the very buffers of `interface`."""
-        with contextlib.suppress(KerneldbgError):
+    def program(
+        self, version: Version, interface: Interface, poisons: bool = False
+    ) -> Program | None:
+        """The function as an expression, if it is one, and has the very buffers of `interface`.
+
+        It `poisons` what was never set, as a run op by op does, or else has to set all it reads.
+        """
+        try:
             graph = self.graph(version, interface)
             program = expanded(graph, self.function(version)[0])
             ours = [[(t.type, t.shape) for t in each] for each in (program.inputs, program.results)]
@@ -121,10 +124,15 @@ class Translator:
                 [(each.type, each.shape) for each in interface.buffers if each.role == role]
                 for role in ("input", "output")
             ]
+            program = poisoned(program) if poisons else program
             # An expression takes what was never set as zero, which no later stage need keep.
             defined = not uses_unset(program)
             return program if ours == theirs and defined and not has_compiled(graph) else None
-        return None
+        except KerneldbgError as error:
+            # Tracing makes the checks that a run op by op would, which may take too long to have.
+            if isinstance(error, InvalidError) and isinstance(error.__cause__, MisfitError):
+                raise _placed(error, version) from None
+            return None
 
     def llvm_module(self, version: Version, like: Sequence[Buffer]) -> Module:
         if not (module := whole_module(version)):
@@ -133,6 +141,11 @@ class Translator:
                 "-print-module-scope prints all"
             )
         return wrapper.module_for(module, version.symbol.name, self._options.arguments, like)
+
+
+def _placed(error: InvalidError, version: Version) -> InvalidError:
+    lines = tuple(version.symbol.lines.start + each for each in error.lines)
+    return InvalidError(str(error), () if version.printed else lines)
 
 
 def elided_footprint(version: Version) -> object:

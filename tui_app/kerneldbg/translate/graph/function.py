@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from kerneldbg.errors import InputError, NotRunnableError
 from kerneldbg.ir.graph import Graph, Value
 from kerneldbg.ir.names import identifier
+from kerneldbg.ir.nodes import Const, Node
 from kerneldbg.ir.program import Program
 from kerneldbg.mlir.flags import fast_maths
 from kerneldbg.mlir.operation import Operation
@@ -61,6 +62,17 @@ def uses_unset(program: Program) -> bool:
     """Whether it reads elements of an empty tensor, which it takes as 0."""
     callees = (each for call in program.calls for each in call.callee.programs.values())
     return any(n.origin == UNDEFINED for n in program.nodes()) or any(map(uses_unset, callees))
+
+
+def poisoned(program: Program) -> Program:
+    """With all bits set in the elements of its empty tensors, as in memory that is unwritten."""
+
+    def visit(node: Node) -> Node:
+        if not (isinstance(node, Const) and node.origin == UNDEFINED):
+            return node
+        return Const(node.type, node.type.decode((1 << node.type.bits) - 1))
+
+    return program.transform(visit)
 
 
 def _input(reader: Reader, name: str, declared: Type, shapes: Shapes) -> Value:
