@@ -4,6 +4,11 @@ import json
 
 import pytest
 
+from kerneldbg.formats.load import load
+from kerneldbg.formats.logs import lineage
+from kerneldbg.formats.source import ReadOptions
+from kerneldbg.ir.program import Program
+
 TENSOR, ANY, OWN = "tensor<4xf32>", "!stream.resource<*>", "!stream.resource<transient>"
 ADD = "@add::@add_f32"
 READ, WRITE = (f"!flow.dispatch.tensor<{each}only:{TENSOR}>" for each in ("read", "write"))
@@ -77,8 +82,16 @@ COMMANDS = f"""
 """
 
 
+@pytest.fixture(params=["op by op", "traced"])
+def is_traced(request, monkeypatch):
+    """As a large model is."""
+    if request.param == "traced":
+        monkeypatch.setattr(lineage, "LARGE_TERMS", 0)
+    return request.param == "traced"
+
+
 @pytest.fixture
-def check(cli, tmp_path):
+def check(cli, tmp_path, is_traced):
     def check(*dumps):
         """The verdict, and the status of the model in each dump."""
         header = "// -----// IR Dump After Pass{} (p) //----- //\n{}\n\n"
@@ -89,9 +102,11 @@ def check(cli, tmp_path):
     return check
 
 
-def test_the_three_forms_agree(check):
+def test_the_three_forms_agree(check, is_traced, tmp_path):
     found = check(*map(model, (TENSORS, ASYNC, COMMANDS)))
     assert found == ("pass", ["reference", "match", "match"])
+    [trace] = load(str(tmp_path / "passes.log"), ReadOptions())
+    assert [isinstance(each.build(), Program) for each in trace.stages[1:]] == [is_traced] * 2
 
 
 @pytest.mark.parametrize(
@@ -115,8 +130,10 @@ def test_the_three_forms_agree(check):
     ],
     ids=lambda value: value[:24].strip(),
 )
-def test_a_fault_is_blamed_on_its_dump(check, form, right, wrong, status):
+def test_a_fault_is_blamed_on_its_dump(check, is_traced, form, right, wrong, status):
     assert right in form
+    # Tracing knows the addresses, so it needs no run to see that they overlap.
+    status = "invalid" if is_traced and status == "crashed" else status
     found = check(model(TENSORS), model(form.replace(right, wrong)))
     assert found == ("fail", ["reference", status])
 

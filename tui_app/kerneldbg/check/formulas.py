@@ -2,8 +2,18 @@
 
 import functools
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
-from kerneldbg.ir.indexes import Interval, Linear, interval, is_static, linear, row_major
+from kerneldbg.ir.indexes import (
+    Interval,
+    Linear,
+    interval,
+    is_static,
+    linear,
+    ranges_of,
+    row_major,
+    scoped,
+)
 from kerneldbg.ir.nodes import Axis, Node, Read, Reduce, Var, index, transform
 from kerneldbg.ir.numbers import INDEX
 from kerneldbg.ir.program import Compute, Program
@@ -66,6 +76,27 @@ def _form(element: object, axes: Axes, body: Node, operands: Sequence[Axes]) -> 
 
     extents, scope = bound(axes, {})
     return Form((element, extents, spelled(body, scope)))
+
+
+@functools.lru_cache(maxsize=256)
+def padded_apart(tensor: Compute) -> tuple[Compute, ...]:
+    """The padded operand of its sum as a tensor, which later stages have too, and then itself."""
+    found = [
+        (node, ranges)
+        for node, ranges in (
+            scoped(tensor.body, ranges_of(tensor.axes)) if tensor.terms > 1 else ()
+        )
+        if isinstance(node, Read) and node.padding and all(map(is_static, node.indexes))
+    ]
+    if len(found) != 1:
+        return (tensor,)
+    [(read, ranges)] = found
+    reach = (interval(each, ranges) for each in read.indexes)
+    axes = tuple(Axis(f"i{n}", int(low), int(high) + 1) for n, (low, high) in enumerate(reach))
+    body = replace(read, indexes=tuple(each.var for each in axes))
+    padded = Compute(f"{tensor.name} padded", read.type, axes, body)
+    inner = transform(tensor.body, lambda each: padded[read.indexes] if each == read else each)
+    return padded, replace(tensor, body=inner)
 
 
 def _terms(form: Linear) -> object:

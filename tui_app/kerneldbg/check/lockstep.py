@@ -175,6 +175,9 @@ class Lockstep:
     def _wrong(self, whole: Elements, walk: _Walk) -> Array:
         """A piece that is off counts once it moves an output more than all the model's rounding."""
         errors = np.where(np.isfinite(whole.expected), whole.errors, 0)
+        if walk.faults and whole.inputs.kind == "extreme":
+            # A piece has lost a NaN that it must pass on, and so has the model.
+            errors = np.where(np.isnan(whole.expected), whole.errors, errors)
         noise = distance(whole.expected, self._model.in_doubles(whole.inputs)[whole.output.name])
         usual, size = typical(noise), typical(np.nan_to_num(whole.expected, posinf=0, neginf=0))
         if usual > size * self._rough and len(walk.faults) > RETRIES:

@@ -1,16 +1,18 @@
 """A reference for a deep model, in which one element needs all the rest."""
 
 import hashlib
+import itertools
 import threading
 import time
 import weakref
 from collections.abc import Mapping, MutableMapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from kerneldbg.caches import cached_property, recent
-from kerneldbg.check.formulas import form_of
+from kerneldbg.check.formulas import form_of, padded_apart
 from kerneldbg.check.inputs.sets import Inputs
 from kerneldbg.check.reference import EVALUATED_TERMS, Evaluated
 from kerneldbg.evaluate.arithmetic import Arithmetic, Float64Arithmetic
@@ -108,8 +110,18 @@ class Recalled(Stepwise):
     ) -> None:
         super().__init__(*args)
         self._contents, self._arrays, self._keep = contents, inputs, keep
+        self._given = self.program
+        steps = (padded_apart(e) if isinstance(e, Compute) else [e] for e in self.program.tensors)
+        self.program = replace(self.program, tensors=tuple(itertools.chain(*steps)))
+
+    def everything(self) -> Values:
+        return {each.name: self.step(each) for each in self._given.computes}
 
     def step(self, tensor: Tensor) -> Array:
+        assert isinstance(tensor, Compute)
+        return [self._recalled(self.program[each.name]) for each in padded_apart(tensor)][-1]
+
+    def _recalled(self, tensor: Tensor) -> Array:
         assert isinstance(tensor, Compute)
         key = form_of(self.program, tensor), *map(self._content, tensor.operands)
         if (values := self._contents.find(key)) is None:

@@ -3,13 +3,14 @@
 import importlib.util
 import threading
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, MutableMapping
 from dataclasses import dataclass
 
 import numpy as np
 
 from kerneldbg.analyse.proof import formulas
 from kerneldbg.analyse.proof.questions import Answer, FindPoint, IsZero, Point, UndecidedError
+from kerneldbg.caches import recent
 from kerneldbg.errors import CrashError, KilledError
 from kerneldbg.ir.bounds import doubtful_reads
 from kerneldbg.ir.nodes import Axis
@@ -19,6 +20,7 @@ from kerneldbg.native.shared import Array
 
 SECONDS = 3.0
 START_SECONDS = 20.0
+KEPT_ANSWERS = 1024
 
 
 @dataclass(frozen=True)
@@ -50,6 +52,8 @@ class Prover:
     def __init__(self, cancel: threading.Event, seconds: float = SECONDS) -> None:
         self._cancel, self._seconds = cancel, seconds
         self._child: Child | None = None
+        # The stages of a model ask the same about the edges of their padding.
+        self._empty: MutableMapping[str, bool] = recent(lambda _: 1, KEPT_ANSWERS)
 
     def close(self) -> None:
         if self._child:
@@ -88,11 +92,12 @@ class Prover:
                 for n, (low, high) in doubt.ranges.items()
             ]
             constraints.append(f"({index} < {doubt.allowed[0]} or {index} > {doubt.allowed[1]})")
-            answer = self._ask(
-                FindPoint(f"{{ [{', '.join(scope.values())}] : {' and '.join(constraints)} }}")
-            )
-            for point in answer.points:
-                raise doubt.error(dict(zip(scope, point, strict=True)))
+            outside = f"{{ [{', '.join(scope.values())}] : {' and '.join(constraints)} }}"
+            if outside not in self._empty:
+                for point in (answer := self._ask(FindPoint(outside))).points:
+                    raise doubt.error(dict(zip(scope, point, strict=True)))
+                if not answer.doubt:
+                    self._empty[outside] = True
 
     def compare(self, reference: Program, program: Program, names: Mapping[str, str]) -> Proof:
         """`names` gives the reference's name for each input.

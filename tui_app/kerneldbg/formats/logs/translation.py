@@ -126,7 +126,7 @@ class Translator:
             ]
             program = poisoned(program) if poisons else program
             # An expression takes what was never set as zero, which no later stage need keep.
-            defined = not uses_unset(program)
+            defined = (poisons and not program.calls) or not uses_unset(program)
             return program if ours == theirs and defined and not has_compiled(graph) else None
         except KerneldbgError as error:
             # Tracing makes the checks that a run op by op would, which may take too long to have.
