@@ -1,7 +1,5 @@
 """A deep model in a log whose weights are arguments: its stages cost what they changed."""
 
-import json
-
 import numpy as np
 import pytest
 
@@ -11,6 +9,7 @@ from kerneldbg.evaluate import evaluator
 from kerneldbg.ir.nodes import Axis, Read, Reduce
 from kerneldbg.ir.numbers import F32
 from kerneldbg.ir.program import Compute, Input, Program, axes_of
+from kerneldbg.session.session import Session
 
 N = 128
 SQUARE, BATCH = f"tensor<{N}x{N}xf32>", f"tensor<1x{N}x{N}xf32>"
@@ -47,14 +46,15 @@ def layers(batched=False, relu="arith.maximumf", start="linalg.fill"):
 
 
 @pytest.fixture
-def check(cli, tmp_path, monkeypatch):
+def check(tmp_path, monkeypatch):
     monkeypatch.setattr(model, "EVALUATED_TERMS", 10_000)
 
     def check(*dumps):
         header = "// -----// IR Dump After Pass{} (p) //----- //\n{}\n\n"
         (path := tmp_path / "passes.log").write_text("".join(map(header.format, "ABC", dumps)))
-        (trace,) = json.loads(cli("check", path, "--json", "--threads", 1).stdout)["traces"]
-        return [each["status"] for each in trace["stages"]]
+        with Session() as session:
+            [trace] = session.open([str(path)])
+            return [session.check(trace, each).status for each in trace.stages]
 
     return check
 
