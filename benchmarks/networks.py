@@ -28,7 +28,7 @@ def resnet18(bench: Bench) -> Iterator[Ratio]:
     compiled, operands = exported.compile(), jax.device_put(arrays)
     theirs, expected = bench.theirs(lambda: compiled(*operands).block_until_ready())
     require_close(actual, expected)
-    yield Ratio("ResNet-18", ours, "JAX", theirs, 2, cost=True)
+    yield Ratio("ResNet-18", ours, "JAX", theirs, 1.2, cost=True)
 
 
 def _weight_shapes(channels: int, classes: int) -> Iterator[tuple[int, ...]]:
