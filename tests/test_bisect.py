@@ -1,13 +1,16 @@
 """`check --bisect`, the app's use of its order, progress and Ctrl-C."""
 
 import json
+import time
 
 import pytest
 
 import kerneldbg
+from kerneldbg.check.result import Result
 from kerneldbg.cli import waiting
 from kerneldbg.session import Session
 from kerneldbg.session.checker import Checker
+from kerneldbg.session.pace import Pace
 
 SKIPPED = "--bisect skipped it"
 RIGHT, WRONG, UNRUNNABLE = "arith.addi", "arith.subi", '"other.op"'
@@ -146,3 +149,13 @@ def test_it_blames_what_a_full_check_does(cli, corpus, name):
     full, halved = report(cli, corpus / name), report(cli, "--bisect", corpus / name)
     for field in ("verdict", "first_bad", "suspects", "wrong_functions", "unchecked", "culprit"):
         assert halved[field] == full[field]
+
+
+def test_the_estimate_forgets_a_slow_start_and_counts_the_processes(log):
+    with Session() as session:
+        [trace] = traces = session.open([log(f=[RIGHT] * 30)])
+        pace, started = Pace(session, traces), time.monotonic()
+        for stage, seconds in zip(trace.stages, [9, 9, *[1] * 8], strict=False):
+            session.take(trace, stage, Result("match"), seconds)
+        # Two processes did those 26 seconds of checks, and have 20 more to share.
+        assert pace.at(started + 13) == (10, 30, pytest.approx(10, abs=0.5))

@@ -66,7 +66,7 @@ class Waiting:
             return
         now, (trace, stage) = time.monotonic(), self._in_hand
         text = f"checking {trace.name}: {trace.title(stage)}"
-        if now - self._started < min(TERMINAL_SECONDS, PIPE_SECONDS):
+        if now - self._started < (TERMINAL_SECONDS if self._is_terminal else PIPE_SECONDS):
             self._update(text)
             return
         is_due = not self._is_terminal and now - self._said >= PIPE_SECONDS

@@ -1,10 +1,10 @@
 """How far a check has come, and how long the rest will take."""
 
 import math
-import statistics
 import time
 from collections import defaultdict
 from collections.abc import Sequence
+from statistics import fmean, median_low
 
 from kerneldbg.session.halving import with_code
 from kerneldbg.session.ordering import Ordering
@@ -12,8 +12,8 @@ from kerneldbg.trace.trace import Trace
 
 # Fewer checks than this say too little about the pace.
 FEWEST_TIMED = 3
-# The expected end follows the latest estimates with this lag, as a share of the time left.
-LAG = 1 / 10
+# The expected end follows the latest estimates with this lag, as a share of the time gone or left.
+LAG = 1 / 8
 
 
 class Pace:
@@ -35,16 +35,17 @@ class Pace:
         total, spent = done + max(len(left), 1), sum(map(sum, times.values()))
         if done < FEWEST_TIMED or not spent:
             return done, total, None
-        # The first check of a function sets up its reference, which the others need not do.
-        paces = {name: statistics.fmean(sorted(e)[:-1] or e) for name, e in times.items()}
+        # The slowest checks are those that set things up, which the rest need not do again.
+        most = sorted(each for own in times.values() for each in own)[-FEWEST_TIMED]
+        capped = {name: [min(each, most) for each in own] for name, own in times.items()}
+        paces = {name: fmean(own) for name, own in capped.items() if len(own) >= FEWEST_TIMED}
         # The heaviest functions go first, so one that is yet to start is like the lighter ones.
-        means = [statistics.fmean(each) for each in times.values() if len(each) >= FEWEST_TIMED]
-        usual = statistics.median_low(means or [spent / done])
+        usual = median_low(paces.values()) if paces else sum(map(sum, capped.values())) / done
         work = sum(paces.get(each.function, usual) for each in left)
         # The clock runs slower than the checks' own times add up, by the number of processes.
         seconds = work * (now - self._started) / spent
         if self._end is not None and (before := self._end - now) > 0:
-            weight = math.exp(-(now - self._asked) / (LAG * before))
+            weight = math.exp(-(now - self._asked) / (LAG * min(before, now - self._started)))
             seconds = weight * before + (1 - weight) * seconds
         self._end, self._asked = now + seconds, now
         return done, total, seconds
