@@ -11,6 +11,7 @@ from kerneldbg.errors import NotRunnableError
 from kerneldbg.formats.load import load
 from kerneldbg.formats.source import ReadOptions
 from kerneldbg.instrument.coverage import counted
+from kerneldbg.instrument.undefined.alarm import Alarm
 from kerneldbg.instrument.undefined.watch import Watch, may_be_undefined
 from kerneldbg.llvm.skim import skim
 from kerneldbg.native.runner import Runner
@@ -129,6 +130,24 @@ def test_what_is_undefined(runner, case):
     assert seen.cause is None if word is None else word in seen.cause.what
     assert summary(observe(runner, code, values, certain=True)) == certain
     assert may_be_undefined(code)
+
+
+def test_the_alarm_rings_wherever_the_watch_is_certain(runner):
+    rung = silent = 0
+    for signature, body, values, _, certain, _ in CASES:
+        code = module(signature, body)
+        if alarm := Alarm.of(code, may_be_undefined(code, certain=True)):
+            for value, verdict in zip(values, certain, strict=True):
+                rings = alarm.rings(runner, shared(code, [value]), 1)
+                assert rings or verdict == ".", (body, value)
+                rung, silent = rung + rings, silent + (not rings)
+    assert min(rung, silent) > 10
+
+
+@pytest.mark.parametrize(("mask", "is_risky"), [(31, False), (32, True), (-1, True)])
+def test_a_shift_is_safe_if_its_amount_is_masked(mask, is_risky):
+    code = module(INT, f"%n = and i32 %x, {mask}; %r = shl i32 1, %n")
+    assert bool(may_be_undefined(code)) == is_risky
 
 
 def test_the_cause_is_one_that_reached_the_result(runner):

@@ -13,8 +13,10 @@ from kerneldbg.check.inputs.sets import Inputs
 from kerneldbg.check.inputs.steering import Steering, steering
 from kerneldbg.check.interface import laid_out, logical
 from kerneldbg.check.reference import Reference
-from kerneldbg.check.running import Executable
-from kerneldbg.errors import CrashError, NotRunnableError
+from kerneldbg.check.running import Arrays, Executable
+from kerneldbg.errors import CrashError, InvalidError, NotRunnableError
+from kerneldbg.instrument.undefined.alarm import Alarm
+from kerneldbg.instrument.undefined.risks import Risk
 from kerneldbg.instrument.undefined.watch import Observation, Watch, may_be_undefined
 from kerneldbg.ir.module import Module
 from kerneldbg.ir.program import Tensor
@@ -36,13 +38,17 @@ class Watched:
         self._is_long = bool(self._module and self._module.seconds > WATCHED_SECONDS)
 
     @cached_property
-    def is_risky(self) -> bool:
-        return bool(self._module and may_be_undefined(self._module, self._certain))
+    def risk(self) -> Risk | None:
+        return may_be_undefined(self._module, self._certain) if self._module else None
+
+    @cached_property
+    def _alarm(self) -> Alarm | None:
+        return Alarm.of(self._module, self.risk) if self._module and self._certain else None
 
     @cached_property
     def _watch(self) -> Watch | None:
         with contextlib.suppress(NotRunnableError):
-            if self._module and self.is_risky:
+            if self._module and self.risk:
                 return Watch(self._module, self._reference.runner, self._certain)
         return None
 
@@ -53,13 +59,23 @@ class Watched:
     def stop(self) -> None:
         self._watch = None
 
+    def _is_silent(self, arrays: Arrays, calls: int) -> bool:
+        with contextlib.suppress(NotRunnableError, InvalidError, CrashError):
+            if self._alarm and not self._alarm.rings(self._reference.runner, arrays, calls):
+                return True
+        # Inputs that need the watch once will mostly need it again.
+        self._alarm = None
+        return False
+
     def observe(self, inputs: Inputs, at_any_cost: bool = False) -> Observation | None:
-        if not (self._module and (at_any_cost or not self._is_long) and self._watch):
+        if not (self._module and (at_any_cost or not self._is_long) and self.risk):
             return None
         names = Executable.of(self._module, self._reference).names
         arrays = {each.name: inputs.arrays[names[each.name]] for each in self._module.inputs}
         try:
             with laid_out(self._module, arrays) as stored:
+                if self._is_silent(stored, inputs.calls) or not self._watch:
+                    return None
                 seen = self._watch.observe(stored, inputs.calls)
         except (NotRunnableError, CrashError):
             self.stop()
@@ -84,7 +100,7 @@ class Domain:
     @property
     def is_blind(self) -> bool:
         """Whether it may be undefined somewhere, and we have not looked where."""
-        return self._watched.is_risky and not self._watched
+        return bool(self._watched.risk) and not self._watched
 
     @property
     def cause(self) -> str:

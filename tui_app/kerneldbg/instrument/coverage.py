@@ -20,7 +20,7 @@ from kerneldbg.translate.llvm.isolate import private
 
 # Characters, beyond which parsing and writing a module costs more than compiling it.
 LONGEST_TEXT = 2 << 20
-_MARKS = Global("coverage marks")
+MARKS = Global("coverage marks")
 # A function that marks its blocks no longer keeps these promises.
 _PURITY = frozenset({"memory", "readnone", "readonly", "writeonly", "argmemonly", "speculatable"})
 _PHIS = re.compile(r"(?:\n  \S+ = phi [^\n]*)*")
@@ -78,21 +78,26 @@ def counted(module: Module) -> Counted | None:
     text, blocks = _marked_in_place(skimmed) if skimmed else _rewritten(module)
     if not blocks:
         return None
+    marking = with_marks(module, text, len(blocks))
+    return Counted(marking, marking.buffers[-1], tuple(blocks), module)
+
+
+def with_marks(module: Module, text: str, count: int) -> Module:
+    """With a `text` that sets some of so many bytes of MARKS, and a last buffer that shows them."""
     taken = [each.name for each in module.buffers] + [each.name for each in module.views]
     name = Names(taken).fresh("blocks_run")
-    buffer = Buffer(name, integer(8, False), (len(blocks),), "output")
+    buffer = Buffer(name, integer(8, False), (count,), "output")
     launches = tuple(
         replace(each, symbol=f"coverage.{number}", buffers=(*each.buffers, name))
         for number, each in enumerate(module.launches)
     )
-    parts = [text, _collector(len(blocks)), *map(_launcher, launches, module.launches)]
+    parts = [text, _collector(count), *map(_launcher, launches, module.launches)]
     buffers = (*module.buffers, buffer)
-    marking = replace(module, text="\n".join(parts), buffers=buffers, launches=launches)
-    return Counted(marking, buffer, tuple(blocks), module)
+    return replace(module, text="\n".join(parts), buffers=buffers, launches=launches)
 
 
 def _mark(number: int) -> str:
-    return f"store i8 1, ptr getelementptr (i8, ptr {_MARKS}, i64 {number})"
+    return f"store i8 1, ptr getelementptr (i8, ptr {MARKS}, i64 {number})"
 
 
 def _marked_in_place(skimmed: Skimmed) -> tuple[str, list[Place]]:
@@ -177,13 +182,13 @@ def impure_call(instruction: Instruction) -> Instruction:
 
 def _collector(count: int) -> str:
     """Moves the marks to a buffer, so that the next run of the compiled code starts with none."""
-    return f"""{_MARKS} = internal global [{count} x i8] zeroinitializer
+    return f"""{MARKS} = internal global [{count} x i8] zeroinitializer
 define internal void @coverage.collect(ptr %marks) {{
 entry:
   br label %test
 test:
   %n = phi i64 [ 0, %entry ], [ %next, %on ]
-  %own = getelementptr i8, ptr {_MARKS}, i64 %n
+  %own = getelementptr i8, ptr {MARKS}, i64 %n
   %mark = load i8, ptr %own
   %ran = icmp ne i8 %mark, 0
   br i1 %ran, label %move, label %on

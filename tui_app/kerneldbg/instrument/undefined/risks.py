@@ -5,7 +5,7 @@ order. Loop counters and constants are taken to be sound as indexes and as bound
 """
 
 from collections import defaultdict
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from kerneldbg.errors import InvalidError, NotRunnableError
@@ -24,7 +24,7 @@ from kerneldbg.ir.module import Module
 from kerneldbg.llvm.model import Function, Instruction
 from kerneldbg.llvm.parser import parse
 from kerneldbg.llvm.types import Type
-from kerneldbg.llvm.values import POISON, Global, Local, Operand
+from kerneldbg.llvm.values import POISON, Global, Local, Operand, Value
 
 # A number that depends on the inputs, and one made by an instruction that may give poison.
 _DATA, _SUSPECT = "data", "suspect"
@@ -40,13 +40,20 @@ class _Memory:
     is_output: bool = False
 
 
-def may_be_undefined(module: Module, certain: bool = False) -> bool:
+@dataclass(frozen=True)
+class Risk:
+    """`suspects` are the instructions that may give poison, if nothing else can go wrong."""
+
+    suspects: Sequence[tuple[Function, Instruction]] = ()
+
+
+def may_be_undefined(module: Module, certain: bool = False) -> Risk | None:
     """With `certain`, it leaves out floats' promises and unwritten buffers, as a Watch may."""
     try:
         return _Risks(module, certain).found()
     except (InvalidError, NotRunnableError):
         # Nor can it be watched.
-        return False
+        return None
 
 
 class _Risks:
@@ -60,18 +67,26 @@ class _Risks:
         self._stores: defaultdict[Hashable, list[Hashable]] = defaultdict(list)
         # Nodes that must not have that fact.
         self._forbidden: list[tuple[Hashable, str]] = []
+        # Likewise, for the sake of the suspects alone.
+        self._doubted: list[tuple[Hashable, str]] = []
+        self._suspects: list[tuple[Function, Instruction]] = []
         self._read: list[Hashable] = []
+        self._trusts_parameters = False
         self._pass_buffers(module)
 
-    def found(self) -> bool:
+    def found(self) -> Risk | None:
         if any(self._is_plainly_risky(each) for each in self._functions):
-            return True
+            return Risk()
         self._spread()
         facts = self._facts
         read = (each for pointer in self._read for each in facts[pointer])
-        return any(fact in facts[node] for node, fact in self._forbidden) or (
+        if any(fact in facts[node] for node, fact in self._forbidden) or (
             not self._certain and any(isinstance(e, _Memory) and e.is_blank for e in read)
-        )
+        ):
+            return Risk()
+        if not any(fact in facts[node] for node, fact in self._doubted):
+            return None
+        return Risk(() if self._trusts_parameters else self._suspects)
 
     def _pass_buffers(self, module: Module) -> None:
         roles = {each.name: each.role for each in module.buffers}
@@ -87,7 +102,7 @@ class _Risks:
                 self._facts[launch.symbol, Local(parameter.name)].add(memory)
                 self._facts[memory].add(_DATA)
                 if memory.is_output:
-                    self._forbidden.append((memory, _SUSPECT))
+                    self._doubted.append((memory, _SUSPECT))
 
     def _is_plainly_risky(self, function: Function) -> bool:
         """Otherwise adds its instructions to the graph."""
@@ -106,13 +121,16 @@ class _Risks:
         for parameter in function.parameters:
             if any(hazards.promised(parameter.operand, parameter.attributes)):
                 self._suspect(function, parameter.operand)
+                self._trusts_parameters = True
         dead_ends = any(each.opcode == "unreachable" for each in instructions)
         if dead_ends and not any(each.opcode == "ret" for each in instructions):
             return True
         branches_matter = dead_ends or has_loop(blocks)
         for each in instructions:
             self._forbid_data(function, _steering(each, branches_matter))
-        return any(self._is_hazardous(function, hazards, each) for each in instructions)
+        masks = {each.operand.value: each for each in instructions if each.opcode == "and"}
+        doubtful = (each for each in instructions if not _is_masked_shift(each, masks))
+        return any(self._is_hazardous(function, hazards, each) for each in doubtful)
 
     def _is_hazardous(self, function: Function, hazards: Hazards, instruction: Instruction) -> bool:
         """Whatever its operands are. Otherwise notes what they must not be."""
@@ -128,6 +146,7 @@ class _Risks:
             if opcode in SHIFTS and not constants(operands[1]):
                 return True
             self._suspect(function, instruction.operand)
+            self._suspects.append((function, instruction))
         for each in operands:
             promises = function.return_attributes if opcode == "ret" else each.attributes
             if promises and any(hazards.promised(each, promises)):
@@ -136,7 +155,7 @@ class _Risks:
 
     def _suspect(self, function: Function, made: Operand) -> None:
         """It may be poison, which is taken to be harmless in an index that no input decides."""
-        self._forbid_data(function, [made])
+        self._doubted.append((self._node(function, made), _DATA))
         self._facts[self._node(function, made)].add(_SUSPECT)
 
     def _forbid_data(self, function: Function, operands: Sequence[Operand]) -> None:
@@ -203,6 +222,15 @@ class _Risks:
             if isinstance(memory, _Memory):
                 yield from ((memory, each) for each in self._loads.get(pointer, ()))
                 yield from ((each, memory) for each in self._stores.get(pointer, ()))
+
+
+def _is_masked_shift(shift: Instruction, masks: Mapping[Value, Instruction]) -> bool:
+    """As ours are, whose amounts are taken modulo the width."""
+    if shift.opcode not in SHIFTS or shift.flags:
+        return False
+    masking = masks.get(shift.operands[1].value)
+    kept = constants(masking.operands[1]) if masking else ()
+    return bool(kept) and all(0 <= each < shift.type.bits for each in kept)
 
 
 def _no_code(type_: Type, _: str) -> Operand:
