@@ -31,8 +31,11 @@ _MOVES = {
     "mask",
     "extractelement", "insertelement", "shufflevector", "extractvalue", "insertvalue", "masked",
 }  # fmt: skip
-# Their constants are addresses and lanes.
-_ADDRESSING = {"getelementptr", "extractelement", "insertelement", "shufflevector", "alloca"}
+# Their constants are addresses, lanes and lengths.
+_ADDRESSING = {
+    "getelementptr", "extractelement", "insertelement", "shufflevector", "alloca",
+    "memmove", "memcpy",
+}  # fmt: skip
 
 
 @dataclass(frozen=True)
@@ -144,7 +147,7 @@ def _of_module(module: Module) -> Iterator[tuple[str, object]]:
         functions = parse(module.text).definitions.values()
         forms = ((each, ()) for function in functions for each in function.instructions)
     for each, places in forms:
-        if each.opcode not in _ADDRESSING:
+        if name_of(each) not in _ADDRESSING:
             yield from (("constant", n) for operand in each.operands for n in operand.numbers)
         if not (each.type.is_float or any(o.type.is_float for o in each.operands)):
             continue

@@ -3,12 +3,10 @@
 It can only clear a stage. Whatever it cannot clear is run whole, and judged in the usual way.
 """
 
-import hashlib
-from collections.abc import Callable, MutableMapping
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from weakref import WeakKeyDictionary
 
-import cachetools
 import numpy as np
 
 from kerneldbg.caches import cached_property
@@ -18,6 +16,7 @@ from kerneldbg.check.conclusion import Outcome
 from kerneldbg.check.effects import effects
 from kerneldbg.check.inputs.sets import Inputs
 from kerneldbg.check.reference import Reference
+from kerneldbg.check.repeats import Repeats
 from kerneldbg.check.result import RIGHT, Evidence, Result
 from kerneldbg.check.running import Arrays, Positions, mark_unwritten, values_at
 from kerneldbg.check.speed import Speed
@@ -42,7 +41,6 @@ STRIDES = (1021, 691, 467, 311, 211, 139, 97, 67, 43, 29, 23, 19, 13, 11, 5)
 WHOLE_TERMS, PRODUCTS = 20_000_000, 100
 # How many are put to the bound, for each way of measuring an error.
 JUDGED = 32
-KEPT_RESULTS = 16
 NEVER = 1 << 62
 
 
@@ -61,9 +59,7 @@ class Boxes:
         self._reference, self._exact = reference, exact
         self._choices: WeakKeyDictionary[Candidate, list[_Choice]] = WeakKeyDictionary()
         self._expected: WeakKeyDictionary[Inputs, dict[str, Array]] = WeakKeyDictionary()
-        # Most passes change no bit of the outputs.
-        self._results: WeakKeyDictionary[Inputs, MutableMapping[object, Result | None]]
-        self._results = WeakKeyDictionary()
+        self._repeats = Repeats()
 
     @cached_property
     def suits(self) -> bool:
@@ -142,20 +138,17 @@ class Boxes:
     def _cleared(
         self, inputs: Inputs, outputs: Arrays, positions: Positions | None, bound: Bound
     ) -> Result | None:
-        digest, computed = hashlib.sha1(usedforsecurity=False), []
+        computed = []
         for output in self._reference.outputs:
-            at = None
-            if positions:
-                starts = output.size * np.arange(inputs.calls)[:, np.newaxis]
-                digest.update(at := (starts + positions[output.name]).reshape(-1))
-            digest.update(actual := values_at(outputs[output.name], at))
-            computed.append((output, at, actual))
-        # The stage's own roundings are left out of it, so that all stages get the same answer.
-        bound = replace(bound, stage=None)
-        known = self._results.setdefault(inputs, cachetools.LRUCache(KEPT_RESULTS))
-        if (key := (digest.digest(), replace(bound.aims, constants=()))) not in known:
-            known[key] = self._compared([self._elements(inputs, *each) for each in computed], bound)
-        return known[key]
+            starts = output.size * np.arange(inputs.calls)[:, np.newaxis]
+            at = (starts + positions[output.name]).reshape(-1) if positions else None
+            computed.append((output, at, values_at(outputs[output.name], at)))
+        return self._repeats.match(
+            inputs,
+            (each for _, *arrays in computed for each in arrays if each is not None),
+            bound,
+            lambda own: self._compared([self._elements(inputs, *each) for each in computed], own),
+        )
 
     def _elements(
         self, inputs: Inputs, output: Tensor, at: Array | None, actual: Array

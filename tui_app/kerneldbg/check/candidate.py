@@ -61,6 +61,12 @@ class Candidate:
         return self._code
 
     @property
+    def is_foreign(self) -> bool:
+        """Whether it is someone else's code, of which nothing is known but what it computes."""
+        code, stage = self._code, self.stage
+        return type(code) is Module and not (code.program or stage.program or stage.source)
+
+    @property
     def names(self) -> Mapping[str, str]:
         """The reference's name for each of its inputs and outputs."""
         return self.executable.names

@@ -6,7 +6,7 @@ import numpy as np
 
 from kerneldbg.check import produced
 from kerneldbg.check.inputs.sets import Inputs
-from kerneldbg.check.reference import Reference
+from kerneldbg.check.reference import Evaluated, Reference
 from kerneldbg.check.result import Result
 from kerneldbg.check.running import Arrays
 from kerneldbg.errors import NotRunnableError
@@ -33,7 +33,9 @@ def conclusion(outcomes: list[Outcome], reference: Reference) -> Result:
     else:
         widest = max(results, key=lambda each: (each.status == "match", each.checked))
         shown = _undecided(outcomes, reference.aims.narrowest.is_narrow) or widest
-    if shown.status == "match" and all(_is_only_nan(e, reference) for e in reversed(outcomes)):
+    # A model holds only its latest values. Any other reference is least often NaN at the start.
+    order = outcomes if type(reference) is Evaluated else reversed(outcomes)
+    if shown.status == "match" and all(_is_only_nan(each, reference) for each in order):
         shown = replace(shown, status="not_run", reason=ONLY_NAN)
     # The user's inputs give the best examples, and then the last realistic ones.
     ranked = sorted(

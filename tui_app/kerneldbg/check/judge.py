@@ -25,6 +25,7 @@ from kerneldbg.check.lockstep import Lockstep
 from kerneldbg.check.model import Model, fits_whole
 from kerneldbg.check.pieces import PieceJudge
 from kerneldbg.check.reference import EVALUATED_TERMS, Evaluated, Reference
+from kerneldbg.check.repeats import Repeats
 from kerneldbg.check.result import Result
 from kerneldbg.check.running import Arrays, Executable, mark_unwritten
 from kerneldbg.check.settings import Settings
@@ -85,6 +86,7 @@ class Judge:
         self._likenesses: dict[object, Spread] = {}
         self._pieces = PieceJudge(reference) if isinstance(reference, Model) else None
         self._boxes = Boxes(reference, lambda: next(self.inputs.of_kind("exact"), None))
+        self._repeats = Repeats()
         self._baselines: WeakKeyDictionary[Inputs, dict[bool, Arrays | None]] = WeakKeyDictionary()
         self._outputs: dict[tuple[str, Format, int], SharedArray] = {}
         # Results by the code that gave them, since many passes leave that the same.
@@ -280,7 +282,7 @@ class Judge:
             speed = Speed(
                 candidate.run(inputs, outputs, None, watcher).kernel_seconds / inputs.calls
             )
-            result = replace(comparison.result(None, baseline), speed=speed)
+            result = replace(self._compared(candidate, comparison, baseline), speed=speed)
             outcome = Outcome(inputs, result, outputs)
         if witness := outcome.result.witness:
             # Under a tolerance, the evaluator's library functions may be too unlike the host's.
@@ -291,14 +293,25 @@ class Judge:
                 )
         return self._unless_poisoned(outcome, candidate, comparison)
 
+    def _compared(
+        self, candidate: Candidate, comparison: Comparison, baseline: Arrays | None
+    ) -> Result:
+        def compare(bound: Bound) -> Result:
+            return replace(comparison, bound=bound).result(None, baseline)
+
+        if not (candidate.stage.function and candidate.is_foreign):
+            return compare(comparison.bound)
+        outputs = (each.array for each in comparison.outputs.values())
+        known = self._repeats.match(comparison.inputs, outputs, comparison.bound, compare)
+        return known or compare(comparison.bound)
+
     def _takes_boxes(self, candidate: Candidate, request: Request) -> bool:
         """A user who asks for a run, or for limits of their own, gets every element judged so."""
-        code, reference, settings = candidate.code, self.reference, self.settings
+        reference, settings = self.reference, self.settings
         if request.run or request.observer or settings.full or settings.tolerance:
             return False
-        is_foreign = type(code) is Module and not (code.program or candidate.stage.source)
         is_large = type(reference) is Evaluated and reference.terms > EVALUATED_TERMS
-        return is_foreign and is_large and self._boxes.suits
+        return candidate.is_foreign and is_large and self._boxes.suits
 
     def _unless_poisoned(
         self, outcome: Outcome, candidate: Candidate, comparison: Comparison

@@ -3,11 +3,13 @@
 import numpy as np
 
 from kerneldbg.check.inputs.sets import Inputs
-from kerneldbg.check.reference import Reference
+from kerneldbg.check.reference import EVALUATED_TERMS, Reference
 from kerneldbg.evaluate.arrays import poison_like
 from kerneldbg.ir.program import Tensor
 from kerneldbg.native.shared import Array
 from kerneldbg.translate import prints
+
+FEW = 16
 
 
 def produced(reference: Reference, inputs: Inputs, output: Tensor) -> Array:
@@ -30,6 +32,11 @@ def produced(reference: Reference, inputs: Inputs, output: Tensor) -> Array:
 
 def is_only_nan(reference: Reference, inputs: Inputs, output: Tensor) -> bool:
     """Of the defined results that were compared."""
+    if reference.program and reference.terms > EVALUATED_TERMS and not inputs.undefined:
+        # A few elements mostly settle it, and the rest may not have been evaluated.
+        few = reference.expected(inputs, output, reference.positions(inputs, output)[:FEW])
+        if (few == few).any():
+            return False
     values = reference.expected(inputs, output)
     counted = values == values
     if not reference.program:

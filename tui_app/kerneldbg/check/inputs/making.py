@@ -12,7 +12,7 @@ from kerneldbg.check.definedness import Domain
 from kerneldbg.check.inputs import edges, patterns, scales
 from kerneldbg.check.inputs.given import completed
 from kerneldbg.check.inputs.sets import Draw, Inputs, Kind, generate, integers, normal
-from kerneldbg.check.reference import EVALUATED_TERMS, Reference
+from kerneldbg.check.reference import EVALUATED_TERMS, Evaluated, Reference
 from kerneldbg.check.settings import Settings
 from kerneldbg.errors import CrashError, NotRunnableError, TimedOutError
 from kerneldbg.evaluate.arrays import decode, encode, typical
@@ -20,7 +20,7 @@ from kerneldbg.ir.module import FLUSHES
 from kerneldbg.ir.numbers import F32, Format
 from kerneldbg.ir.ordering import Sort
 from kerneldbg.ir.program import Tensor
-from kerneldbg.native.shared import SharedArray
+from kerneldbg.native.shared import Array, SharedArray
 
 # A small kernel is called many times: until it has given so many outputs, or taken so many inputs.
 PLAIN_OUTPUTS, AIMED_OUTPUTS, MOST_CALLS, MOST_ELEMENTS = 256, 2048, 1024, 1 << 17
@@ -28,6 +28,8 @@ PLAIN_OUTPUTS, AIMED_OUTPUTS, MOST_CALLS, MOST_ELEMENTS = 256, 2048, 1024, 1 << 
 EXACT_LIMITS = {0: 1, 7: 2, 10: 3, 23: 15}
 # Outputs are of an ordinary size within this factor of 1, if a nudge grows no more than that.
 ORDINARY_SIZE, ORDINARY_GAIN = 1e4, 64
+# So many outputs of a large kernel tell that.
+TYPICAL_POSITIONS = 64
 # Weights are divided by these powers of their fan-in, until a deep model is ordinary.
 DAMPINGS = (0.125, 0.25, 0.375, 0.5, 0.625, 0.75)
 
@@ -192,8 +194,14 @@ class InputMaker:
         yield inputs
 
     def _is_ordinary(self, inputs: Inputs) -> bool:
-        expected = self._reference.expected
-        outputs = [each for each in self._reference.outputs if each.type.is_float]
+        reference = self._reference
+
+        def expected(inputs: Inputs, output: Tensor) -> Array:
+            is_large = type(reference) is Evaluated and reference.terms > EVALUATED_TERMS
+            few = reference.positions(inputs, output)[:TYPICAL_POSITIONS] if is_large else None
+            return reference.expected(inputs, output, few)
+
+        outputs = [each for each in reference.outputs if each.type.is_float]
         if not (plain := next(self._usable(iter([inputs])), None)):
             return True
         if any(typical(expected(plain, each)) >= ORDINARY_SIZE for each in outputs):
