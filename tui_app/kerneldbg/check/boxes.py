@@ -3,7 +3,6 @@
 It can only clear a stage. Whatever it cannot clear is run whole, and judged in the usual way.
 """
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from weakref import WeakKeyDictionary
 
@@ -22,6 +21,7 @@ from kerneldbg.check.running import Arrays, Positions, mark_unwritten, values_at
 from kerneldbg.check.speed import Speed
 from kerneldbg.check.suspects import Suspects
 from kerneldbg.errors import CrashError, TimedOutError
+from kerneldbg.evaluate.arithmetic import Float64Arithmetic
 from kerneldbg.evaluate.arrays import decode, largest_error, poison_like
 from kerneldbg.evaluate.evaluator import work
 from kerneldbg.ir.nodes import Op, Reduce
@@ -31,8 +31,8 @@ from kerneldbg.native import tasks
 from kerneldbg.native.protocol import TILES, Tiling
 from kerneldbg.native.shared import Array, SharedArray
 
-# The tiles that run come to about so many terms, and are at least so many. Exact inputs, which show
-# a wrong place, get the first share. The rest, which show a wrong value, get the second.
+# The tiles that run come to about so many terms, and are at least so many. The first inputs, which
+# show a wrong place, get the first share. The rest, which show a wrong value, get the second.
 SHARES = (1_000_000, 64), (300_000, 1)
 FEWEST_ELEMENTS = 256
 # Primes, so that they line up with no loop.
@@ -53,10 +53,10 @@ class _Choice:
 
 
 class Boxes:
-    """`exact` gives inputs on which whatever is computed is a number."""
+    """Tiles are chosen on the first inputs that a stage meets, which are of an ordinary size."""
 
-    def __init__(self, reference: Reference, exact: Callable[[], Inputs | None]) -> None:
-        self._reference, self._exact = reference, exact
+    def __init__(self, reference: Reference) -> None:
+        self._reference = reference
         self._choices: WeakKeyDictionary[Candidate, list[_Choice]] = WeakKeyDictionary()
         self._expected: WeakKeyDictionary[Inputs, dict[str, Array]] = WeakKeyDictionary()
         self._repeats = Repeats()
@@ -76,16 +76,16 @@ class Boxes:
         return work(program) - products + products / PRODUCTS <= WHOLE_TERMS
 
     def outcome(
-        self, candidate: Candidate, inputs: Inputs, room: Callable[[int], Arrays], bound: Bound
+        self, candidate: Candidate, inputs: Inputs, outputs: Arrays, bound: Bound
     ) -> Outcome | None:
-        """A match, or None. `room` gives outputs for so many calls."""
+        """A match, or None."""
         try:
-            if candidate not in self._choices:
-                self._choices[candidate] = self._chosen(candidate, room)
+            if is_first := candidate not in self._choices:
+                self._choices[candidate] = self._chosen(candidate, inputs, outputs)
             choices, choice = self._choices[candidate], _Choice()
             if choices and inputs.kind != "given" and not inputs.focus:
-                choice = choices[inputs.kind != "exact"]
-            mark_unwritten(outputs := room(inputs.calls))
+                choice = choices[not is_first]
+            mark_unwritten(outputs)
             seconds = candidate.run(inputs, outputs, choice.plan).kernel_seconds / inputs.calls
         except TimedOutError:
             raise
@@ -94,7 +94,7 @@ class Boxes:
             return None
         if not (result := self._cleared(inputs, outputs, choice.positions, bound)):
             is_worth_more = self.widen(candidate) and choice.plan
-            return self.outcome(candidate, inputs, room, bound) if is_worth_more else None
+            return self.outcome(candidate, inputs, outputs, bound) if is_worth_more else None
         if choice.plan:
             return Outcome(inputs, result)
         return Outcome(inputs, replace(result, speed=Speed(seconds)), outputs)
@@ -105,16 +105,16 @@ class Boxes:
         self._choices[candidate] = []
         return had_some
 
-    def _chosen(self, candidate: Candidate, room: Callable[[int], Arrays]) -> list[_Choice]:
+    def _chosen(self, candidate: Candidate, inputs: Inputs, outputs: Arrays) -> list[_Choice]:
         """One for each share, provided that all the tiles together write every element."""
         module, reference = candidate.executable.module, self._reference
-        if not (f"@{TILES} =" in module.text and (exact := self._exact())):
+        if f"@{TILES} =" not in module.text:
             return []
-        outputs, plan = room(exact.calls), tasks.whole(module, 1)
+        plan = tasks.whole(module, 1)
 
         def written(tiling: Tiling) -> tuple[dict[str, Array], int]:
             mark_unwritten(outputs)
-            timing = candidate.run(exact, outputs, replace(plan, tiling=tiling._replace(hollow=1)))
+            timing = candidate.run(inputs, outputs, replace(plan, tiling=tiling._replace(hollow=1)))
             return {name: _written(each) for name, each in outputs.items()}, timing.tiles
 
         def choice(terms: int, fewest: int) -> _Choice:
@@ -166,18 +166,12 @@ class Boxes:
     def _compared(self, computed: list[Elements], bound: Bound) -> Result | None:
         """Those that are farthest off go to the bound, which the rest are then well within."""
         inputs, errors = computed[0].inputs, []
-        is_ordinary = inputs.kind in ("realistic", "given")
         for each in computed:
             worst = each.part(Suspects.among(each).worst(JUDGED))
             if bound.wrong(worst, are_typical=False).any() or bound.is_far(each):
                 return None
-            if is_ordinary:
-                sample = each.part(np.linspace(0, len(each.actual) - 1, JUDGED).astype(int))
-                ideal = self._reference.unrounded(inputs, each.output, sample.positions)
-                if ideal is not None:
-                    errors.append(
-                        (largest_error(sample.actual, ideal), largest_error(sample.expected, ideal))
-                    )
+            if inputs.kind in ("realistic", "given"):
+                errors.append(self._errors(each))
         # Stages with other tiles share only the ends.
         ends = [each.part(np.array([0, -1])) for each in computed]
         seen = {
@@ -189,11 +183,21 @@ class Boxes:
         result = Result("match", "", checked, total, evidence=_evidence(computed[0]), effects=seen)
         return replace(result, error=max(errors, default=None))
 
+    def _errors(self, elements: Elements) -> tuple[float, float]:
+        """The largest against f64 in a sample: the stage's and the reference's."""
+        program = self._reference.program
+        assert program
+        sample = elements.part(np.linspace(0, len(elements.actual) - 1, JUDGED).astype(int))
+        evaluator = self._reference.evaluator(program, sample.inputs, Float64Arithmetic())
+        ideal = evaluator.at(sample.output.name, sample.positions)
+        return largest_error(sample.actual, ideal), largest_error(sample.expected, ideal)
+
 
 def _written(output: SharedArray) -> Array:
-    """In the first call. A sum that was left out is a NaN, and so is all that is made from it."""
-    values = decode(output.array[0], output.type).reshape(-1)
-    return np.asarray(values == values if output.type.is_float else values != poison_like(values))
+    """In every call. A sum that was left out is a NaN, and so is all that is made from it."""
+    values = decode(output.array, output.type).reshape(output.calls, -1)
+    written = values == values if output.type.is_float else values != poison_like(values)
+    return np.asarray(written.all(axis=0))
 
 
 def _evidence(elements: Elements) -> Evidence:

@@ -5,7 +5,6 @@ import math
 import time
 from collections.abc import Iterator, MutableMapping
 from dataclasses import dataclass, replace
-from functools import partial
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -85,7 +84,7 @@ class Judge:
         self._spread = Spread(lambda: reference.module, reference)
         self._likenesses: dict[object, Spread] = {}
         self._pieces = PieceJudge(reference) if isinstance(reference, Model) else None
-        self._boxes = Boxes(reference, lambda: next(self.inputs.of_kind("exact"), None))
+        self._boxes = Boxes(reference)
         self._repeats = Repeats()
         self._baselines: WeakKeyDictionary[Inputs, dict[bool, Arrays | None]] = WeakKeyDictionary()
         self._outputs: dict[tuple[str, Format, int], SharedArray] = {}
@@ -133,12 +132,7 @@ class Judge:
                         f"kerneldbg's own pipeline fails on {stage.name}, "
                         f"which was run unoptimised instead: {fault}"
                     )
-        if isinstance(code, Module) and stage.foreign and self.reference.program:
-            # Someone else's code does not say how much work it does, but an expression does.
-            if self.reference.terms <= QUICK_TERMS and not request.run:
-                code = replace(code, quick=True)
-            elif self.reference.terms > CAREFUL_TERMS:
-                code = replace(code, quick=False)
+        code = code if request.run else self._with_due_care(stage, code)
         result, outcomes = self._judge(Candidate(stage, code, self.reference), request)
         return result.noting(*findings), outcomes
 
@@ -168,6 +162,14 @@ class Judge:
             result = replace(result, speed=Speed(seconds, flops(stage, model.program)))
         return result, outcomes
 
+    def _with_due_care(self, stage: Stage, code: Code) -> Code:
+        """Someone else's code does not say how much work it does, but an expression does."""
+        terms = self.reference.terms
+        is_known = stage.foreign and self.reference.program
+        if is_known and isinstance(code, Module) and not QUICK_TERMS < terms <= CAREFUL_TERMS:
+            return replace(code, quick=terms <= QUICK_TERMS)
+        return code
+
     def _is_slight(self, stage: Stage, code: Program, request: Request) -> bool:
         """Whether it is a compiler's graph with too little work to repay our tuning of it."""
         is_graph = (stage.graph or stage.function) and not stage.source
@@ -179,7 +181,8 @@ class Judge:
         """Runs it just where `inputs` has its focus."""
         if not (defined := self._domain.defined_part(inputs)):
             return Result("not_run")
-        return self._outcome(Candidate(stage, code, self.reference), defined, Request()).result
+        candidate = Candidate(stage, self._with_due_care(stage, code), self.reference)
+        return self._outcome(candidate, defined, Request()).result
 
     def _judge(self, candidate: Candidate, request: Request) -> tuple[Result, list[Outcome]]:
         asked = request.run or self.settings.full
@@ -257,10 +260,10 @@ class Judge:
         comparison = Comparison(
             reference, self._bound(candidate), inputs, outputs, candidate.evaluated
         )
-        if self._takes_boxes(candidate, request):
-            room = partial(self._room, code)
-            if cleared := self._boxes.outcome(candidate, inputs, room, comparison.bound):
-                return self._unless_poisoned(cleared, candidate, comparison)
+        if self._takes_boxes(candidate, request) and (
+            cleared := self._boxes.outcome(candidate, inputs, outputs, comparison.bound)
+        ):
+            return self._unless_poisoned(cleared, candidate, comparison)
         is_sampled = self._is_sampled(inputs)
         insisted = inputs.leads and (request.run or self.settings.full)
         seconds = code.module.seconds * inputs.calls

@@ -77,10 +77,8 @@ class Reference(ABC):
         """The elements that it can afford to give, through all calls, most telling first."""
         return np.arange(output.size * inputs.calls)
 
-    def unrounded(
-        self, inputs: Inputs, output: Tensor, positions: Array | None = None
-    ) -> Array | None:
-        """What f64 arithmetic gives there, or at its own positions, if it can tell."""
+    def unrounded(self, inputs: Inputs, output: Tensor) -> Array | None:
+        """What f64 arithmetic gives at its own positions, if it can tell."""
         return None
 
     def evaluator(
@@ -172,14 +170,8 @@ class Evaluated(Reference):
             return np.asarray(usual[order[np.searchsorted(own, positions, sorter=order)]])
         return self.evaluator(self.program, inputs).at(output.name, positions)
 
-    def unrounded(
-        self, inputs: Inputs, output: Tensor, positions: Array | None = None
-    ) -> Array | None:
-        if not self.program.computes:
-            return None
-        if positions is None:
-            return self._usual(inputs, output, unrounded=True)
-        return self.evaluator(self.program, inputs, Float64Arithmetic()).at(output.name, positions)
+    def unrounded(self, inputs: Inputs, output: Tensor) -> Array | None:
+        return self._usual(inputs, output, unrounded=True) if self.program.computes else None
 
     def _usual(
         self, inputs: Inputs, output: Tensor, unrounded: bool, patience: float = math.inf

@@ -63,10 +63,6 @@ class InputMaker:
             raise NotRunnableError("it is undefined on all plain inputs")
         return plain[0] if plain[0].kind == "given" else plain[-1]
 
-    def of_kind(self, kind: Kind) -> Iterator[Inputs]:
-        """Among the plain sets."""
-        return (each for each in self._remembered(None) if each.kind == kind)
-
     def sets(self, stage: Aims | None = None, passed: Inputs | None = None) -> Iterator[Inputs]:
         """Plain inputs, those that a caller `passed`, and those that aim at both stages."""
         yield from self._remembered(None)

@@ -9,6 +9,7 @@ from functools import partial
 import numpy as np
 
 from kerneldbg.errors import InvalidError, NotRunnableError
+from kerneldbg.evaluate.evaluator import work
 from kerneldbg.formats.logs.history import Function, Version
 from kerneldbg.formats.logs.lineage import Lineage, Lineages
 from kerneldbg.ir.module import Module
@@ -16,12 +17,15 @@ from kerneldbg.ir.program import Program
 from kerneldbg.ir.storage import storage_dtype, unpacked
 from kerneldbg.mlir.operation import Operation
 from kerneldbg.native.shared import Array
+from kerneldbg.ops import GraphBuilder
 from kerneldbg.trace.launches import Calls, Record
 from kerneldbg.trace.stage import Stage
 from kerneldbg.translate.graph.function import expanded
 from kerneldbg.translate.running.function import Scope, convention_of, module_for
 from kerneldbg.translate.running.interface import WHICH_CALL, Interface, Port
 from kerneldbg.translate.running.journal import MOST_BYTES, Journal, TracedJournal
+
+LARGE_TERMS = 3_000_000
 
 
 @dataclass(frozen=True)
@@ -149,7 +153,34 @@ class ModelLauncher:
             inputs[WHICH_CALL.name] = np.arange(len(group), dtype=storage_dtype(WHICH_CALL.type))
             fitted = partial(self._fitted, interface)
             titles = [each.title for each in group]
-            yield Calls(inputs, titles, fitted(self._stages[version]), fitted, sole)
+            reference = fitted(self._stages[version])
+            if not (sole or lineage.layouts) and (program := self._expression(version, interface)):
+                reference = replace(reference, build=partial(lambda own: own, program))
+            yield Calls(inputs, titles, reference, fitted, sole)
+
+    def _expression(self, version: Version, interface: Interface) -> Program | None:
+        """For calls that only move its tensors, where running it op by op would take long."""
+        translator = self._lineages.translator
+        own = translator.interface(version)
+        if not own or any(each.operands for each in (own, *interface.calls)):
+            return None
+        forms = [{(p.order, p.type, p.sizes, p.access) for p in e.ports} for e in (own, interface)]
+        program = translator.program(version, own) if forms[0] == forms[1] else None
+        if not program or work(program) < LARGE_TERMS:
+            return None
+        (builder := GraphBuilder()).begin(0)
+        inputs = {
+            each.order: builder.input(each.name, each.type, each.shape)
+            for each in interface.ports
+            if each.access != "write"
+        }
+        builder.input(WHICH_CALL.name, WHICH_CALL.type, ())
+        arguments = (inputs[each.order] for each in own.ports if each.access != "write")
+        results = builder.inline(translator.graph(version, own), *arguments)
+        written = (each.order for each in own.ports if each.access != "read")
+        outputs = [result for _, result in sorted(zip(written, results, strict=True))]
+        built = expanded(builder.finish(outputs), translator.function(version)[0])
+        return replace(built, fast_maths=program.fast_maths)
 
     def _fitted(self, interface: Interface, stage: Stage) -> Stage:
         translator, version = self._lineages.translator, self._versions[stage]

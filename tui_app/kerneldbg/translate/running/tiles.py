@@ -96,7 +96,8 @@ def _target(name: str) -> slice:
 
 def _nested(blocks: Sequence[Block]) -> list[_Item]:
     """Lowering leaves the blocks of a loop together, between its test and its branch back."""
-    items, number = [], 0
+    items: list[_Item] = []
+    number = 0
     while number < len(blocks):
         block, number = blocks[number], number + 1
         ends = [

@@ -70,7 +70,7 @@ def _points(
             for output, at in outputs:
                 place = at(point([ZERO] * len(summed), lane))
                 machine.store(output[place], Const(output.type, math.nan))
-        inner = [*(sizes[n] for n in summed), lanes]
+        inner = [*(sizes[n] for n in summed), nodes.index(lanes)]
         with machine.when(chosen & machine.tiles.summing()), machine.loops(inner) as (*terms, lane):
             yield point(terms, lane)
 
