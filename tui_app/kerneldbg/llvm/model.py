@@ -73,9 +73,11 @@ class Instruction:
 
     def walk(self) -> Iterator[Operand]:
         """Every operand that it uses, however deep in a constant."""
+        if not (self.bundles or self.target) and all(type(e.value) is Local for e in self.operands):
+            return iter(self.operands)
         bundled = (each for _, operands in self.bundles for each in operands)
-        for operand in (*self.operands, *bundled, *filter(None, [self.target])):
-            yield from operand.walk()
+        operands = (*self.operands, *bundled, *filter(None, [self.target]))
+        return (each for operand in operands for each in operand.walk())
 
 
 def verbatim(text: str, line: int = 0) -> Instruction:

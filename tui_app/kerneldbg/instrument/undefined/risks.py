@@ -59,6 +59,7 @@ def may_be_undefined(module: Module, certain: bool = False) -> Risk | None:
 class _Risks:
     def __init__(self, module: Module, certain: bool) -> None:
         self._code, self._certain = parse(module.text), certain
+        self._has_holes = "undef" in module.text or "poison" in module.text
         self._functions = reachable_functions(self._code, (e.symbol for e in module.launches))
         self._facts: defaultdict[Hashable, set[Hashable]] = defaultdict(set)
         self._flows: defaultdict[Hashable, set[Hashable]] = defaultdict(set)
@@ -99,7 +100,7 @@ class _Risks:
                 memory = _Memory(
                     name, roles[name] not in ("input", "output"), roles[name] == "output"
                 )
-                self._facts[launch.symbol, Local(parameter.name)].add(memory)
+                self._facts[launch.symbol, parameter.name].add(memory)
                 self._facts[memory].add(_DATA)
                 if memory.is_output:
                     self._doubted.append((memory, _SUSPECT))
@@ -115,7 +116,7 @@ class _Risks:
             self._connect(function, each, is_blank=is_users and not is_variable)
         if not is_users:
             return False
-        if variables.maybe_unwritten or uses_a_hole(self._code, blocks):
+        if variables.maybe_unwritten or (self._has_holes and uses_a_hole(self._code, blocks)):
             return True
         hazards = Hazards(self._code, function, self._certain, _no_code)
         for parameter in function.parameters:
@@ -163,7 +164,7 @@ class _Risks:
 
     def _node(self, function: Function, operand: Operand) -> Hashable:
         if isinstance(operand.value, Local):
-            return function.name, operand.value
+            return function.name, operand.value.name
         name = next((each.value for each in operand.walk() if isinstance(each.value, Global)), None)
         if name and name not in self._facts:
             self._facts[name].add(_Memory(name))
@@ -193,7 +194,7 @@ class _Risks:
             direct = [callee] if callee and callee.is_definition else []
             for target in direct if instruction.callee else self._functions:
                 for node, parameter in zip(nodes, target.parameters, strict=False):
-                    self._flows[node].add((target.name, Local(parameter.name)))
+                    self._flows[node].add((target.name, parameter.name))
                 if result:
                     self._flows[target.name].add(result)
             if direct:
