@@ -145,7 +145,7 @@ class Checker:
         if saved and not (settings.archive or settings.inputs):
             settings = replace(settings, archive=saved)
         if not judge or judge.settings != settings:
-            self._make_room()
+            self.make_room()
             code = reference.build()
             held = self._reference(trace, reference, code)
             judge = Judge(
@@ -155,7 +155,7 @@ class Checker:
         self._judges[reference] = judge
         return judge
 
-    def _make_room(self) -> None:
+    def make_room(self) -> None:
         """Before a new reference allocates, so that two large ones are never held at once."""
         room = KEPT_BYTES
         for stage, judge in reversed([*self._judges.items()]):

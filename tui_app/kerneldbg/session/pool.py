@@ -19,6 +19,7 @@ from multiprocessing.connection import Connection, wait
 from multiprocessing.process import BaseProcess
 from typing import cast
 
+from kerneldbg.caches import release_freed
 from kerneldbg.check.result import Result
 from kerneldbg.check.settings import Settings
 from kerneldbg.native.runner import Resources
@@ -51,7 +52,7 @@ class Answer:
 
 @dataclass(frozen=True)
 class _Wanted:
-    """Asks for a model's record. The reply is that, pickled, or nothing if it is to make it."""
+    """Asks for a model's record. The reply says whether that follows, or is for it to make."""
 
     model: Key
 
@@ -132,8 +133,10 @@ class Pool:
         for model, waiting in self._wanting.items():
             while waiting and self._makers.get(model) not in self._processes:
                 if (process := waiting.pop()) in self._processes:
-                    self._send(process, record := self._records.get(model, b""))
-                    if not record:
+                    self._send(process, bool(record := self._records.get(model)))
+                    if record:
+                        self._send(process, record)
+                    else:
                         self._makers[model] = process
 
     def _stop(self, number: int) -> None:
@@ -202,13 +205,23 @@ class _Server:
 
     def _once(self, model: Stage, make: Callable[[], Record]) -> Record:
         self._connection.send(_Wanted(key := self._keys[model]))
-        if pickled := self._connection.recv():
-            return cast(Record, pickle.loads(pickled))
+        if self._connection.recv():
+            self._drop_model()
+            return cast(Record, pickle.loads(self._connection.recv()))
+        pickled = b""
         try:
-            pickled = pickle.dumps(record := make())
+            record = make()
+            self._drop_model()
+            pickled = pickle.dumps(record)
         finally:
             self._connection.send(_Made(key, pickled))
         return record
+
+    def _drop_model(self) -> None:
+        """It goes on to the kernels, and a model's values beside its record would be the peak."""
+        self._checker.make_room()
+        gc.collect()
+        release_freed()
 
     def answer(self, key: Key, settled: Sequence[Key]) -> Answer:
         trace, stage = self._traces[key[0]], self._stages[key]
