@@ -80,7 +80,7 @@ class Contents:
     def __init__(self) -> None:
         self.results: MutableMapping[object, bytes] = recent(lambda _: 1, RESULTS)
         self._arrays: weakref.WeakValueDictionary[bytes, Array] = weakref.WeakValueDictionary()
-        self._kept = recent(lambda each: each.nbytes, STAGES_BYTES)
+        self._kept: MutableMapping[bytes, Array] = recent(lambda each: each.nbytes, STAGES_BYTES)
         self._digests: dict[int, bytes] = {}
 
     def digest(self, array: Array) -> bytes:

@@ -41,7 +41,7 @@ class Grid(dict[str, Array]):
         reach = steps * (np.array(self.shape) - 1)
         before = np.maximum(-first - reach.clip(max=0).sum(1), 0)
         after = np.maximum(first + reach.clip(min=0).sum(1) + 1 - tensor.shape, 0)
-        shape = [n if used else 1 for n, used in zip(self.shape, steps.any(0), strict=True)]
+        shape = np.where(steps.any(0), self.shape, 1).tolist()
         if math.prod((before + after + tensor.shape).tolist()) > SPARSEST * math.prod(shape):
             return None
         values = whole().reshape(-1, *tensor.shape)

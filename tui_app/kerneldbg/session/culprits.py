@@ -17,6 +17,7 @@ from kerneldbg.caches import cached_property
 from kerneldbg.check.inputs.sets import Inputs
 from kerneldbg.check.interface import pair as paired_ports
 from kerneldbg.check.judge import Judge
+from kerneldbg.check.model import Model
 from kerneldbg.check.result import Evidence, Witness
 from kerneldbg.check.verdict import Report
 from kerneldbg.errors import CancelledError, CrashError, KerneldbgError, NotRunnableError
@@ -135,7 +136,9 @@ class Inquiry:
             or result.status == "invalid"
         ):
             return None
-        if not (before := next(self._right_stages(), None)):
+        # One element of a deep model is made by too many instructions to follow.
+        is_deep = bool(self._witness) and isinstance(self._judge.reference, Model)
+        if is_deep or not (before := next(self._right_stages(), None)):
             return None
         return search(self._checker, self._trace, stage, before, result)
 

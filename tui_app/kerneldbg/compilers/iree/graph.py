@@ -95,7 +95,7 @@ class _Dispatch(Reader):
         if name == "iree_codegen.load_from_buffer":
             return self._slot(operands[0]).content
         if name in LOADS:
-            return slices.extract_slice(self, operation, [self._slot(operands[0]).content])
+            return slices.extracted(self, operation, self._slot(operands[0]).content)
         if name in STORES or name == "iree_codegen.store_to_buffer":
             stored, slot = operands[0], self._slot(operands[1])
             if any(each.regions for each in self.active):

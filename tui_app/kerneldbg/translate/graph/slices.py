@@ -26,9 +26,12 @@ def _reduced(sizes: Sequence[int], shape: Sequence[int | None]) -> list[int]:
 
 
 @reads("tensor.extract_slice")
-def extract_slice(reader: Reader, operation: Operation, operands: list[Value]) -> Value:
+def _extract_slice(reader: Reader, operation: Operation, operands: list[Value]) -> Results:
+    return extracted(reader, operation, operands[0])
+
+
+def extracted(reader: Reader, operation: Operation, part: Value) -> Value:
     starts, sizes, strides = _sizes(reader, windows.slicing(operation))
-    part = operands[0]
     if any(starts) or sizes != part.shape or {*strides} - {1}:
         part = reader.builder.add(Slice(starts, sizes, strides), part)
     return reshaped(reader, part, _reduced(sizes, operation.result_types[0].shape))

@@ -139,7 +139,7 @@ class _Tracer(Tracer):
         return (lambda *_: self._store(operation)) if operation.name in STORES else usual
 
     def _load(self, operation: Operation) -> Shaped:
-        return self.holding(slices.extract_slice(self.reader, operation, self.operands(operation)))
+        return self.holding(slices.extracted(self.reader, operation, self.operands(operation)[0]))
 
     def _store(self, operation: Operation) -> None:
         part, target = (shaped(self.value(name)) for name in operation.operands[:2])
