@@ -22,7 +22,7 @@ from kerneldbg.check.speed import Speed
 from kerneldbg.check.suspects import Suspects
 from kerneldbg.errors import CrashError, TimedOutError
 from kerneldbg.evaluate.arithmetic import Float64Arithmetic
-from kerneldbg.evaluate.arrays import decode, largest_error, poison_like
+from kerneldbg.evaluate.arrays import decode, largest_error, poison_like, unwritten
 from kerneldbg.evaluate.evaluator import work
 from kerneldbg.ir.nodes import Op, Reduce
 from kerneldbg.ir.ordering import Sort
@@ -106,34 +106,40 @@ class Boxes:
         return had_some
 
     def _chosen(self, candidate: Candidate, inputs: Inputs, outputs: Arrays) -> list[_Choice]:
-        """One for each share, provided that all the tiles together write every element."""
+        """One for each share. Hollow tiles show which elements each of them writes."""
         module, reference = candidate.executable.module, self._reference
         if f"@{TILES} =" not in module.text:
             return []
-        plan = tasks.whole(module, 1)
+        # What an output starts as must not pass for written.
+        updated = {candidate.names.get(e.name.removesuffix("_out")) for e in module.outputs}
+        blank = unwritten((e for e in reference.inputs if e.name in updated), inputs.calls)
+        plan, inputs = tasks.whole(module, 1), replace(inputs, arrays=inputs.arrays | blank)
 
         def written(tiling: Tiling) -> tuple[dict[str, Array], int]:
             mark_unwritten(outputs)
             timing = candidate.run(inputs, outputs, replace(plan, tiling=tiling._replace(hollow=1)))
             return {name: _written(each) for name, each in outputs.items()}, timing.tiles
 
-        def choice(terms: int, fewest: int) -> _Choice:
+        def stride(terms: int, fewest: int) -> int:
             smallest = min(each.size for each in reference.outputs)
             most = min(reference.terms // terms, count // fewest, smallest // FEWEST_ELEMENTS)
-            if not (stride := next((each for each in STRIDES if each <= most), 0)):
+            return next((each for each in STRIDES if each <= most), 0)
+
+        def choice(stride: int, others: dict[str, Array]) -> _Choice:
+            if not stride:
                 return _Choice()
             marks, _ = written(tiling := Tiling(stride, count - 1))
             # Later ops may have spread a missing sum over too much, or made a number of it.
-            if not all(1 / (2 * stride) < each.mean() < 1 for each in marks.values()):
+            if not all(1 / (4 * stride) < each.mean() < 1 for each in marks.values()):
                 return _Choice()
-            positions = {name: np.flatnonzero(each) for name, each in marks.items()}
+            positions = {n: np.flatnonzero(at | others.get(n, False)) for n, at in marks.items()}
             return _Choice(replace(plan, tiling=tiling), positions)
 
         _, count = written(Tiling(NEVER))
-        first, rest = (choice(*share) for share in SHARES)
-        if first.plan and not all(each.all() for each in written(Tiling())[0].values()):
-            return []
-        return [first, rest]
+        first, rest = (stride(*share) for share in SHARES)
+        # What no tile writes is compared too, so an element that is left out always shows.
+        untouched = {name: ~at for name, at in written(Tiling())[0].items()} if first else {}
+        return [choice(first, untouched), choice(rest, {})]
 
     def _cleared(
         self, inputs: Inputs, outputs: Arrays, positions: Positions | None, bound: Bound

@@ -19,8 +19,14 @@ from kerneldbg.translate.running.values import ONE, ZERO, Shaped
 from kerneldbg.translate.structure import CONTRACTIONS, QUANTISED, STRUCTURED, WINDOWS
 
 _LOOPS = ("scf.for", "scf.forall", "affine.for")
-_WRITES = (".store", ".transfer_write", "insert_slice", ".maskedstore", ".copy", "store_to_buffer")
-_ADDRESSING = ("arith.", "affine.apply", "affine.min", "affine.max", "index.", "memref.subview")
+# The first operand of these is a value, and the rest say where it goes.
+_WRITES = (".store", ".transfer_write", "insert_slice", ".copy", "store_to_buffer")
+# Any operand of these may say so. A scatter's region yields a position.
+_SCATTERS = (".maskedstore", ".scatter", "linalg_ext.yield")
+_ADDRESSING = (
+    "arith.", "index.", "affine.apply", "affine.min", "affine.max", "affine.linearize",
+    "affine.delinearize", "memref.subview", "vector.broadcast", "vector.shape_cast",
+)  # fmt: skip
 _SUMS = {f"linalg.{name}" for name in (*CONTRACTIONS, *WINDOWS, *QUANTISED, "reduce", "contract")}
 
 
@@ -91,7 +97,9 @@ def _target(name: str) -> slice:
     """The operands that say where an op writes."""
     if name in STRUCTURED:
         return slice(-1, None)
-    return slice(name != "vector.maskedstore", None) if name.endswith(_WRITES) else slice(0)
+    if name.endswith(_SCATTERS):
+        return slice(None)
+    return slice(1, None) if name.endswith(_WRITES) else slice(0)
 
 
 def _nested(blocks: Sequence[Block]) -> list[_Item]:
