@@ -27,6 +27,10 @@ _ADDRESSING = (
     "arith.", "index.", "affine.apply", "affine.min", "affine.max", "affine.linearize",
     "affine.delinearize", "memref.subview", "vector.broadcast", "vector.shape_cast",
 )  # fmt: skip
+_COMBINING = (
+    "arith.add", "arith.max", "arith.min", "math.fma", "vector.fma", "vector.contract",
+    "vector.outerproduct", "vector.reduction", "vector.multi_reduction",
+)  # fmt: skip
 _SUMS = {f"linalg.{name}" for name in (*CONTRACTIONS, *WINDOWS, *QUANTISED, "reduce", "contract")}
 
 
@@ -86,6 +90,11 @@ class _Item:
             if moved.intersection(each.operands[_target(each.name)]):
                 return True
         return False
+
+    @property
+    def combines(self) -> bool:
+        on_data = all(each.kind != "index" for each in self.owner.result_types)
+        return self.is_structured_sum or (on_data and self.owner.name.startswith(_COMBINING))
 
     @property
     def is_structured_sum(self) -> bool:
@@ -153,6 +162,7 @@ def _leaves(items: Sequence[_Item]) -> Iterator[_Item]:
 
 
 def _sums(items: Sequence[_Item]) -> Iterator[_Item]:
-    """The outermost loops that stay in one place."""
+    """The outermost loops that stay in one place, and do more than copy."""
     for item in items:
-        yield from [item] if item.counters and not item.moves else _sums(item.body)
+        is_sum = item.counters and not item.moves and any(each.combines for each in item.all())
+        yield from [item] if is_sum else _sums(item.body)
