@@ -51,6 +51,13 @@ class Flow:
             self._connect(op)
         self.parameters = self.arguments[function.body] if function.body else []
 
+    def close(self) -> None:
+        """Breaks its cycles, which would otherwise keep the garbage collector busy."""
+        for values in (*self.results.values(), *self.arguments.values()):
+            for each in values:
+                each.sources.clear()
+                each.feeds.clear()
+
     def _define(self, owner: Operation, outer: dict[str, Definition]) -> None:
         for region in owner.regions:
             names, blocks = dict(outer), {block.label: block for block in region}

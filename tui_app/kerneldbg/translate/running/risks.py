@@ -1,6 +1,7 @@
 """Finds the ops at which a function may be undefined, so that only such functions are watched."""
 
 from collections.abc import Sequence
+from contextlib import closing
 
 from kerneldbg.mlir.attributes import Dense
 from kerneldbg.mlir.flags import promises
@@ -50,9 +51,9 @@ def risky_lines(function: Operation, scope: Scope, certain: bool = False) -> fro
 
     It is then read on every input or on none, and holds a pattern that shows in the results.
     """
-    flow = Flow(function, scope)
-    risks = _Risks(flow)
-    found = [op for op in flow.operands if risks.at(op)]
+    with closing(Flow(function, scope)) as flow:
+        risks = _Risks(flow)
+        found = [op for op in flow.operands if risks.at(op)]
     if certain and all(op.name in _ALLOCATIONS for op in found) and not risks.is_steered():
         return frozenset()
     return frozenset(op.line for op in found)
