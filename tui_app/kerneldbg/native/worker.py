@@ -74,7 +74,7 @@ class Worker:
         tiles = (ctypes.c_int64 * 4)()
         if TILES in library.addresses:
             tiles = type(tiles).from_address(library.addresses[TILES])
-        tiles[:3] = request.tiling
+        tiles[:3] = [*request.tiling]
         space = Workspace(request, self._store, lambda memory: self._shared(memory, request))
         functions = [_function(library.addresses[step.symbol], step) for step in request.steps]
         pool = _pool(request.threads)
