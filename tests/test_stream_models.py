@@ -178,3 +178,21 @@ def test_a_composite_constant_spans_lines(check):
     )
     found = check(plain, packed, packed.replace("3.0", "5.0"))
     assert found == ("fail", ["reference", "match", "differs"])
+
+
+@pytest.mark.parametrize(
+    "branches",
+    [
+        f"%y = scf.if %test -> ({OWN}) {{\n  scf.yield %sum : {OWN}\n"
+        f"}} else {{\n  scf.yield %x : {OWN}\n}}",
+        f"cf.cond_br %test, ^end(%sum : {OWN}), ^end(%x : {OWN})\n^end(%y: {OWN}):",
+    ],
+    ids=["scf", "cf"],
+)
+def test_a_branch_on_constants_goes_its_own_way(check, is_traced, tmp_path, branches):
+    added = f"stream.async.dispatch {ADD}(%x, %x) : ({SIZE}, {SIZE}) -> {SIZE}"
+    chosen = model(f"%sum = {added}\n%test = arith.cmpi ult, %c1, %c2 : index\n{branches}")
+    found = check(model(f"%y = {added}"), chosen, chosen.replace("ult", "ugt"))
+    assert found == ("fail", ["reference", "match", "differs"])
+    [trace] = load(str(tmp_path / "passes.log"), ReadOptions())
+    assert isinstance(trace.stages[1].build(), Program) == is_traced

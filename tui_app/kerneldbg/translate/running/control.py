@@ -1,7 +1,7 @@
 """A function's body, whose blocks become blocks of LLVM IR."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from itertools import islice
 
 import networkx as nx
@@ -15,7 +15,7 @@ from kerneldbg.translate.running.emitter import UNKNOWN_TRIPS
 from kerneldbg.translate.running.machine import BRANCHES, Machine
 from kerneldbg.translate.running.slots import Slots
 from kerneldbg.translate.running.tiles import Tiles
-from kerneldbg.translate.running.values import Value, scalar
+from kerneldbg.translate.running.values import Value, scalar, static
 
 Edge = tuple[str, list[Value]]
 
@@ -25,7 +25,18 @@ def run_body(machine: Machine, owner: Operation, args: Sequence[Value]) -> list[
     region = owner.regions[0]
     if len(region) == 1:
         return machine.run(region[0], args)
-    return _Blocks(machine, region).run(args)
+    if machine.writes_code:
+        return _Blocks(machine, region).run(args)
+    blocks, block = {each.label: each for each in region}, region[0]
+    # Only a loop takes more steps than there are blocks.
+    for _ in region:
+        values, branch = machine.run(block, args), block.operations[-1]
+        if branch.name not in BRANCHES:
+            return values
+        edges = _guarded(branch, values, _edges(branch, values, blocks))
+        label, args = next(edge for test, edge in edges if static(machine.let(test)))
+        block = blocks[label]
+    raise NotRunnableError("it loops")
 
 
 class _Blocks:
@@ -86,12 +97,7 @@ class _Blocks:
 
     def _branch(self, branch: Operation, values: list[Value]) -> None:
         machine, builder = self._machine, self._builder
-        # All but a plain branch have a condition before the values that they pass.
-        passed = iter(values if branch.name.endswith(".br") else values[1:])
-        edges = [
-            (target, [*islice(passed, len(self._blocks[target].arguments))])
-            for target in branch.successors
-        ]
+        edges = _edges(branch, values, self._blocks)
         for condition, (target, given) in _guarded(branch, values, edges):
             taken, other = builder.label("edge"), builder.label("otherwise")
             machine.fork(condition, taken, other)
@@ -114,6 +120,12 @@ def _graph(region: Region) -> "nx.DiGraph[str]":
         graph.add_node(block.label)
         graph.add_edges_from((block.label, each) for each in block.operations[-1].successors)
     return graph
+
+
+def _edges(branch: Operation, values: list[Value], blocks: Mapping[str, Block]) -> list[Edge]:
+    # All but a plain branch have a condition before the values that they pass.
+    passed = iter(values if branch.name.endswith(".br") else values[1:])
+    return [(each, [*islice(passed, len(blocks[each].arguments))]) for each in branch.successors]
 
 
 def _guarded(branch: Operation, values: list[Value], edges: list[Edge]) -> list[tuple[Node, Edge]]:

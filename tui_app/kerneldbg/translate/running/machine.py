@@ -78,6 +78,9 @@ def is_expressed(name: str) -> bool:
 
 
 class Machine(Emitter):
+    # One that writes none has to know which way each branch goes, and takes only that.
+    writes_code = True
+
     def __init__(
         self,
         function: Operation,

@@ -56,6 +56,8 @@ class _NoCode(llvm.FunctionBuilder):
 
 
 class Tracer(Machine):
+    writes_code = False
+
     def __init__(self, function: Operation, scope: Scope, observer: Observer | None = None) -> None:
         super().__init__(function, scope, observer, _NoCode(llvm.ModuleBuilder(), "traced"))
         self.reader = Reader(scope.symbols)
@@ -69,6 +71,8 @@ class Tracer(Machine):
     def translation(self, operation: Operation) -> Translation:
         self.graph.begin(operation.line, operation.location, operation.name)
         name, types = operation.name, operation.result_types
+        if name == "scf.if":
+            return lambda _, op, args: self.region(op, n=0 if static(args[0]) else 1)
         makes_tensors = bool(types) and all(each.kind == "tensor" for each in types)
         is_read = name in readings() and name.startswith(("linalg.", "tensor.", "arith.", "math."))
         if makes_tensors and (is_read or is_expressed(name)):
