@@ -129,9 +129,9 @@ FAULTS = {
 
 @pytest.fixture
 def check(cli, tmp_path):
-    def check(dumps, *options):
+    def check(dumps, *options, source=None):
         header = "// -----// IR Dump After Pass{} (p) //----- //\n{}\n"
-        text = "".join(header.format(*each) for each in enumerate([whole(), *dumps]))
+        text = "".join(header.format(*each) for each in enumerate([source or whole(), *dumps]))
         (path := tmp_path / "passes.log").write_text(text)
         (trace,) = json.loads(cli("check", str(path), "--json", *options).stdout)["traces"]
         return trace["stages"][1:]
@@ -154,3 +154,15 @@ def test_right_stages_match_on_a_part_and_faults_are_caught(check):
 def test_full_covers_every_element(check):
     (stage,) = check([TILED], "--full")
     assert (stage["status"], stage["checked"]) == ("match", ROWS * COLUMNS)
+
+
+def test_a_dispatch_that_writes_part_of_a_buffer_must_leave_the_rest(check):
+    taller = f"{ROWS + 2}x{COLUMNS}xf32"
+    source = whole().replace(f"writeonly:tensor<{SHAPES[2]}", f"readwrite:tensor<{taller}")
+    right = TILED.replace(C, f"memref<{taller}>")
+    stray = f"  memref.store %zero, %c[%rows, %c8] : memref<{taller}>\n  return"
+    spilling = right.replace("  return", stray)
+    shorter = right.replace("%rows step %c4", "%rows step %c8")
+    stages = check([right, spilling, shorter], source=source)
+    assert [each["status"] for each in stages] == ["match", "differs", "differs"]
+    assert stages[0]["checked"] < ROWS * COLUMNS // 4
