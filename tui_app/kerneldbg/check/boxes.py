@@ -3,6 +3,7 @@
 It can only clear a stage. Whatever it cannot clear is run whole, and judged in the usual way.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from weakref import WeakKeyDictionary
 
@@ -11,9 +12,11 @@ import numpy as np
 from kerneldbg.caches import cached_property
 from kerneldbg.check.bound import Bound, Elements
 from kerneldbg.check.candidate import Candidate
+from kerneldbg.check.comparison import Comparison
 from kerneldbg.check.conclusion import Outcome
 from kerneldbg.check.effects import effects
 from kerneldbg.check.inputs.sets import Inputs
+from kerneldbg.check.model import shared
 from kerneldbg.check.reference import Reference
 from kerneldbg.check.repeats import Repeats
 from kerneldbg.check.result import RIGHT, Evidence, Result
@@ -22,7 +25,7 @@ from kerneldbg.check.speed import Speed
 from kerneldbg.check.suspects import Suspects
 from kerneldbg.errors import CrashError, TimedOutError
 from kerneldbg.evaluate.arithmetic import Float64Arithmetic
-from kerneldbg.evaluate.arrays import decode, largest_error, poison_like, unwritten
+from kerneldbg.evaluate.arrays import decode, largest_error, poison_like, roughly_same, unwritten
 from kerneldbg.evaluate.evaluator import work
 from kerneldbg.ir.nodes import Op, Reduce
 from kerneldbg.ir.ordering import Sort
@@ -41,6 +44,8 @@ STRIDES = (1021, 691, 467, 311, 211, 139, 97, 67, 43, 29, 23, 19, 13, 11, 5)
 WHOLE_TERMS, PRODUCTS = 20_000_000, 100
 # How many are put to the bound, for each way of measuring an error.
 JUDGED = 32
+# With this share grossly off on exact inputs, the bound is not worth measuring for a match.
+HOPELESS = 1 / 8
 NEVER = 1 << 62
 
 
@@ -76,9 +81,10 @@ class Boxes:
         return work(program) - products + products / PRODUCTS <= WHOLE_TERMS
 
     def outcome(
-        self, candidate: Candidate, inputs: Inputs, outputs: Arrays, bound: Bound
+        self, candidate: Candidate, comparison: Comparison, usual: Callable[[Arrays | None], Result]
     ) -> Outcome | None:
-        """A match, or None."""
+        """None if it crashes. `usual` judges a whole run that is not cleared, given a baseline."""
+        inputs, outputs = comparison.inputs, comparison.outputs
         try:
             if is_first := candidate not in self._choices:
                 self._choices[candidate] = self._chosen(candidate, inputs, outputs)
@@ -92,9 +98,10 @@ class Boxes:
         except CrashError:
             self._choices[candidate] = []
             return None
-        if not (result := self._cleared(inputs, outputs, choice.positions, bound)):
-            is_worth_more = self.widen(candidate) and choice.plan
-            return self.outcome(candidate, inputs, outputs, bound) if is_worth_more else None
+        if not (result := self._cleared(inputs, outputs, choice.positions, comparison.bound)):
+            if self.widen(candidate) and choice.plan:
+                return self.outcome(candidate, comparison, usual)
+            result = usual(self._baseline(inputs) if inputs.leads or not inputs.focus else None)
         if choice.plan:
             return Outcome(inputs, result)
         return Outcome(inputs, replace(result, speed=Speed(seconds)), outputs)
@@ -156,9 +163,7 @@ class Boxes:
             lambda own: self._compared([self._elements(inputs, *each) for each in computed], own),
         )
 
-    def _elements(
-        self, inputs: Inputs, output: Tensor, at: Array | None, actual: Array
-    ) -> Elements:
+    def _wholes(self, inputs: Inputs) -> dict[str, Array]:
         if inputs not in self._expected:
             assert self._reference.program
             evaluator = self._reference.evaluator(self._reference.program, inputs)
@@ -166,14 +171,31 @@ class Boxes:
                 each.name: evaluator.whole(each.name, inputs.calls).reshape(-1)
                 for each in self._reference.outputs
             }
+        return self._expected[inputs]
+
+    def _baseline(self, inputs: Inputs) -> Arrays:
+        return {
+            e.name: shared(e, self._wholes(inputs)[e.name], inputs.calls)
+            for e in self._reference.outputs
+        }
+
+    def _elements(
+        self, inputs: Inputs, output: Tensor, at: Array | None, actual: Array
+    ) -> Elements:
         at = np.arange(len(actual)) if at is None else at
-        return Elements(inputs, output, at, self._expected[inputs][output.name][at], actual)
+        return Elements(inputs, output, at, self._wholes(inputs)[output.name][at], actual)
 
     def _compared(self, computed: list[Elements], bound: Bound) -> Result | None:
         """Those that are farthest off go to the bound, which the rest are then well within."""
         inputs, errors = computed[0].inputs, []
         for each in computed:
-            worst = each.part(Suspects.among(each).worst(JUDGED))
+            suspects = Suspects.among(each)
+            if inputs.kind == "exact":
+                off = each.part(suspects.positions)
+                gross = ~roughly_same(off.actual, off.expected, each.output.type)
+                if gross.sum() > HOPELESS * len(each.positions):
+                    return None
+            worst = each.part(suspects.worst(JUDGED))
             if bound.wrong(worst, are_typical=False).any() or bound.is_far(each):
                 return None
             if inputs.kind in ("realistic", "given"):

@@ -5,6 +5,7 @@ import math
 import time
 from collections.abc import Iterator, MutableMapping
 from dataclasses import dataclass, replace
+from functools import partial
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -260,10 +261,11 @@ class Judge:
         comparison = Comparison(
             reference, self._bound(candidate), inputs, outputs, candidate.evaluated
         )
+        compared = partial(self._compared, candidate, comparison)
         if self._takes_boxes(candidate, request) and (
-            cleared := self._boxes.outcome(candidate, inputs, outputs, comparison.bound)
+            boxed := self._boxes.outcome(candidate, comparison, compared)
         ):
-            return self._unless_poisoned(cleared, candidate, comparison)
+            return self._unless_poisoned(boxed, candidate, comparison)
         is_sampled = self._is_sampled(inputs)
         insisted = inputs.leads and (request.run or self.settings.full)
         seconds = code.module.seconds * inputs.calls
@@ -285,7 +287,7 @@ class Judge:
             speed = Speed(
                 candidate.run(inputs, outputs, None, watcher).kernel_seconds / inputs.calls
             )
-            result = replace(self._compared(candidate, comparison, baseline), speed=speed)
+            result = replace(compared(baseline), speed=speed)
             outcome = Outcome(inputs, result, outputs)
         if witness := outcome.result.witness:
             # Under a tolerance, the evaluator's library functions may be too unlike the host's.

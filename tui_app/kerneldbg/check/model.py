@@ -185,5 +185,7 @@ class Model(Evaluated):
         return np.asarray(self.in_doubles(inputs)[output.name][self.positions(inputs, output)])
 
 
-def shared(tensor: Tensor, values: Array) -> SharedArray:
-    return SharedArray.holding(tensor.type, encode(values, tensor.type).reshape(1, *tensor.shape))
+def shared(tensor: Tensor, values: Array, calls: int = 1) -> SharedArray:
+    return SharedArray.holding(
+        tensor.type, encode(values, tensor.type).reshape(calls, *tensor.shape)
+    )
