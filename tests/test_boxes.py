@@ -166,3 +166,36 @@ def test_a_dispatch_that_writes_part_of_a_buffer_must_leave_the_rest(check):
     stages = check([right, spilling, shorter], source=source)
     assert [each["status"] for each in stages] == ["match", "differs", "differs"]
     assert stages[0]["checked"] < ROWS * COLUMNS // 4
+
+
+def numbered(dumps):
+    """Each is other code than the rest."""
+    line = "%mark = arith.constant {0}.0 : f32\n  %unused = arith.addf %mark, %zero : f32\n  return"
+    return [each.replace("return", line.format(n)) for n, each in enumerate(dumps)]
+
+
+def test_halving_runs_only_the_last_stage_and_the_blamed_one_whole(check):
+    stages = check(numbered([TILED] + [FAULTS["branches that skip a term"]] * 7), "--bisect")
+    assert [each["status"] for each in stages] == ["match", "differs", *["not_run"] * 5, "differs"]
+    assert stages[1]["checked"] == ROWS * COLUMNS
+
+
+def test_halving_does_not_blame_a_stage_whose_tiles_only_seem_wrong(check):
+    # A tile starts from zero only if the one before it has run.
+    fill = "linalg.fill ins(%zero : f32) outs(%t : memref<4xf32>)"
+    start = "%t = memref.alloca() : memref<4xf32>"
+    carried = f"""{start}
+%turn = memref.alloca() : memref<1xindex>
+memref.store %c0, %turn[%c0] : memref<1xindex>"""
+    filled = """%due = memref.load %turn[%c0] : memref<1xindex>
+    %in_turn = arith.cmpi eq, %due, %j : index
+    %one = arith.constant 1.0 : f32
+    %first = arith.select %in_turn, %zero, %one : f32
+    linalg.fill ins(%first : f32) outs(%t : memref<4xf32>)
+    %after = arith.addi %j, %c1 : index
+    %wrapped = arith.remui %after, %columns : index
+    memref.store %wrapped, %turn[%c0] : memref<1xindex>"""
+    misleading = TILED.replace(start, carried).replace(fill, filled)
+    stages = check(numbered([misleading] * 3 + [FAULTS["no fill"]] * 2), "--bisect")
+    assert (stages[0]["status"], stages[0]["checked"]) == ("match", ROWS * COLUMNS)
+    assert [each["status"] for each in stages[2:]] == ["match", "differs", "differs"]

@@ -1,6 +1,6 @@
 """The quick way to a match for someone else's large kernel, which runs only some of its tiles.
 
-It can only clear a stage. Whatever it cannot clear is run whole, and judged in the usual way.
+Tiles can only clear a stage. Whatever they cannot clear is run whole, and judged in the usual way.
 """
 
 from collections.abc import Callable
@@ -23,7 +23,7 @@ from kerneldbg.check.result import RIGHT, Evidence, Result
 from kerneldbg.check.running import Arrays, Positions, mark_unwritten, values_at
 from kerneldbg.check.speed import Speed
 from kerneldbg.check.suspects import Suspects
-from kerneldbg.errors import CrashError, TimedOutError
+from kerneldbg.errors import CrashError, NotRunnableError, TimedOutError
 from kerneldbg.evaluate.arithmetic import Float64Arithmetic
 from kerneldbg.evaluate.arrays import decode, largest_error, poison_like, roughly_same, unwritten
 from kerneldbg.evaluate.evaluator import work
@@ -47,6 +47,10 @@ JUDGED = 32
 # With this share grossly off on exact inputs, the bound is not worth measuring for a match.
 HOPELESS = 1 / 8
 NEVER = 1 << 62
+# A glance runs some tiles on the first inputs alone, and gives one of these.
+SEEMS_RIGHT, SEEMS_WRONG = GLIMPSES = tuple(
+    Result("not_run", f"at a glance it seems {each}") for each in ("right", "wrong")
+)
 
 
 @dataclass(frozen=True)
@@ -81,7 +85,11 @@ class Boxes:
         return work(program) - products + products / PRODUCTS <= WHOLE_TERMS
 
     def outcome(
-        self, candidate: Candidate, comparison: Comparison, usual: Callable[[Arrays | None], Result]
+        self,
+        candidate: Candidate,
+        comparison: Comparison,
+        usual: Callable[[Arrays | None], Result],
+        glance: bool,
     ) -> Outcome | None:
         """None if it crashes. `usual` judges a whole run that is not cleared, given a baseline."""
         inputs, outputs = comparison.inputs, comparison.outputs
@@ -98,9 +106,12 @@ class Boxes:
         except CrashError:
             self._choices[candidate] = []
             return None
-        if not (result := self._cleared(inputs, outputs, choice.positions, comparison.bound)):
+        result = self._cleared(inputs, outputs, choice.positions, comparison.bound)
+        if glance and choice.plan:
+            raise NotRunnableError((SEEMS_RIGHT if result else SEEMS_WRONG).reason)
+        if not result:
             if self.widen(candidate) and choice.plan:
-                return self.outcome(candidate, comparison, usual)
+                return self.outcome(candidate, comparison, usual, glance)
             result = usual(self._baseline(inputs) if inputs.leads or not inputs.focus else None)
         if choice.plan:
             return Outcome(inputs, result)

@@ -69,6 +69,8 @@ class Request:
     observer: live.Observer | None = None
     # What a model really passes to its function.
     passed: Inputs | None = None
+    # Whether it is enough to know if a large kernel seems right or wrong.
+    glance: bool = False
 
 
 class Judge:
@@ -211,7 +213,8 @@ class Judge:
             if failed and not inputs.probe:
                 continue
             try:
-                outcome = self._outcome(candidate, inputs, request if inputs.leads else Request())
+                own = request if inputs.leads else Request(glance=request.glance)
+                outcome = self._outcome(candidate, inputs, own)
             except RefusedError as refusal:
                 # Such as a divisor of zero, to which we give a value and a runtime need not.
                 if inputs.kind not in ("edge", "extreme"):
@@ -263,7 +266,7 @@ class Judge:
         )
         compared = partial(self._compared, candidate, comparison)
         if self._takes_boxes(candidate, request) and (
-            boxed := self._boxes.outcome(candidate, comparison, compared)
+            boxed := self._boxes.outcome(candidate, comparison, compared, request.glance)
         ):
             return self._unless_poisoned(boxed, candidate, comparison)
         is_sampled = self._is_sampled(inputs)

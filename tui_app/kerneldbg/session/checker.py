@@ -56,11 +56,16 @@ class Checker:
         self.prover.close()
 
     def check(
-        self, trace: Trace, stage: Stage, run: bool = False, observer: Observer | None = None
+        self,
+        trace: Trace,
+        stage: Stage,
+        run: bool = False,
+        observer: Observer | None = None,
+        glance: bool = False,
     ) -> Result:
         """`run` executes the whole kernel at least once, even that of a reference."""
         try:
-            result = self._check(trace, stage, Request(run, observer))
+            result = self._check(trace, stage, Request(run, observer, glance=glance))
             return _respelled(result, trace.reference(stage))
         except (CancelledError, InputError):
             raise

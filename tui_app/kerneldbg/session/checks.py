@@ -31,6 +31,8 @@ class Checks(Lowerings):
         self.own_results: dict[Stage, Result] = {}
         # How long each check took.
         self.seconds: dict[Stage, float] = {}
+        # How forms seemed at a glance, which steers halving but is never reported.
+        self.glimpses: dict[Stage, Result] = {}
         self._evidence = EvidenceBudget()
 
     def check(
@@ -52,7 +54,12 @@ class Checks(Lowerings):
         return self.results.get(stage) or self.check(trace, stage)
 
     def _check_own(
-        self, trace: Trace, stage: Stage, run: bool = False, observer: Observer | None = None
+        self,
+        trace: Trace,
+        stage: Stage,
+        run: bool = False,
+        observer: Observer | None = None,
+        glance: bool = False,
     ) -> Result:
         """The result of the stage's own function, whatever became of its parts."""
         if (early := self._early.pop(stage, None)) and not run:
@@ -64,7 +71,7 @@ class Checks(Lowerings):
             result = self.result(trace, original)
             return self.own_results.get(original) or result
         started = time.monotonic()
-        result = self.checker.check(trace, stage, run, observer)
+        result = self.checker.check(trace, stage, run, observer, glance)
         self.seconds[stage] = time.monotonic() - started
         if result.fails and isinstance(trace, Levels) and self._is_first_fault(trace, stage):
             return narrowed(self.checker, trace, stage, result)

@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from weakref import WeakValueDictionary
 
+from kerneldbg.check.boxes import GLIMPSES
 from kerneldbg.check.inputs.sets import Inputs
 from kerneldbg.check.result import Result
 from kerneldbg.formats.logs.reader import Log
@@ -83,9 +84,9 @@ class Dealer:
         forms = [e for e in with_code(trace) if e in self._keys and self._suits(trace, e)]
         if trace.case:
             return [_Job(trace, forms)] if forms else []
-        jobs, dealt = [], set[Stage]()
+        jobs, dealt, checks = [], set[Stage](), self._checks
         for history in histories(trace, forms):
-            search = Search(trace, history, self._checks.known) if bisects else None
+            search = Search(trace, history, checks.known, checks.glimpses) if bisects else None
             jobs.append(_Job(trace, [each for each in history if each not in dealt], search))
             dealt.update(history)
         return sorted(jobs, key=lambda job: -job.weight)
@@ -116,9 +117,9 @@ class Dealer:
             if process not in self._in_hand and (work := self._next_for(process)):
                 job, form = self._in_hand[process] = work
                 self._held[process] = job
-                self._pool.submit(
-                    process, self._keys[form], [self._keys[e] for e in self._settled(job, form)]
-                )
+                settled = [self._keys[each] for each in self._settled(job, form)]
+                glance = bool(job.search and job.search.glances)
+                self._pool.submit(process, self._keys[form], settled, glance)
                 on_stage(job.trace, form)
         for process, answer in self._pool.answers(POLL_SECONDS):
             if answer.died:
@@ -178,6 +179,9 @@ class Dealer:
             trace.adopt(self._stages[key], self._stages[reference])
         if answer.died and form not in self._fatal:
             self._fatal.add(form)
+            return
+        if result and result in GLIMPSES:
+            self._checks.glimpses[form] = result
             return
         result = KILLED if answer.died else result
         if result and result.status in ("differs", "crashed") and trace.lacks_constants:

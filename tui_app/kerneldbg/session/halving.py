@@ -1,23 +1,33 @@
 """The order that finds a wrong stage soonest: each function's ends, then halves."""
 
-from collections.abc import Callable, Generator, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 
+from kerneldbg.check.boxes import SEEMS_WRONG
 from kerneldbg.check.result import Result
 from kerneldbg.trace.stage import Stage
 from kerneldbg.trace.trace import Trace
 
 # What ran elsewhere says nothing of the stages before it, nor they of it.
 _RUN_ELSEWHERE = ("recorded", "runtime")
+# A glance would not see a fault that takes other inputs than these.
+_ORDINARY = ("exact", "realistic")
 
 
 Known = Callable[[Stage], Result | None]
+Glimpses = Mapping[Stage, Result]
 
 
 class Search:
-    """Of one history. It only names the forms to check: `known` gives their results."""
+    """Of one history. It only names the forms to check: `known` gives their results.
 
-    def __init__(self, trace: Trace, history: Sequence[Stage], known: Known) -> None:
+    While it `glances`, a form may get one of the `glimpses` instead.
+    """
+
+    def __init__(
+        self, trace: Trace, history: Sequence[Stage], known: Known, glimpses: Glimpses
+    ) -> None:
         self._trace, self._history, self._known = trace, [*history], known
+        self._glimpses, self.glances = glimpses, False
         self.start = trace.position(history[0])
         # The forms that lie between a reference and a form that was compared with it.
         self.spanned: list[Stage] = []
@@ -47,7 +57,7 @@ class Search:
                 between.insert(0, history.pop())
             self.spanned += between
             if result.fails:
-                self.wrong.append((yield from self._halve(between, end)))
+                self.wrong.append((yield from self._first_wrong(between, end, result)))
 
     def _spans(self, end: Stage, form: Stage) -> bool:
         self._trace.settle(form)
@@ -55,9 +65,27 @@ class Search:
         is_held_to_it = form is not reference and self._trace.reference(form) is reference
         return is_held_to_it and {form.level, end.level}.isdisjoint(_RUN_ELSEWHERE)
 
-    def _halve(self, between: list[Stage], bad: Stage) -> Generator[Stage, None, Stage]:
+    def _first_wrong(
+        self, between: list[Stage], end: Stage, failure: Result
+    ) -> Generator[Stage, None, Stage]:
+        """Glances find the likely place. Only checks in full, which start there, decide it."""
+        seen: list[Stage] = []
+        if failure.witness and failure.witness.inputs.kind in _ORDINARY:
+            self.glances = True
+            guess = yield from self._halve([*between], end, seen)
+            self.glances = False
+            leading = between if guess is end else between[: between.index(guess) + 1]
+            seen = [each for each in reversed(leading) if each in seen]
+        return (yield from self._halve(between, end, seen))
+
+    def _halve(
+        self, between: list[Stage], bad: Stage, seen: list[Stage]
+    ) -> Generator[Stage, None, Stage]:
+        """It tries those that were `seen` first, and adds the forms that it tries."""
         while between:
-            self._ahead, middle = between[: len(between).bit_length()], len(between) // 2
+            self._ahead = between[: len(between).bit_length()]
+            middle = next((between.index(e) for e in seen if e in between), len(between) // 2)
+            seen.append(between[middle])
             result = yield from self._result(between[middle])
             if result.fails:
                 between, bad = between[:middle], between[middle]
@@ -69,17 +97,22 @@ class Search:
         return bad
 
     def _result(self, form: Stage) -> Generator[Stage, None, Result]:
-        while not (result := self._known(form)):
+        while True:
+            if self.glances and (glimpse := self._glimpses.get(form)):
+                return Result("differs" if glimpse == SEEMS_WRONG else "match")
+            if result := self._known(form):
+                return result
             yield form
-        return result
 
 
 class Halving:
     """Searches the histories of a trace, those that start first before the others."""
 
-    def __init__(self, trace: Trace, forms: Sequence[Stage], known: Known) -> None:
+    def __init__(
+        self, trace: Trace, forms: Sequence[Stage], known: Known, glimpses: Glimpses
+    ) -> None:
         self._trace, self._stages = trace, [*trace.stages]
-        self._searches = [Search(trace, each, known) for each in histories(trace, forms)]
+        self._searches = [Search(trace, each, known, glimpses) for each in histories(trace, forms)]
         self._spanned: list[Stage] = []
         self._wrong: list[int] = []
         # The earliest wrong stage, once no function that is still to be searched starts before it.
@@ -93,6 +126,11 @@ class Halving:
     def left(self) -> list[Stage]:
         """If no further function is wrong."""
         return [form for each in [*self._searches] for form in each.left]
+
+    @property
+    def glances(self) -> bool:
+        """Whether a glance will do for the form that it has named."""
+        return self._searches[0].glances
 
     def next(self) -> Stage | None:
         while self._searches:

@@ -4,6 +4,7 @@ import itertools
 import re
 from collections.abc import Callable, Iterator, Sequence
 
+from kerneldbg.check.boxes import GLIMPSES
 from kerneldbg.check.settings import Settings
 from kerneldbg.check.verdict import PENDING, SKIPPED, Report, overall
 from kerneldbg.errors import CancelledError
@@ -108,13 +109,17 @@ class Ordering(Checks):
             return self.bisects and trace.more()
         if not (halving := self._halvings.get(trace)) or not halving.is_current:
             forms = [each for each in with_code(trace) if not self.must_hold(trace, each)]
-            halving = self._halvings[trace] = Halving(trace, forms, self.known)
+            halving = self._halvings[trace] = Halving(trace, forms, self.known, self.glimpses)
         form = halving.next()
         if self._waits(trace, on_stage):
             return True
         if form:
             on_stage(trace, form)
-            self._early[form] = result = self._check_own(trace, form)
+            result = self._check_own(trace, form, glance=self.bisects and halving.glances)
+            if result in GLIMPSES:
+                self.glimpses[form] = result
+                return True
+            self._early[form] = result
             if not result.fails and form.parts:
                 self.own_results[form] = result
             elif not result.fails:

@@ -100,9 +100,11 @@ class Pool:
     def alive(self) -> list[int]:
         return [*self._processes]
 
-    def submit(self, process: int, form: Key, settled: Sequence[Key] = ()) -> None:
+    def submit(
+        self, process: int, form: Key, settled: Sequence[Key] = (), glance: bool = False
+    ) -> None:
         """The answer gives the references of `form` and of `settled`."""
-        self._send(process, (form, settled))
+        self._send(process, (form, settled, glance))
 
     def _send(self, process: int, message: object) -> None:
         # `answers` tells of a process that has died.
@@ -223,12 +225,12 @@ class _Server:
         gc.collect()
         release_freed()
 
-    def answer(self, key: Key, settled: Sequence[Key]) -> Answer:
+    def answer(self, key: Key, settled: Sequence[Key], glance: bool) -> Answer:
         trace, stage = self._traces[key[0]], self._stages[key]
         noted, started = len(trace.findings), time.monotonic()
         try:
             trace.settle(stage)
-            result = self._checker.check(trace, stage)
+            result = self._checker.check(trace, stage, False, None, glance)
             references = {}
             for each in (key, *settled):
                 trace.settle(self._stages[each])
