@@ -174,10 +174,17 @@ def numbered(dumps):
     return [each.replace("return", line.format(n)) for n, each in enumerate(dumps)]
 
 
-def test_halving_runs_only_the_last_stage_and_the_blamed_one_whole(check):
-    stages = check(numbered([TILED] + [FAULTS["branches that skip a term"]] * 7), "--bisect")
-    assert [each["status"] for each in stages] == ["match", "differs", *["not_run"] * 5, "differs"]
-    assert stages[1]["checked"] == ROWS * COLUMNS
+def test_halving_runs_in_full_only_the_last_stage_and_those_around_the_fault(check):
+    stages = check(numbered([TILED] * 5 + [FAULTS["no fill"]] * 3), "--bisect")
+    statuses = [*["not_run"] * 4, "match", "differs", "not_run", "differs"]
+    assert [each["status"] for each in stages] == statuses
+    assert stages[5]["checked"] == ROWS * COLUMNS
+
+
+def test_halving_does_not_clear_a_stage_whose_tiles_only_seem_right(check):
+    hidden = FAULTS["a branch that no tile takes"]
+    stages = check(numbered([TILED] + [hidden] * 3), "--bisect")
+    assert [each["status"] for each in stages[:2]] == ["match", "differs"]
 
 
 def test_halving_does_not_blame_a_stage_whose_tiles_only_seem_wrong(check):
@@ -197,5 +204,5 @@ memref.store %c0, %turn[%c0] : memref<1xindex>"""
     memref.store %wrapped, %turn[%c0] : memref<1xindex>"""
     misleading = TILED.replace(start, carried).replace(fill, filled)
     stages = check(numbered([misleading] * 3 + [FAULTS["no fill"]] * 2), "--bisect")
-    assert (stages[0]["status"], stages[0]["checked"]) == ("match", ROWS * COLUMNS)
+    assert stages[2]["checked"] == ROWS * COLUMNS
     assert [each["status"] for each in stages[2:]] == ["match", "differs", "differs"]
