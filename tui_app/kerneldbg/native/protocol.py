@@ -93,6 +93,8 @@ class Request:
     closed_files: list[int]
     quick: bool
     tiling: Tiling
+    # The bytes that the worker may keep between runs.
+    kept: int
 
 
 @dataclass(frozen=True)

@@ -38,6 +38,11 @@ class Resources:
     timeout: float | None = None
     memory: int = limits.MEMORY_BYTES
 
+    @property
+    def kept(self) -> int:
+        """The bytes that its worker may keep between runs."""
+        return BUDGET_BYTES
+
     def admit(self, size: int) -> None:
         if size > self.memory:
             raise NotRunnableError(
@@ -99,7 +104,7 @@ class Runner:
         """
         if isinstance(module, Hosted):
             return self.host(module.host).run(module, arrays, repeat)
-        room = self.resources.memory - self.resources.admit_run(module)
+        room = min(self.resources.memory - self.resources.admit_run(module), self.resources.kept)
         plan = plan or tasks.whole(module, self.resources.threads)
         child = self.start()
         calls = max((array.calls for array in arrays.values()), default=1)
@@ -125,6 +130,7 @@ class Runner:
             closed_files=closed,
             quick=module.quick,
             tiling=plan.tiling,
+            kept=self.resources.kept,
         )
         limit = self.resources.timeout or BASE_SECONDS + PATIENCE * plan.seconds * calls * repeat
         try:
@@ -177,7 +183,6 @@ def _memories(
 ) -> Iterator[Memory]:
     """A temporary that is to be kept cannot share, so only those are kept that fit in `room`."""
     kept: dict[str, bytes] = {}
-    room = min(room, BUDGET_BYTES)
     for each in module.buffers:
         fits = each.bytes <= room and len(kept) < MOST_REGIONS
         if each.role == "temporary" and each.name in prints and fits:

@@ -21,7 +21,7 @@ class Store:
     """The budget covers the run in hand too, so keeping things never adds to a large run's peak."""
 
     def __init__(self, budget: int = BUDGET_BYTES) -> None:
-        self._budget = budget
+        self.budget = budget
         # Oldest first.
         self._idle: list[Kept] = []
 
@@ -34,7 +34,7 @@ class Store:
     def recycle(self, sizes: list[int], in_use: int) -> list[Region | None]:
         """For each size a region of stale contents, or None after making room for a new one."""
         regions = [self._take(size, spare=True) for size in sizes]
-        room = self._budget - in_use - sum(sizes)
+        room = self.budget - in_use - sum(sizes)
         for number, size in enumerate(sizes):
             if not regions[number] and self._bytes > room:
                 regions[number] = self._take(size, spare=False)
@@ -43,7 +43,7 @@ class Store:
 
     def keep(self, kept: list[Kept]) -> None:
         self._idle += kept
-        self._trim(self._budget)
+        self._trim(self.budget)
 
     @property
     def _bytes(self) -> int:

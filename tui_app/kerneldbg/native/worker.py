@@ -75,6 +75,7 @@ class Worker:
         if TILES in library.addresses:
             tiles = type(tiles).from_address(library.addresses[TILES])
         tiles[:3] = [*request.tiling]
+        self._store.budget = request.kept
         space = Workspace(request, self._store, lambda memory: self._shared(memory, request))
         functions = [_function(library.addresses[step.symbol], step) for step in request.steps]
         pool = _pool(request.threads)

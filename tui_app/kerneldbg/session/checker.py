@@ -165,7 +165,7 @@ class Checker:
         room = KEPT_BYTES
         for stage, judge in reversed([*self._judges.items()]):
             if (size := max(judge.inputs.bytes, LEAST_BYTES)) > room:
-                del self._judges[stage]
+                self._judges.pop(stage).inputs.forget()
             else:
                 room -= size
 

@@ -119,9 +119,9 @@ class Launches:
         if calls not in self._inputs:
             names = pair(module, judge.reference.inputs, judge.reference.outputs)
             known = {each.name: each for each in judge.reference.inputs}
-            arrays = {}
+            arrays, passed = {}, calls.inputs()
             for port in module.signature.inputs:
-                values, tensor = logical(port, calls.inputs[port.name]), known[names[port.name]]
+                values, tensor = logical(port, passed[port.name]), known[names[port.name]]
                 values = values.reshape(len(values), *tensor.shape)
                 arrays[tensor.name] = SharedArray.holding(tensor.type, values)
             self._inputs[calls] = Inputs("passed", arrays, len(calls.titles))

@@ -8,7 +8,6 @@ import contextlib
 import gc
 import multiprocessing
 import os
-import pickle
 import signal
 import sys
 import threading
@@ -25,6 +24,7 @@ from kerneldbg.check.settings import Settings
 from kerneldbg.native.runner import Resources
 from kerneldbg.session.checker import Checker
 from kerneldbg.session.evidence import EvidenceBudget
+from kerneldbg.session.shelf import Parcel, Shelf
 from kerneldbg.trace.launches import Record
 from kerneldbg.trace.stage import Stage
 from kerneldbg.trace.trace import Trace
@@ -32,6 +32,8 @@ from kerneldbg.trace.trace import Trace
 MOST_PROCESSES = 8
 # Of --max-memory, for each process. Its caches and its worker's can come to about this much.
 LEAST_SHARE = 512 << 20
+# What all the workers together keep between runs.
+KEPT_BYTES = 128 << 20
 
 # The numbers of a trace, of a stage among those that its file gave, and of a part, where 0 is the
 # stage itself. Lowerings and branches leave them as they are.
@@ -52,17 +54,17 @@ class Answer:
 
 @dataclass(frozen=True)
 class _Wanted:
-    """Asks for a model's record. The reply says whether that follows, or is for it to make."""
+    """Asks for a model's record. The reply is None if that is for it to make."""
 
     model: Key
 
 
 @dataclass(frozen=True)
 class _Made:
-    """Its `record` is empty if the model could not run."""
+    """It has no `record` if the model could not run."""
 
     model: Key
-    record: bytes
+    record: Parcel | None
 
 
 def keyed(traces: Sequence[Trace]) -> dict[Key, Stage]:
@@ -86,15 +88,16 @@ class Pool:
 
     def __init__(self, traces: Sequence[Trace], settings: Settings, size: int) -> None:
         own = settings.resources
-        share = _Share(max(own.threads // size, 1), own.timeout, own.memory, own.memory // size)
+        share = _Share(max(own.threads // size, 1), own.timeout, own.memory, size)
+        settings, self._shelf = replace(settings, resources=share), Shelf()
         self._processes: dict[int, tuple[BaseProcess, Connection]] = {}
-        self._records: dict[Key, bytes] = {}
+        self._records: dict[Key, Parcel | None] = {}
         # For the record of a model, the process that is making it, and those that wait for it.
         self._makers: dict[Key, int] = {}
         self._wanting: dict[Key, list[int]] = {}
         for number in range(size):
             with contextlib.suppress(OSError):
-                self._processes[number] = _fork(traces, replace(settings, resources=share))
+                self._processes[number] = _fork(traces, settings, self._shelf)
 
     @property
     def alive(self) -> list[int]:
@@ -135,10 +138,8 @@ class Pool:
         for model, waiting in self._wanting.items():
             while waiting and self._makers.get(model) not in self._processes:
                 if (process := waiting.pop()) in self._processes:
-                    self._send(process, bool(record := self._records.get(model)))
-                    if record:
-                        self._send(process, record)
-                    else:
+                    self._send(process, record := self._records.get(model))
+                    if not record:
                         self._makers[model] = process
 
     def _stop(self, number: int) -> None:
@@ -151,7 +152,7 @@ class Pool:
         """Cancels the checks in hand."""
         for number in self.alive:
             self._stop(number)
-        self._records.clear()
+        self._shelf.close()
 
 
 class _OverShareError(Exception):
@@ -162,18 +163,24 @@ class _OverShareError(Exception):
 class _Share(Resources):
     """What one process may use. The user's limit still decides what cannot run at all."""
 
-    share: int = 0
+    sharers: int = 1
+
+    @property
+    def kept(self) -> int:
+        return KEPT_BYTES // self.sharers
 
     def admit(self, size: int) -> None:
         super().admit(size)
-        if size > self.share:
+        if size > self.memory // self.sharers:
             raise _OverShareError
 
 
-def _fork(traces: Sequence[Trace], settings: Settings) -> tuple[BaseProcess, Connection]:
+def _fork(
+    traces: Sequence[Trace], settings: Settings, shelf: Shelf
+) -> tuple[BaseProcess, Connection]:
     context = multiprocessing.get_context("fork")
     ours, theirs = context.Pipe()
-    process = context.Process(target=_serve, args=(traces, settings, theirs), daemon=True)
+    process = context.Process(target=_serve, args=(traces, settings, shelf, theirs), daemon=True)
     # Ctrl-C is for the parent alone, so the fork is born with it blocked.
     blocked = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
     try:
@@ -184,21 +191,26 @@ def _fork(traces: Sequence[Trace], settings: Settings) -> tuple[BaseProcess, Con
     return process, ours
 
 
-def _serve(traces: Sequence[Trace], settings: Settings, connection: Connection) -> None:
+def _serve(
+    traces: Sequence[Trace], settings: Settings, shelf: Shelf, connection: Connection
+) -> None:
     from threadpoolctl import threadpool_limits
 
     # A collection would write to every object, and so copy the pages that the parent shares.
     gc.freeze()
     threading.Thread(target=_die_with_parent, daemon=True).start()
     threadpool_limits(settings.resources.threads)
-    server = _Server(traces, settings, connection)
+    server = _Server(traces, settings, shelf, connection)
     with contextlib.suppress(EOFError, OSError, MemoryError):
         while True:
             connection.send(server.answer(*connection.recv()))
 
 
 class _Server:
-    def __init__(self, traces: Sequence[Trace], settings: Settings, connection: Connection) -> None:
+    def __init__(
+        self, traces: Sequence[Trace], settings: Settings, shelf: Shelf, connection: Connection
+    ) -> None:
+        self._shelf = shelf
         self._traces, self._stages, self._connection = traces, keyed(traces), connection
         self._keys = {stage: key for key, stage in self._stages.items()}
         self._checker, self._evidence = Checker(settings), EvidenceBudget()
@@ -207,17 +219,13 @@ class _Server:
 
     def _once(self, model: Stage, make: Callable[[], Record]) -> Record:
         self._connection.send(_Wanted(key := self._keys[model]))
-        if self._connection.recv():
-            self._drop_model()
-            return cast(Record, pickle.loads(self._connection.recv()))
-        pickled = b""
-        try:
-            record = make()
-            self._drop_model()
-            pickled = pickle.dumps(record)
-        finally:
-            self._connection.send(_Made(key, pickled))
-        return record
+        if not (parcel := self._connection.recv()):
+            try:
+                parcel = self._shelf.put(make())
+            finally:
+                self._connection.send(_Made(key, parcel))
+        self._drop_model()
+        return cast(Record, self._shelf.get(parcel))
 
     def _drop_model(self) -> None:
         """It goes on to the kernels, and a model's values beside its record would be the peak."""

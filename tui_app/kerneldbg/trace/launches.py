@@ -18,7 +18,8 @@ class Calls:
     builds a stage for them.
     """
 
-    inputs: Mapping[str, Array]
+    # They are gathered when asked for, since keeping them would be a second copy of the record.
+    inputs: Callable[[], Mapping[str, Array]]
     # For each call, words such as "call 2 of 7".
     titles: Sequence[str]
     reference: Stage | None = None

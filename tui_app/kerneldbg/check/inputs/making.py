@@ -55,6 +55,11 @@ class InputMaker:
         sets = (inputs for made, _ in self._made.values() for inputs in made)
         return sum(each.array.nbytes for inputs in sets for each in inputs.arrays.values())
 
+    def forget(self) -> None:
+        """Frees the sets now. Their makers refer to this, so they would wait for a collection."""
+        self._made.clear()
+        self._passed = {}
+
     @property
     def most_ordinary(self) -> Inputs:
         """The user's, or else the last of the plain sets, which a deep model tolerates best."""

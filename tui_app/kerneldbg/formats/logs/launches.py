@@ -141,7 +141,8 @@ class ModelLauncher:
         lineage = Lineage() if sole else self._lineages.of(version)
         usual = [each for each in calls if _is_served(each, lineage)]
         if usual and lineage.interface:
-            yield Calls(_inputs(lineage.interface, usual, _same_place), [e.title for e in usual])
+            inputs = partial(_inputs, lineage.interface, usual, _same_place)
+            yield Calls(inputs, [e.title for e in usual])
         groups: defaultdict[object, list[_Call]] = defaultdict(list)
         for call in calls:
             # Layouts leave padding out of a comparison, but the next dispatch may rely on it.
@@ -149,8 +150,7 @@ class ModelLauncher:
                 groups[call.form].append(call)
         for group in groups.values():
             interface = _serving(group)
-            inputs = _inputs(interface, group, lambda ours, theirs: ours.order == theirs.order)
-            inputs[WHICH_CALL.name] = np.arange(len(group), dtype=storage_dtype(WHICH_CALL.type))
+            inputs = partial(_numbered_inputs, interface, group)
             fitted = partial(self._fitted, interface)
             titles = [each.title for each in group]
             reference = fitted(self._stages[version])
@@ -246,6 +246,11 @@ def _serving(calls: Sequence[_Call]) -> Interface:
         return replace(call.interface, ports=tuple(replace(p, name=f.name) for f, p in pairs))
 
     return replace(first, calls=tuple(map(named, calls)))
+
+
+def _numbered_inputs(interface: Interface, calls: Sequence[_Call]) -> dict[str, Array]:
+    inputs = _inputs(interface, calls, lambda ours, theirs: ours.order == theirs.order)
+    return inputs | {WHICH_CALL.name: np.arange(len(calls), dtype=storage_dtype(WHICH_CALL.type))}
 
 
 def _inputs(
