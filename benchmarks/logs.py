@@ -73,9 +73,8 @@ def memory(bench: Bench) -> Iterator[Ratio]:
     model = bench.size(kernels.model(20), kernels.chain(1))
     log, _ = write_log(bench, bench.write(model), *VERBOSE)
     size = log.stat().st_size / 1e6
-    for threads in sorted({1, bench.cores}):
-        for name, peak in _megabytes(log, f"--threads={threads}").items():
-            yield Ratio(f"--threads={threads}, {name}", peak, "the log", size, 1.5, True, "MB")
+    for name, peak in _megabytes(log).items():
+        yield Ratio(f"peak PSS, {name}", peak, "the log", size, 1.5, True, "MB")
 
 
 def _megabytes(log: Path, *options: str) -> dict[str, float]:

@@ -6,8 +6,10 @@ import signal
 import subprocess
 import sys
 
+import numpy as np
 import pytest
 
+from kerneldbg.session.shelf import Shelf
 from test_bisect import RIGHT, UNRUNNABLE, WRONG, function
 from test_launched_dispatches import NEGATE, SUBTRACT, dispatch, launch, module
 from test_small_graphs import graph, padded
@@ -24,6 +26,7 @@ from kerneldbg.session.checker import Checker
 from kerneldbg.session.launches import Launches
 
 dealing.FORMS_A_PROCESS, pool.LEAST_SHARE = 2, 1
+{first}
 check, parent = Checker.check, os.getpid()
 
 def watched(self, trace, stage, *rest):
@@ -47,9 +50,9 @@ DIE = "os.kill(os.getpid(), signal.SIGKILL)"
 
 
 class Run:
-    def __init__(self, folder, *words, meddle="pass"):
+    def __init__(self, folder, *words, meddle="pass", first=""):
         (listing := folder / "checks.txt").write_text("")
-        script = WATCHED.format(listing=str(listing), meddle=meddle)
+        script = WATCHED.format(listing=str(listing), meddle=meddle, first=first)
         command = [sys.executable, "-c", script, "check", "--json", *map(str, words)]
         done = subprocess.run(command, capture_output=True, text=True, timeout=300)
         self.status, self.stderr = done.returncode, done.stderr
@@ -89,6 +92,26 @@ def test_a_model_runs_once_for_what_it_passes_to_the_kernels_of_every_process(tm
     assert len({process for process, position in run.checks if position}) == 2
     assert [each["first_bad"] for each in run.trace["wrong_functions"]] == [2, 4]
     assert run.stderr.count("the model runs") == 1
+
+
+def test_a_huge_log_gets_the_processes_that_its_size_affords_unless_the_user_insists(tmp_path):
+    log = written(tmp_path, f=[RIGHT] * 3 + [WRONG], g=[RIGHT] * 3)
+    first = (
+        f"dealing.HUGE_BYTES = {log.stat().st_size // 4}; os.sched_getaffinity = lambda _: (0, 1)"
+    )
+    usual, insisted = (Run(tmp_path, log, *each, first=first) for each in ([], ["--threads=2"]))
+    assert [len(each.processes - {0}) for each in (usual, insisted)] == [1, 2]
+    assert usual.report == insisted.report
+
+
+def test_the_shelf_gives_back_each_value_with_arrays_that_cannot_be_changed():
+    shelf = Shelf()
+    values = [[np.zeros(0)], [np.arange(3, dtype="u1"), np.arange(5.0), np.zeros(0)], [np.ones(7)]]
+    for value, parcel in [(each, shelf.put(each)) for each in values]:
+        found = shelf.get(parcel)
+        assert [each.tolist() for each in found] == [each.tolist() for each in value]
+        assert not any(each.flags.writeable for each in found)
+    shelf.close()
 
 
 def test_one_long_history_is_split(tmp_path):

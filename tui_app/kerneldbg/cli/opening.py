@@ -68,7 +68,7 @@ def _settings(options: Options) -> Settings:
         tolerance=Tolerance(*map(options.get, ("rtol", "atol", "ulp"))),
         pipeline=pipeline.without(options.get("skip_pass", ())),
         target=target_named("native" if options.get("cpu") is None else options["cpu"]),
-        resources=Resources(threads, options.get("timeout"), memory),
+        resources=Resources(threads, options.get("timeout"), memory, bool(options.get("threads"))),
         archive=load_archive(Path(whole[0]).expanduser(), memory) if whole else None,
     )
 

@@ -37,6 +37,8 @@ class Resources:
     threads: int = field(default_factory=available_cores)
     timeout: float | None = None
     memory: int = limits.MEMORY_BYTES
+    # Whether the user asked for that many threads, whatever memory they take.
+    insists: bool = False
 
     @property
     def kept(self) -> int:

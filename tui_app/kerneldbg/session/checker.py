@@ -43,8 +43,8 @@ KEPT_BYTES, LEAST_BYTES = 16 << 20, 256 << 10
 class Checker:
     """Serves one thread at a time."""
 
-    def __init__(self, settings: Settings) -> None:
-        self.settings = settings
+    def __init__(self, settings: Settings, room: int = KEPT_BYTES) -> None:
+        self.settings, self._room = settings, room
         self.runner = Runner(settings.resources)
         self.prover = Prover(self.runner.cancel)
         self._judges: dict[Stage, Judge] = {}
@@ -162,7 +162,7 @@ class Checker:
 
     def make_room(self) -> None:
         """Before a new reference allocates, so that two large ones are never held at once."""
-        room = KEPT_BYTES
+        room = self._room
         for stage, judge in reversed([*self._judges.items()]):
             if (size := max(judge.inputs.bytes, LEAST_BYTES)) > room:
                 self._judges.pop(stage).inputs.forget()

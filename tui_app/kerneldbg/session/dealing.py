@@ -22,6 +22,8 @@ from kerneldbg.trace.trace import Trace
 GRAPHS_A_PROCESS, FORMS_A_PROCESS, CASES_A_PROCESS = 6, 24, 3
 # Larger graphs keep the cores busy one at a time.
 MOST_ELEMENTS = 1 << 20
+# A huge log is checked in so many times its size, of which each process takes about this much.
+HUGE_BYTES, HUGE_FACTOR, PROCESS_BYTES = 150_000_000, 1.5, 250_000_000
 FEWEST_STOLEN = 2
 KILLED = Result("not_run", "two processes died while checking it, perhaps for want of memory")
 
@@ -65,7 +67,9 @@ class Dealer:
         most = most_processes(checks.settings.resources)
         jobs = [job for each in traces if most > 1 for job in self._jobs_of(each, bisects)]
         size = min(most, int(sum(map(_worth, jobs))), len(jobs) if bisects else most)
-        self._pool = Pool(traces, checks.settings, size) if size > 1 else None
+        afforded = size if checks.settings.resources.insists else _afforded(traces, size)
+        # Even one takes less memory than this process would, since it goes history by history.
+        self._pool = Pool(traces, checks.settings, afforded) if size > 1 else None
         if self._pool:
             # Its worker would only take up memory. It starts again when it is needed.
             checks.checker.runner.close()
@@ -214,6 +218,13 @@ class Dealer:
             del self._jobs[trace]
             for form in (form for owner, form in self._doubted if owner is trace):
                 self._checks.forget_after(trace, form)
+
+
+def _afforded(traces: Sequence[Trace], wanted: int) -> int:
+    size = max((each.bytes for each in traces if isinstance(each, Log)), default=0)
+    if size < HUGE_BYTES:
+        return wanted
+    return min(wanted, max(int(HUGE_FACTOR * size / PROCESS_BYTES), 1))
 
 
 def _worth(job: _Job) -> float:

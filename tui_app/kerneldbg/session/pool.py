@@ -34,6 +34,8 @@ MOST_PROCESSES = 8
 LEAST_SHARE = 512 << 20
 # What all the workers together keep between runs.
 KEPT_BYTES = 128 << 20
+# A process takes one history after another, so it seldom goes back to a judge.
+JUDGES_BYTES = 2 << 20
 
 # The numbers of a trace, of a stage among those that its file gave, and of a part, where 0 is the
 # stage itself. Lowerings and branches leave them as they are.
@@ -88,7 +90,7 @@ class Pool:
 
     def __init__(self, traces: Sequence[Trace], settings: Settings, size: int) -> None:
         own = settings.resources
-        share = _Share(max(own.threads // size, 1), own.timeout, own.memory, size)
+        share = _Share(max(own.threads // size, 1), own.timeout, own.memory, sharers=size)
         settings, self._shelf = replace(settings, resources=share), Shelf()
         self._processes: dict[int, tuple[BaseProcess, Connection]] = {}
         self._records: dict[Key, Parcel | None] = {}
@@ -213,7 +215,7 @@ class _Server:
         self._shelf = shelf
         self._traces, self._stages, self._connection = traces, keyed(traces), connection
         self._keys = {stage: key for key, stage in self._stages.items()}
-        self._checker, self._evidence = Checker(settings), EvidenceBudget()
+        self._checker, self._evidence = Checker(settings, JUDGES_BYTES), EvidenceBudget()
         self._checker.launches.once = self._once
         self._checker.runner.start()
 

@@ -40,6 +40,10 @@ class Spool:
         self._file = tempfile.TemporaryFile()  # noqa: SIM115
         weakref.finalize(self, self._file.close)
 
+    @property
+    def bytes(self) -> int:
+        return self._file.tell()
+
     def write(self, text: str) -> range:
         start = self._file.tell()
         self._file.write(text.encode(errors="replace"))
@@ -75,6 +79,10 @@ class Splitter:
         # Diagnostics come before the dump of the pass that made them, so they wait here for it.
         self.pending: list[Diagnostic] = []
         self.damage = Damage()
+
+    @property
+    def bytes(self) -> int:
+        return self._spool.bytes
 
     def dumps(self, sources: Iterable[Source | Path]) -> Iterator[tuple[Dump, str]]:
         """Each dump with its text, which the caller should not keep. Paths are a folder's files."""

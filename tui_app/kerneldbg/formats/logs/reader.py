@@ -92,6 +92,11 @@ class Log(Trace):
             self.findings.insert(0, self._unchecked_start)
 
     @property
+    def bytes(self) -> int:
+        """Of the dumps that have been indexed."""
+        return self._splitter.bytes
+
+    @property
     def kernels(self) -> list[str]:
         """The names of its functions that are not host code, in order of appearance."""
         return list(dict.fromkeys(each.function for each in self._version_of if not each.host))
