@@ -151,6 +151,33 @@ def test_right_stages_match_on_a_part_and_faults_are_caught(check):
     )
 
 
+def test_a_large_dispatch_that_is_right_by_chance_is_caught(check):
+    def deep(text):
+        return text.replace(str(DEPTH), str(4 * DEPTH))
+
+    # The last row shifts by the whole width, which gives poison. Either choice is the sum.
+    shifting = BRANCHES.replace(
+        "memref.store %sum,",
+        f"""%last = arith.constant {ROWS - 1} : index
+%row = arith.index_cast %i : index to i32
+%is_last = arith.cmpi eq, %i, %last : index
+%fits = arith.constant 1 : i32
+%wide = arith.constant WIDTH : i32
+%by = arith.select %is_last, %wide, %fits : i32
+%shifted = arith.shli %row, %by : i32
+%odd = arith.trunci %shifted : i32 to i1
+%same = arith.addf %sum, %zero : f32
+%either = arith.select %odd, %sum, %same : f32
+memref.store %either,""",
+    )
+    dumps = [deep(shifting.replace("WIDTH", width)) for width in ("31", "32")]
+    right, wrong = check(dumps, source=deep(whole()))
+    assert right["status"] == "match"
+    assert right["checked"] < ROWS * COLUMNS // 4
+    assert wrong["status"] == "differs"
+    assert "by chance: it is undefined" in wrong["reason"]
+
+
 def test_full_covers_every_element(check):
     (stage,) = check([TILED], "--full")
     assert (stage["status"], stage["checked"]) == ("match", ROWS * COLUMNS)

@@ -14,6 +14,7 @@ from kerneldbg.check.bound import Bound, Elements
 from kerneldbg.check.candidate import Candidate
 from kerneldbg.check.comparison import Comparison
 from kerneldbg.check.conclusion import Outcome
+from kerneldbg.check.definedness import Domain
 from kerneldbg.check.effects import effects
 from kerneldbg.check.inputs.sets import Inputs
 from kerneldbg.check.model import shared
@@ -64,8 +65,8 @@ class _Choice:
 class Boxes:
     """Tiles are chosen on the first inputs that a stage meets, which are of an ordinary size."""
 
-    def __init__(self, reference: Reference) -> None:
-        self._reference = reference
+    def __init__(self, reference: Reference, domain: Domain) -> None:
+        self._reference, self._domain = reference, domain
         self._choices: WeakKeyDictionary[Candidate, list[_Choice]] = WeakKeyDictionary()
         self._expected: WeakKeyDictionary[Inputs, dict[str, Array]] = WeakKeyDictionary()
         self._repeats = Repeats()
@@ -109,13 +110,18 @@ class Boxes:
         result = self._cleared(inputs, outputs, choice.positions, comparison.bound)
         if glance and choice.plan:
             raise NotRunnableError((SEEMS_RIGHT if result else SEEMS_WRONG).reason)
-        if not result:
+        if not result or self._is_poisoned(candidate, inputs, choice):
             if self.widen(candidate) and choice.plan:
                 return self.outcome(candidate, comparison, usual, glance)
             result = usual(self._baseline(inputs) if inputs.leads or not inputs.focus else None)
         if choice.plan:
             return Outcome(inputs, result)
         return Outcome(inputs, replace(result, speed=Speed(seconds)), outputs)
+
+    def _is_poisoned(self, candidate: Candidate, inputs: Inputs, choice: _Choice) -> bool:
+        if not (choice.plan and choice.positions) or self._domain.is_blind:
+            return False
+        return candidate.is_poisoned_in(inputs, choice.plan.tiling, choice.positions)
 
     def widen(self, candidate: Candidate) -> bool:
         """From now on all of its tiles run. False if they did already."""

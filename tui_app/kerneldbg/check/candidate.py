@@ -8,21 +8,22 @@ import numpy as np
 
 from kerneldbg.caches import cached_property
 from kerneldbg.check.aims import Aims
-from kerneldbg.check.definedness import WATCHED_SECONDS, Watched, newly_undefined
+from kerneldbg.check.definedness import Watched, newly_undefined
 from kerneldbg.check.inputs.sets import Inputs
 from kerneldbg.check.interface import pair
 from kerneldbg.check.reference import Reference, is_small
 from kerneldbg.check.result import Evidence, Unreached, Witness
-from kerneldbg.check.running import Arrays, Executable, values_at
+from kerneldbg.check.running import Arrays, Executable, Positions, values_at
 from kerneldbg.check.spread import Spread
 from kerneldbg.evaluate.arithmetic import Arithmetic
 from kerneldbg.evaluate.arrays import distance, encode
-from kerneldbg.evaluate.evaluator import TERMS_A_SECOND, Evaluator
+from kerneldbg.evaluate.evaluator import Evaluator
 from kerneldbg.instrument.coverage import counted
+from kerneldbg.instrument.undefined.watch import Observation
 from kerneldbg.ir.module import Module
 from kerneldbg.ir.program import Program
 from kerneldbg.lower.pipeline import Pipeline, legalise
-from kerneldbg.native.protocol import Timing
+from kerneldbg.native.protocol import Tiling, Timing
 from kerneldbg.native.runner import Watcher
 from kerneldbg.native.shared import Array, SharedArray
 from kerneldbg.native.tasks import Plan
@@ -135,15 +136,25 @@ class Candidate:
     def _watched(self) -> Watched:
         return Watched(self.stage, self._code, self._reference, certain=True)
 
-    def poisoned(self, inputs: Inputs, outputs: Arrays) -> tuple[Evidence, str] | None:
-        """Elements that only happen to be right, since it leaves them undefined, and the cause."""
+    def _observed(self, inputs: Inputs, tiling: Tiling | None = None) -> Observation | None:
         if inputs.kind == "extreme" and self._reference.aims.calls_library:
             # An approximation converts its argument to an integer, however huge or NaN it is.
             return None
-        if self._reference.program and self._reference.terms > WATCHED_SECONDS * TERMS_A_SECOND:
-            # Code made of branches does not say how long it is, but its reference does.
-            return None
-        if not (seen := self._watched.observe(inputs)):
+        return self._watched.observe(inputs, tiling=tiling)
+
+    def is_poisoned_in(self, inputs: Inputs, tiling: Tiling, positions: Positions) -> bool:
+        """Whether a run of those tiles leaves an element at those positions of a call undefined."""
+        seen = self._observed(inputs, tiling)
+        return seen is not None and any(
+            newly_undefined(seen, inputs, each)
+            .reshape(inputs.calls, -1)[:, positions[each.name]]
+            .any()
+            for each in self._reference.outputs
+        )
+
+    def poisoned(self, inputs: Inputs, outputs: Arrays) -> tuple[Evidence, str] | None:
+        """Elements that only happen to be right, since it leaves them undefined, and the cause."""
+        if not (seen := self._observed(inputs)):
             return None
         for output in self._reference.outputs:
             at = np.flatnonzero(newly_undefined(seen, inputs, output))

@@ -20,6 +20,7 @@ from kerneldbg.instrument.undefined.risks import Risk
 from kerneldbg.instrument.undefined.watch import Observation, Watch, may_be_undefined
 from kerneldbg.ir.module import Module
 from kerneldbg.ir.program import Tensor
+from kerneldbg.native.protocol import Tiling
 from kerneldbg.native.shared import Array, SharedArray
 from kerneldbg.trace.stage import Stage
 
@@ -59,24 +60,26 @@ class Watched:
     def stop(self) -> None:
         self._watch = None
 
-    def _is_silent(self, arrays: Arrays, calls: int) -> bool:
+    def _is_silent(self, arrays: Arrays, calls: int, tiling: Tiling | None) -> bool:
         with contextlib.suppress(NotRunnableError, InvalidError, CrashError):
-            if self._alarm and not self._alarm.rings(self._reference.runner, arrays, calls):
+            if self._alarm and not self._alarm.rings(self._reference.runner, arrays, calls, tiling):
                 return True
         # Inputs that need the watch once will mostly need it again.
         self._alarm = None
         return False
 
-    def observe(self, inputs: Inputs, at_any_cost: bool = False) -> Observation | None:
+    def observe(
+        self, inputs: Inputs, at_any_cost: bool = False, tiling: Tiling | None = None
+    ) -> Observation | None:
         if not (self._module and (at_any_cost or not self._is_long) and self.risk):
             return None
         names = Executable.of(self._module, self._reference).names
         arrays = {each.name: inputs.arrays[names[each.name]] for each in self._module.inputs}
         try:
             with laid_out(self._module, arrays) as stored:
-                if self._is_silent(stored, inputs.calls) or not self._watch:
+                if self._is_silent(stored, inputs.calls, tiling) or not self._watch:
                     return None
-                seen = self._watch.observe(stored, inputs.calls)
+                seen = self._watch.observe(stored, inputs.calls, tiling)
         except (NotRunnableError, CrashError):
             self.stop()
             return None

@@ -87,7 +87,7 @@ class Judge:
         self._spread = Spread(lambda: reference.module, reference)
         self._likenesses: dict[object, Spread] = {}
         self._pieces = PieceJudge(reference) if isinstance(reference, Model) else None
-        self._boxes = Boxes(reference)
+        self._boxes = Boxes(reference, self._domain)
         self._repeats = Repeats()
         self._baselines: WeakKeyDictionary[Inputs, dict[bool, Arrays | None]] = WeakKeyDictionary()
         self._outputs: dict[tuple[str, Format, int], SharedArray] = {}
@@ -268,7 +268,8 @@ class Judge:
         if self._takes_boxes(candidate, request) and (
             boxed := self._boxes.outcome(candidate, comparison, compared, request.glance)
         ):
-            return self._unless_poisoned(boxed, candidate, comparison)
+            # A match on some tiles has no outputs, and those tiles have been watched.
+            return self._unless_poisoned(boxed, candidate, comparison) if boxed.outputs else boxed
         is_sampled = self._is_sampled(inputs)
         insisted = inputs.leads and (request.run or self.settings.full)
         seconds = code.module.seconds * inputs.calls

@@ -17,6 +17,8 @@ from kerneldbg.llvm.skim import skim
 from kerneldbg.llvm.types import I1, IntegerType, Type
 from kerneldbg.llvm.values import Local, Operand
 from kerneldbg.llvm.writer import write_instruction
+from kerneldbg.native import tasks
+from kerneldbg.native.protocol import Tiling
 from kerneldbg.native.runner import Runner
 from kerneldbg.native.shared import SharedArray
 
@@ -40,10 +42,17 @@ class Alarm:
         inner = [replace(b, role="temporary") if b.role == "output" else b for b in module.buffers]
         self._module = with_marks(replace(module, buffers=tuple(inner)), "\n".join(lines), 1)
 
-    def rings(self, runner: Runner, inputs: Mapping[str, SharedArray], calls: int) -> bool:
+    def rings(
+        self,
+        runner: Runner,
+        inputs: Mapping[str, SharedArray],
+        calls: int,
+        tiling: Tiling | None = None,
+    ) -> bool:
         (buffer,) = self._module.outputs
         marks = SharedArray(buffer.type, buffer.shape, calls)
-        runner.run(self._module, {**inputs, buffer.name: marks})
+        plan = tiling and replace(tasks.whole(self._module, 1), tiling=tiling)
+        runner.run(self._module, {**inputs, buffer.name: marks}, plan)
         return bool((marks.array == 1).any())
 
     def _tested(self, function: Function, instruction: Instruction) -> list[str]:

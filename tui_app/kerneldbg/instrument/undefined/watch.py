@@ -11,6 +11,8 @@ from kerneldbg.instrument.undefined.causes import NUMBER, UNFINISHED, Cause
 from kerneldbg.instrument.undefined.launcher import STEPS, VERDICT, shadow_of, watched
 from kerneldbg.instrument.undefined.risks import may_be_undefined
 from kerneldbg.ir.module import Module
+from kerneldbg.native import tasks
+from kerneldbg.native.protocol import Tiling
 from kerneldbg.native.runner import Runner
 from kerneldbg.native.shared import Array, SharedArray
 
@@ -62,19 +64,26 @@ class Watch:
         self._steps = _steps_for(module)
         self._is_long = False
 
-    def observe(self, inputs: Mapping[str, SharedArray], calls: int) -> Observation:
+    def observe(
+        self, inputs: Mapping[str, SharedArray], calls: int, tiling: Tiling | None = None
+    ) -> Observation:
         """Code is compiled hastily, unless it proves to run for long."""
         brief = max(BRIEF_STEPS // calls, FEWEST_STEPS)
         if not (self._is_long and self._steps > brief):
-            seen = self._run(inputs, calls, brief, optimised=False)
+            seen = self._run(inputs, calls, brief, tiling, optimised=False)
             if not (seen.unfinished.any() if self._steps > brief else seen.unfinished.all()):
                 return seen
             self._is_long = True
         optimised = len(self._watched.module.text) < OPTIMISED_TEXT
-        return self._run(inputs, calls, max(self._steps, PATIENT_STEPS // calls), optimised)
+        return self._run(inputs, calls, max(self._steps, PATIENT_STEPS // calls), tiling, optimised)
 
     def _run(
-        self, inputs: Mapping[str, SharedArray], calls: int, steps: int, optimised: bool
+        self,
+        inputs: Mapping[str, SharedArray],
+        calls: int,
+        steps: int,
+        tiling: Tiling | None,
+        optimised: bool,
     ) -> Observation:
         module = self._watched.module
         launch = replace(module.launches[0], seconds=steps * STEP_SECONDS)
@@ -82,8 +91,9 @@ class Watch:
         arrays = {each.name: inputs[each.name] for each in self._module.inputs}
         arrays |= {each.name: SharedArray(each.type, each.shape, calls) for each in module.outputs}
         arrays[STEPS.name] = SharedArray.holding(STEPS.type, np.full(calls, steps))
+        plan = tiling and replace(tasks.whole(module, 1), tiling=tiling)
         try:
-            self._runner.run(module, arrays, optimised=optimised)
+            self._runner.run(module, arrays, plan, optimised=optimised)
         except InvalidError as error:
             raise NotRunnableError(f"it cannot be watched: {error}") from None
         verdicts = arrays[VERDICT.name].array
