@@ -32,7 +32,7 @@ from kerneldbg.ir.nodes import Op, Reduce
 from kerneldbg.ir.ordering import Sort
 from kerneldbg.ir.program import Tensor
 from kerneldbg.native import tasks
-from kerneldbg.native.protocol import TILES, Tiling
+from kerneldbg.native.protocol import TILES, Tiling, Timing
 from kerneldbg.native.shared import Array, SharedArray
 
 # The tiles that run come to about so many terms, and are at least so many. The first inputs, which
@@ -139,10 +139,13 @@ class Boxes:
         blank = unwritten((e for e in reference.inputs if e.name in updated), inputs.calls)
         plan, inputs = tasks.whole(module, 1), replace(inputs, arrays=inputs.arrays | blank)
 
-        def written(tiling: Tiling) -> tuple[dict[str, Array], int]:
+        def hollow(tiling: Tiling) -> Timing:
+            return candidate.run(inputs, outputs, replace(plan, tiling=tiling._replace(hollow=1)))
+
+        def written(tiling: Tiling) -> dict[str, Array]:
             mark_unwritten(outputs)
-            timing = candidate.run(inputs, outputs, replace(plan, tiling=tiling._replace(hollow=1)))
-            return {name: _written(each) for name, each in outputs.items()}, timing.tiles
+            hollow(tiling)
+            return {name: _written(each) for name, each in outputs.items()}
 
         def stride(terms: int, fewest: int) -> int:
             smallest = min(each.size for each in reference.outputs)
@@ -152,17 +155,20 @@ class Boxes:
         def choice(stride: int, others: dict[str, Array]) -> _Choice:
             if not stride:
                 return _Choice()
-            marks, _ = written(tiling := Tiling(stride, count - 1))
+            marks = written(tiling := Tiling(stride, count - 1))
             # Later ops may have spread a missing sum over too much, or made a number of it.
-            if not all(1 / (4 * stride) < each.mean() < 1 for each in marks.values()):
+            shares = (np.count_nonzero(each) / each.size for each in marks.values())
+            if not all(1 / (4 * stride) < each < 1 for each in shares):
                 return _Choice()
-            positions = {n: np.flatnonzero(at | others.get(n, False)) for n, at in marks.items()}
+            positions = {
+                n: np.flatnonzero(at | others[n] if others else at) for n, at in marks.items()
+            }
             return _Choice(replace(plan, tiling=tiling), positions)
 
-        _, count = written(Tiling(NEVER))
+        count = hollow(Tiling(NEVER)).tiles
         first, rest = (stride(*share) for share in SHARES)
         # What no tile writes is compared too, so an element that is left out always shows.
-        untouched = {name: ~at for name, at in written(Tiling())[0].items()} if first else {}
+        untouched = {name: ~at for name, at in written(Tiling()).items()} if first else {}
         return [choice(first, untouched), choice(rest, {})]
 
     def _cleared(
@@ -242,7 +248,7 @@ def _written(output: SharedArray) -> Array:
     """In every call. A sum that was left out is a NaN, and so is all that is made from it."""
     values = decode(output.array, output.type).reshape(output.calls, -1)
     written = values == values if output.type.is_float else values != poison_like(values)
-    return np.asarray(written.all(axis=0))
+    return np.asarray(written.all(axis=0) if output.calls > 1 else written[0])
 
 
 def _evidence(elements: Elements) -> Evidence:

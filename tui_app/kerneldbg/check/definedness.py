@@ -28,14 +28,22 @@ from kerneldbg.trace.stage import Stage
 WATCHED_SECONDS = 0.2
 
 
+def module_to_watch(stage: Stage, code: object, certain: bool) -> Module | None:
+    """A long stage is never watched in order to blame it, so it is not translated for that."""
+    if certain and isinstance(code, Module) and not code.program and code.seconds > WATCHED_SECONDS:
+        return None
+    if stage.with_poison:
+        return stage.with_poison(certain=certain)
+    return code if isinstance(code, Module) and not (code.program or stage.source) else None
+
+
 class Watched:
     """A stage's code, under the reference's names. `certain` is as for `Watch`."""
 
     def __init__(self, stage: Stage, code: object, reference: Reference, certain: bool) -> None:
         self.cause = ""
         self._stage, self._reference, self._certain = stage, reference, certain
-        foreign = code if isinstance(code, Module) and not (code.program or stage.source) else None
-        self._module = stage.with_poison(certain=certain) if stage.with_poison else foreign
+        self._module = module_to_watch(stage, code, certain)
         self._is_long = bool(self._module and self._module.seconds > WATCHED_SECONDS)
 
     @cached_property

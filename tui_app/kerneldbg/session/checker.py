@@ -9,6 +9,7 @@ from kerneldbg.analyse.diagnosis import diagnosed
 from kerneldbg.analyse.proof.prover import Prover
 from kerneldbg.analyse.proof.settling import settle
 from kerneldbg.analyse.recorded import check_case
+from kerneldbg.check.definedness import module_to_watch
 from kerneldbg.check.judge import Judge, Request
 from kerneldbg.check.live import Observer
 from kerneldbg.check.model import Model, is_deep_model
@@ -134,7 +135,7 @@ class Checker:
         if is_users or request.observer:
             return diagnosed(*judge.judge(stage, code, request), judge.reference, stage.name)
         module = legalise(code)
-        modules = module, stage.with_poison(certain=True) if stage.with_poison else None
+        modules = module, module_to_watch(stage, code, certain=True) if stage.with_poison else None
         how = module.fast_maths, request.run, request.passed is None
         # Code from another place in the file computes the same, but a result may name its lines.
         here, anywhere = (hash(modules), how), (hash(tuple(map(_placeless, modules))), how, None)
