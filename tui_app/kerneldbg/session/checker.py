@@ -26,13 +26,12 @@ from kerneldbg.errors import (
 )
 from kerneldbg.formats.logs.reader import Log
 from kerneldbg.formats.series import Series
-from kerneldbg.ir.module import Module, Recording
+from kerneldbg.ir.module import Recording
 from kerneldbg.ir.program import Program
 from kerneldbg.ir.signature import input_names
 from kerneldbg.lower.pipeline import legalise
-from kerneldbg.native.protocol import without_lines
 from kerneldbg.native.runner import Runner
-from kerneldbg.session.launches import Launches
+from kerneldbg.session.launches import Launches, placeless
 from kerneldbg.trace.stage import Code, Stage
 from kerneldbg.trace.trace import Trace
 
@@ -138,7 +137,7 @@ class Checker:
         modules = module, module_to_watch(stage, code, certain=True) if stage.with_poison else None
         how = module.fast_maths, request.run, request.passed is None
         # Code from another place in the file computes the same, but a result may name its lines.
-        here, anywhere = (hash(modules), how), (hash(tuple(map(_placeless, modules))), how, None)
+        here, anywhere = (hash(modules), how), (hash(tuple(map(placeless, modules))), how, None)
         if not (result := judge.seen.get(here) or judge.seen.get(anywhere)):
             result = diagnosed(*judge.judge(stage, module, request), judge.reference, stage.name)
             names_lines = result.status != "match" or result.unreached or result.findings
@@ -180,10 +179,6 @@ class Checker:
         is_model = stage.function or (stage.graph and code.has_weights)
         kind = Model if is_model and is_deep_model(code) else Evaluated
         return kind(code, family, self.settings.seed, self.runner, in_order)
-
-
-def _placeless(module: Module | None) -> Module | None:
-    return module and replace(module, text=without_lines(module.text))
 
 
 def _respelled(result: Result, reference: Stage) -> Result:

@@ -7,6 +7,7 @@ from weakref import WeakSet
 
 import cachetools
 
+from kerneldbg.check.definedness import module_to_watch
 from kerneldbg.check.inputs.sets import Inputs
 from kerneldbg.check.interface import logical, pair
 from kerneldbg.check.judge import Judge, Request
@@ -20,6 +21,7 @@ from kerneldbg.ir.module import Module
 from kerneldbg.ir.program import Program
 from kerneldbg.ir.signature import input_names
 from kerneldbg.lower.pipeline import legalise
+from kerneldbg.native.protocol import without_lines
 from kerneldbg.native.shared import Array, SharedArray
 from kerneldbg.trace.launches import Calls, Launcher, Record
 from kerneldbg.trace.stage import Code, Stage
@@ -106,7 +108,7 @@ class Launches:
             if calls.sole:
                 result, _ = judge.judge(fitted, code, Request(passed=inputs))
             else:
-                result = judge.judge_on(fitted, code, inputs)
+                result = _judged_on(judge, fitted, code, inputs)
         except CrashError as error:
             return replace(Result.of(error), reason=f"in the model's calls: {error}")
         if not (witness := result.witness):
@@ -126,6 +128,23 @@ class Launches:
                 arrays[tensor.name] = SharedArray.holding(tensor.type, values)
             self._inputs[calls] = Inputs("passed", arrays, len(calls.titles))
         return self._inputs[calls]
+
+
+def placeless(module: Module | None) -> Module | None:
+    return module and replace(module, text=without_lines(module.text))
+
+
+def _judged_on(judge: Judge, stage: Stage, code: Code, inputs: Inputs) -> Result:
+    """The judge serves these calls alone, so code that has matched in them need not run again."""
+    if not isinstance(code, Module):
+        return judge.judge_on(stage, code, inputs)
+    modules = code, module_to_watch(stage, code, certain=True)
+    key = hash(tuple(map(placeless, modules))), code.fast_maths
+    if not (result := judge.seen.get(key)):
+        result = judge.judge_on(stage, code, inputs)
+        if result.status == "match":
+            judge.seen[key] = Result("match")
+    return result
 
 
 def _evaluated(program: Program, judge: Judge) -> list[Array]:
