@@ -151,6 +151,7 @@ def test_right_stages_match_on_a_part_and_faults_are_caught(check):
     )
 
 
+@pytest.mark.slow
 def test_a_large_dispatch_that_is_right_by_chance_is_caught(check):
     def deep(text):
         return text.replace(str(DEPTH), str(4 * DEPTH))
