@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import subprocess
 import sys
 import time
@@ -43,9 +44,11 @@ def resnet18(bench: Bench) -> Iterator[Ratio]:
     lowering = phases_of(dumps)["lowering"]
     places = [n for n in lowering if planted([dumps[n]], "op", 0) != dumps[n]]
     start = places[len(places) // 2]
-    (faulty := bench.folder / "faulty.log").write_text(planted(dumps, "op", start))
-    ours = _seconds(faulty, "--bisect", first_bad=start)
-    yield Ratio("check --bisect, a fault", ours, PEER, theirs, 1.5, True)
+    faults = {"a fault": planted(dumps, "op", start), "one wrong dispatch": _in_one(dumps, start)}
+    for name, text in faults.items():
+        (faulty := bench.folder / "faulty.log").write_text(text)
+        ours = _seconds(faulty, "--bisect", first_bad=start)
+        yield Ratio(f"check --bisect, {name}", ours, PEER, theirs, 1.5, True)
     yield Ratio("check of every stage", _seconds(log), PEER, theirs, 6, True)
     for name, peak in _megabytes(log).items():
         yield Ratio(f"peak PSS, {name}", peak, "the limit", MOST_MEGABYTES, 1, True, "MB")
@@ -75,6 +78,14 @@ def memory(bench: Bench) -> Iterator[Ratio]:
     size = log.stat().st_size / 1e6
     for name, peak in _megabytes(log).items():
         yield Ratio(f"peak PSS, {name}", peak, "the log", size, 1.5, True, "MB")
+
+
+def _in_one(dumps: list[str], start: int) -> str:
+    """The log with the fault only in the dispatch of that dump, though later dumps hold others."""
+    [name, *_] = re.findall(r"func @(\w+)", dumps[start])
+    function = re.compile(rf"(?ms)^( *)(?:func|llvm)\.func @{name}\(.*?^\1}}")
+    later = (function.sub(lambda e: planted([e[0]], "op", 0), each) for each in dumps[start:])
+    return "".join([*dumps[:start], *later])
 
 
 def _megabytes(log: Path, *options: str) -> dict[str, float]:

@@ -4,6 +4,8 @@ import json
 
 import pytest
 
+from kerneldbg.instrument.tracing.run import Run
+
 ROWS, COLUMNS, DEPTH = 150, 128, 288
 SHAPES = f"{ROWS}x{DEPTH}xf32", f"{DEPTH}x{COLUMNS}xf32", f"{ROWS}x{COLUMNS}xf32"
 A, B, C = (f"memref<{each}>" for each in SHAPES)
@@ -177,6 +179,17 @@ memref.store %either,""",
     assert right["checked"] < ROWS * COLUMNS // 4
     assert wrong["status"] == "differs"
     assert "by chance: it is undefined" in wrong["reason"]
+
+
+def test_only_the_tile_of_a_wrong_element_is_traced(cli, check, tmp_path, monkeypatch):
+    counts, gather = [], Run.gather
+    monkeypatch.setattr(
+        Run, "gather", lambda run, roots: counts.append(run.count) or gather(run, roots)
+    )
+    check([TILED, where(70, 3, STORE.replace("%sum", "%zero"))], "--threads", "1")
+    assert counts
+    assert max(counts) < ROWS * COLUMNS * DEPTH // 10
+    assert "[70, 3] is " in cli("check", str(tmp_path / "passes.log")).stdout
 
 
 def test_full_covers_every_element(check):

@@ -145,7 +145,7 @@ class Boxes:
         def written(tiling: Tiling) -> dict[str, Array]:
             mark_unwritten(outputs)
             hollow(tiling)
-            return {name: _written(each) for name, each in outputs.items()}
+            return {name: written_in(each) for name, each in outputs.items()}
 
         def stride(terms: int, fewest: int) -> int:
             smallest = min(each.size for each in reference.outputs)
@@ -244,7 +244,7 @@ class Boxes:
         return largest_error(sample.actual, ideal), largest_error(sample.expected, ideal)
 
 
-def _written(output: SharedArray) -> Array:
+def written_in(output: SharedArray) -> Array:
     """In every call. A sum that was left out is a NaN, and so is all that is made from it."""
     values = decode(output.array, output.type).reshape(output.calls, -1)
     written = values == values if output.type.is_float else values != poison_like(values)

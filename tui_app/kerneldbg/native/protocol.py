@@ -17,11 +17,13 @@ Box = tuple[int, ...]
 
 
 class Tiling(NamedTuple):
-    """Every so many tiles run, and the one whose number is `last`. Hollow ones make no sums."""
+    """Every so many tiles run, so many `leading` ones, and the one whose number is `last`."""
 
     stride: int = 1
     last: int = 0
+    # Hollow ones make no sums.
     hollow: int = 0
+    leading: int = 0
 
 
 def placement(size: int) -> tuple[int, int]:

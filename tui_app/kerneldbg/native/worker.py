@@ -71,10 +71,10 @@ class Worker:
         library = self._link(request.text, symbols, request.optimised, request.quick)
         compile_seconds = time.perf_counter() - started
 
-        tiles = (ctypes.c_int64 * 4)()
+        tiles = (ctypes.c_int64 * (len(request.tiling) + 1))()
         if TILES in library.addresses:
             tiles = type(tiles).from_address(library.addresses[TILES])
-        tiles[:3] = [*request.tiling]
+        tiles[: len(request.tiling)] = [*request.tiling]
         self._store.budget = request.kept
         space = Workspace(request, self._store, lambda memory: self._shared(memory, request))
         functions = [_function(library.addresses[step.symbol], step) for step in request.steps]
@@ -87,7 +87,7 @@ class Worker:
         rounds = [pool.submit(run, number == 0).result() for number in range(request.repeat)]
         best = min(rounds, key=sum)
         space.finish({step.tensor: each for step, each in zip(request.steps, best, strict=True)})
-        return Timing(compile_seconds, sum(best), tuple(space.recalled), tiles[3])
+        return Timing(compile_seconds, sum(best), tuple(space.recalled), tiles[-1])
 
     def _shared(self, memory: Memory, request: Request) -> Region:
         assert memory.shared is not None

@@ -11,6 +11,7 @@ from kerneldbg.analyse.explain.tree import Tree
 from kerneldbg.check import interface
 from kerneldbg.check.inputs.sets import Inputs
 from kerneldbg.check.running import Executable
+from kerneldbg.check.sole_tile import first_tile
 from kerneldbg.errors import NotRunnableError
 from kerneldbg.instrument.tracing.run import Limits, Run
 from kerneldbg.ir.module import Hosted, Recording
@@ -75,7 +76,11 @@ def earliest(
             own = interface.stored(ports[each.name], given.array[calls[:1] % given.calls])
             given = SharedArray.holding(given.type, own)
         arrays[each.name] = given
-    run = Run(module, arrays, buffer, plan.boxes, runner, limits)
+    tiling = None
+    if tile := first_tile(code, reference, inputs, output, int(calls[0]), wanted):
+        tiling, is_made = tile
+        positions, wanted = np.asarray(positions)[: len(wanted)][is_made], wanted[is_made]
+    run = Run(module, arrays, buffer, plan.boxes, runner, limits, tiling)
     places = np.arange(len(run.writers))[np.newaxis]
     stored = interface.logical(ports[buffer.name], places).reshape(-1)[wanted]
     first = int(run.writers[stored].argmin())

@@ -17,7 +17,7 @@ from kerneldbg.instrument.tracing.sites import CONSTANTS, Site
 from kerneldbg.instrument.undefined.watch import OPTIMISED_TEXT
 from kerneldbg.ir.loops import Buffer
 from kerneldbg.ir.module import Module
-from kerneldbg.native.protocol import Box
+from kerneldbg.native.protocol import Box, Tiling
 from kerneldbg.native.runner import Runner
 from kerneldbg.native.shared import Array, SharedArray
 from kerneldbg.native.tasks import Plan
@@ -60,10 +60,12 @@ class Run:
         boxes: Sequence[Sequence[Box]],
         runner: Runner,
         limits: Limits,
+        tiling: Tiling | None = None,
     ) -> None:
         if len(module.text) > LONGEST_TEXT:
             raise NotRunnableError("its code is too long to trace")
         self.module, self.output, self._runner, self._limits = module, output, runner, limits
+        self._tiling = tiling or Tiling()
         self._traced = traced(module, output, boxes, limits.window)
         self.constants = list(self._traced.sites.constants)
         self.events: dict[int, Event] = {}
@@ -169,7 +171,7 @@ class Run:
         module = replace(module, launches=(launch,), quick=not optimised)
         try:
             # A partial plan maps only the pages that it touches, and most of the log stays empty.
-            plan = Plan([[()]], launch.seconds, partial=True)
+            plan = Plan([[()]], launch.seconds, partial=True, tiling=self._tiling)
             self._runner.run(module, self._arrays, plan, optimised=optimised)
         except InvalidError as error:
             raise NotRunnableError(f"it cannot be traced: {error}") from None

@@ -46,9 +46,11 @@ class Tiles:
         # The loops that make the sums of a tile.
         self.sums = {each.owner for leaf in leaves for each in _sums(leaf.body)}
         everything = ", ".join(f"i64 {each}" for each in (*Tiling(), 0))
-        code.builder.module.declarations[f"@{TILES} = global [4 x i64] [{everything}]"] = None
-        fields = Shaped.dense(INDEX, code.base(llvm.Value("ptr", f"@{TILES}")), [4])
-        self._stride, self._last, self._hollow, self._count = (fields[[index(n)]] for n in range(4))
+        code.builder.module.declarations[f"@{TILES} = global [5 x i64] [{everything}]"] = None
+        fields = Shaped.dense(INDEX, code.base(llvm.Value("ptr", f"@{TILES}")), [5])
+        self._stride, self._last, self._hollow, self._leading, self._count = (
+            fields[[index(n)]] for n in range(5)
+        )
         self._next = code.variable(INDEX)
         code.store(self._count, ZERO)
         code.store(self._next, ZERO)
@@ -63,7 +65,7 @@ class Tiles:
         is_due = code.let(op("eq", number, due))
         code.store(self._next, select(is_due, due + self._stride, due))
         code.store(self._count, number + ONE)
-        return code.let(is_due | op("eq", number, self._last))
+        return code.let(is_due | op("eq", number, self._last) | op("lt", number, self._leading))
 
 
 @dataclass(frozen=True)
