@@ -18,6 +18,11 @@ class Slots:
         self._code = code
         self._slots: list[_Slot] | None = None
 
+    def adopt(self, tensor: Shaped) -> None:
+        """The only slot is the dense memory of `tensor`, which nothing else needs."""
+        self._slots = [slot := _Slot(self._code, tensor)]
+        slot.base, slot.last_read = tensor.base, tensor
+
     def write(self, values: Sequence[Value]) -> None:
         if self._slots is None:
             self._slots = [_Slot(self._code, each) for each in values]

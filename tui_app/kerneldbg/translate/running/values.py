@@ -21,7 +21,7 @@ class Shaped:
     """A memref, a tensor or a vector: a strided view of the memory that `base` names.
 
     Offsets and strides count elements. Views of a tensor or a vector cost nothing, and are safe
-    because an op writes only to memory that it has allocated itself.
+    because an op writes only to its own memory, or where `may_overwrite` allows.
     """
 
     type: Format

@@ -7,6 +7,7 @@ from kerneldbg.ir.nodes import Const
 from kerneldbg.ir.numbers import I32
 from kerneldbg.mlir.operation import Operation
 from kerneldbg.translate.running.effects import READS_FIRST
+from kerneldbg.translate.running.in_place import may_overwrite
 from kerneldbg.translate.running.machine import Machine, Results, translates
 from kerneldbg.translate.running.ops.linalg import destination, results_of
 from kerneldbg.translate.running.ops.memref import metadata
@@ -46,7 +47,9 @@ def _encoding(_: Machine, __: Operation, args: list[Value]) -> Results:
 
 @translates("iree_linalg_ext.map_scatter", "iree_linalg_ext.map_store")
 def _map_store(machine: Machine, op: Operation, args: list[Value]) -> Results:
-    source, target = shaped(args[0]), destination(machine, args[1])
+    source, target = shaped(args[0]), shaped(args[1])
+    if not may_overwrite(machine, op, target):
+        target = destination(machine, target)
     with machine.loops(source.sizes) as at:
         *position, wanted = map(scalar, machine.region(op, at))
         with machine.when(wanted):

@@ -8,6 +8,7 @@ from kerneldbg.ir.nodes import Const, Node, op
 from kerneldbg.ir.numbers import BOOL, INDEX
 from kerneldbg.mlir.operation import Operation
 from kerneldbg.translate.running.control import run_body
+from kerneldbg.translate.running.in_place import may_overwrite
 from kerneldbg.translate.running.machine import Machine, Results, translates
 from kerneldbg.translate.running.operands import listed, mixed
 from kerneldbg.translate.running.slots import Slots
@@ -22,6 +23,8 @@ def counted(
     """A loop from a start to a stop by a step, which carries values."""
     signed = "unsigned" not in operation.pieces and "unsignedCmp" not in operation.attributes
     carried = Slots(machine)
+    if initial and may_overwrite(machine, operation, initial[-1]):
+        carried.adopt(shaped(initial[-1]))
     carried.write(initial)
     start, stop, step = (machine.let(convert(each, INDEX, signed)) for each in bounds)
     # With their top bits flipped, unsigned numbers are in the order of signed ones.
@@ -104,7 +107,10 @@ def _forall(machine: Machine, operation: Operation, args: list[Value]) -> Result
         bounds = [[ZERO] * len(stops), stops, [ONE] * len(stops)]
     else:
         bounds = [listed(machine, operation.clause(word)) for word in ("=", "to", "step")]
-    shared = [machine.clone(shaped(each)) for each in args[len(args) - len(operation.results) :]]
+    shared = [
+        each if may_overwrite(machine, operation, each) else machine.clone(shaped(each))
+        for each in args[len(args) - len(operation.results) :]
+    ]
     with grid(machine, bounds) as ids, machine.tile(operation):
         machine.region(operation, [*ids, *shared])
     return shared

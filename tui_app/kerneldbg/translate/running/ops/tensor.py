@@ -7,6 +7,7 @@ from itertools import accumulate
 from kerneldbg.ir.nodes import Const, Node, index
 from kerneldbg.mlir.operation import Operation
 from kerneldbg.translate import windows
+from kerneldbg.translate.running.in_place import replaces_whole
 from kerneldbg.translate.running.machine import Machine, Results, translates
 from kerneldbg.translate.running.operands import mixed, resolved, window
 from kerneldbg.translate.running.ops.linalg import destination, place, results_of
@@ -88,8 +89,14 @@ def _extract_slice(machine: Machine, op: Operation, args: list[Value]) -> Result
     return sliced(machine, op, args[0], op.result_types[0].shape)
 
 
+def _changes_nothing(machine: Machine, op: Operation, args: list[Value]) -> bool:
+    return args[0] == args[1] and replaces_whole(machine, op, shaped(args[1]))
+
+
 @translates("tensor.insert_slice")
 def _insert_slice(machine: Machine, op: Operation, args: list[Value]) -> Results:
+    if _changes_nothing(machine, op, args):
+        return args[1]
     insert(machine, op, args[0], result := machine.clone(shaped(args[1])))
     return result
 
@@ -97,7 +104,8 @@ def _insert_slice(machine: Machine, op: Operation, args: list[Value]) -> Results
 @translates("tensor.parallel_insert_slice")
 def _parallel_insert_slice(machine: Machine, op: Operation, args: list[Value]) -> Results:
     """The target is a shared output, which its `scf.forall` has copied."""
-    insert(machine, op, args[0], args[1])
+    if not _changes_nothing(machine, op, args):
+        insert(machine, op, args[0], args[1])
     return None
 
 
