@@ -281,5 +281,9 @@ def _weighted(inputs: Inputs, weights: Sequence[Tensor], damping: float) -> Inpu
 
 
 def _scaled(shared: SharedArray, factor: float) -> SharedArray:
+    if shared.type == F32:
+        scaled = SharedArray(F32, shared.shape, shared.calls)
+        np.multiply(shared.array, factor, out=scaled.array)
+        return scaled
     values = decode(shared.array, shared.type) * factor
     return SharedArray.holding(shared.type, encode(values, shared.type))

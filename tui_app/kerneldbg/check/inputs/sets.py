@@ -79,7 +79,9 @@ def integers(limit: int) -> Draw:
         if element.kind == "bool":
             return random.integers(0, 2, count)
         values = random.integers(1, min(limit, int(element.largest)), count, endpoint=True)
-        return values * random.choice((-1, 1), count) if element.is_signed else values
+        if element.is_signed:
+            values *= random.choice(np.array([-1, 1], np.int8), count)
+        return values
 
     return draw
 
@@ -91,10 +93,12 @@ def normal(sign: int = 0, scale: float = 1) -> Draw:
         if element.is_float:
             # Values of a few bits come scaled to fill their range.
             spread = element.largest / 3 if element.is_sub_byte else 1
-            values = scale * spread * random.standard_normal(count)
-            if not element.is_signed:
-                return abs(values)
-            return sign * abs(values) if sign else values
+            # In place, since fresh pages for a copy cost as much as the drawing.
+            values = random.standard_normal(count)
+            if sign or not element.is_signed:
+                np.abs(values, out=values)
+            values *= scale * spread * (sign if sign and element.is_signed else 1)
+            return values
         low, high = int(element.lowest), int(element.largest)
         if sign > 0:
             low = 0
