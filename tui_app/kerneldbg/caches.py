@@ -10,6 +10,8 @@ import cachetools
 
 Arguments = ParamSpec("Arguments")
 Value = TypeVar("Value")
+# What is parsed takes some twenty times the room of its text.
+KEPT_TEXTS, KEPT_CHARACTERS = 8, 1 << 20
 
 if TYPE_CHECKING:
     from functools import cached_property as cached_property
@@ -39,6 +41,15 @@ def remembering(
 ) -> Callable[Arguments, Value]:
     """`function`, with its `recent` results kept. Any thread may call it."""
     return cachetools.cached(recent(size, budget), lock=threading.Lock())(function)
+
+
+def by_text(read: Callable[[str], Value]) -> Callable[[str], Value]:
+    """`read`, with its results kept for the last few texts, or for fewer if they are long."""
+    least = KEPT_CHARACTERS // KEPT_TEXTS
+    kept = remembering(
+        lambda text: (max(len(text), least), read(text)), lambda each: each[0], KEPT_CHARACTERS
+    )
+    return functools.wraps(read)(lambda text: kept(text)[1])
 
 
 def release_freed() -> None:

@@ -1,9 +1,9 @@
 """Cuts a module into its top-level items without parsing them, since a log has thousands."""
 
-import functools
 import re
 from dataclasses import dataclass, field
 
+from kerneldbg.caches import by_text
 from kerneldbg.llvm.tokens import NAME, STRING, symbols, uncommented, unquoted
 
 _OUTSIDE = re.compile(
@@ -25,7 +25,7 @@ class Entity:
     line: int = field(compare=False)
 
 
-@functools.lru_cache(maxsize=8)
+@by_text
 def entities(text: str) -> tuple[Entity, ...]:
     """Anything before the first item is of the kind `stray`."""
     text = uncommented(text)

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import TypeVar
 
-from kerneldbg.caches import cached_property, remembering
+from kerneldbg.caches import by_text, cached_property, remembering
 from kerneldbg.llvm import vocabulary
 from kerneldbg.llvm.body_parser import BodyParser
 from kerneldbg.llvm.entities import Entity, cut_body, entities
@@ -26,11 +26,11 @@ from kerneldbg.llvm.types import PTR, Type
 from kerneldbg.llvm.values import Attribute, Attributes, Node, Operand
 
 Item = TypeVar("Item")
-# A parsed instruction takes about a kilobyte.
-_KEPT_INSTRUCTIONS = 40_000
+# A parsed instruction takes over a kilobyte.
+_KEPT_INSTRUCTIONS = 16_000
 
 
-@functools.lru_cache(maxsize=8)
+@by_text
 def parse(text: str) -> Module:
     kinds: defaultdict[str, list[Entity]] = defaultdict(list)
     symbols: dict[str, Entity] = {}
