@@ -192,6 +192,41 @@ def test_only_the_tile_of_a_wrong_element_is_traced(cli, check, tmp_path, monkey
     assert "[70, 3] is " in cli("check", str(tmp_path / "passes.log")).stdout
 
 
+def test_a_loop_that_stores_tiles_into_a_whole_tensor_matches_unless_it_drops_them(check):
+    a, b, c = (f"tensor<{each}>" for each in SHAPES)
+    one, everywhere = "tensor<1x1xf32>", f"[0, 0] [{ROWS}, {COLUMNS}] [1, 1] : {c} into {c}"
+    row, column = f"tensor<1x{DEPTH}xf32>", f"tensor<{DEPTH}x1xf32>"
+    loops = f"""%z = scf.forall (%i) in ({ROWS}) shared_outs(%all = %e) -> ({c}) {{
+  %done = scf.for %j = %c0 to %columns step %c1 iter_args(%own = %all) -> ({c}) {{
+    %p = tensor.extract_slice %x[%i, 0] [1, {DEPTH}] [1, 1] : {a} to {row}
+    %q = tensor.extract_slice %y[0, %j] [{DEPTH}, 1] [1, 1] : {b} to {column}
+    %start = tensor.splat %zero : {one}
+    %sum = linalg.matmul ins(%p, %q : {row}, {column}) outs(%start : {one}) -> {one}
+    %put = iree_linalg_ext.map_store %sum into %own {{
+    ^bb0(%m: index, %n: index):
+      %true = arith.constant true
+      iree_linalg_ext.yield %i, %j, %true : index, index, i1
+    }} : {one} into {c} -> {c}
+    %next = tensor.insert_slice %put into %own{everywhere}
+    scf.yield %next : {c}
+  }}
+  scf.forall.in_parallel {{
+    tensor.parallel_insert_slice %done into %all{everywhere}
+  }}
+}}""".replace("\n", "\n  ")
+    right = whole().replace(
+        f"%z = linalg.matmul ins(%x, %y : {a}, {b}) outs(%f : {c}) -> {c}", loops
+    )
+    # In each of these, the old tensor is the one that goes on.
+    dropped = [
+        ("%done into", "%all into"),
+        ("yield %next", "yield %own"),
+        ("slice %put", "slice %own"),
+    ]
+    stages = check([right, *(right.replace(*each) for each in dropped)], "--threads", "1")
+    assert [each["status"] for each in stages] == ["match", "differs", "differs", "differs"]
+
+
 def test_full_covers_every_element(check):
     (stage,) = check([TILED], "--full")
     assert (stage["status"], stage["checked"]) == ("match", ROWS * COLUMNS)
