@@ -44,7 +44,7 @@ def resnet18(bench: Bench) -> Iterator[Ratio]:
     lowering = phases_of(dumps)["lowering"]
     places = [n for n in lowering if planted([dumps[n]], "op", 0) != dumps[n]]
     start = places[len(places) // 2]
-    faults = {"a fault": planted(dumps, "op", start), "one wrong dispatch": _in_one(dumps, start)}
+    faults = {"a fault": planted(dumps, "op", start), "a lone fault": _in_one(dumps, start)}
     for name, text in faults.items():
         (faulty := bench.folder / "faulty.log").write_text(text)
         ours = _seconds(faulty, "--bisect", first_bad=start)
