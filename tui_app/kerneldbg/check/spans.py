@@ -11,7 +11,6 @@ from kerneldbg.check.result import Result
 from kerneldbg.phrases import counted
 from kerneldbg.trace.stage import Stage
 from kerneldbg.trace.trace import Trace
-from kerneldbg.turns import giving_way
 
 Results = Callable[[Stage], Result]
 
@@ -20,7 +19,7 @@ def unspanned(trace: Trace, result: Results) -> list[Stage]:
     """The steps that no comparison spans, in order. Parts are among them."""
     compared = [
         (trace.position(trace.reference(each)), each)
-        for each in giving_way(trace.forms())
+        for each in trace.forms()
         if result(each).status not in ("reference", "not_run")
     ]
     # For each form, the position of the earliest reference that it was held to.
@@ -33,7 +32,7 @@ def unspanned(trace: Trace, result: Results) -> list[Stage]:
                 waiting += [trace.earlier(form), *trace.includes(form)]
     return [
         each
-        for each in giving_way(trace.steps())
+        for each in trace.steps()
         if not (result(each).fails or (each in since and since[each] < trace.position(each)))
     ]
 

@@ -10,7 +10,6 @@ from kerneldbg.check.spans import Gap, gaps, unspanned
 from kerneldbg.phrases import counted, listed
 from kerneldbg.trace.stage import Stage
 from kerneldbg.trace.trace import Trace
-from kerneldbg.turns import giving_way
 
 Verdict = Literal["pass", "fail", "unknown"]
 VERDICTS = ("fail", "unknown", "pass")
@@ -57,7 +56,7 @@ class Report:
         """The first wrong form of each function in a log, unless a wrong callee explains it."""
         trace, wrong = self.trace, set[Stage | None]()
         firsts = []
-        for form in giving_way(trace.forms()):
+        for form in trace.forms():
             if trace.earlier(form) in wrong:
                 wrong.add(form)
             elif form.function and self.own(form).fails:
@@ -79,7 +78,7 @@ class Report:
 
     @property
     def _all(self) -> list[Stage]:
-        return [each for stage in giving_way(self.trace.stages) for each in (stage, *stage.parts)]
+        return [each for stage in self.trace.stages for each in (stage, *stage.parts)]
 
     @property
     def suspects(self) -> list[Stage]:
@@ -166,7 +165,7 @@ class Report:
 
     @property
     def findings(self) -> list[str]:
-        news = (stage for stage in giving_way(self._all) if not self._inherits(stage))
+        news = (stage for stage in self._all if not self._inherits(stage))
         found = (finding for stage in news for finding in self.own(stage).findings)
         return list(
             dict.fromkeys(
@@ -229,7 +228,7 @@ class Report:
     def _effects(self) -> Iterator[str]:
         """Each allowed change that shows in the outputs, with the stages that made it."""
         makers: dict[tuple[Stage, str], list[Stage]] = {}
-        for stage in giving_way(self._all):
+        for stage in self._all:
             if effects := {} if stage.same_as else self.own(stage).examples:
                 before = self._last_run(stage)
                 # Our own stages are sampled, each at as many elements as it can afford.
@@ -247,7 +246,7 @@ class Report:
 
     def _unreached(self) -> Iterator[str]:
         makers: dict[Stage, dict[Stage, Unreached]] = {}
-        for stage in giving_way(self._all):
+        for stage in self._all:
             if (code := self.own(stage).unreached) and code != self._last_run(stage).unreached:
                 makers.setdefault(self.trace.reference(stage), {})[stage] = code
         for found in makers.values():
@@ -316,7 +315,7 @@ class Report:
     def _verified(self) -> list[str]:
         """Says what the matches amount to, reference by reference."""
         groups: dict[tuple[Stage, bool], list[Result]] = {}
-        for stage in giving_way(self._all):
+        for stage in self._all:
             if self.own(stage).status == "match" and not stage.same_as:
                 key = self.trace.reference(stage), bool(stage.source)
                 groups.setdefault(key, []).append(self.own(stage))

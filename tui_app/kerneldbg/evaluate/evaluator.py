@@ -27,7 +27,6 @@ from kerneldbg.ir.ordering import Sort, View
 from kerneldbg.ir.program import Call, Compute, Constant, Input, Layout, Program, Tensor
 from kerneldbg.native.runner import Runner
 from kerneldbg.native.shared import Array, storage_dtype
-from kerneldbg.turns import give_way
 
 # How many terms a reduction takes at once. In a long chain each holds its own, so takes fewer.
 CHUNK, SHORT_CHAIN = 1 << 18, 4
@@ -207,7 +206,6 @@ class Evaluator:
             return self._value(node, scope)
 
     def _value(self, node: Node, scope: Scope) -> Array:
-        give_way()
         match node:
             case Const():
                 number = np.array(

@@ -18,7 +18,6 @@ from typing import Any, TypeVar
 
 from kerneldbg.caches import cached_property
 from kerneldbg.ir.numbers import BOOL, INDEX, Format
-from kerneldbg.turns import give_way
 
 COMPARISONS = ("lt", "le", "gt", "ge", "eq", "ne")
 CONVERSIONS = ("cast", "saturate", "bitcast")
@@ -307,7 +306,6 @@ def walk(node: Node) -> Iterator[Node]:
 def transform(node: Node, rule: Callable[[Node], Node]) -> Node:
     """Applies `rule` to every node, children first. A new node inherits the old one's origin."""
     if old := node.children:
-        give_way()
         new = tuple([transform(child, rule) for child in old])
         node = node if all(map(operator.is_, new, old)) else node.with_children(new)
     result = rule(node)

@@ -14,7 +14,6 @@ from kerneldbg.mlir.attributes import Attribute, attribute
 from kerneldbg.mlir.operation import Block, Operation, Region
 from kerneldbg.mlir.tokens import CLOSERS, Group, Piece, Shape, Shaped, tokenize
 from kerneldbg.mlir.types import Type
-from kerneldbg.turns import give_way
 
 _END = "\0"
 _CLOSING = frozenset({")", "]", "}", "}>", _END})
@@ -98,7 +97,6 @@ class _Parser:
         return bool(named) and self.tokens[at + 1] not in ("=", ",")
 
     def _operation(self) -> Operation:
-        give_way()
         op = (self.depth and self._repeated()) or self._written()
         self.scope.update(zip(op.results, op.result_types, strict=False))
         return op

@@ -7,7 +7,6 @@ from dataclasses import dataclass
 
 from kerneldbg import limits
 from kerneldbg.errors import InputError
-from kerneldbg.turns import give_way
 
 STRING = r'"(?:[^"\\\n]++|\\.)*+"'
 ANGLE_DEPTH = 24
@@ -90,7 +89,6 @@ def tokenize(
     # Spaces that no token follows would be scanned again from each of them.
     text, line, at = text.rstrip(), first_line, 0
     while short := _LINE.match(text, at):
-        give_way()
         line += text.count("\n", at, short.start(1))
         at = short.start(1)
         parts = _NAME.split(short[1]) if shaped is not None and short[2] is not None else None

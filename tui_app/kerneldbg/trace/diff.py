@@ -12,7 +12,6 @@ from kerneldbg.ir.listing import Listing
 from kerneldbg.trace.matching import equal_lines, in_order
 from kerneldbg.trace.pairing import paired
 from kerneldbg.trace.values import values_by_line
-from kerneldbg.turns import giving_way
 
 _TOKEN = re.compile(r"[%!#^]?[\w.]+|\S")
 _RENUMBERED = {
@@ -63,7 +62,7 @@ def _key(text: str, language: str) -> str:
 
 
 def _keys(listing: Listing) -> list[str]:
-    return [_key(line.text, listing.language) for line in giving_way(listing.lines)]
+    return [_key(line.text, listing.language) for line in listing.lines]
 
 
 def _untyped(listing: Listing) -> list[str]:
@@ -141,7 +140,7 @@ def _match_around(
 ) -> Iterator[Pair]:
     """The `shared` lines face each other however unlike they are, so a fusion faces its last op."""
     i, j = before.start, after.start
-    for start, new_start in giving_way(in_order(shared)):
+    for start, new_start in in_order(shared):
         yield from _match(range(i, start), range(j, new_start), old, new)
         yield Pair(start, new_start, old[start] != new[new_start])
         i, j = start + 1, new_start + 1
@@ -165,7 +164,7 @@ def _match_outlines(
 
 def _match(before: range, after: range, old: Sequence[str], new: Sequence[str]) -> Iterator[Pair]:
     i, j = before.start, after.start
-    for start, new_start in giving_way(equal_lines(before, after, old, new)):
+    for start, new_start in equal_lines(before, after, old, new):
         if start > i or new_start > j:
             yield from _pair(range(i, start), range(j, new_start), old, new)
         yield Pair(start, new_start, False)
@@ -178,7 +177,7 @@ def _with_rewiring(rows: list[Pair], left: Listing, right: Listing) -> list[Pair
     partners: dict[str, str] = {}
     checked = []
     old_values, new_values = left.derived(_all_values), right.derived(_all_values)
-    for row in giving_way(rows):
+    for row in rows:
         if row.left is not None and row.right is not None:
             old = left.lines[row.left].text
             if "func" in old or old.startswith("define"):
@@ -196,7 +195,7 @@ def _with_rewiring(rows: list[Pair], left: Listing, right: Listing) -> list[Pair
 
 
 def _all_values(listing: Listing) -> list[tuple[list[str], list[str]]]:
-    return [_values(line.text) for line in giving_way(listing.lines)]
+    return [_values(line.text) for line in listing.lines]
 
 
 def _values(line: str) -> tuple[list[str], list[str]]:

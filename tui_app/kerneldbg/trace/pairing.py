@@ -5,7 +5,6 @@ from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 
 from kerneldbg.ir.graph import Graph, Value
-from kerneldbg.turns import giving_way
 
 # A rule is given the pairs so far, and proposes more. They are recorded as it goes.
 Rule = Callable[[Graph, Graph, Mapping[str, str]], Iterable[tuple[Value, Value]]]
@@ -53,7 +52,7 @@ def paired(left: Graph, right: Graph, rules: Iterable[Rule] = RULES) -> dict[str
     pairs: dict[str, str] = {}
     taken: set[str] = set()
     for rule in rules:
-        for ours, theirs in giving_way(rule(left, right, pairs)):
+        for ours, theirs in rule(left, right, pairs):
             is_free = ours.name not in pairs and theirs.name not in taken
             if is_free and ours.shape == theirs.shape:
                 pairs[ours.name] = theirs.name

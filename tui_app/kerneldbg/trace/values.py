@@ -10,7 +10,6 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from kerneldbg.ir.listing import Listing
-from kerneldbg.turns import giving_way
 
 NAME = r'%(?:"[^"]*"|(?:[-\w$.]|/(?![/*]))+)'
 LLVM_LABEL = re.compile(r'("[^"]*"|[-\w$.]+):')
@@ -79,12 +78,12 @@ def values_by_line(listing: Listing) -> list[list[Value]]:
     lines = list(_scan(listing))
     found: list[list[Value]] = []
     # Definitions come first, since a phi or a later block may use a value above its definition.
-    for number, line in enumerate(giving_way(lines)):
+    for number, line in enumerate(lines):
         names, mentions = _defined(listing.lines[number].text, listing.language, line.names)
         found.append([Value(name, number) for name in names])
         line.region.values.update((value.name, value) for value in found[-1])
         del line.names[:mentions]
-    for number, line in enumerate(giving_way(lines)):
+    for number, line in enumerate(lines):
         for name in dict.fromkeys(line.names):
             if not (value := line.region.find(name)):
                 # A heading's new names are its region's arguments, however its op spells them.
@@ -101,7 +100,7 @@ def _scan(listing: Listing) -> Iterator[_Line]:
     region = _Region(None)
     brackets: list[str] = []
     heading: list[_Line] = []
-    for text in giving_way(listing.lines):
+    for text in listing.lines:
         line, entered = _Line(region, []), False
         for token in _TOKENS[listing.language].findall(text.text):
             if token[0] in "%^":

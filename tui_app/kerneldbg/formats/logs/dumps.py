@@ -16,7 +16,6 @@ from kerneldbg.formats.prefixes import without_prefixes
 from kerneldbg.formats.source import Source
 from kerneldbg.mlir import diagnostics
 from kerneldbg.mlir.diagnostics import Diagnostic
-from kerneldbg.turns import giving_way
 
 LONGEST_DUMP = 8 * limits.KERNEL_FILE_BYTES
 MOST_DIAGNOSTICS = 50
@@ -89,7 +88,7 @@ class Splitter:
         for each in sources:
             source, file = (Source.at(each), each.name) if isinstance(each, Path) else (each, "")
             source.claim()
-            for header, line, body, is_last in giving_way(_sections(source)):
+            for header, line, body, is_last in _sections(source):
                 self.damage.look_at(body, line, is_last)
                 if header is None:
                     self._hold(body, line)

@@ -12,7 +12,6 @@ from kerneldbg.compilers.compiler import Counts
 from kerneldbg.formats.logs.dumps import Dump
 from kerneldbg.formats.logs.linking import Definition, Linker, needed
 from kerneldbg.formats.logs.symbols import Scanner, Symbol, digest
-from kerneldbg.turns import giving_way
 
 LONGEST_PREFIX = 300
 _OUTER_OP = re.compile(r'^"?(?:builtin\.)?([a-z][\w.]*)', re.M)
@@ -111,7 +110,7 @@ class History:
         self._last: Sighting | None = None
 
     def add(self, dump: Dump, text: str) -> Sighting:
-        symbols = list(giving_way(self._scanner.symbols(dump, text)))
+        symbols = list(self._scanner.symbols(dump, text))
         sighting = Sighting(dump, _scope(dump, text))
         if self._linker.is_aside(dump, symbols):
             return replace(sighting, parent=self._last, aside=True)

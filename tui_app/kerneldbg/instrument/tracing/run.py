@@ -21,7 +21,6 @@ from kerneldbg.native.protocol import Box, Tiling
 from kerneldbg.native.runner import Runner
 from kerneldbg.native.shared import Array, SharedArray
 from kerneldbg.native.tasks import Plan
-from kerneldbg.turns import give_way
 
 # An address in a buffer or a global is its number, from 1, above this many bits of offset.
 # So it is the same in every run, and above any address of the heap or the stack.
@@ -108,7 +107,6 @@ class Run:
                 continue
             if self._runner.cancel.is_set():
                 raise CancelledError
-            give_way()
             if (room := room - 1) < 0:
                 self.cut = f"tracing stopped after {self._limits.kept:,} steps back"
                 return

@@ -10,7 +10,6 @@ from dataclasses import dataclass
 from kerneldbg.ir.module import Module
 from kerneldbg.ir.names import Names
 from kerneldbg.ir.numbers import Format
-from kerneldbg.turns import give_way
 
 _FLOATS = {32: "float", 64: "double"}
 
@@ -135,7 +134,6 @@ class FunctionBuilder:
         return f"  {instruction}, !dbg {location}"
 
     def do(self, instruction: str) -> None:
-        give_way()
         self.lines.append(self.located(instruction))
 
     def make(self, type_: str, instruction: str, hint: str = "") -> Value:

@@ -8,7 +8,6 @@ from kerneldbg.mlir.operation import Block, Operation, Region, unprinted_argumen
 from kerneldbg.mlir.tokens import KEPT_SHAPES, Piece, prefixed
 from kerneldbg.mlir.types import UNKNOWN, Type
 from kerneldbg.mlir.verifier import signatures, spelling
-from kerneldbg.turns import give_way
 
 # Those whose custom forms the parser reads exactly.
 UPSTREAM = ("affine.", "arith.", "cf.", "func.", "linalg.", "llvm.", "math.", "memref.", "scf.",
@@ -92,7 +91,6 @@ def faults(function: Operation) -> Iterator[Fault]:
 
 
 def _operation(op: Operation, scope: Scope) -> Iterator[Fault]:
-    give_way()
     if op.template and (plain := _plain(op.template)) and plain.admits(op, scope):
         return
     known = op.is_function or op.name.startswith(UPSTREAM)
