@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from kerneldbg.errors import CrashError, NotRunnableError
-from kerneldbg.ir.loops import Buffer
+from kerneldbg.ir.buffer import Buffer
 from kerneldbg.ir.module import Launch, Module
 from kerneldbg.ir.numbers import F32
 from kerneldbg.lower.pipeline import legalise

@@ -5,9 +5,10 @@ import pytest
 
 from kerneldbg import ops
 from kerneldbg.mlir.parser import parse
-from kerneldbg.translate.graph.function import to_graph
+from kerneldbg.translate.mlir_function import to_graph
 from kerneldbg.translate.running import machine
-from kerneldbg.translate.running.function import Scope, module_for
+from kerneldbg.translate.running.function import module_for
+from kerneldbg.translate.running.scope import Scope
 from test_mlir import KERNELS, function, inputs_for, stage_of
 from test_mlir_running import interface, run  # noqa: F401
 

@@ -3,7 +3,8 @@
 import pytest
 
 from kerneldbg.mlir.parser import parse
-from kerneldbg.translate.running.function import Scope, interface_of
+from kerneldbg.translate.running.function import interface_of
+from kerneldbg.translate.running.scope import Scope
 from test_mlir_running import interface, printed, run  # noqa: F401
 
 # ruff: noqa: F811

@@ -7,7 +7,8 @@ from kerneldbg.errors import InvalidError, NotRunnableError
 from kerneldbg.mlir.parser import parse
 from kerneldbg.native.runner import Runner
 from kerneldbg.native.shared import SharedArray
-from kerneldbg.translate.running.function import Scope, interface_of, module_for
+from kerneldbg.translate.running.function import interface_of, module_for
+from kerneldbg.translate.running.scope import Scope
 
 
 @pytest.fixture(scope="module")

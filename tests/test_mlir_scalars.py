@@ -20,8 +20,9 @@ from kerneldbg.mlir.types import parse_type
 from kerneldbg.native.runner import Runner
 from kerneldbg.native.shared import SharedArray, storage_dtype
 from kerneldbg.translate import scalars
-from kerneldbg.translate.graph.function import to_program
-from kerneldbg.translate.running.function import Scope, interface_of, module_for
+from kerneldbg.translate.mlir_function import to_program
+from kerneldbg.translate.running.function import interface_of, module_for
+from kerneldbg.translate.running.scope import Scope
 
 INTEGERS = ("i1", "i4", "i6", "i8", "i16", "i32", "i64", "index")
 FLOATS = ("f16", "bf16", "f32", "f64")

@@ -121,6 +121,7 @@ class Evaluator:
             return looped(call.callee, arguments, self._calls, self._outputs, self.patience)
         if isinstance(call.callee, Case):
             return switched(call.callee, arguments, self._calls, self._outputs)
+        assert isinstance(call.callee, Compiled)
         with contextlib.closing(Runner()) as spare:
             return executed(call.callee, arguments, self._calls, self._runner or spare)
 

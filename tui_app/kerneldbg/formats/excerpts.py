@@ -5,11 +5,10 @@ import textwrap
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 
 from kerneldbg.caches import cached_property
-from kerneldbg.formats.logs.symbols import ALIAS
 from kerneldbg.mlir.constants import blobs
 from kerneldbg.mlir.operation import INITIALISER, Operation, walk
 from kerneldbg.mlir.parser import parse
-from kerneldbg.mlir.tokens import ALIAS_WORD, bare, respelled
+from kerneldbg.mlir.tokens import ALIAS, ALIAS_WORD, bare, respelled
 
 # The rest of `@executable::@function` lies within what the first name defines.
 _OUTER_SYMBOL = re.compile(r'(?<!::)@("[^"\n]*"|[\w$.-]+)')

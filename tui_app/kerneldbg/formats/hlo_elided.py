@@ -12,11 +12,10 @@ from functools import cache
 import numpy as np
 
 from kerneldbg import ops
-from kerneldbg.formats.logs.elided import drawn
+from kerneldbg.formats.seeded import drawn
 from kerneldbg.hlo.model import Computation, Instruction, Module
 from kerneldbg.ir.graph import Graph, GraphNode, TensorType, Value
 from kerneldbg.ir.nodes import Op
-from kerneldbg.ir.storage import storage_dtype
 from kerneldbg.native.shared import Array
 from kerneldbg.ops.folding import fold
 from kerneldbg.ops.sources import admit_constant
@@ -78,8 +77,7 @@ class ElidedConstants:
 
 def _seeded(name: str, stated: TensorType) -> Array:
     admit_constant(stated.type, stated.shape)
-    data = drawn(zlib.crc32(name.encode()), stated.type, stated.shape)
-    return np.frombuffer(data, storage_dtype(stated.type)).reshape(stated.shape)
+    return drawn(zlib.crc32(name.encode()), stated.type, stated.shape)
 
 
 def _regions(node: GraphNode) -> list[Graph]:

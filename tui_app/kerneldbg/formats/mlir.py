@@ -19,16 +19,12 @@ from kerneldbg.mlir.parser import parse
 from kerneldbg.mlir.verifier import first_fault
 from kerneldbg.trace.stage import Stage, failing
 from kerneldbg.trace.trace import Trace
-from kerneldbg.translate.graph.function import expanded, to_graph, uses_unset
-from kerneldbg.translate.graph.opaque import has_compiled
-from kerneldbg.translate.running.function import (
-    Interface,
-    Scope,
-    interface_of,
-    module_for,
-    with_poison,
-)
+from kerneldbg.translate.mlir_function import expanded, to_graph, uses_unset
+from kerneldbg.translate.opaque import has_compiled
+from kerneldbg.translate.running.function import interface_of, module_for, with_poison
+from kerneldbg.translate.running.interface import Interface
 from kerneldbg.translate.running.machine import TOO_LARGE, is_expressed
+from kerneldbg.translate.running.scope import Scope
 
 _OPENING = re.compile(
     r'(?:\s|//[^\n]*+)*+(?:[#!][\w$.]+ *=|"?(?:builtin\.)?module\b"?\s*(?:[{@(]|attributes)'

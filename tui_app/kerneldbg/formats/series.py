@@ -20,7 +20,7 @@ from kerneldbg.ir.graph import Graph, TensorType, Value
 from kerneldbg.ir.listing import Listing
 from kerneldbg.ir.loops import Kernel
 from kerneldbg.ir.program import Input, Program
-from kerneldbg.ops.base import Operator
+from kerneldbg.ops.expansion import Operator
 from kerneldbg.trace.stage import Level, Stage, failing
 from kerneldbg.trace.trace import Trace
 

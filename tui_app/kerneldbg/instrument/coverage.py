@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from kerneldbg.instrument.flow import in_order, reachable_functions, user_line
-from kerneldbg.ir.loops import Buffer
+from kerneldbg.ir.buffer import Buffer
 from kerneldbg.ir.module import ATTACHED, Launch, Module, debug_locations
 from kerneldbg.ir.names import Names
 from kerneldbg.ir.numbers import integer

@@ -8,13 +8,13 @@ from dataclasses import dataclass
 from kerneldbg.ir.module import Module
 from kerneldbg.ir.nodes import Const
 from kerneldbg.ir.numbers import INDEX
-from kerneldbg.ir.program import Program
+from kerneldbg.ir.program import Callee, Program
 
 FEWEST_TRIPS, MOST_TRIPS = 8, 10_000
 
 
 @dataclass(frozen=True)
-class While:
+class While(Callee):
     """Both programs take the carried values, then the invariants. The results are those carried.
 
     `condition` gives one bool, and `body` the next of each carried value.
@@ -39,7 +39,7 @@ class While:
 
 
 @dataclass(frozen=True)
-class Case:
+class Case(Callee):
     """The first argument picks the branch that takes the others. Out of range, it is the last."""
 
     branches: tuple[Program, ...]
@@ -53,7 +53,7 @@ class Case:
 
 
 @dataclass(frozen=True)
-class Compiled:
+class Compiled(Callee):
     """Someone else's code. The arguments are its inputs, and the results its outputs."""
 
     module: Module
@@ -64,6 +64,3 @@ class Compiled:
 
     def map(self, change: Callable[[Program], Program]) -> Compiled:
         return self
-
-
-Callee = While | Case | Compiled

@@ -10,40 +10,16 @@ choosing boxes. A driver is a nest with no axes and no buffer of its own, which 
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Literal
 
 from kerneldbg.caches import cached_property
+from kerneldbg.ir.buffer import Buffer
 from kerneldbg.ir.indexes import Interval, Ranges, interval
+from kerneldbg.ir.module import Module
 from kerneldbg.ir.nodes import Axis, Const, Node, Read, Var, reads
-from kerneldbg.ir.numbers import INDEX, Format
-from kerneldbg.ir.program import Constant, Program, Tensor
-
-if TYPE_CHECKING:
-    from kerneldbg.ir.module import Module
-
-
-@dataclass(frozen=True)
-class Buffer:
-    """Dense and row-major. A temporary lives for one run; each thread has its own local."""
-
-    name: str
-    type: Format
-    shape: tuple[int, ...]
-    role: Literal["input", "output", "temporary", "local", "constant"]
-    # What one of that role holds.
-    constant: Constant | None = None
-    # Whether it already lies in the order in which tiles read it.
-    is_packed: bool = False
-
-    @property
-    def bytes(self) -> int:
-        return math.prod(self.shape) * self.type.size
-
-    def __getitem__(self, indexes: Iterable[Node]) -> Read:
-        return Read(self.type, self.name, tuple(indexes))
+from kerneldbg.ir.numbers import INDEX
+from kerneldbg.ir.program import Program, Tensor
 
 
 @dataclass(frozen=True)

@@ -5,8 +5,8 @@ from collections.abc import Callable, Hashable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from kerneldbg.ir.buffer import Buffer
 from kerneldbg.ir.listing import Line, Listing
-from kerneldbg.ir.loops import Buffer
 from kerneldbg.ir.program import Program
 from kerneldbg.ir.signature import Port, Signature
 

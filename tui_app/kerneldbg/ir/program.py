@@ -10,6 +10,7 @@ from __future__ import annotations
 
 import itertools
 import math
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
@@ -20,8 +21,6 @@ from kerneldbg.ir.numbers import INDEX, Format
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
-
-    from kerneldbg.ir.callees import Callee
 
 FEWEST_WEIGHTS = 1 << 16
 
@@ -73,6 +72,18 @@ class Constant(Tensor):
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "identity", id(self.array))
+
+
+class Callee(ABC):
+    """What a `Call` runs. `ir/callees.py` has the kinds."""
+
+    @property
+    @abstractmethod
+    def programs(self) -> dict[str, Program]:
+        """Those that it holds, by their roles."""
+
+    @abstractmethod
+    def map(self, change: Callable[[Program], Program]) -> Callee: ...
 
 
 @dataclass(frozen=True)

@@ -7,8 +7,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 from kerneldbg.errors import InvalidError
+from kerneldbg.ir.buffer import Buffer
 from kerneldbg.ir.graph import Value
-from kerneldbg.ir.loops import Buffer
 from kerneldbg.ir.numbers import Format
 from kerneldbg.ir.program import Input, Tensor, axes_of
 

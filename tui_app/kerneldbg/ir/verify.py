@@ -3,8 +3,9 @@
 from collections.abc import Mapping, Sequence, Set
 
 from kerneldbg.errors import InvalidError
-from kerneldbg.ir.callees import Case, While
-from kerneldbg.ir.loops import Buffer, Kernel, Store, bound_names, statements
+from kerneldbg.ir.buffer import Buffer
+from kerneldbg.ir.callees import Case, Compiled, While
+from kerneldbg.ir.loops import Kernel, Store, bound_names, statements
 from kerneldbg.ir.nodes import (
     COMPARISONS,
     CONVERSIONS,
@@ -68,6 +69,7 @@ def _verify_call(call: Call, arguments: Sequence[Tensor]) -> None:
         for branch in callee.branches:
             fit(branch.results, results, "results")
     else:
+        assert isinstance(callee, Compiled)
         results = callee.module.outputs
         fit(arguments, callee.module.inputs, "arguments")
     fit([call], results[call.result : call.result + 1], "results")

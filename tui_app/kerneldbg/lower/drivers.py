@@ -5,7 +5,8 @@ from dataclasses import replace
 from typing import Literal
 
 from kerneldbg.ir import callees
-from kerneldbg.ir.loops import Block, Buffer, Copy, Define, If, Invoke, Nest, Run, Statement, While
+from kerneldbg.ir.buffer import Buffer
+from kerneldbg.ir.loops import Block, Copy, Define, If, Invoke, Nest, Run, Statement, While
 from kerneldbg.ir.module import Module
 from kerneldbg.ir.names import Names
 from kerneldbg.ir.nodes import Node, Read, cast, index, op, transform
@@ -60,6 +61,7 @@ class Nests:
         elif isinstance(call.callee, callees.Case):
             body = self._switch(name, call.callee, results)
         else:
+            assert isinstance(call.callee, callees.Compiled)
             body = self._invocation(name, call.callee.module, results)
         stamped = tuple(replace(each, origin=each.origin or call.origin) for each in body)
         return Nest(name, (), stamped, (), (), threads=1, origin=call.origin)

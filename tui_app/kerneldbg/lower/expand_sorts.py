@@ -1,10 +1,10 @@
 from dataclasses import dataclass, replace
 
+from kerneldbg.ir.buffer import Buffer
 from kerneldbg.ir.indexes import ceil_div
 from kerneldbg.ir.loops import (
     Assign,
     Block,
-    Buffer,
     Define,
     For,
     If,

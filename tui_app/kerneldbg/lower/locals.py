@@ -3,7 +3,8 @@
 from collections.abc import Callable
 from dataclasses import replace
 
-from kerneldbg.ir.loops import Buffer, Kernel, Nest
+from kerneldbg.ir.buffer import Buffer
+from kerneldbg.ir.loops import Kernel, Nest
 from kerneldbg.ir.names import Names
 from kerneldbg.ir.numbers import Format
 

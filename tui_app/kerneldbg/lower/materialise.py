@@ -3,8 +3,9 @@ from dataclasses import dataclass, replace
 import networkx as nx
 
 from kerneldbg.ir.bounds import padding_reached
+from kerneldbg.ir.buffer import Buffer
 from kerneldbg.ir.indexes import Linear, Ranges, ranges_of
-from kerneldbg.ir.loops import Buffer, Kernel, task_bounds
+from kerneldbg.ir.loops import Kernel, task_bounds
 from kerneldbg.ir.names import Names
 from kerneldbg.ir.nodes import (
     Axis,

@@ -32,6 +32,8 @@ _LINE = re.compile(r"\s*+([^\n]{1,2000}+)(?:(?![^\n])())?")
 # That of a value, or of an op's location.
 _NAME = re.compile(r"(%[\w$.-]++(?:\#\d+)?|\#loc(?<= loc\(\#loc)\d*+(?=\)))")
 _IRREGULAR = re.compile(rf'//|\{{-\#|(?!{STRING})"|.*<$')
+# The definition of an alias. One that opens a list goes on to the line that closes it.
+ALIAS = re.compile(r"\n([#!][\w$.]+) = (.*(?:(?<=\[)(?:\n[^\]\n].*)*+\n\].*)?)")
 ALIAS_WORD = re.compile(r"[#!][\w$.]++(?!<)")
 
 

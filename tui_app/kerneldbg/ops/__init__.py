@@ -1,11 +1,10 @@
 """The one table of tensor operators, onto which every reader of a graph maps its spellings."""
 
-from kerneldbg.ops.base import Operator
 from kerneldbg.ops.builder import GraphBuilder, scalar_region
 from kerneldbg.ops.contractions import Convolution, DotGeneral
 from kerneldbg.ops.control import Case, Compiled, While
 from kerneldbg.ops.elementwise import Bitcast, Convert, Elementwise, ReducePrecision
-from kerneldbg.ops.expansion import expand
+from kerneldbg.ops.expansion import Operator, expand
 from kerneldbg.ops.indexing import Gather, Indexing, Scatter
 from kerneldbg.ops.movement import Broadcast, Concatenate, Reshape, Reverse, Tile, Transpose
 from kerneldbg.ops.reductions import Reduce, ReduceWindow, SelectAndScatter

@@ -17,11 +17,12 @@ from kerneldbg.ir.nodes import Const, Node
 from kerneldbg.ir.numbers import BOOL, I32, Format
 from kerneldbg.ir.program import axes_of
 from kerneldbg.native.shared import Array
-from kerneldbg.ops.base import Operator, require, require_types
 from kerneldbg.ops.control import Case, While
 from kerneldbg.ops.elementwise import Convert, Elementwise
+from kerneldbg.ops.expansion import Operator
 from kerneldbg.ops.folding import Known, fold
 from kerneldbg.ops.movement import Broadcast
+from kerneldbg.ops.shape_rules import require, require_types
 from kerneldbg.ops.sources import Constant, Splat
 from kerneldbg.ops.views import parameters
 

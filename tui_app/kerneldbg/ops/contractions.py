@@ -6,9 +6,10 @@ from dataclasses import dataclass, field
 from kerneldbg.ir.graph import TensorType
 from kerneldbg.ir.nodes import Axis, Const, Node, index
 from kerneldbg.ir.numbers import BOOL, Format
-from kerneldbg.ops.base import (
+from kerneldbg.ops.elementwise import converted
+from kerneldbg.ops.expansion import Expansion, Operator
+from kerneldbg.ops.shape_rules import (
     Ints,
-    Operator,
     other_axes,
     picked,
     require,
@@ -17,8 +18,6 @@ from kerneldbg.ops.base import (
     require_positive,
     require_same,
 )
-from kerneldbg.ops.elementwise import converted
-from kerneldbg.ops.expansion import Expansion
 from kerneldbg.ops.totals import total
 from kerneldbg.ops.views import View, position_of
 from kerneldbg.ops.windows import Window

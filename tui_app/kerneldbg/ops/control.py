@@ -7,8 +7,8 @@ from kerneldbg.ir import callees
 from kerneldbg.ir.graph import Graph, TensorType
 from kerneldbg.ir.module import Module
 from kerneldbg.ir.numbers import BOOL
-from kerneldbg.ops.base import Operator, require, require_integers, require_types
-from kerneldbg.ops.expansion import Expansion, expand
+from kerneldbg.ops.expansion import Expansion, Operator, expand
+from kerneldbg.ops.shape_rules import require, require_integers, require_types
 from kerneldbg.ops.views import View
 
 

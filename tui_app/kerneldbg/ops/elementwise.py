@@ -8,7 +8,8 @@ from dataclasses import dataclass
 from kerneldbg.ir.graph import TensorType
 from kerneldbg.ir.nodes import Const, Node, cast, index, op, select
 from kerneldbg.ir.numbers import BOOL, Format, integer
-from kerneldbg.ops.base import Tabulated, require, require_same
+from kerneldbg.ops.expansion import Tabulated
+from kerneldbg.ops.shape_rules import require, require_same
 from kerneldbg.ops.views import Position, View, applied, measure
 
 

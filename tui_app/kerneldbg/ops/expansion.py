@@ -1,22 +1,60 @@
-"""A graph as a program, in which each value's name is its tensor's."""
+"""What an operator is, and how a graph of them becomes a program whose tensors keep its names."""
 
 from __future__ import annotations
 
+import re
+from abc import ABC, abstractmethod
 from collections.abc import Collection, Sequence
 from dataclasses import replace
+from typing import ClassVar
 
 from kerneldbg.errors import InputError, NotRunnableError
-from kerneldbg.ir.callees import Callee
 from kerneldbg.ir.graph import Graph, GraphNode, TensorType, Value
 from kerneldbg.ir.names import Names
 from kerneldbg.ir.nodes import Const, Node, Op, reduced_axes, walk
-from kerneldbg.ir.program import Call, Compute, Constant, Input, Program, Tensor, axes_of
-from kerneldbg.ops.base import Operator
+from kerneldbg.ir.program import Call, Callee, Compute, Constant, Input, Program, Tensor, axes_of
 from kerneldbg.ops.tidying import tidy
-from kerneldbg.ops.views import View, applied, measure, parameters
+from kerneldbg.ops.views import Position, View, applied, measure, parameters
 
 # A chain of reshapes can double its indexes at each link. Past this many nodes it is stored.
 MOST_INLINED = 96
+
+
+class Operator(ABC):
+    """A subclass is a frozen dataclass. The first paragraph of its docstring is in the manual."""
+
+    name: ClassVar[str]
+    # How many operands it takes, if that is fixed.
+    arity: ClassVar[int | None] = None
+    # Whether it only moves elements, so that its readers can do that for it.
+    inlined: ClassVar[bool] = False
+
+    def __init_subclass__(cls) -> None:
+        cls.name = re.sub(r"(?<=.)(?=[A-Z])", "_", cls.__name__).lower()
+
+    @abstractmethod
+    def infer(self, operands: Sequence[TensorType]) -> Sequence[TensorType]:
+        """The results' types. Raises InvalidError if the operands do not fit."""
+
+    @abstractmethod
+    def express(self, into: Expansion, operands: Sequence[View]) -> Sequence[View]:
+        """The results, of operands that fit. At least one result has elements."""
+
+
+class Tabulated(Operator):
+    """An operator with one result, of which a formula gives any element."""
+
+    @abstractmethod
+    def result(self, operands: Sequence[TensorType]) -> TensorType: ...
+
+    @abstractmethod
+    def element(self, at: Position, operands: Sequence[View]) -> Node: ...
+
+    def infer(self, operands: Sequence[TensorType]) -> Sequence[TensorType]:
+        return [self.result(operands)]
+
+    def express(self, into: Expansion, operands: Sequence[View]) -> Sequence[View]:
+        return [View.tabulate(into.results[0].shape, lambda at: self.element(at, operands))]
 
 
 def expand(graph: Graph, apart: Collection[str] = ()) -> Program:

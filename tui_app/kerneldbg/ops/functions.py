@@ -12,8 +12,8 @@ from kerneldbg.ir.graph import Value
 from kerneldbg.ir.nodes import TRANSCENDENTALS, Const, Node, cast, op, select
 from kerneldbg.ir.numbers import BOOL, F32, integer
 from kerneldbg.ops import special_functions
-from kerneldbg.ops.base import require, require_same
 from kerneldbg.ops.builder import GraphBuilder
+from kerneldbg.ops.shape_rules import require, require_same
 from kerneldbg.ops.sorting import total_order
 
 Formula = Callable[..., Node]

@@ -8,10 +8,12 @@ from kerneldbg.ir.graph import Graph, TensorType
 from kerneldbg.ir.nodes import Axis, Const, Node, index, op
 from kerneldbg.ir.program import axes_of
 from kerneldbg.ops.accumulation import accumulate
-from kerneldbg.ops.base import (
+from kerneldbg.ops.elementwise import converted
+from kerneldbg.ops.expansion import Expansion, Operator, Tabulated
+from kerneldbg.ops.positions import clamped, where
+from kerneldbg.ops.reductions import combined, reducer_formats
+from kerneldbg.ops.shape_rules import (
     Ints,
-    Operator,
-    Tabulated,
     other_axes,
     picked,
     require,
@@ -20,10 +22,6 @@ from kerneldbg.ops.base import (
     require_integers,
     require_same,
 )
-from kerneldbg.ops.elementwise import converted
-from kerneldbg.ops.expansion import Expansion
-from kerneldbg.ops.positions import clamped, where
-from kerneldbg.ops.reductions import combined, reducer_formats
 from kerneldbg.ops.views import Position, View, position_of
 
 T = TypeVar("T")

@@ -8,9 +8,9 @@ from dataclasses import dataclass
 from kerneldbg.ir.graph import TensorType
 from kerneldbg.ir.indexes import flatten, unflatten
 from kerneldbg.ir.nodes import Node, index, op, select
-from kerneldbg.ops.base import (
+from kerneldbg.ops.expansion import Tabulated
+from kerneldbg.ops.shape_rules import (
     Ints,
-    Tabulated,
     other_axes,
     picked,
     require,

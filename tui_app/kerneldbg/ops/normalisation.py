@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 from kerneldbg.ir.graph import TensorType, Value
 from kerneldbg.ir.nodes import Node, op
-from kerneldbg.ops.base import other_axes, require, require_axes, require_types
 from kerneldbg.ops.builder import GraphBuilder, scalar_region
 from kerneldbg.ops.movement import Broadcast
 from kerneldbg.ops.reductions import Reduce
+from kerneldbg.ops.shape_rules import other_axes, require, require_axes, require_types
 
 
 @dataclass(frozen=True)

@@ -13,9 +13,11 @@ from kerneldbg.ir.nodes import Axis, Const, Node, cast, index, op, select
 from kerneldbg.ir.numbers import BOOL, I64, Format
 from kerneldbg.ir.program import axes_of
 from kerneldbg.ops.accumulation import accumulate
-from kerneldbg.ops.base import (
+from kerneldbg.ops.elementwise import converted
+from kerneldbg.ops.expansion import Expansion, Operator, call_region
+from kerneldbg.ops.positions import clamped, every, placed
+from kerneldbg.ops.shape_rules import (
     Ints,
-    Operator,
     other_axes,
     picked,
     require,
@@ -25,9 +27,6 @@ from kerneldbg.ops.base import (
     require_same,
     require_types,
 )
-from kerneldbg.ops.elementwise import converted
-from kerneldbg.ops.expansion import Expansion, call_region
-from kerneldbg.ops.positions import clamped, every, placed
 from kerneldbg.ops.views import View, position_of
 from kerneldbg.ops.windows import Window
 

@@ -6,10 +6,11 @@ from dataclasses import dataclass, replace
 from kerneldbg.ir.graph import TensorType
 from kerneldbg.ir.indexes import ceil_div
 from kerneldbg.ir.nodes import Const, Node, Read
-from kerneldbg.ops.base import (
+from kerneldbg.ops.expansion import Expansion, Operator, Tabulated
+from kerneldbg.ops.movement import Movement
+from kerneldbg.ops.positions import clamped, placed, sliced, tiled, untiled, where
+from kerneldbg.ops.shape_rules import (
     Ints,
-    Operator,
-    Tabulated,
     require,
     require_axes,
     require_each,
@@ -17,9 +18,6 @@ from kerneldbg.ops.base import (
     require_positive,
     require_same,
 )
-from kerneldbg.ops.expansion import Expansion
-from kerneldbg.ops.movement import Movement
-from kerneldbg.ops.positions import clamped, placed, sliced, tiled, untiled, where
 from kerneldbg.ops.views import UNDEFINED, Position, View
 
 

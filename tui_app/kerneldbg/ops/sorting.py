@@ -8,9 +8,9 @@ from kerneldbg.ir.graph import Graph, TensorType
 from kerneldbg.ir.nodes import Axis, Const, Node, Op, cast, op, select, substitute, variables
 from kerneldbg.ir.numbers import BOOL, F32, I32, I64, Format, integer
 from kerneldbg.ir.program import axes_of
-from kerneldbg.ops.base import Operator, require, require_axes, require_same
-from kerneldbg.ops.expansion import Expansion, call_region
+from kerneldbg.ops.expansion import Expansion, Operator, call_region
 from kerneldbg.ops.reductions import require_comparator
+from kerneldbg.ops.shape_rules import require, require_axes, require_same
 from kerneldbg.ops.totals import total
 from kerneldbg.ops.views import View, applied, parameters, position_of
 

@@ -12,8 +12,8 @@ from kerneldbg.ir.graph import TensorType
 from kerneldbg.ir.nodes import Const, Node, cast
 from kerneldbg.ir.numbers import I64, Format
 from kerneldbg.native.shared import Array, storage_dtype
-from kerneldbg.ops.base import Ints, Operator, Tabulated, require, require_axes
-from kerneldbg.ops.expansion import Expansion
+from kerneldbg.ops.expansion import Expansion, Operator, Tabulated
+from kerneldbg.ops.shape_rules import Ints, require, require_axes
 from kerneldbg.ops.views import UNDEFINED, Position, View
 
 

@@ -7,8 +7,8 @@ from kerneldbg.errors import NotRunnableError
 from kerneldbg.ir.graph import TensorType
 from kerneldbg.ir.nodes import Axis, Const, Node, Var, variables
 from kerneldbg.ops.accumulation import accumulate
-from kerneldbg.ops.base import Operator, require, require_each
-from kerneldbg.ops.expansion import Expansion
+from kerneldbg.ops.expansion import Expansion, Operator
+from kerneldbg.ops.shape_rules import require, require_each
 from kerneldbg.ops.views import View, applied, measure
 
 

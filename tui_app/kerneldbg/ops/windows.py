@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from kerneldbg.ir.nodes import Node
-from kerneldbg.ops.base import Ints, require_each, require_positive
 from kerneldbg.ops.expansion import Expansion
 from kerneldbg.ops.positions import sliced
+from kerneldbg.ops.shape_rules import Ints, require_each, require_positive
 from kerneldbg.ops.slices import dilated, padded
 from kerneldbg.ops.views import Position, View
 

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from kerneldbg.errors import NotRunnableError
-from kerneldbg.ir.loops import Buffer
+from kerneldbg.ir.buffer import Buffer
 from kerneldbg.ir.module import Launch, Module
 from kerneldbg.ir.numbers import BF16, F16, F32, F64, U64, Format
 from kerneldbg.native.shared import Array

@@ -10,10 +10,11 @@ from typing import Literal, NoReturn
 from kerneldbg.caches import cached_property
 from kerneldbg.errors import KerneldbgError
 from kerneldbg.ir.bounds import check_bounds
+from kerneldbg.ir.buffer import Buffer
 from kerneldbg.ir.graph import Graph
 from kerneldbg.ir.listing import Listing
 from kerneldbg.ir.loop_notation import kernel_listing
-from kerneldbg.ir.loops import Buffer, Kernel
+from kerneldbg.ir.loops import Kernel
 from kerneldbg.ir.module import Module, llvm_listing
 from kerneldbg.ir.notation import program_listing
 from kerneldbg.ir.program import Program

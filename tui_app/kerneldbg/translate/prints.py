@@ -6,7 +6,7 @@ MLIR at every level and LLVM IR record them through these routines, so any two c
 import re
 from collections.abc import Mapping, Sequence
 
-from kerneldbg.ir.loops import Buffer
+from kerneldbg.ir.buffer import Buffer
 from kerneldbg.ir.numbers import F64, I64
 from kerneldbg.lower.llvm.builder import FunctionBuilder, Value
 from kerneldbg.translate import memory

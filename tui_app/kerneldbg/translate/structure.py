@@ -138,6 +138,11 @@ def integers(operation: Operation, name: str, default: Sequence[int] = ()) -> li
     return [int(each) for each in value]
 
 
+def numbers(op: Operation, name: str) -> list[int]:
+    """An attribute that the custom form writes as a bare list."""
+    return integers(op, name) if op.generic else op.listed(name)
+
+
 def has_padding_value(pack: Operation) -> bool:
     """In generic form it is the third group of operands."""
     return bool(pack.clause("padding_value")) or integers(pack, "operandSegmentSizes")[2:3] == [1]

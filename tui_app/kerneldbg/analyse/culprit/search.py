@@ -14,7 +14,7 @@ from kerneldbg.analyse.culprit.walking import Pair, Partner, Walk, is_copy
 from kerneldbg.errors import CrashError, NotRunnableError
 from kerneldbg.evaluate.calls import EndlessError
 from kerneldbg.native.shared import Array
-from kerneldbg.ops.base import Operator
+from kerneldbg.ops.expansion import Operator
 from kerneldbg.trace.pairing import NAMES_AND_PLACES, paired
 
 # A mending is followed through so many tensors, and is believed once so many have come right.

@@ -12,7 +12,7 @@ from kerneldbg.analyse.explain.instructions import format_of, op_of
 from kerneldbg.analyse.explain.tree import CONSTANT, CUT, INPUT, STORED, UNWRITTEN, Element, Tree
 from kerneldbg.instrument.tracing.run import OFFSET_BITS, Event, Run
 from kerneldbg.instrument.tracing.sites import CONSTANTS
-from kerneldbg.ir.loops import Buffer
+from kerneldbg.ir.buffer import Buffer
 from kerneldbg.ir.numbers import Format, integer
 from kerneldbg.ir.program import Tensor
 

@@ -10,7 +10,7 @@ import numpy as np
 from kerneldbg.errors import InvalidError
 from kerneldbg.evaluate.arrays import encode
 from kerneldbg.evaluate.evaluator import Evaluator
-from kerneldbg.ir.loops import Buffer
+from kerneldbg.ir.buffer import Buffer
 from kerneldbg.ir.program import Compute
 from kerneldbg.ir.storage import storage_dtype
 

@@ -19,10 +19,12 @@ from kerneldbg.mlir.diagnostics import Diagnostic
 from kerneldbg.mlir.operation import INITIALISER, Operation, walk
 from kerneldbg.trace.trace import Trace
 from kerneldbg.translate.llvm import conventions as llvm
-from kerneldbg.translate.running.conventions import CONVENTIONS, ROUTINES, Convention, Routine
+from kerneldbg.translate.running.conventions import CONVENTIONS, Convention
+from kerneldbg.translate.running.routines import ROUTINES, Routine
 
 CONVENTIONS.append(
     Convention(
+        "dispatch",
         bindings.is_dispatch,
         lambda function, _: bindings.dispatch_interface(function),
         dispatch.call,
@@ -32,7 +34,9 @@ CONVENTIONS.append(
     )
 )
 CONVENTIONS.append(
-    Convention(model.is_wrapped, model.interface, model.call, model.graph, observed=model.graph)
+    Convention(
+        "model", model.is_wrapped, model.interface, model.call, model.graph, observed=model.graph
+    )
 )
 llvm.CONVENTIONS.append(
     llvm.Convention(lowered.is_dispatch, lowered.emit_dispatch, lowered.KEYS, "_library_query")

@@ -4,8 +4,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from kerneldbg.compilers.onnxruntime.setting import WORKER, Setting
+from kerneldbg.ir.buffer import Buffer
 from kerneldbg.ir.graph import Graph, GraphNode
-from kerneldbg.ir.loops import Buffer
 from kerneldbg.ir.module import FLUSHES, Hosted
 from kerneldbg.ir.nodes import Const, Node, Op
 from kerneldbg.ir.program import Program

@@ -12,7 +12,7 @@ import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from kerneldbg.ir.loops import Buffer
+from kerneldbg.ir.buffer import Buffer
 from kerneldbg.llvm.model import Function, Instruction, Module
 from kerneldbg.llvm.types import I8, VOID, NamedType
 from kerneldbg.lower.llvm.builder import FunctionBuilder, Value

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from kerneldbg.compilers.xla import abi, intrinsics, sharing, workgroups
 from kerneldbg.errors import NotRunnableError
-from kerneldbg.ir.loops import Buffer
+from kerneldbg.ir.buffer import Buffer
 from kerneldbg.ir.module import FLUSHES, Module
 from kerneldbg.llvm import model
 from kerneldbg.llvm.model import Function

@@ -7,8 +7,8 @@ from kerneldbg.compilers.xla import abi, convention, loops, sharing, workgroups
 from kerneldbg.errors import NotRunnableError
 from kerneldbg.hlo.model import Computation, Instruction, Module, Shape
 from kerneldbg.ir import module as ir
+from kerneldbg.ir.buffer import Buffer
 from kerneldbg.ir.graph import Graph
-from kerneldbg.ir.loops import Buffer
 from kerneldbg.ir.signature import Packing, Port, Storage
 from kerneldbg.ir.storage import packed
 from kerneldbg.llvm import model as llvm

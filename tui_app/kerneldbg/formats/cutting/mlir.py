@@ -16,8 +16,8 @@ from kerneldbg.mlir.operation import Block, Operation, captured, spellings, walk
 from kerneldbg.mlir.tokens import respelled
 from kerneldbg.mlir.types import Type, tensor_of
 from kerneldbg.trace.stage import Stage
-from kerneldbg.translate.graph.function import to_graph
-from kerneldbg.translate.graph.opaque import Tolerant
+from kerneldbg.translate.mlir_function import to_graph
+from kerneldbg.translate.opaque import Tolerant
 
 _OPENED = ("func.call", "util.call")
 # The calls that lead to an op, and then the op.

@@ -4,17 +4,14 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-import numpy as np
-
 from kerneldbg.compilers.xla import names as xla
 from kerneldbg.formats.cutting import hlo, mlir_sizes
 from kerneldbg.formats.cutting.cut import UnwritableError
 from kerneldbg.formats.cutting.literals import FEW_INTEGERS
-from kerneldbg.formats.logs.elided import drawn
+from kerneldbg.formats.seeded import drawn
 from kerneldbg.formats.source import ARGUMENTS_FILE, ReadOptions
 from kerneldbg.hlo.model import Instruction
 from kerneldbg.hlo.parser import parse
-from kerneldbg.ir.storage import storage_dtype
 from kerneldbg.llvm import parser as llvm
 from kerneldbg.llvm.values import Aggregate, Characters, Number, Operand
 from kerneldbg.mlir.tokens import respelled
@@ -139,8 +136,6 @@ def _without(language: str, text: str, weights: Collection[str]) -> str:
         if each.opcode != "constant" or _key(each) not in order:
             return each
         stated = tensor_type(each.shape)
-        data = drawn(order[_key(each)], stated.type, stated.shape)
-        array = np.frombuffer(data, storage_dtype(stated.type)).reshape(stated.shape)
-        return hlo.holding(each, array)
+        return hlo.holding(each, drawn(order[_key(each)], stated.type, stated.shape))
 
     return str(parse(text).rewritten(seeded))

@@ -6,16 +6,14 @@ import zlib
 from collections import Counter
 from collections.abc import Iterable, Sequence
 
-import numpy as np
-
 from kerneldbg import limits
+from kerneldbg.formats.seeded import drawn
 from kerneldbg.ir.numbers import Format
 from kerneldbg.ir.program import Constant
 from kerneldbg.mlir.constants import blobs
 from kerneldbg.mlir.operation import Operation, walk
 from kerneldbg.mlir.tokens import spell
 from kerneldbg.mlir.types import parse_type
-from kerneldbg.native.shared import exact_dtype
 
 MARK = "dense_resource<"
 FINDING = (
@@ -79,23 +77,7 @@ class ElidedConstants:
         if len(alike) == 1 and (element, shape) in self._of_source:
             return f'"0x{alike[0].hex()}"'
         self.seeded = True
-        return f'"0x{drawn(zlib.crc32(repr(key).encode()), element, shape).hex()}"'
-
-
-def drawn(seed: int, element: Format, shape: Shape) -> bytes:
-    """Like weights. A vector may be a variance, and a wide integer an index."""
-    random, count = np.random.default_rng(seed), math.prod(shape)
-    if element.is_sub_byte:
-        # Weights of a few bits fill their range, and leave their size to a scale.
-        values = random.uniform(element.lowest, element.largest, count)
-    elif not element.is_float:
-        values = random.integers(0, 8 if element.bits == 8 else 2, count).astype(float)
-    elif count in (0, 1, *shape):
-        values = random.uniform(0.5, 1.5, count)
-    else:
-        values = random.standard_normal(count) / math.sqrt(count / max(shape[0], shape[-1]))
-    values = values if element.is_signed else abs(values)
-    return values.astype(exact_dtype(element)).tobytes()
+        return f'"0x{drawn(zlib.crc32(repr(key).encode()), element, shape).tobytes().hex()}"'
 
 
 def footprint(text: str, definitions: Sequence[Operation]) -> Counter[object]:

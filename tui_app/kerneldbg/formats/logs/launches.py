@@ -20,10 +20,12 @@ from kerneldbg.native.shared import Array
 from kerneldbg.ops import GraphBuilder
 from kerneldbg.trace.launches import Calls, Record
 from kerneldbg.trace.stage import Stage
-from kerneldbg.translate.graph.function import expanded
-from kerneldbg.translate.running.function import Scope, convention_of, module_for
+from kerneldbg.translate.mlir_function import expanded
+from kerneldbg.translate.running.conventions import convention_of
+from kerneldbg.translate.running.function import module_for
 from kerneldbg.translate.running.interface import WHICH_CALL, Interface, Port
 from kerneldbg.translate.running.journal import MOST_BYTES, Journal, TracedJournal
+from kerneldbg.translate.running.scope import Scope
 
 LARGE_TERMS = 3_000_000
 
@@ -219,7 +221,7 @@ def _distinct(
                 p: np.asarray(runs[n][p.order][entrances[p.order].results[0]]) for p in ports
             }
             title = f"call {n + 1} of {len(runs)}" + f", with constants {pushed}" * bool(pushed)
-            calls[n] = _Call(title, replace(own, ports=ports, convention=convention), tensors)
+            calls[n] = _Call(title, replace(own, ports=ports, convention=convention.name), tensors)
     return [calls[n] for n in sorted(calls)]
 
 

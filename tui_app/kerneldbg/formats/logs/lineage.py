@@ -13,14 +13,14 @@ from kerneldbg.errors import InputError, InvalidError, NotRunnableError
 from kerneldbg.evaluate.evaluator import work
 from kerneldbg.formats.logs.history import Version
 from kerneldbg.formats.logs.translation import Translator
+from kerneldbg.ir.buffer import Buffer
 from kerneldbg.ir.graph import Graph
-from kerneldbg.ir.loops import Buffer
 from kerneldbg.ir.module import Module
 from kerneldbg.ir.program import Program
 from kerneldbg.ir.signature import Port
 from kerneldbg.translate.llvm.dumps import signature
-from kerneldbg.translate.running.function import Interface
 from kerneldbg.translate.running.holders import with_holders
+from kerneldbg.translate.running.interface import Interface
 
 # Code that is kept, in bytes of LLVM IR. An expression or an error counts as the least.
 KEPT_BYTES, LEAST_BYTES = 4 << 20, 64 << 10

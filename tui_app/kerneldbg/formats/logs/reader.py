@@ -26,7 +26,7 @@ from kerneldbg.ir.listing import Line, Listing
 from kerneldbg.trace.diff import Sectioned
 from kerneldbg.trace.stage import Stage, failing
 from kerneldbg.trace.trace import Trace
-from kerneldbg.translate.running.conventions import ROUTINES
+from kerneldbg.translate.running.routines import ROUTINES
 
 # One call of `more` ends after this many dumps, or this many characters.
 BATCH_DUMPS, BATCH_CHARACTERS = 40, 1 << 19

@@ -12,7 +12,7 @@ from kerneldbg.compilers import COMPILERS
 from kerneldbg.formats.logs.dumps import Dump
 from kerneldbg.llvm.tokens import unquoted
 from kerneldbg.mlir.operation import INITIALISER
-from kerneldbg.mlir.tokens import ALIAS_WORD
+from kerneldbg.mlir.tokens import ALIAS, ALIAS_WORD
 
 # A helper runs only as a part of a model: it is an initialiser, or the model calls it.
 Kind = Literal["kernel", "helper", "host", "global"]
@@ -27,8 +27,6 @@ _LLVM_DEFINITION = re.compile(r"\n()(define|(?=@))(.*)")
 _STORED = re.compile(rf"util\.global\.store[^@\n]*{_NAME}")
 _GENERIC_NAME = re.compile(r'sym_name = "([^"]*)"')
 _PRIVATE = re.compile(r'^[^@(]*\b(?:private|internal)\b|sym_visibility = "private"')
-# One that opens a list goes on to the line that closes it.
-ALIAS = re.compile(r"\n([#!][\w$.]+) = (.*(?:(?<=\[)(?:\n[^\]\n].*)*+\n\].*)?)")
 _LLVM_GROUP = re.compile(r"\nattributes (#\d+) = (.*)")
 # A value or a label. A search is twice as quick with one first character, and ASCII alone.
 _LOCAL = re.compile(r"(%\^?+[\w$.-]++)", re.A)

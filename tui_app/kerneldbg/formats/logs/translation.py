@@ -13,8 +13,8 @@ from kerneldbg.formats.logs.history import History, Version
 from kerneldbg.formats.logs.linking import Definition, needed
 from kerneldbg.formats.logs.symbols import Symbol, alias_lines
 from kerneldbg.formats.source import ReadOptions
+from kerneldbg.ir.buffer import Buffer
 from kerneldbg.ir.graph import Graph
-from kerneldbg.ir.loops import Buffer
 from kerneldbg.ir.module import Module
 from kerneldbg.ir.program import Program
 from kerneldbg.llvm import model
@@ -22,19 +22,15 @@ from kerneldbg.mlir.operation import Operation, walk
 from kerneldbg.mlir.parser import parse
 from kerneldbg.mlir.tokens import ALIAS_WORD
 from kerneldbg.mlir.verifier import first_fault
-from kerneldbg.translate.graph.function import expanded, poisoned, to_graph, uses_unset
-from kerneldbg.translate.graph.opaque import has_compiled
 from kerneldbg.translate.llvm import wrapper
 from kerneldbg.translate.llvm.dumps import whole
-from kerneldbg.translate.running.function import (
-    Interface,
-    Scope,
-    convention_of,
-    interface_of,
-    module_for,
-    with_poison,
-)
+from kerneldbg.translate.mlir_function import expanded, poisoned, to_graph, uses_unset
+from kerneldbg.translate.opaque import has_compiled
+from kerneldbg.translate.running.conventions import convention_of
+from kerneldbg.translate.running.function import interface_of, module_for, with_poison
+from kerneldbg.translate.running.interface import Interface
 from kerneldbg.translate.running.machine import MisfitError, is_expressed
+from kerneldbg.translate.running.scope import Scope
 
 # A parsed line takes about a kilobyte.
 KEPT_LINES = 4000
@@ -105,7 +101,7 @@ class Translator:
 
     def graph(self, version: Version, interface: Interface) -> Graph:
         function, scope = self.function(version)
-        if convention := interface.convention or convention_of(function):
+        if convention := convention_of(function, interface):
             return convention.read(function, scope.symbols)
         return to_graph(function, scope.shapes, scope.symbols)
 

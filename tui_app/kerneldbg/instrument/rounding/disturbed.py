@@ -9,7 +9,7 @@ import numpy as np
 
 from kerneldbg.instrument.rounding import rules
 from kerneldbg.instrument.rounding.operations import FLOATS, FUSED, RULES, format_of, name_of
-from kerneldbg.ir.loops import Buffer
+from kerneldbg.ir.buffer import Buffer
 from kerneldbg.ir.module import Launch, Module
 from kerneldbg.ir.numbers import F32, F64, Format
 from kerneldbg.llvm import model

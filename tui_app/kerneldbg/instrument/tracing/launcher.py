@@ -9,7 +9,7 @@ from kerneldbg.instrument.flow import reachable_functions
 from kerneldbg.instrument.tracing.functions import Tracer
 from kerneldbg.instrument.tracing.sites import Sites
 from kerneldbg.instrument.undefined.masked import SPARE
-from kerneldbg.ir.loops import Buffer
+from kerneldbg.ir.buffer import Buffer
 from kerneldbg.ir.module import Launch, Module
 from kerneldbg.ir.numbers import U32, U64
 from kerneldbg.llvm.parser import parse

@@ -15,7 +15,7 @@ from kerneldbg.instrument.coverage import LONGEST_TEXT
 from kerneldbg.instrument.tracing.launcher import FINISHED, WINDOW, traced
 from kerneldbg.instrument.tracing.sites import CONSTANTS, Site
 from kerneldbg.instrument.undefined.watch import OPTIMISED_TEXT
-from kerneldbg.ir.loops import Buffer
+from kerneldbg.ir.buffer import Buffer
 from kerneldbg.ir.module import Module
 from kerneldbg.native.protocol import Box, Tiling
 from kerneldbg.native.runner import Runner

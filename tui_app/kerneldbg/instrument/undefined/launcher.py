@@ -12,7 +12,7 @@ from kerneldbg.instrument.undefined.functions import Shadower
 from kerneldbg.instrument.undefined.masked import SPARE
 from kerneldbg.instrument.undefined.memory import size_of
 from kerneldbg.instrument.undefined.shadows import DEFINED, Shadows
-from kerneldbg.ir.loops import Buffer
+from kerneldbg.ir.buffer import Buffer
 from kerneldbg.ir.module import Launch, Module
 from kerneldbg.ir.numbers import I64, integer
 from kerneldbg.llvm import model

@@ -2,8 +2,8 @@
 
 from collections.abc import Callable, Mapping
 
+from kerneldbg.ir.buffer import Buffer
 from kerneldbg.ir.indexes import Linear, row_major
-from kerneldbg.ir.loops import Buffer
 from kerneldbg.ir.nodes import Const, Lanes, Node, Read, index
 from kerneldbg.ir.numbers import BOOL, INDEX, Format, integer
 from kerneldbg.lower.llvm.builder import FunctionBuilder, Value, constant, type_name

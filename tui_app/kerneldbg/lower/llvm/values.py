@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 from kerneldbg.ir import indexes
-from kerneldbg.ir.loops import Buffer
+from kerneldbg.ir.buffer import Buffer
 from kerneldbg.ir.nodes import Const, Lanes, LaneSum, Node, Op, Read, Var
 from kerneldbg.ir.numbers import INDEX
 from kerneldbg.lower.llvm.builder import FunctionBuilder, Value, constant, type_name

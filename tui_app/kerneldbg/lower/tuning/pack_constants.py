@@ -4,8 +4,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from kerneldbg.ir.buffer import Buffer
 from kerneldbg.ir.indexes import evaluate, is_static
-from kerneldbg.ir.loops import Buffer, For, Kernel, Nest, Store
+from kerneldbg.ir.loops import For, Kernel, Nest, Store
 from kerneldbg.ir.names import Names
 from kerneldbg.ir.nodes import Node, Read, variables
 from kerneldbg.ir.program import Constant, axes_of

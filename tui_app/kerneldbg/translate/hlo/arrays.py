@@ -14,7 +14,7 @@ from kerneldbg.ir.numbers import BOOL, Format, integer
 from kerneldbg.ir.storage import storage_dtype
 from kerneldbg.native.shared import Array
 from kerneldbg.ops import GraphBuilder
-from kerneldbg.ops.base import require
+from kerneldbg.ops.shape_rules import require
 from kerneldbg.translate.graph.stablehlo.movements import constant
 from kerneldbg.translate.hlo.reader import HloOp, HloRule, tensor_type
 

@@ -9,7 +9,7 @@ from kerneldbg.hlo import attributes
 from kerneldbg.ir.graph import Value
 from kerneldbg.ir.numbers import BOOL, I32
 from kerneldbg.ops import GraphBuilder
-from kerneldbg.ops.base import require
+from kerneldbg.ops.shape_rules import require
 from kerneldbg.translate.graph.stablehlo.control import unchanged
 from kerneldbg.translate.hlo.reader import HloOp, HloRule
 

@@ -11,8 +11,8 @@ from kerneldbg.hlo import attributes
 from kerneldbg.ir.graph import Value
 from kerneldbg.ir.nodes import Node, op, select
 from kerneldbg.ir.numbers import F32, I32, Format
-from kerneldbg.ops.base import Ints, require
 from kerneldbg.ops.functions import FUNCTIONS
+from kerneldbg.ops.shape_rules import Ints, require
 from kerneldbg.translate.graph.stablehlo.reductions import convolution_of
 from kerneldbg.translate.hlo import spellings
 from kerneldbg.translate.hlo.arrays import reshaped, transposed

@@ -15,7 +15,7 @@ from kerneldbg.ir.numbers import BF16, BOOL, F32, FORMATS, Format
 from kerneldbg.mlir.operation import MALFORMED
 from kerneldbg.native.shared import Array
 from kerneldbg.ops import GraphBuilder
-from kerneldbg.ops.base import Ints, require, require_types
+from kerneldbg.ops.shape_rules import Ints, require, require_types
 from kerneldbg.translate.graph.reader import Results
 from kerneldbg.translate.graph.stablehlo.reading import Op
 

@@ -6,7 +6,7 @@ from functools import partial
 
 from kerneldbg.hlo import attributes
 from kerneldbg.mlir.attributes import Attribute
-from kerneldbg.ops.base import require
+from kerneldbg.ops.shape_rules import require
 from kerneldbg.translate.graph.reader import Results
 from kerneldbg.translate.graph.stablehlo import SHARED
 from kerneldbg.translate.hlo.reader import HloOp, HloRule

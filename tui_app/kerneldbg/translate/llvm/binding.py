@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from kerneldbg.errors import InputError, NotRunnableError
-from kerneldbg.ir.loops import Buffer
+from kerneldbg.ir.buffer import Buffer
 from kerneldbg.ir.names import Names, identifier
 from kerneldbg.ir.numbers import Format
 from kerneldbg.llvm.literals import FLOATS

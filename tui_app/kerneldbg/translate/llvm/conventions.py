@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from kerneldbg.errors import InputError, NotRunnableError
-from kerneldbg.ir.loops import Buffer
+from kerneldbg.ir.buffer import Buffer
 from kerneldbg.llvm.model import Function, Module
 from kerneldbg.lower.llvm.builder import FunctionBuilder
 from kerneldbg.translate.arguments import Argument

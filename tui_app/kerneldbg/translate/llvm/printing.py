@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from kerneldbg.ir.loops import Buffer
+from kerneldbg.ir.buffer import Buffer
 from kerneldbg.llvm.model import Instruction
 from kerneldbg.llvm.types import I32, FunctionType
 from kerneldbg.llvm.values import Characters, Global, Operand

@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 
 from kerneldbg import limits
-from kerneldbg.ir.loops import Buffer
+from kerneldbg.ir.buffer import Buffer
 from kerneldbg.ir.names import identifier
 from kerneldbg.llvm.literals import FLOATS
 from kerneldbg.llvm.model import Function, Module, Variable

@@ -4,7 +4,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import replace
 
 from kerneldbg.errors import NotRunnableError
-from kerneldbg.ir.loops import Buffer
+from kerneldbg.ir.buffer import Buffer
 from kerneldbg.ir.module import Launch, Module
 from kerneldbg.ir.signature import Packing, Port
 from kerneldbg.llvm import model

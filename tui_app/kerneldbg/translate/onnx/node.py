@@ -9,23 +9,21 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
 import numpy as np
 import onnx
-from onnx import AttributeProto, NodeProto, TensorProto, helper
+from onnx import AttributeProto, GraphProto, NodeProto, TensorProto, helper
 
 from kerneldbg.errors import InvalidError, NotRunnableError
 from kerneldbg.ir.graph import Value
 from kerneldbg.ir.numbers import Format
 from kerneldbg.native.shared import Array, exact_dtype
 from kerneldbg.ops import GraphBuilder, Operator
-from kerneldbg.ops.base import Ints, require
+from kerneldbg.ops.shape_rules import Ints, require
 from kerneldbg.translate.onnx.tensors import format_of
-
-if TYPE_CHECKING:
-    from kerneldbg.translate.onnx.reader import Scope
 
 NEWEST_OPSET = onnx.defs.onnx_opset_version()
 # None stands for an output that the rule does not give, which is refused if it is used.
@@ -51,6 +49,38 @@ def schema_of(op_type: str, opset: int, domain: str) -> onnx.defs.OpSchema | Non
         if onnx.defs.has(op_type, version, domain):
             return onnx.defs.get_schema(op_type, version, domain)
     return None
+
+
+class Scope(Protocol):
+    """What a node can ask of the graph or the function that it is in."""
+
+    @property
+    def builder(self) -> GraphBuilder: ...
+
+    @property
+    def opsets(self) -> Mapping[str, int]: ...
+
+    def within(self, region: GraphBuilder) -> Scope:
+        """The same scope, whose nodes go into a region."""
+
+    def subgraph(self, graph: GraphProto, arguments: Sequence[Value]) -> list[Value]: ...
+
+    def constant(self, tensor: TensorProto) -> Value: ...
+
+    def array(self, value: Value) -> Array | None:
+        """Its stored bits. If they need any of the user's inputs, the graph is fixed to those."""
+
+    def constant_array(self, value: Value) -> Array | None:
+        """Its stored bits, if they depend on constants alone."""
+
+    def defines(self, node: NodeProto) -> bool:
+        """Whether the node calls one of the model's own functions."""
+
+    def expand(self, own: Op) -> list[Value | None]:
+        """Writes out a call of the model's own function, or the body that a schema gives."""
+
+    def attempt(self) -> AbstractContextManager[None]:
+        """For a way of reading the node in hand that has another to fall back on."""
 
 
 @dataclass
@@ -98,7 +128,7 @@ class Op:
 
     def folded(self, value: Value) -> Array | None:
         """Its elements, if they depend on constants and on the user's arrays alone."""
-        bits = self.scope.reader.array(self.builder, value)
+        bits = self.scope.array(value)
         return None if bits is None else bits.view(exact_dtype(value.type))
 
     def known(self, number: int) -> Array:
@@ -179,11 +209,11 @@ class Op:
 
     def expanded(self) -> list[Value | None]:
         """What its function body gives."""
-        return self.scope.reader.expand(self)
+        return self.scope.expand(self)
 
     def results(self) -> list[Value | None]:
         key = domain_of(self.node.domain), self.op_type
-        is_local = (*key, self.node.overload) in self.scope.reader.functions
+        is_local = self.scope.defines(self.node)
         made = self.expanded() if is_local or key not in RULES else RULES[key](self)
         for number, value in enumerate(self.inputs):
             if value is not None and number not in self._asked:

@@ -18,8 +18,6 @@ from onnx import (
     OperatorSetIdProto,
     SparseTensorProto,
     TensorProto,
-    TypeProto,
-    helper,
 )
 
 from kerneldbg import limits
@@ -29,12 +27,13 @@ from kerneldbg.ir.graph import Graph, Value
 from kerneldbg.mlir.operation import MALFORMED
 from kerneldbg.native.shared import Array, exact_dtype, storage_dtype
 from kerneldbg.ops import GraphBuilder, Reshape, admit_constant
-from kerneldbg.ops.base import require
 from kerneldbg.ops.folding import Known
+from kerneldbg.ops.shape_rules import require
 from kerneldbg.translate.graph.reader import Bundle
+from kerneldbg.translate.onnx.definitions import schema_body
 from kerneldbg.translate.onnx.node import NEWEST_OPSET, Op, defaults_of, domain_of
 from kerneldbg.translate.onnx.order import ordered, title, uses
-from kerneldbg.translate.onnx.tensors import Weights, format_of, input_type, type_proto
+from kerneldbg.translate.onnx.tensors import Weights, format_of, input_type
 from kerneldbg.translate.onnx.text import ModelText
 
 _FRAME = re.compile(r'File "([^"\n]+)", line (\d+)')
@@ -57,7 +56,7 @@ class Reader:
 
     def graph(self, sizes: Mapping[str, int]) -> Graph:
         builder, graph = GraphBuilder(), self._model.graph
-        scope = Scope(self, builder, _opsets(self._model.opset_import), ChainMap(), {})
+        scope = _Scope(self, builder, _opsets(self._model.opset_import), ChainMap(), {})
         self.names = {each.name for each in (*graph.input, *graph.initializer)}
         self.names.update(name for node in graph.node for name in node.output if name)
         builder.reserve(self.names)
@@ -82,7 +81,6 @@ class Reader:
         return replace(builder.finish(outputs), fixed=frozenset(self._fixed))
 
     def array(self, builder: GraphBuilder, value: Value) -> Array | None:
-        """Its stored bits. If they need any of the user's inputs, the graph is fixed to those."""
         if (bits := builder.array(value, self.constants)) is not None:
             return bits
         if (bits := builder.array(value, self._known)) is not None:
@@ -94,26 +92,6 @@ class Reader:
                     seen.add(each)
                     waiting += node.operands
         return bits
-
-    def expand(self, own: Op) -> list[Value | None]:
-        """Writes out a call of the model's own function, or the body that a schema gives."""
-        domain = domain_of(own.node.domain)
-        local = self.functions.get((domain, own.op_type, own.node.overload))
-        function = local or _schema_body(own)
-        require(len(own.inputs) <= len(function.input), "it has too many inputs")
-        stated = own.written if local or not own.schema else own.schema.attributes
-        own.ignore(*range(len(own.inputs)), *stated)
-        attributes = {each.name: each for each in function.attribute_proto}
-        attributes |= {} if local else defaults_of(own.op_type, own.opset, domain)
-        opsets = {**own.scope.opsets, **_opsets(function.opset_import)}
-        values: dict[str, Value | None] = dict.fromkeys(function.input)
-        values.update(zip(function.input, own.inputs, strict=False))
-        attributes |= own.written
-        scope = Scope(self, own.builder, opsets, ChainMap(values), attributes, is_function=True)
-        wanted = [name if own.wants(n) else "" for n, name in enumerate(function.output)]
-        for node in ordered(function.node, wanted, values):
-            scope.read(node)
-        return [scope.values.get(name) for name in wanted]
 
     @contextlib.contextmanager
     def reading(self, line: int, what: str) -> Iterator[None]:
@@ -128,7 +106,6 @@ class Reader:
 
     @contextlib.contextmanager
     def attempt(self) -> Iterator[None]:
-        """For a way of reading the node in hand that has another to fall back on."""
         depth = len(self._active)
         try:
             yield
@@ -149,7 +126,7 @@ class Reader:
 
 
 @dataclass(frozen=True)
-class Scope:
+class _Scope:
     """The values of one graph, or of one call of a function, with the `attributes` of that call."""
 
     reader: Reader
@@ -160,13 +137,50 @@ class Scope:
     # A function's values and lines are those of its call.
     is_function: bool = False
 
-    def subgraph(
-        self, graph: GraphProto, arguments: Sequence[Value], builder: GraphBuilder
-    ) -> list[Value]:
+    def within(self, region: GraphBuilder) -> _Scope:
+        return replace(self, builder=region)
+
+    def array(self, value: Value) -> Array | None:
+        return self.reader.array(self.builder, value)
+
+    def constant_array(self, value: Value) -> Array | None:
+        return self.builder.array(value, self.reader.constants)
+
+    def attempt(self) -> contextlib.AbstractContextManager[None]:
+        return self.reader.attempt()
+
+    def defines(self, node: NodeProto) -> bool:
+        return self._function(node) is not None
+
+    def _function(self, node: NodeProto) -> FunctionProto | None:
+        return self.reader.functions.get((domain_of(node.domain), node.op_type, node.overload))
+
+    def expand(self, own: Op) -> list[Value | None]:
+        domain = domain_of(own.node.domain)
+        local = self._function(own.node)
+        function = local or schema_body(own)
+        require(len(own.inputs) <= len(function.input), "it has too many inputs")
+        stated = own.written if local or not own.schema else own.schema.attributes
+        own.ignore(*range(len(own.inputs)), *stated)
+        attributes = {each.name: each for each in function.attribute_proto}
+        attributes |= {} if local else defaults_of(own.op_type, own.opset, domain)
+        opsets = {**self.opsets, **_opsets(function.opset_import)}
+        values: dict[str, Value | None] = dict.fromkeys(function.input)
+        values.update(zip(function.input, own.inputs, strict=False))
+        attributes |= own.written
+        scope = _Scope(
+            self.reader, self.builder, opsets, ChainMap(values), attributes, is_function=True
+        )
+        wanted = [name if own.wants(n) else "" for n, name in enumerate(function.output)]
+        for node in ordered(function.node, wanted, values):
+            scope.read(node)
+        return [scope.values.get(name) for name in wanted]
+
+    def subgraph(self, graph: GraphProto, arguments: Sequence[Value]) -> list[Value]:
         names = [each.name for each in graph.input][: len(arguments)]
         require(len(names) == len(arguments), f"its body must take {len(arguments)} inputs")
         values = self.values.new_child(dict(zip(names, arguments, strict=True)))
-        return replace(self, builder=builder, values=values).run(graph)
+        return replace(self, values=values).run(graph)
 
     def run(self, graph: GraphProto) -> list[Value]:
         outputs = [each.name for each in graph.output]
@@ -259,33 +273,6 @@ def _opsets(imports: Iterable[OperatorSetIdProto]) -> dict[str, int]:
             f"opset {opsets['']} is newer than {NEWEST_OPSET}, the last that the onnx package knows"
         )
     return opsets
-
-
-def _schema_body(own: Op) -> FunctionProto:
-    if not (schema := own.schema):
-        raise NotRunnableError("not an op that we can run")
-
-    def newest(versions: Sequence[int]) -> int:
-        return max((each for each in versions if each <= own.opset), default=min(versions))
-
-    if versions := schema.context_dependent_function_opset_versions:  # type: ignore[attr-defined]
-        node = helper.make_node(own.op_type, [], own.node.output)
-        node.input.extend(f"input{n}" if each else "" for n, each in enumerate(own.inputs))
-        for name, attribute in own.written.items():
-            node.attribute.append(attribute)
-            node.attribute[-1].name = name
-        types = [type_proto(each) if each else TypeProto() for each in own.inputs]
-        body = schema.get_context_dependent_function_with_opset_version(  # type: ignore[attr-defined]
-            newest(versions), node.SerializeToString(), [e.SerializeToString() for e in types]
-        )
-    elif versions := schema.function_opset_versions:  # type: ignore[attr-defined]
-        body = schema.get_function_with_opset_version(newest(versions))  # type: ignore[attr-defined]
-    else:
-        raise NotRunnableError("not an op that we can run")
-    function: FunctionProto = FunctionProto.FromString(body)
-    if not function.node:
-        raise NotRunnableError("ONNX does not define it for these inputs")
-    return function
 
 
 def _location(node: NodeProto) -> str:

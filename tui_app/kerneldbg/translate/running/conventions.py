@@ -1,28 +1,21 @@
-"""What a compiler adds to this route besides ops: ways to pass buffers, and library routines."""
-
-from __future__ import annotations
+"""The ways in which compilers pass buffers to their functions."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
-from kerneldbg.lower.llvm import builder as llvm
+from kerneldbg.ir.graph import Graph
 from kerneldbg.mlir.operation import Operation
-from kerneldbg.translate.running.emitter import Emitter
+from kerneldbg.translate.running.interface import Interface
+from kerneldbg.translate.running.lowered import Callee
+from kerneldbg.translate.running.machine import Machine, Observer
 from kerneldbg.translate.running.scope import Scope
-from kerneldbg.translate.running.values import Value
-
-if TYPE_CHECKING:
-    from kerneldbg.ir.graph import Graph
-    from kerneldbg.translate.running.interface import Interface
-    from kerneldbg.translate.running.lowered import Callee
-    from kerneldbg.translate.running.machine import Machine, Observer
 
 
 @dataclass(frozen=True)
 class Convention:
     """How a function finds buffers that are not its arguments and results."""
 
+    name: str
     governs: Callable[[Operation], bool]
     # None if the function no longer tells all its types.
     interface: Callable[[Operation, Scope], Interface | None]
@@ -38,14 +31,11 @@ class Convention:
     observed: Callable[[Operation, Sequence[Operation], Observer], Graph] | None = None
 
 
-@dataclass(frozen=True)
-class Routine:
-    """A model of a function whose code no dump shows. The `finding` admits as much."""
-
-    call: Callable[[Emitter, Sequence[Value]], None]
-    call_lowered: Callable[[llvm.FunctionBuilder, Sequence[llvm.Value]], None]
-    finding: str
-
-
 CONVENTIONS: list[Convention] = []
-ROUTINES: dict[str, Routine] = {}
+
+
+def convention_of(function: Operation, earlier: Interface | None = None) -> Convention | None:
+    """A lowered function no longer shows its own, but the interface of an `earlier` stage does."""
+    if earlier and earlier.convention:
+        return next(each for each in CONVENTIONS if each.name == earlier.convention)
+    return next((each for each in CONVENTIONS if each.governs(function)), None)

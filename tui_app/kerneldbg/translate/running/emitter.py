@@ -11,8 +11,8 @@ import numpy as np
 
 from kerneldbg import limits
 from kerneldbg.errors import NotRunnableError
+from kerneldbg.ir.buffer import Buffer
 from kerneldbg.ir.indexes import UNBOUNDED, Interval, interval
-from kerneldbg.ir.loops import Buffer
 from kerneldbg.ir.module import Launch, Module
 from kerneldbg.ir.names import Names
 from kerneldbg.ir.nodes import Const, Node, Operand, Read, Var, index, op, transform

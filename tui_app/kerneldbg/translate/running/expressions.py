@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from kerneldbg.errors import NotRunnableError
-from kerneldbg.ir.callees import Callee, Case, While
+from kerneldbg.ir.callees import Case, While
 from kerneldbg.ir.indexes import is_static
 from kerneldbg.ir.nodes import (
     REDUCTIONS,
@@ -22,7 +22,7 @@ from kerneldbg.ir.nodes import (
 )
 from kerneldbg.ir.numbers import BOOL, INDEX
 from kerneldbg.ir.ordering import Sort
-from kerneldbg.ir.program import Call, Compute, Constant, Program, Tensor
+from kerneldbg.ir.program import Call, Callee, Compute, Constant, Program, Tensor
 from kerneldbg.translate.graph.reader import ASSUMED, GUARDED
 from kerneldbg.translate.running.emitter import Emitter
 from kerneldbg.translate.running.values import ZERO, Shaped

@@ -9,18 +9,13 @@ from kerneldbg.mlir.flags import fast_maths
 from kerneldbg.mlir.operation import MALFORMED, Operation
 from kerneldbg.mlir.types import how_to_size
 from kerneldbg.translate.running import lowered, plain, signature
+from kerneldbg.translate.running import ops as ops
 from kerneldbg.translate.running.control import run_body
-from kerneldbg.translate.running.conventions import CONVENTIONS, Convention
+from kerneldbg.translate.running.conventions import convention_of
 from kerneldbg.translate.running.interface import Interface, Port
 from kerneldbg.translate.running.machine import Machine, Observer
 from kerneldbg.translate.running.risks import risky_lines
 from kerneldbg.translate.running.scope import Scope
-
-__all__ = ["Interface", "Scope", "convention_of", "interface_of", "module_for", "with_poison"]
-
-
-def convention_of(function: Operation) -> Convention | None:
-    return next((each for each in CONVENTIONS if each.governs(function)), None)
 
 
 def interface_of(function: Operation, scope: Scope) -> Interface | None:
@@ -31,7 +26,7 @@ def interface_of(function: Operation, scope: Scope) -> Interface | None:
     try:
         if convention := convention_of(function):
             found = convention.interface(function, scope)
-            return found and replace(found, convention=convention)
+            return found and replace(found, convention=convention.name)
         return signature.interface(function, scope)
     except (NotRunnableError, InputError) as error:
         raise NotRunnableError(f"{place}: {error}") from None
@@ -68,7 +63,7 @@ def module_for(
             )
         for initialiser in scope.initialisers:
             run_body(machine, initialiser, [])
-        convention = interface.convention if interface.is_dispatch else convention_of(function)
+        convention = convention_of(function, interface if interface.is_dispatch else None)
         (convention.call if convention else plain.call)(machine, interface, callee)
         return replace(machine.finish(), fast_maths=fast_maths(scope.reached(function)))
     except (NotRunnableError, InvalidError, InputError, *MALFORMED) as error:

@@ -6,8 +6,7 @@ from kerneldbg.mlir.operation import MALFORMED, Operation
 from kerneldbg.native.shared import Array
 from kerneldbg.translate import windows
 from kerneldbg.translate.running.flow import Definition, Flow
-from kerneldbg.translate.running.ops.vector_shapes import numbers
-from kerneldbg.translate.structure import integers
+from kerneldbg.translate.structure import integers, numbers
 
 _MOST_LANES = 1 << 16
 # How often an op may be met, on average.

@@ -9,12 +9,11 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
-from kerneldbg.ir.loops import Buffer
+from kerneldbg.ir.buffer import Buffer
 from kerneldbg.ir.numbers import U32, Format
 from kerneldbg.ir.signature import Packing, Storage
 from kerneldbg.ir.signature import Port as Layout
 from kerneldbg.mlir.types import fits
-from kerneldbg.translate.running.conventions import Convention
 
 Access = Literal["read", "write", "both"]
 # The input that chooses among `Interface.calls`. They repeat, so any number will do.
@@ -107,8 +106,8 @@ class Interface:
     operands: tuple[int, ...] = ()
     # The globals that it stores to, by symbol. What they end up holding is an output.
     stored: tuple[tuple[str, Buffer], ...] = ()
-    # None where its buffers are its arguments and results.
-    convention: Convention | None = None
+    # The name of a `Convention`. Empty where its buffers are its arguments and results.
+    convention: str = ""
     # The host code that passes its buffers is settled, so passes must leave them where they are.
     settled: bool = field(default=False, compare=False)
     # Where it serves several calls, theirs. They differ from it only in offsets and constants.

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from kerneldbg.ir.loops import Buffer
+from kerneldbg.ir.buffer import Buffer
 from kerneldbg.ir.nodes import cast, index, op
 from kerneldbg.ir.numbers import INDEX
 from kerneldbg.mlir.operation import Operation

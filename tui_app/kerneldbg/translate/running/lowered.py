@@ -16,9 +16,9 @@ from kerneldbg.translate.llvm_dialect.translate import translate
 from kerneldbg.translate.llvm_dialect.typecheck import faults, invalid
 from kerneldbg.translate.llvm_dialect.types import Type, parse_type
 from kerneldbg.translate.running import lowered_copying, lowered_printing, printing
-from kerneldbg.translate.running.conventions import ROUTINES
 from kerneldbg.translate.running.emitter import BYTE, mark_unwritten
 from kerneldbg.translate.running.machine import Machine
+from kerneldbg.translate.running.routines import ROUTINES
 from kerneldbg.translate.running.scope import Scope
 from kerneldbg.translate.running.values import Shaped
 

@@ -4,21 +4,18 @@ from __future__ import annotations
 
 import contextlib
 import functools
-import importlib
-import pkgutil
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from kerneldbg import limits
 from kerneldbg.errors import InputError, InvalidError, NotRunnableError
 from kerneldbg.ir.admission import TOO_DEEP
-from kerneldbg.ir.loops import Buffer
+from kerneldbg.ir.buffer import Buffer
 from kerneldbg.ir.nodes import Const, Node
 from kerneldbg.lower.llvm.builder import FunctionBuilder
 from kerneldbg.mlir.operation import Block, Operation, spellings
 from kerneldbg.mlir.types import UNKNOWN, Type
 from kerneldbg.translate.graph.reader import readings
-from kerneldbg.translate.running import ops
 from kerneldbg.translate.running.emitter import Emitter
 from kerneldbg.translate.running.scope import Scope
 from kerneldbg.translate.running.tiles import Tiles
@@ -29,7 +26,7 @@ Translation = Callable[["Machine", Operation, list[Value]], Results]
 # Called with the op, the name and the value of each result, at the place where it is computed.
 Observer = Callable[["Machine", Operation, str, Value], None]
 
-_TRANSLATIONS: dict[str, Translation] = {}
+TRANSLATIONS: dict[str, Translation] = {}
 _TERMINATORS = (
     ".yield",
     ".atomic_yield",
@@ -52,18 +49,11 @@ def translates(*names: str) -> Callable[[Translation], Translation]:
     """Registers `function(machine, op, operands) -> results` for these ops."""
 
     def register(translation: Translation) -> Translation:
-        assert not _TRANSLATIONS.keys() & names, "an op has two translations"
-        _TRANSLATIONS.update(dict.fromkeys(names, translation))
+        assert not TRANSLATIONS.keys() & names, "an op has two translations"
+        TRANSLATIONS.update(dict.fromkeys(names, translation))
         return translation
 
     return register
-
-
-@functools.cache
-def translations() -> dict[str, Translation]:
-    for module in pkgutil.iter_modules(ops.__path__):
-        importlib.import_module(f"{ops.__name__}.{module.name}")
-    return _TRANSLATIONS
 
 
 @functools.lru_cache(maxsize=1024)
@@ -74,7 +64,7 @@ def _keys(name: str) -> tuple[str, str]:
 
 def is_expressed(name: str) -> bool:
     """Whether this route has the op only by way of the op table."""
-    return bool(readings().keys() & _keys(name)) and not translations().keys() & _keys(name)
+    return bool(readings().keys() & _keys(name)) and not TRANSLATIONS.keys() & _keys(name)
 
 
 class Machine(Emitter):
@@ -119,8 +109,8 @@ class Machine(Emitter):
 
     def translation(self, operation: Operation) -> Translation:
         for key in [ANY] if is_expressed(operation.name) else _keys(operation.name):
-            if key in translations():
-                return translations()[key]
+            if key in TRANSLATIONS:
+                return TRANSLATIONS[key]
         raise NotRunnableError("not an op that we can run")
 
     def run(self, block: Block, args: Sequence[Value] = ()) -> list[Value]:

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 
 from kerneldbg.errors import NotRunnableError
-from kerneldbg.ir.loops import Buffer
+from kerneldbg.ir.buffer import Buffer
 from kerneldbg.ir.nodes import Node
 from kerneldbg.ir.numbers import BOOL, F64, I64
 from kerneldbg.mlir.operation import Operation

@@ -11,8 +11,9 @@ from kerneldbg.mlir.operation import Operation, walk
 from kerneldbg.mlir.parser import parse
 from kerneldbg.trace.probes import MOST_LANES, Probes, Site
 from kerneldbg.trace.stage import Stage
-from kerneldbg.translate.running.function import Scope, interface_of, module_for
+from kerneldbg.translate.running.function import interface_of, module_for
 from kerneldbg.translate.running.machine import Machine
+from kerneldbg.translate.running.scope import Scope
 from kerneldbg.translate.running.values import Shaped, Value
 
 

@@ -14,8 +14,8 @@ import numpy as np
 
 from kerneldbg.errors import NotRunnableError
 from kerneldbg.ir import graph
+from kerneldbg.ir.buffer import Buffer
 from kerneldbg.ir.indexes import is_static
-from kerneldbg.ir.loops import Buffer
 from kerneldbg.ir.nodes import Const, Node, Operand, Read, index
 from kerneldbg.ir.numbers import BOOL, INDEX, Format
 from kerneldbg.ir.program import axes_of

@@ -7,7 +7,8 @@ from dataclasses import replace
 from kerneldbg.compilers.iree.abi import Call, emit_wrapper
 from kerneldbg.compilers.iree.failure.bindings import Bindings, Place
 from kerneldbg.compilers.iree.failure.packing import Packing
-from kerneldbg.ir.loops import Buffer, Define, Nest
+from kerneldbg.ir.buffer import Buffer
+from kerneldbg.ir.loops import Define, Nest
 from kerneldbg.ir.module import Launch, Module, View
 from kerneldbg.ir.names import Names
 from kerneldbg.ir.nodes import Const

@@ -14,11 +14,11 @@ from kerneldbg.mlir.parser import parse
 from kerneldbg.mlir.verifier import first_fault
 from kerneldbg.trace.stage import Stage, failing
 from kerneldbg.trace.trace import Trace
-from kerneldbg.translate.graph.function import to_program
 from kerneldbg.translate.llvm_dialect import typecheck
 from kerneldbg.translate.llvm_dialect.model import Function
 from kerneldbg.translate.llvm_dialect.reader import read_function
 from kerneldbg.translate.llvm_dialect.typecheck import Fault
+from kerneldbg.translate.mlir_function import to_program
 
 
 class Failure:

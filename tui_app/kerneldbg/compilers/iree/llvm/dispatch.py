@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from kerneldbg.compilers.iree.abi import Call, GridAxis, emit_wrapper
 from kerneldbg.compilers.iree.llvm import workgroups
 from kerneldbg.errors import InputError, NotRunnableError
-from kerneldbg.ir.loops import Buffer
+from kerneldbg.ir.buffer import Buffer
 from kerneldbg.llvm.model import Function, Module
 from kerneldbg.llvm.types import I8, I32, NamedType, PointerType, Type
 from kerneldbg.llvm.values import Attribute

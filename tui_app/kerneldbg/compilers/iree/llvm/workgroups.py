@@ -7,7 +7,7 @@ import math
 from collections.abc import Iterator
 
 from kerneldbg.compilers.iree.abi import BINDINGS, COUNTS, DISPATCH_STATE
-from kerneldbg.ir.loops import Buffer
+from kerneldbg.ir.buffer import Buffer
 from kerneldbg.ir.signature import Packing
 from kerneldbg.llvm.model import Function, Parameter
 from kerneldbg.llvm.types import I8, I16, I32, NamedType, StructType

@@ -7,7 +7,7 @@ from kerneldbg.compilers.iree import abi
 from kerneldbg.compilers.iree.dialects import held
 from kerneldbg.compilers.iree.running.bindings import is_binding
 from kerneldbg.errors import NotRunnableError
-from kerneldbg.ir.loops import Buffer
+from kerneldbg.ir.buffer import Buffer
 from kerneldbg.ir.nodes import Const, Node, cast, index
 from kerneldbg.ir.numbers import I32, INDEX
 from kerneldbg.ir.signature import Packing

@@ -6,7 +6,7 @@ from kerneldbg.errors import NotRunnableError
 from kerneldbg.ir.graph import Value
 from kerneldbg.mlir.operation import Operation
 from kerneldbg.mlir.types import fits
-from kerneldbg.ops.base import require
+from kerneldbg.ops.shape_rules import require
 from kerneldbg.translate.graph.reader import Bundle, Reader, Results, reads
 from kerneldbg.translate.graph.stablehlo import (
     control,

@@ -3,7 +3,7 @@
 from kerneldbg.errors import NotRunnableError
 from kerneldbg.ir.graph import TensorType, Value
 from kerneldbg.ir.numbers import BOOL, I32
-from kerneldbg.ops.base import require, require_each, require_types
+from kerneldbg.ops.shape_rules import require, require_each, require_types
 from kerneldbg.translate.graph.reader import Bundle
 from kerneldbg.translate.graph.stablehlo.reading import MlirOp, MlirRule, Op
 

@@ -6,8 +6,8 @@ from kerneldbg import ops
 from kerneldbg.ir.graph import Value
 from kerneldbg.ir.nodes import COMPARISONS, select
 from kerneldbg.ir.numbers import BOOL
-from kerneldbg.ops.base import require, require_same
 from kerneldbg.ops.functions import FUNCTIONS, Function, comparison
+from kerneldbg.ops.shape_rules import require, require_same
 from kerneldbg.translate.graph.reader import Results
 from kerneldbg.translate.graph.stablehlo.reading import Op, Rule
 

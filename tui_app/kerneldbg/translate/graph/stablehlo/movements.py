@@ -6,7 +6,7 @@ from kerneldbg.ir.graph import Value
 from kerneldbg.ir.indexes import ceil_div
 from kerneldbg.ir.numbers import Format
 from kerneldbg.mlir.constants import Array, Dense, Elided
-from kerneldbg.ops.base import Ints, require, require_axes, require_each, require_positive
+from kerneldbg.ops.shape_rules import Ints, require, require_axes, require_each, require_positive
 from kerneldbg.translate.graph.stablehlo.reading import Op, Rule
 
 _GATHER = (

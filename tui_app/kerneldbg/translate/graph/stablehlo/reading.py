@@ -12,7 +12,7 @@ from kerneldbg.mlir.attributes import Attribute, keyword
 from kerneldbg.mlir.constants import Dense, Elided
 from kerneldbg.mlir.operation import Operation
 from kerneldbg.ops import GraphBuilder, Operator
-from kerneldbg.ops.base import Ints, require
+from kerneldbg.ops.shape_rules import Ints, require
 from kerneldbg.translate.graph.reader import Reader, Results, known_array, static_type
 from kerneldbg.translate.scalars import format_of
 

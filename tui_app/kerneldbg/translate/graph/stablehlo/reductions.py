@@ -5,8 +5,8 @@ from dataclasses import replace
 from kerneldbg import ops
 from kerneldbg.ir.graph import Value
 from kerneldbg.ops import normalisation
-from kerneldbg.ops.base import Ints, require, require_same, require_types
 from kerneldbg.ops.expansion import call_region
+from kerneldbg.ops.shape_rules import Ints, require, require_same, require_types
 from kerneldbg.translate.graph.stablehlo.reading import Op, Rule
 
 

@@ -6,7 +6,7 @@ from kerneldbg import ops
 from kerneldbg.ir.graph import Value
 from kerneldbg.ir.nodes import Node
 from kerneldbg.ir.numbers import Format
-from kerneldbg.ops.base import require, require_each
+from kerneldbg.ops.shape_rules import require, require_each
 from kerneldbg.translate.graph.tosa.elementwise import checked
 from kerneldbg.translate.graph.tosa.reading import TosaOp, integral, reads
 

@@ -7,7 +7,7 @@ from kerneldbg.errors import NotRunnableError
 from kerneldbg.ir.graph import Value
 from kerneldbg.ir.numbers import BOOL
 from kerneldbg.mlir.operation import Operation, unprinted_arguments
-from kerneldbg.ops.base import require, require_each
+from kerneldbg.ops.shape_rules import require, require_each
 from kerneldbg.translate.graph.reader import Reader, Results, reads
 
 

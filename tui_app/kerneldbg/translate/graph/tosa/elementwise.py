@@ -6,7 +6,7 @@ from functools import partial
 from kerneldbg.ir.graph import Value
 from kerneldbg.ir.nodes import Const, Node, cast, op, select
 from kerneldbg.ir.numbers import BOOL, F64, I32, Format
-from kerneldbg.ops.base import require, require_same
+from kerneldbg.ops.shape_rules import require, require_same
 from kerneldbg.translate.fixed_point import fits, saturated, scaled, wide
 from kerneldbg.translate.formulas import Formula, as_unsigned, leading_zeros
 from kerneldbg.translate.graph.tosa.reading import TosaOp, floating, integral, reads

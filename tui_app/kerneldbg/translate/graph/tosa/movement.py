@@ -8,7 +8,7 @@ from kerneldbg.ir.graph import Value
 from kerneldbg.ir.nodes import Node, op
 from kerneldbg.ir.numbers import I32, INDEX
 from kerneldbg.mlir.constants import Dense, Elided
-from kerneldbg.ops.base import require, require_each, require_integers
+from kerneldbg.ops.shape_rules import require, require_each, require_integers
 from kerneldbg.translate.graph.tosa.reading import TosaOp, always, reads
 
 # Values are [N, K, C], and the indexes [N, W] pick along K.

@@ -6,7 +6,7 @@ from kerneldbg import ops
 from kerneldbg.ir.graph import Value
 from kerneldbg.ir.nodes import Node, cast, op
 from kerneldbg.ir.numbers import I32, I64, Format, integer
-from kerneldbg.ops.base import require, require_integers
+from kerneldbg.ops.shape_rules import require, require_integers
 from kerneldbg.translate.fixed_point import fits, half_unit, rounds_twice, saturated, scaled, wide
 from kerneldbg.translate.graph.tosa.reading import TosaOp, always, reads
 

@@ -15,7 +15,7 @@ from kerneldbg.mlir.constants import number
 from kerneldbg.mlir.operation import Operation
 from kerneldbg.mlir.tokens import parameters
 from kerneldbg.mlir.types import Type
-from kerneldbg.ops.base import Ints, require, require_each, require_integers
+from kerneldbg.ops.shape_rules import Ints, require, require_each, require_integers
 from kerneldbg.translate.formulas import Formula
 from kerneldbg.translate.graph import reader as walker
 from kerneldbg.translate.scalars import format_of

@@ -7,7 +7,7 @@ from kerneldbg.ir.graph import Value
 from kerneldbg.ir.nodes import Node, cast, op, select
 from kerneldbg.ir.numbers import F32, I64
 from kerneldbg.ops import Broadcast, Concatenate, DotGeneral, Iota, Reshape, Transpose
-from kerneldbg.ops.base import Ints, require_each, require_positive
+from kerneldbg.ops.shape_rules import Ints, require_each, require_positive
 from kerneldbg.translate.onnx.contrib import contributes
 from kerneldbg.translate.onnx.contrib.fused import plus, times
 from kerneldbg.translate.onnx.contrib.quantised import scaled_product

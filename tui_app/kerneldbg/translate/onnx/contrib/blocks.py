@@ -5,7 +5,7 @@ from kerneldbg.ir.graph import Value
 from kerneldbg.ir.indexes import ceil_div
 from kerneldbg.ir.numbers import F32, integer
 from kerneldbg.ops import Bitcast, Elementwise, Transpose
-from kerneldbg.ops.base import require, require_positive
+from kerneldbg.ops.shape_rules import require, require_positive
 from kerneldbg.ops.views import parameters
 from kerneldbg.translate.onnx.contrib import contributes
 from kerneldbg.translate.onnx.contrib.fused import plus

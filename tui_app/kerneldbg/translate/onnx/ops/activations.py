@@ -7,8 +7,8 @@ from functools import partial
 from kerneldbg.ir.graph import Value
 from kerneldbg.ir.nodes import Node, cast, op, select
 from kerneldbg.ir.numbers import F64
-from kerneldbg.ops.base import require
 from kerneldbg.ops.functions import FUNCTIONS, Formula, rounded_once
+from kerneldbg.ops.shape_rules import require
 from kerneldbg.translate.onnx.node import Op, reads
 from kerneldbg.translate.onnx.ops.arrays import alike, floats, mapped
 

@@ -8,8 +8,8 @@ from kerneldbg.ir.graph import Value
 from kerneldbg.ir.nodes import Const, op
 from kerneldbg.ir.numbers import F32, I64
 from kerneldbg.ops import Broadcast, Iota, Reduce, Reshape, scalar_region
-from kerneldbg.ops.base import picked, require, require_same
 from kerneldbg.ops.functions import Formula
+from kerneldbg.ops.shape_rules import picked, require, require_same
 from kerneldbg.ops.totals import identity
 from kerneldbg.translate.onnx.node import Op
 

@@ -18,7 +18,7 @@ from kerneldbg.ops import (
     Reverse,
     Transpose,
 )
-from kerneldbg.ops.base import require, require_each, require_same
+from kerneldbg.ops.shape_rules import require, require_each, require_same
 from kerneldbg.translate.graph.reader import Bundle
 from kerneldbg.translate.onnx.node import Op, axes_within, reads
 
@@ -39,20 +39,23 @@ def _types(values: Sequence[Value]) -> list[object]:
 def _if(own: Op) -> list[Value]:
     condition = _scalar(own.builder, own.operand(0))
     bodies = own.attribute("else_branch"), own.attribute("then_branch")
-    if own.builder.array(condition, own.scope.reader.constants) is None:
+    if own.scope.constant_array(condition) is None:
         try:
-            with own.scope.reader.attempt():
+            with own.scope.attempt():
                 return _both(own, condition, bodies)
         except (NotRunnableError, InvalidError) as error:
             # A branch that does not fit these sizes may be one that is never taken at them.
             if own.folded(condition) is None:
                 raise NotRunnableError(f"{error}; --input can decide its condition") from None
-    return own.scope.subgraph(bodies[bool(own.folded(condition))], [], own.builder)
+    return own.scope.subgraph(bodies[bool(own.folded(condition))], [])
 
 
 def _both(own: Op, condition: Value, bodies: Sequence[GraphProto]) -> list[Value]:
     regions = own.builder.region(), own.builder.region()
-    made = [own.scope.subgraph(body, [], each) for body, each in zip(bodies, regions, strict=True)]
+    made = [
+        own.scope.within(each).subgraph(body, [])
+        for body, each in zip(bodies, regions, strict=True)
+    ]
     if _types(made[0]) != _types(made[1]):
         raise NotRunnableError("the shapes of its results depend on data")
     return own.builder.case(condition, list(map(GraphBuilder.finish, regions, made)))
@@ -70,7 +73,7 @@ class _Loop:
 
     def results(self) -> list[Value]:
         try:
-            with self.own.scope.reader.attempt():
+            with self.own.scope.attempt():
                 return self._rolled()
         except NotRunnableError:
             if self.own.folded(self.most) is None or self.own.folded(self.starts) is None:
@@ -109,7 +112,7 @@ class _Loop:
 
     def _count(self, body: GraphBuilder, goes_on: Value) -> int:
         most, starts = self.own.folded(self.most), self.own.folded(self.starts)
-        always = body.array(goes_on, self.own.scope.reader.constants)
+        always = self.own.scope.within(body).constant_array(goes_on)
         if most is None or starts is None or not always:
             raise NotRunnableError("the length of its outputs depends on data")
         return max(int(most), 0) if starts else 0
@@ -143,7 +146,7 @@ def _loop(own: Op) -> list[Value]:
     def trip(builder: GraphBuilder, number: Value, states: Sequence[Value]) -> list[Value]:
         # ONNX Runtime heeds the body's condition even where the node has none, and so do we.
         going = builder.splat(BOOL, True, starts.shape if starts else ())
-        return own.scope.subgraph(body, [number, going, *states], builder)
+        return own.scope.within(builder).subgraph(body, [number, going, *states])
 
     limit = _scalar(own.builder, most or own.constant(I64.largest, I64))
     first = _scalar(own.builder, starts or own.builder.splat(BOOL, True))
@@ -165,7 +168,10 @@ def _scan(own: Op) -> list[Value]:
             rest = [builder.splat(I64, 0)] * (each.rank - 1)
             row = builder.add(DynamicSlice((1, *each.shape[1:])), each, number, *rest)
             rows.append(builder.add(Reshape(each.shape[1:]), row))
-        return [builder.splat(BOOL, True), *own.scope.subgraph(body, [*states, *rows], builder)]
+        return [
+            builder.splat(BOOL, True),
+            *own.scope.within(builder).subgraph(body, [*states, *rows]),
+        ]
 
     count, always = own.builder.splat(I64, scanned[0].shape[0]), own.builder.splat(BOOL, True)
     made = _Loop(own, count, always, own.operands[:kept], trip).results()

@@ -7,7 +7,7 @@ from kerneldbg.ir.indexes import ceil_div
 from kerneldbg.ir.nodes import Node
 from kerneldbg.ir.numbers import F32
 from kerneldbg.ops import Broadcast, Convolution, Reshape, Transpose, Window
-from kerneldbg.ops.base import Ints, require, require_each, require_positive
+from kerneldbg.ops.shape_rules import Ints, require, require_each, require_positive
 from kerneldbg.ops.slices import dilated
 from kerneldbg.translate.onnx.node import Op, reads
 

@@ -9,8 +9,8 @@ from kerneldbg.ir.nodes import Node, cast, op, select
 from kerneldbg.ir.numbers import BOOL, F8E8M0FNU, F32, F64, FP8, I64, U64, integer
 from kerneldbg.native.shared import exact_dtype
 from kerneldbg.ops import Bitcast
-from kerneldbg.ops.base import require
 from kerneldbg.ops.functions import ANY, FLOATS, FUNCTIONS, NUMBERS, Function, comparison
+from kerneldbg.ops.shape_rules import require
 from kerneldbg.translate.onnx.node import Op, reads
 from kerneldbg.translate.onnx.ops.arrays import alike, mapped, widened
 

@@ -8,7 +8,7 @@ from kerneldbg.ir.graph import Value
 from kerneldbg.ir.nodes import Node, cast, op, select
 from kerneldbg.ir.numbers import F32, F64, I64
 from kerneldbg.ops import Broadcast, Concatenate, Gather, Indexing
-from kerneldbg.ops.base import require
+from kerneldbg.ops.shape_rules import require
 from kerneldbg.translate.onnx.node import Op, reads
 from kerneldbg.translate.onnx.ops.movement import along
 from kerneldbg.translate.onnx.ops.resize import cubic_weights

@@ -17,9 +17,9 @@ from kerneldbg.ops import (
     Splat,
     scalar_region,
 )
-from kerneldbg.ops.base import Ints, other_axes, require, require_integers, require_same
 from kerneldbg.ops.functions import FUNCTIONS, Formula
 from kerneldbg.ops.positions import wrapped
+from kerneldbg.ops.shape_rules import Ints, other_axes, require, require_integers, require_same
 from kerneldbg.translate.onnx.node import Op, reads
 from kerneldbg.translate.onnx.ops.arrays import along, mapped, positions, reshaped
 

@@ -21,7 +21,7 @@ from kerneldbg.ops import (
     Tile,
     Transpose,
 )
-from kerneldbg.ops.base import Ints, require, require_axes, require_each, require_positive
+from kerneldbg.ops.shape_rules import Ints, require, require_axes, require_each, require_positive
 from kerneldbg.translate.onnx.node import Op, axes_within, reads
 
 LONGEST_PADDED = 1 << 24

@@ -7,8 +7,8 @@ from kerneldbg.ir.graph import Value
 from kerneldbg.ir.nodes import Node, op, select
 from kerneldbg.ir.numbers import F32, F64
 from kerneldbg.ops import ReduceWindow, Window, scalar_region
-from kerneldbg.ops.base import require, require_positive
 from kerneldbg.ops.normalisation import BatchNorm
+from kerneldbg.ops.shape_rules import require, require_positive
 from kerneldbg.translate.onnx.node import Op, reads
 from kerneldbg.translate.onnx.ops.arrays import (
     along,

@@ -13,7 +13,7 @@ from kerneldbg.ir.indexes import ceil_div, flatten, unflatten
 from kerneldbg.ir.nodes import Node, cast, op, select
 from kerneldbg.ir.numbers import I64, INDEX
 from kerneldbg.ops import Iota, ReduceWindow, Reshape, Window, parameter, scalar_region
-from kerneldbg.ops.base import Ints, require, require_positive
+from kerneldbg.ops.shape_rules import Ints, require, require_positive
 from kerneldbg.ops.slices import dilated
 from kerneldbg.ops.totals import identity
 from kerneldbg.translate.onnx.node import Op, Results, reads

@@ -10,7 +10,7 @@ from kerneldbg.ir.graph import Value
 from kerneldbg.ir.nodes import Node, op, select
 from kerneldbg.ir.numbers import F32
 from kerneldbg.ops import Broadcast, DotGeneral
-from kerneldbg.ops.base import Ints, other_axes, picked, require, require_each
+from kerneldbg.ops.shape_rules import Ints, other_axes, picked, require, require_each
 from kerneldbg.translate.onnx.node import Op, reads
 from kerneldbg.translate.onnx.ops.arrays import alike, mapped, positions, reduced, reshaped, widened
 

@@ -5,7 +5,7 @@ from kerneldbg.ir.indexes import ceil_div
 from kerneldbg.ir.nodes import Node, cast, op, select
 from kerneldbg.ir.numbers import F32, I32, Format, integer
 from kerneldbg.ops import Broadcast, Reduce, Reshape, scalar_region
-from kerneldbg.ops.base import other_axes, require
+from kerneldbg.ops.shape_rules import other_axes, require
 from kerneldbg.translate.onnx.node import Op, axes_within, reads
 from kerneldbg.translate.onnx.ops.arrays import reshaped
 from kerneldbg.translate.onnx.ops.convolution import convolved

@@ -17,7 +17,7 @@ from kerneldbg.ops import (
     Reshape,
     Transpose,
 )
-from kerneldbg.ops.base import require, require_each, require_types
+from kerneldbg.ops.shape_rules import require, require_each, require_types
 from kerneldbg.translate.onnx.node import Op, reads
 from kerneldbg.translate.onnx.ops.movement import along
 
@@ -195,7 +195,7 @@ def _run(cell: _Cell, starts: Sequence[Value], is_backwards: bool) -> list[Value
     goes_on = condition.elementwise(lambda n: op("lt", n, steps), turn)
 
     turn, history, *states = [body.input("carried", each.type, each.shape) for each in carried]
-    inner = replace(own, scope=replace(own.scope, builder=body))
+    inner = replace(own, scope=own.scope.within(body))
     time = body.elementwise(partial(op, "sub", steps - 1), turn) if is_backwards else turn
     zero = body.splat(I64, 0)
     given = body.add(DynamicSlice((1, *cell.given.shape[1:])), cell.given, time, zero, zero, zero)

@@ -8,8 +8,8 @@ from kerneldbg.ir.graph import Value
 from kerneldbg.ir.nodes import Node, cast, op, select
 from kerneldbg.ir.numbers import BOOL, F64, I64
 from kerneldbg.ops import ReduceWindow, TopK, Window, scalar_region
-from kerneldbg.ops.base import require
 from kerneldbg.ops.functions import Formula
+from kerneldbg.ops.shape_rules import require
 from kerneldbg.translate.onnx.node import Op, axes_within, reads
 from kerneldbg.translate.onnx.ops.arrays import (
     floats,

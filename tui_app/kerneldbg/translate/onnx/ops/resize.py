@@ -13,7 +13,7 @@ from kerneldbg.ir.nodes import Node, select
 from kerneldbg.ir.numbers import BOOL, F32, F64, I64
 from kerneldbg.native.shared import Array
 from kerneldbg.ops import Broadcast, Gather, Indexing, admit_constant
-from kerneldbg.ops.base import other_axes, require, require_axes, require_each
+from kerneldbg.ops.shape_rules import other_axes, require, require_axes, require_each
 from kerneldbg.translate.onnx.node import Op, axes_within, reads
 from kerneldbg.translate.onnx.ops.arrays import reduced, widened
 

@@ -4,7 +4,7 @@ from kerneldbg.errors import InvalidError, NotRunnableError
 from kerneldbg.ir.graph import Value
 from kerneldbg.ir.numbers import BOOL, I64
 from kerneldbg.ops import Concatenate
-from kerneldbg.ops.base import require
+from kerneldbg.ops.shape_rules import require
 from kerneldbg.translate.graph.reader import Bundle
 from kerneldbg.translate.onnx.node import Op, reads
 from kerneldbg.translate.onnx.ops.movement import split

@@ -7,7 +7,7 @@ from kerneldbg.ir.graph import Value
 from kerneldbg.ir.nodes import Const
 from kerneldbg.ir.numbers import BOOL, F32, I64
 from kerneldbg.ops import Iota, Reshape, Splat
-from kerneldbg.ops.base import require, require_axes
+from kerneldbg.ops.shape_rules import require, require_axes
 from kerneldbg.translate.onnx.node import Op, axes_within, reads
 
 _LITERALS = {"value_float": F32, "value_floats": F32, "value_int": I64, "value_ints": I64}

@@ -6,7 +6,7 @@ from kerneldbg.errors import NotRunnableError
 from kerneldbg.ir.graph import Value
 from kerneldbg.ir.numbers import F64, I64
 from kerneldbg.ops import Reshape, Transpose, admit_constant
-from kerneldbg.ops.base import require, require_positive
+from kerneldbg.ops.shape_rules import require, require_positive
 from kerneldbg.translate.onnx.node import Op, axes_within, reads
 
 

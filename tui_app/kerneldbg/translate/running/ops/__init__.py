@@ -1,1 +1,7 @@
-"""The translations, by dialect. Every module here is imported, and registers its own ops."""
+"""The translations, by dialect. Importing this imports every module here, to register its ops."""
+
+import importlib
+import pkgutil
+
+for _module in pkgutil.iter_modules(__path__):
+    importlib.import_module(f"{__name__}.{_module.name}")

@@ -10,7 +10,7 @@ from kerneldbg.mlir.affine import parse_map
 from kerneldbg.mlir.attributes import attribute
 from kerneldbg.mlir.operation import Operation
 from kerneldbg.mlir.tokens import Group, Piece, parameters, prefixed, spell
-from kerneldbg.translate.running.machine import Machine, Results, translates, translations
+from kerneldbg.translate.running.machine import TRANSLATIONS, Machine, Results, translates
 from kerneldbg.translate.running.operands import listed, mixed
 from kerneldbg.translate.running.ops.atomics import combiner, identity
 from kerneldbg.translate.running.ops.scf import choose, counted, grid
@@ -130,7 +130,7 @@ def _access(machine: Machine, operation: Operation, args: list[Value]) -> Result
     else:
         at = _written(machine, operation.groups("[")[0].pieces)
     dialect = "vector" if "vector" in operation.name else "memref"
-    return translations()[f"{dialect}.{verb}"](machine, operation, [*args[:count], *at])
+    return TRANSLATIONS[f"{dialect}.{verb}"](machine, operation, [*args[:count], *at])
 
 
 def _basis(machine: Machine, operation: Operation, dynamic: list[Value], rank: int) -> list[Node]:

@@ -10,9 +10,9 @@ from kerneldbg.translate.llvm_dialect import table
 from kerneldbg.translate.llvm_dialect.types import POINTER
 from kerneldbg.translate.running import crossing, lowered_printing, printing
 from kerneldbg.translate.running.control import run_body
-from kerneldbg.translate.running.conventions import ROUTINES
 from kerneldbg.translate.running.machine import Machine, Results, translates
 from kerneldbg.translate.running.ops.llvm import instruction
+from kerneldbg.translate.running.routines import ROUTINES
 from kerneldbg.translate.running.values import Value, scalar, shaped
 
 

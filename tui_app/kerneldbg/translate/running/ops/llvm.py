@@ -12,7 +12,7 @@ from kerneldbg.translate.llvm_dialect.reader import read_instruction
 from kerneldbg.translate.llvm_dialect.types import parse_type
 from kerneldbg.translate.running import crossing
 from kerneldbg.translate.running.lowered import Linker
-from kerneldbg.translate.running.machine import Machine, Results, translates, translations
+from kerneldbg.translate.running.machine import TRANSLATIONS, Machine, Results, translates
 from kerneldbg.translate.running.values import Shaped, Value
 from kerneldbg.translate.scalars import format_of
 
@@ -23,7 +23,7 @@ def _arithmetic(machine: Machine, operation: Operation, args: list[Value]) -> Re
     if not operation.result_types[0].format:
         return instruction(machine, operation, args)
     name = table.LOWERED_FROM[operation.name.removeprefix("llvm.")]
-    return translations()[name](machine, replace(operation, name=name), args)
+    return TRANSLATIONS[name](machine, replace(operation, name=name), args)
 
 
 @translates("llvm.*")

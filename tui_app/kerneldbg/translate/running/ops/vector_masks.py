@@ -7,7 +7,7 @@ from dataclasses import replace
 from kerneldbg.errors import NotRunnableError
 from kerneldbg.ir.nodes import Node, select
 from kerneldbg.mlir.operation import Operation
-from kerneldbg.translate.running.machine import Machine, Results, translates, translations
+from kerneldbg.translate.running.machine import TRANSLATIONS, Machine, Results, translates
 from kerneldbg.translate.running.values import Shaped, Value, shaped
 from kerneldbg.translate.scalars import every
 
@@ -30,7 +30,7 @@ def _mask(machine: Machine, op: Operation, args: list[Value]) -> Results:
     results: Results = operands
     if inner.name != "vector.yield":
         machine.state[_MASK] = mask
-        if translation := translations().get(inner.name):
+        if translation := TRANSLATIONS.get(inner.name):
             results = translation(machine, replace(inner, result_types=op.result_types), operands)
         if take_mask(machine):
             raise NotRunnableError(f"we cannot mask {inner.name}")

@@ -12,17 +12,12 @@ from kerneldbg.translate.running.operands import listed, mixed
 from kerneldbg.translate.running.ops.tensor import reshaped
 from kerneldbg.translate.running.values import ONE, ZERO, Shaped, Value, scalar, shaped
 from kerneldbg.translate.scalars import every, format_of
-from kerneldbg.translate.structure import integers
+from kerneldbg.translate.structure import integers, numbers
 
 
 def shape_of(op: Operation) -> list[int]:
     format_of(op.result_types[0])  # It refuses a scalable vector.
     return [size or 0 for size in op.result_types[0].shape]
-
-
-def numbers(op: Operation, name: str) -> list[int]:
-    """An attribute that the custom form writes as a bare list."""
-    return integers(op, name) if op.generic else op.listed(name)
 
 
 def _part(machine: Machine, op: Operation, vector: Shaped, dynamic: Sequence[Value]) -> Shaped:

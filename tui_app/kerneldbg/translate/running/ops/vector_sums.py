@@ -14,9 +14,9 @@ from kerneldbg.translate.running.machine import Machine, Results, translates
 from kerneldbg.translate.running.ops.atomics import identity
 from kerneldbg.translate.running.ops.linalg import extents
 from kerneldbg.translate.running.ops.vector_masks import take_mask, where
-from kerneldbg.translate.running.ops.vector_shapes import numbers
 from kerneldbg.translate.running.values import Shaped, Value, shaped
 from kerneldbg.translate.scalars import by_type, convert
+from kerneldbg.translate.structure import numbers
 
 _COMBINERS: dict[str, scalars.Formula] = {
     **{name: by_type(f"arith.{name}f", f"arith.{name}i") for name in ("add", "mul")},

@@ -7,7 +7,8 @@ from kerneldbg.mlir.operation import Block, Operation, captured
 from kerneldbg.mlir.types import Type, tensor_of
 from kerneldbg.ops import Compiled, Empty
 from kerneldbg.translate.graph.reader import Reader, Results, static_type
-from kerneldbg.translate.running.function import Scope, interface_of, module_for
+from kerneldbg.translate.running.function import interface_of, module_for
+from kerneldbg.translate.running.scope import Scope
 
 
 def has_compiled(graph: Graph) -> bool:

@@ -1,58 +1,11 @@
-"""What an operator is: attributes, a shape rule and an expression."""
+"""What shape rules are written with. An unmet requirement is an InvalidError."""
 
-from __future__ import annotations
-
-import re
-from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING, ClassVar
 
 from kerneldbg.errors import InvalidError
 from kerneldbg.ir.graph import TensorType
-from kerneldbg.ir.nodes import Node
-from kerneldbg.ops.views import Position, View
-
-if TYPE_CHECKING:
-    from kerneldbg.ops.expansion import Expansion
 
 Ints = tuple[int, ...]
-
-
-class Operator(ABC):
-    """A subclass is a frozen dataclass. The first paragraph of its docstring is in the manual."""
-
-    name: ClassVar[str]
-    # How many operands it takes, if that is fixed.
-    arity: ClassVar[int | None] = None
-    # Whether it only moves elements, so that its readers can do that for it.
-    inlined: ClassVar[bool] = False
-
-    def __init_subclass__(cls) -> None:
-        cls.name = re.sub(r"(?<=.)(?=[A-Z])", "_", cls.__name__).lower()
-
-    @abstractmethod
-    def infer(self, operands: Sequence[TensorType]) -> Sequence[TensorType]:
-        """The results' types. Raises InvalidError if the operands do not fit."""
-
-    @abstractmethod
-    def express(self, into: Expansion, operands: Sequence[View]) -> Sequence[View]:
-        """The results, of operands that fit. At least one result has elements."""
-
-
-class Tabulated(Operator):
-    """An operator with one result, of which a formula gives any element."""
-
-    @abstractmethod
-    def result(self, operands: Sequence[TensorType]) -> TensorType: ...
-
-    @abstractmethod
-    def element(self, at: Position, operands: Sequence[View]) -> Node: ...
-
-    def infer(self, operands: Sequence[TensorType]) -> Sequence[TensorType]:
-        return [self.result(operands)]
-
-    def express(self, into: Expansion, operands: Sequence[View]) -> Sequence[View]:
-        return [View.tabulate(into.results[0].shape, lambda at: self.element(at, operands))]
 
 
 def require(condition: object, reason: str) -> None:

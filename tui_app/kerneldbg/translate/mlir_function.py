@@ -11,8 +11,8 @@ from kerneldbg.mlir.flags import fast_maths
 from kerneldbg.mlir.operation import Operation
 from kerneldbg.mlir.types import Type, fits, how_to_size
 from kerneldbg.ops import UNDEFINED, expand
-from kerneldbg.translate.graph.opaque import Tolerant
 from kerneldbg.translate.graph.reader import FAULTS, Reader, unbundled
+from kerneldbg.translate.opaque import Tolerant
 from kerneldbg.translate.running.scope import Scope
 
 Shapes = Mapping[str, tuple[int, ...]]
