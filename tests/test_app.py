@@ -6,8 +6,8 @@ from pygments.token import Error
 
 from kerneldbg.session import Session
 from kerneldbg.ui.app import Debugger
+from kerneldbg.ui.drawing.lexers import lexer
 from kerneldbg.ui.headless import screen_text, settle
-from kerneldbg.ui.lexers import lexer
 
 DERIVATION = """
 A: f32[6, 5]
@@ -35,7 +35,7 @@ async def opened(tmp_path, text=DERIVATION, size=(160, 48), path=None):
             return screen_text(app)
 
         await settle(pilot)
-        yield app.workbench, press, pilot
+        yield app.workbench.bench, press, pilot
 
 
 def lit(pane):

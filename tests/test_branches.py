@@ -6,6 +6,7 @@ import pytest
 
 from kerneldbg.session import Session
 from kerneldbg.session.watching import Watch
+from kerneldbg.ui.actions.reloading import Reloader
 from test_app import DERIVATION, opened
 
 
@@ -67,7 +68,7 @@ async def test_a_reload_keeps_the_place_and_the_branches(tmp_path, editor):
 
         async def rewrite(text):
             path.write_text(text)
-            bench.reloader.poll()
+            bench.follower(Reloader).poll()
             return await press("escape")
 
         editor("sum(", "1 * sum(")

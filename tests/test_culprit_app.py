@@ -11,10 +11,10 @@ from kerneldbg.analyse.culprit.found import ValueReport
 from kerneldbg.errors import CancelledError, InputError
 from kerneldbg.ir.location import Location
 from kerneldbg.session import Session
+from kerneldbg.session.error_points import Point, caption, glyph
 from kerneldbg.session.source_lines import excerpt
 from kerneldbg.trace.trace import Trace
 from kerneldbg.ui.app import Debugger
-from kerneldbg.ui.error_plot import Point, caption, glyph
 from kerneldbg.ui.headless import screen_text, settle
 from test_app import opened
 
@@ -102,7 +102,7 @@ async def test_b_during_a_check_goes_there_once_it_is_found(tmp_path, monkeypatc
         assert row(screen_text(app), "No stage is wrong so far", "c cancels")
         gate.set()
         await settle(pilot)
-        assert app.workbench.stage is app.workbench.trace.stages[2]
+        assert app.workbench.bench.stage is app.workbench.bench.trace.stages[2]
         assert "First wrong value: %mixed" in screen_text(app)
         assert "c cancels" not in screen_text(app)
 
@@ -123,7 +123,7 @@ async def test_slow_work_leaves_the_keys_free_and_is_cancelled(tmp_path, monkeyp
             patch.setattr(f"kerneldbg.{slow}", until_cancelled)
             await pilot.press(*keys, "p")
             assert bench.stage is bench.trace.stages[0]
-            assert "c cancels" in screen_text(bench.debugger)
+            assert "c cancels" in screen_text(bench.app)
             assert "c cancels" not in await press("c")
         assert "First wrong value" in await press("b")
     assert os.listdir(tmp_path) == ["dump"]

@@ -8,7 +8,7 @@ from pygments.token import Number
 import kerneldbg
 from kerneldbg.samples import locate
 from kerneldbg.session import Session
-from kerneldbg.ui.lexers import lexer
+from kerneldbg.ui.drawing.lexers import lexer
 from test_app import lit, opened
 
 SAMPLE = "sample:fp8-layer"

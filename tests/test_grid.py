@@ -7,8 +7,8 @@ import pytest
 
 from kerneldbg.session import Session
 from kerneldbg.ui.app import Debugger
-from kerneldbg.ui.grid import Grid
 from kerneldbg.ui.headless import screen_text, settle
+from kerneldbg.ui.screens.grid import Grid
 
 # The built-in recipe, as a transposed view of shape [3, 20].
 VIEW = ((17 * np.arange(60) + 31) % 257 - 128).reshape(20, 3).T
@@ -74,7 +74,7 @@ async def test_every_case_has_a_cell_and_the_filter_keeps_one_status(tmp_path):
 async def test_a_case_opens_with_the_fault_beside_the_right_rows(tmp_path, size):
     async with opened(tmp_path, CASES, size) as (app, press, _):
         screen = await press("b", "enter")
-        assert app.workbench.stage.level == "recorded"
+        assert app.workbench.bench.stage.level == "recorded"
         ascending = np.sort(VIEW[0])
         assert cells(screen, "  input")[:4] == [str(each) for each in VIEW[0, :4]]
         assert cells(screen, "  sorted")[:4] == [str(each) for each in ascending[:4]]
@@ -96,4 +96,4 @@ async def test_a_wide_grid_scrolls_and_follows_the_mouse(tmp_path):
         await pilot.click(offset=place)
         await press()
         assert app.screen is app.workbench
-        assert app.workbench.trace.name == "c27"
+        assert app.workbench.bench.trace.name == "c27"

@@ -14,7 +14,7 @@ from kerneldbg.hlo.parser import parse
 from kerneldbg.native.runner import Runner
 from kerneldbg.session import editing
 from kerneldbg.translate.hlo import graph_of
-from kerneldbg.ui.lexers import tokens
+from kerneldbg.ui.drawing.lexers import tokens
 from random_stablehlo import DRAWS, Function
 from specimens import HLO
 from stablehlo_peers import compiled_by_xla

@@ -4,8 +4,8 @@ import re
 import pytest
 
 from kerneldbg.ir.numbers import FORMATS
-from kerneldbg.ui import bits
-from kerneldbg.ui.inspector import BYTE_FORMATS
+from kerneldbg.ui.screens import bits
+from kerneldbg.ui.screens.inspector import BYTE_FORMATS
 from test_app import opened
 
 FLUSHED = """

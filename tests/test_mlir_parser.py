@@ -8,7 +8,7 @@ from kerneldbg.errors import InputError
 from kerneldbg.formats.mlir import recognises
 from kerneldbg.mlir.operation import walk
 from kerneldbg.mlir.parser import parse
-from kerneldbg.ui.lexers import lexer
+from kerneldbg.ui.drawing.lexers import lexer
 
 TEXT = """#map = affine_map<(i)[n] -> (i floordiv 2 + n)>
 !row = tensor<?x4xf32, #odd.encoding<"a>b">>

@@ -12,7 +12,7 @@ import pytest
 from kerneldbg.lower.tuning.vectorise import Vectorise
 from kerneldbg.native.child import Child, WorkerError
 from kerneldbg.native.runner import Runner
-from kerneldbg.ui.workbench import Workbench
+from kerneldbg.ui.workbench import FUNCTIONS
 from specimens import LOOPS
 
 KERNEL = """X: f32[4]
@@ -127,6 +127,6 @@ def test_a_pass_of_ours_that_raises_exits_70(cli, kernel, monkeypatch):
 
 
 def test_a_fault_that_the_app_survives_still_ends_a_headless_run(cli, kernel, monkeypatch):
-    monkeypatch.setattr(Workbench, "action_tree", lambda _: 1 // 0)
+    monkeypatch.setitem(FUNCTIONS, "toggles.tree", lambda _: 1 // 0)
     with pytest.raises(ZeroDivisionError):
         cli(kernel, "--headless", "--keys", "t")

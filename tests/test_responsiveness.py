@@ -10,9 +10,9 @@ from textual._compositor import ChopsUpdate, LayoutUpdate
 
 from kerneldbg import turns
 from kerneldbg.turns import Urgency
-from kerneldbg.ui.frame import _segments
+from kerneldbg.ui.drawing.frame import _segments
+from kerneldbg.ui.drawing.row_view import thumb
 from kerneldbg.ui.headless import settle
-from kerneldbg.ui.row_view import thumb
 from test_app import opened
 
 PATIENCE = 30
@@ -102,7 +102,7 @@ async def test_sending_only_the_changed_lines_leaves_the_screen_right(tmp_path):
 
 async def test_the_next_stage_is_ready_before_the_key(tmp_path):
     async with opened(tmp_path, log(12)) as (bench, _, pilot):
-        bench.action_step(1)
+        bench.step(1)
         assert bench.panes.view.right is bench.stage is bench.trace.stages[2]
         bench.select(bench.trace.stages[-1])
         assert bench.panes.view.right is not bench.stage

@@ -13,7 +13,7 @@ from kerneldbg import files
 from kerneldbg.cli import completion, main, opening
 from kerneldbg.errors import KerneldbgError
 from kerneldbg.lower.pipeline import Pipeline
-from kerneldbg.ui.command_line import Call
+from kerneldbg.ui.call import Call
 from test_app import DERIVATION, opened
 
 KERNELDBG = [sys.executable, "-m", "kerneldbg"]

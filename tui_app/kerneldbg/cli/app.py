@@ -93,7 +93,7 @@ def open_app(
     if not headless:
         _take_terminal(paths)
     from kerneldbg.ui.app import Debugger
-    from kerneldbg.ui.command_line import Call
+    from kerneldbg.ui.call import Call
 
     def start() -> tuple[Session, Sequence[Trace]]:
         session = opening.new_session(given)
@@ -155,6 +155,6 @@ def _headless(app: Debugger, keys: str, size: str, screenshot: Path | None) -> i
         files.save({screenshot: capture.svg}, overwrite=True)
     if app.fault:
         raise app.fault
-    bench = app.workbench
+    bench = app.workbench.bench if app.workbench else None
     reports = [bench.session.report(trace) for trace in bench.traces] if bench else []
     return conclude(reports)

@@ -13,24 +13,22 @@ from functools import partial
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from textual import events
-from textual.app import App, ComposeResult, SystemCommand
+from textual.app import ComposeResult, SystemCommand
 from textual.binding import Binding, BindingType
 from textual.screen import Screen
 from textual.widgets import Static
 
 from kerneldbg import turns
 from kerneldbg.errors import KerneldbgError
-from kerneldbg.faults import SIGNALLED, describe
-from kerneldbg.text import printable
-from kerneldbg.ui.command_line import Call
-from kerneldbg.ui.jobs import FRAME_SECONDS, WRITING_SECONDS, Finished, Jobs
+from kerneldbg.faults import SIGNALLED
+from kerneldbg.ui.call import Call
+from kerneldbg.ui.host import Host
+from kerneldbg.ui.jobs import FRAME_SECONDS, WRITING_SECONDS, Finished
 from kerneldbg.ui.keys import ACTIONS
 
 if TYPE_CHECKING:
     from kerneldbg.session import Session
-    from kerneldbg.session.watching import Watch
-    from kerneldbg.trace.stage import Stage
-    from kerneldbg.trace.trace import Trace
+    from kerneldbg.session.shown import Trace
     from kerneldbg.ui.workbench import Workbench
 
 Start = Callable[[], "tuple[Session, Sequence[Trace]]"]
@@ -38,10 +36,8 @@ Read = Callable[["Session"], "Sequence[Trace]"]
 NICENESS = 10
 GC_THRESHOLDS = 1000, 4, 150
 
-STEPS = {each.keys: each.action for each in ACTIONS if each.action.startswith("step(")}
 
-
-class Debugger(App[None]):
+class Debugger(Host):
     TITLE = "kerneldbg"
     CSS_PATH = "app.tcss"
     BINDINGS: ClassVar[list[BindingType]] = [
@@ -51,26 +47,16 @@ class Debugger(App[None]):
     ]
 
     def __init__(self, start: Start, call: Call | None = None) -> None:
-        super().__init__()
-        self._start, self.call = start, call or Call()
-        # The stage to select at first and the one to pin, if the call named them.
-        self.opening: Sequence[Stage | None] = (None, None)
+        super().__init__(call or Call())
+        self._start = start
         # Someone who only opens a file has not asked for its code to run.
         self.wary = True
         # The signals that end it in good order. They are for the owner of the process to give.
         self.signals: Sequence[int] = ()
         self.session: Session | None = None
         self.workbench: Workbench | None = None
-        self.watched: Watch | None = None
         # Why the app could not start or go on, if it could not.
         self.failure: Exception | None = None
-        # The first fault of ours that it survived.
-        self.fault: Exception | None = None
-        # One thread compiles and runs, and one makes what the user asked to see. The linked pane
-        # and chores, such as indexing a log, have their own, so that no step waits for them.
-        self.threads = [Jobs(self) for _ in range(4)]
-        self.checks, self.links, self.chores, self.views = self.threads
-        self._last_input = 0.0
 
     def compose(self) -> ComposeResult:
         yield Static("kerneldbg\n\nopening…", id="splash")
@@ -93,14 +79,8 @@ class Debugger(App[None]):
 
     async def on_event(self, event: events.Event) -> None:
         if isinstance(event, events.Key | events.MouseDown) and not event.is_forwarded:
-            alone = time.monotonic() - self._last_input > FRAME_SECONDS
             self._last_input = time.monotonic()
             self._clear_the_way()
-            # A key takes a millisecond to rise through the widgets, and may not overtake another.
-            step = STEPS.get(event.key) if isinstance(event, events.Key) else None
-            if step and alone and self.screen is self.workbench:
-                await self.run_action(step, self.screen)
-                return
         await super().on_event(event)
 
     def _clear_the_way(self) -> None:
@@ -135,11 +115,6 @@ class Debugger(App[None]):
             self.session.close()
 
     @property
-    def is_untouched(self) -> bool:
-        """Until the user presses a key, the app may move to what they most need to see."""
-        return not self._last_input and not any(self.opening)
-
-    @property
     def busy(self) -> bool:
         starting = self.workbench is not None and not self.workbench.ready
         return starting or any(each.undelivered for each in self.threads)
@@ -154,19 +129,10 @@ class Debugger(App[None]):
             else:
                 self.complain(error)
 
-    def complain(self, error: Exception | str) -> None:
-        if not isinstance(error, str | KerneldbgError | OSError):
-            self.fault = self.fault or error
-        text = error if isinstance(error, str) else describe(error)
-        self.notify(printable(text), severity="error", timeout=12, markup=False)
-
-    def tell(self, text: str) -> None:
-        self.notify(printable(text), markup=False)
-
     def action_clear_messages(self) -> None:
         self.clear_notifications()
         if self.workbench:
-            self.workbench.activity.conclude("")
+            self.workbench.bench.activity.conclude("")
 
     def _started(self, opened: tuple[Session, Sequence[Trace]]) -> None:
         self.session, traces = opened
@@ -196,7 +162,7 @@ class Debugger(App[None]):
             self.push_screen(self.workbench)
 
     def action_pick(self) -> None:
-        from kerneldbg.ui.picker import Picker
+        from kerneldbg.ui.screens.picker import Picker
 
         self._unless_unsaved("Open another file", lambda: self.push_screen(Picker(), self._picked))
 
@@ -204,10 +170,10 @@ class Debugger(App[None]):
         self._unless_unsaved("Quit", self.exit)
 
     def _unless_unsaved(self, deed: str, do: Callable[[], object]) -> None:
-        if not (count := self.workbench.branches.unsaved if self.workbench else 0):
+        if not (count := self.workbench.bench.branches.unsaved if self.workbench else 0):
             do()
             return
-        from kerneldbg.ui.dialogs import confirm
+        from kerneldbg.ui.screens.dialogs import confirm
 
         question = f"{count} {'branches are' if count > 1 else 'branch is'} not saved"
         if getattr(self.screen, "heading", "") == question:
@@ -218,7 +184,7 @@ class Debugger(App[None]):
         from kerneldbg.session.optimisers import levels_of, model_of
 
         assert self.workbench
-        path = model_of(self.workbench.trace)
+        path = model_of(self.workbench.bench.trace)
 
         def start() -> None:
             self.tell("ONNX Runtime is optimising the model…")
@@ -267,6 +233,6 @@ class Debugger(App[None]):
             yield SystemCommand(
                 each.help,
                 f"Key: {each.keys}".replace("[", r"\["),
-                partial(self.run_action, each.action, screen),
+                partial(self.run_action, each.bound, screen),
             )
         yield SystemCommand("Theme", "Choose a light or a dark theme", self.action_change_theme)

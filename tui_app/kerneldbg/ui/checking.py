@@ -7,11 +7,9 @@ from typing import NamedTuple, TypeVar
 from textual.message import Message
 from textual.message_pump import MessagePump
 
-from kerneldbg.check.result import Evidence
 from kerneldbg.errors import CancelledError, KerneldbgError
 from kerneldbg.session import Session
-from kerneldbg.trace.stage import Stage
-from kerneldbg.trace.trace import Trace
+from kerneldbg.session.shown import Evidence, Stage, Trace
 from kerneldbg.turns import Urgency
 from kerneldbg.ui.jobs import Jobs
 

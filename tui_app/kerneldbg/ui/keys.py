@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from textual.actions import parse
 from textual.binding import Binding, BindingType
 
 
@@ -14,63 +15,97 @@ class Action(NamedTuple):
     help: str
     label: str = ""
 
+    @property
+    def function(self) -> str:
+        """Its place in `actions/`, as in "toggles.tree". Those of a screen or the app have none."""
+        name = self.action.partition("(")[0]
+        return name if "." in name and not name.startswith("app.") else ""
+
+    @property
+    def bound(self) -> str:
+        """As Textual runs it."""
+        return f"do{self.function, parse(self.action)[2]}" if self.function else self.action
+
 
 GROUPS = {
     "Stages": [
-        Action("n", "step(1)", "Next stage", "next"),
-        Action("p", "step(-1)", "Previous stage", "prev"),
-        Action("b", "first_bad", "Go to the first wrong stage and value, and say why", "first bad"),
-        Action("X", "reduce", "Reduce the wrong step to a small case, in a folder", "reduce"),
-        Action("l", "lower", "Lower this stage, or fold its lowering away", "lower"),
-        Action("L", "passes", "List the lowering passes: turn one off or on, or edit its options"),
-        Action("r", "run", "Run the whole stage and check it live", "run"),
+        Action("n", "navigation.step(1)", "Next stage", "next"),
+        Action("p", "navigation.step(-1)", "Previous stage", "prev"),
+        Action(
+            "b",
+            "culprit.first_bad",
+            "Go to the first wrong stage and value, and say why",
+            "first bad",
+        ),
+        Action(
+            "X", "reducing.reduce", "Reduce the wrong step to a small case, in a folder", "reduce"
+        ),
+        Action("l", "verdict_keys.lower", "Lower this stage, or fold its lowering away", "lower"),
+        Action(
+            "L",
+            "passes.choose_pass",
+            "List the lowering passes: turn one off or on, or edit its options",
+        ),
+        Action("r", "verdict_keys.run", "Run the whole stage and check it live", "run"),
         Action("R", "app.optimise", "Check this ONNX model at each of ONNX Runtime's levels"),
-        Action("c", "cancel", "Cancel the checks, and any run, search or reduction"),
-        Action("S", "stepper", "Step through this stage's loops"),
-        Action("u", "unchanged", "Hide or show stages that changed nothing"),
-        Action("F", "function", "List one function of a log, or all"),
-        Action("H", "host", "Hide or show a log's host code"),
-        Action("s", "switch", "Switch to another trace"),
-        Action("g", "grid", "The grid of a manifest's cases"),
+        Action("c", "verdict_keys.cancel", "Cancel the checks, and any run, search or reduction"),
+        Action("S", "stepping.open_stepper", "Step through this stage's loops"),
+        Action("u", "toggles.unchanged", "Hide or show stages that changed nothing"),
+        Action("F", "navigation.choose_function", "List one function of a log, or all"),
+        Action("H", "toggles.host", "Hide or show a log's host code"),
+        Action("s", "switcher.choose_trace", "Switch to another trace"),
+        Action("g", "switcher.show_grid", "The grid of a manifest's cases"),
     ],
     "Branches": [
-        Action("a", "rules", "Apply a rule at the selected node, as a new branch", "rewrite"),
-        Action("E", "edit", "Edit this stage in $EDITOR, as a new branch"),
-        Action("Z", "undo", "Undo the newest rule or edit"),
-        Action("B", "branches", "Switch to another branch"),
-        Action("ctrl+s", "save", "Save this branch"),
+        Action(
+            "a",
+            "rewriting.choose_rule",
+            "Apply a rule at the selected node, as a new branch",
+            "rewrite",
+        ),
+        Action("E", "branching.edit", "Edit this stage in $EDITOR, as a new branch"),
+        Action("Z", "branching.undo", "Undo the newest rule or edit"),
+        Action("B", "branching.choose_branch", "Switch to another branch"),
+        Action("ctrl+s", "branching.save", "Save this branch"),
     ],
     "Panes": [
-        Action("t", "tree", "Tree or text", "text"),
-        Action("P", "pin", "Pin this stage on the left, or unpin"),
-        Action("v", "linked", "Linked pane: LLVM IR, optimised, assembly"),
-        Action("m", "metadata", "Hide or show metadata and long attributes"),
-        Action("]", "change(1)", "Next change"),
-        Action("[", "change(-1)", "Previous change"),
+        Action("t", "toggles.tree", "Tree or text", "text"),
+        Action("P", "toggles.pin", "Pin this stage on the left, or unpin"),
+        Action("v", "toggles.linked", "Linked pane: LLVM IR, optimised, assembly"),
+        Action("m", "toggles.metadata", "Hide or show metadata and long attributes"),
+        Action("]", "navigation.step_change(1)", "Next change"),
+        Action("[", "navigation.step_change(-1)", "Previous change"),
         Action(
             "/",
-            "search",
+            "searching.ask",
             "Search across stages; in a log, find the first pass with the text",
             "search",
         ),
-        Action(";", "search_again", "Next match"),
-        Action("z", "zoom", "Zoom the focused pane"),
-        Action("f", "findings", "Read the verdict and the findings in full"),
-        Action("C", "copy", "Copy the command line for this view", "copy command"),
+        Action(";", "searching.again", "Next match"),
+        Action("z", "toggles.zoom", "Zoom the focused pane"),
+        Action("f", "verdict_keys.findings", "Read the verdict and the findings in full"),
+        Action("C", "command_line.copy", "Copy the command line for this view", "copy command"),
     ],
     "Values": [
-        Action("w", "value(1)", "Light the next SSA value of this line"),
-        Action("W", "value(-1)", "Light the previous SSA value of this line"),
-        Action("D", "definition", "Go to the lit value's definition"),
-        Action("U", "use", "Go to the lit value's next use"),
-        Action("O", "outline", "Outline the blocks and loops of LLVM functions"),
+        Action("w", "navigation.choose_value(1)", "Light the next SSA value of this line"),
+        Action("W", "navigation.choose_value(-1)", "Light the previous SSA value of this line"),
+        Action("D", "navigation.go_to_definition", "Go to the lit value's definition"),
+        Action("U", "navigation.go_to_use", "Go to the lit value's next use"),
+        Action("O", "navigation.show_outline", "Outline the blocks and loops of LLVM functions"),
     ],
     "Output": [
-        Action("e", "explain", "Explain the witness; enter explains a cell of the map", "explain"),
-        Action("i", "inspect", "Inspect the chosen element's bits, and every 8-bit code"),
-        Action("d", "rows", "Hide or show a case's rows: input, sorted values and indices"),
-        Action("x", "map_axis(1)", "Next axis across the map"),
-        Action("y", "map_axis(0)", "Next axis down the map"),
+        Action(
+            "e",
+            "explaining.explain",
+            "Explain the witness; enter explains a cell of the map",
+            "explain",
+        ),
+        Action(
+            "i", "inspecting.inspect", "Inspect the chosen element's bits, and every 8-bit code"
+        ),
+        Action("d", "toggles.rows", "Hide or show a case's rows: input, sorted values and indices"),
+        Action("x", "toggles.map_axis(1)", "Next axis across the map"),
+        Action("y", "toggles.map_axis(0)", "Next axis down the map"),
     ],
     "App": [
         Action("o", "app.pick", "Open a sample or a file", "open"),
@@ -98,6 +133,6 @@ PANE_KEYS = [
 
 def bindings(actions: Sequence[Action] = ACTIONS) -> list[BindingType]:
     return [
-        Binding(each.keys, each.action, each.label or each.help, show=bool(each.label))
+        Binding(each.keys, each.bound, each.label or each.help, show=bool(each.label))
         for each in actions
     ]

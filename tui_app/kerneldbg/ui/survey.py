@@ -3,16 +3,16 @@
 from __future__ import annotations
 
 import time
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from typing import TYPE_CHECKING
 
-from kerneldbg.check.verdict import Report
-from kerneldbg.ui.roster import Filters, Roster
-from kerneldbg.ui.summary import Heading, failure, is_held
-
-if TYPE_CHECKING:
-    from kerneldbg.ui.workbench import Workbench
+from kerneldbg.session import Session
+from kerneldbg.session.heading import Heading, failure, is_held
+from kerneldbg.session.roster import Filters, Roster
+from kerneldbg.session.shown import Report
+from kerneldbg.ui.checking import Checking
+from kerneldbg.ui.jobs import Jobs
 
 # Between surveys in the background: this long, or this many times as long as the last one took.
 REST_SECONDS, REST_RATIO = 0.5, 10
@@ -28,15 +28,25 @@ class Survey:
 
 
 class Surveyor:
-    def __init__(self, bench: Workbench) -> None:
-        self._bench, self._jobs = bench, bench.debugger.chores
+    """`subject` says what to look at, and `show` is given what was seen."""
+
+    def __init__(
+        self,
+        session: Session,
+        checking: Checking,
+        jobs: Jobs,
+        subject: Callable[[], tuple[Report, Filters]],
+        show: Callable[[Survey], None],
+    ) -> None:
+        self._session, self._checking, self._jobs = session, checking, jobs
+        self._subject, self._show = subject, show
         self._wanted = self._busy = False
         # A survey is void once a later one has begun.
         self._begun = 0
 
     def now(self) -> None:
         self._begun += 1
-        self._bench.show_survey(self._look(self._bench.report, self._filters()))
+        self._show(self._look(*self._subject()))
 
     def soon(self) -> None:
         """Off the app's thread, and only now and then however often it is asked for."""
@@ -58,20 +68,15 @@ class Surveyor:
             nonlocal rest
             rest = max(rest, REST_RATIO * survey.seconds)
             if number == self._begun:
-                self._bench.show_survey(survey)
+                self._show(survey)
 
-        self._jobs.submit(
-            "survey", partial(self._look, self._bench.report, self._filters()), arrived
-        )
+        self._jobs.submit("survey", partial(self._look, *self._subject()), arrived)
         self._jobs.after("surveyed", lambda: self._jobs.later(rest, self._begin))
 
-    def _filters(self) -> Filters:
-        return self._bench.stage_list.filters(self._bench.stage)
-
     def _look(self, report: Report, filters: Filters) -> Survey:
-        bench, started = self._bench, time.thread_time()
-        finished = bench.session.finished(report.trace)
-        heading = Heading.of(report, len(bench.traces) - 1, finished, bench.checking.paused)
+        checking, started = self._checking, time.thread_time()
+        finished = self._session.finished(report.trace)
+        heading = Heading.of(report, len(checking.traces) - 1, finished, checking.paused)
         roster = Roster.of(report, filters, settled=finished and not is_held(report))
         findings = [*failure(report), *report.findings]
         return Survey(report, roster, heading, findings, time.thread_time() - started)

@@ -4,9 +4,9 @@ from collections.abc import Callable, MutableMapping, Sequence
 from dataclasses import dataclass
 
 from kerneldbg.caches import recent
-from kerneldbg.trace.stage import Stage
+from kerneldbg.session.comparison import Comparison
+from kerneldbg.session.shown import Stage
 from kerneldbg.turns import Urgency
-from kerneldbg.ui.comparison import Comparison
 from kerneldbg.ui.jobs import Jobs
 
 # A row takes a few kilobytes. Views stop being made ahead before they would push each other out.

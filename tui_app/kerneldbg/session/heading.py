@@ -1,0 +1,46 @@
+"""Where the check of a trace stands, in the words of the app's heading."""
+
+from typing import NamedTuple
+
+from kerneldbg.check.verdict import Report
+from kerneldbg.report.text import MARKS
+from kerneldbg.session.checks import HELD
+from kerneldbg.turns import giving_way
+
+
+def is_held(report: Report) -> bool:
+    return any(report[each] is HELD for each in giving_way(report.trace.stages))
+
+
+def failure(report: Report) -> list[str]:
+    """The first wrong stage, as a finding."""
+    if not (bad := report.first_bad):
+        return []
+    status, reason = report[bad].status, report[bad].reason.rstrip(".")
+    verb = "is invalid" if status == "invalid" else status
+    return [f"Stage {report.trace.title(bad)}{report.place(bad)} {verb}: {reason}."]
+
+
+class Heading(NamedTuple):
+    name: str = ""
+    state: str = ""
+    tone: str = "dim"
+
+    @staticmethod
+    def of(report: Report, others: int, finished: bool, paused: bool) -> "Heading":
+        trace, name = report.trace, report.trace.name
+        if others:
+            name += f"  (+{others} more: {'g' if trace.case else 's'})"
+        if not trace.complete:
+            name += f"  indexing: {len(trace.stages):,} stages so far…"
+        failed = report.first_bad is not None
+        if not failed and is_held(report):
+            if trace.is_module and report[trace.last].status == "match":
+                return Heading(name, "the optimised HLO matches; r runs the kernels", "unknown")
+            return Heading(name, "not run yet: r runs this file's code", "unknown")
+        if finished or failed:
+            verdict = report.verdict
+            return Heading(name, f"{MARKS[verdict]} {report.headline}", verdict)
+        done = sum(stage in report.results for stage in giving_way(trace.stages))
+        doing = "stopped" if paused else "checking"
+        return Heading(name, f"{doing}: {done} of {len(trace.stages)} stages")

@@ -1,0 +1,30 @@
+"""Asks why one element has its value."""
+
+from functools import partial
+
+from kerneldbg.errors import CancelledError, KerneldbgError
+from kerneldbg.evaluate.evaluator import coordinates
+from kerneldbg.session import explaining
+from kerneldbg.session.shown import Explanation
+from kerneldbg.ui.bench import Bench
+from kerneldbg.ui.screens.explanation import ExplanationScreen
+
+
+def explain(bench: Bench, chosen: bool = False) -> None:
+    """Explains the witness or, if `chosen`, the element under the output pane's cursor."""
+    session, trace, stage = bench.session, bench.trace, bench.stage
+    evidence, position = bench.output.evidence, bench.output.chosen_position()
+    at, output, call = None, None, None
+    if chosen and evidence and position is not None:
+        call, *at = map(int, coordinates(position, evidence.shape))
+        output = evidence.output
+
+    def show(found: Explanation | KerneldbgError) -> None:
+        if isinstance(found, Explanation):
+            if bench.screen.is_current:
+                bench.app.push_screen(ExplanationScreen(found))
+        elif not isinstance(found, CancelledError):
+            bench.app.tell(f"Cannot explain it: {found}.")
+
+    work = partial(explaining.explain, session, trace, stage, at, None, output, call)
+    bench.in_background("explain", "Tracing the element in both stages", work, show)

@@ -1,0 +1,52 @@
+"""The search across stages."""
+
+from __future__ import annotations
+
+from kerneldbg.trace.search import Match, first, search
+from kerneldbg.ui.bench import Bench
+from kerneldbg.ui.screens.dialogs import Question
+
+
+def ask(bench: Bench) -> None:
+    def asked(query: str | None) -> None:
+        if query is not None:
+            for pane in bench.panes.all:
+                pane.query_text = query
+                pane.refresh()
+            _search(bench, -1, fresh=True)
+
+    bench.app.push_screen(Question("Search", bench.panes.right.query_text), asked)
+
+
+def again(bench: Bench) -> None:
+    row = bench.panes.right.current
+    _search(bench, -1 if row is None or row.right is None else row.right, fresh=False)
+
+
+def _search(bench: Bench, after: int, fresh: bool) -> None:
+    """In a log, a fresh search goes to the pass that first has the text, hidden or not."""
+    trace, stage, query = bench.trace, bench.stage, bench.panes.right.query_text
+    only, tree, metadata = bench.stage_list.only, bench.as_tree, bench.metadata
+    listed = list(bench.stage_list.stages)
+    from_the_start = fresh and any(bench.stage_list.functions)
+
+    def work() -> Match | None:
+        if from_the_start or not (match := search(listed, stage, after, query, tree, metadata)):
+            return first(trace, only, query, tree, metadata)
+        return match
+
+    def found(match: Match | None) -> None:
+        if bench.trace is not trace:
+            return
+        if not match:
+            bench.app.tell(f"No stage{f' of @{only}' if only else ''} has {query!r}.")
+            return
+        if fresh:
+            where = f", in @{match.earliest.function}" if match.earliest.function else ""
+            bench.app.tell(
+                f"{query!r} first appears in stage {trace.title(match.earliest)}{where}."
+            )
+        bench.select(match.stage, match.line)
+
+    if query:
+        bench.app.views.submit("search", work, found)

@@ -1,0 +1,1 @@
+"""How a pane turns rows of text into lines of the screen."""

@@ -1,0 +1,1 @@
+"""Widgets. They take what they show, and post messages."""
