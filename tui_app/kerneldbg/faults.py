@@ -11,9 +11,13 @@ SIGNALLED = 128
 FAULT = 70
 
 
+class DescribedError(Exception):
+    """A fault of ours in another process, as `describe` told it there."""
+
+
 def describe(error: Exception) -> str:
     """One line, with enough in it to report a fault of ours."""
-    if isinstance(error, KerneldbgError):
+    if isinstance(error, KerneldbgError | DescribedError):
         return str(error)
     if isinstance(error, OSError) and error.strerror:
         return f"{error.filename}: {error.strerror}" if error.filename else error.strerror

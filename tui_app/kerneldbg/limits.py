@@ -19,3 +19,5 @@ MEMORY_BYTES = 8 << 30
 # Enough for a chain of TENSORS tensors, each a few calls deep.
 RECURSION = 30_000
 STACK_BYTES = 256 << 20
+# Modules and IR are many small objects that last, which the collector would visit in vain.
+YOUNG_OBJECTS = 50_000

@@ -18,8 +18,6 @@ from kerneldbg.errors import InputError, KerneldbgError, OwnPassError
 from kerneldbg.faults import FAULT, SIGNALLED, describe
 from kerneldbg.samples import PREFIX, SAMPLES
 
-YOUNG_OBJECTS = 50_000
-
 
 class Commands(click.Group):
     """A call that names no command opens the app."""
@@ -87,8 +85,7 @@ for command in (
 
 def main() -> None:
     sys.setrecursionlimit(limits.RECURSION)
-    # Modules and IR are many small objects that last, which the collector would visit in vain.
-    gc.set_threshold(YOUNG_OBJECTS)
+    gc.set_threshold(limits.YOUNG_OBJECTS)
     atexit.register(gc.freeze)
     # Otherwise idle BLAS threads spin, on the cores that the worker needs.
     os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "16")

@@ -42,17 +42,23 @@ def exact_dtype(element: Format) -> np.dtype[Any]:
 class SharedArray:
     """Zeros, mapped from an unlinked file: containers cap /dev/shm below the size of one input.
 
-    The first axis of `array` counts calls of the kernel.
+    The first axis of `array` counts calls of the kernel. Given the `file` of one that another
+    process made, it has that one's elements.
     """
 
     def __init__(
-        self, element: Format, shape: tuple[int, ...], calls: int = 1, dense: bool = True
+        self,
+        element: Format,
+        shape: tuple[int, ...],
+        calls: int = 1,
+        dense: bool = True,
+        file: int | None = None,
     ) -> None:
         self.key, self.type, self.shape, self.calls = next(_keys), element, shape, calls
         count = calls * math.prod(shape)
         length, offset = placement(count * element.size)
         try:
-            self.file = _unlinked_file()
+            self.file = _unlinked_file() if file is None else file
             weakref.finalize(self, os.close, self.file)
             os.ftruncate(self.file, length)
             flags = shared_flags(dense)

@@ -1,6 +1,7 @@
 """The part of a session that gives a stage its result, and keeps that."""
 
 import time
+from typing import Any
 
 from kerneldbg.check.live import Observer
 from kerneldbg.check.result import Result
@@ -33,13 +34,20 @@ class Checks(Lowerings):
         self.seconds: dict[Stage, float] = {}
         # How forms seemed at a glance, which steers halving but is never reported.
         self.glimpses: dict[Stage, Result] = {}
+        # Each stage that became a new reference, with its trace and its form before the fold.
+        self.restarts: dict[Stage, tuple[Trace, Stage]] = {}
         self._evidence = EvidenceBudget()
+
+    @property
+    def tables(self) -> list[dict[Stage, Any]]:
+        """All that checks leave behind for a stage."""
+        return [self.restarts, self.seconds, self._early, self.own_results, self.results]
 
     def check(
         self, trace: Trace, stage: Stage, run: bool = False, observer: Observer | None = None
     ) -> Result:
         if run:
-            self._trust(trace)
+            self.trust(trace)
         for part in stage.parts:
             if part not in self.results:
                 self.results[part] = self._check_own(trace, part)
@@ -118,13 +126,19 @@ class Checks(Lowerings):
                 break
             before = trace.earlier(before)
         trace.settle(stage)
+        if before and trace.reference(stage) is not reference:
+            self.restarts[stage] = trace, before
         return trace.reference(stage) is not reference
 
     def must_hold(self, trace: Trace, stage: Stage) -> bool:
         foreign = stage.foreign or trace.reference(stage).foreign
         return foreign and self.wary and trace not in self._trusted
 
-    def _trust(self, trace: Trace) -> None:
+    def holds(self, trace: Trace) -> bool:
+        """Whether it has code that waits for the user's word."""
+        return self.wary and trace not in self._trusted and any(e.foreign for e in trace.stages)
+
+    def trust(self, trace: Trace) -> None:
         self._trusted.add(trace)
         for stage in trace.stages:
             together = (stage, *stage.parts)

@@ -56,17 +56,22 @@ class _Job:
 
 
 class Dealer:
-    """It gives the results to `checks`. A stage that it leaves with none is for that to check."""
+    """It gives the results to `checks`. A stage that it leaves with none is for that to check.
 
-    def __init__(self, checks: Checks, traces: Sequence[Trace], bisects: bool) -> None:
-        self._checks, self._stages = checks, keyed(traces)
+    With `halves` it searches each history first. Unless it `bisects`, it then deals out the rest.
+    """
+
+    def __init__(
+        self, checks: Checks, traces: Sequence[Trace], bisects: bool, halves: bool
+    ) -> None:
+        self._checks, self._stages, self._bisects = checks, keyed(traces), bisects
         self._keys = {stage: key for key, stage in self._stages.items()}
         self._repeats: defaultdict[Stage | None, list[Stage]] = defaultdict(list)
         for stage in self._keys:
             self._repeats[stage.same_as].append(stage)
         most = most_processes(checks.settings.resources)
-        jobs = [job for each in traces if most > 1 for job in self._jobs_of(each, bisects)]
-        size = min(most, int(sum(map(_worth, jobs))), len(jobs) if bisects else most)
+        jobs = [job for each in traces if most > 1 for job in self._jobs_of(each, halves)]
+        size = min(most, int(sum(_worth(e, bisects) for e in jobs)), len(jobs) if bisects else most)
         afforded = size if checks.settings.resources.insists else _afforded(traces, size)
         # Even one takes less memory than this process would, since it goes history by history.
         self._pool = Pool(traces, checks.settings, afforded) if size > 1 else None
@@ -84,13 +89,13 @@ class Dealer:
         self._doubted: list[tuple[Trace, Stage]] = []
         self._inputs: WeakValueDictionary[object, Inputs] = WeakValueDictionary()
 
-    def _jobs_of(self, trace: Trace, bisects: bool) -> list[_Job]:
+    def _jobs_of(self, trace: Trace, halves: bool) -> list[_Job]:
         forms = [e for e in with_code(trace) if e in self._keys and self._suits(trace, e)]
         if trace.case:
             return [_Job(trace, forms)] if forms else []
         jobs, dealt, checks = [], set[Stage](), self._checks
         for history in histories(trace, forms):
-            search = Search(trace, history, checks.known, checks.glimpses) if bisects else None
+            search = Search(trace, history, checks.known, checks.glimpses) if halves else None
             jobs.append(_Job(trace, [each for each in history if each not in dealt], search))
             dealt.update(history)
         return sorted(jobs, key=lambda job: -job.weight)
@@ -122,7 +127,7 @@ class Dealer:
                 job, form = self._in_hand[process] = work
                 self._held[process] = job
                 settled = [self._keys[each] for each in self._settled(job, form)]
-                glance = bool(job.search and job.search.glances)
+                glance = bool(self._bisects and job.search and job.search.glances)
                 self._pool.submit(process, self._keys[form], settled, glance)
                 on_stage(job.trace, form)
         for process, answer in self._pool.answers(POLL_SECONDS):
@@ -156,7 +161,7 @@ class Dealer:
         form = job.search.next() if job.search else job.forms[0]
         if not form:
             # It shares its forms with a history that has been searched since.
-            self._finish(job)
+            self._searched(job)
         return (job, form) if form else None
 
     def _is_urgent(self, job: _Job) -> bool:
@@ -204,7 +209,14 @@ class Dealer:
         if not job.search:
             job.forms.remove(form)
         if not (job.search.next() if job.search else job.forms):
-            self._finish(job)
+            self._searched(job)
+
+    def _searched(self, job: _Job) -> None:
+        """What its search did not need goes behind the searches that are still to come."""
+        rest = [] if self._bisects else [e for e in job.forms if not self._checks.known(e)]
+        if rest:
+            self._jobs[job.trace].append(_Job(job.trace, rest))
+        self._finish(job)
 
     def _share_inputs(self, result: Result) -> None:
         """Each witness arrives with a copy of its inputs, and a fault has many wrong stages."""
@@ -227,10 +239,10 @@ def _afforded(traces: Sequence[Trace], wanted: int) -> int:
     return min(wanted, max(int(HUGE_FACTOR * size / PROCESS_BYTES), 1))
 
 
-def _worth(job: _Job) -> float:
+def _worth(job: _Job, bisects: bool) -> float:
     """As a share of the work that repays one process."""
     if job.trace.case:
         return 1 / CASES_A_PROCESS
     if isinstance(job.trace, Log):
         return len(job.forms) / FORMS_A_PROCESS
-    return (min(len(job.forms), 2) if job.search else len(job.forms)) / GRAPHS_A_PROCESS
+    return (min(len(job.forms), 2) if bisects else len(job.forms)) / GRAPHS_A_PROCESS

@@ -5,6 +5,7 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 
 from kerneldbg.check.boxes import GLIMPSES
+from kerneldbg.check.result import Result
 from kerneldbg.check.settings import Settings
 from kerneldbg.check.verdict import PENDING, SKIPPED, Report, overall
 from kerneldbg.errors import CancelledError
@@ -32,6 +33,8 @@ class Ordering(Checks):
         super().__init__(settings)
         # Whether the stages that halving does not need are skipped.
         self.bisects = False
+        # A replica has its process to itself, so it may fork a pool. It adds no stages.
+        self.is_replica = False
         # For each trace, a number of leading stages that had results when last looked at.
         self._checked: dict[Trace, int] = {}
         self._halvings: dict[Trace, Halving] = {}
@@ -43,17 +46,30 @@ class Ordering(Checks):
         """Starts a pool for their checks, if they would repay one. It forks the caller."""
         self.stop_sharing()
         self._noted = {each: len(each.findings) for each in traces if each.complete}
-        self._dealer = Dealer(self, traces, self.bisects)
+        self._dealer = Dealer(self, traces, self.bisects, halves=self.bisects or self.is_replica)
+
+    def take(self, trace: Trace, form: Stage, result: Result, seconds: float) -> None:
+        super().take(trace, form, result, seconds)
+        # Someone is watching a replica's results. One that a restart may void has to wait.
+        if self.is_replica and not (trace.lacks_constants or form in self.results):
+            self._enter_if_right(trace, form, self._early[form])
+
+    def _enter_if_right(self, trace: Trace, form: Stage, result: Result) -> None:
+        """Only a failure could mislead by coming out of turn."""
+        if not result.fails and form.parts:
+            self.own_results[form] = result
+        elif not result.fails:
+            self.check(trace, form)
 
     def stop_sharing(self) -> None:
         if self._dealer:
             self._dealer.close()
 
-    def _trust(self, trace: Trace) -> None:
+    def trust(self, trace: Trace) -> None:
         if trace not in self._trusted:
             self._halvings.pop(trace, None)
         self._checked.pop(trace, None)
-        super()._trust(trace)
+        super().trust(trace)
 
     def _unchecked(self, trace: Trace) -> Stage | None:
         """Goes on from the last one found. Results can be dropped, so it then looks at the rest."""
@@ -111,7 +127,10 @@ class Ordering(Checks):
             forms = [each for each in with_code(trace) if not self.must_hold(trace, each)]
             halving = self._halvings[trace] = Halving(trace, forms, self.known, self.glimpses)
         form = halving.next()
-        if self._waits(trace, on_stage):
+        if (bad := halving.first_bad) and not self.bisects and bad not in self.results:
+            self.check(trace, bad)
+            return True
+        if (form or self.bisects) and self._waits(trace, on_stage):
             return True
         if form:
             on_stage(trace, form)
@@ -120,14 +139,9 @@ class Ordering(Checks):
                 self.glimpses[form] = result
                 return True
             self._early[form] = result
-            if not result.fails and form.parts:
-                self.own_results[form] = result
-            elif not result.fails:
-                self.check(trace, form)
+            self._enter_if_right(trace, form, result)
         elif self.bisects:
             self._early |= {each: SKIPPED for each in halving.skipped() if not self.known(each)}
-        if (bad := halving.first_bad) and not self.bisects:
-            self.result(trace, bad)
         return form is not None
 
     def certain_first_bad(self, trace: Trace) -> Stage | None:
@@ -173,9 +187,22 @@ class Ordering(Checks):
 
     def advance(self, traces: Sequence[Trace]) -> bool:
         """Takes one short step towards their verdicts. False if there is none left to take."""
-        if not (trace := next((each for each in traces if not self.finished(each)), None)):
+        if not (trace := self._in_turn(traces)) or (
+            self.is_replica and self._needs_lowering(trace)
+        ):
             return False
+        if self.is_replica and not self._dealer:
+            self.share(traces)
         return self.check_next(trace, halves=len(trace.stages) > FEW_STAGES)
+
+    def lower_in_turn(self, traces: Sequence[Trace]) -> bool:
+        """Takes the step that a replica stops at, if that is the next one."""
+        if (trace := self._in_turn(traces)) and (kernel := self._needs_lowering(trace)):
+            return bool(self.lower(trace, kernel))
+        return False
+
+    def _in_turn(self, traces: Sequence[Trace]) -> Trace | None:
+        return next((each for each in traces if not self.finished(each)), None)
 
 
 def _numerically(text: str) -> str:
