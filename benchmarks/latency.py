@@ -1,6 +1,7 @@
 """The app beside a bare Textual app. Both are timed from outside, through a pseudo-terminal."""
 
 import contextlib
+import itertools
 import os
 import pty
 import random
@@ -12,8 +13,10 @@ import sys
 import termios
 import time
 from collections.abc import Iterator
+from pathlib import Path
 
-from benchmarks.harness import KERNELDBG, Bench, FailedError, Ratio
+from benchmarks.harness import KERNELDBG, Bench, FailedError, Ratio, SkippedError
+from benchmarks.minilm import TOKENS, model_path
 
 ROWS, COLUMNS = 48, 160
 PATIENCE_SECONDS = 60
@@ -26,6 +29,8 @@ HEAVY = ("numpy", "llvmlite", "textual")
 ESCAPE = re.compile(rb"\x1b\[[0-9;?<>=$]*[a-zA-Z]")
 # The frame of the pane that shows a stage.
 TITLE = "╭─ {} "
+CHECKING, VERDICT = "checking: ", "✓ every stage|first wrong stage|unknown: "
+FEWEST_STEPS = 20
 BARE = f"""
 from textual.app import App
 from textual.widgets import Static
@@ -49,6 +54,7 @@ class Terminal(contextlib.AbstractContextManager["Terminal"]):
         self._ours, theirs = pty.openpty()
         termios.tcsetwinsize(theirs, (ROWS, COLUMNS))
         self._drawn, self._since = b"", time.perf_counter()
+        self._selected = 1
         self._process = subprocess.Popen(
             command, stdin=theirs, stdout=theirs, stderr=theirs, env={**os.environ, **TRUE_COLOUR}
         )
@@ -68,7 +74,10 @@ class Terminal(contextlib.AbstractContextManager["Terminal"]):
         self._await(pattern)
         while not self._drawn.endswith(HOME):
             self._read(1)
-        return time.perf_counter() - self._since
+        seconds = time.perf_counter() - self._since
+        if titles := re.findall(TITLE.format(r"(\d+)").encode(), ESCAPE.sub(b"", self._drawn)):
+            self._selected = int(titles[-1])
+        return seconds
 
     def _await(self, pattern: str) -> None:
         while not re.search(pattern.encode(), ESCAPE.sub(b"", self._drawn)):
@@ -89,13 +98,22 @@ class Terminal(contextlib.AbstractContextManager["Terminal"]):
         except OSError:
             raise FailedError(f"the app ended: {self._drawn[-200:]!r}") from None
 
-    def steps(self, count: int) -> float:
-        """The 95th percentile, in milliseconds, of going on from stage 1."""
+    def steps(self, count: int, keys: str = "n", until: str = "") -> float:
+        """The 95th percentile, in milliseconds, from a key to the frame with another stage.
+
+        It stops early once `until` has been drawn.
+        """
         times, pauses = [], random.Random(0)
-        for stage in range(2, count + 2):
+        for key in itertools.islice(itertools.cycle(keys), count):
             self.rest(pauses.uniform(*BETWEEN_KEYS_SECONDS))
-            self.press("n")
-            times.append(1000 * self.until(TITLE.format(stage)))
+            if until and re.search(until.encode(), ESCAPE.sub(b"", self._drawn)):
+                break
+            self.press(key)
+            # The last title on its line is that of the selected stage.
+            other = rf"(?!{self._selected} )\d+"
+            times.append(1000 * self.until(TITLE.format(other) + r"(?![^\n]*╭─ \d)"))
+        if len(times) < min(count, FEWEST_STEPS):
+            raise FailedError(f"the check was over after {len(times)} steps")
         return statistics.quantiles(times, n=20, method="inclusive")[-1]
 
 
@@ -137,6 +155,20 @@ def step(bench: Bench) -> Iterator[Ratio]:
     with Terminal(*KERNELDBG, bench.write(_log(megabytes << 20))) as terminal:
         terminal.until(TITLE.format(1))
         yield ratio(f"{megabytes} MB log", terminal.steps(count))
+    if bench.quick:
+        return
+    log = Path(os.environ.get("KERNELDBG_CORPUS", ""), "models", "resnet18.log.xz")
+    if not log.exists():
+        raise SkippedError(f"KERNELDBG_CORPUS names no folder with models/{log.name}")
+    with Terminal(*KERNELDBG, str(log)) as terminal:
+        terminal.until("r runs")
+        terminal.press("r")
+        terminal.until(CHECKING)
+        yield ratio("ResNet-18's log", terminal.steps(count, until=VERDICT))
+    sizes = "--dim=batch_size=1", f"--dim=sequence_length={TOKENS[0]}"
+    with Terminal(*KERNELDBG, str(model_path()), "--onnxruntime", *sizes) as terminal:
+        terminal.until(CHECKING)
+        yield ratio("MiniLM", terminal.steps(count, "nnpp", until=VERDICT))
 
 
 def help_time(bench: Bench) -> Iterator[Ratio]:

@@ -20,7 +20,7 @@ CHECK_SECONDS = 60
 def minilm(bench: Bench) -> Iterator[Ratio]:
     import onnxruntime
 
-    model, tokens, folder = _model(), bench.size(*TOKENS), bench.folder / "minilm"
+    model, tokens, folder = model_path(), bench.size(*TOKENS), bench.folder / "minilm"
     folder.mkdir()
     (folder / "0-exported.onnx").write_bytes(model.read_bytes())
     options, levels = onnxruntime.SessionOptions(), onnxruntime.GraphOptimizationLevel
@@ -47,7 +47,7 @@ def minilm(bench: Bench) -> Iterator[Ratio]:
     yield Ratio("check, 3 forms", seconds, "a minute", CHECK_SECONDS, 1, cost=True)
 
 
-def _model() -> Path:
+def model_path() -> Path:
     if path := os.environ.get("KERNELDBG_MINILM"):
         return Path(path)
     if not importlib.util.find_spec("huggingface_hub"):

@@ -143,7 +143,9 @@ def test_a_stage_beyond_a_share_of_the_memory_is_checked_alone(tmp_path):
 def test_a_long_stage_holds_up_neither_news_nor_the_verdicts_at_ctrl_c(tmp_path):
     log = written(tmp_path, f=[RIGHT, WRONG], g=[RIGHT] * 2)
     meddle = "position == 3 and time.sleep(300)"
-    script = WATCHED.format(listing=str(listing := tmp_path / "checks.txt"), meddle=meddle)
+    script = WATCHED.format(
+        listing=str(listing := tmp_path / "checks.txt"), meddle=meddle, first=""
+    )
     script = script.replace("main()", "waiting.PIPE_SECONDS = 0.1; main()")
     command = [sys.executable, "-c", script, "check", "--json", "--threads=2", log]
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
