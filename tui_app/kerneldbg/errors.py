@@ -1,11 +1,27 @@
 """The failures that a user is meant to read. Any other exception is a fault of ours."""
 
 import copy
-from typing import Self
+from typing import NamedTuple, Self
+
+
+class Suggestion(NamedTuple):
+    """An option that may close a gap, such as `arg`, with our best guess at its value, if any."""
+
+    option: str
+    value: str = ""
+
+
+OTHER_INPUTS = (Suggestion("input"),)
 
 
 class KerneldbgError(Exception):
     """Its text is a complete message."""
+
+    suggestions: tuple[Suggestion, ...] = ()
+
+    def suggesting(self, *suggestions: Suggestion) -> Self:
+        self.suggestions = suggestions
+        return self
 
     def detached(self) -> Self:
         """A copy to keep or to raise again, which holds none of the frames that led to it."""
@@ -30,6 +46,12 @@ class InvalidError(KerneldbgError):
 
 class NotRunnableError(KerneldbgError):
     """A stage that may well be right, but that we cannot run."""
+
+    @staticmethod
+    def because(lead: str, cause: Exception) -> "NotRunnableError":
+        """Whatever would cure the cause cures this too."""
+        cures = cause.suggestions if isinstance(cause, KerneldbgError) else ()
+        return NotRunnableError(f"{lead}: {cause}").suggesting(*cures)
 
 
 class KilledError(NotRunnableError):

@@ -56,7 +56,7 @@ class Comparison:
         if guilty := next((each for each in evidence if each.wrong.any()), None):
             return self.blaming(result, guilty)
         if self.inputs.kind in ("realistic", "given") and any(map(self.bound.is_useless, samples)):
-            return replace(result, status="not_run", reason=UNDECIDED)
+            return result.undecided(UNDECIDED)
         return replace(result, effects={self.inputs.digest: effects(map(self._own, samples))})
 
     def blaming(self, result: Result, guilty: Evidence, why: str = "") -> Result:

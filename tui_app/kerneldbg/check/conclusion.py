@@ -36,7 +36,7 @@ def conclusion(outcomes: list[Outcome], reference: Reference) -> Result:
     # A model holds only its latest values. Any other reference is least often NaN at the start.
     order = outcomes if type(reference) is Evaluated else reversed(outcomes)
     if shown.status == "match" and all(_is_only_nan(each, reference) for each in order):
-        shown = replace(shown, status="not_run", reason=ONLY_NAN)
+        shown = shown.undecided(ONLY_NAN)
     # The user's inputs give the best examples, and then the last realistic ones.
     ranked = sorted(
         outcomes, key=lambda e: (e.inputs.kind == "given", e.inputs.kind == "realistic")
@@ -58,7 +58,7 @@ def unless_all_excused(outcome: Outcome, reference: Reference) -> Outcome:
     if outcome.result.fails or all(np.isfinite(e).any() or not e.size for e in expected):
         return outcome
     reason = "an output of its graph is nowhere finite, so it is not tested; --input gives others"
-    return replace(outcome, result=replace(outcome.result, status="not_run", reason=reason))
+    return replace(outcome, result=outcome.result.undecided(reason))
 
 
 def _is_only_nan(outcome: Outcome, reference: Reference) -> bool:

@@ -31,7 +31,14 @@ from kerneldbg.check.running import Arrays, Executable, mark_unwritten
 from kerneldbg.check.settings import Settings
 from kerneldbg.check.speed import Speed, flops
 from kerneldbg.check.spread import Spread
-from kerneldbg.errors import CrashError, InvalidError, NotRunnableError, RefusedError, TimedOutError
+from kerneldbg.errors import (
+    OTHER_INPUTS,
+    CrashError,
+    InvalidError,
+    NotRunnableError,
+    RefusedError,
+    TimedOutError,
+)
 from kerneldbg.evaluate.arrays import unwritten
 from kerneldbg.evaluate.evaluator import TERMS_A_SECOND, work
 from kerneldbg.ir.module import Hosted, Module, Recording
@@ -107,7 +114,7 @@ class Judge:
             raise NotRunnableError(
                 f"the program is undefined on every input that was tried: {cause}; "
                 "that is its own fault, unless --arg or --input gives it other inputs"
-            )
+            ).suggesting(*OTHER_INPUTS)
         if not total:
             raise NotRunnableError("it returns, writes and prints nothing that could be compared")
 

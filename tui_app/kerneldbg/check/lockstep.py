@@ -109,7 +109,7 @@ class Lockstep:
         elif inputs.kind in ("given", "realistic") and not any(
             np.isfinite(each.expected).any() for each in wholes
         ):
-            result = replace(result, status="not_run", reason=VACUOUS)
+            result = result.undecided(VACUOUS)
         else:
             result = replace(result, effects={inputs.digest: effects(wholes)})
         outputs = {each.output.name: shared(each.output, each.actual) for each in wholes}

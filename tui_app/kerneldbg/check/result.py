@@ -11,7 +11,13 @@ import numpy as np
 
 from kerneldbg.check.inputs.sets import Inputs
 from kerneldbg.check.speed import Speed
-from kerneldbg.errors import InvalidError, KerneldbgError, NotRunnableError
+from kerneldbg.errors import (
+    OTHER_INPUTS,
+    InvalidError,
+    KerneldbgError,
+    NotRunnableError,
+    Suggestion,
+)
 from kerneldbg.evaluate.arrays import decode, distance
 from kerneldbg.evaluate.evaluator import coordinates
 from kerneldbg.ir.numbers import Format
@@ -209,12 +215,19 @@ class Result:
     wrong_codes: WrongCodes = field(default_factory=dict, compare=False)
     comparison: Reproduction | None = field(default=None, compare=False, repr=False)
     remedy: Remedy | None = None
+    # What might let a stage that was not run be judged.
+    suggestions: tuple[Suggestion, ...] = ()
 
     @staticmethod
     def of(error: KerneldbgError) -> Result:
         if isinstance(error, InvalidError):
             return Result("invalid", str(error), lines=error.lines)
-        return Result("not_run" if isinstance(error, NotRunnableError) else "crashed", str(error))
+        status: Status = "not_run" if isinstance(error, NotRunnableError) else "crashed"
+        return Result(status, str(error), suggestions=error.suggestions)
+
+    def undecided(self, reason: str) -> Result:
+        """For a comparison that these inputs leave open."""
+        return replace(self, status="not_run", reason=reason, suggestions=OTHER_INPUTS)
 
     @property
     def fails(self) -> bool:

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 from kerneldbg.check.result import Result
+from kerneldbg.errors import Suggestion
 from kerneldbg.phrases import counted
 from kerneldbg.trace.stage import Stage
 from kerneldbg.trace.trace import Trace
@@ -68,6 +69,12 @@ class Gap:
             return "Its signature has to be that of the stages before it"
         flag = "-print-module-scope" if last.level == "llvm" else "--mlir-print-ir-module-scope"
         return f"A caller has to run both before and after it, in dumps of the module ({flag})"
+
+    @property
+    def suggestions(self) -> list[Suggestion]:
+        found = [each for step in self.steps for each in self.result(step).suggestions]
+        ran = self.result(self.steps[-1]).status != "not_run"
+        return [*found, Suggestion("source")] if ran and self._starts_unrun else found
 
     @property
     def _starts_unrun(self) -> bool:

@@ -7,6 +7,7 @@ from typing import Literal
 
 from kerneldbg.check.result import Remedy, Result, Unreached
 from kerneldbg.check.spans import Gap, gaps, unspanned
+from kerneldbg.errors import Suggestion
 from kerneldbg.phrases import counted, listed
 from kerneldbg.trace.stage import Stage
 from kerneldbg.trace.trace import Trace
@@ -132,6 +133,16 @@ class Report:
         if not compared:
             return "there was nothing to compare"
         return "the result rests on a guess" if self.trace.guesses else ""
+
+    @property
+    def suggestions(self) -> list[Suggestion]:
+        """What might make an unknown verdict known, the likeliest first."""
+        if self.verdict != "unknown":
+            return []
+        found = [cure for gap in self.gaps for cure in gap.suggestions]
+        # A first stage is no step, and so lies in no gap.
+        found = found or [cure for e in self.trace.forms() for cure in self.own(e).suggestions]
+        return list(dict.fromkeys([*found, *self.trace.suggestions]))
 
     @property
     def verdict(self) -> Verdict:

@@ -2,13 +2,16 @@
 
 import functools
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from kerneldbg.caches import cached_property
+from kerneldbg.errors import Suggestion
 from kerneldbg.ir.numbers import BOOL, FORMATS, Format, integer
 from kerneldbg.mlir.tokens import parameters
 
+# It fills a vector, and leaves a remainder.
+SUGGESTED_SIZE = 19
 _SHAPED = re.compile(r"(tensor|vector|memref)<\s*((?:(?:\d{1,30}|\?)\s*x\s*)*+)([^*\[].*)>", re.S)
 _NUMBER = re.compile(r"[su]?i\d+|[bt]?f\d\w*|index|none")
 _SUB_BYTE = re.compile(r"([su]?)i([2-7])")
@@ -82,6 +85,14 @@ def kept_axes(is_unit: Sequence[bool], shape: Sequence[int | None]) -> list[int]
 def how_to_size(name: str, shape: Sequence[int | None]) -> str:
     example = "x".join("N" if size is None else str(size) for size in shape)
     return f"give its sizes with --shape {name}={example}"
+
+
+def suggested_sizes(shapes: Mapping[str, Sequence[int | None]]) -> Iterator[Suggestion]:
+    """One size for every open axis, so that those which must be equal are."""
+    for name, shape in shapes.items():
+        if None in shape:
+            sizes = (SUGGESTED_SIZE if size is None else size for size in shape)
+            yield Suggestion("shape", f"{name.removeprefix('%')}={'x'.join(map(str, sizes))}")
 
 
 def with_element(shaped: Type, element: str) -> Type:

@@ -98,9 +98,8 @@ class Checker:
         except KerneldbgError as error:
             if stage is reference:
                 raise
-            raise NotRunnableError(
-                f"its reference, {trace.title(reference)}, cannot run: {error}"
-            ) from None
+            lead = f"its reference, {trace.title(reference)}, cannot run"
+            raise NotRunnableError.because(lead, error) from None
         request = replace(request, passed=self.launches.usual(calls, judge, code))
         with self._in_time(judge):
             result = self._judged(judge, stage, code, request)

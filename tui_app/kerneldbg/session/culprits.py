@@ -92,7 +92,7 @@ class Inquiry:
         sets = self._judge.inputs.sets
         return next((e for e in sets() if e.kind in ("given", "realistic")), None) or next(sets())
 
-    def _right_stages(self) -> Iterator[Stage]:
+    def right_stages(self) -> Iterator[Stage]:
         """Those before it, latest first."""
         trace, stage = self._trace, self._stage
         reference = trace.reference(stage)
@@ -107,7 +107,7 @@ class Inquiry:
         bits = {name: each[call : call + 1] for name, each in inputs.bits.items()}
         if not (after := self._on(self._stage, bits)):
             raise NotRunnableError("it is not a graph, so it has no named values")
-        for stage in self._right_stages():
+        for stage in self.right_stages():
             if before := self._on(stage, bits):
                 return after, stage, Pair(before, after)
         return after, None, None
@@ -138,7 +138,7 @@ class Inquiry:
             return None
         # One element of a deep model is made by too many instructions to follow.
         is_deep = bool(self._witness) and isinstance(self._judge.reference, Model)
-        if is_deep or not (before := next(self._right_stages(), None)):
+        if is_deep or not (before := next(self.right_stages(), None)):
             return None
         return search(self._checker, self._trace, stage, before, result)
 

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Sequence
 
 import networkx as nx
 
-from kerneldbg.errors import InputError
+from kerneldbg.errors import InputError, Suggestion
 from kerneldbg.text import one_line
 from kerneldbg.trace.case import Case
 from kerneldbg.trace.launches import Launcher
@@ -31,6 +31,8 @@ class Trace:
         self.guesses: list[str] = []
         # The first guess that can be put in a few words.
         self.doubt = ""
+        # The options that would stand in for what its file does not say.
+        self.suggestions: list[Suggestion] = []
         # What a pass does not cover, beyond what the stages themselves show.
         self.out_of_scope: list[str] = []
         # Each stage that follows passes which were not dumped, with what would show them.
@@ -145,6 +147,7 @@ class Trace:
         for finding in other.findings:
             (self.guess if finding in other.guesses else self.note)(finding)
         self.doubt = self.doubt or other.doubt
+        self.suggestions += other.suggestions
         self.dimensions |= other.dimensions
         self.fixed |= other.fixed
 

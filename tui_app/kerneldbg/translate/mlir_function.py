@@ -9,7 +9,7 @@ from kerneldbg.ir.nodes import Const, Node
 from kerneldbg.ir.program import Program
 from kerneldbg.mlir.flags import fast_maths
 from kerneldbg.mlir.operation import Operation
-from kerneldbg.mlir.types import Type, fits, how_to_size
+from kerneldbg.mlir.types import Type, fits, how_to_size, suggested_sizes
 from kerneldbg.ops import UNDEFINED, expand
 from kerneldbg.translate.graph.reader import FAULTS, Reader, unbundled
 from kerneldbg.translate.opaque import Tolerant
@@ -35,7 +35,11 @@ def to_graph(
     reader = reader or Tolerant(symbols)
     reader.builder.begin(function.line)
     reader.builder.fast_maths |= fast_maths(Scope(symbols).reached(function))
-    args = [_input(reader, *each, shapes or {}) for each in function.body.arguments.items()]
+    declared = function.body.arguments.items()
+    try:
+        args = [_input(reader, *each, shapes or {}) for each in declared]
+    except NotRunnableError as error:
+        raise error.suggesting(*suggested_sizes({n: t.shape for n, t in declared})) from None
     try:
         if not (results := reader.run(function.body, args)):
             raise NotRunnableError("it returns nothing")

@@ -25,7 +25,8 @@ def value_reports(
                 error = mean_error(actual, expected) if differs(actual, expected) else 0.0
         is_stated = pair and partner and partner.name in pair.before.stated
         theirs = partner.name if partner and is_stated else None
-        reports[name] = ValueReport(theirs, error, makes if name == first else "")
+        axes = partner.axes if partner else ()
+        reports[name] = ValueReport(theirs, error, makes if name == first else "", axes)
     return reports
 
 

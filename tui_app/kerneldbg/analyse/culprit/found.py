@@ -49,6 +49,8 @@ class ValueReport:
     error: float | None = None
     # "NaN" or "infinity", if it is the first value to make one from finite operands.
     makes: str = ""
+    # The order in which the partner's axes of more than one element are taken, if another.
+    axes: tuple[int, ...] = ()
 
 
 @dataclass(frozen=True)

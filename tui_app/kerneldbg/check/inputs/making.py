@@ -75,15 +75,15 @@ class InputMaker:
             if passed not in self._passed:
                 self._passed = {passed: [*self._usable(iter([passed]))]}
             yield from self._passed[passed]
-        if self._has_corners and not self._reference.is_recorded:
+        if self.has_corners:
             yield from self._remembered(self._aims.joined(stage or Aims(), self._tensors))
 
     @property
-    def _has_corners(self) -> bool:
+    def has_corners(self) -> bool:
         """A model's tokens and masks have none but those that the plain sets draw."""
         program, uses = self._reference.program, self._domain.steering.values()
         bound = sum(each.binds for each in uses) if program and program.has_weights else 0
-        return len(self._tensors) > bound
+        return len(self._tensors) > bound and not self._reference.is_recorded
 
     def _remembered(self, aims: Aims | None) -> Iterator[Inputs]:
         if aims not in self._made:

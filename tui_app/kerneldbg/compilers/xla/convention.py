@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from kerneldbg.compilers.xla import abi, intrinsics, sharing, workgroups
-from kerneldbg.errors import NotRunnableError
+from kerneldbg.errors import NotRunnableError, Suggestion
 from kerneldbg.ir.buffer import Buffer
 from kerneldbg.ir.module import FLUSHES, Module
 from kerneldbg.llvm import model
@@ -46,7 +46,7 @@ def _emit_alone(
             raise NotRunnableError(
                 "LLVM IR does not say how many workgroups run it; "
                 "open the folder that it was dumped to, or state them: --arg workgroups=4"
-            )
+            ).suggesting(Suggestion("arg", "workgroups=4"))
         places = sharing.shared(module, function, places)
     return abi.emit(builder, function, abi.Call(tuple(buffers), tuple(places), grid or (1,)))
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
-from kerneldbg.errors import InputError
+from kerneldbg.errors import InputError, Suggestion
 from kerneldbg.formats.einnet import layouts, schema
 from kerneldbg.formats.einnet.reader import StageReader
 from kerneldbg.formats.source import ReadOptions, Source
@@ -151,6 +151,8 @@ class _Derivation:
             f"Assumed: {_describe(layout)}, guessed {basis}. "
             f"--layout {layout.name}=AXIS:FACTOR states it."
         )
+        guessed = f"{layout.name}={layout.axis}:{layout.factor}"
+        self._trace.suggestions.append(Suggestion("layout", guessed))
         return layout
 
 

@@ -9,7 +9,7 @@ from functools import partial
 from pathlib import Path
 from typing import NoReturn
 
-from kerneldbg.errors import InputError, NotRunnableError
+from kerneldbg.errors import InputError, NotRunnableError, Suggestion
 from kerneldbg.formats.logs import elided, excerpt, faults
 from kerneldbg.formats.logs.calls import Calls
 from kerneldbg.formats.logs.dumps import Dump, Splitter
@@ -90,6 +90,7 @@ class Log(Trace):
         self._unchecked_start = _unchecked_start(first) if first.follows_a_pass else None
         if self._unchecked_start:
             self.findings.insert(0, self._unchecked_start)
+            self.suggestions.append(Suggestion("source"))
 
     @property
     def bytes(self) -> int:
@@ -122,6 +123,7 @@ class Log(Trace):
     def vouch(self, first: Stage, source: Stage) -> None:
         super().vouch(first, source)
         self.findings = [each for each in self.findings if each != self._unchecked_start]
+        self.suggestions = [each for each in self.suggestions if each.option != "source"]
 
     def more(self) -> bool:
         with self._indexing:

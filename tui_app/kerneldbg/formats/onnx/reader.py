@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from onnx import ModelProto
 
-from kerneldbg.errors import InputError, InvalidError, KerneldbgError, NotRunnableError
+from kerneldbg.errors import InputError, InvalidError, KerneldbgError, NotRunnableError, Suggestion
 from kerneldbg.formats.onnx.model import load_model, skeleton
 from kerneldbg.formats.onnx.sizes import Sizes, counterparts
 from kerneldbg.formats.onnx.weights import UnreadableError, Weights
@@ -46,7 +46,11 @@ def model_stage(
         graph = graph_of(model, sizes.sizes, sizes.given, weights)
     except InvalidError as invalid:
         doubt = f"{invalid}; it may need other sizes than {defaults} (--dim)"
-        error = NotRunnableError(doubt) if defaults else invalid.detached()
+        error = (
+            NotRunnableError(doubt).suggesting(Suggestion("dim"))
+            if defaults
+            else invalid.detached()
+        )
     except NotRunnableError as refusal:
         if isinstance(refusal.__cause__, UnreadableError):
             raise refusal.__cause__ from None

@@ -249,7 +249,7 @@ class Reader:
             return InvalidError(f"{place}: {error}", (culprit.line - function.line,) * own)
         if isinstance(error, MALFORMED):
             return NotRunnableError(f"{place}: its operands or attributes are not as we expect")
-        return NotRunnableError(f"{place}: {error}")
+        return NotRunnableError.because(place, error)
 
 
 @reads("func.call", "util.call")

@@ -4,7 +4,7 @@ import shlex
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from kerneldbg.errors import InputError, NotRunnableError
+from kerneldbg.errors import InputError, NotRunnableError, Suggestion
 from kerneldbg.ir.buffer import Buffer
 from kerneldbg.ir.names import Names, identifier
 from kerneldbg.ir.numbers import Format
@@ -93,7 +93,7 @@ def bind(
     else:
         _make_buffers(slots, given)
     if missing := [each for each in slots if each.is_open and each.used and each.parameter]:
-        raise NotRunnableError(_how_to_describe(function, missing))
+        raise _undescribed(function, missing)
     return slots
 
 
@@ -207,19 +207,20 @@ def _fit(slots: Sequence[Slot], buffers: Sequence[Buffer]) -> bool:
     )
 
 
-def _how_to_describe(function: Function, missing: Sequence[Slot]) -> str:
-    flags = []
+def _undescribed(function: Function, missing: Sequence[Slot]) -> NotRunnableError:
+    cures = []
     for slot in missing:
         role = "" if slot.role == "in" else f"{slot.role}:"
         value = str(SUGGESTED_SIZE)
         if not slot.layout:
             value = f"{role}{_likely_element(function, slot)}[{value}]"
-        flags.append(f"--arg {shlex.quote(f'{slot.label}={value}')}")
+        cures.append(Suggestion("arg", f"{slot.label}={value}"))
     labels = ", ".join(each.label for each in missing)
-    return (
+    flags = " ".join(f"--arg {shlex.quote(each.value)}" for each in cures)
+    return NotRunnableError(
         f"the signature of @{function.name} does not describe {labels}; "
-        f"edit the types and sizes in: {' '.join(flags)}"
-    )
+        f"edit the types and sizes in: {flags}"
+    ).suggesting(*cures)
 
 
 def _likely_element(function: Function, slot: Slot) -> Format | str:

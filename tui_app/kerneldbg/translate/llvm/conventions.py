@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from kerneldbg.errors import InputError, NotRunnableError
+from kerneldbg.errors import InputError, NotRunnableError, Suggestion
 from kerneldbg.ir.buffer import Buffer
 from kerneldbg.llvm.model import Function, Module
 from kerneldbg.lower.llvm.builder import FunctionBuilder
@@ -71,5 +71,5 @@ def stated_buffers(
             f"@{function.name} has {compiler}'s calling convention, which does not describe its "
             f"{noun}s; check it --against its source, or edit the types and sizes in: "
             f"--arg '0={EXAMPLE}' --arg '1=out:{EXAMPLE}'"
-        )
+        ).suggesting(Suggestion("arg", f"0={EXAMPLE}"), Suggestion("arg", f"1=out:{EXAMPLE}"))
     return buffers

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 
-from kerneldbg.errors import NotRunnableError
+from kerneldbg.errors import NotRunnableError, Suggestion
 from kerneldbg.ir.buffer import Buffer
 from kerneldbg.ir.module import Launch, Module
 from kerneldbg.ir.signature import Packing, Port
@@ -116,7 +116,7 @@ def _emit_plain(
         raise NotRunnableError(
             f"@{callee.name} returns nothing and writes to no buffer; "
             f"--arg NAME=out:{EXAMPLE} marks a pointer as an output"
-        )
+        ).suggesting(Suggestion("arg"))
     pointers = {each: builder.fresh("ptr", each.name) for each in buffers}
     if PRINTED in pointers:
         code = printing.recorded(code, builder, pointers)

@@ -17,7 +17,7 @@ import numpy as np
 import onnx
 from onnx import AttributeProto, GraphProto, NodeProto, TensorProto, helper
 
-from kerneldbg.errors import InvalidError, NotRunnableError
+from kerneldbg.errors import OTHER_INPUTS, InvalidError, NotRunnableError
 from kerneldbg.ir.graph import Value
 from kerneldbg.ir.numbers import Format
 from kerneldbg.native.shared import Array, exact_dtype
@@ -136,7 +136,7 @@ class Op:
             name = self.node.input[number]
             raise NotRunnableError(
                 f"it needs the value of {name}, which depends on data; --input can supply that"
-            )
+            ).suggesting(*OTHER_INPUTS)
         return array
 
     def listed(self, number: int, name: str = "", default: Any = _REQUIRED) -> Any:

@@ -122,7 +122,8 @@ class Reader:
         if isinstance(error, InvalidError):
             return InvalidError(message, tuple(line - 1 for line in lines[-1:]))
         is_of_file = isinstance(error, InputError) and not self._active
-        return InputError(message) if is_of_file else NotRunnableError(message)
+        cures = error.suggestions if isinstance(error, NotRunnableError) else ()
+        return InputError(message) if is_of_file else NotRunnableError(message).suggesting(*cures)
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 import numpy as np
 from onnx import TensorProto, TypeProto, ValueInfoProto, helper, numpy_helper
 
-from kerneldbg.errors import NotRunnableError
+from kerneldbg.errors import OTHER_INPUTS, NotRunnableError, Suggestion
 from kerneldbg.ir.graph import TensorType
 from kerneldbg.ir.numbers import FORMATS, Format
 from kerneldbg.native.shared import Array, exact_dtype
@@ -58,7 +58,9 @@ def input_type(info: ValueInfoProto, sizes: Mapping[str, int], given: Array | No
     element = format_of(stated.elem_type)
     if not stated.HasField("shape"):
         if given is None:
-            raise NotRunnableError("its shape is not stated, so give it with --input")
+            raise NotRunnableError("its shape is not stated, so give it with --input").suggesting(
+                *OTHER_INPUTS
+            )
         return TensorType(element, given.shape)
     shape = []
     for axis, dimension in enumerate(stated.shape.dim):
@@ -70,5 +72,7 @@ def input_type(info: ValueInfoProto, sizes: Mapping[str, int], given: Array | No
         elif name in sizes:
             shape.append(sizes[name])
         else:
-            raise NotRunnableError(f"the size of {name} is not known, so give --dim {name}=N")
+            raise NotRunnableError(
+                f"the size of {name} is not known, so give --dim {name}=N"
+            ).suggesting(Suggestion("dim", f"{name}=1"))
     return TensorType(element, tuple(shape))

@@ -7,7 +7,7 @@ from kerneldbg.errors import InputError, InvalidError, KerneldbgError, NotRunnab
 from kerneldbg.ir.module import Module
 from kerneldbg.mlir.flags import fast_maths
 from kerneldbg.mlir.operation import MALFORMED, Operation
-from kerneldbg.mlir.types import how_to_size
+from kerneldbg.mlir.types import how_to_size, suggested_sizes
 from kerneldbg.translate.running import lowered, plain, signature
 from kerneldbg.translate.running import ops as ops
 from kerneldbg.translate.running.control import run_body
@@ -29,7 +29,7 @@ def interface_of(function: Operation, scope: Scope) -> Interface | None:
             return found and replace(found, convention=convention.name)
         return signature.interface(function, scope)
     except (NotRunnableError, InputError) as error:
-        raise NotRunnableError(f"{place}: {error}") from None
+        raise NotRunnableError.because(place, error) from None
     except MALFORMED:
         raise NotRunnableError(f"{place}: its interface is not as we expect") from None
 
@@ -53,7 +53,8 @@ def module_for(
     callee = lowered.translated(machine) if lowered.is_lowered(function, scope) else None
     try:
         if unsized := next((port for port in interface.ports if None in port.sizes), None):
-            raise NotRunnableError(_unsized(unsized))
+            sizes = {each.name: each.sizes for each in interface.ports if each.binding is None}
+            raise NotRunnableError(_unsized(unsized)).suggesting(*suggested_sizes(sizes))
         if not any(each.role == "output" for each in interface.buffers):
             raise NotRunnableError("it returns, writes and prints nothing")
         if function.name == "llvm.func" and not callee and interface.is_dispatch:

@@ -198,5 +198,5 @@ class Machine(Emitter):
             own = self.function.line <= culprit.line <= self.function.last_line
             return InvalidError(f"{place}: {error}", (culprit.line - self.function.line,) * own)
         if isinstance(error, NotRunnableError | InputError | InvalidError):
-            return NotRunnableError(f"{place}: {error}")
+            return NotRunnableError.because(place, error)
         return NotRunnableError(f"{place}: its operands or attributes are not as we expect")

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from kerneldbg.compilers.iree.abi import Call, GridAxis, emit_wrapper
 from kerneldbg.compilers.iree.llvm import workgroups
-from kerneldbg.errors import InputError, NotRunnableError
+from kerneldbg.errors import InputError, NotRunnableError, Suggestion
 from kerneldbg.ir.buffer import Buffer
 from kerneldbg.llvm.model import Function, Module
 from kerneldbg.llvm.types import I8, I32, NamedType, PointerType, Type
@@ -80,8 +80,9 @@ def _require_layout(
             f"@{function.name} has {binding_count} bindings, and there are {buffers} buffers"
         )
     if constants < constant_count:
-        example = ",".join("0" * constant_count)
-        raise NotRunnableError(f"it reads push constants; state them: --arg constants={example}")
+        cure = Suggestion("arg", f"constants={','.join('0' * constant_count)}")
+        reason = f"it reads push constants; state them: --arg {cure.value}"
+        raise NotRunnableError(reason).suggesting(cure)
 
 
 def _export_counts(module: Module) -> Iterator[tuple[int, int]]:
@@ -100,6 +101,6 @@ def _every_workgroup(function: Function, buffers: Sequence[Buffer], offsets: Seq
     if len(outputs) != 1 or not workgroups.is_a_row(function):
         raise NotRunnableError(
             "LLVM IR does not say how many workgroups run it; state them: --arg workgroups=4x2"
-        )
+        ).suggesting(Suggestion("arg", "workgroups=4x2"))
     (at,) = outputs
     return workgroups.until_written(private(function.name), at, offsets[at], buffers[at])

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from onnx import GraphProto
 
-from kerneldbg.errors import InvalidError, NotRunnableError
+from kerneldbg.errors import OTHER_INPUTS, InvalidError, NotRunnableError
 from kerneldbg.ir.graph import Value
 from kerneldbg.ir.nodes import op
 from kerneldbg.ir.numbers import BOOL, I64
@@ -46,7 +46,8 @@ def _if(own: Op) -> list[Value]:
         except (NotRunnableError, InvalidError) as error:
             # A branch that does not fit these sizes may be one that is never taken at them.
             if own.folded(condition) is None:
-                raise NotRunnableError(f"{error}; --input can decide its condition") from None
+                reason = f"{error}; --input can decide its condition"
+                raise NotRunnableError(reason).suggesting(*OTHER_INPUTS) from None
     return own.scope.subgraph(bodies[bool(own.folded(condition))], [])
 
 
