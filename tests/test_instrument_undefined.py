@@ -12,7 +12,8 @@ from kerneldbg.formats.load import load
 from kerneldbg.formats.source import ReadOptions
 from kerneldbg.instrument.coverage import counted
 from kerneldbg.instrument.undefined.alarm import Alarm
-from kerneldbg.instrument.undefined.watch import Watch, may_be_undefined
+from kerneldbg.instrument.undefined.risks import may_be_undefined
+from kerneldbg.instrument.undefined.watch import Watch
 from kerneldbg.llvm.skim import skim
 from kerneldbg.native.runner import Runner
 from kerneldbg.native.shared import SharedArray

@@ -5,9 +5,9 @@ import contextlib
 import numpy as np
 import pytest
 
-from kerneldbg.analyse import diagnosis
+from kerneldbg.analyse.diagnosis import fitting
 from kerneldbg.check import definedness
-from kerneldbg.check.judge import Request
+from kerneldbg.check.request import Request
 from kerneldbg.check.settings import Settings
 from kerneldbg.errors import TooSlowError
 from kerneldbg.evaluate.evaluator import Evaluator
@@ -117,7 +117,7 @@ def test_a_diagnosis_out_of_time_keeps_the_verdict(paired, monkeypatch):
     def too_slow(*_):
         raise TooSlowError("timed out")
 
-    monkeypatch.setattr(diagnosis, "sort_findings", too_slow)
+    monkeypatch.setattr(fitting, "sort_findings", too_slow)
     session, trace = paired("x: f32[8]\ny = sort(x)", "x: f32[8]\ny[i:8] = x[i]")
     assert session.checker.check(trace, trace.stages[1]).status == "differs"
 

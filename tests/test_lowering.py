@@ -87,7 +87,7 @@ def test_origins_reach_optimised_ir_and_assembly():
 
 @pytest.mark.parametrize("seed", range(500, 520))
 def test_partial_runs_compute_all_that_their_positions_need(checker, monkeypatch, seed):
-    monkeypatch.setattr("kerneldbg.check.judge.BRIEF_SECONDS", -1)
+    monkeypatch.setattr("kerneldbg.check.outcomes.BRIEF_SECONDS", -1)
     monkeypatch.setattr("kerneldbg.check.reference.EVALUATED_TERMS", 1)
     monkeypatch.setattr("kerneldbg.check.reference.MOST_POSITIONS", 3)
     text = random_kernel(seed)

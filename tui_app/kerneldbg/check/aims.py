@@ -8,13 +8,14 @@ from dataclasses import dataclass, replace
 
 from kerneldbg.evaluate.arrays import decode
 from kerneldbg.instrument.rounding import rules
-from kerneldbg.instrument.rounding.operations import FLOATS, FUSED, RULES, format_of, name_of
+from kerneldbg.instrument.rounding.operations import FUSED, RULES, format_of, name_of
 from kerneldbg.ir.callees import Compiled
 from kerneldbg.ir.module import Module
 from kerneldbg.ir.nodes import CONVERSIONS, Const, Op, Reduce
 from kerneldbg.ir.numbers import BOOL, F64, INDEX, Format
 from kerneldbg.ir.ordering import Sort
 from kerneldbg.ir.program import Program, Tensor
+from kerneldbg.llvm.literals import FLOATS
 from kerneldbg.llvm.model import Instruction
 from kerneldbg.llvm.parser import parse
 from kerneldbg.llvm.skim import skim

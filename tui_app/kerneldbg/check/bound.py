@@ -13,7 +13,7 @@ from kerneldbg.check.aims import Aims
 from kerneldbg.check.inputs.sets import Inputs
 from kerneldbg.check.settings import Tolerance
 from kerneldbg.check.spread import Spread
-from kerneldbg.evaluate.arrays import BETWEEN_ZEROS, distance, roughly_same, typical
+from kerneldbg.evaluate.arrays import BETWEEN_ZEROS, distance, finite_sizes, roughly_same, typical
 from kerneldbg.instrument.rounding.disturbed import Noise
 from kerneldbg.ir.module import FLUSHES
 from kerneldbg.ir.numbers import F32
@@ -119,9 +119,8 @@ class Bound:
     def _is_tolerated(self, elements: Elements) -> Array:
         """NumPy's library functions are not the host's, so either's result is the reference's."""
         bound = self.tolerance.bound(elements.expected, elements.output.type)
-        if (
-            tolerated := elements.errors <= bound + BETWEEN_ZEROS
-        ).all() or not self.aims.calls_library:
+        tolerated = elements.errors <= bound + BETWEEN_ZEROS
+        if tolerated.all() or not self.aims.calls_library:
             return tolerated
         name = elements.output.name
         compiled = self.reference.undisturbed(elements.inputs, name, elements.positions)
@@ -140,7 +139,7 @@ class Bound:
     ) -> Array:
         """Which of `among` are no farther from the reference than that code's rounding goes."""
         errors, left = elements.errors, among.copy()
-        sizes = np.nan_to_num(abs(elements.expected.astype(np.float64)), posinf=0)
+        sizes = finite_sizes(elements.expected)
         for runs in RUNS if among.any() else ():
             # Other stages will ask for the same elements, and share the first runs.
             shared = runs == RUNS[0] and left.mean() > 1 / 4
@@ -172,7 +171,7 @@ class Bound:
 
     def is_far(self, elements: Elements) -> bool:
         """Whether ordinary values are typically off by more than their roundings add up to."""
-        if elements.inputs.kind not in ("realistic", "given"):
+        if not elements.inputs.are_ordinary:
             return False
         unit = self._precision(elements)
         far = min(unit**0.5, max(TYPICAL_ULP, self.depth) * unit)
@@ -186,9 +185,8 @@ class Bound:
         """
         errors = np.where(self._unexcused(elements), elements.errors, 0)
         unit, realistic = self._precision(elements), elements.inputs.kind == "realistic"
-        far = max(min(unit**0.5, TYPICAL_ULP * unit), self.depth * unit) * typical(
-            elements.expected
-        )
+        share = max(min(unit**0.5, TYPICAL_ULP * unit), self.depth * unit)
+        far = share * typical(elements.expected)
         if realistic and self._noise(elements).strict and far < typical(errors) < np.inf:
             name, noise = elements.output.name, Noise(ordered=True)
             moved = self.reference.of(elements.inputs, name, elements.positions, RUNS[0], noise)

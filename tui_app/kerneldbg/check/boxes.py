@@ -24,16 +24,17 @@ from kerneldbg.check.result import RIGHT, Evidence, Result
 from kerneldbg.check.running import Arrays, Positions, mark_unwritten, values_at
 from kerneldbg.check.speed import Speed
 from kerneldbg.check.suspects import Suspects
+from kerneldbg.check.tiles import NEVER, blanks, has_tiles, written_in
 from kerneldbg.errors import CrashError, NotRunnableError, TimedOutError
 from kerneldbg.evaluate.arithmetic import Float64Arithmetic
-from kerneldbg.evaluate.arrays import decode, largest_error, poison_like, roughly_same, unwritten
-from kerneldbg.evaluate.evaluator import work
+from kerneldbg.evaluate.arrays import largest_error, roughly_same
+from kerneldbg.evaluate.work import work
 from kerneldbg.ir.nodes import Op, Reduce
 from kerneldbg.ir.ordering import Sort
 from kerneldbg.ir.program import Tensor
 from kerneldbg.native import tasks
-from kerneldbg.native.protocol import TILES, Tiling, Timing
-from kerneldbg.native.shared import Array, SharedArray
+from kerneldbg.native.protocol import Tiling, Timing
+from kerneldbg.native.shared import Array
 
 # The tiles that run come to about so many terms, and are at least so many. The first inputs, which
 # show a wrong place, get the first share. The rest, which show a wrong value, get the second.
@@ -47,7 +48,6 @@ WHOLE_TERMS, PRODUCTS = 20_000_000, 100
 JUDGED = 32
 # With this share grossly off on exact inputs, the bound is not worth measuring for a match.
 HOPELESS = 1 / 8
-NEVER = 1 << 62
 # A glance runs some tiles on the first inputs alone, and gives one of these.
 SEEMS_RIGHT, SEEMS_WRONG = GLIMPSES = tuple(
     Result("not_run", f"at a glance it seems {each}") for each in ("right", "wrong")
@@ -131,13 +131,11 @@ class Boxes:
 
     def _chosen(self, candidate: Candidate, inputs: Inputs, outputs: Arrays) -> list[_Choice]:
         """One for each share. Hollow tiles show which elements each of them writes."""
-        module, reference = candidate.executable.module, self._reference
-        if f"@{TILES} =" not in module.text:
+        code, reference = candidate.executable, self._reference
+        if not has_tiles(code):
             return []
-        # What an output starts as must not pass for written.
-        updated = {candidate.names.get(e.name.removesuffix("_out")) for e in module.outputs}
-        blank = unwritten((e for e in reference.inputs if e.name in updated), inputs.calls)
-        plan, inputs = tasks.whole(module, 1), replace(inputs, arrays=inputs.arrays | blank)
+        plan = tasks.whole(code.module, 1)
+        inputs = replace(inputs, arrays=inputs.arrays | blanks(code, reference, inputs.calls))
 
         def hollow(tiling: Tiling) -> Timing:
             return candidate.run(inputs, outputs, replace(plan, tiling=tiling._replace(hollow=1)))
@@ -221,7 +219,7 @@ class Boxes:
             worst = each.part(suspects.worst(JUDGED))
             if bound.wrong(worst, are_typical=False).any() or bound.is_far(each):
                 return None
-            if inputs.kind in ("realistic", "given"):
+            if inputs.are_ordinary:
                 errors.append(self._errors(each))
         # Stages with other tiles share only the ends.
         ends = [each.part(np.array([0, -1])) for each in computed]
@@ -242,13 +240,6 @@ class Boxes:
         evaluator = self._reference.evaluator(program, sample.inputs, Float64Arithmetic())
         ideal = evaluator.at(sample.output.name, sample.positions)
         return largest_error(sample.actual, ideal), largest_error(sample.expected, ideal)
-
-
-def written_in(output: SharedArray) -> Array:
-    """In every call. A sum that was left out is a NaN, and so is all that is made from it."""
-    values = decode(output.array, output.type).reshape(output.calls, -1)
-    written = values == values if output.type.is_float else values != poison_like(values)
-    return np.asarray(written.all(axis=0) if output.calls > 1 else written[0])
 
 
 def _evidence(elements: Elements) -> Evidence:

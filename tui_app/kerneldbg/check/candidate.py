@@ -119,9 +119,8 @@ class Candidate:
     def _evaluator(self, program: Program, inputs: Inputs) -> Evaluator:
         arrays = {each.name: inputs.arrays[self.names[each.name]] for each in program.inputs}
         # Recalling works on whole tensors, and of compiled code only a few elements are asked.
-        plain = (
-            None if isinstance(self, Interpreted) else Arithmetic(in_order=self._reference.in_order)
-        )
+        in_order = self._reference.in_order
+        plain = None if isinstance(self, Interpreted) else Arithmetic(in_order=in_order)
         return self._reference.evaluator(program, replace(inputs, arrays=arrays), plain)
 
     def acquittal(self, witness: Witness) -> object | None:

@@ -55,7 +55,7 @@ class Comparison:
         result = replace(result, error=self._error(samples))
         if guilty := next((each for each in evidence if each.wrong.any()), None):
             return self.blaming(result, guilty)
-        if self.inputs.kind in ("realistic", "given") and any(map(self.bound.is_useless, samples)):
+        if self.inputs.are_ordinary and any(map(self.bound.is_useless, samples)):
             return result.undecided(UNDECIDED)
         return replace(result, effects={self.inputs.digest: effects(map(self._own, samples))})
 
@@ -63,11 +63,8 @@ class Comparison:
         witness = Witness.of(guilty, self.inputs)
         stored = self.outputs[guilty.output].array[witness.call, *witness.index]
         cause = f"for {witness.probed}" if witness.probed else f"on {LABELS[self.inputs.kind]}"
-        if (
-            not why
-            and (remark := _unwritten(stored, guilty.type))
-            and not self._is_formula(witness)
-        ):
+        remark = "" if why else _unwritten(stored, guilty.type)
+        if remark and not self._is_formula(witness):
             why = remark
         reason = f"{witness}{why}, {cause}"
         result = replace(result, mismatches=result.mismatches or guilty.counts[1])
@@ -138,7 +135,7 @@ class Comparison:
 
     def _error(self, samples: list[Elements]) -> tuple[float, float] | None:
         errors = []
-        for each in samples if self.inputs.kind in ("realistic", "given") else ():
+        for each in samples if self.inputs.are_ordinary else ():
             if (unrounded := self.reference.unrounded(self.inputs, each.output)) is not None:
                 ideal = unrounded[: len(each.actual)]
                 errors.append(

@@ -77,7 +77,7 @@ def _undecided(outcomes: list[Outcome], narrow: bool) -> Result | None:
 
     A long sum in a narrow format is too rough for that on any but exact inputs.
     """
-    ordinary = [each.result for each in outcomes if each.inputs.kind in ("given", "realistic")]
+    ordinary = [each.result for each in outcomes if each.inputs.are_ordinary]
     equal = any(each.inputs.kind == "exact" and not each.result.examples for each in outcomes)
     decided = (narrow and equal) or any(each.status == "match" for each in ordinary)
     return None if decided else next(iter(ordinary), None)

@@ -16,8 +16,8 @@ from kerneldbg.check.reference import Reference
 from kerneldbg.check.running import Arrays, Executable
 from kerneldbg.errors import CrashError, InvalidError, NotRunnableError
 from kerneldbg.instrument.undefined.alarm import Alarm
-from kerneldbg.instrument.undefined.risks import Risk
-from kerneldbg.instrument.undefined.watch import Observation, Watch, may_be_undefined
+from kerneldbg.instrument.undefined.risks import Risk, may_be_undefined
+from kerneldbg.instrument.undefined.watch import Observation, Watch
 from kerneldbg.ir.module import Module
 from kerneldbg.ir.program import Tensor
 from kerneldbg.native.protocol import Tiling
@@ -154,7 +154,7 @@ class Domain:
                 again = (old < low) | (old > high)
                 if name not in self._ranges:
                     use = self.steering[name]
-                    is_free = inputs.kind in ("edge", "extreme") and not (use.counts or use.binds)
+                    is_free = inputs.are_unusual and not (use.counts or use.binds)
                     again = random.random(old.shape) >= is_free / 2
                 new = np.where(again, inside, old)
                 arrays[name] = SharedArray.holding(arrays[name].type, new)

@@ -10,7 +10,7 @@ from kerneldbg.check.reference import Reference
 from kerneldbg.check.result import RIGHT, WRONG, Evidence
 from kerneldbg.check.running import Arrays, Executable, values_at
 from kerneldbg.evaluate.arrays import decode, roughly_same
-from kerneldbg.evaluate.evaluator import coordinates
+from kerneldbg.evaluate.positions import coordinates
 from kerneldbg.ir.module import Launch
 from kerneldbg.native.protocol import Box
 from kerneldbg.native.runner import Watcher

@@ -33,7 +33,6 @@ RETRIES, DROP = 2, 1 / 4
 FEW_ULP = 16
 # Of any piece that is measured, and of a short one.
 MOST_TENSORS, FEW_TENSORS = 64, 12
-UNUSUAL = ("edge", "extreme")
 VACUOUS = "the reference gives no finite output on ordinary inputs; --input gives it others"
 
 
@@ -106,9 +105,7 @@ class Lockstep:
             result = self._blaming(result, guilty, inputs, walk)
         elif unsettled:
             return None
-        elif inputs.kind in ("given", "realistic") and not any(
-            np.isfinite(each.expected).any() for each in wholes
-        ):
+        elif inputs.are_ordinary and not any(np.isfinite(each.expected).any() for each in wholes):
             result = result.undecided(VACUOUS)
         else:
             result = replace(result, effects={inputs.digest: effects(wholes)})
@@ -144,7 +141,7 @@ class Lockstep:
             # Where several are equal, as when all have overflowed, they are paired in order.
             taken = {*walk.same.values()}
             partner = min(equal, key=taken.__contains__)
-        elif not partner and inputs.kind not in UNUSUAL:
+        elif not partner and not inputs.are_unusual:
             partner = self._nearest(tensor, values, {name: theirs[name] for name in alike})
         if not partner:
             return None
@@ -186,7 +183,7 @@ class Lockstep:
         limit = MARGIN * (usual if typical(errors) > MARGIN * usual else noise.max(initial=0))
         if not walk.faults:
             # No piece was small enough to measure, so only a gross error is sure to be one.
-            limit = np.inf if whole.inputs.kind in UNUSUAL else max(limit, NEAR * size)
+            limit = np.inf if whole.inputs.are_unusual else max(limit, NEAR * size)
         return np.asarray(errors > max(limit, BETWEEN_ZEROS))
 
     def _blaming(self, result: Result, guilty: Evidence, inputs: Inputs, walk: _Walk) -> Result:

@@ -2,7 +2,6 @@
 
 import hashlib
 import itertools
-import threading
 import time
 import weakref
 from collections.abc import Mapping, MutableMapping
@@ -17,7 +16,8 @@ from kerneldbg.check.inputs.sets import Inputs
 from kerneldbg.check.reference import EVALUATED_TERMS, Evaluated
 from kerneldbg.evaluate.arithmetic import Arithmetic, Float64Arithmetic
 from kerneldbg.evaluate.arrays import encode, value_dtype
-from kerneldbg.evaluate.evaluator import Evaluator, work
+from kerneldbg.evaluate.evaluator import Evaluator
+from kerneldbg.evaluate.work import work
 from kerneldbg.ir.program import Compute, Constant, Input, Program, Tensor
 from kerneldbg.native.shared import Array, SharedArray
 
@@ -151,13 +151,10 @@ class Model(Evaluated):
 
     def stepwise(self, program: Program, inputs: Mapping[str, SharedArray]) -> Stepwise:
         bits = {name: each.array for name, each in inputs.items()}
-        own, limits = Arithmetic(in_order=self.in_order), self._limits
+        own = Arithmetic(in_order=self.in_order)
+        limits = self.runner.cancel, self.runner.resources.timeout
         keep = program is not self.program
         return Recalled(self.contents, inputs, keep, program, bits, own, *limits)
-
-    @property
-    def _limits(self) -> tuple[threading.Event, float | None]:
-        return self.runner.cancel, self.runner.resources.timeout
 
     def values(self, inputs: Inputs) -> Values:
         """Of every tensor that it computes."""
@@ -169,7 +166,7 @@ class Model(Evaluated):
     def in_doubles(self, inputs: Inputs) -> Values:
         """Its outputs, with no rounding but that which a conversion asks for."""
         if (values := self._held.get(key := (weakref.ref(inputs), "f64"))) is None:
-            own = Stepwise(self.program, inputs.bits, Float64Arithmetic(), *self._limits)
+            own = Stepwise.under(self.runner, self.program, inputs.bits, Float64Arithmetic())
             every = own.everything()
             values = self._held[key] = {name: every[name] for name in self.program.outputs}
         return values

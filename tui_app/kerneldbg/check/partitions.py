@@ -5,7 +5,8 @@ from collections.abc import Mapping
 import numpy as np
 
 from kerneldbg.evaluate.arrays import decode, encode, same
-from kerneldbg.evaluate.evaluator import Evaluator, rows_of
+from kerneldbg.evaluate.evaluator import Evaluator
+from kerneldbg.evaluate.positions import rows_of
 from kerneldbg.ir.ordering import Sort
 from kerneldbg.native.shared import Array, SharedArray
 

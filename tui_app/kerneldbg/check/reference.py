@@ -16,7 +16,8 @@ from kerneldbg.check.recalling import Recalling
 from kerneldbg.evaluate.arithmetic import Arithmetic, Float64Arithmetic
 from kerneldbg.evaluate.arrays import decode, unwritten
 from kerneldbg.evaluate.calls import EndlessError
-from kerneldbg.evaluate.evaluator import TERMS_A_SECOND, Evaluator, work
+from kerneldbg.evaluate.evaluator import Evaluator
+from kerneldbg.evaluate.work import TERMS_A_SECOND, work
 from kerneldbg.ir.module import Module, Recording
 from kerneldbg.ir.program import Compute, Program, Tensor
 from kerneldbg.lower.pipeline import legalise
@@ -65,6 +66,10 @@ class Reference(ABC):
     @abstractmethod
     def expected(self, inputs: Inputs, output: Tensor, positions: Array | None = None) -> Array:
         """At `positions`, or by default at its own."""
+
+    def number_of(self, output: str) -> int:
+        """Other stages have the same outputs in the same order, whatever they call them."""
+        return [each.name for each in self.outputs].index(output)
 
     def prepare(self, inputs: Inputs) -> None:  # noqa: B027
         """Raises CrashError if it cannot take them."""
@@ -142,7 +147,7 @@ class Evaluated(Reference):
             except EndlessError as error:
                 if not (endless := np.isin(np.arange(inputs.calls), error.calls)).all():
                     inputs = inputs.without(endless)
-                elif inputs.kind in ("edge", "extreme") or self._patience > PATIENCE:
+                elif inputs.are_unusual or self._patience > PATIENCE:
                     return None
                 else:
                     # A loop that counts is merely long. One that watches floats gets another try.
@@ -224,3 +229,8 @@ class Recorded(Executed):
                 each.name: SharedArray.holding(each.type, array[np.newaxis])
                 for each, array in zip(self.outputs, self._arrays, strict=True)
             }
+
+
+def is_large(reference: Reference) -> bool:
+    """Whether it is an expression that is evaluated only where asked, since all would take long."""
+    return type(reference) is Evaluated and reference.terms > EVALUATED_TERMS

@@ -18,8 +18,8 @@ from kerneldbg.errors import (
     NotRunnableError,
     Suggestion,
 )
-from kerneldbg.evaluate.arrays import decode, distance
-from kerneldbg.evaluate.evaluator import coordinates
+from kerneldbg.evaluate.arrays import decode, distance, finite_sizes
+from kerneldbg.evaluate.positions import coordinates
 from kerneldbg.ir.numbers import Format
 from kerneldbg.ir.program import Tensor
 from kerneldbg.native.shared import Array
@@ -53,7 +53,7 @@ class Witness:
     def of(evidence: Evidence, inputs: Inputs) -> Witness:
         """The first that is clearly wrong, and one that sees an edge value if there is any."""
         errors = np.where(evidence.wrong, distance(evidence.actual, evidence.expected), 0)
-        sizes = np.nan_to_num(abs(evidence.expected.astype(np.float64)), posinf=0)
+        sizes = finite_sizes(evidence.expected)
         # A tiny value is easily wrong by all of its size.
         with np.errstate(all="ignore"):
             shares = np.nan_to_num(errors / (sizes + np.median(sizes) / 16)).clip(max=CLEARLY)
@@ -264,3 +264,7 @@ class Result:
         if self.checked == self.total:
             return f"all {self.total:,} elements"
         return f"{self.checked:,} of {self.total:,} elements"
+
+
+PENDING = Result("not_run", "it has not been checked")
+SKIPPED = Result("not_run", "--bisect skipped it")

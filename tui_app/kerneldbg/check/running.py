@@ -10,7 +10,7 @@ import numpy as np
 from kerneldbg.check import interface
 from kerneldbg.check.reference import Reference
 from kerneldbg.evaluate.arrays import decode, poison, poison_like
-from kerneldbg.evaluate.evaluator import coordinates
+from kerneldbg.evaluate.positions import coordinates
 from kerneldbg.ir.module import Module
 from kerneldbg.ir.program import Tensor
 from kerneldbg.ir.signature import meant

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from kerneldbg.evaluate.evaluator import position
+from kerneldbg.evaluate.positions import position
 from kerneldbg.ir.nodes import Const, Op, Read
 from kerneldbg.ir.program import Layout, Program
 from kerneldbg.native.shared import Array

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from kerneldbg.check.inputs.given import fit_all
+from kerneldbg.evaluate.arrays import finite_sizes
 from kerneldbg.formats.npz import NO_NAMES, Archive, FileNames
 from kerneldbg.ir.numbers import Format
 from kerneldbg.ir.program import Tensor
@@ -28,7 +29,7 @@ class Tolerance:
         return (self.rtol, self.atol, self.ulp) != (None, None, None)
 
     def bound(self, expected: Array, element: Format) -> Array:
-        size = np.nan_to_num(abs(expected.astype(np.float64)), posinf=0)
+        size = finite_sizes(expected)
         exponent = np.frexp(np.maximum(size, element.smallest_normal))[1] - 1
         unit = np.ldexp(1.0, exponent - element.mantissa) if element.is_float else 1
         return np.asarray((self.atol or 0) + (self.rtol or 0) * size + (self.ulp or 0) * unit)

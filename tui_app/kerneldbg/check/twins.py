@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from kerneldbg.evaluate.arrays import distance
+from kerneldbg.evaluate.arrays import distance, finite_sizes
 from kerneldbg.ir.program import Compute, Constant, Program, Tensor
 from kerneldbg.native.shared import Array
 
@@ -48,7 +48,7 @@ def differs(actual: Array, expected: Array) -> bool:
 
 def shares(actual: Array, expected: Array) -> Array:
     """Each element's error as a share of its own size, since a mask may make some huge."""
-    sizes = np.nan_to_num(abs(expected.astype(np.float64)), posinf=0)
+    sizes = finite_sizes(expected)
     small = np.quantile(sizes[sizes > 0], 1 / 4) if sizes.any() else 1
     with np.errstate(all="ignore"):
         return np.asarray(np.fmin(distance(actual, expected) / (sizes + small), 1))

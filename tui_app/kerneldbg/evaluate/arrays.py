@@ -132,6 +132,11 @@ def distance(left: Array, right: Array) -> Array:
     return np.where(same(left, right), opposed * BETWEEN_ZEROS, apart)
 
 
+def finite_sizes(values: Array) -> Array:
+    """Their magnitudes in f64, with 0 for one that is not finite."""
+    return np.asarray(np.nan_to_num(abs(values.astype(np.float64)), posinf=0))
+
+
 def largest_error(values: Array, ideal: Array) -> float:
     errors = distance(values, ideal)
     return float(errors[np.isfinite(errors)].max(initial=0))
@@ -148,6 +153,6 @@ def roughly_same(actual: Array, expected: Array, element: Format) -> Array:
     """A quick guess for a display or a search. No verdict rests on it."""
     if not element.is_float or element.is_narrow:
         return same(actual, expected)
-    sizes = np.nan_to_num(abs(expected.astype(np.float64)), posinf=0)
+    sizes = finite_sizes(expected)
     scale = sizes + np.median(sizes) if sizes.size else sizes
     return np.asarray(distance(actual, expected) <= scale * 2.0 ** (5 - element.mantissa))

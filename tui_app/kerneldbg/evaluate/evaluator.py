@@ -8,9 +8,9 @@ import contextlib
 import math
 import threading
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Literal
+from typing import Literal, Self
 
 import numpy as np
 
@@ -20,7 +20,7 @@ from kerneldbg.evaluate.arrays import encode, rounded, value_dtype
 from kerneldbg.evaluate.calls import executed, looped, switched
 from kerneldbg.evaluate.contraction import contracted
 from kerneldbg.evaluate.grids import Grid
-from kerneldbg.ir import indexes
+from kerneldbg.evaluate.positions import Scope, coordinates, locate, position, rows_of
 from kerneldbg.ir.callees import Case, Compiled, While
 from kerneldbg.ir.nodes import REDUCTIONS, Axis, Const, Node, Op, Read, Reduce, Var, variables
 from kerneldbg.ir.ordering import Sort, View
@@ -37,10 +37,6 @@ EAGERNESS = 8
 # The variable that counts calls of the kernel. No axis can have this name.
 CALL = "#"
 DEFAULT_TIMEOUT = 120
-# Code that is run does about this many terms in a second.
-TERMS_A_SECOND = 1e8
-
-Scope = Mapping[str, Array]
 
 
 class Evaluator:
@@ -69,6 +65,13 @@ class Evaluator:
         self._results: dict[object, list[Array]] = {}
         reductions = sum(each.terms > 1 for each in program.computes)
         self._chunk = CHUNK * SHORT_CHAIN // max(reductions, SHORT_CHAIN)
+
+    @classmethod
+    def under(
+        cls, runner: Runner, program: Program, inputs: Mapping[str, Array], arithmetic: Arithmetic
+    ) -> Self:
+        """It stops when `runner` is cancelled or out of time, and has it run any compiled code."""
+        return cls(program, inputs, arithmetic, runner.cancel, runner.resources.timeout, runner)
 
     def at(self, name: str, positions: Array) -> Array:
         """`positions` count elements in row-major order, through all calls."""
@@ -329,73 +332,3 @@ def _terms(node: Reduce, first: int, count: int) -> dict[str, Array]:
     """The values of its variables in so many terms."""
     _, *offsets = coordinates(np.arange(first, first + count), [axis.extent for axis in node.axes])
     return {axis.name: at + axis.start for axis, at in zip(node.axes, offsets, strict=True)}
-
-
-def locate(
-    read: Read, tensor: Tensor, scope: Scope, value: Callable[[Node, Scope], Array]
-) -> tuple[list[Array], Array]:
-    """The offsets of the nearest element to each one read, and whether it is that one.
-
-    `value` evaluates an index that depends on data.
-    """
-    offsets, inside = [], np.ones((), bool)
-    for index, axis in zip(read.indexes, tensor.axes, strict=True):
-        offset = np.asarray(
-            (indexes.evaluate if indexes.is_static(index) else value)(index, scope) - axis.start
-        )
-        if offset.size and (offset.min() < 0 or offset.max() >= axis.extent):
-            inside = inside & (offset >= 0) & (offset < axis.extent)
-            offset = offset.clip(0, axis.extent - 1)
-        offsets.append(offset)
-    return offsets, inside
-
-
-def rows_of(tensor: Sort, positions: Array) -> tuple[Array, tuple[Array, Array]]:
-    """The positions of each row that holds one of `positions`, and where those are among them."""
-    axis = tensor.axis or 0
-    length, stride = tensor.shape[axis], math.prod(tensor.shape[axis + 1 :])
-    column = positions // max(stride, 1) % max(length, 1)
-    starts, row = np.unique(positions - column * stride, return_inverse=True)
-    return starts[:, np.newaxis] + stride * np.arange(length), (row, column)
-
-
-def coordinates(positions: Array, shape: Sequence[int]) -> list[Array]:
-    """The call, then the offset on each axis."""
-    offsets = []
-    for extent in reversed(shape):
-        positions, offset = np.divmod(positions, max(extent, 1))
-        offsets.append(offset)
-    return [positions, *reversed(offsets)]
-
-
-def position(call: Array | int, offsets: Sequence[Array | int], shape: Sequence[int]) -> Array:
-    places = zip((call, *offsets), range(len(shape) + 1), strict=True)
-    # Smallest first, since they broadcast against each other.
-    return np.asarray(sum(sorted((at * math.prod(shape[n:]) for at, n in places), key=np.size)))
-
-
-def work(program: Program, elements: int | None = None) -> int:
-    """At most how many terms it takes to evaluate so many elements of each output, or all."""
-    demand = {
-        tensor.name: tensor.size if elements is None else elements for tensor in program.results
-    }
-    total, sites = 0, set()
-    for tensor in reversed(program.definitions):
-        count = demand.get(tensor.name, 0)
-        if isinstance(tensor, Call) and count and tensor.site not in sites:
-            sites.add(tensor.site)
-            trips = tensor.callee.trips if isinstance(tensor.callee, While) else 1
-            total += trips * sum(map(work, tensor.callee.programs.values()))
-            if isinstance(tensor.callee, Compiled):
-                total += int(tensor.callee.module.seconds * TERMS_A_SECOND)
-            demand |= {name: demand.get(name, 0) + program[name].size for name in tensor.operands}
-        if isinstance(tensor, Call | Constant):
-            continue
-        if isinstance(tensor, Compute) and not isinstance(tensor.body, Read):
-            count = min(count, tensor.size) * tensor.terms
-        elif isinstance(tensor, Sort):
-            count = min(count * tensor.shape[tensor.axis or 0], tensor.size)
-        total += count
-        for name in tensor.operands:
-            demand[name] = demand.get(name, 0) + count
-    return total

@@ -15,7 +15,14 @@ from collections.abc import Callable
 from multiprocessing.connection import Connection
 from typing import Any, ParamSpec, TypeVar
 
-from kerneldbg.errors import CancelledError, CrashError, InvalidError, KerneldbgError, KilledError
+from kerneldbg.errors import (
+    CancelledError,
+    CrashError,
+    InvalidError,
+    KerneldbgError,
+    KilledError,
+    TimedOutError,
+)
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -33,6 +40,10 @@ _OWN_SIGNALS = {*_MEANINGS, signal.SIGABRT, signal.SIGSYS}
 
 class WorkerError(Exception):
     """Our own Python raised in a child. No stage is to blame for that."""
+
+
+def timed_out(seconds: float) -> TimedOutError:
+    return TimedOutError(f"timed out: still running after {seconds:.3g} s (--timeout)")
 
 
 def with_second_try(work: Callable[P, R]) -> Callable[P, R]:

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from kerneldbg.errors import InvalidError, NotRunnableError, TimedOutError
+from kerneldbg.errors import InvalidError, NotRunnableError
 from kerneldbg.ir.module import Calls, Hosted
-from kerneldbg.native.child import Child, with_second_try
+from kerneldbg.native.child import Child, timed_out, with_second_try
 from kerneldbg.native.protocol import Timing
 from kerneldbg.native.shared import SharedArray, exact_dtype
 
@@ -68,8 +68,7 @@ class Host:
         except ConnectionError:
             raise child.death() from None
         except TimeoutError:
-            late = f"timed out: still running after {self._limit:.3g} s (--timeout)"
-            raise TimedOutError(late) from None
+            raise timed_out(self._limit) from None
         finally:
             self.log = child.stderr[logged:]
             if not is_sound:

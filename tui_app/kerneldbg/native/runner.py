@@ -9,10 +9,10 @@ from dataclasses import dataclass, field
 from multiprocessing.reduction import send_handle
 
 from kerneldbg import limits
-from kerneldbg.errors import InvalidError, NotRunnableError, TimedOutError
+from kerneldbg.errors import InvalidError, NotRunnableError
 from kerneldbg.ir.module import Hosted, Launch, Module
 from kerneldbg.native import tasks
-from kerneldbg.native.child import Child, with_second_try
+from kerneldbg.native.child import Child, timed_out, with_second_try
 from kerneldbg.native.fingerprints import fingerprints
 from kerneldbg.native.host import Host
 from kerneldbg.native.protocol import Box, Memory, Progress, Request, Step, Timing
@@ -146,9 +146,7 @@ class Runner:
             failure = child.death() if isinstance(error, ConnectionError) else error
             self.close()
             if isinstance(error, TimeoutError):
-                raise TimedOutError(
-                    f"timed out: still running after {limit:.3g} s (--timeout)"
-                ) from None
+                raise timed_out(limit) from None
             raise failure from None
 
     def _file_changes(

@@ -4,7 +4,7 @@ import itertools
 import math
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -35,6 +35,11 @@ class Plan:
 def whole(module: Module, threads: int) -> Plan:
     threads = threads if module.seconds > SHORTEST_SHARED_SECONDS else 1
     return Plan([_cut(launch, threads) for launch in module.launches], module.seconds)
+
+
+def tiled(module: Module, tiling: Tiling) -> Plan:
+    """One thread runs those tiles."""
+    return replace(whole(module, 1), tiling=tiling)
 
 
 def _cut(launch: Launch, threads: int) -> list[Box]:

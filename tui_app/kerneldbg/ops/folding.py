@@ -5,7 +5,8 @@ from collections.abc import Callable
 import numpy as np
 
 from kerneldbg.evaluate.arrays import encode
-from kerneldbg.evaluate.evaluator import Evaluator, work
+from kerneldbg.evaluate.evaluator import Evaluator
+from kerneldbg.evaluate.work import work
 from kerneldbg.ir.graph import Graph, GraphNode, Value
 from kerneldbg.native.shared import Array, storage_dtype
 from kerneldbg.ops.expansion import expand

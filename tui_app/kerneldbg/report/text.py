@@ -4,9 +4,9 @@ import itertools
 from collections import Counter
 from collections.abc import Container, Iterator, Sequence
 
-from kerneldbg.check.result import UNPROVED, Result
+from kerneldbg.check.result import PENDING, SKIPPED, UNPROVED, Result
 from kerneldbg.check.spans import coverage
-from kerneldbg.check.verdict import PENDING, SKIPPED, Report, unread
+from kerneldbg.check.verdict import Report, unread
 from kerneldbg.phrases import counted
 from kerneldbg.trace.stage import Stage
 

@@ -88,14 +88,14 @@ class Accounts:
         names = self._inputs(stage, program)
         bits = {own: place.inputs.bits[theirs] for own, theirs in names.items()}
         shown = {own: self.spelling(theirs) for own, theirs in names.items()}
-        output = program.outputs[[each.name for each in outputs].index(place.output.name)]
+        output = program.outputs[self.reference.number_of(place.output.name)]
         return self._account(
             stage, stage.graph, self._evaluator(program, bits), output, shown, place
         )
 
     def terms(self, stages: tuple[Stage, Stage], place: Place) -> Lineup | None:
         """By the names that `check --json` and `run` use, and whether or not they show a cause."""
-        sides, number = [], [each.name for each in self.reference.outputs].index(place.output.name)
+        sides, number = [], self.reference.number_of(place.output.name)
         for stage in stages:
             if not (stage.program and is_formula(stage)):
                 return None
@@ -169,8 +169,8 @@ class Accounts:
 
     def _evaluator(self, program: Program, bits: Mapping[str, Array]) -> Evaluator:
         reference = self.reference
-        arithmetic, runner = Arithmetic(in_order=reference.in_order), reference.runner
-        return Evaluator(program, bits, arithmetic, runner.cancel, runner.resources.timeout, runner)
+        arithmetic = Arithmetic(in_order=reference.in_order)
+        return Evaluator.under(reference.runner, program, bits, arithmetic)
 
     def _inputs(self, stage: Stage, program: Program) -> dict[str, str]:
         """The reference's name for each."""

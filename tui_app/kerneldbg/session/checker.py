@@ -5,15 +5,16 @@ from collections.abc import Iterator
 from dataclasses import replace
 from weakref import WeakKeyDictionary
 
-from kerneldbg.analyse.diagnosis import diagnosed
+from kerneldbg.analyse.diagnosis.fitting import diagnosed
+from kerneldbg.analyse.diagnosis.manifests import check_case
 from kerneldbg.analyse.proof.prover import Prover
 from kerneldbg.analyse.proof.settling import settle
-from kerneldbg.analyse.recorded import check_case
 from kerneldbg.check.definedness import module_to_watch
-from kerneldbg.check.judge import Judge, Request
+from kerneldbg.check.judge import Judge
 from kerneldbg.check.live import Observer
 from kerneldbg.check.model import Model, is_deep_model
 from kerneldbg.check.reference import Evaluated, Executed, Recorded, Reference
+from kerneldbg.check.request import Request
 from kerneldbg.check.result import Result
 from kerneldbg.check.settings import Settings
 from kerneldbg.errors import (

@@ -80,7 +80,7 @@ class Inquiry:
             except (EndlessError, CrashError, NotRunnableError):
                 same = {}
         pair = self._pair(witness.inputs, witness.call)
-        number = [each.name for each in self._judge.reference.outputs].index(witness.output)
+        number = self._judge.reference.number_of(witness.output)
         return same, Ends(pair, number, witness.position % pair.after.graph.outputs[number].size)
 
     def _pair(self, inputs: Inputs, call: int) -> Pair:
@@ -90,7 +90,7 @@ class Inquiry:
 
     def _usual_inputs(self) -> Inputs:
         sets = self._judge.inputs.sets
-        return next((e for e in sets() if e.kind in ("given", "realistic")), None) or next(sets())
+        return next((e for e in sets() if e.are_ordinary), None) or next(sets())
 
     def right_stages(self) -> Iterator[Stage]:
         """Those before it, latest first."""
@@ -120,7 +120,7 @@ class Inquiry:
         return Computed(graph, [bits[names[e.name]] for e in graph.inputs], self._checker.runner)
 
     def _fault(self, pair: Pair, witness: Witness) -> Fault | None:
-        number = [each.name for each in self._judge.reference.outputs].index(witness.output)
+        number = self._judge.reference.number_of(witness.output)
         ours, theirs = (each.graph.outputs[number] for each in (pair.after, pair.before))
         wrong = np.array([witness.position])
         if (seen := self._report.own(self._stage).evidence) and seen.output == witness.output:

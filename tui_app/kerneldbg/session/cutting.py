@@ -21,7 +21,7 @@ from kerneldbg.ir.signature import input_names
 from kerneldbg.native.shared import Array, exact_dtype
 from kerneldbg.ops import expand
 from kerneldbg.session.reduction import SEARCH_SECONDS
-from kerneldbg.session.trials import Bench, Trial, archived
+from kerneldbg.session.trials import Trial, Trials, archived
 
 # So many values are tried as the end of a cut, before the graph's own outputs are.
 MOST_ENDS = 4
@@ -46,7 +46,7 @@ def written(writers: tuple[Writer, ...], parts: tuple[Cut, ...]) -> dict[str, by
 class Search:
     """`partners` gives the value before that each value after stands for, right or wrong."""
 
-    bench: Bench
+    trials: Trials
     graphs: tuple[Graph, Graph]
     writers: tuple[Writer, ...]
     culprit: Culprit
@@ -62,7 +62,7 @@ class Search:
                 continue
             region = region_of(before, after, ends, {**self.culprit.same, **inputs})
             self.progress(f"cutting at {after.graph.spellings[ends[1]]}")
-            fed = _Feeder(region, self.culprit, self.bench)
+            fed = _Feeder(region, self.culprit, self.trials)
             for plan in plans(region):
                 if found := self._try(region, plan, fed):
                     return self._shrunk(found, fed)
@@ -92,17 +92,17 @@ class Search:
         yield from [*dict.fromkeys(tried)][1:]
 
     def _try(self, region: Region, plan: Plan, fed: "_Feeder") -> Found | None:
-        parts = cuts(region, plan, self.bench.settings.seed)
+        parts = cuts(region, plan, self.trials.settings.seed)
         try:
             files = written(self.writers, parts)
         except UnwritableError:
             return None
-        trial = self.bench.tried(files | (archived(fed.arrays(parts[0])) if plan.is_fed else {}))
+        trial = self.trials.tried(files | (archived(fed.arrays(parts[0])) if plan.is_fed else {}))
         is_alike = trial and trial.result.status == "differs"
         return Found(region, plan, parts, trial) if trial and is_alike else None
 
     def _shrunk(self, found: Found, fed: "_Feeder") -> Found:
-        shrinker, error = Shrinker(found.region), self.bench.error(found.trial)
+        shrinker, error = Shrinker(found.region), self.trials.error(found.trial)
         end = time.monotonic() + SEARCH_SECONDS
 
         def attempt(sizes: Mapping[int, int]) -> Found | None:
@@ -111,7 +111,7 @@ class Search:
             self.progress(f"shrinking {', '.join(f'{a} to {b}' for a, b in sizes.items())}")
             smaller = self._try(found.region, replace(found.plan, sizes=sizes), fed)
             if smaller and error is not None:
-                grown = self.bench.error(smaller.trial)
+                grown = self.trials.error(smaller.trial)
                 return None if grown is None or grown > max(GROWTH * error, FLOOR) else smaller
             return smaller
 
@@ -127,9 +127,9 @@ class Search:
 class _Feeder:
     """The values that reach a region when the whole graph runs on the witness's inputs."""
 
-    def __init__(self, region: Region, culprit: Culprit, bench: Bench) -> None:
+    def __init__(self, region: Region, culprit: Culprit, trials: Trials) -> None:
         assert culprit.witness
-        self._region, self._witness, self._runner = region, culprit.witness, bench.checker.runner
+        self._region, self._witness, self._runner = region, culprit.witness, trials.checker.runner
         self._values: dict[str, Array] = {}
 
     def arrays(self, cut: Cut) -> dict[str, Array]:

@@ -26,9 +26,9 @@ from kerneldbg.phrases import counted, listed
 from kerneldbg.report.extract import Account, Shown
 from kerneldbg.session.culprits import Inquiry
 from kerneldbg.session.cutting import Found, Search
-from kerneldbg.session.reduction import failing_stage
+from kerneldbg.session.reduction import failing_stage, place_of
 from kerneldbg.session.session import Session
-from kerneldbg.session.trials import Bench, Trial, archived
+from kerneldbg.session.trials import Trial, Trials, archived
 from kerneldbg.trace.stage import Stage
 from kerneldbg.trace.trace import Trace
 
@@ -93,12 +93,12 @@ def extract(
 ) -> Extract:
     """`flags` are the options of `check` that give this session's settings."""
     stage = failing_stage(session, trace, stage)
-    place = f"{trace.path or trace.name}: stage {trace.title(stage)}"
+    place = place_of(trace, stage)
     progress("finding the first wrong value")
     culprit = session.culprit(trace, stage)
     step = (culprit.before, culprit.stage) if culprit else _step(session, trace, stage)
     try:
-        with Bench(session.settings, session.checker.runner.cancel) as bench:
+        with Trials(session.settings, session.checker.runner.cancel) as trials:
             found, (before, after) = None, (each.as_graph() for each in step)
             writers = tuple(writer_for(trace, each) for each in step) if before and after else ()
             if (
@@ -112,13 +112,13 @@ def extract(
                 inquiry = Inquiry(session.checker, session.report(trace), culprit.stage)
                 same, ends = inquiry.borders(culprit)
                 sure = replace(culprit, same=same)
-                search = Search(bench, (before, after), writers, sure, partners, ends, progress)
+                search = Search(trials, (before, after), writers, sure, partners, ends, progress)
                 found = search.smallest()
             result = session.result(trace, stage)
             excerpts = whole.excerpts(trace, *step, session.options)
-            excerpt, trial = (None, found.trial) if found else _alone(bench, excerpts, result)
+            excerpt, trial = (None, found.trial) if found else _alone(trials, excerpts, result)
             is_fed = SAVED_INPUTS in trial.files
-            trial = _with_witness(bench, trial)
+            trial = _with_witness(trials, trial)
     except UnwritableError as error:
         raise InputError(f"{place} fails, but nothing was written: {error}") from None
     titles = [trace.title(each if each in trace.stages else stage) for each in step]
@@ -131,12 +131,12 @@ def extract(
 
 
 def _alone(
-    bench: Bench, excerpts: Iterable[whole.Excerpt], result: Result
+    trials: Trials, excerpts: Iterable[whole.Excerpt], result: Result
 ) -> tuple[whole.Excerpt, Trial]:
     """The first that fails as the stage did, on its own inputs if generated ones miss the fault."""
     seen = _inputs_of(result)
     for inputs, excerpt in itertools.product([{}, seen] if seen else [{}], excerpts):
-        trial = bench.tried({name: text.encode() for name, text in excerpt.files.items()} | inputs)
+        trial = trials.tried({name: text.encode() for name, text in excerpt.files.items()} | inputs)
         if trial and trial.result.status == result.status:
             return excerpt, trial
     raise UnwritableError("no part of it fails alike once it stands alone")
@@ -150,7 +150,7 @@ def _step(session: Session, trace: Trace, stage: Stage) -> tuple[Stage, Stage]:
         before = trace.earlier(before)
     if (before := before or trace.reference(after)) is after:
         raise InputError(
-            f"{trace.path or trace.name}: stage {trace.title(stage)} fails, "
+            f"{place_of(trace, stage)} fails, "
             "but no sound stage comes before it, so there is no step to reduce"
         )
     return before, after
@@ -161,11 +161,11 @@ def _partners(session: Session, trace: Trace, stage: Stage) -> dict[str, str]:
     return {name: each.partner for name, each in values.items() if each.partner}
 
 
-def _with_witness(bench: Bench, trial: Trial) -> Trial:
+def _with_witness(trials: Trials, trial: Trial) -> Trial:
     """With the inputs on which it was seen to fail, and checked again as it then stands."""
     if SAVED_INPUTS in trial.files or not (inputs := _inputs_of(trial.result)):
         return trial
-    return bench.tried({**trial.files, **inputs}) or trial
+    return trials.tried({**trial.files, **inputs}) or trial
 
 
 def _inputs_of(result: Result) -> dict[str, bytes]:

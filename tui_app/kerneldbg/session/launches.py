@@ -10,8 +10,9 @@ import cachetools
 from kerneldbg.check.definedness import module_to_watch
 from kerneldbg.check.inputs.sets import Inputs
 from kerneldbg.check.interface import logical, pair
-from kerneldbg.check.judge import Judge, Request
+from kerneldbg.check.judge import Judge
 from kerneldbg.check.model import Stepwise
+from kerneldbg.check.request import Request
 from kerneldbg.check.result import Result
 from kerneldbg.check.running import Executable
 from kerneldbg.errors import CrashError, InvalidError, NotRunnableError
@@ -152,7 +153,6 @@ def _evaluated(program: Program, judge: Judge) -> list[Array]:
     runner, bits = judge.reference.runner, judge.inputs.most_ordinary.bits
     names = input_names(program.inputs, judge.reference.inputs)
     first = {own: bits[name][:1] for own, name in names.items()}
-    limits = runner.cancel, runner.resources.timeout, runner
-    own = Stepwise(program, first, Arithmetic(in_order=False), *limits)
+    own = Stepwise.under(runner, program, first, Arithmetic(in_order=False))
     values = {each.name: own.step(each) for each in program.definitions}
     return [encode(values[each.name], each.type) for each in program.results]

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from kerneldbg.check.judge import Request
+from kerneldbg.check.request import Request
 from kerneldbg.check.result import Remedy, Result
 from kerneldbg.check.settings import Settings
 from kerneldbg.compilers.onnxruntime.setting import LEVELS, WORKER, require_installed

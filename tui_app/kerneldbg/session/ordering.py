@@ -5,9 +5,9 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 
 from kerneldbg.check.boxes import GLIMPSES
-from kerneldbg.check.result import Result
+from kerneldbg.check.result import PENDING, SKIPPED, Result
 from kerneldbg.check.settings import Settings
-from kerneldbg.check.verdict import PENDING, SKIPPED, Report, overall
+from kerneldbg.check.verdict import Report, overall
 from kerneldbg.errors import CancelledError
 from kerneldbg.session.checks import Checks, refusal
 from kerneldbg.session.dealing import Dealer

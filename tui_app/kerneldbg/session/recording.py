@@ -3,7 +3,7 @@
 from contextlib import closing
 from pathlib import Path
 
-from kerneldbg.analyse.recorded import check_compiled
+from kerneldbg.analyse.diagnosis.manifests import check_compiled
 from kerneldbg.check.digests import expected
 from kerneldbg.errors import InputError, KerneldbgError
 from kerneldbg.formats.load import source_at

@@ -46,7 +46,7 @@ def reduce(
     """`flags` are the options of `check` that give a fresh process this session's settings."""
     stage = failing_stage(session, trace, stage)
     result = session.result(trace, stage)
-    place = f"{trace.path or trace.name}: stage {trace.title(stage)}"
+    place = place_of(trace, stage)
     stages = _stages(session, trace, stage)
     step = tuple(each.program for each in stages if each.program)
     if len(step) < len(stages):
@@ -66,11 +66,15 @@ def reduce(
     raise KerneldbgError(f"{place} does not fail alike in a fresh process, so nothing was written")
 
 
+def place_of(trace: Trace, stage: Stage) -> str:
+    return f"{trace.path or trace.name}: stage {trace.title(stage)}"
+
+
 def failing_stage(session: Session, trace: Trace, stage: Stage | None) -> Stage:
     """`stage`, which must fail, or else the first that does."""
     if stage and not (result := session.result(trace, stage)).fails:
         raise InputError(
-            f"{trace.path or trace.name}: stage {trace.title(stage)} does not fail "
+            f"{place_of(trace, stage)} does not fail "
             f"({result.status}), so there is nothing to reduce"
         )
     if not (bad := stage or session.first_bad(trace)):

@@ -17,7 +17,7 @@ from multiprocessing.connection import Pipe
 from typing import Any, Concatenate, Generic, NoReturn, ParamSpec, TypeVar, cast
 
 from kerneldbg import limits
-from kerneldbg.check.verdict import PENDING, SKIPPED
+from kerneldbg.check.result import PENDING, SKIPPED
 from kerneldbg.errors import CancelledError, KerneldbgError, KilledError
 from kerneldbg.faults import DescribedError, describe
 from kerneldbg.native.child import POLL_SECONDS, Child

@@ -11,7 +11,7 @@ from kerneldbg.analyse.explain.tree import Tree
 from kerneldbg.check import interface
 from kerneldbg.check.inputs.sets import Inputs
 from kerneldbg.check.running import Executable
-from kerneldbg.check.sole_tile import first_tile
+from kerneldbg.check.tiles import first_tile
 from kerneldbg.errors import NotRunnableError
 from kerneldbg.instrument.tracing.run import Limits, Run
 from kerneldbg.ir.module import Hosted, Recording

@@ -7,12 +7,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-import numpy as np
-
 from kerneldbg.check.result import Result
 from kerneldbg.check.settings import Settings
 from kerneldbg.errors import CancelledError, KerneldbgError
-from kerneldbg.evaluate.arrays import distance
+from kerneldbg.evaluate.arrays import distance, finite_sizes
 from kerneldbg.evaluate.evaluator import Evaluator
 from kerneldbg.formats.load import SAVED_INPUTS
 from kerneldbg.formats.npz import save_archive
@@ -38,7 +36,7 @@ def archived(arrays: Mapping[str, Array]) -> dict[str, bytes]:
     return {SAVED_INPUTS: file.getvalue()} if arrays else {}
 
 
-class Bench(Session):
+class Trials(Session):
     """A session that has none of the user's inputs, and that stops when theirs is cancelled."""
 
     def __init__(self, settings: Settings, cancel: threading.Event) -> None:
@@ -90,5 +88,5 @@ class Bench(Session):
             raise
         except KerneldbgError:
             return None
-        size = np.nan_to_num(abs(expected.astype(np.float64)), posinf=0).max(initial=0)
+        size = finite_sizes(expected).max(initial=0)
         return float(min(distance(actual, expected).max(initial=0) / (size or 1), 1))

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from kerneldbg.check.result import WRONG, Evidence
-from kerneldbg.evaluate.evaluator import coordinates
+from kerneldbg.evaluate.positions import coordinates
 from kerneldbg.ir.numbers import Format
 from kerneldbg.native.shared import Array
 

@@ -37,9 +37,7 @@ class Computed:
             raise NotRunnableError(f"its values take more than {HELD_BYTES >> 30} GiB together")
 
     def stepwise(self, values: Values | None = None) -> Stepwise:
-        runner, arithmetic = self.runner, Arithmetic(in_order=False)
-        limits = runner.cancel, runner.resources.timeout, runner
-        own = Stepwise(self.program, self.bits, arithmetic, *limits)
+        own = Stepwise.under(self.runner, self.program, self.bits, Arithmetic(in_order=False))
         own.patience = 10 * PATIENCE
         own.values.update(values or {})
         return own

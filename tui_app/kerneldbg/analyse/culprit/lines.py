@@ -80,10 +80,8 @@ class Lines:
                     jumps[label].add(block.instructions[-1].line + skipped)
             for block in function.blocks:
                 for each in block.instructions:
-                    line, value = (
-                        each.line + skipped,
-                        str(Local(each.result)) if each.result else "",
-                    )
+                    line = each.line + skipped
+                    value = str(Local(each.result)) if each.result else ""
                     self.sites[line] = Site(value, each.opcode, line, _source(module, each))
                     self._needs[line] |= jumps[block.label]
 

@@ -19,7 +19,7 @@ def compiled_value(stage: Stage, place: Place, reference: Reference) -> float:
     """Of our own code, it runs only the boxes that the element needs."""
     module, output = legalise(stage.build()), place.output
     if isinstance(module, Recording):
-        bits = module.arrays[[each.name for each in reference.outputs].index(output.name)]
+        bits = module.arrays[reference.number_of(output.name)]
         if bits is None:
             raise NotRunnableError("that output was not given")
         return cast(float, decode(bits[place.index], output.type).item())

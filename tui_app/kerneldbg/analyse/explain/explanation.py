@@ -15,7 +15,7 @@ from kerneldbg.analyse.explain.terms import Expansion, TooManyTermsError
 from kerneldbg.analyse.explain.tree import CUT, Element, Tree
 from kerneldbg.check.inputs.sets import Inputs
 from kerneldbg.check.result import number
-from kerneldbg.evaluate.evaluator import position
+from kerneldbg.evaluate.positions import position
 from kerneldbg.ir.program import Tensor
 
 

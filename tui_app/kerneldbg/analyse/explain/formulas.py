@@ -6,7 +6,8 @@ from collections.abc import Mapping
 import numpy as np
 
 from kerneldbg.analyse.explain.tree import CONSTANT, CUT, INPUT, STORED, Element, Tree
-from kerneldbg.evaluate.evaluator import CALL, Evaluator, coordinates, position
+from kerneldbg.evaluate.evaluator import CALL, Evaluator
+from kerneldbg.evaluate.positions import Scope, coordinates, position
 from kerneldbg.ir import indexes
 from kerneldbg.ir.nodes import REDUCTIONS, Const, Node, Op, Read, Reduce
 from kerneldbg.ir.notation import heading, spell
@@ -17,7 +18,6 @@ from kerneldbg.native.shared import Array
 MOST_NODES = 120_000
 TOO_LARGE = f"the tree has over {MOST_NODES:,} nodes"
 LEAVES = {Input: INPUT, Constant: CONSTANT}
-Scope = Mapping[str, Array]
 
 
 class Formula:

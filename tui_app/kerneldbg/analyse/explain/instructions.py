@@ -5,12 +5,12 @@ from dataclasses import replace
 from kerneldbg.analyse.explain.tree import CONSTANT, STORED, Tree
 from kerneldbg.instrument.tracing.functions import routine
 from kerneldbg.ir.nodes import COMPARISONS, FUNCTIONS
-from kerneldbg.ir.numbers import BF16, BOOL, F16, F32, F64, Format, integer
+from kerneldbg.ir.numbers import BOOL, Format, integer
 from kerneldbg.llvm import vocabulary
+from kerneldbg.llvm.literals import FLOATS
 from kerneldbg.llvm.model import Instruction
 from kerneldbg.llvm.types import Type
 
-_FLOATS = {"half": F16, "bfloat": BF16, "float": F32, "double": F64}
 _SPELLINGS = {
     "add": "fadd",
     "sub": "fsub",
@@ -31,7 +31,7 @@ _OPS = {word: op for op, words in _SPELLINGS.items() for word in words.split()}
 
 
 def format_of(type_: Type) -> Format:
-    return _FLOATS.get(str(type_)) or (BOOL if type_.bits == 1 else integer(type_.bits))
+    return FLOATS.get(str(type_)) or (BOOL if type_.bits == 1 else integer(type_.bits))
 
 
 def op_of(instruction: Instruction, node: Tree) -> Tree:

@@ -10,7 +10,7 @@ from kerneldbg.analyse.explain.lineup import Lineup, Pair, shift
 from kerneldbg.analyse.explain.sentences import Pattern
 from kerneldbg.analyse.explain.tree import Element
 from kerneldbg.check.result import WRONG, Evidence
-from kerneldbg.evaluate.evaluator import coordinates
+from kerneldbg.evaluate.positions import coordinates
 from kerneldbg.phrases import counted
 
 Move = tuple[Element, Element]

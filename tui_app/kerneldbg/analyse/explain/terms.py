@@ -10,7 +10,7 @@ import numpy as np
 
 from kerneldbg.analyse.explain.tree import Element
 from kerneldbg.errors import KerneldbgError
-from kerneldbg.evaluate.evaluator import coordinates, position, rows_of
+from kerneldbg.evaluate.positions import Scope, coordinates, position, rows_of
 from kerneldbg.ir import indexes
 from kerneldbg.ir.nodes import Const, Node, Op, Read, Reduce
 from kerneldbg.ir.ordering import Sort, View
@@ -20,7 +20,6 @@ from kerneldbg.native.shared import Array
 MOST_TERMS = 100_000
 # A block costs about as much to make as this many terms.
 BLOCK_COST = 20
-Scope = Mapping[str, Array]
 
 
 class TooManyTermsError(KerneldbgError):

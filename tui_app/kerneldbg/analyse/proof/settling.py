@@ -9,7 +9,7 @@ from kerneldbg.check.conclusion import ONLY_NAN
 from kerneldbg.check.inputs.sets import integers, normal
 from kerneldbg.check.judge import Judge
 from kerneldbg.check.result import UNPROVED, Result
-from kerneldbg.evaluate.evaluator import position
+from kerneldbg.evaluate.positions import position
 from kerneldbg.trace.stage import Stage
 
 # Terms may cancel on one draw by chance, but hardly on all of these.

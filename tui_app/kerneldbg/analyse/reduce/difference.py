@@ -10,7 +10,8 @@ from kerneldbg.analyse.reduce.cropping import Step
 from kerneldbg.caches import cached_property
 from kerneldbg.check.settings import Tolerance
 from kerneldbg.evaluate.arrays import distance, roughly_same, same
-from kerneldbg.evaluate.evaluator import CALL, Evaluator, Scope, locate, position
+from kerneldbg.evaluate.evaluator import CALL, Evaluator
+from kerneldbg.evaluate.positions import Scope, locate, position
 from kerneldbg.ir.nodes import Read
 from kerneldbg.ir.program import Input, Program, Tensor
 from kerneldbg.native.shared import Array

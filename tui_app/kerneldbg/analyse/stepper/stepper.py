@@ -9,7 +9,8 @@ from collections.abc import Callable, Iterator, Mapping
 from kerneldbg.analyse.stepper.conditions import element_for, read_condition
 from kerneldbg.analyse.stepper.machine import Machine
 from kerneldbg.errors import CancelledError, InputError, TimedOutError
-from kerneldbg.evaluate.evaluator import DEFAULT_TIMEOUT, Evaluator, position
+from kerneldbg.evaluate.evaluator import DEFAULT_TIMEOUT, Evaluator
+from kerneldbg.evaluate.positions import position
 from kerneldbg.ir.loop_notation import kernel_lines
 from kerneldbg.ir.loops import Kernel, Nest, statements
 from kerneldbg.ir.nodes import Node, variables

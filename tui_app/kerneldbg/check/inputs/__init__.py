@@ -1,1 +1,1 @@
-"""The inputs that stages are tried on. `making.py` chooses them all."""
+"""The ways to draw inputs. `check/input_maker.py` chooses those that a stage meets."""

@@ -12,7 +12,8 @@ import numpy as np
 
 from kerneldbg.check.inputs.sets import Inputs, Kind, Probe, generate, integers
 from kerneldbg.evaluate.arrays import decode, encode, wrapped
-from kerneldbg.evaluate.evaluator import coordinates, locate, position, work
+from kerneldbg.evaluate.positions import coordinates, locate, position
+from kerneldbg.evaluate.work import work
 from kerneldbg.ir.indexes import evaluate, is_static, scoped
 from kerneldbg.ir.nodes import Read, Reduce, reads, variables
 from kerneldbg.ir.numbers import Format

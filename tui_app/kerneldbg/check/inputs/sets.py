@@ -60,6 +60,16 @@ class Inputs:
         return hash((self.kind, *(zlib.crc32(each.array.data) for each in self.arrays.values())))
 
     @property
+    def are_ordinary(self) -> bool:
+        """Whether they are such as a kernel meets in use, and so show how precise it is."""
+        return self.kind in ("given", "realistic")
+
+    @property
+    def are_unusual(self) -> bool:
+        """Whether they were made to seek a corner."""
+        return self.kind in ("edge", "extreme")
+
+    @property
     def bits(self) -> dict[str, Array]:
         return {name: shared.array for name, shared in self.arrays.items()}
 

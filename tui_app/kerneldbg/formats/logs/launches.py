@@ -9,7 +9,7 @@ from functools import partial
 import numpy as np
 
 from kerneldbg.errors import InvalidError, NotRunnableError
-from kerneldbg.evaluate.evaluator import work
+from kerneldbg.evaluate.work import work
 from kerneldbg.formats.logs.history import Function, Version
 from kerneldbg.formats.logs.lineage import Lineage, Lineages
 from kerneldbg.ir.module import Module

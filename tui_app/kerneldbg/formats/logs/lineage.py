@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 from kerneldbg.caches import remembering
 from kerneldbg.compilers import COMPILERS
 from kerneldbg.errors import InputError, InvalidError, NotRunnableError
-from kerneldbg.evaluate.evaluator import work
+from kerneldbg.evaluate.work import work
 from kerneldbg.formats.logs.history import Version
 from kerneldbg.formats.logs.translation import Translator
 from kerneldbg.ir.buffer import Buffer

@@ -8,11 +8,12 @@ from dataclasses import astuple, dataclass, replace
 import numpy as np
 
 from kerneldbg.instrument.rounding import rules
-from kerneldbg.instrument.rounding.operations import FLOATS, FUSED, RULES, format_of, name_of
+from kerneldbg.instrument.rounding.operations import FUSED, RULES, format_of, name_of
 from kerneldbg.ir.buffer import Buffer
 from kerneldbg.ir.module import Launch, Module
 from kerneldbg.ir.numbers import F32, F64, Format
 from kerneldbg.llvm import model
+from kerneldbg.llvm.literals import FLOATS
 from kerneldbg.llvm.model import Instruction, verbatim
 from kerneldbg.llvm.parser import parse, parse_instructions
 from kerneldbg.llvm.types import Type

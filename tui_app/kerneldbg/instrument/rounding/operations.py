@@ -3,14 +3,14 @@
 from kerneldbg.instrument.rounding import rules
 from kerneldbg.ir.module import Module
 from kerneldbg.ir.nodes import TRANSCENDENTALS
-from kerneldbg.ir.numbers import BF16, F16, F32, F64, FORMATS, Format
+from kerneldbg.ir.numbers import FORMATS, Format
 from kerneldbg.llvm import model
+from kerneldbg.llvm.literals import FLOATS
 from kerneldbg.llvm.parser import parse
 from kerneldbg.lower.expand_conversions import arithmetic_note
 from kerneldbg.lower.narrow_floats import SUBNORMAL
 from kerneldbg.lower.tuning.expand_functions import TO_INTEGER
 
-FLOATS = {"half": F16, "bfloat": BF16, "float": F32, "double": F64}
 _LIBRARY = (*TRANSCENDENTALS, "exp10", "powi", "hypot", "lgamma", "tgamma")
 _EXTREMA = "minnum maxnum minimum maximum minimumnum maximumnum fmin fmax"
 RULES: dict[str, rules.Rule] = {

@@ -6,9 +6,9 @@ from dataclasses import replace
 
 from kerneldbg.instrument.coverage import impure, impure_call
 from kerneldbg.instrument.flow import user_line
+from kerneldbg.instrument.masked import unmasked
 from kerneldbg.instrument.tracing.relevance import Relevance, enters
 from kerneldbg.instrument.tracing.sites import Kind, Site, Sites, is_number
-from kerneldbg.instrument.undefined.masked import unmasked
 from kerneldbg.llvm import model, vocabulary
 from kerneldbg.llvm.model import Block, Function, Instruction, verbatim
 from kerneldbg.llvm.types import I8, I32, I64, VOID, ArrayType, IntegerType, StructType, Type

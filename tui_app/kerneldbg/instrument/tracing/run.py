@@ -4,7 +4,7 @@ import bisect
 import heapq
 import time
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -12,9 +12,9 @@ import numpy as np
 from kerneldbg.errors import CancelledError, InvalidError, NotRunnableError
 from kerneldbg.evaluate.arrays import poison
 from kerneldbg.instrument.coverage import LONGEST_TEXT
+from kerneldbg.instrument.launching import paced
 from kerneldbg.instrument.tracing.launcher import FINISHED, WINDOW, traced
 from kerneldbg.instrument.tracing.sites import CONSTANTS, Site
-from kerneldbg.instrument.undefined.watch import OPTIMISED_TEXT
 from kerneldbg.ir.buffer import Buffer
 from kerneldbg.ir.module import Module
 from kerneldbg.native.protocol import Box, Tiling
@@ -73,7 +73,6 @@ class Run:
         self._arrays = {**inputs, WINDOW.name: SharedArray(WINDOW.type, WINDOW.shape)}
         for each in self._traced.module.outputs:
             self._arrays[each.name] = SharedArray(each.type, each.shape, dense=False)
-        # Code is compiled hastily, unless it proves to run for long.
         self._is_long = False
         self._log(1, min(limits.window, limits.events))
         if not self._array(FINISHED):
@@ -163,14 +162,11 @@ class Run:
         self._array(WINDOW)[:] = first, self._limits.window, last
         for each in self.module.outputs:
             poison(self._arrays[each.name].array)
-        module = self._traced.module
-        optimised = self._is_long and len(module.text) < OPTIMISED_TEXT
-        launch = replace(module.launches[0], seconds=last * EVENT_SECONDS)
-        module = replace(module, launches=(launch,), quick=not optimised)
+        module = paced(self._traced.module, last * EVENT_SECONDS, self._is_long)
         try:
             # A partial plan maps only the pages that it touches, and most of the log stays empty.
-            plan = Plan([[()]], launch.seconds, partial=True, tiling=self._tiling)
-            self._runner.run(module, self._arrays, plan, optimised=optimised)
+            plan = Plan([[()]], module.seconds, partial=True, tiling=self._tiling)
+            self._runner.run(module, self._arrays, plan, optimised=not module.quick)
         except InvalidError as error:
             raise NotRunnableError(f"it cannot be traced: {error}") from None
         self._logged = range(first, min(first + self._limits.window, last + 1))

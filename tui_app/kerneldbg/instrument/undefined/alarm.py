@@ -51,7 +51,7 @@ class Alarm:
     ) -> bool:
         (buffer,) = self._module.outputs
         marks = SharedArray(buffer.type, buffer.shape, calls)
-        plan = tiling and replace(tasks.whole(self._module, 1), tiling=tiling)
+        plan = tiling and tasks.tiled(self._module, tiling)
         runner.run(self._module, {**inputs, buffer.name: marks}, plan)
         return bool((marks.array == 1).any())
 

@@ -9,10 +9,10 @@ from dataclasses import replace
 
 from kerneldbg.errors import NotRunnableError
 from kerneldbg.instrument.flow import in_order, user_line
+from kerneldbg.instrument.masked import unmasked
 from kerneldbg.instrument.undefined.calls import Calls
 from kerneldbg.instrument.undefined.causes import Degree
 from kerneldbg.instrument.undefined.hazards import DIVISIONS, Hazards
-from kerneldbg.instrument.undefined.masked import unmasked
 from kerneldbg.instrument.undefined.memory import Memory
 from kerneldbg.instrument.undefined.operations import Operations, concrete, name_of
 from kerneldbg.instrument.undefined.shadows import DEFINED, Shadows

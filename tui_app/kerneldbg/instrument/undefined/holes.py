@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from kerneldbg.instrument.undefined.calls import routine
+from kerneldbg.instrument.undefined.hazards import DIVISIONS
 from kerneldbg.llvm import model
 from kerneldbg.llvm.model import Block, Instruction
 from kerneldbg.llvm.types import ArrayType, StructType, Type
@@ -88,7 +89,7 @@ def _moved(instruction: Instruction, given: list[Holes]) -> Holes | None:
         instruction.type.lanes
         and (opcode != "call" or _is_lanewise(instruction))
         and all(each.type.lanes == instruction.type.lanes for each in operands)
-        and opcode not in ("udiv", "sdiv", "urem", "srem")
+        and opcode not in DIVISIONS
     ):
         return frozenset().union(*given)
     return None

@@ -5,20 +5,20 @@ from dataclasses import dataclass, replace
 from importlib import resources
 
 from kerneldbg import limits
+from kerneldbg.instrument import launching
 from kerneldbg.instrument.flow import reachable_functions
+from kerneldbg.instrument.masked import SPARE, SPARE_BYTES
 from kerneldbg.instrument.undefined.calls import slot
 from kerneldbg.instrument.undefined.causes import UNFINISHED, UNWRITTEN, UNWRITTEN_BYTE, Causes
 from kerneldbg.instrument.undefined.functions import Shadower
-from kerneldbg.instrument.undefined.masked import SPARE
 from kerneldbg.instrument.undefined.memory import size_of
 from kerneldbg.instrument.undefined.shadows import DEFINED, Shadows
 from kerneldbg.ir.buffer import Buffer
-from kerneldbg.ir.module import Launch, Module
+from kerneldbg.ir.module import Module
 from kerneldbg.ir.numbers import I64, integer
 from kerneldbg.llvm import model
 from kerneldbg.llvm.parser import parse
 from kerneldbg.llvm.values import Global, Operand
-from kerneldbg.llvm.writer import write
 from kerneldbg.native.protocol import POISON
 
 _U16 = integer(16, False)
@@ -38,12 +38,12 @@ def shadow_of(output: Buffer) -> Buffer:
 
 
 @dataclass(frozen=True)
-class Watched:
+class Shadowed:
     module: Module
     causes: Causes
 
 
-def watched(module: Module, certain: bool) -> Watched:
+def watched(module: Module, certain: bool) -> Shadowed:
     code, causes = parse(module.text), Causes()
     functions = reachable_functions(code, (each.symbol for each in module.launches))
     defined = [each.name for each in functions]
@@ -52,28 +52,17 @@ def watched(module: Module, certain: bool) -> Watched:
         Shadower(each, Shadows(code, causes, certain), defined, slots).shadowed()
         for each in functions
     ]
-    # The runtime declares its own routines. We have written no debug locations.
-    own = parse(_RUNTIME).functions
-    others = {
-        name: replace(each, metadata=()).rewritten(lambda i: [replace(i, metadata=())])
-        for name, each in code.functions.items()
-        if name not in own and name not in defined
-    }
-    variables = {name: replace(each, metadata=()) for name, each in code.globals.items()}
-    rewritten = replace(code, functions=others, globals=variables, metadata={}, properties={})
+    others = (each for name, each in code.functions.items() if name not in defined)
     # The results are not wanted, so they need not be shared.
     inner = [replace(b, role="temporary") if b.role != "input" else b for b in module.buffers]
     buffers = (*inner, STEPS, VERDICT, *map(shadow_of, module.outputs))
-    names = tuple(each.name for each in buffers)
     parts = [
-        _RUNTIME,
-        write(rewritten.adding(*shadowed)),
+        launching.linked(code, others, shadowed, _RUNTIME),
         *(f"{name} = internal global {each.type} zeroinitializer" for name, each in slots.items()),
         _constants(certain),
-        _launcher(module, code, names, slots),
+        _launcher(module, code, launching.parameters(buffers), slots),
     ]
-    launch = Launch("watch.launch", VERDICT.name, names, (), (), (), 0, threads=1)
-    return Watched(Module("\n".join(parts), buffers, (launch,), quick=True), causes)
+    return Shadowed(launching.single_launch("watch", "\n".join(parts), buffers, VERDICT), causes)
 
 
 def _constants(certain: bool) -> str:
@@ -81,19 +70,16 @@ def _constants(certain: bool) -> str:
 @watch.UNWRITTEN = internal constant i16 {UNWRITTEN}
 @watch.UNFINISHED = internal constant i16 {UNFINISHED}
 @watch.HEAP_BYTES = internal constant i64 {HEAP_BYTES}
-@watch.STACK_BYTES = internal constant i64 {STACK_BYTES}
-{SPARE} = internal global [64 x i8] zeroinitializer"""
+@watch.STACK_BYTES = internal constant i64 {STACK_BYTES}"""
 
 
 def _launcher(
-    module: Module, code: model.Module, names: tuple[str, ...], slots: dict[Global, Operand]
+    module: Module, code: model.Module, pointers: dict[str, str], slots: dict[Global, Operand]
 ) -> str:
-    pointers = {name: f"ptr %buffer{n}" for n, name in enumerate(names)}
-    body = [f"call void @watch.adopt(ptr {SPARE}, i64 64, i32 0)"]
-    for name, variable in code.globals.items():
-        if variable.kind in ("global", "constant") and variable.initialiser:
-            extent = f"ptr {Global(name)}, {size_of(variable.type)}"
-            body.append(_object(extent, "ptr null" if variable.kind == "constant" else 0))
+    body = [_object(f"ptr {SPARE}, i64 {SPARE_BYTES}", 0)]
+    for name, variable in launching.stored_globals(code).items():
+        extent = f"ptr {name}, {size_of(variable.type)}"
+        body.append(_object(extent, "ptr null" if variable.kind == "constant" else 0))
     for each in module.buffers:
         pointer = pointers[each.name]
         shadow: str | int = "ptr null" if each.role == "input" else UNWRITTEN_BYTE
@@ -102,44 +88,26 @@ def _launcher(
             body.append(f"call ptr @memset({pointer}, i32 {POISON}, i64 {each.bytes})")
         body.append(_object(f"{pointer}, i64 {each.bytes}", shadow))
     for number, launch in enumerate(module.launches):
-        arguments = []
-        for position, (name, offset) in enumerate(map(module.place, launch.buffers)):
-            arguments.append(f"ptr %view{number}.{position}")
-            body.append(
-                f"%view{number}.{position} = getelementptr i8, {pointers[name]}, i64 {offset}"
-            )
-        arguments += [f"i64 {bound}" for extent in launch.shape for bound in (0, extent)]
-        passed = (slot(position, DEFINED) for position in range(len(arguments)))
+        box = tuple(bound for extent in launch.shape for bound in (0, extent))
+        passed = (slot(position, DEFINED) for position in range(len(launch.buffers) + len(box)))
         body += [f"store {DEFINED}, ptr {each}" for each in passed if each in slots]
-        if 0 not in launch.shape:
-            body.append(f"call void {Global(launch.symbol)}({', '.join(arguments)})")
-    parameters, statements = ", ".join(pointers.values()), "\n  ".join(body)
-    return f"""define internal void @watch.run({parameters}) noinline {{
-  {statements}
-  ret void
-}}
-define void @watch.launch({parameters}) {{
-  %frame = alloca i8
-  %top = ptrtoint ptr %frame to i64
-  store i64 %top, ptr @watch.top
-  %steps = load i64, {pointers[STEPS.name]}
-  store i64 %steps, ptr @watch.steps
-  store i64 0, ptr @watch.allocated
-  store i16 0, ptr @watch.verdict
-  %jumped = call i32 @_setjmp(ptr @watch.exit)
-  %stopped = icmp ne i32 %jumped, 0
-  br i1 %stopped, label %done, label %run
-run:
-  call void @watch.run({parameters})
-  br label %done
-done:
-  call void @watch.release(ptr @watch.stack, ptr null)
-  call void @watch.release(ptr @watch.heap, ptr null)
-  %verdict = load volatile i16, ptr @watch.verdict
-  store i16 %verdict, {pointers[VERDICT.name]}
-  ret void
-}}
-"""
+        body += launching.calls(module, number, [] if 0 in launch.shape else [box], pointers)
+    first = [
+        "%frame = alloca i8",
+        "%top = ptrtoint ptr %frame to i64",
+        "store i64 %top, ptr @watch.top",
+        f"%steps = load i64, {pointers[STEPS.name]}",
+        "store i64 %steps, ptr @watch.steps",
+        "store i64 0, ptr @watch.allocated",
+        "store i16 0, ptr @watch.verdict",
+    ]
+    last = [
+        "call void @watch.release(ptr @watch.stack, ptr null)",
+        "call void @watch.release(ptr @watch.heap, ptr null)",
+        "%verdict = load volatile i16, ptr @watch.verdict",
+        f"store i16 %verdict, {pointers[VERDICT.name]}",
+    ]
+    return launching.launcher("watch", pointers.values(), first, body, last)
 
 
 def _object(extent: str, shadow: str | int) -> str:

@@ -16,6 +16,7 @@ from kerneldbg.llvm.literals import number
 from kerneldbg.llvm.model import Instruction
 from kerneldbg.llvm.types import I64, PTR, IntegerType, StructType, Type
 from kerneldbg.llvm.values import ZERO, Expression, Global, Operand, Value
+from kerneldbg.translate import memory
 
 # The runtime's buffers hold this many.
 WIDEST_ACCESS = 1 << 16
@@ -25,8 +26,8 @@ _PLACES = StructType((PTR, PTR))
 
 
 def size_of(type_: Type | None) -> str:
-    """A constant, so that LLVM and not we decide the padding."""
-    return f"i64 ptrtoint (ptr getelementptr ({type_}, ptr null, i32 1) to i64)"
+    """As an operand."""
+    return f"i64 {memory.size_of(str(type_))}"
 
 
 class Memory:

@@ -241,13 +241,10 @@ def _no_code(type_: Type, _: str) -> Operand:
 def _steering(instruction: Instruction, branches_matter: bool) -> Sequence[Operand]:
     """The operands that decide where it reads or writes, how much, or how often."""
     opcode, operands, name = instruction.opcode, instruction.operands, routine(instruction)
-    if opcode in ("getelementptr", "alloca", "load") or name in (
-        *ALLOCATORS,
-        *COPIES,
-        "memset",
-        "free",
-    ):
-        return operands[::2] if name == "memset" else operands
+    if name == "memset":
+        return operands[::2]
+    if opcode in ("getelementptr", "alloca", "load") or name in (*ALLOCATORS, *COPIES, "free"):
+        return operands
     if opcode in ("br", "switch") and branches_matter:
         return operands
     return operands[1:] if opcode == "store" else ()

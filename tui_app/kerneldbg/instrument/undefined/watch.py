@@ -2,21 +2,19 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
 from kerneldbg.errors import InvalidError, NotRunnableError
+from kerneldbg.instrument.launching import paced
 from kerneldbg.instrument.undefined.causes import NUMBER, UNFINISHED, Cause
 from kerneldbg.instrument.undefined.launcher import STEPS, VERDICT, shadow_of, watched
-from kerneldbg.instrument.undefined.risks import may_be_undefined
 from kerneldbg.ir.module import Module
 from kerneldbg.native import tasks
 from kerneldbg.native.protocol import Tiling
 from kerneldbg.native.runner import Runner
 from kerneldbg.native.shared import Array, SharedArray
-
-__all__ = ["Cause", "Observation", "Watch", "may_be_undefined"]
 
 # A step is one instruction. All the calls share a brief run's steps, or if none finishes in
 # those, a patient run's.
@@ -26,8 +24,6 @@ FEWEST_STEPS, MOST_STEPS = 1 << 12, 1 << 34
 TERM_STEPS = 32
 # It only sizes time limits, and turns a module's estimate into steps.
 STEP_SECONDS = 1e-9
-# O3 takes longer over more characters than this than it could save.
-OPTIMISED_TEXT = 300_000
 
 
 @dataclass(frozen=True)
@@ -67,15 +63,15 @@ class Watch:
     def observe(
         self, inputs: Mapping[str, SharedArray], calls: int, tiling: Tiling | None = None
     ) -> Observation:
-        """Code is compiled hastily, unless it proves to run for long."""
         brief = max(BRIEF_STEPS // calls, FEWEST_STEPS)
         if not (self._is_long and self._steps > brief):
-            seen = self._run(inputs, calls, brief, tiling, optimised=False)
+            seen = self._run(inputs, calls, brief, tiling, is_long=False)
             if not (seen.unfinished.any() if self._steps > brief else seen.unfinished.all()):
                 return seen
             self._is_long = True
-        optimised = len(self._watched.module.text) < OPTIMISED_TEXT
-        return self._run(inputs, calls, max(self._steps, PATIENT_STEPS // calls), tiling, optimised)
+        return self._run(
+            inputs, calls, max(self._steps, PATIENT_STEPS // calls), tiling, is_long=True
+        )
 
     def _run(
         self,
@@ -83,17 +79,15 @@ class Watch:
         calls: int,
         steps: int,
         tiling: Tiling | None,
-        optimised: bool,
+        is_long: bool,
     ) -> Observation:
-        module = self._watched.module
-        launch = replace(module.launches[0], seconds=steps * STEP_SECONDS)
-        module = replace(module, launches=(launch,), quick=not optimised)
+        module = paced(self._watched.module, steps * STEP_SECONDS, is_long)
         arrays = {each.name: inputs[each.name] for each in self._module.inputs}
         arrays |= {each.name: SharedArray(each.type, each.shape, calls) for each in module.outputs}
         arrays[STEPS.name] = SharedArray.holding(STEPS.type, np.full(calls, steps))
-        plan = tiling and replace(tasks.whole(module, 1), tiling=tiling)
+        plan = tiling and tasks.tiled(module, tiling)
         try:
-            self._runner.run(module, arrays, plan, optimised=optimised)
+            self._runner.run(module, arrays, plan, optimised=not module.quick)
         except InvalidError as error:
             raise NotRunnableError(f"it cannot be watched: {error}") from None
         verdicts = arrays[VERDICT.name].array

@@ -3,7 +3,7 @@
 from functools import partial
 
 from kerneldbg.errors import CancelledError, KerneldbgError
-from kerneldbg.evaluate.evaluator import coordinates
+from kerneldbg.evaluate.positions import coordinates
 from kerneldbg.session import explaining
 from kerneldbg.session.shown import Explanation
 from kerneldbg.ui.bench import Bench

@@ -7,7 +7,7 @@ from typing import Literal
 import numpy as np
 
 from kerneldbg.analyse.reduce.graphs.region import Half, Region
-from kerneldbg.evaluate.arrays import decode, encode
+from kerneldbg.evaluate.arrays import decode, encode, finite_sizes
 from kerneldbg.formats.cutting.cut import Cut, Port
 from kerneldbg.ir.graph import Value
 from kerneldbg.ir.numbers import Format
@@ -103,7 +103,7 @@ def _like(
     """Stored bits that share with `own` only a rough size, and a sign if it has just one."""
     if not element.is_float:
         return random.integers(own.min(), own.max(), shape, own.dtype, endpoint=True)
-    size = np.nan_to_num(abs(own.astype(np.float64)), posinf=0).mean()
+    size = finite_sizes(own).mean()
     drawn = np.ldexp(random.uniform(0.25, 1.25, shape), np.frexp(size)[1])
     signs = [sign for sign in (-1, 1) if (sign * own > 0).any()] or [1]
     return encode(drawn * random.choice(signs, shape), element)

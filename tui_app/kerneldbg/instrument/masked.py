@@ -10,7 +10,7 @@ from kerneldbg.llvm.types import I1, I64, PTR, VOID, Type
 from kerneldbg.llvm.values import Global, Local, Operand
 
 # A global that the launcher provides.
-SPARE = Global("watch.idle")
+SPARE, SPARE_BYTES = Global("watch.idle"), 64
 _LOADS = ("llvm.masked.load.", "llvm.masked.gather.")
 _STORES = ("llvm.masked.store.", "llvm.masked.scatter.")
 

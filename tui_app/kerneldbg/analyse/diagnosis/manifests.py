@@ -5,7 +5,7 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from kerneldbg.analyse.sort_faults import SortFault, likely_faults
+from kerneldbg.analyse.diagnosis.sort_faults import SortFault, likely_faults
 from kerneldbg.check.digests import Sorted, expected
 from kerneldbg.check.inputs.sets import Inputs
 from kerneldbg.check.result import Evidence, Reproduction, Result, Witness

@@ -3,21 +3,26 @@
 import contextlib
 import itertools
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
-from kerneldbg.analyse.block_faults import block_faults, is_quantised
-from kerneldbg.analyse.faults import Fault, known_faults
-from kerneldbg.analyse.sort_faults import sort_findings
+from kerneldbg.analyse.diagnosis.block_faults import block_faults, is_quantised
+from kerneldbg.analyse.diagnosis.conversion_faults import Fault, known_faults
+from kerneldbg.analyse.diagnosis.observations import Observation, wrong_codes, wrong_inputs
+from kerneldbg.analyse.diagnosis.sort_faults import sort_findings
 from kerneldbg.check.conclusion import Outcome
-from kerneldbg.check.inputs.sets import Inputs, Probe
 from kerneldbg.check.reference import Reference
-from kerneldbg.check.result import Evidence, Result, WrongCodes, spell_bits
+from kerneldbg.check.result import Result
 from kerneldbg.errors import TooSlowError
-from kerneldbg.evaluate.arithmetic import Arithmetic
-from kerneldbg.evaluate.arrays import Codec, decode, distance, roughly_same, same, typical
-from kerneldbg.evaluate.evaluator import work
+from kerneldbg.evaluate.arrays import (
+    distance,
+    finite_sizes,
+    roughly_same,
+    same,
+    typical,
+)
+from kerneldbg.evaluate.work import work
 from kerneldbg.ir.nodes import Node, Op, cast
 from kerneldbg.ir.numbers import FORMATS, Format, integer
 from kerneldbg.ir.program import Compute, Program
@@ -28,22 +33,10 @@ FIRST_LOOK = 8
 TERMS = 500_000
 # For the first looks at all the changes to a formula, of which a whole model would have hundreds.
 FORMULA_TERMS = 200_000_000
-LISTED = 6
 # The bits on which two orders of a long sum still agree.
 SUMMED_DIGITS = 10
 # Of the other faults that give the same outputs.
 ALTERNATIVES = 3
-
-
-@dataclass(frozen=True)
-class Observation:
-    inputs: Inputs
-    evidence: Evidence
-    reference: Reference
-
-    def predicted(self, program: Program, positions: Array, codec: Codec | None = None) -> Array:
-        evaluator = self.reference.evaluator(program, self.inputs, Arithmetic(codec))
-        return evaluator.at(self.evidence.output, positions)
 
 
 def narrow_formats(program: Program) -> tuple[list[Format], list[Format]]:
@@ -154,7 +147,7 @@ def _with_conversion_faults(
         return result.noting(*_named(fitting, name))
     if not fitting and (misplacing := [each for each in likely if not each.format]):
         return result.noting(*_named(misplacing, name, ", except on extreme inputs"))
-    scope = next(_wrong_inputs(observations, name, [*read, *written]), None)
+    scope = next(wrong_inputs(observations, name, [*read, *written]), None)
     if fitting:
         result = result.noting(*_named(fitting[:1], name))
     elif scope:
@@ -163,7 +156,7 @@ def _with_conversion_faults(
         )
     if scope:
         result = result.noting(scope)
-    return replace(result, wrong_codes=_wrong_codes(program, observations))
+    return replace(result, wrong_codes=wrong_codes(program, observations))
 
 
 def _named(faults: Sequence[Fault], name: str, proviso: str = "") -> Iterator[str]:
@@ -197,90 +190,5 @@ def _rounding(values: Array, observation: Observation) -> Array:
     """The most that another order of summing is taken to move them."""
     formats = observation.reference.aims.narrowest, observation.evidence.type
     digits = min(SUMMED_DIGITS, *(each.mantissa - 2 for each in formats if each.is_float))
-    sizes = np.nan_to_num(abs(values.astype(np.float64)), posinf=0)
+    sizes = finite_sizes(values)
     return np.asarray((sizes + typical(sizes)) * 2.0**-digits)
-
-
-def _probes(observations: Sequence[Observation]) -> Iterator[tuple[Probe, Evidence]]:
-    """The probes that were seen, with the evidence for each of their values in the same order."""
-    for each in observations:
-        probe, evidence = each.inputs.probe, each.evidence
-        if probe and probe.alone and evidence.output in each.inputs.focus:
-            _, ours, theirs = np.intersect1d(
-                each.inputs.focus[evidence.output], evidence.positions, return_indices=True
-            )
-            yield replace(probe, bits=probe.bits[ours]), evidence.where(theirs)
-
-
-def _wrong_inputs(
-    observations: Sequence[Observation], name: str, formats: list[Format]
-) -> Iterator[str]:
-    by_input: dict[tuple[str, Format], list[tuple[Array, Array]]] = {}
-    for probe, evidence in _probes(observations):
-        by_input.setdefault((probe.name, probe.type), []).append((probe.bits, evidence.wrong))
-    for (tensor, element), parts in by_input.items():
-        bits, wrong = map(np.concatenate, zip(*parts, strict=True))
-        if wrong.any() and not wrong.all():
-            share = f"{np.count_nonzero(wrong):,} of the {len(bits):,} edge values of {tensor}"
-            region = _region(abs(decode(bits[wrong], element)), formats)
-            yield f"{name} is wrong for {share}{region}: {_describe(bits, wrong, element)}."
-
-
-def _region(magnitudes: Array, formats: list[Format]) -> str:
-    for each in formats:
-        if (magnitudes < each.smallest_normal).all():
-            return f", all below the normal range of {each}"
-        if (magnitudes > each.largest).all():
-            return f", all above the range of {each}"
-    return ""
-
-
-def _describe(bits: Array, wrong: Array, element: Format) -> str:
-    values = decode(bits, element)
-    if not element.is_narrow and element.is_float and np.isfinite(values[wrong]).all():
-        size = abs(values)
-        low, high = size[wrong].min(), size[wrong].max()
-        above = size[size > high]
-        if wrong[(low <= size) & (size <= high)].all() and low < high and len(above):
-            return f"magnitudes in [{float(low)!r}, {float(above.min())!r})"
-    listed = ", ".join(spell_bits(each, element) for each in bits[wrong][:LISTED])
-    return f"{listed} and more" if np.count_nonzero(wrong) > LISTED else listed
-
-
-class _Recorder(Codec):
-    """Keeps the codes that the kernel rounds to."""
-
-    def __init__(self) -> None:
-        self.codes: dict[Format, Array] = {}
-
-    def encode(self, values: Array, element: Format, saturate: bool) -> Array:
-        self.codes[element] = super().encode(values, element, saturate)
-        return self.codes[element]
-
-
-def _wrong_codes(program: Program, observations: Sequence[Observation]) -> WrongCodes:
-    found: dict[Format, dict[int, tuple[float, float]]] = {}
-
-    def note(element: Format, codes: Array, evidence: Evidence) -> None:
-        has_table = element.is_sub_byte or (element.is_float and element.bits == 8)
-        if has_table and evidence.wrong.any():
-            columns = (
-                each[evidence.wrong].tolist()
-                for each in (codes, evidence.expected, evidence.actual)
-            )
-            found.setdefault(element, {}).update(
-                {code % (1 << element.bits): (e, a) for code, e, a in zip(*columns, strict=True)}
-            )
-
-    for probe, evidence in _probes(observations):
-        note(probe.type, probe.bits, evidence)
-    for each in observations:
-        _, in_order = np.unique(each.evidence.positions, return_index=True)
-        wrong = each.evidence.where(in_order[each.evidence.wrong[in_order]])
-        recorder = _Recorder()
-        each.predicted(program, wrong.positions, recorder)
-        for element, codes in recorder.codes.items():
-            # A code that is one term of a reduction cannot be held to account.
-            if codes.shape == wrong.positions.shape:
-                note(element, codes, wrong)
-    return found

@@ -1,17 +1,39 @@
-"""Finds the one tile of a large kernel that makes an element, so that only it need be traced."""
+"""Which elements the tiles of someone else's large kernel write."""
 
 import bisect
 from dataclasses import replace
 
-from kerneldbg.check.boxes import NEVER, written_in
+import numpy as np
+
 from kerneldbg.check.inputs.sets import Inputs
 from kerneldbg.check.reference import Reference
 from kerneldbg.check.running import Executable, mark_unwritten
 from kerneldbg.errors import CrashError
-from kerneldbg.evaluate.arrays import unwritten
+from kerneldbg.evaluate.arrays import decode, poison_like, unwritten
 from kerneldbg.native import tasks
 from kerneldbg.native.protocol import TILES, Tiling
 from kerneldbg.native.shared import Array, SharedArray
+
+# A stride that no count of tiles reaches.
+NEVER = 1 << 62
+
+
+def has_tiles(code: Executable) -> bool:
+    """Whether it can be told to run just some of them."""
+    return f"@{TILES} =" in code.module.text
+
+
+def blanks(code: Executable, reference: Reference, calls: int = 1) -> dict[str, SharedArray]:
+    """For the inputs that it updates. What an output starts as must not pass for written."""
+    updated = {code.names.get(each.name.removesuffix("_out")) for each in code.module.outputs}
+    return unwritten((each for each in reference.inputs if each.name in updated), calls)
+
+
+def written_in(output: SharedArray) -> Array:
+    """In every call. A sum that was left out is a NaN, and so is all that is made from it."""
+    values = decode(output.array, output.type).reshape(output.calls, -1)
+    written = values == values if output.type.is_float else values != poison_like(values)
+    return np.asarray(written.all(axis=0) if output.calls > 1 else written[0])
 
 
 def first_tile(
@@ -21,15 +43,13 @@ def first_tile(
 
     None unless it gives them alone the very bits that they have after a whole run.
     """
-    if f"@{TILES} =" not in code.module.text:
+    if not has_tiles(code):
         return None
     given = {
         name: SharedArray.holding(each.type, each.array[[call % each.calls]])
         for name, each in inputs.arrays.items()
     }
-    # What an output starts as must not pass for written.
-    updated = {code.names.get(each.name.removesuffix("_out")) for each in code.module.outputs}
-    blank = given | unwritten(each for each in reference.inputs if each.name in updated)
+    blank = given | blanks(code, reference)
     outputs, plan = unwritten(code.meant(reference.outputs)), tasks.whole(code.module, 1)
 
     def run(tiling: Tiling) -> int:

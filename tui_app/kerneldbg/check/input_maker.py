@@ -12,7 +12,7 @@ from kerneldbg.check.definedness import Domain
 from kerneldbg.check.inputs import edges, patterns, scales
 from kerneldbg.check.inputs.given import completed
 from kerneldbg.check.inputs.sets import Draw, Inputs, Kind, generate, integers, normal
-from kerneldbg.check.reference import EVALUATED_TERMS, Evaluated, Reference
+from kerneldbg.check.reference import EVALUATED_TERMS, Reference, is_large
 from kerneldbg.check.settings import Settings
 from kerneldbg.errors import CrashError, NotRunnableError, TimedOutError
 from kerneldbg.evaluate.arrays import decode, encode, typical
@@ -198,8 +198,9 @@ class InputMaker:
         reference = self._reference
 
         def expected(inputs: Inputs, output: Tensor) -> Array:
-            is_large = type(reference) is Evaluated and reference.terms > EVALUATED_TERMS
-            few = reference.positions(inputs, output)[:TYPICAL_POSITIONS] if is_large else None
+            if not is_large(reference):
+                return reference.expected(inputs, output)
+            few = reference.positions(inputs, output)[:TYPICAL_POSITIONS]
             return reference.expected(inputs, output, few)
 
         outputs = [each for each in reference.outputs if each.type.is_float]
