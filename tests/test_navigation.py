@@ -119,7 +119,7 @@ async def test_a_log_is_listed_by_function(tmp_path):
         assert listed() == ["right Pass0", "right Pass10", "right Pass20"]
         assert bench.stage.name == "Pass10"
         assert "No stage of @right has" in await press("/", *"left", "enter")
-        await press("u", "n")
+        await press("u", "u", "n")
         assert (len(listed()), bench.stage.name) == (30, "Pass11")
         await press("u", "n")
         assert (len(listed()), bench.stage.name) == (3, "Pass20")

@@ -1,6 +1,7 @@
 """What the readers of logs ask of a compiler. Each answer defaults to "nothing special"."""
 
-from collections.abc import Iterable, Sequence
+import re
+from collections.abc import Iterable, Mapping, Sequence
 
 from kerneldbg.mlir.diagnostics import Diagnostic
 from kerneldbg.mlir.operation import Operation
@@ -12,6 +13,9 @@ Counts = tuple[int, ...]
 
 class Compiler:
     """A log does not say who wrote it, so every compiler is asked, and knows its own names."""
+
+    # The phases of its compile, in order, each with the passes that show it to have begun.
+    phases: Mapping[str, re.Pattern[str]] = {}
 
     def is_host(self, op: str, text: str) -> bool:
         """Whether a function in MLIR, defined by that op, drives a device, and is out of scope."""

@@ -8,6 +8,7 @@ from operator import attrgetter
 from typing import Any
 
 from kerneldbg.ir.listing import WIDEST_NAME, Line, Listing
+from kerneldbg.session.abridging import abridged, long_parts
 from kerneldbg.text import printable
 from kerneldbg.trace.diff import Pair, align
 from kerneldbg.trace.values import Value, values_by_line
@@ -19,7 +20,6 @@ WIDEST_MARGIN = 28
 NAME_COLUMN = 18
 _DEBUG_RECORD = re.compile(r",? !dbg !\d+")
 _LONG_NAME = re.compile(rf"[\w./]{{{WIDEST_NAME + 1},}}")
-_LONG_ATTRIBUTE = re.compile(r'"[^"\n]{80,}"|(?<=dense<)[^>]{80,}')
 
 
 @dataclass
@@ -31,6 +31,8 @@ class Comparison:
     all_rows: list[Pair]
     rows: list[Pair] = field(default_factory=list)
     folded: set[Pair] = field(default_factory=set)
+    # The rows whose long attributes and constants the user has unfolded.
+    in_full: set[Pair] = field(default_factory=set)
     width: int = 0
     # For each side, the SSA values of each line.
     values: tuple[list[list[Value]], ...] = ()
@@ -83,10 +85,26 @@ class Comparison:
         number = self.number(row, side)
         return None if number is None else self.listings[side].lines[number]
 
-    def text(self, line: Line) -> str:
+    def row_text(self, row: Pair, side: int, query: str = "") -> str:
+        if not (line := self.line(row, side)):
+            return ""
+        if row in self.in_full:
+            return printable(line.text.expandtabs())
+        other = self.line(row, RIGHT - side) if row.changed else None
+        return self.text(line, self.listings[side].language, other.text if other else "", query)
+
+    def has_long_parts(self, row: Pair, side: int) -> bool:
+        line, language = self.line(row, side), self.listings[side].language
+        return bool(line and not (self.metadata or line.cells) and long_parts(line.text, language))
+
+    def toggle_long_parts(self, row: Pair) -> None:
+        self.in_full ^= {row}
+        self.drawn.clear()
+
+    def text(self, line: Line, language: str = "", other: str = "", query: str = "") -> str:
         if line.cells and self.name_width:
             return printable(_op_first(line.cells, self.name_width))
-        text = line.text if self.metadata else _abridged(line.text)
+        text = line.text if self.metadata else _abridged(line.text, language, other, query)
         if not self.metadata and any(e.folded or e.language == "onnx" for e in self.listings):
             text = with_short_paths(text, padded=True)
         return printable(text.expandtabs())
@@ -143,10 +161,9 @@ class Comparison:
 
 
 @lru_cache(256)
-def _abridged(text: str) -> str:
+def _abridged(text: str, language: str = "", other: str = "", query: str = "") -> str:
     """Remembered, since one constant's line may run to megabytes."""
-    plain = _DEBUG_RECORD.sub("", text)
-    return _LONG_ATTRIBUTE.sub(lambda long: f"{long[0][:24]}…{long[0][-1]}", plain)
+    return abridged(_DEBUG_RECORD.sub("", text), language, other, query)
 
 
 def with_short_paths(text: str, padded: bool = False) -> str:

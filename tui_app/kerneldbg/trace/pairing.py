@@ -3,6 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
+from difflib import SequenceMatcher
 
 from kerneldbg.ir.graph import Graph, Value
 
@@ -42,9 +43,28 @@ def _by_operands(
             yield from zip(node.results, found[0], strict=False)
 
 
+def _by_order(left: Graph, right: Graph, pairs: Mapping[str, str]) -> Iterator[tuple[Value, Value]]:
+    """A lowering changes every op, but leaves the same types in the same order."""
+    ours, theirs, taken = _computed(left), _computed(right), set(pairs.values())
+    old = [pairs.get(each.name, each.tensor_type) for each in ours]
+    new = [each.name if each.name in taken else each.tensor_type for each in theirs]
+    for i, j, count in SequenceMatcher(None, old, new, autojunk=False).get_matching_blocks():
+        yield from zip(ours[i : i + count], theirs[j : j + count], strict=True)
+
+
+def _computed(graph: Graph) -> list[Value]:
+    """The file's values that depend on an input. The last, which a fusion gives, is first."""
+    reached = {each.name: each for each in graph.inputs}
+    for node in graph.nodes:
+        if any(each.name in reached for each in node.operands):
+            reached.update((each.name, each) for each in node.results)
+    return [each for each in reversed(reached.values()) if each.written]
+
+
 # The surest come first.
 NAMES_AND_PLACES: tuple[Rule, ...] = (_by_name, _by_place)
 RULES = (*NAMES_AND_PLACES, _by_operands)
+LOOSE_RULES = (*RULES, _by_order)
 
 
 def paired(left: Graph, right: Graph, rules: Iterable[Rule] = RULES) -> dict[str, str]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache, partial
-from typing import Literal, NoReturn
+from typing import Literal, NamedTuple, NoReturn
 
 from kerneldbg.caches import cached_property
 from kerneldbg.errors import KerneldbgError
@@ -23,6 +23,13 @@ from kerneldbg.text import one_line
 
 Level = Literal["expr", "loops", "mlir", "hlo", "onnx", "llvm", "asm", "recorded", "runtime"]
 Code = Program | Kernel | Module
+
+
+class Phase(NamedTuple):
+    """A part of a compile. Phases sort in the order in which code passes through them."""
+
+    rank: int = -1
+    name: str = ""
 
 
 @dataclass(frozen=True, eq=False)

@@ -11,7 +11,7 @@ from kerneldbg.errors import InputError, Suggestion
 from kerneldbg.text import one_line
 from kerneldbg.trace.case import Case
 from kerneldbg.trace.launches import Launcher
-from kerneldbg.trace.stage import Stage
+from kerneldbg.trace.stage import Phase, Stage
 
 
 class Trace:
@@ -98,6 +98,10 @@ class Trace:
     def includes(self, stage: Stage) -> Sequence[Stage]:
         """The forms of other functions that run when `stage` does, called or inlined."""
         return ()
+
+    def phase(self, stage: Stage) -> Phase:
+        """The part of the compile that one of the given stages belongs to."""
+        return Phase()
 
     def earlier(self, stage: Stage) -> Stage | None:
         """The form that the code of `stage` had before."""

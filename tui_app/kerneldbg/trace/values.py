@@ -12,6 +12,7 @@ from dataclasses import dataclass, field
 from kerneldbg.ir.listing import Listing
 
 NAME = r'%(?:"[^"]*"|(?:[-\w$.]|/(?![/*]))+)'
+SYMBOL = re.compile(r'@"?([-\w$.]+)')
 LLVM_LABEL = re.compile(r'("[^"]*"|[-\w$.]+):')
 _RESULTS = re.compile(rf"\s*(?:ROOT )?(?:{NAME}(?::\d+)?\s*,\s*)*{NAME}(?::\d+)?\s*=")
 _MENTION = re.compile(rf"({NAME})(?::(\d+))?")

@@ -24,6 +24,8 @@ from kerneldbg.ui.panes.output_pane import OutputPane
 from kerneldbg.ui.panes.rows_pane import RowsPane
 from kerneldbg.ui.panes.stage_list import StageList
 from kerneldbg.ui.panes.summary import Banner, Findings, Unreadable
+from kerneldbg.ui.panes.trace_strip import TraceStrip
+from kerneldbg.ui.panes.trail_line import TrailLine
 from kerneldbg.ui.survey import Survey, Surveyor
 from kerneldbg.ui.views import View, Views, Wanted
 
@@ -66,9 +68,12 @@ class Bench:
         # What is known of the culprit of each wrong stage.
         self.inquiries: dict[Stage, Inquiry] = {}
         self._direction = 1
+        # Until the user goes anywhere, a long trace may move to its first wrong stage.
+        self.drifts = False
 
         self.banner, self.findings, self.unreadable = Banner(), Findings(), Unreadable()
         self.stage_list, self.panes = StageList(), CodePanes()
+        self.strip, self.trail = TraceStrip(), TrailLine()
         self.output, self.rows = OutputPane(app.chores), RowsPane(app.views)
         self.why, self.plot, self.activity = CulpritPane(), ErrorPlot(), Activity()
 
@@ -108,11 +113,12 @@ class Bench:
         self.trace, self.pinned, self.stage_list.only = trace, pinned, None
         self.checking.traces = [trace, *(each for each in self.traces if each is not trace)]
         self.select(stage or trace.selected or trace.given[min(1, len(trace.given) - 1)], line)
+        self.drifts = not (stage or trace.selected)
         self.checking.resume()
         self.checking.index(self.app.chores)
 
     def select(self, stage: Stage, line: int | None = None) -> None:
-        self.stage = stage
+        self.stage, self.drifts = stage, False
         self.stage_list.folded.discard(stage.source)
 
         def show(view: View) -> None:
@@ -124,6 +130,7 @@ class Bench:
 
         if not self.stage_list.choose(stage):
             self.update()
+        self.strip.point_at(self.stage_list.place)
         if not self._views.fetch(self._wanted(stage), show):
             self._show_stage()
 
@@ -179,9 +186,22 @@ class Bench:
         """Brings every pane up to date with the results so far."""
         self._surveyor.now()
 
+    def relist(self) -> None:
+        """After a change of filters. A long list is made while the user goes on."""
+        if self.stage_list.roster.is_long:
+            self._surveyor.next()
+        else:
+            self.update()
+
     def _show_survey(self, survey: Survey) -> None:
         self.stage_list.running = self.checking.running
         self.stage_list.show(survey.report, survey.roster, self.stage)
+        self.strip.show(survey.roster)
+        self.strip.point_at(self.stage_list.place)
+        wrong = survey.roster.first_bad
+        if wrong and wrong is not self.stage and self.drifts and survey.roster.is_long:
+            self.select(wrong)
+            self.drifts = True
         self.banner.show(survey.heading)
         self.findings.show(survey.findings)
         self._show_stage()
@@ -203,8 +223,7 @@ class Bench:
             each.show()
 
     def step(self, direction: int) -> None:
-        if direction > 0 and not self.stage_list.beside(direction):
-            # The list may be behind the log.
+        if direction > 0 and not self.stage_list.beside(direction) and self.stage_list.is_behind:
             self.update()
         self._direction = direction
         self.select(self.stage_list.beside(direction) or self.stage)

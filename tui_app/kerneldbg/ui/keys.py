@@ -50,7 +50,16 @@ GROUPS = {
         Action("R", "app.optimise", "Check this ONNX model at each of ONNX Runtime's levels"),
         Action("c", "verdict_keys.cancel", "Cancel the checks, and any run, search or reduction"),
         Action("S", "stepping.open_stepper", "Step through this stage's loops"),
-        Action("u", "toggles.unchanged", "Hide or show stages that changed nothing"),
+        Action(
+            "u",
+            "toggles.filter_stages",
+            "List the stages that changed the code, or a value, or all",
+        ),
+        Action(
+            "M",
+            "crossing.cross",
+            "From a kernel to its place in the model, or to this line's kernel",
+        ),
         Action("F", "navigation.choose_function", "List one function of a log, or all"),
         Action("H", "toggles.host", "Hide or show a log's host code"),
         Action("s", "switcher.choose_trace", "Switch to another trace"),
@@ -91,6 +100,7 @@ GROUPS = {
         Action("W", "navigation.choose_value(-1)", "Light the previous SSA value of this line"),
         Action("D", "navigation.go_to_definition", "Go to the lit value's definition"),
         Action("U", "navigation.go_to_use", "Go to the lit value's next use"),
+        Action("V", "following.follow", "Follow the lit value through the passes, or stop"),
         Action("O", "navigation.show_outline", "Outline the blocks and loops of LLVM functions"),
     ],
     "Output": [
@@ -125,7 +135,7 @@ GRID = [
 PANE_KEYS = [
     ("tab", "Next pane"),
     ("↑ ↓ ← →", "Move, scroll, or pick a cell of the map"),
-    ("space", "Fold or unfold a node or a block"),
+    ("space", "Fold or unfold a phase, a long attribute, a node or a block"),
     ("esc", "Clear the messages"),
     ("ctrl+p", "Command palette, with the themes"),
 ]

@@ -54,6 +54,15 @@ class Surveyor:
         if not self._busy:
             self._begin()
 
+    def next(self) -> None:
+        """Off the app's thread, but with no rest first."""
+        self._begun += 1
+        number = self._begun
+        look = partial(self._look, *self._subject())
+        self._jobs.submit(
+            "survey", look, lambda seen: self._show(seen) if number == self._begun else None
+        )
+
     def cancel(self) -> None:
         self._wanted = False
 

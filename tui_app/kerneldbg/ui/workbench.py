@@ -12,7 +12,9 @@ from kerneldbg.session import Session
 from kerneldbg.session.shown import Trace
 from kerneldbg.ui import keys
 from kerneldbg.ui.actions import explaining, switcher
+from kerneldbg.ui.actions.crossing import Crossings
 from kerneldbg.ui.actions.culprit import Inquiries
+from kerneldbg.ui.actions.following import Trail
 from kerneldbg.ui.actions.measuring import Measuring
 from kerneldbg.ui.actions.recorded_values import RecordedValues
 from kerneldbg.ui.actions.reloading import Reloader
@@ -23,10 +25,11 @@ from kerneldbg.ui.host import Host
 from kerneldbg.ui.panes.code_pane import CodePane
 from kerneldbg.ui.panes.error_plot import ErrorPlot
 from kerneldbg.ui.panes.key_hints import KeyHints
+from kerneldbg.ui.panes.trace_strip import TraceStrip
 from kerneldbg.ui.screens.dialogs import help_page
 
 NARROW, SHORT, TINY = 120, 32, 18
-FOLLOWERS = RecordedValues, Inquiries, Measuring, Reloader
+FOLLOWERS = RecordedValues, Inquiries, Measuring, Reloader, Crossings, Trail
 # The table of keys is read before the first frame, so it can only name its functions.
 FUNCTIONS = {
     each.function: resolve_name(f"kerneldbg.ui.actions.{each.function}")
@@ -46,11 +49,11 @@ class Workbench(Screen[None]):
 
     def compose(self) -> ComposeResult:
         bench = self.bench
-        yield from (bench.banner, bench.unreadable)
+        yield from (bench.banner, bench.strip, bench.unreadable)
         with Horizontal(id="upper"):
             yield bench.stage_list
             yield Container(bench.panes.left, bench.panes.right, id="pair")
-        yield bench.plot
+        yield from (bench.trail, bench.plot)
         yield Horizontal(bench.panes.linked, bench.rows, bench.output, bench.why, id="lower")
         yield from (bench.findings, bench.activity)
         yield KeyHints(keys.ACTIONS)
@@ -77,6 +80,7 @@ class Workbench(Screen[None]):
     def on_row_view_moved(self, message: RowView.Moved) -> None:
         bench = self.bench
         if isinstance(message.view, CodePane):
+            bench.drifts = False
             bench.panes.link(message.view)
             bench.plot.point_at(bench.panes.right.line_number)
         elif message.view is bench.stage_list:
@@ -87,6 +91,10 @@ class Workbench(Screen[None]):
 
     def on_error_plot_picked(self, message: ErrorPlot.Picked) -> None:
         self.bench.panes.right.jump(message.line)
+
+    def on_trace_strip_picked(self, message: TraceStrip.Picked) -> None:
+        if message.stage in self.bench.trace.graph:
+            self.bench.select(message.stage)
 
     def on_output_pane_picked(self) -> None:
         explaining.explain(self.bench, chosen=True)

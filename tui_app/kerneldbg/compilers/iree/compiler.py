@@ -61,8 +61,22 @@ _REBINDING = re.compile(
     r"FuseDispatchBindings|AnnotateDispatch(?:Arguments|Assumptions)|PackDispatchOperands"
 )
 
+# A log may leave out the passes that changed nothing, so each phase is known by several.
+_PHASES = {
+    "global optimisation": "WrapEntryPoints|AssignTargetDevices|MaterializeTargetDevices",
+    "dispatch creation": "FormScalarDispatches|FormDispatchRegions|CloneProducersIntoDispatch"
+    "|ConvertDispatchRegionsToWorkgroups",
+    "flow": "OutlineDispatch|AnnotateDispatches|DeduplicateExecutables",
+    "stream": "ConvertToStream|EncodeHostTensors|ScheduleExecution|ScheduleAllocation",
+    "dispatch lowering": "MaterializeInterfaces|LLVMCPU(?!Link|Assign)|LLVMGPU(?!Link|Assign)"
+    "|TileAndDistribute|ConfigureTargetExecutable|TranslateTargetExecutable",
+    "hal and vm": "ConvertToHAL|LinkTargetExecutables|SerializeTargetExecutables",
+}
+
 
 class Iree(Compiler):
+    phases = {name: re.compile(passes) for name, passes in _PHASES.items()}  # noqa: RUF012
+
     def is_host(self, op: str, text: str) -> bool:
         return op == "vm.func" or bool(
             ("!vm." in text or _HOST.search(text)) and not _MODEL.search(text)

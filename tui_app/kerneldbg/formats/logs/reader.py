@@ -9,6 +9,7 @@ from functools import partial
 from pathlib import Path
 from typing import NoReturn
 
+from kerneldbg.compilers.phases import DIALECTS, phase_of
 from kerneldbg.errors import InputError, NotRunnableError, Suggestion
 from kerneldbg.formats.logs import elided, excerpt, faults
 from kerneldbg.formats.logs.calls import Calls
@@ -24,7 +25,7 @@ from kerneldbg.formats.prefixes import without_prefixes
 from kerneldbg.formats.source import ReadOptions, Source
 from kerneldbg.ir.listing import Line, Listing
 from kerneldbg.trace.diff import Sectioned
-from kerneldbg.trace.stage import Stage, failing
+from kerneldbg.trace.stage import Phase, Stage, failing
 from kerneldbg.trace.trace import Trace
 from kerneldbg.translate.running.routines import ROUTINES
 
@@ -82,6 +83,7 @@ class Log(Trace):
         # For a function's first reference in the log, the source that takes its place.
         self._replaced: dict[Stage, Stage] = {}
         self._launchers: dict[Version, ModelLauncher] = {}
+        self._phases: dict[Stage, Phase] = {}
         self.complete = False
         self.more()
         if not self.stages:
@@ -137,7 +139,7 @@ class Log(Trace):
                     elif dump.tear:
                         self._add_unread(dump, NotRunnableError(dump.tear))
                     else:
-                        self._add(self._history.add(dump, text))
+                        self._add(self._history.add(dump, text), text)
                     if elided.MARK in text:
                         self.constants.learn_blobs(text)
                         self.note(elided.FINDING)
@@ -161,7 +163,7 @@ class Log(Trace):
             self.guess(finding)
         self.complete = True
 
-    def _add(self, sighting: Sighting) -> None:
+    def _add(self, sighting: Sighting, text: str) -> None:
         header, subject = sighting.dump.header, sighting.subject
         parts = tuple(
             self._shows(self._stage(sighting, each), each)
@@ -180,7 +182,24 @@ class Log(Trace):
             if diagnostic.severity == "error" and not header.failed:
                 self.note(f"In {header.title}, {faults.reported(diagnostic)}")
         parent = self._showing[sighting.parent] if sighting.parent else None
+        # A dump with no new code cannot be in a new dialect, and is spared the search for one.
+        self._place(
+            stage,
+            parent,
+            Header(header.language, "") if sighting.aside else header,
+            text * bool(sighting.changed),
+        )
         self._showing[sighting] = self.add(stage, parent, stage)
+
+    def _place(self, stage: Stage, parent: Stage | None, header: Header, text: str) -> None:
+        """A function that is new to the log has come as far as the compile has."""
+        if not parent and self.given and self.phase(self.given[-1]).rank >= len(DIALECTS):
+            parent = self.given[-1]
+        before = self.phase(parent) if parent else Phase()
+        self._phases[stage] = phase_of(header.language, header.name, text, before)
+
+    def phase(self, stage: Stage) -> Phase:
+        return self._phases.get(stage, Phase())
 
     def _add_unread(self, dump: Dump, why: NotRunnableError, is_assembly: bool = False) -> None:
         """A stage that is shown, but takes no place in any function's history."""
@@ -193,6 +212,7 @@ class Log(Trace):
             unchanged=dump.header.omitted,
             file=dump.file,
         )
+        self._place(stage, self.given[-1] if self.given else None, dump.header, "")
         self._showing[sighting] = self.add(stage, self.given[-1] if self.given else None, stage)
 
     def _stage(self, sighting: Sighting, version: Version | None) -> Stage:

@@ -17,7 +17,7 @@ from kerneldbg.formats.xla.kernels import add_kernels
 from kerneldbg.formats.xla.runs import Run, runs_among
 from kerneldbg.formats.xla.source import as_xla_runs
 from kerneldbg.phrases import counted
-from kerneldbg.trace.stage import Stage
+from kerneldbg.trace.stage import Phase, Stage
 from kerneldbg.trace.trace import Trace
 
 NOT_TEXT = f"kerneldbg reads HLO as text, not as a protobuf or a picture; dump with {AS_TEXT}"
@@ -82,6 +82,10 @@ class Dump(Series):
     @property
     def last(self) -> Stage:
         return self._optimised or super().last
+
+    def phase(self, stage: Stage) -> Phase:
+        is_kernel = stage.function or stage.level == "llvm"
+        return Phase(1, "kernels") if is_kernel else Phase(0, "HLO passes")
 
     def more(self) -> bool:
         with self._reading:

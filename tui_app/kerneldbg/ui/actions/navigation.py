@@ -106,7 +106,7 @@ def choose_function(bench: Bench) -> None:
             name = listed.only = names[number]
             stays = name is None or bench.stage in functions[name]
             bench.select(bench.stage if stays or name is None else functions[name][0])
-            bench.update()
+            bench.relist()
 
     options = [Text("  every function"), *(option(*each) for each in functions.items())]
     bench.app.push_screen(Choice("Functions", options, names.index(listed.only)), chosen)

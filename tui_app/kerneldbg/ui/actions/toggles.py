@@ -2,18 +2,28 @@
 
 from __future__ import annotations
 
+from kerneldbg.session.roster import Showing
 from kerneldbg.ui.actions.culprit import Inquiries
 from kerneldbg.ui.bench import Bench
 
+# Each filter of the stage list, with the next, and the words for that one.
+NEXT_FILTER: dict[Showing, tuple[Showing, str]] = {
+    "code": ("values", "the stages that changed a value, and those that were not run"),
+    "values": ("all", "all stages"),
+    "all": ("code", "the stages that changed the code"),
+}
 
-def unchanged(bench: Bench) -> None:
-    bench.stage_list.hide_unchanged ^= True
-    bench.update()
+
+def filter_stages(bench: Bench) -> None:
+    bench.stage_list.showing, words = NEXT_FILTER[bench.stage_list.showing]
+    bench.app.clear_notifications()
+    bench.app.tell(f"Listing {words}.")
+    bench.relist()
 
 
 def host(bench: Bench) -> None:
     bench.stage_list.hide_host ^= True
-    bench.update()
+    bench.relist()
 
 
 def rows(bench: Bench) -> None:

@@ -150,10 +150,10 @@ class CodeRows:
         comparison, palette = self.comparison, self.frame.palette
         listing = comparison.listings[self.side]
         line, language = listing.lines[number], listing.language
-        source = comparison.text(line)
+        source = comparison.row_text(pair, self.side, self.query)
         changes = []
-        if pair.changed and (other := comparison.line(pair, RIGHT - self.side)):
-            both = source[:LONGEST_LINE], comparison.text(other)[:LONGEST_LINE]
+        if pair.changed and (other := comparison.row_text(pair, RIGHT - self.side, self.query)):
+            both = source[:LONGEST_LINE], other[:LONGEST_LINE]
             changes = _changed_spans(*both, language)
         # One who pans into a line wants it as it is.
         room += self.pan - 2 * (language == "tree")

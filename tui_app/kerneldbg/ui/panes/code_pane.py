@@ -17,7 +17,10 @@ from kerneldbg.ui.drawing.row_view import RowView, top_to_show
 
 
 class CodePane(RowView):
-    BINDINGS: ClassVar[list[BindingType]] = [Binding("space,enter", "fold", show=False)]
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("space", "fold", show=False),
+        Binding("enter", "fold(True)", show=False),
+    ]
 
     class Folded(Message):
         pass
@@ -81,12 +84,14 @@ class CodePane(RowView):
             line = value.definition
             source = "" if line is None else f"line {line + self.listing.first_line}, "
             parts.insert(0, f"{value.name}: {source}{uses}")
+        if self.has_focus and self._has_long_parts and self.current not in self.comparison.in_full:
+            parts.insert(bool(value), "space unfolds …")
         self.subtitle(" · ".join(filter(None, parts)))
 
     def follow_cursor(self) -> None:
         """The value stays chosen as long as the cursor is on one of its lines."""
-        if self.value not in self.values_here:
-            self.follow(next(iter(self.values_here), None))
+        here = self.values_here
+        self.follow(self.value if self.value in here else next(iter(here), None))
 
     def unfolded(self, number: int) -> int | None:
         """The row of a line, which is unfolded if need be."""
@@ -128,10 +133,21 @@ class CodePane(RowView):
         if self.partner and self.comparison.aligned and not self.apart:
             self.partner.scroll_x = self.partner.scroll_target_x = new_value
 
-    def action_fold(self) -> None:
-        if self.current:
-            self.comparison.toggle_fold(self.current, self.side)
-            self.post_message(self.Folded())
+    def action_fold(self, block_first: bool = False) -> None:
+        """A line may have both long attributes and a block under it."""
+        if not (row := self.current):
+            return
+        is_block = block_first and self.comparison.has_children(row, self.side)
+        if self._has_long_parts and not (is_block or row in self.comparison.folded):
+            self.comparison.toggle_long_parts(row)
+        else:
+            self.comparison.toggle_fold(row, self.side)
+        self.follow(self.value)
+        self.post_message(self.Folded())
+
+    @property
+    def _has_long_parts(self) -> bool:
+        return bool(self.current and self.comparison.has_long_parts(self.current, self.side))
 
     def on_click(self, event: events.Click) -> None:
         if event.chain == 2:

@@ -1,14 +1,17 @@
-"""The stages of a trace, each with its verdict as it arrives."""
+"""The stages of a trace, each with its verdict as it arrives, under folds if they are many."""
 
 import bisect
-from collections.abc import Iterator
+import re
+from collections.abc import Hashable, Iterator, Sequence
 from functools import partial
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple
 
 from rich.text import Text
+from textual import events
+from textual.binding import Binding, BindingType
 from textual.strip import Strip
 
-from kerneldbg.session.roster import Filters, Roster
+from kerneldbg.session.roster import Filters, Fold, Roster, Showing, Standing
 from kerneldbg.session.shown import FAILING, MARKS, Report, Stage, Trace, standing
 from kerneldbg.ui.drawing.frame import Frame, Row
 from kerneldbg.ui.drawing.palette import plain
@@ -23,107 +26,215 @@ class Entry(NamedTuple):
     status: str
     position: str
     name: str
+    # Of a fold, how many stages it lists.
+    tally: str = ""
+
+
+class Item(NamedTuple):
+    """A row: a fold, or the place of a stage in the roster."""
+
+    depth: int
+    what: Fold | int
 
 
 class StageList(RowView):
+    """The folds round the selected stage and the first wrong one are open by default."""
+
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("space,enter", "fold", show=False),
+        Binding("left", "fold(False)", show=False),
+        Binding("right", "fold(True)", show=False),
+    ]
+
     def __init__(self) -> None:
         super().__init__(id="stages")
         self.report: Report | None = None
-        self.stages: list[Stage] = []
-        # The stages, with the name of each pipeline above its own.
-        self._rows: list[Stage | str] = []
+        self.roster = Roster()
         self.running: Stage | None = None
         self.folded: set[Stage] = set()
-        self.hide_unchanged = self.hide_host = True
+        self.showing: Showing = "code"
+        self.hide_host = True
         self.only: str | None = None
-        self.functions: dict[str, list[Stage]] = {}
-        self._places: dict[Stage, int] = {}
-        self._unchecked: frozenset[Stage] = frozenset()
-        # A stage that is listed only while it is selected.
-        self._guest: Stage | None = None
+        # The place of the selected stage.
+        self.place = 0
+        # The places that are listed. The guest is among them only while it is selected.
+        self._listed: list[int] = []
+        self._guest: int | None = None
+        self._rows: list[Item] = []
+        # The row of each place and each fold's key.
+        self._row_of: dict[Hashable, int] = {}
+        self._open: set[Hashable] = set()
+        self._chosen_open: dict[Hashable, bool] = {}
+        # The key of the fold that the cursor is on, if it is on one.
+        self._on_fold: Hashable = None
         # By row, until the next survey or change of rows.
         self._entries: dict[int, Entry | None] = {}
+
+    @property
+    def stages(self) -> list[Stage]:
+        """Those that the filters leave, in open folds or not."""
+        return [self.roster.order[each] for each in self._listed]
+
+    @property
+    def functions(self) -> dict[str, list[Stage]]:
+        return self.roster.functions
+
+    @property
+    def is_behind(self) -> bool:
+        """Whether the file has given further stages since the list was made."""
+        return bool(self.report and self.report.trace.given[-1] not in self.roster.places)
 
     def filters(self, selected: Stage) -> Filters:
         if self.only != selected.function:
             self.only = None
-        return Filters(frozenset(self.folded), self.hide_unchanged, self.hide_host, self.only)
+        return Filters(frozenset(self.folded), self.showing, self.hide_host, self.only)
 
     def show(self, report: Report, roster: Roster, selected: Stage) -> None:
-        self.report, self._guest, self._entries = report, None, {}
-        self.stages, self.functions, self._places = roster.stages, roster.functions, roster.places
-        self._unchecked, self._rows = roster.unchecked, _headed(self.stages)
+        if not self.report or self.report.trace is not report.trace:
+            self._chosen_open.clear()
+        self.report, self.roster = report, roster
+        self._listed, self._guest = [*roster.listed], None
         kinds = sorted(roster.hidden.items(), reverse=True)
         counts = ", ".join(f"{count:,} {kind}" for kind, count in kinds)
         if len(f"{counts} hidden") > self.size.width - 4 > 0:
             counts = f"{roster.hidden.total():,}"
-        self.subtitle(f"{counts} hidden" if kinds else "")
+        by_value = "by value: " * (self.showing == "values" and counts[-1:].isdigit())
+        self.subtitle(f"{by_value}{counts} hidden" if kinds else "")
         self.set_class(any(self.functions) or report.trace.is_module, "functions")
-        self.choose(selected)
+        self._go_to(roster.places.get(selected, 0), afresh=True)
 
     def choose(self, stage: Stage) -> bool:
         """Moves the cursor to `stage`. False if the list has to be made again to have it."""
-        if stage not in self._places:
-            self.resize_to(len(self._rows))
+        if (place := self.roster.places.get(stage)) is None:
             return False
-        if left := self._guest:
-            del self.stages[self._index(left)]
-        index = self._index(stage)
-        self._guest = None if self.stages[index : index + 1] == [stage] else stage
-        if self._guest:
-            self.stages.insert(index, stage)
-        if left or self._guest:
-            self._rows, self._entries = _headed(self.stages), {}
-        self.entitle(f"@{_shortened(stage.function)}" if stage.function else "Stages")
-        self.resize_to(len(self._rows))
-        if (row := self._rows.index(stage, index)) != self.cursor:
-            self.move_to(row)
+        self._on_fold = None
+        closed = [e.key for e in self._round(place) if self._chosen_open.get(e.key) is False]
+        for key in closed:
+            del self._chosen_open[key]
+        self._go_to(place, afresh=bool(closed))
         return True
 
+    def _go_to(self, place: int, afresh: bool = False) -> None:
+        if self._guest is not None:
+            self._listed.remove(self._guest)
+        index = bisect.bisect_left(self._listed, place)
+        guest = None if self._listed[index : index + 1] == [place] else place
+        if guest is not None:
+            self._listed.insert(index, place)
+        bad = self.roster.first_bad and self.roster.places.get(self.roster.first_bad)
+        opened = {fold.key for each in (place, bad) for fold in self._round(each)}
+        if afresh or (guest, opened) != (self._guest, self._open):
+            self._guest, self._open = guest, set(opened)
+            self._lay_out()
+        self.place, function = place, self.roster.order[place].function
+        self.entitle(f"@{_shortened(function, self.size.width - 5)}" if function else "Stages")
+        keys = self._on_fold, place, *(each.key for each in reversed(self._round(place)))
+        if (row := next(self._row_of[e] for e in keys if e in self._row_of)) != self.cursor:
+            self.move_to(row)
+
+    def _round(self, place: int | None) -> list[Fold]:
+        """The folds that hold a place, the outer first."""
+        found: list[Fold] = []
+        folds: Sequence[Fold] = self.roster.folds
+        while place is not None and (n := bisect.bisect(folds, place, key=_start)):
+            if place not in folds[n - 1].places:
+                break
+            found.append(folds[n - 1])
+            folds = found[-1].folds
+        return found
+
+    def _is_open(self, fold: Fold) -> bool:
+        return self._chosen_open.get(fold.key, fold.key in self._open or not self.roster.is_long)
+
+    def _lay_out(self) -> None:
+        self._rows = [*self._items(self.roster.folds, range(len(self.roster.order)), 0)]
+        keys = (what if isinstance(what, int) else what.key for _, what in self._rows)
+        self._row_of, self._entries = {key: row for row, key in enumerate(keys)}, {}
+        self.resize_to(len(self._rows))
+
+    def _items(self, folds: Sequence[Fold], places: range, depth: int) -> Iterator[Item]:
+        def listed(start: int, stop: int) -> list[int]:
+            index = partial(bisect.bisect_left, self._listed)
+            return self._listed[index(start) : index(stop)]
+
+        at = places.start
+        for fold in folds:
+            yield from (Item(depth, each) for each in listed(at, fold.places.start))
+            at = fold.places.stop
+            if fold.listed or (self._guest is not None and self._guest in fold.places):
+                yield Item(depth, fold)
+                if self._is_open(fold):
+                    yield from self._items(fold.folds, fold.places, depth + 1)
+        yield from (Item(depth, each) for each in listed(at, places.stop))
+
     def beside(self, steps: int) -> Stage | None:
-        """The stage that is so many steps from the cursor, if the list goes that far."""
-        here = self._rows[self.cursor] if self._rows else None
-        index = self._index(here) + steps if isinstance(here, Stage) else -1
-        return self.stages[index] if 0 <= index < len(self.stages) else None
-
-    def action_move(self, rows: int) -> None:
-        """The cursor passes over a heading."""
-        row = max(0, min(self.cursor + rows, len(self._rows) - 1))
-        if self._rows and isinstance(self._rows[row], str):
-            row += -1 if rows == -1 and row else 1
-        super().action_move(row - self.cursor)
-
-    def _index(self, stage: Stage) -> int:
-        return bisect.bisect_left(self.stages, self._places[stage], key=self._places.__getitem__)
+        """The stage that is so many steps from the selected one, if the list goes that far."""
+        index = bisect.bisect_left(self._listed, self.place) + steps
+        return self.roster.order[self._listed[index]] if 0 <= index < len(self._listed) else None
 
     def before(self, trace: Trace, stage: Stage) -> Stage | None:
         """Its parent, passing over those of our passes that are hidden for doing nothing."""
         parent = trace.parent(stage)
-        while parent and parent.source and parent.unchanged and self.hide_unchanged:
+        while parent and parent.source and parent.unchanged and self.showing != "all":
             parent = trace.parent(parent)
         return parent
+
+    def action_move(self, rows: int) -> None:
+        """The selection stays while the cursor is on a fold, and no fold closes under the user."""
+        if not self._rows:
+            return
+        self._chosen_open = dict.fromkeys(self._open, True) | self._chosen_open
+        self.move_to(self.cursor + rows)
+        if isinstance(what := self._rows[self.cursor].what, Fold):
+            self._on_fold = what.key
+        else:
+            self.place = what
+            self.post_message(self.Moved(self))
+
+    def action_fold(self, opens: bool | None = None) -> None:
+        """On a stage, or on a fold that is closed already, closing goes for the fold round it."""
+        if not self._rows:
+            return
+        depth, what = self._rows[self.cursor]
+        if isinstance(what, int) or (opens is False and not self._is_open(what)):
+            if opens or not depth:
+                return
+            what = self._round(what if isinstance(what, int) else what.places.start)[depth - 1]
+        self._on_fold = what.key
+        self._chosen_open[what.key] = not self._is_open(what) if opens is None else opens
+        self._go_to(self.place, afresh=True)
+
+    def on_click(self, event: events.Click) -> None:
+        event.prevent_default()
+        offset = event.get_content_offset(self)
+        if offset and (row := offset.y + self.scroll_offset.y) < len(self._rows):
+            self.action_move(row - self.cursor)
+            if isinstance(self._rows[row].what, Fold) and event.chain == 1:
+                self.action_fold()
 
     def lines_in_sight(self, frame: Frame) -> Iterator[Strip]:
         for number, thumb in self.in_sight(frame):
             current = number == self.cursor
-            if isinstance(heading := self._rows[number], str):
-                yield self.kept((heading, thumb), partial(_drawn_heading, frame, heading, thumb))
-                continue
             if current or number not in self._entries:
-                self._entries[number] = self._entry(number)
+                self._entries[number] = self._entry(*self._rows[number])
             if entry := self._entries[number]:
                 look = entry, current, thumb
                 yield self.kept(look, partial(_drawn, frame, *look))
 
-    def _entry(self, number: int) -> Entry | None:
+    def _entry(self, depth: int, what: Fold | int) -> Entry | None:
         assert self.report
-        stage, trace = self._rows[number], self.report.trace
-        if isinstance(stage, str) or stage not in trace.graph:
+        if isinstance(what, Fold):
+            handle = " " * depth + ("▾" if self._is_open(what) else "▸")
+            status = what.standing.name.lower()
+            mark = WAITING if what.standing is Standing.WAITING else MARKS[status]
+            return Entry(handle, mark, status, " ", what.title, f" {what.listed:,}")
+        stage, trace = self.roster.order[what], self.report.trace
+        if stage not in trace.graph:
             return None
-        status = standing(self.report, stage, self._unchecked)
+        status = standing(self.report, stage, self.roster.unchecked)
         mark = MARKS[status] if stage in self.report.results else WAITING
         return Entry(
-            " " * bool(stage.group) + self._indent(stage) + self._branch(self._index(stage)),
+            " " * (depth + bool(depth)) + self._indent(stage) + self._branch(what),
             RUNNING if stage is self.running else mark,
             status,
             f"{trace.position(stage):{len(str(len(trace.stages) - 1)) + 1}} ",
@@ -139,47 +250,38 @@ class StageList(RowView):
             each = parent
         return " " * depth + ("↳" if stage in branches else " " * bool(depth))
 
-    def _branch(self, number: int) -> str:
-        """A lowering hangs from its source, and a bracket spans the stages of each function."""
-        stage, following = self.stages[number], self.stages[number + 1 : number + 2]
-        if stage.source:
-            return "├" if following and following[0].source else "└"
-        if len(self.functions) == 1 or (self.report and stage in self.report.trace.branches):
-            return ""
-        first = not number or self.stages[number - 1].function != stage.function
-        last = not following or following[0].function != stage.function
-        return "│└┌╶"[2 * first + last]
+    def _branch(self, place: int) -> str:
+        """A lowering hangs from its source."""
+        order, index = self.roster.order, bisect.bisect(self._listed, place)
+        goes_on = any(order[each].source for each in self._listed[index : index + 1])
+        return "└├"[goes_on] if order[place].source else ""
 
 
-def _headed(stages: list[Stage]) -> list[Stage | str]:
-    rows: list[Stage | str] = []
-    group = ""
-    for stage in stages:
-        above, group = group, (stage.source or stage).group
-        rows += [group, stage] if group and group != above else [stage]
-    return rows
-
-
-def _drawn_heading(frame: Frame, heading: str, thumb: bool) -> Strip:
-    text = plain(f" {heading}", frame.palette.tone("keyword"))
-    text.truncate(frame.inside.width, overflow="ellipsis")
-    return frame.draw(Row(text), 0, thumb)
+def _start(fold: Fold) -> int:
+    return fold.places.start
 
 
 def _drawn(frame: Frame, entry: Entry, current: bool, thumb: bool) -> Strip:
-    tone = frame.palette.tone
+    tone, room = frame.palette.tone, frame.inside.width - len(entry.tally)
     text = Text.assemble(
         "›" if current else " ",
         (entry.branch, tone("dim")),
         (entry.mark, tone(entry.status)),
         (entry.position, tone("dim")),
-        plain(entry.name, tone(entry.status) if entry.status in FAILING else ""),
     )
-    text.truncate(frame.inside.width, overflow="ellipsis")
+    if entry.tally:
+        name = _shortened(entry.name, room - len(text))
+        text.append(plain(name, tone("fail" if entry.status == "fail" else "keyword")))
+    else:
+        text.append(plain(entry.name, tone(entry.status) if entry.status in FAILING else ""))
+    text.truncate(max(room, 1), overflow="ellipsis", pad=True)
+    text.append(entry.tally, tone("dim"))
     row = Row(text, background=frame.palette.wash("cursor")) if current else Row(text)
     return frame.draw(row, 0, thumb)
 
 
-def _shortened(name: str, longest: int = 35) -> str:
-    """Generated names differ at their ends."""
-    return name if len(name) <= longest else f"…{name[1 - longest :]}"
+def _shortened(name: str, room: int) -> str:
+    """Generated names begin alike and differ from their first number on, so that stays in view."""
+    number = re.search(r"\d+", name)
+    excess = min(len(name), number.end() + room // 3) - room if number and room > 0 else 0
+    return f"…{name[excess + 1 :]}" if excess > 0 else name

@@ -1,0 +1,86 @@
+"""A long trace in one line: what is checked, what is not, what is wrong, and where the user is."""
+
+import bisect
+
+from rich.text import Text
+from textual import events
+from textual.message import Message
+
+from kerneldbg.session.roster import Roster, Standing
+from kerneldbg.session.shown import Stage
+from kerneldbg.ui.drawing.palette import Painted
+
+GLYPHS = {
+    Standing.NOT_RUN: "─", Standing.REFERENCE: "━", Standing.MATCH: "━",
+    Standing.WAITING: "·", Standing.UNCHECKED: "○", Standing.FAIL: "✗",
+}  # fmt: skip
+LEGEND = {
+    Standing.MATCH: "match", Standing.WAITING: "waiting",
+    Standing.UNCHECKED: "unchecked", Standing.FAIL: "wrong",
+}  # fmt: skip
+# The legend's room is fixed, lest the cells move as the counts change.
+LEGEND_WIDTH, ROOM_FOR_WORDS = 52, 120
+
+
+class TraceStrip(Painted):
+    class Picked(Message):
+        def __init__(self, stage: Stage) -> None:
+            super().__init__()
+            self.stage = stage
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.display = False
+        self._roster, self._place = Roster(), 0
+        # The places that each cell stands for, the worst of them, and the legend.
+        self._cells: list[range] = []
+        self._worst: list[Standing] = []
+        self._counts: dict[Standing, int] = {}
+
+    def show(self, roster: Roster) -> None:
+        self._roster, self.display = roster, roster.is_long
+        self._counts = {each: roster.standings.count(each) for each in LEGEND}
+        self.on_resize()
+
+    def on_resize(self) -> None:
+        standings, width = self._roster.standings, self.size.width
+        legend = LEGEND_WIDTH if width >= ROOM_FOR_WORDS else LEGEND_WIDTH // 2 - 4
+        count = min(max(width - legend - len(" [] "), 1), len(standings))
+        edges = [n * len(standings) // max(count, 1) for n in range(count + 1)]
+        self._cells = [*map(range, edges, edges[1:])]
+        self._worst = [max(standings[each.start : each.stop]) for each in self._cells]
+        self.refresh()
+
+    def point_at(self, place: int) -> None:
+        before, self._place = self._here, place
+        if self._here != before:
+            self.refresh()
+
+    @property
+    def _here(self) -> int:
+        return bisect.bisect(self._cells, self._place, key=lambda cell: cell.stop)
+
+    def render(self) -> Text:
+        line, here = Text(" ", no_wrap=True, overflow="ellipsis"), self._here
+        for number, worst in enumerate(self._worst):
+            glyph = Text(GLYPHS[worst], self.tone(worst.name.lower()))
+            line.append(Text.assemble("[", glyph, "]", style="bold") if number == here else glyph)
+        for each, count in self._counts.items():
+            if count:
+                word = f" {LEGEND[each]}" * (self.size.width >= ROOM_FOR_WORDS or self._is_sparse)
+                line.append(f"  {GLYPHS[each]}", self.tone(each.name.lower()))
+                line.append(f" {count:,}{word}", self.tone("dim"))
+        return line
+
+    @property
+    def _is_sparse(self) -> bool:
+        return len(self._cells) + LEGEND_WIDTH < self.size.width
+
+    def on_click(self, event: events.Click) -> None:
+        """Goes to the first of the cell's worst stages, and to a listed one if it can."""
+        cell = event.x - 1
+        cell -= min(max(cell - self._here, 0), 2)
+        if 0 <= cell < len(self._cells):
+            roster, listed = self._roster, set(self._roster.listed)
+            place = max(self._cells[cell], key=lambda n: (roster.standings[n], n in listed))
+            self.post_message(self.Picked(roster.order[place]))
