@@ -8,10 +8,10 @@ import pytest
 from numpy.lib.stride_tricks import sliding_window_view
 
 from kerneldbg.ir.numbers import F32
+from kerneldbg.llvm.origins import without_origins
 from kerneldbg.lower.fuse_elementwise import MOST_NODES, FuseElementwise
 from kerneldbg.lower.pipeline import Pipeline, legalise
 from kerneldbg.native import jit
-from kerneldbg.native.protocol import without_origins
 from kerneldbg.native.runner import Runner
 from kerneldbg.native.shared import SharedArray
 from kerneldbg.native.target import host

@@ -6,7 +6,8 @@ from collections import Counter
 from collections.abc import Mapping
 
 from kerneldbg.ir.module import Module
-from kerneldbg.native.protocol import Box, without_origins
+from kerneldbg.llvm.origins import without_origins
+from kerneldbg.native.protocol import Box
 
 _NAME = r'@"[^"\n]*"|@[-\w$.]+|[!#]\d+'
 _DEFINITION = re.compile(

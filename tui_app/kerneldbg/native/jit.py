@@ -9,7 +9,8 @@ from dataclasses import dataclass
 import llvmlite.binding as llvm
 
 from kerneldbg.errors import InvalidError, NotRunnableError
-from kerneldbg.native.protocol import TILES, without_origins
+from kerneldbg.llvm.origins import without_origins
+from kerneldbg.native.protocol import TILES
 from kerneldbg.native.target import Target, host
 
 # Code, constants and data each start a page of their own.

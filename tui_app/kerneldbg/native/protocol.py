@@ -47,11 +47,6 @@ def without_lines(text: str) -> str:
     )
 
 
-def without_origins(text: str) -> str:
-    """LLVM IR that computes the same, with no debug locations."""
-    return re.sub(r", !dbg !\d+| !dbg !\d+", "", text)
-
-
 @dataclass(frozen=True)
 class Memory:
     """`size` is for one call. `shared` identifies the file behind an input or an output."""

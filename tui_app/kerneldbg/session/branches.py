@@ -6,12 +6,17 @@ from pathlib import Path
 
 from kerneldbg import files
 from kerneldbg.errors import InputError
+from kerneldbg.ir.names import identifier
 from kerneldbg.session.exporting import as_files
 from kerneldbg.session.watching import Bookmark
 from kerneldbg.trace.stage import Stage
 from kerneldbg.trace.trace import Trace
 
 SUFFIXES = {"expr": ".kd", "mlir": ".mlir", "hlo": ".hlo", "llvm": ".ll"}
+
+
+def file_name(trace: Trace, tip: Stage) -> str:
+    return f"{identifier(trace.name)}-branch{SUFFIXES[tip.level]}"
 
 
 class Branches:

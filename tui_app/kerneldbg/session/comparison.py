@@ -8,9 +8,10 @@ from operator import attrgetter
 from typing import Any
 
 from kerneldbg.ir.listing import WIDEST_NAME, Line, Listing
+from kerneldbg.llvm.origins import without_origins
 from kerneldbg.session.abridging import abridged, long_parts
 from kerneldbg.text import printable
-from kerneldbg.trace.diff import Pair, align
+from kerneldbg.trace.diff import Pair, align, changed_spans
 from kerneldbg.trace.values import Value, values_by_line
 
 LEFT, RIGHT = 0, 1
@@ -18,7 +19,6 @@ LEFT, RIGHT = 0, 1
 WIDEST_MARGIN = 28
 # A pane is narrow, so an outline's names are cut to this, and its types follow its ops.
 NAME_COLUMN = 18
-_DEBUG_RECORD = re.compile(r",? !dbg !\d+")
 _LONG_NAME = re.compile(rf"[\w./]{{{WIDEST_NAME + 1},}}")
 
 
@@ -160,10 +160,14 @@ class Comparison:
         )
 
 
+# A row is drawn again whenever the cursor passes it.
+changed_words = lru_cache(400)(changed_spans)
+
+
 @lru_cache(256)
 def _abridged(text: str, language: str = "", other: str = "", query: str = "") -> str:
     """Remembered, since one constant's line may run to megabytes."""
-    return abridged(_DEBUG_RECORD.sub("", text), language, other, query)
+    return abridged(without_origins(text), language, other, query)
 
 
 def with_short_paths(text: str, padded: bool = False) -> str:

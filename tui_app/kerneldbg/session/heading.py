@@ -25,6 +25,8 @@ class Heading(NamedTuple):
     name: str = ""
     state: str = ""
     tone: str = "dim"
+    # The verdict, or what keeps it from being one yet.
+    moment: str = "checking"
 
     @staticmethod
     def of(report: Report, others: int, finished: bool, paused: bool) -> "Heading":
@@ -36,11 +38,13 @@ class Heading(NamedTuple):
         failed = report.first_bad is not None
         if not failed and is_held(report):
             if trace.is_module and report[trace.last].status == "match":
-                return Heading(name, "the optimised HLO matches; r runs the kernels", "unknown")
-            return Heading(name, "not run yet: r runs this file's code", "unknown")
+                return Heading(
+                    name, "the optimised HLO matches; r runs the kernels", "unknown", "held"
+                )
+            return Heading(name, "not run yet: r runs this file's code", "unknown", "held")
         if finished or failed:
             verdict = report.verdict
-            return Heading(name, f"{MARKS[verdict]} {report.headline}", verdict)
+            return Heading(name, f"{MARKS[verdict]} {report.headline}", verdict, verdict)
         done = sum(stage in report.results for stage in giving_way(trace.stages))
         doing = "stopped" if paused else "checking"
-        return Heading(name, f"{doing}: {done} of {len(trace.stages)} stages")
+        return Heading(name, f"{doing}: {done} of {len(trace.stages)} stages", moment=doing)

@@ -36,6 +36,11 @@ class Lowerings:
     def settings(self) -> Settings:
         return self.checker.settings
 
+    @property
+    def own_pipeline(self) -> str:
+        """As `--pipeline` spells it, if it is not the default."""
+        return "" if self.settings.pipeline == Pipeline() else str(self.settings.pipeline)
+
     def _lowered(self, stage: Stage) -> list[Stage]:
         """The stages that lower `stage`, whether or not they are part of its trace yet."""
         if not stage.program or stage.source:

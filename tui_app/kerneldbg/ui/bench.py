@@ -15,11 +15,13 @@ from kerneldbg.session.branches import Branches
 from kerneldbg.session.shown import Report, Stage, Trace
 from kerneldbg.ui.checking import Checking, Progress
 from kerneldbg.ui.host import Host
+from kerneldbg.ui.keys import ACTIONS
 from kerneldbg.ui.linking import Linking
 from kerneldbg.ui.panes.activity import Activity
 from kerneldbg.ui.panes.code_panes import CodePanes
 from kerneldbg.ui.panes.culprit_pane import CulpritPane, Inquiry
 from kerneldbg.ui.panes.error_plot import ErrorPlot
+from kerneldbg.ui.panes.key_hints import KeyHints
 from kerneldbg.ui.panes.output_pane import OutputPane
 from kerneldbg.ui.panes.rows_pane import RowsPane
 from kerneldbg.ui.panes.stage_list import StageList
@@ -76,6 +78,7 @@ class Bench:
         self.strip, self.trail = TraceStrip(), TrailLine()
         self.output, self.rows = OutputPane(app.chores), RowsPane(app.views)
         self.why, self.plot, self.activity = CulpritPane(), ErrorPlot(), Activity()
+        self.hints = KeyHints(ACTIONS)
 
         self.checking = Checking(session, app.checks, screen, self._hear)
         self.linking = Linking(session, self.panes, app.links)

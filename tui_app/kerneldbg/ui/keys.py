@@ -8,12 +8,16 @@ from textual.binding import Binding, BindingType
 
 
 class Action(NamedTuple):
-    """`label` is for the footer. An action without one is not shown there."""
+    """The footer shows the `label`, if there is one, at any of the moments that `when` names.
+
+    `actions/hinting.py` says what the moments are.
+    """
 
     keys: str
     action: str
     help: str
     label: str = ""
+    when: str = ""
 
     @property
     def function(self) -> str:
@@ -35,12 +39,23 @@ GROUPS = {
             "b",
             "culprit.first_bad",
             "Go to the first wrong stage and value, and say why",
-            "first bad",
+            "first wrong",
+            "seeking",
         ),
         Action(
-            "X", "reducing.reduce", "Reduce the wrong step to a small case, in a folder", "reduce"
+            "X",
+            "reducing.reduce",
+            "Reduce the wrong step to a small case, in a folder",
+            "reduce",
+            "failing",
         ),
-        Action("l", "verdict_keys.lower", "Lower this stage, or fold its lowering away", "lower"),
+        Action(
+            "l",
+            "verdict_keys.lower",
+            "Lower this stage, or fold its lowering away",
+            "lower",
+            "program",
+        ),
         Action(
             "L",
             "passes.choose_pass",
@@ -62,8 +77,8 @@ GROUPS = {
         ),
         Action("F", "navigation.choose_function", "List one function of a log, or all"),
         Action("H", "toggles.host", "Hide or show a log's host code"),
-        Action("s", "switcher.choose_trace", "Switch to another trace"),
-        Action("g", "switcher.show_grid", "The grid of a manifest's cases"),
+        Action("s", "switcher.choose_trace", "Switch to another trace", "traces", "several"),
+        Action("g", "switcher.show_grid", "The grid of a manifest's cases", "grid", "case"),
     ],
     "Branches": [
         Action(
@@ -71,6 +86,7 @@ GROUPS = {
             "rewriting.choose_rule",
             "Apply a rule at the selected node, as a new branch",
             "rewrite",
+            "program",
         ),
         Action("E", "branching.edit", "Edit this stage in $EDITOR, as a new branch"),
         Action("Z", "branching.undo", "Undo the newest rule or edit"),
@@ -78,7 +94,7 @@ GROUPS = {
         Action("ctrl+s", "branching.save", "Save this branch"),
     ],
     "Panes": [
-        Action("t", "toggles.tree", "Tree or text", "text"),
+        Action("t", "toggles.tree", "Tree or text", "text", "program"),
         Action("P", "toggles.pin", "Pin this stage on the left, or unpin"),
         Action("v", "toggles.linked", "Linked pane: LLVM IR, optimised, assembly"),
         Action("m", "toggles.metadata", "Hide or show metadata and long attributes"),
@@ -92,7 +108,13 @@ GROUPS = {
         ),
         Action(";", "searching.again", "Next match"),
         Action("z", "toggles.zoom", "Zoom the focused pane"),
-        Action("f", "verdict_keys.findings", "Read the verdict and the findings in full"),
+        Action(
+            "f",
+            "verdict_keys.findings",
+            "Read the verdict and the findings in full",
+            "findings",
+            "fail unknown",
+        ),
         Action("C", "command_line.copy", "Copy the command line for this view", "copy command"),
     ],
     "Values": [
@@ -109,6 +131,7 @@ GROUPS = {
             "explaining.explain",
             "Explain the witness; enter explains a cell of the map",
             "explain",
+            "witness",
         ),
         Action(
             "i", "inspecting.inspect", "Inspect the chosen element's bits, and every 8-bit code"
@@ -131,6 +154,8 @@ GRID = [
     Action("s", "switch", "List the traces by name", "list"),
     *GROUPS["App"],
 ]
+# Where the footer is short of room these stay longest, then the keys of the moment, then the rest.
+NEEDED = ("?", "q", "enter", "b", "X", "G", "n", "p", "e", "r")
 # Keys that belong to a pane, for the help alone.
 PANE_KEYS = [
     ("tab", "Next pane"),

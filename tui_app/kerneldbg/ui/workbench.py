@@ -15,6 +15,7 @@ from kerneldbg.ui.actions import explaining, switcher
 from kerneldbg.ui.actions.crossing import Crossings
 from kerneldbg.ui.actions.culprit import Inquiries
 from kerneldbg.ui.actions.following import Trail
+from kerneldbg.ui.actions.hinting import Hinting
 from kerneldbg.ui.actions.measuring import Measuring
 from kerneldbg.ui.actions.recorded_values import RecordedValues
 from kerneldbg.ui.actions.reloading import Reloader
@@ -24,12 +25,11 @@ from kerneldbg.ui.drawing.row_view import RowView
 from kerneldbg.ui.host import Host
 from kerneldbg.ui.panes.code_pane import CodePane
 from kerneldbg.ui.panes.error_plot import ErrorPlot
-from kerneldbg.ui.panes.key_hints import KeyHints
 from kerneldbg.ui.panes.trace_strip import TraceStrip
 from kerneldbg.ui.screens.dialogs import help_page
 
 NARROW, SHORT, TINY = 120, 32, 18
-FOLLOWERS = RecordedValues, Inquiries, Measuring, Reloader, Crossings, Trail
+FOLLOWERS = RecordedValues, Inquiries, Measuring, Reloader, Crossings, Trail, Hinting
 # The table of keys is read before the first frame, so it can only name its functions.
 FUNCTIONS = {
     each.function: resolve_name(f"kerneldbg.ui.actions.{each.function}")
@@ -56,7 +56,7 @@ class Workbench(Screen[None]):
         yield from (bench.trail, bench.plot)
         yield Horizontal(bench.panes.linked, bench.rows, bench.output, bench.why, id="lower")
         yield from (bench.findings, bench.activity)
-        yield KeyHints(keys.ACTIONS)
+        yield bench.hints
 
     def on_mount(self) -> None:
         self.open(self.bench.traces)

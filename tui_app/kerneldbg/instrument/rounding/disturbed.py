@@ -15,13 +15,13 @@ from kerneldbg.ir.numbers import F32, F64, Format
 from kerneldbg.llvm import model
 from kerneldbg.llvm.literals import FLOATS
 from kerneldbg.llvm.model import Instruction, verbatim
+from kerneldbg.llvm.origins import without_origins
 from kerneldbg.llvm.parser import parse, parse_instructions
 from kerneldbg.llvm.types import Type
 from kerneldbg.llvm.values import Local, Operand
 from kerneldbg.llvm.writer import write, write_instruction
 from kerneldbg.lower.llvm.builder import FunctionBuilder, ModuleBuilder, Value
 from kerneldbg.lower.llvm.values import Values
-from kerneldbg.native.protocol import without_origins
 from kerneldbg.native.shared import SharedArray
 
 # How many times slower than the module itself.

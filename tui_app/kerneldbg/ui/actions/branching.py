@@ -10,9 +10,8 @@ from textual.app import SuspendNotSupported
 
 from kerneldbg.errors import KerneldbgError
 from kerneldbg.files import ExistsError
-from kerneldbg.ir.names import identifier
 from kerneldbg.session import editing
-from kerneldbg.session.branches import SUFFIXES
+from kerneldbg.session.branches import file_name
 from kerneldbg.session.shown import MARKS, Stage
 from kerneldbg.session.watching import Bookmark
 from kerneldbg.ui.bench import Bench
@@ -124,5 +123,4 @@ def save(bench: Bench) -> None:
             bench.app.tell(f"Saved {answer}.")
 
     heading = "Save as a .kd file, or a folder of .expr files" if tip.level == "expr" else "Save as"
-    name = f"{identifier(trace.name)}-branch{SUFFIXES[tip.level]}"
-    bench.app.push_screen(Question(heading, name), write)
+    bench.app.push_screen(Question(heading, file_name(trace, tip)), write)

@@ -25,13 +25,11 @@ def copy(bench: Bench) -> None:
 
 
 def options_in_force(bench: Bench) -> dict[str, Sequence[str]]:
-    from kerneldbg.lower.pipeline import Pipeline
-
     options = dict(bench.app.call.options)
     if len(bench.traces) > 1:
         options["trace"] = ["--trace", bench.trace.name]
-    if (pipeline := bench.session.settings.pipeline) != Pipeline():
-        options["pipeline"] = ["--pipeline", str(pipeline)]
+    if pipeline := bench.session.own_pipeline:
+        options["pipeline"] = ["--pipeline", pipeline]
     return options
 
 

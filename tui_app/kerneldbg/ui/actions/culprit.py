@@ -125,7 +125,7 @@ class Inquiries(Follower):
 
     def hide(self) -> None:
         self.wanted = False
-        self.show()
+        self._bench.update()
 
 
 def _line(site: Site | None, stage: Stage, shown: Listing) -> int | None:

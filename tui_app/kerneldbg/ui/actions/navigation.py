@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from rich.text import Text
 
+from kerneldbg.session.finding import Block, outline
 from kerneldbg.session.shown import MARKS, Stage
-from kerneldbg.trace.outline import Block, outline
 from kerneldbg.ui.bench import Bench
 from kerneldbg.ui.drawing.palette import plain
 from kerneldbg.ui.panes.code_pane import CodePane

@@ -1,11 +1,11 @@
 """Applies a rule at the selected node, as a new branch."""
 
-from kerneldbg.errors import InputError
-from kerneldbg.rewrite.rules import offered, refusals
-from kerneldbg.session.rewriting import tensor_at
+from functools import partial
+
+from kerneldbg.session.rewriting import Offer, offer
 from kerneldbg.ui.actions.branching import grow
 from kerneldbg.ui.bench import Bench
-from kerneldbg.ui.screens.rule_list import Offer, RuleList
+from kerneldbg.ui.screens.rule_list import RuleList
 
 
 def choose_rule(bench: Bench) -> None:
@@ -15,15 +15,9 @@ def choose_rule(bench: Bench) -> None:
     number = pane.line_number
     selected = frozenset[int]() if number is None else pane.listing.lines[number].origins
 
-    def find() -> tuple[str, Offer]:
-        if not (program := stage.program):
-            raise InputError(f"stage {stage.name} is not an expression, so no rule applies")
-        tensor = tensor_at(program, selected)
-        return tensor, (offered(program, tensor), refusals(program, tensor))
-
-    def show(found: tuple[str, Offer]) -> None:
+    def show(found: Offer) -> None:
         if bench.trace is trace and stage in trace.graph and bench.screen.is_active:
-            rules = RuleList(stage, *found, jobs)
+            rules = RuleList(stage, found, jobs)
             bench.app.push_screen(rules, lambda new: grow(bench, stage, new) if new else None)
 
-    jobs.submit("rules", find, show)
+    jobs.submit("rules", partial(offer, stage, selected), show)

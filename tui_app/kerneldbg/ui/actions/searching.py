@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from kerneldbg.trace.search import Match, first, search
+from functools import partial
+
+from kerneldbg.session.finding import Match, Query
 from kerneldbg.ui.bench import Bench
 from kerneldbg.ui.screens.dialogs import Question
 
@@ -26,14 +28,11 @@ def again(bench: Bench) -> None:
 def _search(bench: Bench, after: int, fresh: bool) -> None:
     """In a log, a fresh search goes to the pass that first has the text, hidden or not."""
     trace, stage, query = bench.trace, bench.stage, bench.panes.right.query_text
-    only, tree, metadata = bench.stage_list.only, bench.as_tree, bench.metadata
-    listed = list(bench.stage_list.stages)
-    from_the_start = fresh and any(bench.stage_list.functions)
-
-    def work() -> Match | None:
-        if from_the_start or not (match := search(listed, stage, after, query, tree, metadata)):
-            return first(trace, only, query, tree, metadata)
-        return match
+    only, listed = bench.stage_list.only, list(bench.stage_list.stages)
+    wanted = Query(query, only, bench.as_tree, bench.metadata)
+    work = partial(wanted.next, trace, listed, stage, after)
+    if fresh and any(bench.stage_list.functions):
+        work = partial(wanted.first, trace)
 
     def found(match: Match | None) -> None:
         if bench.trace is not trace:

@@ -2,7 +2,6 @@
 
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field, replace
-from functools import lru_cache
 from typing import NamedTuple
 
 from rich.style import Style
@@ -10,10 +9,9 @@ from rich.text import Span, Text
 from textual.strip import Strip
 
 from kerneldbg.caches import cached_property
-from kerneldbg.session.comparison import LEFT, RIGHT, WIDEST_MARGIN, Comparison
-from kerneldbg.session.shown import Line, Value
+from kerneldbg.session.comparison import LEFT, RIGHT, WIDEST_MARGIN, Comparison, changed_words
+from kerneldbg.session.shown import Line, Pair, Value
 from kerneldbg.session.squeezing import cuts
-from kerneldbg.trace.diff import Pair, changed_spans
 from kerneldbg.ui.drawing.frame import Frame, Row
 from kerneldbg.ui.drawing.lexers import LONGEST_LINE
 from kerneldbg.ui.drawing.palette import plain
@@ -154,7 +152,7 @@ class CodeRows:
         changes = []
         if pair.changed and (other := comparison.row_text(pair, RIGHT - self.side, self.query)):
             both = source[:LONGEST_LINE], other[:LONGEST_LINE]
-            changes = _changed_spans(*both, language)
+            changes = changed_words(*both, language)
         # One who pans into a line wants it as it is.
         room += self.pan - 2 * (language == "tree")
         left_out = [] if self.pan > line.indent else cuts(source, changes, room)
@@ -173,7 +171,3 @@ class CodeRows:
             handle = "▸ " if marks.folded else "▾ " if parent else "  ", palette.tone("dim")
             text = Text.assemble(" " * line.indent, handle, text[line.indent :])
         return text.append(" …", palette.tone("dim")) if marks.folded else text
-
-
-# A row is drawn again whenever the cursor passes it.
-_changed_spans = lru_cache(KEPT_LINES)(changed_spans)

@@ -33,9 +33,40 @@ def thumb(top: int, rows: int, height: int) -> range:
     return range(start, start + length)
 
 
-class RowView(Framed, ScrollView, can_focus=True):
+class Scrolled(Framed, ScrollView):
     """Its right border is its scroll bar, since one that came and went would need a new layout."""
 
+    def in_sight(self, frame: Frame, pinned: int = 0) -> Iterator[tuple[int, bool]]:
+        """The number of each row below `pinned` lines of headings, and whether it has the thumb."""
+        top = self.scroll_offset.y
+        rows, height = self.virtual_size.height - pinned, frame.inside.height - pinned
+        marked = thumb(top, rows, height)
+        return ((number, number - top in marked) for number in range(top, rows)[:height])
+
+    def scroll_at_once(self, row: int) -> None:
+        self.scroll_y = self.scroll_target_y = row
+
+    def watch_scroll_x(self, old_value: float, new_value: float) -> None:
+        self.refresh()
+
+    def watch_scroll_y(self, old_value: float, new_value: float) -> None:
+        self.refresh()
+
+    def on_mouse_down(self, event: events.MouseDown) -> None:
+        if event.x == self.region.width - 1 and self.max_scroll_y:
+            self.capture_mouse()
+            self.on_mouse_move(event)
+
+    def on_mouse_move(self, event: events.MouseEvent) -> None:
+        if self.app.mouse_captured is self:
+            share = (event.screen_y - self.content_region.y) / max(self.size.height - 1, 1)
+            self.scroll_at_once(round(share * self.max_scroll_y))
+
+    def on_mouse_up(self) -> None:
+        self.release_mouse()
+
+
+class RowView(Scrolled, can_focus=True):
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("up,k", "move(-1)", show=False),
         Binding("down,j", "move(1)", show=False),
@@ -61,12 +92,6 @@ class RowView(Framed, ScrollView, can_focus=True):
         """`width` is the room that the pane has for it."""
         raise NotImplementedError
 
-    def in_sight(self, frame: Frame) -> Iterator[tuple[int, bool]]:
-        """The number of each row, and whether the thumb lies beside it."""
-        top, rows, height = self.scroll_offset.y, self.virtual_size.height, frame.inside.height
-        marked = thumb(top, rows, height)
-        return ((number, number - top in marked) for number in range(top, rows)[:height])
-
     def lines_in_sight(self, frame: Frame) -> Iterator[Strip]:
         pan = self.scroll_offset.x
         for number, marked in self.in_sight(frame):
@@ -79,21 +104,12 @@ class RowView(Framed, ScrollView, can_focus=True):
         self.cursor = max(0, min(self.cursor, rows - 1))
         self.refresh()
 
-    def scroll_at_once(self, row: int) -> None:
-        self.scroll_y = self.scroll_target_y = row
-
     def reveal(self, row: int) -> None:
         self.scroll_at_once(top_to_show(row, self.scroll_offset.y, self.size.height))
 
     def move_to(self, row: int) -> None:
         self.cursor = max(0, min(row, self.virtual_size.height - 1))
         self.reveal(self.cursor)
-        self.refresh()
-
-    def watch_scroll_x(self, old_value: float, new_value: float) -> None:
-        self.refresh()
-
-    def watch_scroll_y(self, old_value: float, new_value: float) -> None:
         self.refresh()
 
     def on_resize(self) -> None:
@@ -112,16 +128,3 @@ class RowView(Framed, ScrollView, can_focus=True):
     def on_click(self, event: events.Click) -> None:
         if offset := event.get_content_offset(self):
             self.action_move(offset.y + self.scroll_offset.y - self.cursor)
-
-    def on_mouse_down(self, event: events.MouseDown) -> None:
-        if event.x == self.region.width - 1 and self.max_scroll_y:
-            self.capture_mouse()
-            self.on_mouse_move(event)
-
-    def on_mouse_move(self, event: events.MouseEvent) -> None:
-        if self.app.mouse_captured is self:
-            share = (event.screen_y - self.content_region.y) / max(self.size.height - 1, 1)
-            self.scroll_at_once(round(share * self.max_scroll_y))
-
-    def on_mouse_up(self) -> None:
-        self.release_mouse()

@@ -1,15 +1,14 @@
 """The culprit's pane: the first wrong value, the user's line that made it, and both trees."""
 
 import textwrap
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from rich.console import Group, RenderableType
 from rich.text import Text
 from textual.containers import VerticalScroll
 
 from kerneldbg.errors import CancelledError, InputError, KerneldbgError
-from kerneldbg.report.culprit import described
-from kerneldbg.session.comparison import with_short_paths
+from kerneldbg.session import wording
 from kerneldbg.session.shown import Culprit, Explanation
 from kerneldbg.session.source_lines import Excerpt
 from kerneldbg.ui.drawing.palette import label, plain
@@ -34,11 +33,7 @@ class CulpritPane(VerticalScroll):
         self.border_subtitle = label(KEYS)
 
     def show(self, inquiry: Inquiry) -> None:
-        culprit = inquiry.culprit
-        inside = f", inside {culprit.within.value}" if culprit.within else ""
-        # The source line has a row of its own.
-        site = described(replace(culprit, source=""), culprit.stage)
-        self.border_title = label(f"✗ First wrong value: {with_short_paths(site + inside)}")
+        self.border_title = label(f"✗ First wrong value: {wording.site(inquiry.culprit)}")
         self._account.show(inquiry)
 
 

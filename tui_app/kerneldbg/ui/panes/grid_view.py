@@ -2,7 +2,7 @@
 
 import bisect
 import itertools
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import ClassVar
 
 from rich.cells import cell_len
@@ -11,21 +11,21 @@ from textual import events
 from textual.binding import Binding, BindingType
 from textual.geometry import Region, Size, Spacing
 from textual.message import Message
-from textual.scroll_view import ScrollView
 from textual.strip import Strip
 
 from kerneldbg.session.case_table import CaseTable
 from kerneldbg.session.shown import MARKS, Trace
 from kerneldbg.text import printable
-from kerneldbg.ui.drawing.palette import Painted, plain
+from kerneldbg.ui.drawing.frame import Frame, Row
+from kerneldbg.ui.drawing.palette import plain
+from kerneldbg.ui.drawing.row_view import Scrolled
 from kerneldbg.ui.panes.stage_list import WAITING
 
 STATES = {**{name: MARKS[name] for name in ("fail", "unknown", "pass")}, "waiting": WAITING}
 NARROWEST, ROOMY, LONGEST_LABEL, FAR = 3, 6, 16, 1_000_000
 
 
-class GridView(ScrollView, Painted, can_focus=True):
-    COMPONENT_CLASSES = Painted.COMPONENT_CLASSES
+class GridView(Scrolled, can_focus=True):
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("up,k", "move(-1, 0)", show=False),
         Binding("down,j", "move(1, 0)", show=False),
@@ -98,29 +98,24 @@ class GridView(ScrollView, Painted, can_focus=True):
             if trace := self.table.cells.get((y - 1, bisect.bisect(self._edges, x) - 1)):
                 self.choose(trace, opened=trace is self.chosen)
 
-    def render_line(self, y: int) -> Strip:
-        width, row = self.scrollable_content_region.width, y - 1 + self.scroll_offset.y
-        gutter, table = self._edges[0], self.table
-        if row >= len(table.rows) or not table.rows:
-            return Strip.blank(width, self.rich_style)
-        label = plain(table.rows[row] if y else "", self.tone("type"))
-        label.truncate(gutter - 1, overflow="ellipsis")
-        label.align("left", gutter)
-        cells = []
-        for column, (start, stop) in enumerate(itertools.pairwise(self._edges)):
-            if y:
-                cell = self._cell(table.cells.get((row, column)))
-            else:
-                cell = plain(table.columns[column].label, self.tone("dim"))
-                cell.truncate(stop - start - 1, overflow="ellipsis")
+    def lines_in_sight(self, frame: Frame) -> Iterator[Strip]:
+        pan = self.scroll_offset.x
+        headings = (plain(each.label, self.tone("dim")) for each in self.table.columns)
+        yield self.drawn(frame, self._row("", headings), pan)
+        for row, thumb in self.in_sight(frame, pinned=1):
+            traces = (self.table.cells.get((row, n)) for n in range(len(self.table.columns)))
+            line = self._row(self.table.rows[row], map(self._cell, traces))
+            yield self.drawn(frame, line, pan, thumb)
+
+    def _row(self, name: str, cells: Iterable[Text]) -> Row:
+        label, line = plain(name, self.tone("type")), Text(end="")
+        label.truncate(self._edges[0] - 1, overflow="ellipsis")
+        label.align("left", self._edges[0])
+        for cell, (start, stop) in zip(cells, itertools.pairwise(self._edges), strict=True):
+            cell.truncate(max(stop - start - 1, NARROWEST), overflow="ellipsis")
             cell.align("center", stop - start)
-            cells.append(cell)
-        fixed, moving = (
-            Strip(Text.assemble(*parts, end="").render(self.app.console))
-            for parts in ([label], cells)
-        )
-        line = Strip.join([fixed, moving.crop(self.scroll_offset.x, self.scroll_offset.x + width)])
-        return line.apply_style(self.rich_style).adjust_cell_length(width, self.rich_style)
+            line.append(cell)
+        return Row(label, line)
 
     def _cell(self, trace: Trace | None) -> Text:
         if trace is None:

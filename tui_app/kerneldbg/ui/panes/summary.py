@@ -15,20 +15,20 @@ MOST_FINDINGS = 12
 
 
 class Banner(Painted):
-    _heading = Heading()
+    heading = Heading()
 
     def show(self, heading: Heading) -> None:
-        if heading != self._heading:
-            self._heading = heading
+        if heading != self.heading:
+            self.heading = heading
             self.refresh()
 
     def render(self) -> Text:
         left = Text.assemble(
             (" kerneldbg  " if self.size.width >= ROOM_FOR_OUR_NAME else " ", self.tone("keyword")),
-            plain(self._heading.name),
+            plain(self.heading.name),
             style="bold",
         )
-        right = plain(f"  {self._heading.state} ", self.tone(self._heading.tone))
+        right = plain(f"  {self.heading.state} ", self.tone(self.heading.tone))
         right.stylize("bold")
         left.truncate(
             max(self.size.width - right.cell_len, min(left.cell_len, self.size.width // 3)),

@@ -6,7 +6,7 @@ from rich.console import Group
 from rich.table import Table
 from rich.text import Text
 
-from kerneldbg.report import explanation as wording
+from kerneldbg.session import wording
 from kerneldbg.session.comparison import with_short_paths
 from kerneldbg.session.shown import Explanation, Side
 from kerneldbg.ui.drawing.palette import Painted, plain

@@ -7,7 +7,7 @@ from rich.text import Text
 from textual.app import ComposeResult
 from textual.containers import VerticalScroll
 
-from kerneldbg.report import explanation as wording
+from kerneldbg.session import wording
 from kerneldbg.session.shown import Explanation
 from kerneldbg.ui.panes.why import Why, columns
 from kerneldbg.ui.screens.dialogs import Dialog

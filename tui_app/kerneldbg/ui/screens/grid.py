@@ -81,8 +81,8 @@ class Grid(Screen[Trace | None]):
         table = CaseTable.of(list(self._states), shown) if shown != self._shown else self.view.table
         self._shown = shown
         self.view.show(table, self._states)
-        self.view.border_title = "Cases: dtype ↓ profile →"
-        self.view.border_subtitle = f"showing {self._filter}: {len(shown)} of {len(self._states)}"
+        self.view.entitle("Cases: dtype ↓ profile →")
+        self.view.subtitle(f"showing {self._filter}: {len(shown)} of {len(self._states)}")
         self._count()
         self._describe()
 

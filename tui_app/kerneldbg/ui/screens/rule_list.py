@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from typing import ClassVar
 
 from rich.text import Text
@@ -12,15 +11,12 @@ from textual.containers import VerticalScroll
 from textual.widgets import Input, OptionList, Static
 
 from kerneldbg.errors import KerneldbgError
-from kerneldbg.rewrite.rules import Rule
-from kerneldbg.session.rewriting import rewritten
+from kerneldbg.session.rewriting import Offer, preview
 from kerneldbg.session.shown import Stage
-from kerneldbg.trace.diff import unified
 from kerneldbg.ui.drawing.palette import plain
 from kerneldbg.ui.jobs import Jobs
 from kerneldbg.ui.screens.dialogs import Dialog
 
-Offer = tuple[Sequence[Rule], Sequence[tuple[str, str]]]
 COLOURS = {"+": "green", "-": "red"}
 
 
@@ -31,10 +27,10 @@ class RuleList(Dialog[Stage]):
         Binding("down", "move(1)", show=False),
     ]
 
-    def __init__(self, stage: Stage, tensor: str, offer: Offer, jobs: Jobs) -> None:
+    def __init__(self, stage: Stage, offer: Offer, jobs: Jobs) -> None:
         hint = "↑ ↓ choose, typing edits the options, enter applies, esc closes"
-        super().__init__(f"Rules for {tensor} in {stage.name}", hint)
-        self._stage, self._jobs, (rules, refused) = stage, jobs, offer
+        super().__init__(f"Rules for {offer.tensor} in {stage.name}", hint)
+        self._stage, self._jobs, (tensor, rules, refused) = stage, jobs, offer
         self._texts = [*map(str, rules), *(f"{name}{{tensor={tensor}}}" for name, _ in refused)]
         rows = [Text.assemble(plain(str(each)), (f"  {each.summary}", "dim")) for each in rules]
         rows += [plain(f"✗ {name}: {reason}", "dim") for name, reason in refused]
@@ -69,10 +65,9 @@ class RuleList(Dialog[Stage]):
         self._jobs.submit("apply", lambda: self._attempt(event.value)[0], apply)
 
     def _attempt(self, text: str) -> tuple[Stage | None, Text]:
-        assert self._stage.program
         try:
-            stage = rewritten(self._stage.program, text)
+            stage, lines = preview(self._stage, text)
         except KerneldbgError as error:
             return None, plain(f"✗ {error}", "red")
-        lines = unified(self._stage.listing, stage.listing) or ["It changes nothing."]
+        lines = lines or ["It changes nothing."]
         return stage, Text("\n").join(plain(line, COLOURS.get(line[:1], "dim")) for line in lines)

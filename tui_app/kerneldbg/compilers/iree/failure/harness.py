@@ -15,10 +15,10 @@ from kerneldbg.ir.nodes import Const
 from kerneldbg.ir.numbers import Format, integer
 from kerneldbg.ir.program import Compute
 from kerneldbg.llvm.entities import entities
+from kerneldbg.llvm.origins import without_origins
 from kerneldbg.lower.llvm.builder import FunctionBuilder, ModuleBuilder
 from kerneldbg.lower.materialise import Materialise
 from kerneldbg.lower.pipeline import legalise
-from kerneldbg.native.protocol import without_origins
 from kerneldbg.translate.llvm_dialect.model import Instruction
 from kerneldbg.translate.llvm_dialect.translate import translate
 
