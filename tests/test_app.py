@@ -107,7 +107,7 @@ with stage("copy"):
     async with opened(tmp_path, quick) as (bench, press, pilot):
         (slow,) = bench.session.open([str(huge)])
         bench.traces, small = [slow], bench.trace
-        bench.trace, bench.checking.traces = slow, []
+        bench.trace, bench.checking.traces = slow, [slow]
         bench.select(slow.stages[0])
         await pilot.press("r")
         while not (bench.output.progress and bench.output.progress.done):

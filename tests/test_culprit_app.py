@@ -1,14 +1,15 @@
 """The walk in the app: from opening a file, to the culprit, to a reduced case."""
 
+import multiprocessing
 import os
 import re
-import threading
+import time
 
 import pytest
 
 from kerneldbg import limits
 from kerneldbg.analyse.culprit.found import ValueReport
-from kerneldbg.errors import CancelledError, InputError
+from kerneldbg.errors import InputError
 from kerneldbg.ir.location import Location
 from kerneldbg.session import Session
 from kerneldbg.session.error_points import Point, caption, glyph
@@ -92,7 +93,7 @@ async def test_one_key_reduces_to_a_folder_that_still_fails(tmp_path, monkeypatc
 
 async def test_b_during_a_check_goes_there_once_it_is_found(tmp_path, monkeypatch):
     dump = series(tmp_path, module(), module(early="abs(a) "), module("subtract"))
-    gate, advance, session = threading.Event(), Session.advance, Session()
+    gate, advance, session = multiprocessing.Event(), Session.advance, Session()
     monkeypatch.setattr(Session, "advance", lambda *each: gate.wait(30) and advance(*each))
     app = Debugger(lambda: (session, session.open([str(dump)])))
     async with app.run_test(size=SMALL) as pilot:
@@ -107,20 +108,26 @@ async def test_b_during_a_check_goes_there_once_it_is_found(tmp_path, monkeypatc
         assert "c cancels" not in screen_text(app)
 
 
+def endless(*_, **__):
+    time.sleep(300)
+
+
+def refuse(*_):
+    raise InputError("it is too long")
+
+
 @pytest.mark.parametrize(
     ("slow", "keys"),
     [("session.Session.culprit", ["b"]), ("session.extracts.extract", ["X", "enter"])],
 )
 async def test_slow_work_leaves_the_keys_free_and_is_cancelled(tmp_path, monkeypatch, slow, keys):
-    def until_cancelled(session, *_, **__):
-        assert session.checker.runner.cancel.wait(30)
-        raise CancelledError
-
     monkeypatch.chdir(tmp_path)
     dump = series(tmp_path, module(), module("subtract"))
     async with opened(tmp_path, size=SMALL, path=dump) as (bench, press, pilot):
         with monkeypatch.context() as patch:
-            patch.setattr(f"kerneldbg.{slow}", until_cancelled)
+            patch.setattr(f"kerneldbg.{slow}", endless)
+            # The next fork has the patch.
+            await press("c", "escape")
             await pilot.press(*keys, "p")
             assert bench.stage is bench.trace.stages[0]
             assert "c cancels" in screen_text(bench.app)
@@ -130,9 +137,6 @@ async def test_slow_work_leaves_the_keys_free_and_is_cancelled(tmp_path, monkeyp
 
 
 async def test_the_culprit_shows_even_if_it_cannot_be_explained(tmp_path, monkeypatch):
-    def refuse(*_):
-        raise InputError("it is too long")
-
     monkeypatch.setattr("kerneldbg.session.explaining.explain", refuse)
     dump = series(tmp_path, module(), module("subtract"))
     async with opened(tmp_path, size=SMALL, path=dump) as (_, press, _):

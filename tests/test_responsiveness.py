@@ -1,6 +1,4 @@
-"""What keeps a step quick: work done ahead, threads that stand still, and partial repaints."""
-
-import threading
+"""What keeps a step quick: work done ahead, and partial repaints."""
 
 import pytest
 from rich.console import Console
@@ -8,14 +6,10 @@ from rich.style import Style
 from rich.text import Text
 from textual._compositor import ChopsUpdate, LayoutUpdate
 
-from kerneldbg import turns
-from kerneldbg.turns import Urgency
 from kerneldbg.ui.drawing.frame import _segments
 from kerneldbg.ui.drawing.row_view import thumb
 from kerneldbg.ui.headless import settle
 from test_app import opened
-
-PATIENCE = 30
 
 
 def log(stages, lines=80):
@@ -27,32 +21,6 @@ def log(stages, lines=80):
         return f"{head}\n{body}  return %{lines} : i32\n}}\n"
 
     return "".join(map(dump, range(stages)))
-
-
-def passing(urgency):
-    """A thread at `give_way`, and an event that is set once it is past."""
-    past = threading.Event()
-
-    def work():
-        with turns.claimed(urgency, PATIENCE):
-            turns.give_way()
-        past.set()
-
-    threading.Thread(target=work, daemon=True).start()
-    return past
-
-
-def test_a_thread_stands_still_for_more_urgent_work_alone():
-    with turns.claimed(Urgency.AHEAD, PATIENCE):
-        waiting = passing(Urgency.BACKGROUND)
-        assert passing(Urgency.AHEAD).wait(PATIENCE)
-        assert not waiting.is_set()
-    assert waiting.wait(PATIENCE)
-
-
-def test_a_claim_that_is_never_given_up_lapses():
-    turns.claim(Urgency.NOW, 0.01)
-    assert passing(Urgency.BACKGROUND).wait(PATIENCE)
 
 
 def cells(segments):

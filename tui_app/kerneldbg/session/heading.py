@@ -5,11 +5,10 @@ from typing import NamedTuple
 from kerneldbg.check.verdict import Report
 from kerneldbg.report.text import MARKS
 from kerneldbg.session.checks import HELD
-from kerneldbg.turns import giving_way
 
 
 def is_held(report: Report) -> bool:
-    return any(report[each] is HELD for each in giving_way(report.trace.stages))
+    return any(report[each] is HELD for each in report.trace.stages)
 
 
 def failure(report: Report) -> list[str]:
@@ -45,6 +44,6 @@ class Heading(NamedTuple):
         if finished or failed:
             verdict = report.verdict
             return Heading(name, f"{MARKS[verdict]} {report.headline}", verdict, verdict)
-        done = sum(stage in report.results for stage in giving_way(trace.stages))
+        done = sum(stage in report.results for stage in trace.stages)
         doing = "stopped" if paused else "checking"
         return Heading(name, f"{doing}: {done} of {len(trace.stages)} stages", moment=doing)

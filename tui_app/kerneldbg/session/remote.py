@@ -61,6 +61,7 @@ class Replica:
         self._end: Callable[[], object] = lambda: None
         # All that the fork cannot learn for itself, as it was when that was made.
         self._made_of: object = None
+        session.closing.callback(self.close)
 
     def call(
         self,

@@ -1,6 +1,7 @@
 """Opening traces, running their stages, and inquiring into a wrong one."""
 
 from collections.abc import Sequence
+from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
 from typing import Self
@@ -34,6 +35,8 @@ class Session(Ordering):
     ) -> None:
         super().__init__(settings or Settings())
         self.options = options or ReadOptions()
+        # What else `close` has to end.
+        self.closing = ExitStack()
         self.culprits: dict[Stage, Culprit | None] = {}
 
     def __enter__(self) -> Self:
@@ -43,6 +46,7 @@ class Session(Ordering):
         self.close()
 
     def close(self) -> None:
+        self.closing.close()
         self.stop_sharing()
         self.checker.close()
 

@@ -18,12 +18,11 @@ from textual.binding import Binding, BindingType
 from textual.screen import Screen
 from textual.widgets import Static
 
-from kerneldbg import turns
 from kerneldbg.errors import KerneldbgError
 from kerneldbg.faults import SIGNALLED
 from kerneldbg.ui.call import Call
 from kerneldbg.ui.host import Host
-from kerneldbg.ui.jobs import FRAME_SECONDS, WRITING_SECONDS, Finished
+from kerneldbg.ui.jobs import Finished
 from kerneldbg.ui.keys import ACTIONS
 
 if TYPE_CHECKING:
@@ -84,14 +83,12 @@ class Debugger(Host):
         await super().on_event(event)
 
     def _clear_the_way(self) -> None:
-        """Other threads and the garbage collector stand still from a key until its frame."""
-        turns.claim(turns.Urgency.NOW, FRAME_SECONDS)
+        """The garbage collector stands still from a key until its frame."""
         if not self.is_headless and gc.isenabled():
             gc.disable()
             self.views.after_paint(gc.enable)
 
     def post_display_hook(self) -> None:
-        turns.claim(turns.Urgency.NOW, WRITING_SECONDS)
         self.views.painted()
 
     async def run_action(self, *action: Any, **options: Any) -> bool:

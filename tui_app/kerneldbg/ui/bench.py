@@ -11,9 +11,10 @@ from textual.signal import Signal
 
 from kerneldbg.errors import KerneldbgError
 from kerneldbg.session import Session
+from kerneldbg.session.background import Progress
 from kerneldbg.session.branches import Branches
 from kerneldbg.session.shown import Report, Stage, Trace
-from kerneldbg.ui.checking import Checking, Progress
+from kerneldbg.ui.checking import Checking
 from kerneldbg.ui.host import Host
 from kerneldbg.ui.keys import ACTIONS
 from kerneldbg.ui.linking import Linking
@@ -166,7 +167,7 @@ class Bench:
         self,
         key: str,
         doing: str,
-        work: Callable[[], T],
+        work: Callable[[Session], T],
         done: Callable[[T | KerneldbgError], object],
     ) -> None:
         """The screen says what it is `doing` meanwhile, and how to cancel it."""

@@ -1,34 +1,20 @@
-"""Keeps the checker busy in the background, and puts the user's own runs first."""
+"""Keeps a replica of the session busy with checks, and puts the user's own runs first."""
 
-import time
 from collections.abc import Callable, Sequence
-from typing import NamedTuple, TypeVar
+from functools import partial
+from typing import TypeVar
 
 from textual.message import Message
 from textual.message_pump import MessagePump
 
-from kerneldbg.errors import CancelledError, KerneldbgError
-from kerneldbg.session import Session
-from kerneldbg.session.shown import Evidence, Stage, Trace
-from kerneldbg.turns import Urgency
+from kerneldbg.errors import CancelledError, KerneldbgError, KilledError
+from kerneldbg.session import Session, background
+from kerneldbg.session.background import Progress
+from kerneldbg.session.remote import Replica, Work
+from kerneldbg.session.shown import Stage, Trace
 from kerneldbg.ui.jobs import Jobs
 
 T = TypeVar("T")
-# Verdicts and progress reach the screen at most this often.
-NEWS_SECONDS = 0.1
-
-
-class Progress(NamedTuple):
-    """Counting takes time, so the thread that runs the stage does it."""
-
-    done: float = 0
-    evidence: Evidence | None = None
-    checked: int = 0
-    wrong: int = 0
-
-    @staticmethod
-    def of(done: float, evidence: Evidence | None) -> "Progress":
-        return Progress(done, evidence, *(evidence.counts if evidence else ()))
 
 
 class Progressed(Message):
@@ -50,19 +36,25 @@ class Checking:
         # The stage that the user asked to run, until it has.
         self.running: Stage | None = None
         self._cancellations = 0
+        self._replica = Replica(session, jobs.alone)
 
     def resume(self) -> None:
+        """The checks begin once the logs have been indexed."""
         self.paused = False
-        self._jobs.submit("check", self._check_some, self._checked)
+        if all(each.complete for each in self.traces):
+            self._jobs.submit("check", partial(self._check_some, self.traces), self._checked)
 
-    def _check_some(self) -> bool:
-        """Quick verdicts come several at a time, lest redrawing set the pace."""
+    def _check_some(self, traces: Sequence[Trace]) -> bool:
         self._session.resume()
-        due = time.monotonic() + NEWS_SECONDS
-        while more := not self.paused and self._session.advance(self.traces):
-            if self.running or time.monotonic() > due:
-                break
-        return more
+        if self.paused:
+            return False
+        try:
+            more = self._replica.call(traces, Work(background.check_some, traces), keep=True)
+        except KilledError as error:
+            self.paused = True
+            self._jobs.report(KilledError(f"{error}; r starts it again"))
+            return False
+        return more or self._session.lower_in_turn(traces)
 
     def _checked(self, more: bool) -> None:
         if more and not self.paused:
@@ -70,7 +62,7 @@ class Checking:
         self._changed(more)
 
     def index(self, jobs: Jobs) -> None:
-        """Reads on through the logs, a batch at a time. Checks wait, but for a run."""
+        """Reads on through the logs, a batch at a time."""
 
         def indexed(_: object) -> None:
             if not self.paused:
@@ -79,23 +71,23 @@ class Checking:
             self.index(jobs)
 
         if trace := next((each for each in self.traces if not each.complete), None):
-            urgency = Urgency.BACKGROUND if self.running else Urgency.INDEXING
-            jobs.submit("index", trace.more, indexed, urgency)
+            jobs.submit("index", trace.more, indexed)
 
     def run(self, trace: Trace, stage: Stage) -> None:
-        shown = 0.0
+        traces = self.traces
 
-        def observe(done: float, evidence: Evidence | None) -> None:
-            nonlocal shown
-            if time.monotonic() - shown > NEWS_SECONDS:
-                shown = time.monotonic()
-                self._screen.post_message(Progressed(stage, Progress.of(done, evidence)))
+        def hear(progress: Progress) -> None:
+            self._screen.post_message(Progressed(stage, progress))
 
         def work() -> None:
             self._session.resume()
             try:
                 if self.running is stage:
-                    self._session.check(trace, stage, run=True, observer=observe)
+                    self._session.trust(trace)
+                    run = partial(background.run, trace=trace, stage=stage)
+                    self._replica.call(traces, run, hear)
+            except KilledError as error:
+                self._jobs.report(error)
             finally:
                 self.running = None if self.running is stage else self.running
 
@@ -109,15 +101,17 @@ class Checking:
         self._jobs.submit("run", work, ran)
 
     def ask(
-        self, key: str, work: Callable[[], T], done: Callable[[T | KerneldbgError], object]
+        self, key: str, work: Callable[[Session], T], done: Callable[[T | KerneldbgError], object]
     ) -> None:
-        """For work that runs code, which only this thread does. `done` hears of a failure too."""
-        asked = self._cancellations
+        """`work` is done in another process, so it is a `Work`. `done` hears of a failure too."""
+        asked, traces = self._cancellations, self.traces
 
         def attempt() -> T | KerneldbgError:
             self._session.resume()
             try:
-                return work() if asked == self._cancellations else CancelledError()
+                if asked != self._cancellations:
+                    return CancelledError()
+                return self._replica.call(traces, work)
             except KerneldbgError as error:
                 return error
 
@@ -128,3 +122,5 @@ class Checking:
         self.running, self.paused = None, True
         self._jobs.drop("run")
         self._session.cancel()
+        # Between two calls its pool is still at work.
+        self._jobs.submit("cancel", self._replica.close, lambda _: None)

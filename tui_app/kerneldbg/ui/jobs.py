@@ -1,27 +1,30 @@
 """Work that must not hold up a key press."""
 
 import asyncio
+import contextlib
 import sys
 import threading
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future, wait
 from dataclasses import dataclass
 from typing import Any
 
 from textual.message import Message
 from textual.message_pump import MessagePump
 
-from kerneldbg import limits, turns
+from kerneldbg import limits
 from kerneldbg.errors import CancelledError
-from kerneldbg.turns import Urgency
 
 # How long a busy thread keeps the interpreter from one that waits. The app's thread gives it up at
 # every system call, so a key press would pay Python's default of 5 ms many times over.
 SWITCH_SECONDS = 0.0002
-# How long other threads stand still for an urgent job.
-CLAIM_SECONDS = 1
 # The longest that a frame should be in coming, and the time that it takes to be written.
 FRAME_SECONDS, WRITING_SECONDS = 0.05, 0.004
+
+# The threads that are in the middle of a job.
+_working: set["Jobs"] = set()
+_rested = threading.Condition()
 
 
 @dataclass
@@ -29,7 +32,6 @@ class Job:
     work: Callable[[], Any]
     done: Callable[[Any], object]
     key: str
-    urgency: Urgency = Urgency.BACKGROUND
 
 
 class Finished(Message):
@@ -61,20 +63,15 @@ class Jobs:
         self._changed = threading.Condition()
         self._unpainted: list[Callable[[], object]] = []
         self.undelivered = 0
+        self._stopped = False
         sys.setswitchinterval(SWITCH_SECONDS)
         threading.stack_size(limits.STACK_BYTES)
         threading.Thread(target=self._serve, daemon=True).start()
 
-    def submit(
-        self,
-        key: str,
-        work: Callable[[], Any],
-        done: Callable[[Any], object],
-        urgency: Urgency = Urgency.BACKGROUND,
-    ) -> None:
+    def submit(self, key: str, work: Callable[[], Any], done: Callable[[Any], object]) -> None:
         with self._changed:
             self.drop(key)
-            self._waiting.append(Job(work, done, key, urgency))
+            self._waiting.append(Job(work, done, key))
             self.undelivered += 1
             self._changed.notify()
 
@@ -105,8 +102,51 @@ class Jobs:
             self.undelivered -= len(self._waiting) - len(kept)
             self._waiting = kept
 
+    def report(self, error: Exception) -> None:
+        """For a job that goes on although it has met an error."""
+        self._post(lambda _: None, error)
+
+    def _post(self, done: Callable[[None], object], error: Exception | None = None) -> None:
+        with self._changed:
+            self.undelivered += 1
+        self._receiver.post_message(Finished(self, Job(lambda: None, done, ""), None, error))
+
+    def alone(self, call: Callable[[], None]) -> None:
+        """For a job of this thread: the app's thread makes `call` while no other has a job in hand.
+
+        No lock is held then, and nothing is half changed, so the process can fork.
+        """
+        made = Future[None]()
+
+        def make(_: None) -> None:
+            try:
+                made.set_result(call())
+            except Exception as error:
+                made.set_exception(error)
+
+        with _rested:
+            while _working != {self} and not self._stopped:
+                _rested.wait(FRAME_SECONDS)
+            self._post(make)
+            while not wait([made], FRAME_SECONDS).done:
+                if self._stopped:
+                    raise CancelledError
+        made.result()
+
+    @contextlib.contextmanager
+    def _at_work(self) -> Iterator[None]:
+        with _rested:
+            _working.add(self)
+        try:
+            yield
+        finally:
+            with _rested:
+                _working.remove(self)
+                _rested.notify_all()
+
     def stop(self) -> None:
         with self._changed:
+            self._stopped = True
             self._waiting.appendleft(None)
             self._changed.notify()
 
@@ -118,8 +158,7 @@ class Jobs:
             if job is None:
                 return
             try:
-                with turns.claimed(job.urgency, CLAIM_SECONDS):
-                    turns.give_way()
+                with self._at_work():
                     result = job.work()
                 self._receiver.post_message(Finished(self, job, result, None))
             except Exception as error:

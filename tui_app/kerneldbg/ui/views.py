@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from kerneldbg.caches import recent
 from kerneldbg.session.comparison import Comparison
 from kerneldbg.session.shown import Stage
-from kerneldbg.turns import Urgency
 from kerneldbg.ui.jobs import Jobs
 
 # A row takes a few kilobytes. Views stop being made ahead before they would push each other out.
@@ -87,7 +86,7 @@ class Views:
             except Exception as error:
                 return error
 
-        self._jobs.submit("view", make, self._made, Urgency.NOW if self._awaited else Urgency.AHEAD)
+        self._jobs.submit("view", make, self._made)
 
     def _made(self, outcome: View | Exception) -> None:
         """A stage that cannot be shown is news only to a user who asked for it."""

@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-from functools import partial
-
 from kerneldbg.errors import CancelledError, InputError, KerneldbgError
-from kerneldbg.session import explaining
+from kerneldbg.session import Session, explaining
 from kerneldbg.session.heading import is_held
-from kerneldbg.session.shown import Explanation, Listing, Site, Stage
+from kerneldbg.session.remote import Work
+from kerneldbg.session.shown import Culprit, Explanation, Listing, Site, Stage
 from kerneldbg.session.source_lines import excerpt
 from kerneldbg.ui.actions.switcher import wrong_module
 from kerneldbg.ui.bench import Bench, Follower
@@ -69,30 +68,25 @@ class Inquiries(Follower):
         bench, trace, self.wanted = self._bench, self._bench.trace, True
         bench.select(stage)
 
-        def find() -> Inquiry | None:
-            if not (culprit := bench.session.culprit(trace, stage)):
-                return None
-            inquiry = Inquiry(culprit)
-            try:
-                inquiry.source = excerpt(trace, culprit.source) if culprit.source else None
-            except InputError as error:
-                inquiry.source = error
-            return inquiry
-
-        def found(inquiry: Inquiry | KerneldbgError | None) -> None:
-            if isinstance(inquiry, Inquiry):
-                self._known[stage] = inquiry
+        def found(culprit: Culprit | KerneldbgError | None) -> None:
+            if isinstance(culprit, Culprit):
+                inquiry = self._known[stage] = Inquiry(culprit)
+                try:
+                    inquiry.source = excerpt(trace, culprit.source) if culprit.source else None
+                except InputError as error:
+                    inquiry.source = error
                 if bench.stage is stage:
                     bench.select(stage)
                 self._explain(stage, inquiry)
-            elif inquiry and not isinstance(inquiry, CancelledError):
-                bench.activity.conclude(f"The first wrong value was not found: {inquiry}.")
-            elif not inquiry and stage.level != "expr" and bench.report[stage].witness:
+            elif culprit and not isinstance(culprit, CancelledError):
+                bench.activity.conclude(f"The first wrong value was not found: {culprit}.")
+            elif not culprit and stage.level != "expr" and bench.report[stage].witness:
                 bench.activity.conclude("No one value was found at fault. e explains the witness.")
 
         if known := self._known.get(stage):
             self._explain(stage, known)
         elif bench.report[stage].status != "invalid" and not trace.case:
+            find = Work(Session.culprit, trace, stage)
             bench.in_background("culprit", "Looking for the first wrong value", find, found)
 
     def _explain(self, stage: Stage, inquiry: Inquiry) -> None:
@@ -104,7 +98,7 @@ class Inquiries(Follower):
 
         if inquiry.explanation is None or isinstance(inquiry.explanation, CancelledError):
             inquiry.explanation = None
-            work = partial(explaining.explain, bench.session, bench.trace, stage)
+            work = Work(explaining.explain, bench.trace, stage)
             bench.checking.ask("why", work, explained)
             self.show()
 

@@ -1,10 +1,9 @@
 """Asks why one element has its value."""
 
-from functools import partial
-
 from kerneldbg.errors import CancelledError, KerneldbgError
 from kerneldbg.evaluate.positions import coordinates
 from kerneldbg.session import explaining
+from kerneldbg.session.remote import Work
 from kerneldbg.session.shown import Explanation
 from kerneldbg.ui.bench import Bench
 from kerneldbg.ui.screens.explanation import ExplanationScreen
@@ -12,7 +11,7 @@ from kerneldbg.ui.screens.explanation import ExplanationScreen
 
 def explain(bench: Bench, chosen: bool = False) -> None:
     """Explains the witness or, if `chosen`, the element under the output pane's cursor."""
-    session, trace, stage = bench.session, bench.trace, bench.stage
+    trace, stage = bench.trace, bench.stage
     evidence, position = bench.output.evidence, bench.output.chosen_position()
     at, output, call = None, None, None
     if chosen and evidence and position is not None:
@@ -26,5 +25,5 @@ def explain(bench: Bench, chosen: bool = False) -> None:
         elif not isinstance(found, CancelledError):
             bench.app.tell(f"Cannot explain it: {found}.")
 
-    work = partial(explaining.explain, session, trace, stage, at, None, output, call)
+    work = Work(explaining.explain, trace, stage, at, None, output, call)
     bench.in_background("explain", "Tracing the element in both stages", work, show)

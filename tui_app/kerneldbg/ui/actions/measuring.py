@@ -1,9 +1,9 @@
 """Measures the error of a graph's values, for the plot and for the margin beside them."""
 
-from functools import partial
-
 from kerneldbg.errors import CancelledError, KerneldbgError
+from kerneldbg.session import Session
 from kerneldbg.session.error_points import caption, note, points_of
+from kerneldbg.session.remote import Work
 from kerneldbg.session.shown import Listing, Stage, ValueErrors
 from kerneldbg.ui.bench import Bench, Follower
 
@@ -67,4 +67,4 @@ class Measuring(Follower):
                 self.show()
 
         self._asked = stage
-        bench.checking.ask("errors", partial(bench.session.errors, bench.trace, stage), measured)
+        bench.checking.ask("errors", Work(Session.errors, bench.trace, stage), measured)

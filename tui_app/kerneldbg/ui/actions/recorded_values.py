@@ -4,7 +4,9 @@ from __future__ import annotations
 
 from functools import partial
 
+from kerneldbg.errors import CancelledError, KerneldbgError
 from kerneldbg.session.line_values import LineValues, line_values
+from kerneldbg.session.remote import Work
 from kerneldbg.session.shown import Stage, Witness
 from kerneldbg.ui.bench import Bench, Follower
 
@@ -17,7 +19,8 @@ class RecordedValues(Follower):
 
     def show(self) -> None:
         bench, view = self._bench, self._bench.panes.view
-        if not (view and (witness := bench.report.own(view.right).witness)):
+        is_shown = view and view.right in bench.trace.graph
+        if not (view and is_shown and (witness := bench.report.own(view.right).witness)):
             return
         known, found = self._known.get(view.right, (None, None))
         if found and known is witness:
@@ -27,15 +30,12 @@ class RecordedValues(Follower):
                 bench.panes.right.follow(bench.panes.right.value)
         elif witness is not self._asked:
             self._asked = witness
-            trace, stage = bench.trace, view.right
+            work = Work(line_values, bench.trace, view.right)
+            bench.checking.ask("values", work, partial(self._learn, view.right, witness))
 
-            def work() -> LineValues:
-                bench.session.resume()
-                return line_values(bench.session, trace, stage)
-
-            # It runs code, which only the checking thread does.
-            bench.app.checks.submit("values", work, partial(self._learn, stage, witness))
-
-    def _learn(self, stage: Stage, witness: Witness, found: LineValues) -> None:
-        self._known[stage] = witness, found
-        self.show()
+    def _learn(self, stage: Stage, witness: Witness, found: LineValues | KerneldbgError) -> None:
+        if not isinstance(found, KerneldbgError):
+            self._known[stage] = witness, found
+            self.show()
+        elif not isinstance(found, CancelledError):
+            raise found

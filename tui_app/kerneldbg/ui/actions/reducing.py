@@ -8,17 +8,16 @@ from functools import partial
 from pathlib import Path
 
 from kerneldbg import files
-from kerneldbg.errors import CancelledError, InputError, KerneldbgError
+from kerneldbg.errors import CancelledError, KerneldbgError
 from kerneldbg.ir.names import identifier
-from kerneldbg.session import extracts, reduction
+from kerneldbg.session import reduced_case
+from kerneldbg.session.remote import Work
 from kerneldbg.session.shown import Stage
 from kerneldbg.ui.actions.command_line import options_in_force
 from kerneldbg.ui.bench import Bench
 from kerneldbg.ui.screens.dialogs import Question, confirm
 
 HINT = "type to change it, enter reduces, esc closes"
-# An expression reduces to one file.
-KD_FILE = "reduced.kd"
 
 
 def reduce(bench: Bench) -> None:
@@ -46,10 +45,7 @@ def _ask(bench: Bench, stage: Stage, offer: str, problem: str = "") -> None:
             return
         try:
             folder = Path(answer).expanduser()
-            if extracts.applies(stage):
-                extracts.admit(folder, overwrite)
-            else:
-                files.admit(folder / KD_FILE, overwrite)
+            reduced_case.admit(stage, folder, overwrite)
         except files.ExistsError:
             again = partial(answered, answer, overwrite=True)
             confirm(bench.app, f"{answer} holds an earlier reduction", "Overwrite it", again)
@@ -63,20 +59,8 @@ def _ask(bench: Bench, stage: Stage, offer: str, problem: str = "") -> None:
 
 
 def _start(bench: Bench, stage: Stage, folder: Path, overwrite: bool) -> None:
-    session, trace, options = bench.session, bench.trace, options_in_force(bench)
-    flags = [word for name in ("full", *reduction.REPLAYED) for word in options.get(name, ())]
-
-    def work() -> str:
-        if extracts.applies(stage):
-            made = extracts.extract(session, trace, stage, flags=flags)
-            made.save(folder, overwrite)
-            return f"Wrote {folder}: {made.summary}. {made.account.privacy}"
-        if "input" in options:
-            raise InputError("a reduced file stands alone, so it cannot rest on your --input")
-        small = reduction.reduce(session, trace, stage, flags)
-        files.save({folder / KD_FILE: small.text}, overwrite)
-        sizes = f"{small.outputs_before:,} output elements to {small.outputs_after:,}"
-        return f"Wrote {folder / KD_FILE}: from {sizes}."
+    trace = bench.trace
+    work = Work(reduced_case.write, trace, stage, options_in_force(bench), folder, overwrite)
 
     def done(outcome: str | KerneldbgError) -> None:
         if isinstance(outcome, str):

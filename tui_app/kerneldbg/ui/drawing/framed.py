@@ -13,11 +13,9 @@ from textual.cache import LRUCache
 from textual.geometry import Region, Size
 from textual.strip import Strip
 
-from kerneldbg import turns
 from kerneldbg.caches import cached_property
 from kerneldbg.ui.drawing.frame import Frame, Label, Row
 from kerneldbg.ui.drawing.palette import Painted
-from kerneldbg.ui.jobs import FRAME_SECONDS, WRITING_SECONDS
 
 KEPT_LINES = 256
 
@@ -63,14 +61,11 @@ class Framed(Painted):
         if not (self.frame and self.frame.outer == self.region.size):
             self.refresh(repaint=True)
             return
-        turns.claim(turns.Urgency.NOW, FRAME_SECONDS)
         self._sent = strips = self._current(self.frame)
         (x, y), width = self.frame.inside.offset, self.frame.outer.width
         changed = (n for n, pair in enumerate(zip(sent, strips, strict=True)) if is_not(*pair))
         if regions := [Region(-x, n - y, width, 1) for n in changed]:
             super().refresh(*regions)
-        else:
-            turns.claim(turns.Urgency.NOW, WRITING_SECONDS)
 
     def notify_style_update(self) -> None:
         super().notify_style_update()

@@ -21,7 +21,6 @@ from pygments.token import (
 )
 
 from kerneldbg.session.shown import FORMATS
-from kerneldbg.turns import giving_way
 
 # Lexing and word diffs stop here, so that one enormous line cannot stall the screen.
 LONGEST_LINE = 2000
@@ -189,7 +188,7 @@ def tokens(line: str, language: str) -> list[tuple[int, int, str]]:
     """The start, end and tone of each that has one. Neighbouring stages share most lines."""
     return [
         (start, min(start + len(value), len(line)), tone)
-        for start, token, value in giving_way(lexer(language).get_tokens_unprocessed(f"{line}\n"))
+        for start, token, value in lexer(language).get_tokens_unprocessed(f"{line}\n")
         if (tone := _tone(token)) and start < len(line)
     ]
 

@@ -10,7 +10,6 @@ from textual.strip import Strip
 
 from kerneldbg.session.comparison import WIDEST_MARGIN, Comparison
 from kerneldbg.session.shown import Listing, Pair, Value
-from kerneldbg.turns import giving_way
 from kerneldbg.ui.drawing.code_rows import CodeRows, Selection
 from kerneldbg.ui.drawing.frame import Frame
 from kerneldbg.ui.drawing.row_view import RowView, top_to_show
@@ -171,5 +170,5 @@ class CodePane(RowView):
             top = max(min(top_to_show(row, 0, height), len(comparison.rows) - height), 0)
             selection = Selection(row if self.has_focus else None, lit, value=value)
             rows = CodeRows(comparison, self.side, frame, margin, self.query_text)
-            for strip in giving_way(rows.strips(top, selection)):
+            for strip in rows.strips(top, selection):
                 strip.render(frame.console)

@@ -1,0 +1,135 @@
+"""The app's heavy work is done by a fork of its process."""
+
+import asyncio
+import os
+import signal
+import time
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from kerneldbg.check.settings import Settings
+from kerneldbg.errors import InputError
+from kerneldbg.faults import DescribedError
+from kerneldbg.native.runner import Resources
+from kerneldbg.session import Session, background, dealing, remote
+from kerneldbg.session.remote import Replica, Work
+from kerneldbg.ui.headless import settle
+from test_app import DERIVATION, opened
+from test_pool import RIGHT, WRONG, written
+
+pytestmark = pytest.mark.skipif(not remote.CAN_FORK, reason="the work is done in a thread")
+
+
+def process(_):
+    return os.getpid()
+
+
+def is_gone(number):
+    """One whose parent died first may wait to be reaped."""
+    try:
+        return Path(f"/proc/{number}/stat").read_text().rpartition(") ")[2][0] == "Z"
+    except OSError:
+        return True
+
+
+def hang(session, listing):
+    listing.with_suffix(".new").write_text(
+        f"{os.getpid()} {session.checker.runner.start()._process.pid}"
+    )
+    listing.with_suffix(".new").rename(listing)
+    time.sleep(300)
+
+
+def refuse(_):
+    raise InputError("it is too long")
+
+
+def divide(_):
+    return 1 // 0
+
+
+def unpicklable(_):
+    return lambda: None
+
+
+def pooled(session):
+    return session._dealer._pool is not None
+
+
+def checked(replica, traces):
+    while replica.call(traces, Work(background.check_some, traces), keep=True):
+        pass
+
+
+@pytest.fixture
+def copied(tmp_path):
+    (path := tmp_path / "kernel.kd").write_text(DERIVATION)
+    with Session() as session:
+        yield session, session.open([str(path)]), Replica(session, lambda fork: fork())
+
+
+def test_results_come_back_to_the_very_stages_and_outlast_the_fork(copied):
+    session, traces, replica = copied
+    (trace,), first = traces, replica.call(traces, process)
+    checked(replica, traces)
+    assert session.report(trace).first_bad is trace.stages[2]
+    wrong = session.results[trace.stages[2]]
+    assert replica.call(traces, Work(Session.result, trace, trace.stages[2])) is wrong
+    here = session.checker.check(trace, trace.stages[2])
+    assert wrong == here
+    assert np.array_equal(wrong.witness.inputs.bits["A"], here.witness.inputs.bits["A"])
+
+    assert replica.call(traces, process) == first != os.getpid()
+    session.lower(trace, trace.stages[0])
+    assert replica.call(traces, process) != first
+    assert is_gone(first)
+    assert replica.call(traces, Work(Session.result, trace, trace.stages[2])) is wrong
+
+
+def test_errors_are_raised_here_and_faults_keep_their_place(copied):
+    _, traces, replica = copied
+    with pytest.raises(InputError, match="too long"):
+        replica.call(traces, refuse)
+    with pytest.raises(DescribedError, match=r"ZeroDivisionError.*test_replica\.py:"):
+        replica.call(traces, divide)
+    with pytest.raises(DescribedError):
+        replica.call(traces, unpicklable)
+
+
+def test_its_pool_gives_the_report_of_one_process(tmp_path, monkeypatch):
+    monkeypatch.setattr(dealing, "FORMS_A_PROCESS", 1)
+    monkeypatch.setattr("kerneldbg.session.ordering.FEW_STAGES", 0)
+    log = str(written(tmp_path, f=[RIGHT] * 3 + [WRONG] * 2, g=[RIGHT] * 4))
+    settings = Settings(resources=Resources(threads=2))
+    with Session(settings) as session, Session(settings) as alone:
+        traces, replica = session.open([log], lazily=True), Replica(session, lambda fork: fork())
+        checked(replica, traces)
+        assert replica.call(traces, pooled)
+        ours, theirs = session.report(traces[0]), alone.check_all(*alone.open([log]))
+    assert ours.headline == theirs.headline == "first wrong stage: 3 Pass3 in @f"
+    assert ours.findings == theirs.findings
+
+
+@pytest.mark.parametrize("end", ["cancel", "quit", "death"])
+async def test_work_that_never_ends_leaves_no_process(tmp_path, end):
+    listing, heard = tmp_path / "processes", []
+    async with opened(tmp_path) as (bench, press, pilot):
+        bench.in_background("hang", "Hanging", Work(hang, listing), heard.append)
+        while not listing.exists():
+            await asyncio.sleep(0.02)
+        processes = list(map(int, listing.read_text().split()))
+        if end == "cancel":
+            assert "Hanging" not in await press("c")
+        elif end == "death":
+            os.kill(processes[0], signal.SIGKILL)
+            await settle(pilot)
+            assert "died" in str(heard[0])
+            assert "all 6 elements agree" in await press("r")
+        if end != "quit":
+            assert is_gone(processes[0])
+    for _ in range(500):
+        if not all(map(is_gone, processes)):
+            await asyncio.sleep(0.02)
+    assert all(map(is_gone, processes))

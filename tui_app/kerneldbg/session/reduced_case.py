@@ -1,0 +1,43 @@
+"""Reduces a wrong stage of any kind into a folder."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from kerneldbg import files
+from kerneldbg.errors import InputError
+from kerneldbg.session import extracts, reduction
+from kerneldbg.session.session import Session
+from kerneldbg.trace.stage import Stage
+from kerneldbg.trace.trace import Trace
+
+# An expression reduces to one file.
+KD_FILE = "reduced.kd"
+
+
+def admit(stage: Stage, folder: Path, overwrite: bool) -> None:
+    if extracts.applies(stage):
+        extracts.admit(folder, overwrite)
+    else:
+        files.admit(folder / KD_FILE, overwrite)
+
+
+def write(
+    session: Session,
+    trace: Trace,
+    stage: Stage,
+    options: Mapping[str, Sequence[str]],
+    folder: Path,
+    overwrite: bool,
+) -> str:
+    """Says what it wrote. `options` has the words of each option that is in force."""
+    flags = [word for name in ("full", *reduction.REPLAYED) for word in options.get(name, ())]
+    if extracts.applies(stage):
+        made = extracts.extract(session, trace, stage, flags=flags)
+        made.save(folder, overwrite)
+        return f"Wrote {folder}: {made.summary}. {made.account.privacy}"
+    if "input" in options:
+        raise InputError("a reduced file stands alone, so it cannot rest on your --input")
+    small = reduction.reduce(session, trace, stage, flags)
+    files.save({folder / KD_FILE: small.text}, overwrite)
+    sizes = f"{small.outputs_before:,} output elements to {small.outputs_after:,}"
+    return f"Wrote {folder / KD_FILE}: from {sizes}."
