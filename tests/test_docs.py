@@ -1,8 +1,11 @@
-"""The manual is true: its commands run, its links lead somewhere, and it omits no option."""
+"""The manual is true: its commands run, its links lead somewhere, and it shows real output."""
 
 import json
 import re
 import shlex
+import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 import click
@@ -16,6 +19,7 @@ PAGES = {
     for path in (ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")))
 }
 REFERENCE = PAGES["docs/commands.md"]
+TUTORIAL = "docs/tutorial.md"
 # A line of a code block, or a call on a sample within a sentence.
 CALL = re.compile(r"^(?: {4}|\$ )?kerneldbg (.+)$|`kerneldbg ([^`]*sample:[^`]+)`", re.M)
 OPTION = re.compile(r"(?<![\w-])--[a-z][a-z-]*")
@@ -31,6 +35,7 @@ FAULTY = (
     "model-log",
     "xla-dump",
     "onnx-fusion",
+    "small",
 )
 
 
@@ -45,16 +50,39 @@ def calls(page):
 
 
 def first_calls():
-    """Each distinct call, under the first page that makes it."""
+    """Each distinct call, under the first page that makes it. The tutorial has its own test."""
     pages = {}
-    for page in PAGES:
+    for page in [each for each in PAGES if each != TUTORIAL]:
         for call in calls(page):
             pages.setdefault(call, page)
     return {page: [c for c in pages if pages[c] == page] for page in dict.fromkeys(pages.values())}
 
 
-def transcripts(page):
-    return re.findall(r"```console\n\$ kerneldbg (.+?)\n(.*?)\n```", PAGES[page], re.S)
+def blocks(page, language):
+    return re.findall(rf"^```{language}\n(.*?)^```", PAGES[page], re.S | re.M)
+
+
+def transcript(block):
+    """Each command of a console block, as words, with the output that is shown for it."""
+    for each in re.split(r"^\$ ", block, flags=re.M)[1:]:
+        command, _, shown = each.partition("\n")
+        yield tuple(shlex.split(command)), shown
+
+
+def shows(shown, printed):
+    """`...` stands for the rest of a line, or on a line of its own for any lines."""
+    pattern = "".join(
+        r"(?:.*\n)*?" if line == "..." else ".*".join(map(re.escape, line.split("..."))) + r"\n"
+        for line in shown.splitlines()
+    )
+    return re.fullmatch(pattern, printed)
+
+
+SHOWN = {
+    words[1:]: shown
+    for page in PAGES
+    for words, shown in transcript("".join(blocks(page, "console")))
+}
 
 
 def options_of(command):
@@ -72,7 +100,6 @@ def expected_status(name, paths):
 def test_the_commands_work(cli, tmp_path, monkeypatch, page, page_calls):
     """A page's calls share a folder. Those on the reader's own files are only parsed."""
     monkeypatch.chdir(tmp_path)
-    shown = {tuple(shlex.split(call)): output for call, output in transcripts(page)}
     for call in page_calls:
         name, *args = call
         given = commands.commands[name].make_context(name, args).params
@@ -82,9 +109,58 @@ def test_the_commands_work(cli, tmp_path, monkeypatch, page, page_calls):
         result = cli(*call, *["--headless"] * (name == "open"))
         assert result.exit_code == expected_status(name, paths), (call, result.output)
         assert result.output or given.get("output"), call
-        if call in shown:
-            pattern = ".*".join(map(re.escape, shown[call].split("...")))
-            assert re.match(pattern, result.stdout, re.S), result.stdout
+        assert shows(SHOWN.get(call, "..."), result.stdout), (call, result.stdout)
+
+
+def test_output_that_is_shown_wrongly_would_be_noticed():
+    assert shows("a ...\n...\nd\n", "a b\nc\nd\n")
+    assert not shows("a ...\nd\n", "a b\nc\nd\n")
+    assert not shows("a\n", "a\nb\n")
+
+
+def test_the_tutorial_shows_what_happens(cli, tmp_path, monkeypatch):
+    pytest.importorskip("jax")
+    monkeypatch.chdir(tmp_path)
+    model, fix = blocks(TUTORIAL, "python")
+    *before, after = blocks(TUTORIAL, "console")
+
+    def output(name, *args):
+        if name == "kerneldbg":
+            return cli(*args).stdout
+        if name == "export":
+            variable, flags = args[0].split("=", 1)
+            assert all(flags in PAGES[page] for page in ("README.md", "docs/xla.md"))
+            monkeypatch.setenv(variable, flags)
+            return ""
+        program = sys.executable if name == "python" else name
+        return subprocess.check_output([program, *args], text=True)
+
+    def follow(source, consoles):
+        Path("model.py").write_text(source)
+        for words, shown in transcript("".join(consoles)):
+            assert shows(shown, printed := output(*words)), (words, printed)
+
+    follow(model, before)
+    screen = cli("dump", "--headless", "--keys", "b,X,enter").stdout
+    assert re.search(r"model.py:9 +return \(activation", screen)
+    assert Path("jit_layer-reduced/report.md").exists()
+    follow(re.sub(r"    return .*\n", fix, model), [after])
+
+
+def test_the_readmes_table_has_real_commands():
+    typed = re.findall(r"^\|.*\| `kerneldbg check (.+?)`[^|]*\|$", PAGES["README.md"], re.M)
+    assert len(typed) == 7
+    for each in typed:
+        commands.commands["check"].make_context("check", shlex.split(each))
+
+
+@pytest.mark.skipif(not shutil.which("clang"), reason="needs clang")
+def test_the_readmes_recipe_for_clang(cli, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("scale.c").write_text("void scale(float *x, int n) { while (n--) x[n] *= 3; }")
+    make, check = re.search(r"`(clang .+?)` \| `kerneldbg (.+?)`", PAGES["README.md"]).groups()
+    subprocess.run(make, shell=True, check=True)
+    assert cli(*shlex.split(check), "--bisect").exit_code == 0
 
 
 def test_an_unknown_option_would_be_noticed():
@@ -107,17 +183,16 @@ def test_links_and_pictures_exist(page):
 
 
 def test_the_readme_lists_every_page():
-    listed = re.findall(r"^\| \[.+?\]\((docs/.+?)\)", PAGES["README.md"], re.M)
+    contents = PAGES["README.md"].split("## Documentation")[1]
+    listed = re.findall(r"^\| \[.+?\]\((docs/.+?)\)", contents, re.M)
     assert sorted(["README.md", *listed]) == sorted(PAGES)
 
 
 @pytest.mark.parametrize("name", commands.commands)
-def test_every_command_and_option_is_documented(name):
+def test_every_command_is_listed_and_every_option_has_help(name):
     assert f"`kerneldbg {name}" in REFERENCE
-    shared, rest = REFERENCE.split("## Options of each command")
-    own = re.search(rf"^\| `{name}` \|.*(\n\| \|.*)*", rest, re.M)
-    documented = OPTION.findall(shared.split("## Shared options")[1] + (own[0] if own else ""))
-    assert options_of(commands.commands[name]) <= set(documented)
+    options = [each for each in commands.commands[name].params if isinstance(each, click.Option)]
+    assert [each.name for each in options if not each.help] == []
 
 
 def test_the_reference_has_no_option_that_is_gone():

@@ -76,9 +76,9 @@ def test_an_element_is_given_in_numbers(cli, tmp_path):
     assert cli("explain", pair(tmp_path, "A[i, j]"), "--at=x").exit_code == 2
 
 
-def test_the_walk_through_in_the_readme(cli):
-    readme = (Path(__file__).parents[1] / "README.md").read_text()
-    steps = re.findall(r"^\d\. `(\w)` .*`(.+)`", readme.split("## From wrong to why")[1], re.M)[:2]
+def test_the_walk_through_in_the_manual(cli):
+    page = (Path(__file__).parents[1] / "docs/derivations.md").read_text()
+    steps = re.findall(r"^\d\. `(\w)` .*`(.+)`", page, re.M)
     keys = ",".join(key for key, _ in steps)
     screen = cli("sample:banded-matmul", "--headless", "--keys", keys).stdout
     assert [promise in screen for _, promise in steps] == [True, True]

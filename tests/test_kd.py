@@ -102,8 +102,7 @@ def test_a_mistake_gets_one_message_with_its_line(cli, tmp_path, line, message):
 
 
 def test_the_examples_in_the_docs_are_read():
-    pages = [ROOT / "README.md", ROOT / "docs/kd.md"]
-    examples = [e for p in pages for e in re.findall(r"```python\n(.*?)```", p.read_text(), re.S)]
+    examples = re.findall(r"```python\n(.*?)```", (ROOT / "docs/kd.md").read_text(), re.S)
     assert examples
     for example in examples:
         assert reader.parse(example).stages

@@ -4,10 +4,6 @@ import gzip
 import json
 import os
 import re
-import shlex
-import shutil
-import subprocess
-import sys
 from pathlib import Path
 
 import pytest
@@ -288,21 +284,6 @@ def test_other_graphs_stay_apart(cli, tmp_path):
 def test_the_sample_names_no_folder():
     for path in (ROOT / "samples/xla_dump").rglob("*.*"):
         assert path.is_dir() or not re.search(r'"/\w', path.read_text()), path
-
-
-def test_the_readmes_recipe_names_the_pass(tmp_path):
-    pytest.importorskip("jax")
-    recipe = re.search(r"```sh\n(export XLA_FLAGS.*?)```", (ROOT / "README.md").read_text(), re.S)[
-        1
-    ]
-    assert len(recipe.splitlines()) == 3
-    assert recipe in (ROOT / "docs/xla.md").read_text()
-    shutil.copy(ROOT / "samples/snapped_layer.py", tmp_path / "model.py")
-    python = f'python() {{ {shlex.quote(sys.executable)} "$@"; }}\n'
-    script = python + 'kerneldbg() { python -m kerneldbg "$@"; }\n' + recipe
-    result = subprocess.run(["sh", "-c", script], cwd=tmp_path, capture_output=True, text=True)
-    assert result.returncode == 1, result.stderr
-    assert re.search(r"jit_layer: fail, first wrong stage: \d+ algsimp", result.stdout)
 
 
 SCATTER_SOURCE = """func.func @main(%x: tensor<4xi32>, %u: tensor<2xi32>) -> tensor<4xi32> {
