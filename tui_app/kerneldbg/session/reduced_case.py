@@ -1,10 +1,13 @@
 """Reduces a wrong stage of any kind into a folder."""
 
+import itertools
+import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from kerneldbg import files
 from kerneldbg.errors import InputError
+from kerneldbg.ir.names import identifier
 from kerneldbg.session import extracts, reduction
 from kerneldbg.session.session import Session
 from kerneldbg.trace.stage import Stage
@@ -12,6 +15,11 @@ from kerneldbg.trace.trace import Trace
 
 # An expression reduces to one file.
 KD_FILE = "reduced.kd"
+
+
+def unused_folder(trace: Trace) -> str:
+    names = (f"{identifier(trace.name)}-reduced" + f"-{n}" * (n > 1) for n in itertools.count(1))
+    return next(each for each in names if not os.path.lexists(each))
 
 
 def admit(stage: Stage, folder: Path, overwrite: bool) -> None:

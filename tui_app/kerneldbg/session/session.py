@@ -15,6 +15,7 @@ from kerneldbg.formats.load import load
 from kerneldbg.formats.npz import Archive
 from kerneldbg.formats.source import ReadOptions
 from kerneldbg.ir.program import Layout
+from kerneldbg.native.child import Child
 from kerneldbg.phrases import listed
 from kerneldbg.session.arrays import kernels, ordered_for
 from kerneldbg.session.checks import HELD
@@ -44,6 +45,11 @@ class Session(Ordering):
 
     def __exit__(self, *_: object) -> None:
         self.close()
+
+    @staticmethod
+    def lower_priority(niceness: int) -> None:
+        """Of the processes that are started from now on."""
+        Child.niceness = niceness
 
     def close(self) -> None:
         self.closing.close()

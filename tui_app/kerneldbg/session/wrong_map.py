@@ -15,6 +15,17 @@ Axes = tuple[int | None, int | None]
 Cell = tuple[int, int]
 
 
+class Address(NamedTuple):
+    output: str
+    call: int
+    at: list[int]
+
+    @staticmethod
+    def of(evidence: Evidence, listed: int) -> "Address":
+        call, *at = map(int, coordinates(evidence.positions[listed], evidence.shape))
+        return Address(evidence.output, call, at)
+
+
 class Element(NamedTuple):
     name: str
     type: Format

@@ -134,9 +134,7 @@ class Debugger(Host):
     def _started(self, opened: tuple[Session, Sequence[Trace]]) -> None:
         self.session, traces = opened
         if not self.is_headless:
-            from kerneldbg.native.child import Child
-
-            Child.niceness = NICENESS
+            self.session.lower_priority(NICENESS)
             # A full collection stops every thread, so it is to be rare, and to skip our imports.
             gc.freeze()
             gc.set_threshold(*GC_THRESHOLDS)

@@ -1,7 +1,6 @@
 """Asks why one element has its value."""
 
 from kerneldbg.errors import CancelledError, KerneldbgError
-from kerneldbg.evaluate.positions import coordinates
 from kerneldbg.session import explaining
 from kerneldbg.session.remote import Work
 from kerneldbg.session.shown import Explanation
@@ -12,11 +11,7 @@ from kerneldbg.ui.screens.explanation import ExplanationScreen
 def explain(bench: Bench, chosen: bool = False) -> None:
     """Explains the witness or, if `chosen`, the element under the output pane's cursor."""
     trace, stage = bench.trace, bench.stage
-    evidence, position = bench.output.evidence, bench.output.chosen_position()
-    at, output, call = None, None, None
-    if chosen and evidence and position is not None:
-        call, *at = map(int, coordinates(position, evidence.shape))
-        output = evidence.output
+    output, call, at = (chosen and bench.output.chosen_address()) or (None, None, None)
 
     def show(found: Explanation | KerneldbgError) -> None:
         if isinstance(found, Explanation):

@@ -2,14 +2,11 @@
 
 from __future__ import annotations
 
-import itertools
-import os
 from functools import partial
 from pathlib import Path
 
 from kerneldbg import files
 from kerneldbg.errors import CancelledError, KerneldbgError
-from kerneldbg.ir.names import identifier
 from kerneldbg.session import reduced_case
 from kerneldbg.session.remote import Work
 from kerneldbg.session.shown import Stage
@@ -30,11 +27,7 @@ def reduce(bench: Bench) -> None:
     elif bench.activity.is_doing("reduce"):
         bench.app.tell("A reduction is under way. c cancels it.")
     else:
-        names = (
-            f"{identifier(trace.name)}-reduced" + f"-{n}" * (n > 1) for n in itertools.count(1)
-        )
-        unused = next(each for each in names if not os.path.lexists(each))
-        _ask(bench, stage, unused)
+        _ask(bench, stage, reduced_case.unused_folder(trace))
 
 
 def _ask(bench: Bench, stage: Stage, offer: str, problem: str = "") -> None:

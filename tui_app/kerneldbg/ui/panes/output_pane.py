@@ -14,8 +14,8 @@ from textual.binding import Binding, BindingType
 from textual.message import Message
 from textual.strip import Strip
 
-from kerneldbg.session.shown import MARKS, Array, Evidence, Format, Result, number, summary
-from kerneldbg.session.wrong_map import Axes, Cell, Element, WrongMap, elements, ranked
+from kerneldbg.session.shown import MARKS, Evidence, Format, Result, number, summary
+from kerneldbg.session.wrong_map import Address, Axes, Cell, Element, WrongMap, elements, ranked
 from kerneldbg.ui.checking import Progress
 from kerneldbg.ui.drawing.frame import Frame, Row
 from kerneldbg.ui.drawing.framed import Framed
@@ -112,9 +112,9 @@ class OutputPane(Framed, can_focus=True):
             return None
         return evidence, int((self._map.nearest(self._cell) if self._map else ranked(evidence))[0])
 
-    def chosen_position(self) -> Array | None:
+    def chosen_address(self) -> Address | None:
         head = self._head()
-        return head[0].positions[head[1]] if head else None
+        return Address.of(*head) if head else None
 
     def chosen(self) -> Element | None:
         if not (head := self._head()):
