@@ -31,10 +31,9 @@ from kerneldbg.report import explanation
 from kerneldbg.report.culprit import site_json
 from kerneldbg.report.text import as_lines
 from kerneldbg.session import Session, extracts, reduction
-from kerneldbg.session.comparing import open_source, with_source
 from kerneldbg.session.explaining import explain
 from kerneldbg.session.failure import failure_report, raise_own_fault
-from kerneldbg.session.optimisers import refuse_misuse
+from kerneldbg.session.opening import opened
 from kerneldbg.text import one_line
 from kerneldbg.trace import stage as inner
 from kerneldbg.trace import trace as traces
@@ -277,16 +276,14 @@ def load(
             raise InputError(f"dims: the size of {name} is {size!r}, which is no count")
     options = ReadOptions(archive=archive, dims={name: int(size) for name, size in dims.items()})
     with Session(Settings(archive=archive), options) as session:
-        paths, keep = [os.fspath(path)], None if keep_models is None else Path(keep_models)
-        refuse_misuse(paths, onnxruntime, keep, compared=source is not None)
-        sources = open_source(session, None if source is None else os.fspath(source))
-        if onnxruntime:
-            found = session.levels(paths, trace, keep)
-        else:
-            found = session.open(paths, trace, like=sources)
-        if source is not None:
-            found = with_source(session, found, os.fspath(source), sources)
-        session.validate(found)
+        found = opened(
+            session,
+            [os.fspath(path)],
+            trace,
+            source=None if source is None else os.fspath(source),
+            onnxruntime=onnxruntime,
+            keep_models=None if keep_models is None else Path(keep_models),
+        )
         found = list(session.taking_inputs(found))
     if found[1:]:
         names = listed([each.name for each in found])

@@ -94,24 +94,18 @@ def _read_options(options: Options, settings: Settings) -> ReadOptions:
 def open_traces(
     session: Session, paths: Sequence[str], options: Options, lazily: bool = False
 ) -> list[Trace]:
-    from kerneldbg.session.comparing import against, open_source, with_source
-    from kerneldbg.session.optimisers import refuse_misuse
+    from kerneldbg.session.opening import opened
 
-    makes_stages, keep = options.get("onnxruntime", False), options.get("keep_models")
-    compared = bool(options.get("against") or options.get("source"))
-    refuse_misuse(paths, makes_stages, keep, compared)
-    needs_all = compared or session.settings.archive
-    lazily = lazily and not needs_all and options.get("lower") is None
-    sources = open_source(session, options.get("source"))
-    if makes_stages:
-        traces = session.levels(paths, options.get("trace"), keep)
-    else:
-        traces = session.open(paths, options.get("trace"), lazily, like=sources)
-    if options.get("against"):
-        traces = against(session, traces, options["against"])
-    if options.get("source") is not None:
-        traces = with_source(session, traces, options["source"], sources)
-    session.validate(traces)
+    traces = opened(
+        session,
+        paths,
+        options.get("trace"),
+        source=options.get("source"),
+        against=options.get("against"),
+        onnxruntime=options.get("onnxruntime", False),
+        keep_models=options.get("keep_models"),
+        lazily=lazily and options.get("lower") is None,
+    )
     for trace in traces if options.get("lower") is not None else ():
         try:
             session.lower(trace, trace.find(options["lower"]))

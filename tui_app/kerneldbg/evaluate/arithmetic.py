@@ -128,8 +128,8 @@ class Arithmetic:
 class Float64Arithmetic(Arithmetic):
     """Floats are rounded only where a conversion asks for it."""
 
-    def __init__(self, codec: Codec | None = None) -> None:
-        super().__init__(codec, in_order=False)
+    def __init__(self) -> None:
+        super().__init__(in_order=False)
 
     def accumulator(self, element: Format) -> np.dtype[Any] | None:
         if element.is_float:

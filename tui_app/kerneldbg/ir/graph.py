@@ -106,6 +106,14 @@ class Graph:
     def producers(self) -> dict[str, GraphNode]:
         return {value.name: node for node in self.nodes for value in node.results}
 
+    def following(self, names: Iterable[str]) -> set[str]:
+        """Those values, and all that depend on one of them."""
+        found = set(names)
+        for node in self.nodes:
+            if any(each.name in found for each in node.operands):
+                found.update(each.name for each in node.results)
+        return found
+
     def with_outputs(self, names: Iterable[str]) -> Graph:
         try:
             return replace(self, outputs=tuple(self.values[name] for name in names))

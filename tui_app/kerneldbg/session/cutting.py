@@ -83,7 +83,7 @@ class Search:
         first = self.culprit.expected_from, self.culprit.witness.output
         if is_usable(*first):
             yield first
-        partners, later = self.partners(), after.following({self.culprit.name, first[1]})
+        partners, later = self.partners(), after.graph.following({self.culprit.name, first[1]})
         wrong = (own for own in after.graph.values if own in later and own not in self.culprit.same)
         pairs = ((partners.get(own, ""), own) for own in wrong)
         tried = [first, *itertools.islice((e for e in pairs if is_usable(*e)), MOST_ENDS)]

@@ -4,7 +4,7 @@ import bisect
 import contextlib
 import functools
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
@@ -22,13 +22,6 @@ from kerneldbg.phrases import listed
 from kerneldbg.session.checker import Checker
 from kerneldbg.trace.stage import Stage
 from kerneldbg.trace.trace import Trace
-
-
-def refuse_misuse(paths: Sequence[str], wanted: bool, keep: Path | None, compared: bool) -> None:
-    if keep and (paths[1:] or not wanted):
-        raise InputError("--keep-models goes with --onnxruntime, and with one model")
-    if wanted and compared:
-        raise InputError("--onnxruntime makes its own stages, so it takes no --against or --source")
 
 
 def levels_of(

@@ -17,6 +17,9 @@ from kerneldbg.native.shared import Array, SharedArray
 from kerneldbg.trace.case import Case
 from kerneldbg.trace.stage import Stage
 
+# Of the elements of a wrong row.
+SHOWN = 8
+
 _confirming: WeakKeyDictionary[Case, bool] = WeakKeyDictionary()
 
 
@@ -114,12 +117,12 @@ def _explain(
     return faults, tuple(findings)
 
 
-def _first_wrong_row(case: Case, result: Result, width: int = 8) -> tuple[str, ...]:
+def _first_wrong_row(case: Case, result: Result) -> tuple[str, ...]:
     if not (result.witness and result.comparison):
         return ()
     name, index, axis = result.witness.output, result.witness.index, case.sorts[0].axis or 0
-    start = index[axis] // width * width
-    span = slice(start, start + width)
+    start = index[axis] // SHOWN * SHOWN
+    span = slice(start, start + SHOWN)
     row: tuple[int | slice, ...] = (*index[:axis], span, *index[axis + 1 :])
     right, faulty = (
         side[name][row] for side in (result.comparison.right, result.comparison.faulty)

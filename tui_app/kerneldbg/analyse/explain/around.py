@@ -16,7 +16,8 @@ def around(
 
     The inputs of the two results are such values.
     """
-    varying = _varying(after)
+    # The others are shown as the constants that they are.
+    varying = after.following(each.name for each in after.inputs)
     pairs = {
         own: theirs
         for own, theirs in same.items()
@@ -32,15 +33,6 @@ def around(
         last = max(computed, key=order.__getitem__)
         pairs = {own: theirs for own, theirs in pairs.items() if theirs != last}
     return tried[0]
-
-
-def _varying(graph: Graph) -> set[str]:
-    """The values that depend on an input. The others are shown as the constants that they are."""
-    names = {each.name for each in graph.inputs}
-    for node in graph.nodes:
-        if any(each.name in names for each in node.operands):
-            names.update(each.name for each in node.results)
-    return names
 
 
 def _from(graph: Graph, output: str, stops: Collection[str]) -> Graph:

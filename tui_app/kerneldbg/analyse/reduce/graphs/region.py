@@ -24,7 +24,7 @@ class Side:
     @cached_property
     def variable(self) -> set[str]:
         """The values that depend on an input."""
-        return self.following({each.name for each in self.graph.inputs})
+        return self.graph.following(each.name for each in self.graph.inputs)
 
     @cached_property
     def weights(self) -> set[str]:
@@ -37,13 +37,7 @@ class Side:
     @cached_property
     def weighted(self) -> set[str]:
         """The values that depend on a weight."""
-        return self.following({*self.weights})
-
-    def following(self, names: set[str]) -> set[str]:
-        for node in self.graph.nodes:
-            if any(each.name in names for each in node.operands):
-                names.update(each.name for each in node.results)
-        return names
+        return self.graph.following(self.weights)
 
     def array(self, name: str) -> Array | None:
         """The stored bits of a value that depends on no input."""
