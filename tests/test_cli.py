@@ -184,10 +184,19 @@ def test_the_marks_stay_distinct_in_ascii(monkeypatch):
     assert len(set(stream.buffer.getvalue().decode("ascii").strip())) == len(marks)
 
 
-def test_an_option_of_no_use_is_accepted_but_not_listed(cli):
-    assert "--cpu" in cli("show", "--help").stdout
-    assert "--cpu" not in cli("rewrite", "--help").stdout
-    assert cli("rewrite", "-", "--list", "--cpu", "native", input=DOUBLE).exit_code == 0
+@pytest.mark.parametrize(
+    ("call", "option", "value"),
+    [
+        ("rewrite - --list", "--cpu", "native"),
+        ("rewrite - --list", "--arg", "n=1"),
+        ("step -", "--arg", "n=1"),
+        ("explain - --stage 0", "--cpu", "native"),
+    ],
+)
+def test_an_option_of_no_use_is_accepted_but_not_listed(cli, call, option, value):
+    assert option in cli("show", "--help").stdout
+    assert option not in cli(call.split()[0], "--help").stdout
+    assert cli(*call.split(), option, value, input=DOUBLE).exit_code == 0
 
 
 @pytest.mark.parametrize("option", ["--rtol", "--timeout", "--max-memory"])

@@ -124,6 +124,17 @@ def test_failing_and_large_modules_come_first(cli, tmp_path):
     assert report.endswith("3 modules: 2 pass, 1 fail\n")
 
 
+def test_the_one_failing_module_needs_no_name(cli, tmp_path):
+    (dump := tmp_path / "dump").mkdir()
+    write_modules(dump)
+    assert cli("explain", dump).stdout == cli("explain", dump, "--trace", "wrong").stdout != ""
+    assert cli("reduce", dump, "--output", tmp_path / "case").exit_code == 0
+    assert re.search(r"reduced from +wrong\n", (tmp_path / "case/report.md").read_text())
+    write(dump, whole(DCE), "module_0003.worse")
+    refusal = cli("reduce", dump, "--output", tmp_path / "other").stderr
+    assert re.search("--trace picks one of wrong, worse, ", refusal)
+
+
 def test_the_app_puts_the_failing_module_first_and_heads_each_pipeline(cli, tmp_path):
     write_modules(tmp_path)
     screen = cli(tmp_path, "--headless").stdout

@@ -13,6 +13,7 @@ from kerneldbg.cli.terminal import say, say_text
 from kerneldbg.errors import InputError
 
 
+@options.unlisted("cpu")
 @click.command()
 @click.argument("path", type=options.PATH)
 @click.option("--stage", "key", metavar="STAGE", help="By default, the first wrong stage.")
@@ -44,7 +45,8 @@ def explain(
 
     index = None if at is None else _index(at)
     with opening.new_session(given) as session:
-        trace = opening.open_one(session, path, given)
+        open_trace = opening.open_wrong if key is None else opening.open_one
+        trace = open_trace(session, path, given)
         if kernel := session.lone_kernel(trace):
             session.lower(trace, kernel)
         stage, other = (None if k is None else session.find(trace, k) for k in (key, against))

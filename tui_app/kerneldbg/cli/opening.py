@@ -118,6 +118,16 @@ def open_one(session: Session, path: str, options: Options) -> Trace:
     return only(session.taking_inputs(open_traces(session, [path], options)), path)
 
 
+def open_wrong(session: Session, path: str, options: Options) -> Trace:
+    """As `open_one`, but of several traces it takes the one that fails, if just one does."""
+    traces = session.taking_inputs(open_traces(session, [path], options))
+    wrong = [each for each in traces if session.first_bad(each)] if traces[1:] else []
+    if len(wrong) == 1:
+        return wrong[0]
+    # The error names only the first few.
+    return only(sorted(traces, key=lambda each: each not in wrong), path)
+
+
 def only(traces: Sequence[Trace], path: str) -> Trace:
     if traces[1:]:
         names = listed([trace.name for trace in traces])

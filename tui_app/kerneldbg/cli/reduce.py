@@ -35,7 +35,8 @@ def reduce(path: str, output: Path | None, stage: str | None, force: bool, **giv
     if given["input"] and not folder:
         raise InputError(NO_INPUT)
     with opening.new_session(given) as session, progress() as update:
-        trace = opening.open_one(session, path, given)
+        open_trace = opening.open_wrong if stage is None else opening.open_one
+        trace = open_trace(session, path, given)
         is_cut = any(map(extracts.applies, trace.given))
         if output:
             (extracts.admit if folder and is_cut else files.admit)(output, force)

@@ -26,7 +26,7 @@ _output = click.option(
 )
 
 
-@options.unlisted("pipeline", "skip_pass", "cpu")
+@options.unlisted("arg", "pipeline", "skip_pass", "cpu")
 @click.command()
 @click.argument("path", type=options.PATH)
 @click.option("--stage", metavar="STAGE", help="Start here; by default, the selected or last one.")
@@ -77,7 +77,7 @@ def rewrite(
     _write(trace, start, made, output, force)
 
 
-@options.unlisted("pipeline", "skip_pass", "cpu")
+@options.unlisted("arg", "pipeline", "skip_pass", "cpu")
 @click.command()
 @click.argument("path", type=options.PATH)
 @click.option("--to", required=True, metavar="KERNEL", help="matmul, conv, g2bmm or gbmm.")

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 CONTEXT = 3
 
 
-@options.unlisted("threads")
+@options.unlisted("arg", "threads")
 @click.command()
 @click.argument("path", type=options.PATH)
 @click.option("--stage", "key", metavar="STAGE", help="An expression stands for its last loops.")
