@@ -18,6 +18,7 @@ from kerneldbg.trace.trace import Trace
 SHORT_TRACE = 24
 # The stages that changed the code, those that may have changed a value, or all.
 Showing = Literal["code", "values", "all"]
+_UNCOMPARED = "reference", "not_run"
 
 
 class Standing(IntEnum):
@@ -181,7 +182,10 @@ def _dullness(report: Report, stage: Stage, showing: Showing) -> str:
 
 def keeps_values(report: Report, stage: Stage) -> bool:
     """Whether all that its pass changed was run, and gave what the form before it gave."""
-    return all(_gives_the_same(report, form) for form in (stage, *stage.parts))
+    called = report.trace.includes(stage)
+    # A callee that could not be compared on its own has run as a part of its caller.
+    parts = (e for e in stage.parts if e not in called or report.own(e).status not in _UNCOMPARED)
+    return all(_gives_the_same(report, form) for form in (stage, *parts))
 
 
 def _gives_the_same(report: Report, form: Stage) -> bool:

@@ -202,8 +202,8 @@ class Bench:
         self.stage_list.show(survey.report, survey.roster, self.stage)
         self.strip.show(survey.roster)
         self.strip.point_at(self.stage_list.place)
-        wrong = survey.roster.first_bad
-        if wrong and wrong is not self.stage and self.drifts and survey.roster.is_long:
+        wrong = survey.roster.first_bad if self.drifts and survey.roster.is_long else None
+        if wrong and wrong is not self.stage and not self.stage_list.has_focus:
             self.select(wrong)
             self.drifts = True
         self.banner.show(survey.heading)

@@ -22,7 +22,7 @@ class Trail(Follower):
         self._bench.trail.tell("")
 
     def toggle(self) -> None:
-        bench, pane = self._bench, self._bench.panes.right
+        bench, pane, self._bench.drifts = self._bench, self._bench.panes.right, False
         if self._last:
             self.forget()
         elif view := bench.panes.view:

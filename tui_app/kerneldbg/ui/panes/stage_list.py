@@ -18,6 +18,8 @@ from kerneldbg.ui.drawing.palette import plain
 from kerneldbg.ui.drawing.row_view import RowView
 
 WAITING, RUNNING = "◌", "◍"
+# The title leaves a function's name so much room, or else leaves out its phase.
+LEAST_NAME = 16
 
 
 class Entry(NamedTuple):
@@ -94,14 +96,32 @@ class StageList(RowView):
             self._chosen_open.clear()
         self.report, self.roster = report, roster
         self._listed, self._guest = [*roster.listed], None
-        kinds = sorted(roster.hidden.items(), reverse=True)
-        counts = ", ".join(f"{count:,} {kind}" for kind, count in kinds)
-        if len(f"{counts} hidden") > self.size.width - 4 > 0:
-            counts = f"{roster.hidden.total():,}"
-        by_value = "by value: " * (self.showing == "values" and counts[-1:].isdigit())
-        self.subtitle(f"{by_value}{counts} hidden" if kinds else "")
+        self._count_hidden()
         self.set_class(any(self.functions) or report.trace.is_module, "functions")
         self._go_to(roster.places.get(selected, 0), afresh=True)
+
+    def _count_hidden(self) -> None:
+        kinds = sorted(self.roster.hidden.items(), reverse=True)
+        counts = ", ".join(f"{count:,} {kind}" for kind, count in kinds)
+        if len(f"{counts} hidden") > self.size.width - 4 > 0:
+            counts = f"{self.roster.hidden.total():,}"
+        by_value = "by value: " * (self.showing == "values" and counts[-1:].isdigit())
+        self.subtitle(f"{by_value}{counts} hidden" if kinds else "")
+
+    def _name_place(self) -> None:
+        """The title says where the user is, since the folds' own rows may have scrolled away."""
+        stage, room = self.roster.order[self.place], self.size.width - 4
+        *outer, last = [e.title for e in self._round(self.place)] or ["Stages"]
+        if stage.function and last != f"@{stage.function}":
+            outer, last = [last] * (last != "Stages"), f"@{stage.function}"
+        head = "".join(f"{each} › " for each in outer)
+        head *= len(head) + min(len(last), LEAST_NAME) <= room
+        self.entitle(head + _shortened(last, room - len(head)))
+
+    def on_resize(self) -> None:
+        if self.roster.order:
+            self._count_hidden()
+            self._name_place()
 
     def choose(self, stage: Stage) -> bool:
         """Moves the cursor to `stage`. False if the list has to be made again to have it."""
@@ -126,8 +146,8 @@ class StageList(RowView):
         if afresh or (guest, opened) != (self._guest, self._open):
             self._guest, self._open = guest, set(opened)
             self._lay_out()
-        self.place, function = place, self.roster.order[place].function
-        self.entitle(f"@{_shortened(function, self.size.width - 5)}" if function else "Stages")
+        self.place = place
+        self._name_place()
         keys = self._on_fold, place, *(each.key for each in reversed(self._round(place)))
         if (row := next(self._row_of[e] for e in keys if e in self._row_of)) != self.cursor:
             self.move_to(row)

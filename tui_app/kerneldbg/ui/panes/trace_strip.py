@@ -11,7 +11,7 @@ from kerneldbg.session.shown import Stage
 from kerneldbg.ui.drawing.palette import Painted
 
 GLYPHS = {
-    Standing.NOT_RUN: "─", Standing.REFERENCE: "━", Standing.MATCH: "━",
+    Standing.NOT_RUN: "–", Standing.REFERENCE: "━", Standing.MATCH: "━",
     Standing.WAITING: "·", Standing.UNCHECKED: "○", Standing.FAIL: "✗",
 }  # fmt: skip
 LEGEND = {
@@ -19,7 +19,7 @@ LEGEND = {
     Standing.UNCHECKED: "unchecked", Standing.FAIL: "wrong",
 }  # fmt: skip
 # The legend's room is fixed, lest the cells move as the counts change.
-LEGEND_WIDTH, ROOM_FOR_WORDS = 52, 120
+LEGEND_SHARE = 1 / 3
 
 
 class TraceStrip(Painted):
@@ -44,8 +44,7 @@ class TraceStrip(Painted):
 
     def on_resize(self) -> None:
         standings, width = self._roster.standings, self.size.width
-        legend = LEGEND_WIDTH if width >= ROOM_FOR_WORDS else LEGEND_WIDTH // 2 - 4
-        count = min(max(width - legend - len(" [] "), 1), len(standings))
+        count = min(max(width - round(width * LEGEND_SHARE) - len(" [] "), 1), len(standings))
         edges = [n * len(standings) // max(count, 1) for n in range(count + 1)]
         self._cells = [*map(range, edges, edges[1:])]
         self._worst = [max(standings[each.start : each.stop]) for each in self._cells]
@@ -61,20 +60,20 @@ class TraceStrip(Painted):
         return bisect.bisect(self._cells, self._place, key=lambda cell: cell.stop)
 
     def render(self) -> Text:
-        line, here = Text(" ", no_wrap=True, overflow="ellipsis"), self._here
+        line, here = Text(" "), self._here
         for number, worst in enumerate(self._worst):
             glyph = Text(GLYPHS[worst], self.tone(worst.name.lower()))
             line.append(Text.assemble("[", glyph, "]", style="bold") if number == here else glyph)
+        legends = (Text.assemble(line, self._legend(words)) for words in (True, False))
+        return next((each for each in legends if each.cell_len <= self.size.width), line)
+
+    def _legend(self, with_words: bool) -> Text:
+        legend = Text()
         for each, count in self._counts.items():
             if count:
-                word = f" {LEGEND[each]}" * (self.size.width >= ROOM_FOR_WORDS or self._is_sparse)
-                line.append(f"  {GLYPHS[each]}", self.tone(each.name.lower()))
-                line.append(f" {count:,}{word}", self.tone("dim"))
-        return line
-
-    @property
-    def _is_sparse(self) -> bool:
-        return len(self._cells) + LEGEND_WIDTH < self.size.width
+                legend.append(f"  {GLYPHS[each]}", self.tone(each.name.lower()))
+                legend.append(f" {count:,}" + f" {LEGEND[each]}" * with_words, self.tone("dim"))
+        return legend
 
     def on_click(self, event: events.Click) -> None:
         """Goes to the first of the cell's worst stages, and to a listed one if it can."""

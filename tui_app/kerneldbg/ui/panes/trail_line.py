@@ -12,6 +12,7 @@ class TrailLine(Painted):
 
     def tell(self, words: str, tone: str = "name") -> None:
         self._words, self._tone, self.display = words, tone, bool(words)
+        self.screen.set_class(bool(words), "following")
         self.refresh()
 
     def render(self) -> Text:
