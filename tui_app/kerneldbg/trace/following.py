@@ -127,23 +127,26 @@ def _on_lines(old: Listing, new: Listing, lines: dict[int, int]) -> Iterator[tup
             yield from zip(ours, theirs, strict=True)
 
 
-def _by_name(old: Listing, new: Listing) -> dict[Value, Value]:
-    def unique(listing: Listing) -> dict[str, Value]:
-        values = [each for n in range(len(listing.lines)) for each in _defined(listing, n)]
-        counts = Counter(each.name for each in values)
-        return {e.name: e for e in values if counts[e.name] == 1 and lasting.match(e.name)}
+def _unique(listing: Listing, lines: range | None = None) -> dict[str, Value]:
+    """By name, the values that have theirs to themselves."""
+    values = [each for n in lines or range(len(listing.lines)) for each in _defined(listing, n)]
+    counts = Counter(each.name for each in values)
+    return {each.name: each for each in values if counts[each.name] == 1}
 
+
+def _by_name(old: Listing, new: Listing) -> dict[Value, Value]:
     if old.language != new.language or not (lasting := _LASTING.get(old.language)):
         return {}
-    theirs = unique(new)
-    return {value: theirs[name] for name, value in unique(old).items() if name in theirs}
+    ours, theirs = _unique(old), _unique(new)
+    return {ours[name]: theirs[name] for name in ours if name in theirs and lasting.match(name)}
 
 
 def _by_graph(before: Stage, old: Listing, after: Stage, new: Listing) -> list[dict[Value, Value]]:
     """The pairs that the usual rules give, and those that the loose ones do."""
     subjects = {e.subject if isinstance(e, Sectioned) else None for e in (old, new)}
+    is_one = len(subjects) == 1 or before.function == after.function
     try:
-        left, right = (before.as_graph(), after.as_graph()) if len(subjects) == 1 else (None, None)
+        left, right = (before.as_graph(), after.as_graph()) if is_one else (None, None)
     except KerneldbgError:
         left = right = None
     if not (left and right):
@@ -157,13 +160,15 @@ def _in_text(graph: Graph, listing: Listing) -> dict[str, Value]:
     """By the names of a graph, the values that its text defines."""
     lines = dict(zip((each.name for each in graph.inputs), graph.input_lines, strict=False))
     lines |= {name: node.line for name, node in graph.producers.items()}
-    found = {}
+    # The lines may be those of an earlier dump, which had the same function.
+    subject = listing.functions.get(listing.subject) if isinstance(listing, Sectioned) else None
+    unique, found = _unique(listing, subject) if subject else {}, {}
     for name, line in lines.items():
         own = graph.values[name]
-        spellings = own.written, f"%{own.spelling or name}"
-        for each in _defined(listing, line - listing.first_line):
-            if each.name in spellings:
-                found[name] = each
+        written = own.written or f"%{own.spelling or name}"
+        there = (e for e in _defined(listing, line - listing.first_line) if e.name == written)
+        if value := next(there, None) or (own.written and unique.get(written)):
+            found[name] = value
     return found
 
 

@@ -3,7 +3,8 @@
 import re
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
-from difflib import SequenceMatcher
+from functools import reduce
+from operator import or_
 
 from kerneldbg.ir.graph import Graph, Value
 
@@ -43,22 +44,29 @@ def _by_operands(
             yield from zip(node.results, found[0], strict=False)
 
 
-def _by_order(left: Graph, right: Graph, pairs: Mapping[str, str]) -> Iterator[tuple[Value, Value]]:
-    """A lowering changes every op, but leaves the same types in the same order."""
-    ours, theirs, taken = _computed(left), _computed(right), set(pairs.values())
-    old = [pairs.get(each.name, each.tensor_type) for each in ours]
-    new = [each.name if each.name in taken else each.tensor_type for each in theirs]
-    for i, j, count in SequenceMatcher(None, old, new, autojunk=False).get_matching_blocks():
-        yield from zip(ours[i : i + count], theirs[j : j + count], strict=True)
+def _by_order(left: Graph, right: Graph, _: Mapping[str, str]) -> Iterator[tuple[Value, Value]]:
+    """A lowering changes every op, but leaves as many values of each kind, in the same order.
+
+    Where their number changes, only the last are paired: a fusion gives the last of its ops.
+    """
+    theirs = _by_kind(right)
+    for kind, ours in _by_kind(left).items():
+        found = theirs.get(kind, [])
+        start = 0 if len(ours) == len(found) else -1
+        yield from zip(ours[start:], found[start:], strict=False)
 
 
-def _computed(graph: Graph) -> list[Value]:
-    """The file's values that depend on an input. The last, which a fusion gives, is first."""
-    reached = {each.name: each for each in graph.inputs}
+def _by_kind(graph: Graph) -> dict[Hashable, list[Value]]:
+    """The values that the file names, by their type and the inputs that they depend on."""
+    inputs = {each.name: 1 << place for place, each in enumerate(graph.inputs)}
+    kinds: dict[Hashable, list[Value]] = defaultdict(list)
     for node in graph.nodes:
-        if any(each.name in reached for each in node.operands):
-            reached.update((each.name, each) for each in node.results)
-    return [each for each in reversed(reached.values()) if each.written]
+        behind = reduce(or_, (inputs[each.name] for each in node.operands), 0)
+        for each in node.results:
+            inputs[each.name] = behind
+            if behind and each.written:
+                kinds[each.tensor_type, behind].append(each)
+    return kinds
 
 
 # The surest come first.

@@ -69,11 +69,15 @@ GROUPS = {
             "u",
             "toggles.filter_stages",
             "List the stages that changed the code, or a value, or all",
+            "filter",
+            "log",
         ),
         Action(
             "M",
             "crossing.cross",
             "From a kernel to its place in the model, or to this line's kernel",
+            "model/kernel",
+            "log",
         ),
         Action("F", "navigation.choose_function", "List one function of a log, or all"),
         Action("H", "toggles.host", "Hide or show a log's host code"),
@@ -122,7 +126,13 @@ GROUPS = {
         Action("W", "navigation.choose_value(-1)", "Light the previous SSA value of this line"),
         Action("D", "navigation.go_to_definition", "Go to the lit value's definition"),
         Action("U", "navigation.go_to_use", "Go to the lit value's next use"),
-        Action("V", "following.follow", "Follow the lit value through the passes, or stop"),
+        Action(
+            "V",
+            "following.follow",
+            "Follow the lit value through the passes, or stop",
+            "follow",
+            "log graph",
+        ),
         Action("O", "navigation.show_outline", "Outline the blocks and loops of LLVM functions"),
     ],
     "Output": [
@@ -155,7 +165,7 @@ GRID = [
     *GROUPS["App"],
 ]
 # Where the footer is short of room these stay longest, then the keys of the moment, then the rest.
-NEEDED = ("?", "q", "enter", "b", "X", "G", "n", "p", "e", "r")
+NEEDED = ("?", "q", "enter", "b", "X", "G", "n", "p", "e", "r", "M", "V")
 # Keys that belong to a pane, for the help alone.
 PANE_KEYS = [
     ("tab", "Next pane"),

@@ -31,7 +31,7 @@ class Crossings(Follower):
             return
         here = Position(bench.stage, pane.line_number, bench.as_tree)
         work = partial(across, bench.report, here.stage, here.line, pane.listing.language == "tree")
-        bench.app.views.submit("cross", work, partial(self._arrive, here))
+        bench.app.links.submit("cross", work, partial(self._arrive, here))
 
     def _arrive(self, here: Position, place: Place) -> None:
         bench = self._bench

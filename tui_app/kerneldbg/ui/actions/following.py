@@ -28,7 +28,7 @@ class Trail(Follower):
         elif view := bench.panes.view:
             name, in_outline = pane.value and pane.value.name, pane.listing.language == "tree"
             work = partial(begun, view.right, pane.line_number, name, in_outline)
-            bench.app.views.submit("follow", work, partial(self._learn, self._footprints, view))
+            bench.app.links.submit("follow", work, partial(self._learn, self._footprints, view))
 
     def show(self) -> None:
         bench, view = self._bench, self._bench.panes.view
@@ -41,7 +41,7 @@ class Trail(Follower):
             self._learn(self._footprints, view, known)
         else:
             work = partial(continued, bench.trace, spot, view.right)
-            bench.app.views.submit("follow", work, partial(self._learn, self._footprints, view))
+            bench.app.links.submit("follow", work, partial(self._learn, self._footprints, view))
 
     def _learn(self, footprints: dict[Stage, Footprint], view: View, found: Footprint) -> None:
         panes = self._bench.panes

@@ -304,4 +304,7 @@ def _shortened(name: str, room: int) -> str:
     """Generated names begin alike and differ from their first number on, so that stays in view."""
     number = re.search(r"\d+", name)
     excess = min(len(name), number.end() + room // 3) - room if number and room > 0 else 0
-    return f"…{name[excess + 1 :]}" if excess > 0 else name
+    if not number or excess <= 0:
+        return name
+    word = name.find("_", excess, number.start()) + 1
+    return f"…{name[word or min(excess + 1, number.start()) :]}"
