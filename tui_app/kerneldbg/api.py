@@ -24,7 +24,8 @@ from kerneldbg.ir.program import Program
 from kerneldbg.ir.steps import Step
 from kerneldbg.lower.base import Pass
 from kerneldbg.lower.pipeline import Pipeline
-from kerneldbg.lower.user_passes import as_pass, parse_rewrites, rewritten, verified
+from kerneldbg.lower.rewriting import parse_rewrites, rewritten
+from kerneldbg.lower.user_passes import as_pass, verified
 from kerneldbg.native.shared import Array, exact_dtype
 from kerneldbg.phrases import listed
 from kerneldbg.report import explanation

@@ -49,7 +49,7 @@ def rewrite(
     **given: Any,
 ) -> None:
     """Apply rewrite rules to a stage. Each gives a new stage."""
-    from kerneldbg.lower.user_passes import expression_of, parse_rewrites, rewritten
+    from kerneldbg.lower.rewriting import expression_of, parse_rewrites, rewritten
     from kerneldbg.rewrite.rules import offered
 
     if listing == bool(apply) or (listing and (output or name)):
@@ -87,7 +87,7 @@ def rewrite(
 @options.reading
 def derive(path: str, to: str, stage: str, output: Path | None, force: bool, **given: Any) -> None:
     """Search for rules that turn a stage into a library kernel."""
-    from kerneldbg.lower.user_passes import expression_of
+    from kerneldbg.lower.rewriting import expression_of
     from kerneldbg.rewrite import search
     from kerneldbg.trace.stage import Stage
 

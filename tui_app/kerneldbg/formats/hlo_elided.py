@@ -80,15 +80,10 @@ def _seeded(name: str, stated: TensorType) -> Array:
     return drawn(zlib.crc32(name.encode()), stated.type, stated.shape)
 
 
-def _regions(node: GraphNode) -> list[Graph]:
-    fields = (each if isinstance(each, tuple) else (each,) for each in vars(node.operator).values())
-    return [each for field in fields for each in field if isinstance(each, Graph)]
-
-
 def _nodes(graph: Graph) -> Iterator[GraphNode]:
     for node in graph.nodes:
         yield node
-        for region in _regions(node):
+        for region in node.regions:
             yield from _nodes(region)
 
 
@@ -119,7 +114,7 @@ class _Uses:
             elif isinstance(node.operator, ops.While):
                 found |= self.fate(node.operator.body.inputs[position], depth)
             else:
-                kind = node.operator.name if _regions(node) else node.operator
+                kind = node.operator.name if node.regions else node.operator
                 later = hash(tuple(self.fate(each, depth - 1) for each in node.results))
                 found.add((kind, position, later))
         return frozenset(found)

@@ -179,14 +179,13 @@ def _with_dropped_inputs(stage: Stage, reference: Stage) -> Stage | None:
     """`stage` with the inputs that `reference` never uses, if those are just what it lacks."""
     if not (stage.program and reference.program and reference.graph):
         return None
-    live = reference.graph.pruned()
-    used = {each.name for each in (*live.outputs, *(v for n in live.nodes for v in n.operands))}
-    if _of([e for e in live.inputs if e.name in used]) != _of(stage.program.inputs):
+    used = reference.graph.needed
+    if _of([e for e in reference.graph.inputs if e.name in used]) != _of(stage.program.inputs):
         return None
     own = iter(stage.program.inputs)
     inputs = [
         next(own) if value.name in used else replace(each, name=f"{each.name}_dropped")
-        for value, each in zip(live.inputs, reference.program.inputs, strict=True)
+        for value, each in zip(reference.graph.inputs, reference.program.inputs, strict=True)
     ]
     program = replace(stage.program, tensors=(*inputs, *stage.program.definitions))
     return replace(stage, program=program, build=lambda: program, with_poison=None)

@@ -65,6 +65,11 @@ class GraphNode:
     location: str = field(default="", compare=False)
     spelling: str = field(default="", compare=False)
 
+    @property
+    def regions(self) -> list[Graph]:
+        fields = (e if isinstance(e, tuple) else (e,) for e in vars(self.operator).values())
+        return [each for held in fields for each in held if isinstance(each, Graph)]
+
 
 @dataclass(frozen=True)
 class Graph:
@@ -113,6 +118,12 @@ class Graph:
             if any(each.name in found for each in node.operands):
                 found.update(each.name for each in node.results)
         return found
+
+    @property
+    def needed(self) -> set[str]:
+        """The outputs, and the values that they are computed from."""
+        operands = (value for node in self.pruned().nodes for value in node.operands)
+        return {each.name for each in (*self.outputs, *operands)}
 
     def with_outputs(self, names: Iterable[str]) -> Graph:
         try:

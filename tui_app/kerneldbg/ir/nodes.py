@@ -17,7 +17,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
 
 from kerneldbg.caches import cached_property
-from kerneldbg.ir.numbers import BOOL, INDEX, Format
+from kerneldbg.ir.numbers import BOOL, INDEX, Format, integer
 
 COMPARISONS = ("lt", "le", "gt", "ge", "eq", "ne")
 CONVERSIONS = ("cast", "saturate", "bitcast")
@@ -280,6 +280,15 @@ def op(name: str, *operands: Operand) -> Node:
         nodes = [each if isinstance(each, Node) else number(each) for each in operands]
     args = tuple(nodes)
     return Op(BOOL if name in COMPARISONS else common, name, args)
+
+
+def bits_of(value: Node) -> Node:
+    """The same bits, as an unsigned integer."""
+    return cast(value, integer(value.type.bits, signed=False), "bitcast")
+
+
+def nearest(element: Format, number: float) -> Const:
+    return Const(element, bool(number) if element == BOOL else element.round(number))
 
 
 def select(condition: Node, chosen: Operand, otherwise: Operand) -> Node:

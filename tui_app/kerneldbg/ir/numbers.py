@@ -220,6 +220,6 @@ F6E2M3FN = Format("f6E2M3FN", "float", 6, 3, 1, "none")
 F6E3M2FN = Format("f6E3M2FN", "float", 6, 2, 3, "none")
 F8E8M0FNU = Format("f8E8M0FNU", "float", 8, 0, 127, "fn", has_sign_bit=False, has_zero=False)
 MX = (F4E2M1FN, F6E2M3FN, F6E3M2FN, F8E8M0FNU)
-I4, U4 = integer(4), integer(4, False)
+I4, U4, U8 = integer(4), integer(4, False), integer(8, False)
 _INTEGERS = [integer(bits, signed) for signed in (True, False) for bits in (4, 8, 16, 32, 64)]
 FORMATS = {each.name: each for each in (F64, F32, F16, BF16, *FP8, *MX, *_INTEGERS, BOOL, INDEX)}

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from kerneldbg.errors import InvalidError
 from kerneldbg.ir.buffer import Buffer
 from kerneldbg.ir.graph import Value
+from kerneldbg.ir.indexes import ceil_div
 from kerneldbg.ir.numbers import Format
 from kerneldbg.ir.program import Input, Tensor, axes_of
 
@@ -32,7 +33,7 @@ class Storage:
     ) -> Storage:
         """`order` lists the axes, outermost first. `tiles` gives some of them an inner size."""
         tiles = tiles or {}
-        outer = ((axis, -(-shape[axis] // tiles.get(axis, 1))) for axis in order)
+        outer = ((axis, ceil_div(shape[axis], tiles.get(axis, 1))) for axis in order)
         return Storage((*outer, *tiles.items()))
 
     @property
@@ -63,7 +64,7 @@ class Packing:
         return 8 // self.per_byte
 
     def bytes(self, count: int) -> int:
-        return -(-count // self.per_byte)
+        return ceil_div(count, self.per_byte)
 
 
 @dataclass(frozen=True)

@@ -148,6 +148,6 @@ class FunctionType(Type):
         return f"{self.result} ({', '.join(listed)})"
 
 
-VOID, LABEL, METADATA = OpaqueType("void"), OpaqueType("label"), OpaqueType("metadata")
+VOID, METADATA = OpaqueType("void"), OpaqueType("metadata")
 I1, I8, I16, I32, I64 = map(IntegerType, (1, 8, 16, 32, 64))
 PTR = PointerType()

@@ -122,7 +122,7 @@ class Word(Value):
         return self.spelling
 
 
-UNDEF, POISON, NULL, ZERO = map(Word, ("undef", "poison", "null", "zeroinitializer"))
+UNDEF, POISON, ZERO = map(Word, ("undef", "poison", "zeroinitializer"))
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ Each is straight-line code, the same for scalars and vectors, and needs no run-t
 
 from collections.abc import Callable
 
-from kerneldbg.ir.nodes import Const, Node, cast, op, select
+from kerneldbg.ir.nodes import Const, Node, bits_of, cast, op, select
 from kerneldbg.ir.numbers import F32, I32, U32, Format, integer
 
 # Gives a value a name and a label, and returns the variable that holds it.
@@ -14,15 +14,11 @@ Let = Callable[[str, str, Node], Node]
 SUBNORMAL = "subnormal"
 
 
-def _bits(value: Node) -> Node:
-    return cast(value, integer(value.type.bits, signed=False), "bitcast")
-
-
 def extend(value: Node, let: Let) -> Node:
     """From a narrow float to f32, which holds every value of it."""
     narrow = value.type
     to_top = F32.bits - narrow.bits
-    code = let("code", "bits", cast(_bits(value), U32))
+    code = let("code", "bits", cast(bits_of(value), U32))
     if narrow.bias == F32.bias and narrow.has_infinity:
         return let("wide", "mantissa", cast(code << to_top, F32, "bitcast"))
     sign, magnitude = None, code
@@ -35,7 +31,7 @@ def extend(value: Node, let: Let) -> Node:
     if narrow.has_zero:
         # With a zero exponent, the code counts steps of the smallest subnormal.
         steps = cast(cast(magnitude, I32), F32)
-        tiny = _bits(let("tiny", SUBNORMAL, steps * narrow.smallest_subnormal))
+        tiny = bits_of(let("tiny", SUBNORMAL, steps * narrow.smallest_subnormal))
     else:
         # The lowest power of two is a subnormal of f32.
         tiny = Const(U32, F32.encode(narrow.lowest))
@@ -63,7 +59,7 @@ def fused(*doubles: Node, note: str, let: Let) -> Node:
     total = let("total", note, product + addend)
     part = let("part", "rounding", total - product)
     lost = let("lost", "rounding", (product - (total - part)) + (addend - part))
-    bits = _bits(total)
+    bits = bits_of(total)
     odd = select(op("lt", lost, 0) ^ op("lt", total, 0), bits - 1, bits) | 1
     return select(op("gt", op("abs", lost), 0), cast(odd, total.type, "bitcast"), total)
 
@@ -71,7 +67,7 @@ def fused(*doubles: Node, note: str, let: Let) -> Node:
 def truncate(value: Node, narrow: Format, saturate: bool, let: Let) -> Node:
     """From f32 or f64 to a narrow float, rounding once, to nearest even."""
     wide = value.type
-    bits = let("bits", "bits", _bits(value))
+    bits = let("bits", "bits", bits_of(value))
     sign = None
     if narrow.is_signed:
         sign = let("sign", "sign", (bits >> (wide.bits - narrow.bits)) & narrow.sign_mask)
@@ -90,7 +86,7 @@ def truncate(value: Node, narrow: Format, saturate: bool, let: Let) -> Node:
     elif narrow.bias != wide.bias:
         # The last place of this sum is one subnormal step, so the addition does the rounding.
         anchor = narrow.smallest_subnormal * 2**wide.mantissa
-        steps = _bits(cast(magnitude, wide, "bitcast") + anchor) - wide.encode(anchor)
+        steps = bits_of(cast(magnitude, wide, "bitcast") + anchor) - wide.encode(anchor)
         is_tiny = op("lt", magnitude, wide.encode(narrow.smallest_normal))
         code = let("finite", SUBNORMAL, select(is_tiny, let("tiny", SUBNORMAL, steps), code))
     code = let("clamped", "overflow", op("min", code, narrow.overflow_code(saturate)))

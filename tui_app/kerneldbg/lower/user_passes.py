@@ -5,7 +5,7 @@ import importlib
 import inspect
 import os
 import sys
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -15,12 +15,9 @@ from kerneldbg.ir.loop_notation import kernel_listing
 from kerneldbg.ir.loops import Kernel
 from kerneldbg.ir.notation import program_listing
 from kerneldbg.ir.program import Program
-from kerneldbg.ir.steps import Step, parse_steps
+from kerneldbg.ir.steps import Step
 from kerneldbg.ir.verify import verify_kernel, verify_program
 from kerneldbg.lower.base import Pass
-from kerneldbg.rewrite.rules import rule_named
-from kerneldbg.trace.stage import Stage
-from kerneldbg.trace.trace import Trace
 
 # What someone else's code may end in. An interrupt is the user's, and passes through.
 _FAILURES = (Exception, SystemExit)
@@ -46,36 +43,6 @@ def imported_pass(name: str, level: type) -> Pass:
     if file := getattr(sys.modules[module], "__file__", None):
         files.inputs.add(Path(file))
     return as_pass(found, name, level)
-
-
-def parse_rewrites(text: str) -> list[Step]:
-    """Our rules and the user's, in the syntax of a pipeline."""
-
-    def named(name: str) -> Step:
-        return imported_pass(name, Program) if is_users(name) else rule_named(name)
-
-    return parse_steps(text, named)
-
-
-def expression_of(trace: Trace, stage: Stage) -> Program:
-    if not stage.program:
-        raise InputError(
-            f"{trace.path}: stage {trace.title(stage)} is {stage.level}; rules work on expressions"
-        )
-    return stage.program
-
-
-def rewritten(trace: Trace, start: Stage, steps: Iterable[Step]) -> list[Stage]:
-    """A stage for each step, not yet part of `trace`."""
-    program = expression_of(trace, start)
-    made = []
-    for number, step in enumerate(steps, 1):
-        try:
-            program = step.apply(program)
-        except InputError as error:
-            raise error.at(f"{trace.path}: stage {trace.title(start)}: rule {number}") from None
-        made.append(Stage.of(step.name, program, str(step) if step.options else step.summary))
-    return made
 
 
 def as_pass(thing: Any, name: str, level: type) -> Pass:

@@ -70,7 +70,7 @@ class Dense:
 
     @property
     def _count(self) -> int:
-        return math.prod(size or 0 for size in self.type.shape)
+        return math.prod(self.type.static_shape)
 
     def _words(self) -> list[str]:
         return self.text.translate(_PUNCTUATION).split()

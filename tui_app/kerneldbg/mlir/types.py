@@ -32,6 +32,11 @@ class Type:
     def __str__(self) -> str:
         return self.text
 
+    @cached_property
+    def static_shape(self) -> tuple[int, ...]:
+        """With 0 for each dynamic size."""
+        return tuple(size or 0 for size in self.shape)
+
     @property
     def is_quantised(self) -> bool:
         return (self.element or self).text.startswith("!quant.uniform<")

@@ -13,7 +13,7 @@ from kerneldbg.errors import InputError, InvalidError, NotRunnableError
 from kerneldbg.ir.admission import admit_axes
 from kerneldbg.ir.graph import Graph, GraphNode, Value
 from kerneldbg.ir.names import Names
-from kerneldbg.ir.nodes import Const, Node
+from kerneldbg.ir.nodes import Node, nearest
 from kerneldbg.ir.numbers import BOOL, I32, Format
 from kerneldbg.ir.program import axes_of
 from kerneldbg.native.shared import Array
@@ -21,7 +21,7 @@ from kerneldbg.ops.control import Case, While
 from kerneldbg.ops.elementwise import Convert, Elementwise
 from kerneldbg.ops.expansion import Operator
 from kerneldbg.ops.folding import Known, fold
-from kerneldbg.ops.movement import Broadcast
+from kerneldbg.ops.movement import Broadcast, Reshape, Transpose
 from kerneldbg.ops.shape_rules import require, require_types
 from kerneldbg.ops.sources import Constant, Splat
 from kerneldbg.ops.views import parameters
@@ -128,7 +128,7 @@ class GraphBuilder:
         return self.add(Constant(element, array))
 
     def splat(self, element: Format, number: float, shape: Sequence[int] = ()) -> Value:
-        value = Const(element, bool(number) if element == BOOL else element.round(number))
+        value = nearest(element, number)
         return self.add(Splat(value, tuple(shape)))
 
     def elementwise(self, formula: Callable[..., Node], *operands: Value) -> Value:
@@ -136,8 +136,19 @@ class GraphBuilder:
         body = formula(*parameters(*(each.type for each in operands)))
         return self.add(Elementwise(body), *operands)
 
+    def map(self, formula: Callable[..., Node], *operands: Value) -> Value:
+        """As `elementwise`, with NumPy's broadcasting."""
+        spread = iter(self.broadcast_together(*(each for each in operands if each.shape)))
+        return self.elementwise(formula, *(next(spread) if v.shape else v for v in operands))
+
     def convert(self, value: Value, element: Format) -> Value:
         return value if value.type == element else self.add(Convert(element), value)
+
+    def reshape(self, value: Value, shape: Sequence[int]) -> Value:
+        return value if value.shape == (*shape,) else self.add(Reshape((*shape,)), value)
+
+    def transpose(self, value: Value, order: Sequence[int]) -> Value:
+        return value if [*order] == sorted(order) else self.add(Transpose((*order,)), value)
 
     def broadcast_to(self, value: Value, shape: Sequence[int]) -> Value:
         """As in NumPy, the last axes line up."""

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from kerneldbg.ir.graph import TensorType
-from kerneldbg.ir.nodes import Const, Node, cast, index, op, select
+from kerneldbg.ir.nodes import Const, Node, bits_of, cast, index, op, select
 from kerneldbg.ir.numbers import BOOL, Format, integer
 from kerneldbg.ops.expansion import Tabulated
 from kerneldbg.ops.shape_rules import require, require_same
@@ -15,10 +15,6 @@ from kerneldbg.ops.views import Position, View, applied, measure
 
 def converted(value: Node, target: Format) -> Node:
     return op("ne", value, 0) if target == BOOL != value.type else cast(value, target)
-
-
-def _bits(value: Node) -> Node:
-    return cast(value, integer(value.type.bits, signed=False), "bitcast")
 
 
 @dataclass(frozen=True)
@@ -82,13 +78,13 @@ class Bitcast(Tabulated):
             return cast(source.at(at), self.type, "bitcast")
         word = integer(new, signed=False)
         if new < old:
-            whole = _bits(source.at(at[:-1]))
+            whole = bits_of(source.at(at[:-1]))
             part = whole >> cast(at[-1] * new, whole.type)
             if self.type == BOOL:
                 return op("ne", part & 1, 0)
             return cast(cast(part, word), self.type, "bitcast")
         parts = (source.at([*at, index(n)]) for n in range(new // old))
-        words = (cast(each if old == 1 else _bits(each), word) for each in parts)
+        words = (cast(each if old == 1 else bits_of(each), word) for each in parts)
         shifted = (each << n * old if n else each for n, each in enumerate(words))
         return cast(functools.reduce(Node.__or__, shifted), self.type, "bitcast")
 
@@ -110,7 +106,7 @@ class ReducePrecision(Tabulated):
 
     def element(self, at: Position, operands: Sequence[View]) -> Node:
         value = operands[0].at(at)
-        own, bits = value.type, _bits(value)
+        own, bits = value.type, bits_of(value)
         if (dropped := own.mantissa - self.mantissa) > 0:
             half = (bits >> dropped & 1) + ((1 << dropped - 1) - 1)
             bits = (bits + half) & (1 << own.bits) - (1 << dropped)

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from functools import partial
 
 from kerneldbg.ir.graph import Value
-from kerneldbg.ir.nodes import TRANSCENDENTALS, Const, Node, cast, op, select
+from kerneldbg.ir.nodes import TRANSCENDENTALS, Const, Node, bits_of, cast, op, select
 from kerneldbg.ir.numbers import BOOL, F32, integer
 from kerneldbg.ops import special_functions
 from kerneldbg.ops.builder import GraphBuilder
@@ -50,6 +50,18 @@ def rounded_once(formula: Formula) -> Formula:
     return widened
 
 
+def reciprocal(x: Node) -> Node:
+    return op("div", 1, x)
+
+
+def rsqrt(x: Node) -> Node:
+    return reciprocal(op("sqrt", x))
+
+
+def logistic(x: Node) -> Node:
+    return reciprocal(op("exp", op("neg", x)) + 1)
+
+
 def comparison(name: str, in_total_order: bool = False) -> Function:
     key = total_order if in_total_order else lambda x: x
     return Function(2, ANY, lambda x, y: op(name, key(x), key(y)))
@@ -59,8 +71,8 @@ def _or_logical(name: str, on_bools: str) -> Function:
     return Function(2, ANY, lambda x, y: op(on_bools if x.type == BOOL else name, x, y))
 
 
-def _as(signed: bool, x: Node) -> Node:
-    return cast(x, integer(x.type.bits, signed), "bitcast")
+def _signed(x: Node) -> Node:
+    return cast(x, integer(x.type.bits), "bitcast")
 
 
 def _all_ones(x: Node) -> Const:
@@ -78,14 +90,14 @@ def _remainder(x: Node, y: Node) -> Node:
 
 def _shift(name: str, x: Node, amount: Node) -> Node:
     """An amount counts as unsigned, and may shift every bit out."""
-    amount = _as(False, amount)
-    shifted = op(name, _as(False, x), amount)
+    amount = bits_of(amount)
+    shifted = op(name, bits_of(x), amount)
     return cast(select(op("lt", amount, x.type.bits), shifted, 0), x.type, "bitcast")
 
 
 def _arithmetic_shift(x: Node, amount: Node) -> Node:
-    amount = op("min", _as(False, amount), x.type.bits - 1)
-    return cast(_as(True, x) >> _as(True, amount), x.type, "bitcast")
+    amount = op("min", bits_of(amount), x.type.bits - 1)
+    return cast(_signed(x) >> _signed(amount), x.type, "bitcast")
 
 
 def _count(tests: Sequence[Node], like: Node) -> Node:
@@ -98,7 +110,7 @@ def _population(x: Node) -> Node:
 
 
 def _leading_zeros(x: Node) -> Node:
-    return _count([op("eq", _as(False, x) >> n, 0) for n in range(x.type.bits)], x)
+    return _count([op("eq", bits_of(x) >> n, 0) for n in range(x.type.bits)], x)
 
 
 def _sign(x: Node) -> Node:
@@ -109,7 +121,7 @@ def _sign(x: Node) -> Node:
 
 
 def _next_after(x: Node, target: Node) -> Node:
-    bits, sign = _as(False, x), _as(False, target) & x.type.sign_bit
+    bits, sign = bits_of(x), bits_of(target) & x.type.sign_bit
     is_outwards = op("lt", x, target) ^ op("lt", x, 0)
     code = select(op("eq", x, 0), sign | 1, select(is_outwards, bits + 1, bits - 1))
     if x.type.specials == "fnuz":
@@ -141,8 +153,8 @@ def _integer_power(builder: GraphBuilder, base: Value, exponent: Value) -> Value
 
 
 _ON_FLOATS: dict[str, Formula] = {
-    "rsqrt": lambda x: op("div", 1, op("sqrt", x)),
-    "logistic": lambda x: op("div", 1, op("exp", op("neg", x)) + 1),
+    "rsqrt": rsqrt,
+    "logistic": logistic,
     "erf_inv": special_functions.erf_inv,
     "lgamma": special_functions.lgamma,
     "digamma": special_functions.digamma,

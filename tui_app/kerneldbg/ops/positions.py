@@ -90,6 +90,10 @@ def unwrapped(node: Node) -> tuple[Node, int] | None:
     return None
 
 
+def within(at: Node, size: Size) -> Node:
+    return op("ge", at, 0) & op("lt", at, size)
+
+
 def every(tests: Sequence[Node]) -> Node:
     return functools.reduce(Node.__and__, tests) if tests else Const(BOOL, True)
 

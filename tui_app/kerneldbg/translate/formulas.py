@@ -3,12 +3,10 @@
 MLIR's integers have no sign, and its ops do. Ours are signed, so an unsigned op converts first.
 """
 
-from collections.abc import Callable
+from kerneldbg.ir.nodes import Const, Node, bits_of, cast, op, select
+from kerneldbg.ir.numbers import BOOL, F64, INDEX, U8, U64, Format, integer
+from kerneldbg.ops.functions import Formula
 
-from kerneldbg.ir.nodes import Const, Node, cast, op, select
-from kerneldbg.ir.numbers import BOOL, F64, INDEX, U64, Format, integer
-
-Formula = Callable[..., Node]
 _OPPOSITES = {"ueq": "one", "ugt": "ole", "uge": "olt", "ult": "oge", "ule": "ogt", "uno": "ord"}
 
 
@@ -16,8 +14,8 @@ def unsigned(value: Node) -> Node:
     if value.type == INDEX:
         return cast(value, U64)
     if value.type == BOOL:
-        return convert(value, integer(8, False), signed=False)
-    return cast(value, integer(value.type.bits, False), "bitcast")
+        return convert(value, U8, signed=False)
+    return bits_of(value)
 
 
 def convert(value: Node, target: Format, signed: bool = True) -> Node:

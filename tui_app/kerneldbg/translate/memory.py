@@ -5,9 +5,9 @@ from kerneldbg.lower.llvm.builder import FunctionBuilder, Value
 _NOT_VOLATILE = Value("i1", "false")
 
 
-def size_of(type_: str, count: str = "i32 1") -> str:
+def size_of(type_: str) -> str:
     """A constant of type i64, so that LLVM and not we decide the padding."""
-    return f"ptrtoint (ptr getelementptr ({type_}, ptr null, {count}) to i64)"
+    return f"ptrtoint (ptr getelementptr ({type_}, ptr null, i32 1) to i64)"
 
 
 def copy(builder: FunctionBuilder, target: Value, source: Value, size: int | str) -> None:

@@ -11,7 +11,8 @@ from kerneldbg.mlir.flags import fast_maths
 from kerneldbg.mlir.operation import Operation
 from kerneldbg.mlir.types import Type, fits, how_to_size, suggested_sizes
 from kerneldbg.ops import UNDEFINED, expand
-from kerneldbg.translate.graph.reader import FAULTS, Reader, unbundled
+from kerneldbg.translate.faults import FAULTS
+from kerneldbg.translate.graph.reader import Reader, unbundled
 from kerneldbg.translate.opaque import Tolerant
 from kerneldbg.translate.running.scope import Scope
 
@@ -48,10 +49,8 @@ def to_graph(
         raise reader.located(error, function) from error
 
 
-def to_program(
-    function: Operation, shapes: Shapes | None = None, symbols: Sequence[Operation] = ()
-) -> Program:
-    return expanded(to_graph(function, shapes, symbols), function)
+def to_program(function: Operation) -> Program:
+    return expanded(to_graph(function), function)
 
 
 def expanded(graph: Graph, function: Operation) -> Program:

@@ -1,6 +1,5 @@
 """What each op of `arith`, `math` and `index` means for one element, on every route."""
 
-import functools
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -14,8 +13,9 @@ from kerneldbg.ir.numbers import BOOL, F8E8M0FNU, F32, F64, I64, INDEX, U32, For
 from kerneldbg.mlir.attributes import keyword
 from kerneldbg.mlir.operation import Operation
 from kerneldbg.mlir.types import Type
+from kerneldbg.ops.functions import Formula as Formula
+from kerneldbg.ops.functions import rsqrt
 from kerneldbg.translate import fixed_point, formulas
-from kerneldbg.translate.formulas import Formula as Formula
 from kerneldbg.translate.formulas import as_signed, as_unsigned, in_doubles, unsigned
 from kerneldbg.translate.formulas import convert as convert
 
@@ -169,7 +169,7 @@ _MATH = {
     **{n: Scalar("f" * k, _own(n)) for n, k in FLOAT_FUNCTIONS.items() if n not in _RENAMED},
     "powf": Scalar("ff", _own("pow")),
     "fpowi": Scalar("fi", in_doubles(_own("pow"))),
-    "rsqrt": Scalar("f", lambda x: op("div", 1, op("sqrt", x))),
+    "rsqrt": Scalar("f", rsqrt),
     "clampf": Scalar("fff", lambda x, low, high: op("max", op("min", x, high), low)),
     "absf": Scalar("f", _own("abs")),
     "absi": Scalar("i", as_signed(_own("abs"))),
@@ -296,7 +296,3 @@ def by_type(floats: str, integers: str, booleans: str = "") -> Formula:
         return formula(floats if args[0].type.is_float else on_integers, *args)
 
     return picked
-
-
-def every(conditions: Sequence[Node]) -> Node:
-    return functools.reduce(Node.__and__, conditions)

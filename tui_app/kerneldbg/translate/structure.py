@@ -5,15 +5,18 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from kerneldbg.errors import InvalidError, NotRunnableError
-from kerneldbg.ir.nodes import Node, Var, op, select, variables
+from kerneldbg.ir.nodes import Node, Var, select, variables
 from kerneldbg.ir.numbers import BOOL
 from kerneldbg.mlir.affine import AffineMap, parse_map
-from kerneldbg.mlir.attributes import Dense, keyword
+from kerneldbg.mlir.attributes import keyword
 from kerneldbg.mlir.operation import Operation
 from kerneldbg.mlir.tokens import prefixed
 from kerneldbg.mlir.types import Type
+from kerneldbg.ops.functions import Formula, reciprocal
 from kerneldbg.translate import scalars
-from kerneldbg.translate.scalars import by_type, convert
+from kerneldbg.translate.formulas import convert
+from kerneldbg.translate.scalars import by_type
+from kerneldbg.translate.windows import integers
 
 # The inputs, then the output. A word is an operand and a letter is a loop.
 CONTRACTIONS = {
@@ -65,7 +68,7 @@ QUANTISED = {
         )
     },
 }  # fmt: skip
-POINTWISE: dict[str, scalars.Formula] = {
+POINTWISE: dict[str, Formula] = {
     **{name: by_type(f"arith.{name}f", f"arith.{name}i") for name in ("sub", "mul")},
     "add": by_type("arith.addf", "arith.addi", booleans="arith.ori"),
     **{name: by_type(f"arith.{name}imumf", f"arith.{name}si") for name in ("max", "min")},
@@ -78,7 +81,7 @@ POINTWISE: dict[str, scalars.Formula] = {
     "abs": by_type("math.absf", "math.absi"),
     "negf": functools.partial(scalars.formula, "arith.negf"),
     "square": lambda x: x * x,
-    "reciprocal": lambda x: op("div", 1, x),
+    "reciprocal": reciprocal,
     "select": select,
 }
 _MOVES = ("fill", "copy", "transpose", "broadcast")
@@ -100,7 +103,7 @@ class Structure:
 
     inputs: int
     maps: Sequence[AffineMap]
-    body: scalars.Formula | None
+    body: Formula | None
 
     @property
     def loops(self) -> tuple[str, ...]:
@@ -128,24 +131,6 @@ class Structure:
         if len(found) != len(self.loops):
             raise InvalidError("its operands do not give every loop a size")
         return [found[loop] for loop in range(len(found))]
-
-
-def integers(operation: Operation, name: str, default: Sequence[int] = ()) -> list[int]:
-    value = operation.attributes.get(name, default)
-    if isinstance(value, Dense):
-        values = value.values()
-        value = values * (value.type.shape[0] or 1) if len(values) == 1 else values
-    return [int(each) for each in value]
-
-
-def numbers(op: Operation, name: str) -> list[int]:
-    """An attribute that the custom form writes as a bare list."""
-    return integers(op, name) if op.generic else op.listed(name)
-
-
-def has_padding_value(pack: Operation) -> bool:
-    """In generic form it is the third group of operands."""
-    return bool(pack.clause("padding_value")) or integers(pack, "operandSegmentSizes")[2:3] == [1]
 
 
 def input_count(operation: Operation) -> int:
@@ -224,7 +209,7 @@ def _maps(name: str, operation: Operation, ranks: Sequence[int], inputs: int) ->
     return [parse_map(f"({', '.join(loops)}) -> ({', '.join(each)})") for each in results]
 
 
-def _body(name: str, operation: Operation) -> scalars.Formula | None:
+def _body(name: str, operation: Operation) -> Formula | None:
     signed = "unsigned" not in name + keyword(operation.attributes.get("cast", ""))
     if name in ("generic", "map", "reduce"):
         return None if operation.body else _short_body(name, operation)
@@ -251,7 +236,7 @@ def _body(name: str, operation: Operation) -> scalars.Formula | None:
     return centred if name in QUANTISED else multiply_add
 
 
-def _short_body(name: str, operation: Operation) -> scalars.Formula:
+def _short_body(name: str, operation: Operation) -> Formula:
     """`linalg.reduce { arith.addf }`"""
     if not (payload := _payload(operation)) or scalars.OPS[payload].needs:
         raise NotRunnableError("its body is not an op that we can run")

@@ -1,13 +1,31 @@
-"""The offsets, sizes and tiles that an op names, in custom or generic form."""
+"""The offsets, sizes, tiles and other numbers that an op names, in custom or generic form."""
 
 from collections.abc import Iterator, Sequence
 
+from kerneldbg.mlir.constants import Dense
 from kerneldbg.mlir.operation import DYNAMIC, Operation
 from kerneldbg.mlir.tokens import Group
-from kerneldbg.translate.structure import integers
 
 # Numbers, and the names of values.
 Mixed = list[int | str]
+
+
+def integers(operation: Operation, name: str, default: Sequence[int] = ()) -> list[int]:
+    value = operation.attributes.get(name, default)
+    if isinstance(value, Dense):
+        values = value.values()
+        value = values * (value.type.shape[0] or 1) if len(values) == 1 else values
+    return [int(each) for each in value]
+
+
+def numbers(op: Operation, name: str) -> list[int]:
+    """An attribute that the custom form writes as a bare list."""
+    return integers(op, name) if op.generic else op.listed(name)
+
+
+def has_padding_value(pack: Operation) -> bool:
+    """In generic form it is the third group of operands."""
+    return bool(pack.clause("padding_value")) or integers(pack, "operandSegmentSizes")[2:3] == [1]
 
 
 def written(group: Group | None) -> Mixed:

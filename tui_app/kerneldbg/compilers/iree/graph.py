@@ -13,9 +13,9 @@ from kerneldbg.mlir.flags import fast_maths
 from kerneldbg.mlir.operation import Operation
 from kerneldbg.mlir.types import Type
 from kerneldbg.ops import Bitcast, Empty, GraphBuilder, expand
+from kerneldbg.translate.faults import FAULTS
 from kerneldbg.translate.graph import slices
-from kerneldbg.translate.graph.reader import FAULTS, Reader, Results, reads
-from kerneldbg.translate.graph.tensors import reshaped
+from kerneldbg.translate.graph.reader import Reader, Results, reads
 from kerneldbg.translate.running.scope import Scope
 from kerneldbg.translate.scalars import format_of
 
@@ -50,11 +50,11 @@ def _bitcast(reader: Reader, operation: Operation, operands: list[Value]) -> Res
     element = format_of(declared)
     if None in declared.shape or BOOL in (element, value.type):
         raise NotRunnableError(f"it takes {value.type} as {declared}")
-    shape, unit = [size or 0 for size in declared.shape], math.gcd(element.bits, value.type.bits)
+    shape, unit = declared.static_shape, math.gcd(element.bits, value.type.bits)
     if unit < value.type.bits:
         value = reader.builder.add(Bitcast(integer(unit, signed=False)), value)
     pieces = [element.bits // unit] if unit < element.bits else []
-    return reader.builder.add(Bitcast(element), reshaped(reader, value, [*shape, *pieces]))
+    return reader.builder.add(Bitcast(element), reader.builder.reshape(value, [*shape, *pieces]))
 
 
 @dataclass
@@ -162,7 +162,7 @@ class _Dispatch(Reader):
             raise NotRunnableError(f"only the host knows the sizes of {tensor}")
         if any(each.regions for each in self.active):
             raise NotRunnableError("it opens a binding inside another op")
-        element, shape = format_of(tensor), tuple(size or 0 for size in tensor.shape)
+        element, shape = format_of(tensor), tensor.static_shape
         same = (h for h, s in self._slots.items() if (s.binding, s.offset) == (binding, offset))
         if offset is None or not (handle := next(same, None)):
             initial = self.builder.input("slot", element, shape)

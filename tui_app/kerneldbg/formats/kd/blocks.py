@@ -7,6 +7,7 @@ from dataclasses import replace
 
 from kerneldbg.formats.kd import syntax
 from kerneldbg.formats.kd.syntax import error
+from kerneldbg.ir.indexes import ceil_div
 from kerneldbg.ir.nodes import Axis, Node, Op, Reduce, cast, op, select
 from kerneldbg.ir.numbers import BOOL, F32, U32, Format
 from kerneldbg.ir.program import Compute, Tensor, axes_of
@@ -83,7 +84,7 @@ def _blocking(
         raise error(axis_tree, f"{source.name} is {shape}, and has no axis {axis}")
     if block < 1:
         raise error(block_tree, f"a block has at least one element, not {block}")
-    shape[axis] = -(-shape[axis] // block)
+    shape[axis] = ceil_div(shape[axis], block)
     return block, axis % len(shape), tuple(shape)
 
 

@@ -26,9 +26,9 @@ _DECLARATION = re.compile(
     r"^[ \t]*+(?:\w+ *: *(?:b?f|i|u|bool)\w*\[[\d, ()]*\] *(?:#.*)?$|with stage\()", re.M
 )
 
-# A statement outside the stages is part of each, but is worked out only once.
 # How Python's parser begins to tell of its limits, and how we tell of them.
 _LIMITS = {"too many nested parentheses": TOO_DEEP, "Exceeds the limit": extremes.TOO_LONG}
+# A statement outside the stages is part of each, but is worked out only once.
 _shared_by_stages = functools.lru_cache(maxsize=2 * limits.TENSORS)
 _definition = _shared_by_stages(defined)
 

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterable, Mapping
 
-from kerneldbg.formats.logs.history import Function, Version
 from kerneldbg.formats.logs.symbols import Symbol
+from kerneldbg.formats.logs.versions import Function, Version
 
 # What LLVM adds once it sees a whole module. They say how functions are linked, and no more.
 _LINKING = {"fastcc", "unnamed_addr", "local_unnamed_addr"}
@@ -66,5 +66,5 @@ def _only_completes(version: Version) -> bool:
 
 def _words(version: Version) -> list[str]:
     dump, symbol = version.definition
-    lines = dump.text.split("\n")[symbol.lines.start : symbol.lines.stop]
+    lines = dump.lines(symbol.lines)
     return [word for line in lines for word in line.split() if word not in _LINKING]

@@ -71,6 +71,9 @@ class Dump:
     def text(self) -> str:
         return self.spool.read(self.place)
 
+    def lines(self, span: range) -> list[str]:
+        return self.text.split("\n", span.stop)[span.start : span.stop]
+
 
 class Splitter:
     def __init__(self) -> None:

@@ -57,7 +57,7 @@ class ElidedConstants:
         declared = parse_type(found["memref"] or f"{found['type'] or 'tensor<?xi1'}>")
         if not (element := declared.format) or None in declared.shape:
             return found[0]
-        shape = tuple(size or 0 for size in declared.shape)
+        shape = declared.static_shape
         if (size := math.prod(shape) * element.size) > limits.MEMORY_BYTES:
             return found[0]
         # Lowering turns a narrow float into the integer that holds its bits.

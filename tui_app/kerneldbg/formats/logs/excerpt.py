@@ -8,8 +8,8 @@ from kerneldbg.compilers import COMPILERS
 from kerneldbg.errors import NotRunnableError
 from kerneldbg.formats.excerpts import Excerpt, Printed
 from kerneldbg.formats.logs.dumps import Dump
-from kerneldbg.formats.logs.history import Sighting, Version
 from kerneldbg.formats.logs.translation import Translator, whole_module
+from kerneldbg.formats.logs.versions import Sighting, Version
 from kerneldbg.llvm import excerpt as llvm
 from kerneldbg.llvm.writer import write
 from kerneldbg.translate.llvm.isolate import isolated

@@ -10,8 +10,8 @@ import numpy as np
 
 from kerneldbg.errors import InvalidError, NotRunnableError
 from kerneldbg.evaluate.work import work
-from kerneldbg.formats.logs.history import Function, Version
 from kerneldbg.formats.logs.lineage import Lineage, Lineages
+from kerneldbg.formats.logs.versions import Function, Version
 from kerneldbg.ir.module import Module
 from kerneldbg.ir.program import Program
 from kerneldbg.ir.storage import storage_dtype, unpacked

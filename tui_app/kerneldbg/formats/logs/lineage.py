@@ -11,8 +11,8 @@ from kerneldbg.caches import remembering
 from kerneldbg.compilers import COMPILERS
 from kerneldbg.errors import InputError, InvalidError, NotRunnableError
 from kerneldbg.evaluate.work import work
-from kerneldbg.formats.logs.history import Version
 from kerneldbg.formats.logs.translation import Translator
+from kerneldbg.formats.logs.versions import Version
 from kerneldbg.ir.buffer import Buffer
 from kerneldbg.ir.graph import Graph
 from kerneldbg.ir.module import Module
@@ -213,7 +213,7 @@ def _must_continue(lineage: Lineage, version: Version) -> bool:
 
 def _boundary(version: Version) -> list[str]:
     dump, symbol = version.definition
-    lines = dump.text.split("\n", symbol.lines.stop)[symbol.lines.start : symbol.lines.stop]
+    lines = dump.lines(symbol.lines)
     return [found for each in COMPILERS for found in each.boundary("\n".join(lines).lstrip())]
 
 

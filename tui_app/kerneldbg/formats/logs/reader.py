@@ -15,11 +15,13 @@ from kerneldbg.formats.logs import elided, excerpt, faults
 from kerneldbg.formats.logs.calls import Calls
 from kerneldbg.formats.logs.dumps import Dump, Splitter
 from kerneldbg.formats.logs.headers import HEADER, OPENING, Header
-from kerneldbg.formats.logs.history import History, Sighting, Version
+from kerneldbg.formats.logs.history import History
 from kerneldbg.formats.logs.launches import ModelLauncher
 from kerneldbg.formats.logs.lineage import Lineages
+from kerneldbg.formats.logs.listing import listing_of
 from kerneldbg.formats.logs.machine import MachineCode
 from kerneldbg.formats.logs.translation import Translator, elided_footprint
+from kerneldbg.formats.logs.versions import Sighting, Version
 from kerneldbg.formats.npz import Archive
 from kerneldbg.formats.prefixes import without_prefixes
 from kerneldbg.formats.source import ReadOptions, Source
@@ -217,7 +219,7 @@ class Log(Trace):
 
     def _stage(self, sighting: Sighting, version: Version | None) -> Stage:
         header = sighting.dump.header
-        render = partial(_listing, sighting, version)
+        render = partial(listing_of, sighting, version)
         if not version:
             why = _ASIDE if sighting.aside else _NO_FUNCTION
             return Stage(header.title, header.language, render, failing(why), host=True)
@@ -348,20 +350,3 @@ def _unchecked_start(first: Header) -> str:
         f"The first dump comes after {first.name}, so that pass and any before it are unchecked. "
         f"Make the log with {flag} too, or give the compiler's input with --source."
     )
-
-
-def _listing(sighting: Sighting, version: Version | None) -> Listing:
-    dump, functions = sighting.dump, dict(sighting.functions)
-    if dump.header.omitted and version:
-        # The log leaves out text that it has printed before.
-        dump, span = version.dump, version.symbol.lines
-        lines = dump.text.split("\n")[span.start : span.stop]
-        rows = [Line(each) for each in lines]
-        first = dump.line + span.start
-        functions = {version.function: range(len(rows))}
-    else:
-        lines, first = dump.text.split("\n"), dump.line
-        notes = faults.margin_notes(dump, lines)
-        rows = [Line(text, note=notes.get(number, "")) for number, text in enumerate(lines)]
-    subject = version and (version.function if version.function in functions else sighting.focus)
-    return Sectioned(dump.header.language, rows, first, functions, subject, sighting.scope)

@@ -9,9 +9,10 @@ from kerneldbg.compilers import COMPILERS
 from kerneldbg.errors import InputError, InvalidError, KerneldbgError, NotRunnableError
 from kerneldbg.formats.logs.dumps import Dump
 from kerneldbg.formats.logs.elided import ElidedConstants, footprint
-from kerneldbg.formats.logs.history import History, Version
+from kerneldbg.formats.logs.history import History
 from kerneldbg.formats.logs.linking import Definition, needed
 from kerneldbg.formats.logs.symbols import Symbol, alias_lines
+from kerneldbg.formats.logs.versions import Version
 from kerneldbg.formats.source import ReadOptions
 from kerneldbg.ir.buffer import Buffer
 from kerneldbg.ir.graph import Graph

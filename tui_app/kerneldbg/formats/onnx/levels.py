@@ -121,8 +121,7 @@ class Levels(Series):
         graph, program = self.exported.graph, self.exported.program
         if not (graph and program):
             raise NotRunnableError("the exported model cannot run, so its signature is not known")
-        live = graph.pruned()
-        used = {each.name for each in (*live.outputs, *(v for n in live.nodes for v in n.operands))}
+        used = graph.needed
         names = {each.name: graph.spellings[each.name] for each in graph.inputs}
         # An input that decides a shape is a constant to us, so generated values must not reach it.
         fixed: dict[str, Array] = {}

@@ -79,10 +79,9 @@ def _arranged(graph: Graph, like: Graph, trace: Trace) -> Graph:
     inputs = _partners(graph.inputs, like.inputs)
     lines = dict(zip(graph.inputs, graph.input_lines, strict=True))
     if spare := set(graph.inputs) - set(inputs.values()):
-        live = graph.pruned()
-        if spare & {*live.outputs, *(each for node in live.nodes for each in node.operands)}:
+        if graph.needed & {each.name for each in spare}:
             return graph
-        graph = live
+        graph = graph.pruned()
     # An input that it lacks is one that it ignores, whether or not it is right to.
     names = Names(graph.values)
     own = tuple(inputs.get(e) or replace(e, name=names.fresh(e.name)) for e in like.inputs)

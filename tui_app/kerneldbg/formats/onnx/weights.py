@@ -15,6 +15,7 @@ from kerneldbg import files, limits
 from kerneldbg.errors import InputError
 from kerneldbg.formats.onnx.model import messages
 from kerneldbg.formats.source import LFS_POINTER, refuse_pointer
+from kerneldbg.ir.indexes import ceil_div
 from kerneldbg.native.shared import Array
 from kerneldbg.translate.onnx.tensors import array_of
 
@@ -118,7 +119,7 @@ def _damaged(tensor: TensorProto) -> UnreadableError:
 def _byte_count(tensor: TensorProto) -> int:
     """Types of fewer than eight bits are packed. Each but `bool` has its width in its name."""
     width = re.search("[0-9]+", helper.tensor_dtype_to_np_dtype(tensor.data_type).name)
-    return -(-math.prod(tensor.dims) * (int(width[0]) if width else 8) // 8)
+    return ceil_div(math.prod(tensor.dims) * (int(width[0]) if width else 8), 8)
 
 
 def _homes(model: Path) -> list[Path]:

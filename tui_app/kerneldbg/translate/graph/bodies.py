@@ -6,8 +6,7 @@ from dataclasses import replace
 from kerneldbg.errors import InvalidError, NotRunnableError
 from kerneldbg.ir.graph import Value
 from kerneldbg.ir.indexes import Ranges, ranges_of
-from kerneldbg.ir.nodes import Axis, Const, Node, Read, index, op
-from kerneldbg.ir.numbers import BOOL
+from kerneldbg.ir.nodes import Axis, Const, Node, Read, index, nearest, op
 from kerneldbg.mlir.operation import Block, Operation, spellings
 from kerneldbg.ops.views import measure
 from kerneldbg.translate import scalars
@@ -21,7 +20,7 @@ def literal(operation: Operation) -> Const:
     element, value = scalars.format_of(operation.result_types[0]), operation.attributes["value"]
     if not isinstance(value, int | float):
         raise NotRunnableError("its value is not written in it")
-    return Const(element, bool(value) if element == BOOL else element.round(value))
+    return nearest(element, value)
 
 
 def formulas(operation: Operation, args: Sequence[Node], ranges: Ranges) -> list[Node]:

@@ -10,21 +10,21 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
 from kerneldbg import limits
-from kerneldbg.errors import InputError, InvalidError, NotRunnableError
+from kerneldbg.errors import InvalidError, NotRunnableError
 from kerneldbg.ir.admission import admit_size
 from kerneldbg.ir.graph import Graph, TensorType, Value
 from kerneldbg.ir.nodes import Const
 from kerneldbg.ir.numbers import BOOL, Format
-from kerneldbg.mlir.operation import MALFORMED, Block, Operation, spellings
+from kerneldbg.mlir.operation import Block, Operation, spellings
 from kerneldbg.mlir.types import UNKNOWN, Type, fits
 from kerneldbg.native.shared import Array
 from kerneldbg.ops import GraphBuilder, Splat
 from kerneldbg.translate import graph
+from kerneldbg.translate.faults import in_op
 from kerneldbg.translate.scalars import format_of
 
 Results = Value | Sequence[Value]
 Reading = Callable[["Reader", Operation, list[Value]], Results]
-FAULTS = (NotRunnableError, InvalidError, InputError, *MALFORMED)
 TERMINATORS = (".return", ".yield", "scf.condition")
 _READINGS: dict[str, Reading] = {}
 _PARTIAL: dict[str, Callable[[Format], bool]] = {}
@@ -73,7 +73,7 @@ def static_type(declared: Type) -> TensorType:
         raise NotRunnableError(f"{declared} is not a tensor")
     if None in declared.shape:
         raise NotRunnableError(f"{declared} has a size that is not known")
-    return TensorType(format_of(declared), tuple(size or 0 for size in declared.shape))
+    return TensorType(format_of(declared), declared.static_shape)
 
 
 def known_array(builder: GraphBuilder, value: Value) -> Array:
@@ -242,14 +242,7 @@ class Reader:
 
     def located(self, error: Exception, function: Operation) -> Exception:
         """`error`, with the op that was being read."""
-        culprit = self.active[-1] if self.active else function
-        place = f"line {culprit.line}: {culprit.name}"
-        if isinstance(error, InvalidError):
-            own = function.line <= culprit.line <= function.last_line
-            return InvalidError(f"{place}: {error}", (culprit.line - function.line,) * own)
-        if isinstance(error, MALFORMED):
-            return NotRunnableError(f"{place}: its operands or attributes are not as we expect")
-        return NotRunnableError.because(place, error)
+        return in_op(error, self.active[-1] if self.active else function, function)
 
 
 @reads("func.call", "util.call")

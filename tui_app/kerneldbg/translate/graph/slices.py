@@ -9,8 +9,8 @@ from kerneldbg.mlir.types import kept_axes
 from kerneldbg.ops import Concatenate, Empty, InsertSlice, Pack, Pad, Slice, Unpack
 from kerneldbg.translate import windows
 from kerneldbg.translate.graph.reader import Reader, Results, reads
-from kerneldbg.translate.graph.tensors import generated, reshaped
-from kerneldbg.translate.structure import has_padding_value
+from kerneldbg.translate.graph.tensors import generated
+from kerneldbg.translate.windows import has_padding_value
 
 
 def _sizes(reader: Reader, lists: Sequence[windows.Mixed]) -> list[tuple[int, ...]]:
@@ -34,13 +34,13 @@ def extracted(reader: Reader, operation: Operation, part: Value) -> Value:
     starts, sizes, strides = _sizes(reader, windows.slicing(operation))
     if any(starts) or sizes != part.shape or {*strides} - {1}:
         part = reader.builder.add(Slice(starts, sizes, strides), part)
-    return reshaped(reader, part, _reduced(sizes, operation.result_types[0].shape))
+    return reader.builder.reshape(part, _reduced(sizes, operation.result_types[0].shape))
 
 
 def inserted(reader: Reader, operation: Operation, part: Value, target: Value) -> Value:
     starts, sizes, strides = _sizes(reader, windows.slicing(operation))
     _reduced(sizes, part.shape)
-    part, insertion = reshaped(reader, part, sizes), InsertSlice(starts, strides)
+    part, insertion = reader.builder.reshape(part, sizes), InsertSlice(starts, strides)
     insertion.infer([target, part])
     return part if sizes == target.shape else reader.builder.add(insertion, target, part)
 

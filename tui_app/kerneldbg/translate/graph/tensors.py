@@ -9,7 +9,7 @@ from kerneldbg.ir.nodes import Const, Node
 from kerneldbg.ir.numbers import INDEX
 from kerneldbg.ir.program import axes_of
 from kerneldbg.mlir.operation import Operation
-from kerneldbg.ops import Concatenate, Empty, Reshape, Splat, Structured
+from kerneldbg.ops import Concatenate, Empty, Splat, Structured
 from kerneldbg.translate import windows
 from kerneldbg.translate.graph.bodies import Body
 from kerneldbg.translate.graph.reader import Reader, Results, reads
@@ -20,10 +20,6 @@ def _shape(reader: Reader, operation: Operation, dynamic: Sequence[str] = ()) ->
     if (declared := operation.result_types[0]).kind != "tensor" or not declared.element:
         raise NotRunnableError(f"{declared} is not a ranked tensor")
     return tuple(map(reader.size, windows.filled(declared.shape, iter(dynamic))))
-
-
-def reshaped(reader: Reader, value: Value, shape: Sequence[int]) -> Value:
-    return value if value.shape == (*shape,) else reader.builder.add(Reshape((*shape,)), value)
 
 
 def _tabulated(
@@ -78,8 +74,10 @@ def _from_elements(reader: Reader, operation: Operation, operands: list[Value]) 
         raise InvalidError(f"it lists {len(operands)} elements of {math.prod(shape)}")
     if not operands:
         return _empty(reader, operation, operands)
-    row = reader.builder.add(Concatenate(0), *(reshaped(reader, each, [1]) for each in operands))
-    return reshaped(reader, row, shape)
+    row = reader.builder.add(
+        Concatenate(0), *(reader.builder.reshape(each, [1]) for each in operands)
+    )
+    return reader.builder.reshape(row, shape)
 
 
 @reads("tensor.dim")
@@ -107,4 +105,4 @@ def _reshape(reader: Reader, operation: Operation, operands: list[Value]) -> Res
         shape = [rest if size is None else size for size in sizes]
     else:
         shape = reader.array(operands[1]).tolist()
-    return reshaped(reader, source, shape)
+    return reader.builder.reshape(source, shape)

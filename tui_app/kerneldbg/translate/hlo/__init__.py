@@ -3,7 +3,7 @@
 from kerneldbg.errors import NotRunnableError
 from kerneldbg.hlo.model import Computation, Module
 from kerneldbg.ir.graph import Graph
-from kerneldbg.translate.graph.reader import FAULTS
+from kerneldbg.translate.faults import FAULTS
 from kerneldbg.translate.hlo import arrays, control, custom_calls, spellings
 from kerneldbg.translate.hlo.reader import Elided, Reader
 

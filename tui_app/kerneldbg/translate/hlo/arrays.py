@@ -10,16 +10,14 @@ from kerneldbg.errors import InvalidError, NotRunnableError
 from kerneldbg.hlo import attributes
 from kerneldbg.hlo.model import Instruction, Shape
 from kerneldbg.ir.graph import TensorType, Value
-from kerneldbg.ir.numbers import BOOL, Format, integer
+from kerneldbg.ir.numbers import BOOL, U8, Format
 from kerneldbg.ir.storage import storage_dtype
 from kerneldbg.native.shared import Array
-from kerneldbg.ops import GraphBuilder
 from kerneldbg.ops.shape_rules import require
 from kerneldbg.translate.graph.stablehlo.movements import constant
 from kerneldbg.translate.hlo.reader import HloOp, HloRule, tensor_type
 
 ELIDED = "..."
-_BYTE = integer(8, signed=False)
 _TRUTHS = {"true": "1", "false": "0"}
 
 
@@ -69,15 +67,6 @@ def _constant(own: HloOp) -> list[Value]:
     return [constant(own.builder, t.type, a) for t, a in zip(types, arrays, strict=True)]
 
 
-def transposed(builder: GraphBuilder, value: Value, order: Sequence[int]) -> Value:
-    is_needed = [*order] != sorted(order)
-    return builder.add(ops.Transpose(tuple(order)), value) if is_needed else value
-
-
-def reshaped(builder: GraphBuilder, value: Value, shape: Sequence[int]) -> Value:
-    return value if value.shape == (*shape,) else builder.add(ops.Reshape((*shape,)), value)
-
-
 def _stored(shape: Shape) -> list[int]:
     return [shape.dimensions[axis] for axis in shape.major_to_minor]
 
@@ -90,20 +79,20 @@ def _bitcast(own: HloOp) -> Value:
     if is_tiled and _stored(source.shape)[-2:] != stored[-2:]:
         raise NotRunnableError("it regroups the tiles of a layout")
     # A pred takes a byte.
-    old, new = (_BYTE if each == BOOL else each for each in (value.type, element))
+    old, new = (U8 if each == BOOL else each for each in (value.type, element))
     had, wanted = value.size * old.bits, math.prod(stored) * new.bits
     has_gaps = old.is_sub_byte > source.shape.is_packed or new.is_sub_byte > target.is_packed
     if has_gaps and old.bits != new.bits:
         raise NotRunnableError("it regroups elements that leave part of their byte unused")
     require(had == wanted, f"it makes {wanted / 8:.12g} bytes of {had / 8:.12g}")
-    value = transposed(builder, value, source.shape.major_to_minor)
+    value = builder.transpose(value, source.shape.major_to_minor)
     if value.type != element:
         value = builder.convert(value, old)
         if (parts := new.bits // old.bits) > 1:
-            value = reshaped(builder, value, [*stored, parts])
+            value = builder.reshape(value, [*stored, parts])
         value = builder.convert(builder.add(ops.Bitcast(new), value), element)
     order = [target.major_to_minor.index(axis) for axis in range(len(stored))]
-    return transposed(builder, reshaped(builder, value, stored), order)
+    return builder.transpose(builder.reshape(value, stored), order)
 
 
 RULES: dict[str, HloRule] = {"constant": _constant, "bitcast": _bitcast}

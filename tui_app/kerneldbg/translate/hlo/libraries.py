@@ -15,7 +15,6 @@ from kerneldbg.ops.functions import FUNCTIONS
 from kerneldbg.ops.shape_rules import Ints, require
 from kerneldbg.translate.graph.stablehlo.reductions import convolution_of
 from kerneldbg.translate.hlo import spellings
-from kerneldbg.translate.hlo.arrays import reshaped, transposed
 from kerneldbg.translate.hlo.reader import HloOp, HloRule
 
 _logistic = FUNCTIONS["logistic"].formula
@@ -83,7 +82,7 @@ def _gemm(own: HloOp) -> list[Value]:
     names = (f"{s}_{kind}_dimensions" for kind in ("contracting", "batch") for s in ("lhs", "rhs"))
     a, b, c, d = (tuple(map(int, numbers.get(name, ()))) for name in names)
     total = own.builder.add(ops.DotGeneral(a, b, c, d, _accumulator(own)), left, right)
-    total = _scaled(own, reshaped(own.builder, total, own.shape), settings["alpha_real"])
+    total = _scaled(own, own.builder.reshape(total, own.shape), settings["alpha_real"])
     if beta := settings.get("beta"):
         total = _plus(own, total, rest.pop(0), beta)
     before_activation, kept = total, []
@@ -185,12 +184,12 @@ def _input_gradient(own: HloOp) -> list[Value]:
         strides,
     )
     # Within each group, the kernel's input and output features change places.
-    kernel, groups = transposed(builder, kernel, forward.kernel_axes), forward.feature_groups
+    kernel, groups = builder.transpose(kernel, forward.kernel_axes), forward.feature_groups
     outputs, inputs, *sizes = kernel.shape
     require(groups > 0 and outputs % groups == 0, "its groups do not divide its features")
-    kernel = reshaped(builder, kernel, (groups, outputs // groups, inputs, *sizes))
-    kernel = transposed(builder, kernel, (0, 2, 1, *range(3, kernel.rank)))
-    kernel = reshaped(builder, kernel, (groups * inputs, outputs // groups, *sizes))
+    kernel = builder.reshape(kernel, (groups, outputs // groups, inputs, *sizes))
+    kernel = builder.transpose(kernel, (0, 2, 1, *range(3, kernel.rank)))
+    kernel = builder.reshape(kernel, (groups * inputs, outputs // groups, *sizes))
     axes = forward.result_axes, tuple(range(kernel.rank)), forward.input_axes
     backward = ops.Convolution(*axes, window, (True,) * len(low), groups, 1, forward.type)
     return _cudnn(own, builder.add(backward, gradient, kernel))

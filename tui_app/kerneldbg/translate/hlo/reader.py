@@ -12,10 +12,10 @@ from kerneldbg.hlo.model import Computation, Instruction, Module, Shape
 from kerneldbg.ir.admission import admit_size
 from kerneldbg.ir.graph import Graph, TensorType, Value
 from kerneldbg.ir.numbers import BF16, BOOL, F32, FORMATS, Format
-from kerneldbg.mlir.operation import MALFORMED
 from kerneldbg.native.shared import Array
 from kerneldbg.ops import GraphBuilder
 from kerneldbg.ops.shape_rules import Ints, require, require_types
+from kerneldbg.translate.faults import placed
 from kerneldbg.translate.graph.reader import Results
 from kerneldbg.translate.graph.stablehlo.reading import Op
 
@@ -189,12 +189,7 @@ class Reader:
     def located(self, error: Exception, computation: Computation) -> Exception:
         """`error`, with the instruction that was being read."""
         culprit = self._active[-1] if self._active else computation.root
-        place = f"line {culprit.line}: {culprit.opcode}"
-        if isinstance(error, InvalidError):
-            return InvalidError(f"{place}: {error}", (culprit.line - 1,))
-        if isinstance(error, MALFORMED):
-            return NotRunnableError(f"{place}: its operands or attributes are not as we expect")
-        return NotRunnableError(f"{place}: {error}")
+        return placed(error, f"line {culprit.line}: {culprit.opcode}", (culprit.line - 1,))
 
 
 def _names(instruction: Instruction) -> list[str]:

@@ -1,6 +1,6 @@
 """The ops that StableHLO has too: what it calls each, and each one's attributes."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -9,6 +9,7 @@ from kerneldbg.mlir.attributes import Attribute
 from kerneldbg.ops.shape_rules import require
 from kerneldbg.translate.graph.reader import Results
 from kerneldbg.translate.graph.stablehlo import SHARED
+from kerneldbg.translate.graph.stablehlo.movements import GATHER_AXES, SCATTER_AXES
 from kerneldbg.translate.hlo.reader import HloOp, HloRule
 
 Named = dict[str, Attribute]
@@ -20,14 +21,6 @@ _ALIKE = (
     "shift-right-arithmetic shift-right-logical sign sine sinh sqrt subtract tan tanh xor"
 )
 _RENAMED = {"broadcast": "broadcast_in_dim", "dot": "dot_general"}
-_GATHER = (
-    "offset_dims collapsed_slice_dims start_index_map operand_batching_dims "
-    "start_indices_batching_dims slice_sizes"
-)
-_SCATTER = (
-    "update_window_dims inserted_window_dims scatter_dims_to_operand_dims input_batching_dims "
-    "scatter_indices_batching_dims"
-)
 
 
 def shared(name: str, own: HloOp, **named: Attribute) -> Results:
@@ -48,10 +41,9 @@ def _axis(own: HloOp) -> Named:
     return {"dimension": axes[0]}
 
 
-def _indexing(names: str, own: HloOp) -> Named:
-    return {name: own.listed(name, "") for name in names.split()} | _numbers("index_vector_dim")(
-        own
-    )
+def _indexing(names: Sequence[str], own: HloOp) -> Named:
+    axes: Named = {name: own.listed(name, "") for name in names}
+    return axes | _numbers("index_vector_dim")(own)
 
 
 def _compare(own: HloOp) -> Named:
@@ -122,8 +114,8 @@ _ATTRIBUTES: dict[str, Callable[[HloOp], Named]] = {
     "iota": lambda own: {"iota_dimension": int(own.written("iota_dimension", "0"))},
     "reduce-precision": _numbers("exponent_bits", "mantissa_bits"),
     "topk": lambda own: _numbers("k")(own) | {"largest": own.written("largest", "") != "false"},
-    "gather": partial(_indexing, _GATHER),
-    "scatter": lambda own: _indexing(_SCATTER, own) | {"whole_slices": True},
+    "gather": partial(_indexing, (*GATHER_AXES, "slice_sizes")),
+    "scatter": lambda own: _indexing(SCATTER_AXES, own) | {"whole_slices": True},
     "compare": _compare,
     "slice": _slice,
     "pad": _pad,

@@ -13,6 +13,7 @@ from kerneldbg.lower.expand_conversions import expanded
 from kerneldbg.lower.llvm.builder import FunctionBuilder, Value, type_name
 from kerneldbg.lower.llvm.statements import Statements
 from kerneldbg.lower.llvm.values import Values
+from kerneldbg.ops.functions import Formula
 from kerneldbg.translate import scalars
 from kerneldbg.translate.llvm_dialect import constants, table
 from kerneldbg.translate.llvm_dialect.model import Instruction
@@ -73,7 +74,7 @@ def emit(
 
 def computed(
     builder: FunctionBuilder,
-    formula: scalars.Formula,
+    formula: Formula,
     args: Sequence[tuple[Value, Format]],
     result: Type,
 ) -> Value:

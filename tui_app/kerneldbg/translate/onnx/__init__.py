@@ -8,7 +8,7 @@ from onnx import ModelProto
 
 from kerneldbg.ir.graph import Graph
 from kerneldbg.native.shared import Array
-from kerneldbg.translate.graph.reader import FAULTS
+from kerneldbg.translate.faults import FAULTS
 from kerneldbg.translate.onnx import contrib, ops
 from kerneldbg.translate.onnx.reader import Reader
 from kerneldbg.translate.onnx.tensors import Weights, array_of

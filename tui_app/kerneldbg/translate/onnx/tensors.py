@@ -12,10 +12,20 @@ from kerneldbg.native.shared import Array, exact_dtype
 
 # Gives a tensor's elements, as stored bits or in any dtype of their size.
 Weights = Callable[[TensorProto], Array]
-_NAMES = {"FLOAT": "f32", "DOUBLE": "f64", "FLOAT16": "f16", "BFLOAT16": "bf16", "BOOL": "bool"}
-_NAMES |= {f"INT{bits}": f"i{bits}" for bits in (4, 8, 16, 32, 64)}
-_NAMES |= {f"UINT{bits}": f"u{bits}" for bits in (4, 8, 16, 32, 64)}
-_NAMES |= {"FLOAT4E2M1": "f4E2M1FN", "FLOAT6E2M3": "f6E2M3FN", "FLOAT6E3M2": "f6E3M2FN"}
+PLAIN_NAMES = {
+    "FLOAT": "f32",
+    "DOUBLE": "f64",
+    "FLOAT16": "f16",
+    "BFLOAT16": "bf16",
+    "BOOL": "bool",
+}
+PLAIN_NAMES |= {f"INT{bits}": f"i{bits}" for bits in (4, 8, 16, 32, 64)}
+PLAIN_NAMES |= {f"UINT{bits}": f"u{bits}" for bits in (4, 8, 16, 32, 64)}
+_NAMES = PLAIN_NAMES | {
+    "FLOAT4E2M1": "f4E2M1FN",
+    "FLOAT6E2M3": "f6E2M3FN",
+    "FLOAT6E3M2": "f6E3M2FN",
+}
 _NAMES |= {"FLOAT8E8M0": "f8E8M0FNU"}
 _NAMES |= {f"FLOAT8{name[2:].upper()}": name for name in FORMATS if name.startswith("f8")}
 ELEMENTS: dict[int, Format] = {

@@ -23,17 +23,12 @@ from kerneldbg.errors import InputError
 from kerneldbg.ir.graph import Graph
 from kerneldbg.ir.listing import Line, Listing
 from kerneldbg.native.shared import Array
-from kerneldbg.translate.onnx.tensors import Weights
+from kerneldbg.translate.onnx.tensors import PLAIN_NAMES, Weights
 
 # A longer array is shown by its first elements and a checksum.
 MOST_INTEGERS, MOST_FLOATS, FIRST_ELEMENTS = 8, 3, 2
 _STANDARD = ("", "ai.onnx")
 _BARE = re.compile(r"(?:[-\w$.]|/(?!/))+")
-_ELEMENTS = {
-    "FLOAT": "f32", "DOUBLE": "f64", "FLOAT16": "f16", "BFLOAT16": "bf16",
-    **{f"INT{bits}": f"i{bits}" for bits in (4, 8, 16, 32, 64)},
-    **{f"UINT{bits}": f"u{bits}" for bits in (4, 8, 16, 32, 64)},
-}  # fmt: skip
 
 
 @dataclasses.dataclass(frozen=True)
@@ -175,10 +170,8 @@ def _types(graph: Graph) -> Iterator[tuple[int, str, str]]:
     placed = [*zip(graph.input_lines, graph.inputs, strict=False)]
     for node in graph.nodes:
         placed += [(node.line, each) for each in node.results]
-        for held in getattr(node.operator, "__dict__", {}).values():
-            for each in held if isinstance(held, tuple) else [held]:
-                if isinstance(each, Graph):
-                    yield from _types(each)
+        for region in node.regions:
+            yield from _types(region)
     yield from ((line, e.spelling or e.name, str(e.tensor_type)) for line, e in placed)
 
 
@@ -264,7 +257,7 @@ def _declared(declared: TypeProto) -> str:
 
 def _shaped(element: int, shape: Iterable[object]) -> str:
     name = TensorProto.DataType.Name(element) if element in TensorProto.DataType.values() else "?"
-    return f"{_ELEMENTS.get(name, name.lower())}[{', '.join(map(str, shape))}]"
+    return f"{PLAIN_NAMES.get(name, name.lower())}[{', '.join(map(str, shape))}]"
 
 
 def _op(domain: str, name: str) -> str:

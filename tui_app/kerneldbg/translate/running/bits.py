@@ -5,10 +5,8 @@ import math
 from collections.abc import Callable
 
 from kerneldbg.ir.nodes import Const, Node, Read, cast
-from kerneldbg.ir.numbers import U64, Format, integer
+from kerneldbg.ir.numbers import U8, U64, Format, integer
 from kerneldbg.translate.formulas import convert
-
-_BYTE = integer(8, signed=False)
 
 
 def _code(value: Node, word: Format) -> Node:
@@ -39,8 +37,8 @@ def regrouped(source: Callable[[Node], Node], old: Format, new: Format, position
 def _place(packed: Read) -> tuple[Read, Node]:
     """The byte that holds an element, and the element's first bit there."""
     [position], count = packed.indexes, 8 // packed.type.bits
-    shift = cast(position % count * packed.type.bits, _BYTE)
-    return Read(_BYTE, packed.tensor, (position // count,)), shift
+    shift = cast(position % count * packed.type.bits, U8)
+    return Read(U8, packed.tensor, (position // count,)), shift
 
 
 def extracted(packed: Read) -> Node:
@@ -51,5 +49,5 @@ def extracted(packed: Read) -> Node:
 def inserted(packed: Read, value: Node) -> tuple[Read, Node]:
     """The byte that holds an element, and what it is once the element is `value`."""
     byte, shift = _place(packed)
-    others = (Const(_BYTE, (1 << value.type.bits) - 1) << shift) ^ 0xFF
-    return byte, (byte & others) | (_code(value, _BYTE) << shift)
+    others = (Const(U8, (1 << value.type.bits) - 1) << shift) ^ 0xFF
+    return byte, (byte & others) | (_code(value, U8) << shift)

@@ -8,6 +8,7 @@ import math
 from dataclasses import replace
 
 from kerneldbg.errors import NotRunnableError
+from kerneldbg.ir.indexes import ceil_div
 from kerneldbg.ir.nodes import Node, index
 from kerneldbg.ir.numbers import I64, INDEX, U64, Format
 from kerneldbg.lower.llvm import builder as llvm
@@ -56,7 +57,7 @@ def to_llvm(machine: Machine, value: Value, type_: Type) -> llvm.Value:
 
 def from_llvm(machine: Machine, value: llvm.Value, type_: Type) -> Value:
     if type_.kind in ("array", "struct"):
-        result = machine.allocate(WORD, [-(-type_.padded_size // WORD.size)])
+        result = machine.allocate(WORD, [ceil_div(type_.padded_size, WORD.size)])
     elif type_.kind == "vector":
         result = machine.allocate(_format(type_), [type_.lanes])
         value = _recast(machine.builder, value, _held(type_))

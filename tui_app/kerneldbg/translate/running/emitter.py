@@ -12,7 +12,7 @@ import numpy as np
 from kerneldbg import limits
 from kerneldbg.errors import NotRunnableError
 from kerneldbg.ir.buffer import Buffer
-from kerneldbg.ir.indexes import UNBOUNDED, Interval, interval
+from kerneldbg.ir.indexes import UNBOUNDED, Interval, interval, round_up
 from kerneldbg.ir.module import Launch, Module
 from kerneldbg.ir.names import Names
 from kerneldbg.ir.nodes import Const, Node, Operand, Read, Var, index, op, transform
@@ -24,6 +24,7 @@ from kerneldbg.lower.llvm import builder as llvm
 from kerneldbg.lower.llvm.statements import Statements
 from kerneldbg.lower.llvm.values import Values
 from kerneldbg.native.shared import Array, storage_dtype
+from kerneldbg.ops.positions import within
 from kerneldbg.translate import memory
 from kerneldbg.translate.folding import fold
 from kerneldbg.translate.running import bits
@@ -207,12 +208,15 @@ class Emitter:
             mark_unwritten(self.builder, self.address(memory), size)
         return memory
 
+    def assume(self, condition: Node) -> None:
+        """Where it fails, a watched run is undefined."""
+        self.builder.call("void", "llvm.assume", self.emit(condition))
+
     def require_inside(self, view: Shaped, at: Sequence[Node]) -> Sequence[Node]:
         """Tells the watcher, if this op has one, that it is undefined outside `view`."""
         if self.builder.keeps_poison:
             for position, size in zip(at, view.sizes, strict=False):
-                inside = op("ge", position, 0) & op("lt", position, size)
-                self.builder.call("void", "llvm.assume", self.emit(inside))
+                self.assume(within(position, size))
         return at
 
     def copy(self, source: Shaped, target: Shaped) -> None:
@@ -361,7 +365,7 @@ class Emitter:
             name = self.pointer(base).name
             self._entry.append(f"  {name} = getelementptr i8, {scratch}, i64 {used}")
             owners += [(used, self.owners[base])] if base in self.owners else []
-            used += -(-size // ALIGNMENT) * ALIGNMENT
+            used += round_up(size, ALIGNMENT)
         if used > limits.MEMORY_BYTES:
             raise NotRunnableError(f"its values need {used >> 30} GiB of memory")
         name = Names(each.name for each in self._buffers).fresh("scratch")

@@ -23,10 +23,11 @@ from kerneldbg.ir.nodes import (
 from kerneldbg.ir.numbers import BOOL, INDEX
 from kerneldbg.ir.ordering import Sort
 from kerneldbg.ir.program import Call, Callee, Compute, Constant, Program, Tensor
+from kerneldbg.ops.positions import every, within
+from kerneldbg.translate.formulas import convert
 from kerneldbg.translate.graph.reader import ASSUMED, GUARDED
 from kerneldbg.translate.running.emitter import Emitter
 from kerneldbg.translate.running.values import ZERO, Shaped
-from kerneldbg.translate.scalars import convert, every
 
 Point = Mapping[str, Node]
 
@@ -79,7 +80,7 @@ class _Writer:
                 holds, result = self._value(test, point), self._value(value, point)
                 if node.name == GUARDED:
                     return code.let(select(holds, result, code.poison(node.type)))
-                code.builder.call("void", "llvm.assume", code.emit(holds))
+                code.assume(holds)
                 return result
             case Op(name="select", args=(test, *arms)) if is_static(test) and reads(node):
                 # The arm that is not chosen may read out of bounds.
@@ -101,7 +102,7 @@ class _Writer:
             return code.let(view[at])
         code.store(value := code.variable(read.type), Const(read.type, 0))
         pairs = zip(at, view.sizes, strict=True)
-        with code.when(every([op("ge", each, 0) & op("lt", each, size) for each, size in pairs])):
+        with code.when(every([within(each, size) for each, size in pairs])):
             code.store(value, view[at])
         return code.let(value)
 

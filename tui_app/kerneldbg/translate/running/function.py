@@ -3,11 +3,12 @@
 import contextlib
 from dataclasses import replace
 
-from kerneldbg.errors import InputError, InvalidError, KerneldbgError, NotRunnableError
+from kerneldbg.errors import InputError, KerneldbgError, NotRunnableError
 from kerneldbg.ir.module import Module
 from kerneldbg.mlir.flags import fast_maths
 from kerneldbg.mlir.operation import MALFORMED, Operation
 from kerneldbg.mlir.types import how_to_size, suggested_sizes
+from kerneldbg.translate.faults import FAULTS
 from kerneldbg.translate.running import lowered, plain, signature
 from kerneldbg.translate.running import ops as ops
 from kerneldbg.translate.running.control import run_body
@@ -67,7 +68,7 @@ def module_for(
         convention = convention_of(function, interface if interface.is_dispatch else None)
         (convention.call if convention else plain.call)(machine, interface, callee)
         return replace(machine.finish(), fast_maths=fast_maths(scope.reached(function)))
-    except (NotRunnableError, InvalidError, InputError, *MALFORMED) as error:
+    except FAULTS as error:
         raise machine.located(error) from error
 
 

@@ -6,7 +6,7 @@ from kerneldbg.mlir.operation import MALFORMED, Operation
 from kerneldbg.native.shared import Array
 from kerneldbg.translate import windows
 from kerneldbg.translate.running.flow import Definition, Flow
-from kerneldbg.translate.structure import integers, numbers
+from kerneldbg.translate.windows import integers, numbers
 
 _MOST_LANES = 1 << 16
 # How often an op may be met, on average.
@@ -92,7 +92,7 @@ def _position(op: Operation) -> list[int]:
 
 
 def _lanes(vector: Definition) -> Array:
-    shape = [size or 0 for size in vector.type.shape]
+    shape = vector.type.static_shape
     if vector.type.kind != "vector" or not 0 < np.prod(shape, dtype=float) <= _MOST_LANES:
         raise ValueError("it is no vector of a known, small size")
     return np.zeros(shape, bool)

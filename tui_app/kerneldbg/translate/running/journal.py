@@ -7,6 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from kerneldbg.ir.buffer import Buffer
+from kerneldbg.ir.indexes import ceil_div
 from kerneldbg.ir.nodes import cast, index, op
 from kerneldbg.ir.numbers import INDEX
 from kerneldbg.mlir.operation import Operation
@@ -79,7 +80,7 @@ class Journal:
             found[operation][-1][name] = (
                 words[at:].view("u1")[:number].copy() if is_tensor else number
             )
-            at += -(-number // WORD) * is_tensor
+            at += ceil_div(number, WORD) * is_tensor
         return found, not words[_FULL]
 
 

@@ -4,17 +4,18 @@ from __future__ import annotations
 
 import contextlib
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
 from kerneldbg import limits
-from kerneldbg.errors import InputError, InvalidError, NotRunnableError
+from kerneldbg.errors import InvalidError, NotRunnableError
 from kerneldbg.ir.admission import TOO_DEEP
 from kerneldbg.ir.buffer import Buffer
 from kerneldbg.ir.nodes import Const, Node
 from kerneldbg.lower.llvm.builder import FunctionBuilder
 from kerneldbg.mlir.operation import Block, Operation, spellings
 from kerneldbg.mlir.types import UNKNOWN, Type
+from kerneldbg.translate.faults import in_op
 from kerneldbg.translate.graph.reader import readings
 from kerneldbg.translate.running.emitter import Emitter
 from kerneldbg.translate.running.scope import Scope
@@ -135,6 +136,13 @@ class Machine(Emitter):
             self.active.pop()
         return []
 
+    @contextlib.contextmanager
+    def in_callee(self) -> Iterator[None]:
+        """Encloses the body of another function, whose values have names of their own."""
+        outer, self.values = self.values, {}
+        yield
+        self.values = outer
+
     def tile(self, loop: Operation | None) -> contextlib.AbstractContextManager[None]:
         """Encloses the body of a loop, each iteration of which may be a tile. One of ours is."""
         if self.tiles and (not loop or loop in self.tiles.steps):
@@ -193,10 +201,4 @@ class Machine(Emitter):
     def located(self, error: Exception) -> Exception:
         """`error`, with the op that was being translated."""
         culprit = self.active[-1] if self.active else self.function
-        place = f"line {culprit.line}: {culprit.name}"
-        if isinstance(error, MisfitError):
-            own = self.function.line <= culprit.line <= self.function.last_line
-            return InvalidError(f"{place}: {error}", (culprit.line - self.function.line,) * own)
-        if isinstance(error, NotRunnableError | InputError | InvalidError):
-            return NotRunnableError.because(place, error)
-        return NotRunnableError(f"{place}: its operands or attributes are not as we expect")
+        return in_op(error, culprit, self.function, isinstance(error, MisfitError))

@@ -20,7 +20,7 @@ def laid_out(declared: Type, base: str, sizes: Sequence[Node]) -> Shaped:
     """Row-major, from the start of `base`."""
     if not declared.element:
         raise InvalidError(f"{declared} is not a ranked memref")
-    lanes = [each or 0 for each in declared.element.shape]
+    lanes = declared.element.static_shape
     view = Shaped.dense(format_of(declared.element), base, [*sizes, *padded(lanes)])
     return replace(view, sizes=(*sizes, *map(index, lanes)), mutable=True)
 

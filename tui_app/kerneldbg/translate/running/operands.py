@@ -6,15 +6,14 @@ from collections.abc import Iterator, Sequence
 
 from kerneldbg.errors import NotRunnableError
 from kerneldbg.ir import nodes
-from kerneldbg.ir.nodes import Const, Node, index
-from kerneldbg.ir.numbers import BOOL
+from kerneldbg.ir.nodes import Node, index
 from kerneldbg.mlir.operation import DYNAMIC, Operation
 from kerneldbg.mlir.tokens import Group
 from kerneldbg.mlir.types import Type
+from kerneldbg.ops.positions import every
 from kerneldbg.translate import windows
 from kerneldbg.translate.running.machine import Machine
 from kerneldbg.translate.running.values import Shaped, Value, scalar
-from kerneldbg.translate.scalars import every
 
 
 def resolved(machine: Machine, items: windows.Mixed) -> list[Node]:
@@ -34,7 +33,7 @@ def require_row_major(declared: Type) -> None:
     """Memory that we lay out is dense, which a memref's type must allow."""
     layout = "".join(declared.parameters[:1]) if declared.kind == "memref" else ""
     strides = re.findall(r"-?\d+|\?", layout.partition("]")[0]) if "strided<" in layout else []
-    sizes = [size or 0 for size in declared.shape]
+    sizes = declared.static_shape
     if layout.startswith(("affine_map", "#map")) or any(
         stride not in ("?", str(math.prod(sizes[axis + 1 :]))) and sizes[axis] != 1
         for axis, stride in enumerate(strides)
@@ -51,7 +50,7 @@ def window(machine: Machine, op: Operation, whole: Shaped) -> Shaped:
     """The part of `whole` that a subview or a slice names."""
     offsets, sizes, steps = slicing(machine, op)
     if machine.builder.keeps_poison:
-        with machine.when(every([Const(BOOL, True), *(nodes.op("gt", n, 0) for n in sizes)])):
+        with machine.when(every([nodes.op("gt", n, 0) for n in sizes])):
             machine.require_inside(whole, offsets)
             lasts = zip(offsets, sizes, steps, strict=True)
             machine.require_inside(whole, [first + (n - 1) * step for first, n, step in lasts])

@@ -99,7 +99,7 @@ def _passed(machine: Machine, view: Shaped, declared: Type) -> Value:
         return view[()]
     if declared.kind == "memref" and not view.mutable:
         view = machine.clone(view)
-    return view if None in declared.shape else view.reshaped([n or 0 for n in declared.shape])
+    return view if None in declared.shape else view.reshaped(declared.static_shape)
 
 
 def _call_lowered(

@@ -8,9 +8,9 @@ from kerneldbg.ir.nodes import Node
 from kerneldbg.ir.numbers import BOOL, F64, I64
 from kerneldbg.mlir.operation import Operation
 from kerneldbg.translate import prints
+from kerneldbg.translate.formulas import convert
 from kerneldbg.translate.running.machine import Machine
 from kerneldbg.translate.running.values import Shaped, Value
-from kerneldbg.translate.scalars import convert
 
 # A routine with this prefix takes its memref by address.
 C_INTERFACE = "_mlir_ciface_"

@@ -24,7 +24,6 @@ from kerneldbg.mlir.operation import Operation, captured
 from kerneldbg.native.shared import Array, storage_dtype
 from kerneldbg.ops import Bitcast, Concatenate, Empty, InsertSlice, Slice, Splat, Structured
 from kerneldbg.translate.graph.reader import Reader, readings
-from kerneldbg.translate.graph.tensors import reshaped
 from kerneldbg.translate.running.machine import (
     Machine,
     Observer,
@@ -100,19 +99,19 @@ class Tracer(Machine):
         if not view.is_dense:
             whole, starts, sizes = _around(view)
             part = self.graph.add(Slice(starts, sizes, (1,) * whole.rank), self.tensor(whole))
-            return reshaped(self.reader, part, view.shape)
+            return self.graph.reshape(part, view.shape)
         start, stop, extents = self._span(view)
         parts = [self._part(each, view.type) for each in _between(extents, start, stop)]
         if len(parts) == 1:
-            return self._shaped(parts[0], view.shape)
-        flat = [self._shaped(each, [each.size]) for each in parts]
-        return self._shaped(self.graph.add(Concatenate(0), *flat), view.shape)
+            return self.graph.reshape(parts[0], view.shape)
+        flat = [self.graph.reshape(each, [each.size]) for each in parts]
+        return self.graph.reshape(self.graph.add(Concatenate(0), *flat), view.shape)
 
     def write(self, view: Shaped, value: graph.Value) -> None:
         if not view.is_dense:
             view, starts, sizes = _around(view)
             insertion = InsertSlice(starts, (1,) * view.rank)
-            value = self.graph.add(insertion, self.tensor(view), self._shaped(value, sizes))
+            value = self.graph.add(insertion, self.tensor(view), self.graph.reshape(value, sizes))
         start, stop, extents = self._span(view)
         before, after = _between(extents, 0, start), _between(extents, stop, extents[-1].stop)
         extents[:] = [*before, _Extent(start, stop, start, value), *after]
@@ -139,12 +138,9 @@ class Tracer(Machine):
         if element.bits != value.type.bits:
             raise NotRunnableError(f"it takes {value.type} as {element}")
         if count != value.size:
-            row = self._shaped(value, [value.size])
+            row = self.graph.reshape(value, [value.size])
             value = self.graph.add(Slice((skipped // element.size,), (count,), (1,)), row)
         return value if value.type == element else self.graph.add(Bitcast(element), value)
-
-    def _shaped(self, value: graph.Value, shape: Sequence[int]) -> graph.Value:
-        return reshaped(self.reader, value, shape)
 
     def allocate(self, element: Format, sizes: Sequence[Operand], base: str = "") -> Shaped:
         if base:

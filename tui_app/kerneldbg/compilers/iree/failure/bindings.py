@@ -9,6 +9,7 @@ from kerneldbg.compilers.iree.failure.dispatch import Export
 from kerneldbg.compilers.iree.failure.packing import Packing
 from kerneldbg.compilers.iree.failure.probe import Access, Probe
 from kerneldbg.errors import NotRunnableError
+from kerneldbg.ir.indexes import ceil_div, round_up
 from kerneldbg.ir.program import Tensor
 from kerneldbg.translate.llvm_dialect.model import Function
 
@@ -70,7 +71,7 @@ def recover(function: Function, export: Export, packing: Packing, tiled: bool) -
 def _constants(function: Function, export: Export, packing: Packing) -> tuple[int, ...]:
     """Offsets that the host would push. Any will do that keep the tensors apart."""
     sizes = (each.size * each.type.size for each in (*packing.operands, packing.result))
-    stride = -(-max(sizes) // ALIGNMENT) * ALIGNMENT
+    stride = round_up(max(sizes), ALIGNMENT)
 
     def is_upper_half(number: int) -> bool:
         values = tuple(ALIGNMENT if n == number else 0 for n in range(export.constants))
@@ -98,7 +99,7 @@ def _grid(origin: Probe, result: Place) -> tuple[GridAxis, ...]:
             return unknown
         steps = np.unravel_index((store.offset - result.offset) // result.tensor.type.size, shape)
         moves = [(axis, int(step)) for axis, step in enumerate(steps) if step]
-        if len(moves) != 1 or -(-shape[moves[0][0]] // moves[0][1]) != count:
+        if len(moves) != 1 or ceil_div(shape[moves[0][0]], moves[0][1]) != count:
             return unknown
         grid[dimension] = GridAxis(count, *moves[0])
     return tuple(grid)

@@ -14,6 +14,7 @@ from kerneldbg.ir.signature import Packing
 from kerneldbg.lower.llvm import builder as llvm
 from kerneldbg.mlir.operation import Operation, walk
 from kerneldbg.mlir.types import Type
+from kerneldbg.translate.formulas import convert
 from kerneldbg.translate.llvm_dialect.model import Function
 from kerneldbg.translate.running.control import run_body
 from kerneldbg.translate.running.emitter import ALIGNMENT, BYTE
@@ -22,7 +23,7 @@ from kerneldbg.translate.running.lowered import Callee
 from kerneldbg.translate.running.machine import Machine
 from kerneldbg.translate.running.tiles import Tiles
 from kerneldbg.translate.running.values import ZERO, Shaped, Value, scalar, shaped
-from kerneldbg.translate.scalars import convert, format_of
+from kerneldbg.translate.scalars import format_of
 
 # A lowered function hides its loops, so its time is judged by the bytes that it is given.
 STEPS_PER_BYTE = 16
@@ -130,7 +131,7 @@ def _arguments(machine: Machine, function: Operation) -> list[Value]:
             element, base = format_of(tensor := held(declared)), memory.base
             if Packing.of(element) and not memory.type.is_sub_byte:
                 base = machine.packed_base(machine.pointer(base), element)
-            memory = Shaped.dense(element, base, [n or 0 for n in tensor.shape])
+            memory = Shaped.dense(element, base, tensor.static_shape)
         values.append(replace(memory, mutable=True))
     return values
 

@@ -49,9 +49,8 @@ def _dispatch(machine: Machine, op: Operation, _: list[Value]) -> Results:
     assert entry.body
     pairs = zip(arguments, entry.body.arguments.values(), strict=True)
     given = [_bound(machine, *pair) for pair in pairs]
-    outer, machine.values = machine.values, {}
-    run_body(machine, entry, given)
-    machine.values = outer
+    with machine.in_callee():
+        run_body(machine, entry, given)
     return results
 
 

@@ -10,6 +10,7 @@ from kerneldbg.ir.signature import Packing
 from kerneldbg.mlir.operation import Operation
 from kerneldbg.translate.running.machine import Machine, Results, translates
 from kerneldbg.translate.running.operands import mixed, require_row_major
+from kerneldbg.translate.running.ops.memref import unchanged
 from kerneldbg.translate.running.values import ZERO, Shaped, Value, scalar, shaped
 from kerneldbg.translate.scalars import format_of
 
@@ -52,13 +53,11 @@ def _workgroup(machine: Machine, operation: Operation, _: list[Value]) -> Result
     return machine.state[key]
 
 
-@translates(
+translates(
     "util.assume.int",
     "util.optimization_barrier",
     "flow.dispatch.workload.ordinal",
     "iree_tensor_ext.dispatch.workload.ordinal",
     "flow.dispatch.tie_shape",
     "iree_codegen.workgroup_count_hint",
-)
-def _hint(_: Machine, operation: Operation, args: list[Value]) -> Results:
-    return args[: len(operation.results)]
+)(unchanged)

@@ -32,9 +32,8 @@ def launch(
     _require_count(function, len(bindings), len(constants))
     machine.state |= {f"binding {n}": _rebased(machine, each) for n, each in enumerate(bindings)}
     machine.state |= {f"constant {n}": scalar(each) for n, each in enumerate(constants)}
-    outer, machine.values = machine.values, {}
-    dispatch.run_workgroups(machine, function)
-    machine.values = outer
+    with machine.in_callee():
+        dispatch.run_workgroups(machine, function)
     for key in [each for each in machine.state if each.startswith(_OWN_STATE)]:
         del machine.state[key]
 

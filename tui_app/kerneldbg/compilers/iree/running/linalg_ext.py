@@ -8,11 +8,12 @@ from kerneldbg.ir.nodes import Node, index, op
 from kerneldbg.ir.numbers import INDEX
 from kerneldbg.mlir.operation import Operation
 from kerneldbg.mlir.tokens import spell
+from kerneldbg.ops.positions import every, within
+from kerneldbg.translate.formulas import convert
 from kerneldbg.translate.running.machine import Machine, Results, translates
 from kerneldbg.translate.running.ops.linalg import destination, results_of
 from kerneldbg.translate.running.risks import INDEXED_BY_DATA
 from kerneldbg.translate.running.values import ZERO, Shaped, Value, scalar, shaped
-from kerneldbg.translate.scalars import convert, every
 
 INDEXED_BY_DATA.update(f"iree_linalg_ext.{each}" for each in ("scatter", "gather", "sort"))
 
@@ -64,7 +65,7 @@ def _require_order(
         )
         is_reversed = op("gt", k, n) & first & precedes(third, one)
         is_broken = is_reversed | ((apart ^ True) & (first ^ second))
-        machine.builder.call("void", "llvm.assume", machine.emit(is_broken ^ True))
+        machine.assume(is_broken ^ True)
 
 
 @translates("iree_linalg_ext.scan")
@@ -102,7 +103,7 @@ def _indexed(
             place[axis] = machine.let(place[axis] + convert(start, INDEX))
         machine.require_inside(whole, place)
         pairs = zip(place, whole.sizes, strict=True)
-        with machine.when(every([op("ge", n, 0) & op("lt", n, size) for n, size in pairs])):
+        with machine.when(every([within(n, size) for n, size in pairs])):
             yield at, place
 
 

@@ -12,9 +12,9 @@ from kerneldbg.ir.nodes import Const, Node, cast
 from kerneldbg.ir.numbers import F32, FORMATS, I32, INDEX
 from kerneldbg.ir.signature import meant
 from kerneldbg.lower.llvm import builder as llvm
+from kerneldbg.translate.formulas import convert
 from kerneldbg.translate.running.emitter import BYTE, Emitter
 from kerneldbg.translate.running.values import Shaped, Value, scalar, shaped, static
-from kerneldbg.translate.scalars import convert
 
 NAME = "iree_uk_mmt4d"
 FINDING = (

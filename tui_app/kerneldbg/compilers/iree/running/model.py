@@ -13,8 +13,8 @@ from kerneldbg.mlir.flags import fast_maths
 from kerneldbg.mlir.operation import Operation, spellings, walk
 from kerneldbg.mlir.types import Type, fits
 from kerneldbg.ops import Empty
+from kerneldbg.translate.faults import FAULTS
 from kerneldbg.translate.graph import slices
-from kerneldbg.translate.graph.reader import FAULTS
 from kerneldbg.translate.running import plain
 from kerneldbg.translate.running.control import run_body
 from kerneldbg.translate.running.interface import Access, Interface, Port

@@ -10,8 +10,8 @@ from kerneldbg.translate.running.effects import READS_FIRST
 from kerneldbg.translate.running.in_place import may_overwrite
 from kerneldbg.translate.running.machine import Machine, Results, translates
 from kerneldbg.translate.running.ops.linalg import destination, results_of
-from kerneldbg.translate.running.ops.memref import metadata
-from kerneldbg.translate.running.ops.tensor import insert, sliced
+from kerneldbg.translate.running.ops.memref import copy, metadata, unchanged
+from kerneldbg.translate.running.ops.tensor import insert, sliced, snapshot
 from kerneldbg.translate.running.values import Value, scalar, shaped
 
 
@@ -26,23 +26,6 @@ def _load(machine: Machine, op: Operation, args: list[Value]) -> Results:
 def _store(machine: Machine, op: Operation, args: list[Value]) -> Results:
     insert(machine, op, args[0], args[1])
     return None
-
-
-@translates("iree_codegen.load_from_buffer")
-def _load_from_buffer(machine: Machine, _: Operation, args: list[Value]) -> Results:
-    return machine.clone(shaped(args[0]))
-
-
-@translates("iree_codegen.store_to_buffer")
-def _store_to_buffer(machine: Machine, _: Operation, args: list[Value]) -> Results:
-    machine.copy(shaped(args[0]), shaped(args[1]))
-    return None
-
-
-@translates("iree_encoding.set_encoding", "iree_encoding.unset_encoding")
-def _encoding(_: Machine, __: Operation, args: list[Value]) -> Results:
-    """An encoding only announces a layout. The pass that applies it changes the types."""
-    return args[0]
 
 
 @translates("iree_linalg_ext.map_scatter", "iree_linalg_ext.map_store")
@@ -70,5 +53,9 @@ def _microkernel(machine: Machine, op: Operation, args: list[Value]) -> Results:
     return [*results_of(target), *status]
 
 
+# An encoding only announces a layout. The pass that applies it changes the types.
+translates("iree_encoding.set_encoding", "iree_encoding.unset_encoding")(unchanged)
+translates("iree_codegen.load_from_buffer")(snapshot)
+translates("iree_codegen.store_to_buffer")(copy)
 translates("iree_codegen.extract_strided_metadata")(metadata)
 READS_FIRST.update(("iree_codegen.load_from_buffer", "iree_codegen.extract_strided_metadata"))

@@ -13,6 +13,7 @@ from kerneldbg.mlir.types import Type
 from kerneldbg.translate.running.machine import Machine, Results, translates
 from kerneldbg.translate.running.operands import mixed
 from kerneldbg.translate.running.ops.arith import literal
+from kerneldbg.translate.running.ops.memref import unchanged
 from kerneldbg.translate.running.ops.tensor import reshaped
 from kerneldbg.translate.running.values import Shaped, Value, shaped
 from kerneldbg.translate.scalars import format_of
@@ -74,9 +75,7 @@ def _export(_: Machine, __: Operation, args: list[Value]) -> Results:
     return shaped(next(each for each in args if isinstance(each, Shaped)))
 
 
-@translates("hal.tensor.barrier")
-def _barrier(_: Machine, op: Operation, args: list[Value]) -> Results:
-    return args[: len(op.results)]
+translates("hal.tensor.barrier")(unchanged)
 
 
 @translates(

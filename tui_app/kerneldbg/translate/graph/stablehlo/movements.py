@@ -9,11 +9,11 @@ from kerneldbg.mlir.constants import Array, Dense, Elided
 from kerneldbg.ops.shape_rules import Ints, require, require_axes, require_each, require_positive
 from kerneldbg.translate.graph.stablehlo.reading import Op, Rule
 
-_GATHER = (
+GATHER_AXES = (
     "offset_dims", "collapsed_slice_dims", "start_index_map",
     "operand_batching_dims", "start_indices_batching_dims",
 )  # fmt: skip
-_SCATTER = (
+SCATTER_AXES = (
     "update_window_dims", "inserted_window_dims", "scatter_dims_to_operand_dims",
     "input_batching_dims", "scatter_indices_batching_dims",
 )  # fmt: skip
@@ -95,7 +95,7 @@ def _indexing(own: Op, names: tuple[str, ...]) -> ops.Indexing:
 
 def _scatter(own: Op) -> list[Value]:
     whole_slices = bool(own.integer("whole_slices", False))
-    return own.add_all(ops.Scatter(_indexing(own, _SCATTER), own.formula(0), whole_slices))
+    return own.add_all(ops.Scatter(_indexing(own, SCATTER_AXES), own.formula(0), whole_slices))
 
 
 RULES: dict[str, Rule] = {
@@ -126,9 +126,9 @@ RULES: dict[str, Rule] = {
         own, *map(own.ints, ("edge_padding_low", "edge_padding_high", "interior_padding"))
     ),
     "dynamic_pad": lambda own: _pad(own, *map(own.known, (2, 3, 4))),
-    "gather": lambda own: own.add(ops.Gather(_indexing(own, _GATHER), own.ints("slice_sizes"))),
+    "gather": lambda own: own.add(ops.Gather(_indexing(own, GATHER_AXES), own.ints("slice_sizes"))),
     "dynamic_gather": lambda own: own.builder.add(
-        ops.Gather(_indexing(own, _GATHER), own.known(2)), *own.operands[:2]
+        ops.Gather(_indexing(own, GATHER_AXES), own.known(2)), *own.operands[:2]
     ),
     "torch_index_select": _index_select,
     "scatter": _scatter,

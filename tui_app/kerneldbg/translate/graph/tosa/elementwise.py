@@ -6,21 +6,27 @@ from functools import partial
 from kerneldbg.ir.graph import Value
 from kerneldbg.ir.nodes import Const, Node, cast, op, select
 from kerneldbg.ir.numbers import BOOL, F64, I32, Format
+from kerneldbg.ops.functions import (
+    ANY,
+    BITS,
+    FLOATS,
+    INTEGERS,
+    NUMBERS,
+    Formula,
+    logistic,
+    reciprocal,
+    rsqrt,
+)
 from kerneldbg.ops.shape_rules import require, require_same
 from kerneldbg.translate.fixed_point import fits, saturated, scaled, wide
-from kerneldbg.translate.formulas import Formula, as_unsigned, leading_zeros
+from kerneldbg.translate.formulas import as_unsigned, leading_zeros
 from kerneldbg.translate.graph.tosa.reading import TosaOp, floating, integral, reads
 
-FLOATS, INTEGERS, BOOLS = ("float",), ("signed", "unsigned"), ("bool",)
-NUMBERS = FLOATS + INTEGERS
+BOOLS = ("bool",)
 
 
 def _own(name: str) -> Formula:
     return partial(op, name)
-
-
-def _sigmoid(x: Node) -> Node:
-    return op("div", 1, op("exp", op("neg", x)) + 1)
 
 
 # How many operands each takes, of which kinds, and its formula.
@@ -29,17 +35,17 @@ _PLAIN: dict[str, tuple[int, tuple[str, ...], Formula]] = {
         n: (1, FLOATS, _own(n))
         for n in ("ceil", "floor", "exp", "log", "sin", "cos", "tanh", "erf")
     },
-    "reciprocal": (1, FLOATS, lambda x: op("div", 1, x)),
-    "rsqrt": (1, FLOATS, lambda x: op("div", 1, op("sqrt", x))),
-    "sigmoid": (1, FLOATS, _sigmoid),
+    "reciprocal": (1, FLOATS, reciprocal),
+    "rsqrt": (1, FLOATS, rsqrt),
+    "sigmoid": (1, FLOATS, logistic),
     "pow": (2, FLOATS, _own("pow")),
-    "equal": (2, NUMBERS + BOOLS, _own("eq")),
+    "equal": (2, ANY, _own("eq")),
     "greater": (2, NUMBERS, _own("gt")),
     "greater_equal": (2, NUMBERS, _own("ge")),
     "clz": (1, INTEGERS, leading_zeros),
-    "bitwise_not": (1, INTEGERS + BOOLS, lambda x: x ^ x.type.decode((1 << x.type.bits) - 1)),
+    "bitwise_not": (1, BITS, lambda x: x ^ x.type.decode((1 << x.type.bits) - 1)),
     "logical_not": (1, BOOLS, lambda x: x ^ True),
-    **{f"bitwise_{n}": (2, INTEGERS + BOOLS, _own(n)) for n in ("and", "or", "xor")},
+    **{f"bitwise_{n}": (2, BITS, _own(n)) for n in ("and", "or", "xor")},
     **{f"logical_{n}": (2, BOOLS, _own(n)) for n in ("and", "or", "xor")},
 }
 # Those that are undefined just where LLVM's instruction is.

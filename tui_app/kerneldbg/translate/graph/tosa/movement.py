@@ -8,6 +8,7 @@ from kerneldbg.ir.graph import Value
 from kerneldbg.ir.nodes import Node, op
 from kerneldbg.ir.numbers import I32, INDEX
 from kerneldbg.mlir.constants import Dense, Elided
+from kerneldbg.ops.positions import within
 from kerneldbg.ops.shape_rules import require, require_each, require_integers
 from kerneldbg.translate.graph.tosa.reading import TosaOp, always, reads
 
@@ -88,7 +89,7 @@ def _rows(tosa: TosaOp, values: Value, indexes: Value) -> Value:
     fits = (values.rank, indexes.rank) == (3, 2)
     require(fits, f"it needs values of rank 3 and indexes of rank 2, not {values} and {indexes}")
     require_integers([indexes])
-    return tosa.assumed(lambda k: op("ge", k, 0) & op("lt", k, values.shape[1]), indexes)
+    return tosa.assumed(lambda k: within(k, values.shape[1]), indexes)
 
 
 @reads("gather", partial_on=always)

@@ -15,8 +15,8 @@ from kerneldbg.mlir.constants import number
 from kerneldbg.mlir.operation import Operation
 from kerneldbg.mlir.tokens import parameters
 from kerneldbg.mlir.types import Type
+from kerneldbg.ops.functions import Formula
 from kerneldbg.ops.shape_rules import Ints, require, require_each, require_integers
-from kerneldbg.translate.formulas import Formula
 from kerneldbg.translate.graph import reader as walker
 from kerneldbg.translate.scalars import format_of
 
@@ -111,7 +111,7 @@ class TosaOp:
 
     def scalar(self, value: Value) -> Value:
         require(value.size == 1, f"it needs one element where it has {value}")
-        return self.graph.add(ops.Reshape(()), value) if value.shape else value
+        return self.graph.reshape(value, ())
 
     def is_zero(self, value: Value) -> bool:
         array = self.graph.array(value)
@@ -134,9 +134,7 @@ class TosaOp:
         )
 
     def map(self, formula: Formula, *operands: Value) -> Value:
-        """Element by element, with broadcasting."""
-        shaped = iter(self.graph.broadcast_together(*(each for each in operands if each.shape)))
-        return self.graph.elementwise(formula, *(next(shaped) if e.shape else e for e in operands))
+        return self.graph.map(formula, *operands)
 
     def centred(self, value: Value, zero: Value | None, element: Format) -> Value:
         """Less its zero point, if it has one, and then in the format `element`."""

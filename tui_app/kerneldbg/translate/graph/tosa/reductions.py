@@ -7,9 +7,10 @@ from kerneldbg import ops
 from kerneldbg.ir.graph import Value
 from kerneldbg.ir.nodes import Const, Node, Reduce, cast, op, select
 from kerneldbg.ir.numbers import BOOL, I32, I64, Format
+from kerneldbg.ops.functions import Formula
 from kerneldbg.ops.shape_rules import other_axes, require, require_axes, require_each
 from kerneldbg.translate.fixed_point import saturated, scaled, wide
-from kerneldbg.translate.formulas import Formula, leading_zeros
+from kerneldbg.translate.formulas import leading_zeros
 from kerneldbg.translate.graph.tosa.reading import TosaOp, floating, reads
 
 # The op that combines, and what it starts from.

@@ -7,8 +7,8 @@ from kerneldbg.ir.graph import Value
 from kerneldbg.ir.nodes import Node, cast, op
 from kerneldbg.ir.numbers import I64
 from kerneldbg.mlir.attributes import keyword
+from kerneldbg.ops.functions import Formula
 from kerneldbg.ops.shape_rules import other_axes, require, require_each, require_positive
-from kerneldbg.translate.formulas import Formula
 from kerneldbg.translate.graph.tosa.reading import TosaOp, floating, reads
 
 

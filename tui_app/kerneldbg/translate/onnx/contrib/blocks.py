@@ -3,16 +3,16 @@
 from kerneldbg.errors import NotRunnableError
 from kerneldbg.ir.graph import Value
 from kerneldbg.ir.indexes import ceil_div
-from kerneldbg.ir.numbers import F32, integer
+from kerneldbg.ir.numbers import F32, U8, integer
 from kerneldbg.ops import Bitcast, Elementwise, Transpose
 from kerneldbg.ops.shape_rules import require, require_positive
 from kerneldbg.ops.views import parameters
 from kerneldbg.translate.onnx.contrib import contributes
 from kerneldbg.translate.onnx.contrib.fused import plus
 from kerneldbg.translate.onnx.node import Op
-from kerneldbg.translate.onnx.ops.arrays import reduced, reshaped
-from kerneldbg.translate.onnx.ops.movement import along
-from kerneldbg.translate.onnx.ops.quantised import U8, dequantised, spread
+from kerneldbg.translate.onnx.ops.arrays import reduced
+from kerneldbg.translate.onnx.ops.movement import slice_along
+from kerneldbg.translate.onnx.ops.quantised import dequantised, spread
 
 # The accuracy_level that lets a kernel round each block of activations to int8.
 INT8_ACCURACY = 4
@@ -28,8 +28,8 @@ def _unpacked(own: Op, packed: Value, length: int | None = None) -> Value:
         raise NotRunnableError(f"we cannot run it on numbers of {bits} bits")
     *rows, count = packed.shape
     numbers = own.add(Bitcast(integer(bits, signed=False)), packed)
-    numbers = reshaped(own, own.builder.convert(numbers, F32), (*rows, count * 8 // bits))
-    return numbers if length is None else along(own.builder, numbers, len(rows), 0, length)
+    numbers = own.builder.reshape(own.builder.convert(numbers, F32), (*rows, count * 8 // bits))
+    return numbers if length is None else slice_along(own.builder, numbers, len(rows), 0, length)
 
 
 def _zero_point(own: Op, zero: Value | None, scale: Value) -> Value:
@@ -37,9 +37,9 @@ def _zero_point(own: Op, zero: Value | None, scale: Value) -> Value:
     if not zero:
         return own.builder.splat(F32, 1 << own.integer("bits", 4) - 1)
     if zero.type != U8:
-        return own.builder.convert(reshaped(own, zero, scale.shape), F32)
+        return own.builder.convert(own.builder.reshape(zero, scale.shape), F32)
     *rows, count = scale.shape
-    stored = reshaped(own, zero, (*rows, ceil_div(count * own.integer("bits", 4), 8)))
+    stored = own.builder.reshape(zero, (*rows, ceil_div(count * own.integer("bits", 4), 8)))
     return _unpacked(own, stored, count)
 
 
@@ -48,7 +48,9 @@ def _roundable(own: Op, source: Value, block: int) -> Value:
     *rows, depth = source.shape
     count, last = ceil_div(depth, block), len(rows)
     ends = own.constant([*[0] * (2 * last + 1), count * block - depth], integer(64))
-    blocks = reshaped(own, own.call("Pad", own.call("Abs", source), ends), (*rows, count, block))
+    blocks = own.builder.reshape(
+        own.call("Pad", own.call("Abs", source), ends), (*rows, count, block)
+    )
     largest = spread(own, reduced(own, "max", blocks, [last + 1], False), source, last, block)
     x, top = parameters(F32, F32)
     return own.add(Elementwise(x, x + top * _COARSENING - top * _COARSENING), source, largest)
@@ -61,8 +63,8 @@ def _matmul_n_bits(own: Op) -> Value:
     if own.integer("weight_prepacked", 0) or not own.operand(1).size:
         raise NotRunnableError("its weights are left out, or are laid out for a GPU")
     count = ceil_div(depth, block)
-    rows = reshaped(own, own.operand(1), (width, count * block * own.integer("bits", 4) // 8))
-    scale = reshaped(own, own.operand(2), (width, count))
+    rows = own.builder.reshape(own.operand(1), (width, count * block * own.integer("bits", 4) // 8))
+    scale = own.builder.reshape(own.operand(2), (width, count))
     zero = _zero_point(own, own.optional(3), scale)
     weights = dequantised(own, _unpacked(own, rows, depth), scale, zero, 1, block)
     source = own.builder.convert(own.operand(0), F32)

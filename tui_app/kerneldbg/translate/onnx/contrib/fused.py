@@ -1,7 +1,6 @@
 """Products with what follows them, and the forms of GELU."""
 
 from kerneldbg.ir.graph import Value
-from kerneldbg.ops import Transpose
 from kerneldbg.translate.onnx.contrib import contributes
 from kerneldbg.translate.onnx.node import Op
 from kerneldbg.translate.onnx.ops.convolution import convolved
@@ -49,7 +48,7 @@ def _fused_matmul(own: Op) -> Value:
             order = [*order[1:-1], 0, order[-1]]
         if own.integer(f"trans{side}", 0):
             order[-2:] = order[-2:][::-1]
-        return value if order == sorted(order) else own.add(Transpose(tuple(order)), value)
+        return own.builder.transpose(value, order)
 
     product = own.call("MatMul", *map(arranged, own.operands, "AB"))
     return times(own, product, own.number("alpha", 1))

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from functools import partial
 
 from kerneldbg.ir.graph import Value
 from kerneldbg.ir.numbers import F32
@@ -103,7 +104,7 @@ def _average_pool(own: Op) -> Value:
 
 @contributes("QLinearConv")
 def _conv(own: Op) -> Value:
-    return _on_planes(own, lambda x: quantised_convolution(own, x))
+    return _on_planes(own, partial(quantised_convolution, own))
 
 
 def _on_planes(own: Op, work: Callable[[Value], Value]) -> Value:

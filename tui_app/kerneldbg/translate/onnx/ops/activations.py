@@ -10,7 +10,7 @@ from kerneldbg.ir.numbers import F64
 from kerneldbg.ops.functions import FUNCTIONS, Formula, rounded_once
 from kerneldbg.ops.shape_rules import require
 from kerneldbg.translate.onnx.node import Op, reads
-from kerneldbg.translate.onnx.ops.arrays import alike, floats, mapped
+from kerneldbg.translate.onnx.ops.arrays import alike, floats
 
 
 def _elu(x: Node, alpha: float) -> Node:
@@ -67,9 +67,9 @@ def _activation(own: Op) -> Value:
     _, *names = inspect.signature(formula).parameters
     bound = partial(formula, **{name: own.attribute(name) for name in names})
     takes_integers = own.op_type in ("Relu", "Shrink")
-    return mapped(own, rounded_once(bound), source if takes_integers else floats(source))
+    return own.builder.map(rounded_once(bound), source if takes_integers else floats(source))
 
 
 @reads("PRelu")
 def _prelu(own: Op) -> Value:
-    return mapped(own, _leaky_relu, *alike(own.operand(0), own.operand(1)))
+    return own.builder.map(_leaky_relu, *alike(own.operand(0), own.operand(1)))

@@ -7,16 +7,10 @@ from functools import partial
 from kerneldbg.ir.graph import Value
 from kerneldbg.ir.nodes import Const, op
 from kerneldbg.ir.numbers import F32, I64
-from kerneldbg.ops import Broadcast, Iota, Reduce, Reshape, scalar_region
-from kerneldbg.ops.functions import Formula
+from kerneldbg.ops import Broadcast, Iota, Reduce, scalar_region
 from kerneldbg.ops.shape_rules import picked, require, require_same
 from kerneldbg.ops.totals import identity
 from kerneldbg.translate.onnx.node import Op
-
-
-def mapped(own: Op, formula: Formula, *operands: Value) -> Value:
-    spread = iter(own.builder.broadcast_together(*(each for each in operands if each.rank)))
-    return own.builder.elementwise(formula, *(next(spread) if v.rank else v for v in operands))
 
 
 def alike(*operands: Value) -> Sequence[Value]:
@@ -35,10 +29,6 @@ def widened(own: Op, value: Value) -> Value:
     return own.builder.convert(value, F32) if value.type.is_narrow else value
 
 
-def reshaped(own: Op, value: Value, shape: Sequence[int]) -> Value:
-    return value if value.shape == (*shape,) else own.add(Reshape((*shape,)), value)
-
-
 def along(own: Op, vector: Value, axis: int, like: Value) -> Value:
     require(vector.rank == 1 and axis < like.rank, f"{vector} does not fit axis {axis} of {like}")
     return own.add(Broadcast(like.shape, (axis,)), vector)
@@ -55,9 +45,9 @@ def reduced(own: Op, combiner: str, source: Value, axes: Sequence[int], keep: bo
     reducer = scalar_region(partial(op, combiner), element, element)
     total = own.add(Reduce(tuple(axes), reducer), source, start)
     kept = [1 if axis in axes else size for axis, size in enumerate(source.shape)]
-    return reshaped(own, total, kept) if keep else total
+    return own.builder.reshape(total, kept) if keep else total
 
 
 def mean(own: Op, source: Value, axes: Sequence[int], keep: bool = True) -> Value:
     count = source.type.round(math.prod(picked(source.shape, axes)))
-    return mapped(own, lambda x: op("div", x, count), reduced(own, "add", source, axes, keep))
+    return own.builder.map(lambda x: op("div", x, count), reduced(own, "add", source, axes, keep))

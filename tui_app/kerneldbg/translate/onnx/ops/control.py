@@ -25,10 +25,6 @@ from kerneldbg.translate.onnx.node import Op, axes_within, reads
 MOST_UNROLLED = 512
 
 
-def _scalar(builder: GraphBuilder, value: Value) -> Value:
-    return builder.add(Reshape(()), value) if value.shape else value
-
-
 def _types(values: Sequence[Value]) -> list[object]:
     if any(isinstance(each, Bundle) for each in values):
         raise NotRunnableError("a sequence would depend on data")
@@ -37,7 +33,7 @@ def _types(values: Sequence[Value]) -> list[object]:
 
 @reads("If")
 def _if(own: Op) -> list[Value]:
-    condition = _scalar(own.builder, own.operand(0))
+    condition = own.builder.reshape(own.operand(0), ())
     bodies = own.attribute("else_branch"), own.attribute("then_branch")
     if own.scope.constant_array(condition) is None:
         try:
@@ -108,7 +104,7 @@ class _Loop:
             *_inputs(test, carried)[:2],
             self.most,
         )
-        regions = test.finish([verdict]), body.finish([following, _scalar(body, goes_on), *made])
+        regions = test.finish([verdict]), body.finish([following, body.reshape(goes_on, ()), *made])
         return outer.loop(*regions, *carried)[2:]
 
     def _count(self, body: GraphBuilder, goes_on: Value) -> int:
@@ -149,8 +145,8 @@ def _loop(own: Op) -> list[Value]:
         going = builder.splat(BOOL, True, starts.shape if starts else ())
         return own.scope.within(builder).subgraph(body, [number, going, *states])
 
-    limit = _scalar(own.builder, most or own.constant(I64.largest, I64))
-    first = _scalar(own.builder, starts or own.builder.splat(BOOL, True))
+    limit = own.builder.reshape(most or own.constant(I64.largest, I64), ())
+    first = own.builder.reshape(starts or own.builder.splat(BOOL, True), ())
     return _Loop(own, limit, first, states, trip).results()
 
 

@@ -9,10 +9,18 @@ from kerneldbg.ir.nodes import Node, cast, op, select
 from kerneldbg.ir.numbers import BOOL, F8E8M0FNU, F32, F64, FP8, I64, U64, integer
 from kerneldbg.native.shared import exact_dtype
 from kerneldbg.ops import Bitcast
-from kerneldbg.ops.functions import ANY, FLOATS, FUNCTIONS, NUMBERS, Function, comparison
+from kerneldbg.ops.functions import (
+    ANY,
+    FLOATS,
+    FUNCTIONS,
+    NUMBERS,
+    Function,
+    comparison,
+    reciprocal,
+)
 from kerneldbg.ops.shape_rules import require
 from kerneldbg.translate.onnx.node import Op, reads
-from kerneldbg.translate.onnx.ops.arrays import alike, mapped, widened
+from kerneldbg.translate.onnx.ops.arrays import alike, widened
 
 _SAME_NAME = (
     "Add", "Sub", "Mul", "Div", "Neg", "Sqrt", "Floor", "Ceil", "And", "Or", "Xor", "Not",
@@ -24,7 +32,7 @@ _FUNCTIONS = {
     **{f"Bitwise{name}": FUNCTIONS[name.lower()] for name in ("And", "Or", "Xor", "Not")},
     "Round": FUNCTIONS["roundeven"],
     "Sigmoid": FUNCTIONS["logistic"],
-    "Reciprocal": Function(1, FLOATS, lambda x: op("div", 1, x)),
+    "Reciprocal": Function(1, FLOATS, reciprocal),
     "Abs": Function(1, NUMBERS, lambda x: x if x.type.kind == "unsigned" else op("abs", x)),
     "Sign": Function(
         1,
@@ -46,7 +54,7 @@ def _applied(own: Op, function: Function, *operands: Value) -> Value:
     count, element = function.arity, alike(*operands)[0].type
     require(len(operands) == count, f"it takes {count} operands, not {len(operands)}")
     require(element.kind in function.kinds, f"it does not work on {element}")
-    return mapped(own, function.formula, *operands)
+    return own.builder.map(function.formula, *operands)
 
 
 @reads(*_FUNCTIONS)
@@ -62,7 +70,7 @@ def _variadic(own: Op) -> Value:
     terms = [widened(own, each) for each in alike(*own.operands)]
     total = functools.reduce(functools.partial(_applied, own, FUNCTIONS[combiner]), terms)
     if own.op_type == "Mean":
-        total = mapped(own, lambda x: op("div", x, len(terms)), total)
+        total = own.builder.map(lambda x: op("div", x, len(terms)), total)
     return own.builder.convert(total, own.operand(0).type)
 
 
@@ -96,10 +104,10 @@ def _pow(own: Op) -> Value:
     # Every variance in an old model is written so, and a product is far quicker than a call.
     bits = None if exponent.rank else builder.array(exponent)
     if bits is not None and bits.view(exact_dtype(exponent.type)) == 2:
-        return mapped(own, lambda x: x * x, base)
+        return own.builder.map(lambda x: x * x, base)
     work = element if exponent.type == element else F64
-    return mapped(
-        own, lambda x, y: cast(op("pow", cast(x, work), cast(y, work)), element), base, exponent
+    return own.builder.map(
+        lambda x, y: cast(op("pow", cast(x, work), cast(y, work)), element), base, exponent
     )
 
 
@@ -127,14 +135,14 @@ def _clip(own: Op) -> Value:
             x = op(combiner, x, limit)
         return x
 
-    return mapped(own, clipped, *alike(source, *bounds.values()))
+    return own.builder.map(clipped, *alike(source, *bounds.values()))
 
 
 @reads("Where")
 def _where(own: Op) -> Value:
     condition = own.operand(0)
     require(condition.type == BOOL, f"its condition cannot be {condition.type}")
-    return mapped(own, select, condition, *alike(own.operand(1), own.operand(2)))
+    return own.builder.map(select, condition, *alike(own.operand(1), own.operand(2)))
 
 
 def _power_of_two(x: Node, carry: int, saturates: bool) -> Node:
@@ -154,10 +162,12 @@ def _cast(own: Op) -> Value:
         return source
     if target == F8E8M0FNU:
         require(mode in _ROUND_MODES, f"its round_mode cannot be {mode}")
-        return mapped(own, lambda x: _power_of_two(x, _ROUND_MODES[mode], saturates), source)
+        return own.builder.map(lambda x: _power_of_two(x, _ROUND_MODES[mode], saturates), source)
     if source.type.is_float and target.is_sub_byte and not target.is_float:
         # Unlike a wider integer, it is the nearest, and wraps.
-        return mapped(own, lambda x: cast(cast(op("roundeven", cast(x, F64)), I64), target), source)
+        return own.builder.map(
+            lambda x: cast(cast(op("roundeven", cast(x, F64)), I64), target), source
+        )
     if not (saturates and target in FP8):
         return own.builder.convert(source, target)
 
@@ -167,7 +177,7 @@ def _cast(own: Op) -> Value:
             x = select(op("eq", op("abs", x), math.inf), math.nan, x)
         return cast(x, target, "saturate")
 
-    return mapped(own, saturated, source)
+    return own.builder.map(saturated, source)
 
 
 @reads("BitCast")

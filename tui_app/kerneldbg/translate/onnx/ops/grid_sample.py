@@ -10,7 +10,7 @@ from kerneldbg.ir.numbers import F32, F64, I64
 from kerneldbg.ops import Broadcast, Concatenate, Gather, Indexing
 from kerneldbg.ops.shape_rules import require
 from kerneldbg.translate.onnx.node import Op, reads
-from kerneldbg.translate.onnx.ops.movement import along
+from kerneldbg.translate.onnx.ops.movement import slice_along
 from kerneldbg.translate.onnx.ops.resize import cubic_weights
 
 # The neighbours that each mode blends, counted from the one at or before the point.
@@ -67,7 +67,7 @@ def _grid_sample(own: Op) -> Value:
     for axis, size in enumerate(source.shape[2:]):
         line = _Line(size, mode, padding, bool(own.integer("align_corners")))
         # A point lists its coordinates from the last axis to the first.
-        normal = along(builder, grid, rank + 1, rank - 1 - axis, 1)
+        normal = slice_along(builder, grid, rank + 1, rank - 1 - axis, 1)
         x = builder.elementwise(line.point, normal)
         neighbours.append(
             [

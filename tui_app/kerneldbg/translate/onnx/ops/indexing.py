@@ -18,10 +18,10 @@ from kerneldbg.ops import (
     scalar_region,
 )
 from kerneldbg.ops.functions import FUNCTIONS, Formula
-from kerneldbg.ops.positions import wrapped
+from kerneldbg.ops.positions import within, wrapped
 from kerneldbg.ops.shape_rules import Ints, other_axes, require, require_integers, require_same
 from kerneldbg.translate.onnx.node import Op, reads
-from kerneldbg.translate.onnx.ops.arrays import along, mapped, positions, reshaped
+from kerneldbg.translate.onnx.ops.arrays import along, positions
 
 
 def _part(own: Op, source: Value, sizes: Ints, last_start: int = 0) -> Value:
@@ -36,7 +36,7 @@ def _within(own: Op, indexes: Value, extent: int) -> Value:
     require_integers([indexes])
     is_written = isinstance(getattr(own.builder.producer(indexes), "operator", 0), Constant | Splat)
     if not is_written or (array := own.builder.array(indexes)) is None:
-        return mapped(own, lambda i: wrapped(i, extent), indexes)
+        return own.builder.map(lambda i: wrapped(i, extent), indexes)
     array = array.astype(np.int64)
     for end in (array.min(), array.max()) if array.size else ():
         require(-extent <= end < extent, f"its index {end} is outside an axis of size {extent}")
@@ -120,7 +120,7 @@ def _scattered(own: Op, form: Indexing, target: Value, indexes: Value) -> Value:
     total = scatter(Node.__add__, *(builder.convert(each, wide) for each in both))
     count = scatter(Node.__add__, *(builder.splat(wide, 1, each.shape) for each in both))
     divide = "div" if element.is_float else "floordiv"
-    return mapped(own, lambda t, n: cast(op(divide, t, n), element), total, count)
+    return own.builder.map(lambda t, n: cast(op(divide, t, n), element), total, count)
 
 
 @reads("Scatter", "ScatterElements")
@@ -156,10 +156,9 @@ def _tensor_scatter(own: Op) -> Value:
 
     offsets = positions(own, cache.shape, axis)
     if starts:
-        offsets = mapped(own, offset, offsets, along(own, starts, 0, cache))
-    return mapped(
-        own,
-        lambda n, new, old: select(op("ge", n, 0) & op("lt", n, length), new, old),
+        offsets = own.builder.map(offset, offsets, along(own, starts, 0, cache))
+    return own.builder.map(
+        lambda n, new, old: select(within(n, length), new, old),
         *(offsets, taken_along(own, update, offsets, axis), cache),
     )
 
@@ -176,15 +175,15 @@ def _one_hot(own: Op) -> Value:
         from_end = op("eq", cast(given, I64), at - depth)
         return select(hot | from_end if own.opset >= 11 else hot, on, off)
 
-    places = reshaped(own, indexes, (*before, 1, *after))
-    pair = (reshaped(own, _part(own, values, (1,), n), ()) for n in (0, 1))
-    return mapped(own, element, places, positions(own, (*before, depth, *after), axis), *pair)
+    places = own.builder.reshape(indexes, (*before, 1, *after))
+    pair = (own.builder.reshape(_part(own, values, (1,), n), ()) for n in (0, 1))
+    return own.builder.map(element, places, positions(own, (*before, depth, *after), axis), *pair)
 
 
 @reads("Compress")
 def _compress(own: Op) -> Value:
     source, axis = own.operand(0), own.attribute("axis", None)
-    source = reshaped(own, source, [source.size]) if axis is None else source
+    source = own.builder.reshape(source, [source.size]) if axis is None else source
     return own.call(
         "Gather", source, own.constant(np.flatnonzero(own.known(1)), I64), axis=axis or 0
     )

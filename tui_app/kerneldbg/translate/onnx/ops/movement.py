@@ -27,7 +27,7 @@ from kerneldbg.translate.onnx.node import Op, axes_within, reads
 LONGEST_PADDED = 1 << 24
 
 
-def along(
+def slice_along(
     builder: GraphBuilder, source: Value, axis: int, start: int, size: int, step: int = 1
 ) -> Value:
     """A slice of one axis."""
@@ -39,7 +39,7 @@ def along(
 def split(builder: GraphBuilder, source: Value, axis: int, sizes: Sequence[int]) -> list[Value]:
     require(sum(sizes) == source.shape[axis], f"{list(sizes)} is no split of {source.shape[axis]}")
     parts = zip(itertools.accumulate(sizes, initial=0), sizes, strict=False)
-    return [along(builder, source, axis, start, size) for start, size in parts]
+    return [slice_along(builder, source, axis, start, size) for start, size in parts]
 
 
 @reads("Transpose")
@@ -112,7 +112,7 @@ def _pad(own: Op) -> Value:
         kept = np.arange(max(-low[axis], 0), source.shape[axis] + min(high[axis], 0))
         require(kept.size, f"it has no elements on axis {axis} to pad with")
         taken = np.pad(kept, (max(low[axis], 0), max(high[axis], 0)), mode).tolist()  # type: ignore[call-overload]
-        parts = [along(own.builder, source, axis, *run) for run in _runs(taken)]
+        parts = [slice_along(own.builder, source, axis, *run) for run in _runs(taken)]
         source = own.add(Concatenate(axis), *parts)
     return source
 

@@ -7,18 +7,11 @@ from kerneldbg.ir.graph import Value
 from kerneldbg.ir.nodes import Node, op, select
 from kerneldbg.ir.numbers import F32, F64
 from kerneldbg.ops import ReduceWindow, Window, scalar_region
+from kerneldbg.ops.functions import reciprocal
 from kerneldbg.ops.normalisation import BatchNorm
 from kerneldbg.ops.shape_rules import require, require_positive
 from kerneldbg.translate.onnx.node import Op, reads
-from kerneldbg.translate.onnx.ops.arrays import (
-    along,
-    floats,
-    mapped,
-    mean,
-    reduced,
-    reshaped,
-    widened,
-)
+from kerneldbg.translate.onnx.ops.arrays import along, floats, mean, reduced, widened
 
 # ONNX Runtime emits LayerNormalization in opsets that have no schema to give its defaults.
 _EPSILON = F32.round(1e-5)
@@ -33,21 +26,21 @@ def _source(own: Op) -> Value:
 def _standardised(own: Op, centred: Value, axes: Sequence[int]) -> tuple[Value, Value]:
     """Over its root mean square, and that root."""
     epsilon = own.number("epsilon", _EPSILON)
-    variance = mean(own, mapped(own, lambda x: x * x, centred), axes)
-    deviation = mapped(own, lambda v: op("sqrt", v + epsilon), variance)
-    return mapped(own, lambda x, d: op("div", x, d), centred, deviation), deviation
+    variance = mean(own, own.builder.map(lambda x: x * x, centred), axes)
+    deviation = own.builder.map(lambda v: op("sqrt", v + epsilon), variance)
+    return own.builder.map(lambda x, d: op("div", x, d), centred, deviation), deviation
 
 
 def _centred(own: Op, source: Value, axes: Sequence[int]) -> tuple[Value, Value]:
     centre = mean(own, source, axes)
-    return mapped(own, Node.__sub__, source, centre), centre
+    return own.builder.map(Node.__sub__, source, centre), centre
 
 
 def _affine(own: Op, normal: Value, scale: Value, bias: Value | None = None) -> Value:
     builder = own.builder
     terms = [builder.convert(each, normal.type) for each in (scale, bias) if each]
     terms = [builder.broadcast_to(each, normal.shape) for each in terms]
-    return mapped(own, (lambda x, a, b: x * a + b) if bias else Node.__mul__, normal, *terms)
+    return own.builder.map((lambda x, a, b: x * a + b) if bias else Node.__mul__, normal, *terms)
 
 
 @reads("LayerNormalization")
@@ -61,7 +54,7 @@ def _layer(own: Op) -> list[Value | None]:
     if own.wants(1):
         results[1] = own.builder.convert(centre, stash)
     if own.wants(2):
-        results[2] = own.builder.convert(mapped(own, lambda d: op("div", 1, d), deviation), stash)
+        results[2] = own.builder.convert(own.builder.map(reciprocal, deviation), stash)
     return results
 
 
@@ -79,14 +72,14 @@ def _group(own: Op) -> Value:
     batch, channels, *space = source.shape
     groups = own.integer("num_groups") if own.op_type == "GroupNormalization" else channels
     require(groups > 0 and channels % groups == 0, f"{channels} channels are not {groups} groups")
-    grouped = reshaped(own, source, (batch, groups, channels // groups, *space))
+    grouped = own.builder.reshape(source, (batch, groups, channels // groups, *space))
     axes = range(2, grouped.rank)
     normal, _ = _standardised(own, _centred(own, grouped, axes)[0], axes)
     # Before opset 21 a scale and a bias belong to a group, and from then on to a channel.
     if own.opset >= 21:
-        normal = reshaped(own, normal, source.shape)
+        normal = own.builder.reshape(normal, source.shape)
     result = _affine(own, normal, *(along(own, own.operand(n), 1, normal) for n in (1, 2)))
-    return own.builder.convert(reshaped(own, result, source.shape), own.operand(0).type)
+    return own.builder.convert(own.builder.reshape(result, source.shape), own.operand(0).type)
 
 
 @reads("BatchNormalization")
@@ -94,19 +87,19 @@ def _batch(own: Op) -> list[Value]:
     builder, source, momentum = own.builder, _source(own), own.number("momentum")
     scale, bias, *running = (builder.convert(own.operand(n), source.type) for n in range(1, 5))
     # A vector is a batch with one channel.
-    channels = reshaped(own, source, (*source.shape, 1)) if source.rank == 1 else source
+    channels = own.builder.reshape(source, (*source.shape, 1)) if source.rank == 1 else source
     norm = BatchNorm(builder, channels, 1, own.number("epsilon"))
     if own.integer("training_mode", 0):
         result, *current = norm.training(scale, bias)
         statistics = [
-            mapped(own, lambda old, new: old * momentum + new * (1 - momentum), *pair)
+            own.builder.map(lambda old, new: old * momentum + new * (1 - momentum), *pair)
             for pair in zip(running, current, strict=True)
         ]
     elif any(map(own.wants, range(1, 5))):
         raise NotRunnableError("we give its statistics only with `training_mode`")
     else:
         result, statistics = norm.inference(scale, bias, *running), []
-    result = builder.convert(reshaped(own, result, source.shape), own.operand(0).type)
+    result = builder.convert(own.builder.reshape(result, source.shape), own.operand(0).type)
     return [result, *(builder.convert(each, own.operand(3).type) for each in statistics)]
 
 
@@ -114,10 +107,10 @@ def _batch(own: Op) -> list[Value]:
 def _lp(own: Op) -> Value:
     source, order = _source(own), own.integer("p")
     require(order in (1, 2), f"its p must be 1 or 2, not {order}")
-    terms = mapped(own, lambda x: op("abs", x) if order == 1 else x * x, source)
+    terms = own.builder.map(lambda x: op("abs", x) if order == 1 else x * x, source)
     norm = reduced(own, "add", terms, [own.axis(source.rank)])
-    norm = norm if order == 1 else mapped(own, lambda x: op("sqrt", x), norm)
-    result = mapped(own, lambda x, n: select(op("eq", n, 0), 0, op("div", x, n)), source, norm)
+    norm = norm if order == 1 else own.builder.map(lambda x: op("sqrt", x), norm)
+    result = own.builder.map(lambda x, n: select(op("eq", n, 0), 0, op("div", x, n)), source, norm)
     return own.builder.convert(result, own.operand(0).type)
 
 
@@ -130,9 +123,11 @@ def _local_response(own: Op) -> Value:
     window = Window(low=((size - 1) // 2,), high=(size // 2,)).on([1], source.rank)
     sizes = (1, size, *(1 for _ in source.shape[2:]))
     adding = ReduceWindow(sizes, scalar_region(Node.__add__, element, element), window)
-    totals = own.add(adding, mapped(own, lambda x: x * x, source), own.builder.splat(element, 0))
+    totals = own.add(
+        adding, own.builder.map(lambda x: x * x, source), own.builder.splat(element, 0)
+    )
     alpha = element.round(own.number("alpha") / size)
-    result = mapped(
-        own, lambda x, t: op("div", x, op("pow", t * alpha + bias, beta)), source, totals
+    result = own.builder.map(
+        lambda x, t: op("div", x, op("pow", t * alpha + bias, beta)), source, totals
     )
     return own.builder.convert(result, own.operand(0).type)

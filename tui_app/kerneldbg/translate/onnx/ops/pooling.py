@@ -17,7 +17,7 @@ from kerneldbg.ops.shape_rules import Ints, require, require_positive
 from kerneldbg.ops.slices import dilated
 from kerneldbg.ops.totals import identity
 from kerneldbg.translate.onnx.node import Op, Results, reads
-from kerneldbg.translate.onnx.ops.arrays import floats, mapped, widened
+from kerneldbg.translate.onnx.ops.arrays import floats, widened
 from kerneldbg.translate.onnx.ops.convolution import window_of, written_window
 
 
@@ -81,7 +81,7 @@ def averaged(own: Op, source: Value) -> Value:
     # is no dilation PyTorch settles it, since the specification refers to its pools.
     if with_padding and max(pool.window.dilations) > 1 and counts.min() < math.prod(pool.sizes):
         raise NotRunnableError("ONNX and ONNX Runtime differ on a dilated window that overhangs")
-    mean = mapped(own, functools.partial(op, "div"), total, own.constant(counts, total.type))
+    mean = own.builder.map(functools.partial(op, "div"), total, own.constant(counts, total.type))
     return builder.convert(mean, source.type)
 
 

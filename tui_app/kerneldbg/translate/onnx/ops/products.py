@@ -12,7 +12,7 @@ from kerneldbg.ir.numbers import F32
 from kerneldbg.ops import Broadcast, DotGeneral
 from kerneldbg.ops.shape_rules import Ints, other_axes, picked, require, require_each
 from kerneldbg.translate.onnx.node import Op, reads
-from kerneldbg.translate.onnx.ops.arrays import alike, mapped, positions, reduced, reshaped, widened
+from kerneldbg.translate.onnx.ops.arrays import alike, positions, reduced, widened
 
 # A letter, or the place of an axis of the ellipsis, counted from its end.
 Labels = list[str]
@@ -58,9 +58,9 @@ def _gemm(own: Op) -> Value:
     # As in BLAS, with a beta of 0 not even a NaN is added.
     if addend and beta:
         addend = own.builder.broadcast_to(widened(own, addend), product.shape)
-        product = mapped(own, lambda x, c: scaled(x, alpha) + scaled(c, beta), product, addend)
+        product = own.builder.map(lambda x, c: scaled(x, alpha) + scaled(c, beta), product, addend)
     elif alpha != 1:
-        product = mapped(own, lambda x: scaled(x, alpha), product)
+        product = own.builder.map(lambda x: scaled(x, alpha), product)
     return own.builder.convert(product, left.type)
 
 
@@ -93,12 +93,12 @@ def _factor(own: Op, value: Value, term: Labels, needed: set[str]) -> tuple[Valu
         if (first := term.index(label)) != axis:
             require(value.shape[first] == value.shape[axis], f"`{label}` has two sizes")
             places = (positions(own, value.shape, each) for each in (first, axis))
-            value = mapped(own, lambda x, i, j: select(op("eq", i, j), x, 0), value, *places)
+            value = own.builder.map(lambda x, i, j: select(op("eq", i, j), x, 0), value, *places)
         elif label in needed and value.shape[axis] != 1:
             kept.append(axis)
     if summed := [axis for axis in other_axes(value.rank, kept) if value.shape[axis] != 1]:
         value = reduced(own, "add", value, summed)
-    return reshaped(own, value, picked(value.shape, kept)), [term[axis] for axis in kept]
+    return own.builder.reshape(value, picked(value.shape, kept)), [term[axis] for axis in kept]
 
 
 @reads("Einsum")

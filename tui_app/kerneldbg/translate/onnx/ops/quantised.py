@@ -3,21 +3,18 @@
 from kerneldbg.ir.graph import Value
 from kerneldbg.ir.indexes import ceil_div
 from kerneldbg.ir.nodes import Node, cast, op, select
-from kerneldbg.ir.numbers import F32, I32, Format, integer
+from kerneldbg.ir.numbers import F32, I32, U8, Format
 from kerneldbg.ops import Broadcast, Reduce, Reshape, scalar_region
 from kerneldbg.ops.shape_rules import other_axes, require
 from kerneldbg.translate.onnx.node import Op, axes_within, reads
-from kerneldbg.translate.onnx.ops.arrays import reshaped
 from kerneldbg.translate.onnx.ops.convolution import convolved
-from kerneldbg.translate.onnx.ops.movement import along
-
-U8 = integer(8, signed=False)
+from kerneldbg.translate.onnx.ops.movement import slice_along
 
 
 def spread(own: Op, factor: Value, like: Value, axis: int, block: int = 0) -> Value:
     """A scale or a zero point: one for all, one for each place along `axis`, or for each block."""
     if factor.size == 1:
-        return reshaped(own, factor, ())
+        return own.builder.reshape(factor, ())
     [axis], shape = axes_within([axis], like.rank), like.shape
     if not block:
         axes = (axis,) if factor.rank == 1 else range(like.rank - factor.rank, like.rank)
@@ -28,7 +25,7 @@ def spread(own: Op, factor: Value, like: Value, axis: int, block: int = 0) -> Va
     kept = tuple(other_axes(like.rank + 1, [axis + 1]))
     blocks = own.add(Broadcast((*before, count, block, *after), kept), factor)
     whole = own.add(Reshape((*before, count * block, *after)), blocks)
-    return along(own.builder, whole, axis, 0, shape[axis])
+    return slice_along(own.builder, whole, axis, 0, shape[axis])
 
 
 def centred(own: Op, source: Value, zero: Value | None, axis: int = 1, block: int = 0) -> Value:

@@ -19,7 +19,7 @@ from kerneldbg.ops import (
 )
 from kerneldbg.ops.shape_rules import require, require_each, require_types
 from kerneldbg.translate.onnx.node import Op, reads
-from kerneldbg.translate.onnx.ops.movement import along
+from kerneldbg.translate.onnx.ops.movement import slice_along
 
 # The parameters of each activation, in the order in which other ops list them.
 ACTIVATIONS: dict[str, tuple[str, ...]] = {
@@ -54,7 +54,7 @@ def activated(name: str, numbers: dict[str, float], own: Op, x: Value) -> Value:
 
 def part_of(own: Op, whole: Value, number: int) -> Value:
     """`whole[number]`."""
-    return own.add(Reshape(whole.shape[1:]), along(own.builder, whole, 0, number, 1))
+    return own.add(Reshape(whole.shape[1:]), slice_along(own.builder, whole, 0, number, 1))
 
 
 @dataclass(frozen=True)

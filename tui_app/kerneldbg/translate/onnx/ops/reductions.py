@@ -11,15 +11,7 @@ from kerneldbg.ops import ReduceWindow, TopK, Window, scalar_region
 from kerneldbg.ops.functions import Formula
 from kerneldbg.ops.shape_rules import require
 from kerneldbg.translate.onnx.node import Op, axes_within, reads
-from kerneldbg.translate.onnx.ops.arrays import (
-    floats,
-    mapped,
-    mean,
-    positions,
-    reduced,
-    reshaped,
-    widened,
-)
+from kerneldbg.translate.onnx.ops.arrays import floats, mean, positions, reduced, widened
 from kerneldbg.translate.onnx.ops.indexing import taken_along
 
 
@@ -58,8 +50,8 @@ def _reduce(own: Op) -> Value:
         require(combiner in ("max", "min"), "it does not work on bool")
         combiner = "or" if combiner == "max" else "and"
     terms = _real(own, source) if after else widened(own, source)
-    total = reduced(own, combiner, mapped(own, before, terms) if before else terms, *_axes(own))
-    total = mapped(own, partial(op, after), total) if after else total
+    total = reduced(own, combiner, own.builder.map(before, terms) if before else terms, *_axes(own))
+    total = own.builder.map(partial(op, after), total) if after else total
     return own.builder.convert(total, source.type)
 
 
@@ -73,10 +65,12 @@ def _reduce_mean(own: Op) -> Value:
 def _log_sum_exp(own: Op) -> Value:
     source, (axes, keep) = _real(own, own.operand(0)), _axes(own)
     peak = reduced(own, "max", source, axes)
-    shift = mapped(own, lambda x: select(op("lt", op("abs", x), math.inf), x, 0), peak)
-    powers = mapped(own, lambda x, m: op("exp", x - m), source, shift)
+    shift = own.builder.map(lambda x: select(op("lt", op("abs", x), math.inf), x, 0), peak)
+    powers = own.builder.map(lambda x, m: op("exp", x - m), source, shift)
     total = reduced(own, "add", powers, axes, keep)
-    result = mapped(own, lambda t, m: op("log", t) + m, total, reshaped(own, shift, total.shape))
+    result = own.builder.map(
+        lambda t, m: op("log", t) + m, total, own.builder.reshape(shift, total.shape)
+    )
     return own.builder.convert(result, own.operand(0).type)
 
 
@@ -88,7 +82,7 @@ def _place(own: Op, end: str, source: Value, axis: int, keep: bool, last: bool =
         return select(attains, position, 0 if last else source.shape[axis])
 
     peak = reduced(own, end, source, [axis])
-    labels = mapped(own, label, source, peak, positions(own, source.shape, axis))
+    labels = own.builder.map(label, source, peak, positions(own, source.shape, axis))
     return reduced(own, "max" if last else "min", labels, [axis], keep)
 
 
@@ -101,12 +95,12 @@ def _arg_extreme(own: Op) -> Value:
 
 def _log_softmax(own: Op, rows: Value, axis: int) -> Value:
     """The peak's own term is 1, and is left out of the sum so that small terms survive in it."""
-    shifted = mapped(own, Node.__sub__, rows, reduced(own, "max", rows, [axis]))
-    small = mapped(own, lambda x: select(op("eq", x, 0), 0, op("exp", x)), shifted)
-    peaks = mapped(own, lambda x: cast(op("eq", x, 0), x.type), shifted)
+    shifted = own.builder.map(Node.__sub__, rows, reduced(own, "max", rows, [axis]))
+    small = own.builder.map(lambda x: select(op("eq", x, 0), 0, op("exp", x)), shifted)
+    peaks = own.builder.map(lambda x: cast(op("eq", x, 0), x.type), shifted)
     totals = (reduced(own, "add", each, [axis]) for each in (small, peaks))
-    logarithm = mapped(own, lambda total, count: op("log1p", total + (count - 1)), *totals)
-    return mapped(own, Node.__sub__, shifted, logarithm)
+    logarithm = own.builder.map(lambda total, count: op("log1p", total + (count - 1)), *totals)
+    return own.builder.map(Node.__sub__, shifted, logarithm)
 
 
 @reads("Softmax", "LogSoftmax", "Hardmax")
@@ -114,18 +108,20 @@ def _softmax(own: Op) -> Value:
     source = floats(own.operand(0))
     rows, axis = source, own.axis(source.rank)
     if own.opset < 13:
-        rows = reshaped(own, rows, (*source.shape[:axis], math.prod(source.shape[axis:])))
+        rows = own.builder.reshape(rows, (*source.shape[:axis], math.prod(source.shape[axis:])))
     if own.op_type == "Hardmax":
         places = _place(own, "max", rows, axis, keep=True), positions(own, rows.shape, axis)
-        result = mapped(own, lambda best, at: cast(op("eq", best, at), rows.type), *places)
+        result = own.builder.map(lambda best, at: cast(op("eq", best, at), rows.type), *places)
     elif own.op_type == "Softmax":
         # A narrow float rounds at each step, as in the op's function body.
-        powers = mapped(own, lambda x, m: op("exp", x - m), rows, reduced(own, "max", rows, [axis]))
+        powers = own.builder.map(
+            lambda x, m: op("exp", x - m), rows, reduced(own, "max", rows, [axis])
+        )
         total = own.builder.convert(reduced(own, "add", widened(own, powers), [axis]), rows.type)
-        result = mapped(own, partial(op, "div"), powers, total)
+        result = own.builder.map(partial(op, "div"), powers, total)
     else:
         result = _log_softmax(own, widened(own, rows), axis)
-    return own.builder.convert(reshaped(own, result, source.shape), source.type)
+    return own.builder.convert(own.builder.reshape(result, source.shape), source.type)
 
 
 @reads("CumSum", "CumProd")
@@ -155,6 +151,6 @@ def _top_k(own: Op) -> list[Value]:
     if not source.type.is_float:
         return own.builder.add_all(operator, source)
     # The two zeros tie, and so does every NaN.
-    keys = mapped(own, lambda x: select(op("ne", x, x), math.nan, x + 0), source)
+    keys = own.builder.map(lambda x: select(op("ne", x, x), math.nan, x + 0), source)
     _, places = own.builder.add_all(operator, keys)
     return [taken_along(own, source, places, axis), places]

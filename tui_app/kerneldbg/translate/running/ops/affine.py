@@ -10,14 +10,15 @@ from kerneldbg.mlir.affine import parse_map
 from kerneldbg.mlir.attributes import attribute
 from kerneldbg.mlir.operation import Operation
 from kerneldbg.mlir.tokens import Group, Piece, parameters, prefixed, spell
+from kerneldbg.ops.positions import every
 from kerneldbg.translate.running.machine import TRANSLATIONS, Machine, Results, translates
 from kerneldbg.translate.running.operands import listed, mixed
 from kerneldbg.translate.running.ops.atomics import combiner, identity
 from kerneldbg.translate.running.ops.scf import choose, counted, grid
 from kerneldbg.translate.running.slots import Slots
 from kerneldbg.translate.running.values import ONE, ZERO, Value, product, scalar
-from kerneldbg.translate.scalars import every, format_of, formula
-from kerneldbg.translate.structure import integers
+from kerneldbg.translate.scalars import format_of, formula
+from kerneldbg.translate.windows import integers
 
 _SET = re.compile(r"affine_set<(.*?):\s*\((.*)\)>", re.S)
 

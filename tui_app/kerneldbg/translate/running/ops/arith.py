@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from kerneldbg.errors import NotRunnableError
-from kerneldbg.ir.nodes import Const, Node, cast, op, select
+from kerneldbg.ir.nodes import Const, Node, cast, nearest, op, select
 from kerneldbg.ir.numbers import BOOL, F32, INDEX
 from kerneldbg.lower.llvm.builder import type_name
 from kerneldbg.mlir.attributes import Attribute, Dense
@@ -69,8 +69,8 @@ def literal(machine: Machine, value: Attribute, declared: Type) -> Value:
     if not isinstance(value, int | float):
         raise NotRunnableError("its elements are not written in it")
     if declared.element:
-        return machine.constant(element, [value], [size or 0 for size in declared.shape])
-    return Const(element, bool(value) if element == BOOL else element.round(value))
+        return machine.constant(element, [value], declared.static_shape)
+    return nearest(element, value)
 
 
 @translates("arith.constant")

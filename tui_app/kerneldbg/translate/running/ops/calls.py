@@ -23,11 +23,8 @@ def _call(machine: Machine, operation: Operation, args: list[Value]) -> Results:
     if callee and callee.body:
         if sum(each is operation for each in machine.active) > 1:
             raise NotRunnableError(f"@{name} is recursive")
-        outer = machine.values
-        machine.values = {}
-        results = run_body(machine, callee, args)
-        machine.values = outer
-        return results
+        with machine.in_callee():
+            return run_body(machine, callee, args)
     if name in ROUTINES:
         ROUTINES[name].call(machine, args)
     elif operation.name == "llvm.call" or name in table.MATHS:

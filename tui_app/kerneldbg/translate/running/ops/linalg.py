@@ -13,7 +13,8 @@ from kerneldbg.ops.positions import Size, every, placed, tiled, untiled
 from kerneldbg.translate import windows
 from kerneldbg.translate.running.machine import Machine, Results, translates
 from kerneldbg.translate.running.values import ZERO, Shaped, Value, scalar, shaped
-from kerneldbg.translate.structure import STRUCTURED, Structure, has_padding_value, structure
+from kerneldbg.translate.structure import STRUCTURED, Structure, structure
+from kerneldbg.translate.windows import has_padding_value
 
 LANES = 8
 

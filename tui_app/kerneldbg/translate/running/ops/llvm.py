@@ -53,7 +53,7 @@ def _cast(machine: Machine, operation: Operation, args: list[Value]) -> Results:
         return crossing.from_llvm(machine, crossing.to_llvm(machine, value, type_), type_)
     if _is_aggregate(source) and not target.element:
         return value  # An unranked memref, which is good only for passing on.
-    shape = tuple(size or 0 for size in target.shape)
+    shape = target.static_shape
     if _is_aggregate(source):
         type_ = parse_type(source.text)
         whole = crossing.to_llvm(machine, value, type_)

@@ -31,7 +31,7 @@ from kerneldbg.translate.running.values import (
     static,
 )
 from kerneldbg.translate.scalars import format_of
-from kerneldbg.translate.structure import integers
+from kerneldbg.translate.windows import integers
 
 
 @translates("memref.alloc", "memref.alloca")
@@ -89,7 +89,7 @@ def _nothing(_: Machine, __: Operation, ___: list[Value]) -> Results:
     "tensor.cast",
     "vector.type_cast",
 )
-def _same(_: Machine, operation: Operation, args: list[Value]) -> Results:
+def unchanged(_: Machine, operation: Operation, args: list[Value]) -> Results:
     return args[: len(operation.results)]
 
 
@@ -112,7 +112,7 @@ def _store(machine: Machine, _: Operation, args: list[Value]) -> Results:
 
 
 @translates("memref.copy")
-def _copy(machine: Machine, _: Operation, args: list[Value]) -> Results:
+def copy(machine: Machine, _: Operation, args: list[Value]) -> Results:
     machine.copy(shaped(args[0]), shaped(args[1]))
     return None
 

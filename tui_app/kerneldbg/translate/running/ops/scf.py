@@ -7,14 +7,14 @@ from kerneldbg.errors import NotRunnableError
 from kerneldbg.ir.nodes import Const, Node, op
 from kerneldbg.ir.numbers import BOOL, INDEX
 from kerneldbg.mlir.operation import Operation
+from kerneldbg.translate.formulas import convert
 from kerneldbg.translate.running.control import run_body
 from kerneldbg.translate.running.in_place import may_overwrite
 from kerneldbg.translate.running.machine import Machine, Results, translates
 from kerneldbg.translate.running.operands import listed, mixed
 from kerneldbg.translate.running.slots import Slots
 from kerneldbg.translate.running.values import ONE, ZERO, Value, scalar, shaped
-from kerneldbg.translate.scalars import convert
-from kerneldbg.translate.structure import integers
+from kerneldbg.translate.windows import integers
 
 
 def counted(

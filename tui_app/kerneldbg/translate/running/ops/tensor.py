@@ -152,7 +152,7 @@ def _expand_shape(machine: Machine, op: Operation, args: list[Value]) -> Results
 
 
 @translates("bufferization.to_tensor", "bufferization.clone")
-def _snapshot(machine: Machine, _: Operation, args: list[Value]) -> Results:
+def snapshot(machine: Machine, _: Operation, args: list[Value]) -> Results:
     return machine.clone(shaped(args[0]))
 
 

@@ -7,9 +7,9 @@ from dataclasses import replace
 from kerneldbg.errors import NotRunnableError
 from kerneldbg.ir.nodes import Node, select
 from kerneldbg.mlir.operation import Operation
+from kerneldbg.ops.positions import every
 from kerneldbg.translate.running.machine import TRANSLATIONS, Machine, Results, translates
 from kerneldbg.translate.running.values import Shaped, Value, shaped
-from kerneldbg.translate.scalars import every
 
 _MASK = "vector mask"
 

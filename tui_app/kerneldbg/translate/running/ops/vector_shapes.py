@@ -7,17 +7,18 @@ from kerneldbg.ir import nodes
 from kerneldbg.ir.nodes import Node, cast, index
 from kerneldbg.ir.numbers import BOOL, INDEX
 from kerneldbg.mlir.operation import Operation
+from kerneldbg.ops.positions import every
 from kerneldbg.translate.running.machine import Machine, Results, translates
 from kerneldbg.translate.running.operands import listed, mixed
 from kerneldbg.translate.running.ops.tensor import reshaped
 from kerneldbg.translate.running.values import ONE, ZERO, Shaped, Value, scalar, shaped
-from kerneldbg.translate.scalars import every, format_of
-from kerneldbg.translate.structure import integers, numbers
+from kerneldbg.translate.scalars import format_of
+from kerneldbg.translate.windows import integers, numbers
 
 
-def shape_of(op: Operation) -> list[int]:
+def shape_of(op: Operation) -> tuple[int, ...]:
     format_of(op.result_types[0])  # It refuses a scalable vector.
-    return [size or 0 for size in op.result_types[0].shape]
+    return op.result_types[0].static_shape
 
 
 def _part(machine: Machine, op: Operation, vector: Shaped, dynamic: Sequence[Value]) -> Shaped:

@@ -9,16 +9,18 @@ from kerneldbg.ir.nodes import Const, Node, select
 from kerneldbg.ir.numbers import BOOL
 from kerneldbg.mlir.attributes import keyword
 from kerneldbg.mlir.operation import Operation
+from kerneldbg.ops.functions import Formula
 from kerneldbg.translate import scalars
+from kerneldbg.translate.formulas import convert
 from kerneldbg.translate.running.machine import Machine, Results, translates
 from kerneldbg.translate.running.ops.atomics import identity
 from kerneldbg.translate.running.ops.linalg import extents
 from kerneldbg.translate.running.ops.vector_masks import take_mask, where
 from kerneldbg.translate.running.values import Shaped, Value, shaped
-from kerneldbg.translate.scalars import by_type, convert
-from kerneldbg.translate.structure import numbers
+from kerneldbg.translate.scalars import by_type
+from kerneldbg.translate.windows import numbers
 
-_COMBINERS: dict[str, scalars.Formula] = {
+_COMBINERS: dict[str, Formula] = {
     **{name: by_type(f"arith.{name}f", f"arith.{name}i") for name in ("add", "mul")},
     **{name: functools.partial(scalars.formula, f"arith.{name}i") for name in ("and", "or", "xor")},
     **{
@@ -29,7 +31,7 @@ _COMBINERS: dict[str, scalars.Formula] = {
 }
 
 
-def _combiner(op: Operation) -> scalars.Formula:
+def _combiner(op: Operation) -> Formula:
     written = op.pieces[0] if "reduction" in op.name else "add"
     return _COMBINERS[keyword(op.attributes.get("kind", written))]
 
@@ -40,7 +42,7 @@ def _accumulate(
     initial: Value,
     sizes: Sequence[Node],
     term: Callable[[list[Node]], tuple[Sequence[Node], Sequence[Node]]],
-    combine: scalars.Formula | None = None,
+    combine: Formula | None = None,
 ) -> Value:
     """`term` gives the lane to add to, and what to combine it with, at each point of the loops."""
     mask = take_mask(machine)

@@ -10,10 +10,11 @@ from kerneldbg.ir.numbers import INDEX, Format
 from kerneldbg.mlir.operation import Operation
 from kerneldbg.mlir.tokens import Group, Piece, prefixed, split
 from kerneldbg.mlir.types import UNKNOWN, Type, is_type, parse_type
+from kerneldbg.translate.formulas import convert
 from kerneldbg.translate.running.machine import Machine, Results, translates
 from kerneldbg.translate.running.operands import mixed
 from kerneldbg.translate.running.values import Shaped, Value, scalar
-from kerneldbg.translate.scalars import convert, format_of
+from kerneldbg.translate.scalars import format_of
 
 
 @dataclass
