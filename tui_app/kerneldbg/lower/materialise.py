@@ -18,7 +18,7 @@ from kerneldbg.ir.nodes import (
 )
 from kerneldbg.ir.program import Compute, Constant, Input, Program, Tensor, axes_of
 from kerneldbg.lower.base import Pass
-from kerneldbg.lower.drivers import Nests
+from kerneldbg.lower.calls import Nests
 from kerneldbg.lower.order_keys import OrderKeys
 
 

@@ -2,7 +2,7 @@ from dataclasses import dataclass, replace
 
 from kerneldbg.ir.indexes import unflatten
 from kerneldbg.ir.names import Names
-from kerneldbg.ir.nodes import Node, cast, op, select, transform
+from kerneldbg.ir.nodes import Node, bits_of, cast, op, select, transform
 from kerneldbg.ir.numbers import Format, integer
 from kerneldbg.ir.ordering import Sort
 from kerneldbg.ir.program import Compute, Program, Tensor
@@ -61,7 +61,7 @@ def _key(value: Node) -> Node:
     unsigned = integer(max(element.bits, 8), signed=False)
     if element.kind in ("bool", "unsigned"):
         return cast(value, unsigned)
-    bits = cast(cast(value, integer(element.bits, signed=False), "bitcast"), unsigned)
+    bits = cast(bits_of(value), unsigned)
     if not element.is_signed:
         return bits
     middle = element.sign_mask

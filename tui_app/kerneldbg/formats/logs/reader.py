@@ -25,8 +25,6 @@ from kerneldbg.formats.logs.versions import Sighting, Version
 from kerneldbg.formats.npz import Archive
 from kerneldbg.formats.prefixes import without_prefixes
 from kerneldbg.formats.source import ReadOptions, Source
-from kerneldbg.ir.listing import Line, Listing
-from kerneldbg.trace.diff import Sectioned
 from kerneldbg.trace.stage import Phase, Stage, failing
 from kerneldbg.trace.trace import Trace
 from kerneldbg.translate.running.routines import ROUTINES
