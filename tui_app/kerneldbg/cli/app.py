@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 import re
 import signal
@@ -21,6 +22,8 @@ from kerneldbg.faults import FAULT
 
 if TYPE_CHECKING:
     from kerneldbg.session import Session
+    from kerneldbg.session.remedies import Reopened
+    from kerneldbg.session.watching import Watch
     from kerneldbg.trace.trace import Trace
     from kerneldbg.ui.app import Debugger
 
@@ -97,11 +100,7 @@ def open_app(
 
     def start() -> tuple[Session, Sequence[Trace]]:
         session = opening.new_session(given)
-        if watch:
-            from kerneldbg.session.watching import Watch
-
-            watched = [*paths, *filter(None, map(given.get, ("against", "source")))]
-            app.watched = Watch(watched, lambda each: opening.open_traces(each, paths, given))
+        app.watched = _watch(paths, given) if watch else None
         traces = opening.open_traces(session, paths, given, lazily=not placed) if paths else []
         if screenshot:
             files.admit(screenshot, overwrite=True)
@@ -112,7 +111,7 @@ def open_app(
             ]
         return session, traces
 
-    app = Debugger(start, Call(paths, options.typed(context, without=NOT_COPIED)))
+    app = Debugger(start, Call(paths, options.typed(context, without=NOT_COPIED), reopened))
     app.signals = signal.SIGINT, signal.SIGTERM, signal.SIGHUP
     if headless:
         context.exit(_headless(app, keys, size, screenshot))
@@ -120,6 +119,33 @@ def open_app(
     if app.failure:
         raise app.failure
     context.exit(app.return_code or (FAULT if app.fault else 0))
+
+
+def _watch(paths: Sequence[str], given: options.Options) -> Watch:
+    from kerneldbg.session.watching import Watch
+
+    watched = [*paths, *filter(None, map(given.get, ("against", "source")))]
+    return Watch(watched, lambda each: opening.open_traces(each, paths, given))
+
+
+def reopened(words: Sequence[str]) -> Reopened:
+    """The app's own call with other options. It is parsed as if typed, so `C` can repeat it."""
+    from kerneldbg.session.remedies import Reopened, is_pipe, try_options
+
+    try:
+        given = open_app.make_context("open", [*words]).params
+    except click.UsageError as error:
+        raise InputError(error.format_message()) from None
+    paths = given["paths"]
+    for path in filter(None, [*paths, given["against"], given["source"]]):
+        if is_pipe(path):
+            raise InputError(f"{path}: a pipe can be read only once, so save it to a file first")
+    watch = _watch(paths, given) if given["watch"] else None
+    with contextlib.ExitStack() as undo:
+        session = undo.enter_context(opening.new_session(given))
+        try_options(session, traces := opening.open_traces(session, paths, given))
+        undo.pop_all()
+    return Reopened(session, traces, watch)
 
 
 def _take_terminal(paths: Sequence[str]) -> None:

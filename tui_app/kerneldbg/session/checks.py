@@ -138,6 +138,9 @@ class Checks(Lowerings):
         """Whether it has code that waits for the user's word."""
         return self.wary and trace not in self._trusted and any(e.foreign for e in trace.stages)
 
+    def trusts(self, trace: Trace) -> bool:
+        return trace in self._trusted
+
     def trust(self, trace: Trace) -> None:
         self._trusted.add(trace)
         for stage in trace.stages:

@@ -1,5 +1,6 @@
 """What the code panes draw: one listing, or two that are lined up row by row."""
 
+import itertools
 import re
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
@@ -150,6 +151,12 @@ class Comparison:
         self.rows = [
             r for r in self.all_rows if not (r.left in hidden[LEFT] and r.right in hidden[RIGHT])
         ]
+
+    @property
+    def opening(self) -> int:
+        """The first change, or else the first row of the right side, which may start late."""
+        shown = (n for n, row in enumerate(self.rows) if row.right is not None)
+        return next(itertools.chain(self.changes(), shown), 0)
 
     def changes(self) -> Iterator[int]:
         """The first row of each run of changed rows."""

@@ -7,20 +7,22 @@ from pathlib import Path
 from typing import NamedTuple
 
 from kerneldbg.check.verdict import Report
+from kerneldbg.errors import InputError
 from kerneldbg.ir.program import Layout
 from kerneldbg.session.arrays import kernels
+from kerneldbg.session.checks import refusal
 from kerneldbg.session.session import Session
 from kerneldbg.session.watching import Watch
 from kerneldbg.trace.trace import Trace
 
 # What each option takes.
 FORMS = {
-    "source": "the compiler's input, or the right outputs in a .npy or .npz",
+    "source": "the compiler's input, or a .npz of the right outputs",
     "input": "FILE.npz for all the inputs, or NAME=FILE.npy for one",
     "dim": "NAME=N sizes a named dimension",
     "shape": "NAME=4x8 sizes a dynamic argument",
     "layout": "TENSOR=AXIS:FACTOR states a layout",
-    "arg": "NAME=f32[511], NAME=out:f32[511] or NAME=511 describes a parameter",
+    "arg": "NAME=f32[511], NAME=out:f32[511] or NAME=511",
 }
 SOURCE_SUFFIXES = (".onnx", ".mlir", ".hlo", ".ll")
 
@@ -43,12 +45,6 @@ def is_pipe(path: str) -> bool:
     return path == "-" or Path(path).is_fifo()
 
 
-def offer(report: Report) -> str:
-    """Why a finished check is unknown, and the key that helps, as a finding."""
-    options = ", ".join(dict.fromkeys(f"--{each.option}" for each in report.suggestions))
-    return f"Unknown{f' (G offers {options})' * bool(options)}: {report.doubt.rstrip('.')}."
-
-
 def reason(report: Report) -> str:
     if not report.suggestions:
         return "The same files are read and checked again with these options."
@@ -61,6 +57,8 @@ def fields(report: Report, given: Mapping[str, Sequence[str]]) -> list[Field]:
     trace = report.trace
     stated = [Field(option, value) for option in FORMS for value in given.get(option, ())]
     taken = {_subject(each) for each in stated}
+    wanted = {_subject(Field(*each)) for each in report.suggestions}
+    stated = [each._replace(suggested=_subject(each) in wanted) for each in stated]
     suggested = []
     for option, value in report.suggestions:
         field = Field(option, value or (_likely_source(trace) if option == "source" else ""), True)
@@ -118,7 +116,15 @@ def _likely_source(trace: Trace) -> str:
 def try_options(session: Session, traces: Sequence[Trace]) -> None:
     """Raises the InputError that a log would otherwise keep until it is checked."""
     options, settings = session.options, session.settings
-    for trace in traces if options.arguments or options.shapes or settings.inputs else ():
-        trace.drain()
-        for _, inputs in kernels(trace):
-            settings.offered(inputs)
+    if not (options.arguments or options.shapes or settings.inputs):
+        return
+    runnable = [inputs for trace in traces for _, inputs in kernels(trace)]
+    for inputs in runnable:
+        settings.offered(inputs)
+    # A misfit is passed over while another function may be meant.
+    firsts = (next((e for e in trace.given if not e.host), None) for trace in traces)
+    refusals = filter(None, map(refusal, filter(None, firsts))) if not runnable else ()
+    given = {each.key: each.text for each in options.arguments}
+    for option, value in (cure for each in refusals for cure in each.suggestions):
+        if option == "arg" and (text := given.get(value.partition("=")[0])):
+            raise InputError(f"--arg {text}: the parameter needs something like {value}")

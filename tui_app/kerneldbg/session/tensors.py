@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from kerneldbg.analyse.culprit.computed import Computed
-from kerneldbg.check.aims import Aims
+from kerneldbg.check.candidate import Candidate
 from kerneldbg.check.inputs.given import completed
 from kerneldbg.check.inputs.sets import LABELS, Inputs
 from kerneldbg.check.interface import laid_out, pair
@@ -22,7 +22,7 @@ from kerneldbg.evaluate.arrays import decode, unwritten
 from kerneldbg.evaluate.calls import EndlessError
 from kerneldbg.formats.outline import stated_values
 from kerneldbg.ir.graph import Graph
-from kerneldbg.ir.module import Module, Recording
+from kerneldbg.ir.module import Recording
 from kerneldbg.ir.nodes import Axis
 from kerneldbg.ir.numbers import Format
 from kerneldbg.ir.program import Program, Tensor, axes_of
@@ -94,6 +94,8 @@ class Contents:
 
 def catalogue(session: Session, trace: Trace, stage: Stage) -> Catalogue:
     """Raises KerneldbgError if it cannot be run."""
+    # The later stages of a manifest's case have only some of its outputs, or only digests.
+    stage = trace.reference(stage) if trace.case and not stage.source else stage
     trace.settle(stage)
     if session.must_hold(trace, stage):
         raise KerneldbgError(HELD.reason)
@@ -176,8 +178,7 @@ def _calls(session: Session, trace: Trace, stage: Stage, kind: str) -> list[tupl
     elif kind == "passed":
         sets += [checker.launches.usual(checker.launches.calls(trace, stage), judge, code)]
     elif kind == "edge":
-        is_aimed_at = isinstance(code, Program | Module) and not stage.source
-        sets += judge.inputs.sets(Aims.of(code) if is_aimed_at else None)
+        sets += judge.inputs.sets(Candidate(stage, code, judge.reference).aims)
     else:
         sets += _plain(judge)
     return [(e, call) for e in sets if e and e.kind in KINDS[kind] for call in range(e.calls)]

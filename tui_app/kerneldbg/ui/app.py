@@ -52,7 +52,6 @@ class Debugger(Host):
         self.wary = True
         # The signals that end it in good order. They are for the owner of the process to give.
         self.signals: Sequence[int] = ()
-        self.session: Session | None = None
         self.workbench: Workbench | None = None
         # Why the app could not start or go on, if it could not.
         self.failure: Exception | None = None

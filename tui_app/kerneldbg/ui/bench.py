@@ -13,6 +13,7 @@ from kerneldbg.errors import KerneldbgError
 from kerneldbg.session import Session
 from kerneldbg.session.background import Progress
 from kerneldbg.session.branches import Branches
+from kerneldbg.session.heading import explained
 from kerneldbg.session.shown import Report, Stage, Trace
 from kerneldbg.ui.checking import Checking
 from kerneldbg.ui.host import Host
@@ -58,7 +59,7 @@ class Bench:
     def __init__(
         self, app: Host, screen: Screen[None], session: Session, traces: Sequence[Trace]
     ) -> None:
-        self.app, self.screen, self.session = app, screen, session
+        self.app, self.screen = app, screen
         # Published with each survey. It carries whether the checks are paused.
         self.updated = Signal[bool](screen, "updated")
         self.followers: list[Follower] = []
@@ -81,9 +82,13 @@ class Bench:
         self.why, self.plot, self.activity = CulpritPane(), ErrorPlot(), Activity()
         self.hints = KeyHints(ACTIONS)
 
+        self._views = Views(app.views, self.panes.draw_ahead)
+        self._serve(session)
+
+    def _serve(self, session: Session) -> None:
+        app, screen, self.session = self.app, self.screen, session
         self.checking = Checking(session, app.checks, screen, self._hear)
         self.linking = Linking(session, self.panes, app.links)
-        self._views = Views(app.views, self.panes.draw_ahead)
         self._surveyor = Surveyor(
             session,
             self.checking,
@@ -91,6 +96,19 @@ class Bench:
             lambda: (self.report, self.stage_list.filters(self.stage)),
             self._show_survey,
         )
+
+    def use(self, session: Session) -> None:
+        """In place of its own, which it closes. It must be at rest, and then be given traces."""
+        session.wary, self.checking.traces = self.session.wary, ()
+        self.session.close()
+        self.app.session = session
+        self._serve(session)
+        self._forget()
+
+    def _forget(self) -> None:
+        self.inquiries.clear()
+        for each in self.followers:
+            each.forget()
 
     def follower(self, kind: type[F]) -> F:
         return next(each for each in self.followers if isinstance(each, kind))
@@ -101,9 +119,7 @@ class Bench:
 
     def open(self, traces: Sequence[Trace]) -> None:
         self.traces, self.branches, self.unreadable.display = traces, Branches(), False
-        self.inquiries.clear()
-        for each in self.followers:
-            each.forget()
+        self._forget()
         stage, pinned = self.app.opening
         self.switch_to(traces[0], stage, pinned)
 
@@ -116,7 +132,8 @@ class Bench:
     ) -> None:
         self.trace, self.pinned, self.stage_list.only = trace, pinned, None
         self.checking.traces = [trace, *(each for each in self.traces if each is not trace)]
-        self.select(stage or trace.selected or trace.given[min(1, len(trace.given) - 1)], line)
+        steps = (each for each in trace.given[1:] if not each.unchanged)
+        self.select(stage or trace.selected or next(steps, trace.given[:2][-1]), line)
         self.drifts = not (stage or trace.selected)
         self.checking.resume()
         self.checking.index(self.app.chores)
@@ -219,7 +236,7 @@ class Bench:
             waiting = (
                 "Cancelled. r runs this stage." if self.checking.paused else "Waiting for its turn…"
             )
-            self.output.show(report.results.get(self.stage), waiting)
+            self.output.show(explained(report, self.stage), waiting)
         elif self.output.progress is None:
             self.output.show_progress(Progress())
         self.rows.show(report)

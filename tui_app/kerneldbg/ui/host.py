@@ -14,6 +14,7 @@ from kerneldbg.ui.call import Call
 from kerneldbg.ui.jobs import Jobs
 
 if TYPE_CHECKING:
+    from kerneldbg.session import Session
     from kerneldbg.session.shown import Stage
     from kerneldbg.session.watching import Watch
 
@@ -22,6 +23,7 @@ class Host(App[None]):
     def __init__(self, call: Call) -> None:
         super().__init__()
         self.call = call
+        self.session: Session | None = None
         # The stage to select at first and the one to pin, if the call named them.
         self.opening: Sequence[Stage | None] = (None, None)
         self.watched: Watch | None = None

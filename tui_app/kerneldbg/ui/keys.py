@@ -57,6 +57,13 @@ GROUPS = {
             "program",
         ),
         Action(
+            "G",
+            "remedying.offer",
+            "Close a gap: give a source, inputs, sizes, a layout or arguments, and check again",
+            "close gap",
+            "unknown",
+        ),
+        Action(
             "L",
             "passes.choose_pass",
             "List the lowering passes: turn one off or on, or edit its options",
@@ -122,6 +129,13 @@ GROUPS = {
         Action("C", "command_line.copy", "Copy the command line for this view", "copy command"),
     ],
     "Values": [
+        Action(
+            "T",
+            "browsing.browse",
+            "Browse the numbers of this stage's tensors",
+            "tensors",
+            "program graph witness",
+        ),
         Action("w", "navigation.choose_value(1)", "Light the next SSA value of this line"),
         Action("W", "navigation.choose_value(-1)", "Light the previous SSA value of this line"),
         Action("D", "navigation.go_to_definition", "Go to the lit value's definition"),
@@ -166,6 +180,22 @@ GRID = [
 ]
 # Where the footer is short of room these stay longest, then the keys of the moment, then the rest.
 NEEDED = ("?", "q", "enter", "b", "X", "G", "n", "p", "e", "r", "M", "V")
+TENSORS = [
+    Action("n", "tensor(1)", "Next tensor", "next"),
+    Action("p", "tensor(-1)", "Previous tensor", "prev"),
+    Action("i", "kind", "Next kind of inputs", "inputs"),
+    Action("x", "axis(1)", "Next axis across", "across"),
+    Action("y", "axis(0)", "Next axis down", "down"),
+    Action("+", "slice(1)", "Next slice along the other axes", "slice"),
+    Action("-", "slice(-1)", "Previous slice"),
+    Action("w", "furthest", "Go to the largest difference", "worst"),
+    Action("/", "find", "Find a tensor by its name", "find"),
+    Action("]", "call(1)", "Next call, on other inputs of this kind", "call"),
+    Action("[", "call(-1)", "Previous call"),
+    Action("g", "go", "Go to an index", "index"),
+    Action("?", "help", "Help", "help"),
+    Action("q", "dismiss", "Back to the stages", "back"),
+]
 # Keys that belong to a pane, for the help alone.
 PANE_KEYS = [
     ("tab", "Next pane"),

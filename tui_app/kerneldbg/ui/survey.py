@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from functools import partial
 
 from kerneldbg.session import Session
-from kerneldbg.session.heading import Heading, failure, is_held
+from kerneldbg.session.heading import Heading, doubt, failure, is_held
 from kerneldbg.session.roster import Filters, Roster
 from kerneldbg.session.shown import Report
 from kerneldbg.ui.checking import Checking
@@ -86,6 +86,7 @@ class Surveyor:
         checking, started = self._checking, time.thread_time()
         finished = self._session.finished(report.trace)
         heading = Heading.of(report, len(checking.traces) - 1, finished, checking.paused)
-        roster = Roster.of(report, filters, settled=finished and not is_held(report))
-        findings = [*failure(report), *report.findings]
+        settled = finished and not is_held(report)
+        roster = Roster.of(report, filters, settled)
+        findings = [*failure(report), *(doubt(report) if settled else ()), *report.findings]
         return Survey(report, roster, heading, findings, time.thread_time() - started)

@@ -54,7 +54,9 @@ def module_for(
     callee = lowered.translated(machine) if lowered.is_lowered(function, scope) else None
     try:
         if unsized := next((port for port in interface.ports if None in port.sizes), None):
-            sizes = {each.name: each.sizes for each in interface.ports if each.binding is None}
+            # The sizes of the results follow from those of the arguments.
+            alike = (e for e in interface.ports if e.access != "write" or e is unsized or e.lent)
+            sizes = {each.name: each.sizes for each in alike if each.binding is None}
             raise NotRunnableError(_unsized(unsized)).suggesting(*suggested_sizes(sizes))
         if not any(each.role == "output" for each in interface.buffers):
             raise NotRunnableError("it returns, writes and prints nothing")

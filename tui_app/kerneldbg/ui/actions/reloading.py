@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from textual.screen import ModalScreen
 
 from kerneldbg.errors import KerneldbgError
+from kerneldbg.session import Session
 from kerneldbg.session.shown import Trace
 from kerneldbg.session.watching import Bookmark, Watch, successors
 from kerneldbg.ui.actions import switcher
@@ -62,26 +63,32 @@ class Reloader(Follower):
             (watch, traces), self._fresh = self._fresh, None
             try:
                 if watch is self._bench.app.watched:
-                    self._show(traces)
+                    carry_over(self._bench, traces, self._bench.session)
             except KerneldbgError as error:
                 self._fail(error)
         self._bench.checking.resume()
 
-    def _show(self, traces: Sequence[Trace]) -> None:
-        bench, old = self._bench, self._bench.trace
-        heirs = successors(bench.traces, traces)
-        trace = heirs.get(old, traces[0])
-        bench.branches.graft(heirs)
-        for source in {each.source for each in old.stages if each.source}:
-            if (heir := Bookmark.of(old, source).nearest(trace)).program:
-                bench.session.lower(trace, heir)
-        stage, pinned = (
-            each and Bookmark.of(old, each).nearest(trace) for each in (bench.stage, bench.pinned)
-        )
-        for stale in (stage for each in bench.traces for stage in each.stages):
-            bench.session.results.pop(stale, None)
-        bench.traces, bench.unreadable.display = traces, False
-        bench.switch_to(trace, stage, pinned, bench.panes.right.line_number)
-        if bench.app.screen is not bench.screen:
-            bench.app.pop_screen()
-            switcher.show_grid(bench)
+
+def carry_over(bench: Bench, traces: Sequence[Trace], session: Session) -> None:
+    """Puts the user where they were, in what `session` has read anew. The bench must be at rest."""
+    old, heirs = bench.trace, successors(bench.traces, traces)
+    trace = heirs.get(old, traces[0])
+    bench.branches.graft(heirs)
+    if session is not bench.session:
+        # They are the same files, so what the user let run may still run.
+        for each in filter(bench.session.trusts, heirs):
+            session.trust(heirs[each])
+        bench.use(session)
+    for source in {each.source for each in old.stages if each.source}:
+        if (heir := Bookmark.of(old, source).nearest(trace)).program:
+            session.lower(trace, heir)
+    stage, pinned = (
+        each and Bookmark.of(old, each).nearest(trace) for each in (bench.stage, bench.pinned)
+    )
+    for stale in (stage for each in bench.traces for stage in each.stages):
+        session.results.pop(stale, None)
+    bench.traces, bench.unreadable.display = traces, False
+    bench.switch_to(trace, stage, pinned, bench.panes.right.line_number)
+    if bench.app.screen is not bench.screen:
+        bench.app.pop_screen()
+        switcher.show_grid(bench)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from kerneldbg.session.heading import failure
+from kerneldbg.session.heading import explained, failure
 from kerneldbg.session.shown import Stage, summary
 from kerneldbg.ui.actions.culprit import Inquiries
 from kerneldbg.ui.bench import Bench
@@ -47,7 +47,7 @@ def cancel(bench: Bench) -> None:
 
 def findings(bench: Bench) -> None:
     report, trace = bench.report, bench.trace
-    result = report[bench.stage]
+    result = explained(report, bench.stage) or report[bench.stage]
     own = f"Stage {trace.title(bench.stage)}: {result.status}. {summary(result)}"
     others = [] if bench.stage is report.first_bad else failure(report)
     bench.app.push_screen(

@@ -31,12 +31,12 @@ class CodePanes:
             pane.show(view.comparison, stage.note if stage else "")
         if self._in_step:
             self.linked.light((), scroll=False)
-        if (change := next(view.comparison.changes(), None)) is not None:
-            self.go_to(change)
+        if (row := view.comparison.opening) or next(view.comparison.changes(), None) == 0:
+            self.go_to(row)
         self._opened_at = self.right.cursor
 
     def draw_ahead(self, view: View) -> None:
-        pair, row = view.comparison, next(view.comparison.changes(), 0)
+        pair, row = view.comparison, view.comparison.opening
         line = pair.line(pair.rows[row], RIGHT) if pair.rows else None
         lit = _lines_of(pair.listings[RIGHT], line.origins) if line else set()
         self.left.draw_ahead(pair, row, ())

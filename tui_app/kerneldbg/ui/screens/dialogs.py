@@ -13,7 +13,7 @@ from textual.screen import ModalScreen
 from textual.widgets import Input, OptionList, Static
 
 from kerneldbg.ui.drawing.palette import label, plain
-from kerneldbg.ui.keys import GRID, GROUPS, PANE_KEYS
+from kerneldbg.ui.keys import GRID, GROUPS, PANE_KEYS, TENSORS
 
 T = TypeVar("T")
 LEGEND = "● reference  ✓ match  ✗ differs  ! invalid  ‼ crashed  – not run  ○ unchecked  ◌ waiting"
@@ -98,7 +98,10 @@ def confirm(app: App[Any], question: str, deed: str, do: Callable[[], object]) -
 
 def help_page() -> Page:
     table = Table.grid(padding=(0, 2))
-    actions = GROUPS | {"Grid": [each for each in GRID if each not in GROUPS["App"]]}
+    actions = GROUPS | {
+        "Grid": [each for each in GRID if each not in GROUPS["App"]],
+        "Tensors": TENSORS,
+    }
     groups = {name: [(each.keys, each.help) for each in group] for name, group in actions.items()}
     for name, rows in (groups | {"Anywhere": PANE_KEYS}).items():
         for number, (key, text) in enumerate(rows):
