@@ -4,8 +4,8 @@ import re
 import pytest
 
 from kerneldbg.ir.numbers import FORMATS
-from kerneldbg.ui.screens import bits
-from kerneldbg.ui.screens.inspector import BYTE_FORMATS
+from kerneldbg.session import bits
+from kerneldbg.ui.screens.inspector import BYTE_FORMATS, coloured_bits
 from test_app import opened
 
 FLUSHED = """
@@ -66,9 +66,9 @@ async def test_the_inspector_follows_the_cell_chosen_in_the_output(tmp_path):
 
 def test_a_format_shows_only_the_fields_that_it_has():
     scale = FORMATS["f8E8M0FNU"]
-    assert bits.bits(scale, 0x81, lambda _: "").plain == "10000001"
+    assert coloured_bits(scale, 0x81, lambda _: "").plain == "10000001"
     assert bits.meaning(scale, 0) == "exponent 0: +1 × 2^-127, normal"
-    assert bits.bits(FORMATS["f6E3M2FN"], 0x25, lambda _: "").plain == "1 001 01"
+    assert coloured_bits(FORMATS["f6E3M2FN"], 0x25, lambda _: "").plain == "1 001 01"
 
 
 async def test_a_scale_is_a_power_of_two_and_no_exponent_is_cut_off(tmp_path):

@@ -239,6 +239,8 @@ class Bench:
             self.output.show(explained(report, self.stage), waiting)
         elif self.output.progress is None:
             self.output.show_progress(Progress())
+        if self.trace.case is not self.rows.case:
+            self.screen.set_class(self.trace.case is not None, "rows")
         self.rows.show(report)
         for each in self.followers:
             each.show()

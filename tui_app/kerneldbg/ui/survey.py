@@ -1,7 +1,5 @@
 """All that the screen says about a trace as a whole. It takes a look at every stage."""
 
-from __future__ import annotations
-
 import time
 from collections.abc import Callable
 from dataclasses import dataclass

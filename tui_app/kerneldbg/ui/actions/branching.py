@@ -1,7 +1,5 @@
 """The keys that make, undo, list and save branches."""
 
-from __future__ import annotations
-
 import contextlib
 from pathlib import Path
 

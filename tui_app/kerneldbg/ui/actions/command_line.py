@@ -1,7 +1,5 @@
 """The command that opens the app on the view that it shows now."""
 
-from __future__ import annotations
-
 import shlex
 from collections.abc import Iterator, Sequence
 

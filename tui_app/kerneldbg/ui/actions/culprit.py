@@ -1,7 +1,5 @@
 """The walk to the culprit: the first wrong stage, its first wrong value, and why it is wrong."""
 
-from __future__ import annotations
-
 from kerneldbg.errors import CancelledError, InputError, KerneldbgError
 from kerneldbg.session import Session, explaining
 from kerneldbg.session.heading import is_held

@@ -1,7 +1,5 @@
 """Ways round a compiler's output: by value, by block and by function."""
 
-from __future__ import annotations
-
 from rich.text import Text
 
 from kerneldbg.session.finding import Block, outline

@@ -1,7 +1,5 @@
 """The list of lowering passes, from which the user turns one off or on, or edits its options."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import ClassVar
 

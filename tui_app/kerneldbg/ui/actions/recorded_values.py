@@ -1,7 +1,5 @@
 """Puts the values that a wrong stage computes for its failing input beside its lines."""
 
-from __future__ import annotations
-
 from functools import partial
 
 from kerneldbg.errors import CancelledError, KerneldbgError

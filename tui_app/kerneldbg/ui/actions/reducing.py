@@ -1,7 +1,5 @@
 """Cuts a wrong step down to a small case, in a folder that the user names."""
 
-from __future__ import annotations
-
 from functools import partial
 from pathlib import Path
 

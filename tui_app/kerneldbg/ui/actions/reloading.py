@@ -1,7 +1,5 @@
 """Reads watched files again when they change, and puts the user back where they were."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 from textual.screen import ModalScreen

@@ -1,7 +1,5 @@
 """The search across stages."""
 
-from __future__ import annotations
-
 from functools import partial
 
 from kerneldbg.session.finding import Match, Query

@@ -1,7 +1,5 @@
 """The list of open traces, from which the user picks another."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 from rich.text import Text

@@ -1,7 +1,5 @@
 """The keys that change how the selected stage is shown."""
 
-from __future__ import annotations
-
 from kerneldbg.session.roster import Showing
 from kerneldbg.ui.actions.culprit import Inquiries
 from kerneldbg.ui.bench import Bench

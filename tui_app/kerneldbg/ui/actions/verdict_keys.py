@@ -1,7 +1,5 @@
 """The keys that get a verdict, and that go to it."""
 
-from __future__ import annotations
-
 from kerneldbg.session.heading import explained, failure
 from kerneldbg.session.shown import Stage, summary
 from kerneldbg.ui.actions.culprit import Inquiries

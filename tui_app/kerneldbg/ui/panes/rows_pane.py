@@ -25,18 +25,16 @@ class RowsPane(RowView):
         super().__init__(id="rows")
         self.rows: CaseRows | None = None
         self._jobs, self._first = jobs, 0
-        self._case: Case | None = None
+        self.case: Case | None = None
         self._comparison: Reproduction | None = None
 
     def show(self, report: Report) -> None:
         case = report.trace.case
         stages = report.trace.given if case else ()
         comparison = next(filter(None, (report[each].comparison for each in stages)), None)
-        if case is self._case and comparison is self._comparison:
+        if case is self.case and comparison is self._comparison:
             return
-        if case is not self._case:
-            self.screen.set_class(case is not None, "rows")
-        self._case, self._comparison, self.rows = case, comparison, None
+        self.case, self._comparison, self.rows = case, comparison, None
         self.entitle("Rows")
         self.subtitle("")
         self.resize_to(0)

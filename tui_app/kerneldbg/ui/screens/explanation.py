@@ -1,7 +1,5 @@
 """One element explained: the cause, both trees with their values, and the terms lined up."""
 
-from __future__ import annotations
-
 from rich.console import Group, RenderableType
 from rich.text import Text
 from textual.app import ComposeResult

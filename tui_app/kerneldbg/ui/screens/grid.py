@@ -1,7 +1,5 @@
 """The screen that a manifest opens on: every case, with its verdict as it arrives."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Sequence
 from pathlib import PurePath

@@ -1,9 +1,7 @@
 """The number inspector: the bits of one element, and every code of each format of up to 8 bits."""
 
-from __future__ import annotations
-
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import ClassVar
 
 from rich.style import Style
@@ -13,10 +11,10 @@ from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 from textual.geometry import Size
 
+from kerneldbg.session import bits
 from kerneldbg.session.shown import FORMATS, Format, WrongCodes
 from kerneldbg.session.wrong_map import Element
 from kerneldbg.ui.drawing.palette import Painted, plain
-from kerneldbg.ui.screens import bits
 from kerneldbg.ui.screens.dialogs import Dialog
 
 BYTE_FORMATS = tuple(each for each in FORMATS.values() if each.bits == 8 or each.is_sub_byte)
@@ -32,6 +30,15 @@ KINDS = {
     "zero": ("0", "name"), "subnormal": ("s", "type"), "normal": ("·", ""), "integer": ("·", ""),
     "infinity": ("∞", "doubt"), "NaN": ("N", "doubt"),
 }  # fmt: skip
+
+
+def coloured_bits(element: Format, code: int, tone: Callable[[str], Style]) -> Text:
+    digits = f"{code:0{element.bits}b}"
+    if not element.is_float:
+        return Text(digits, tone("number"))
+    sign, split = int(element.is_signed), element.bits - element.mantissa
+    parts = (digits[:sign], "keyword"), (digits[sign:split], "type"), (digits[split:], "number")
+    return Text(" ").join(Text(part, tone(name)) for part, name in parts if part)
 
 
 class Numbers(Painted, can_focus=True):
@@ -140,7 +147,7 @@ class Numbers(Painted, can_focus=True):
                     (bits.shown(number, code), "bold"),
                     f"  {bits.hexadecimal(number, code)}{remark}",
                 ),
-                Text.assemble(" " * 9, bits.bits(number, code, self.tone)),
+                Text.assemble(" " * 9, coloured_bits(number, code, self.tone)),
                 Text(" " * 9 + bits.meaning(number, code)),
                 Text(" " * 9 + bits.neighbours(number, code)),
             ]
@@ -177,7 +184,7 @@ class Numbers(Painted, can_focus=True):
             (bits.hexadecimal(number, code), dim),
             self._code(code),
             "  ",
-            bits.bits(number, code, self.tone),
+            coloured_bits(number, code, self.tone),
             (f"  {bits.meaning(number, code).split(': ')[-1]}" * number.is_float, dim),
         )
 
@@ -213,7 +220,7 @@ class Numbers(Painted, can_focus=True):
         return [
             Text.assemble(
                 f"{bits.hexadecimal(number, code)}  ",
-                bits.bits(number, code, self.tone),
+                coloured_bits(number, code, self.tone),
                 (f"  = {bits.shown(number, code)}", "bold"),
                 f"  {bits.neighbours(number, code)}",
             ),

@@ -1,7 +1,5 @@
 """The rules that apply at the selected node, with a preview of what each would do."""
 
-from __future__ import annotations
-
 from typing import ClassVar
 
 from rich.text import Text

@@ -1,7 +1,5 @@
 """The stepper's screen: the loops, the variables, and the last loads and stores."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import ClassVar
 

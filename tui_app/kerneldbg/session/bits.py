@@ -1,14 +1,8 @@
-"""What the inspector says about a number. All of it follows from the `Format`."""
+"""What there is to say about the bits of a number. All of it follows from the `Format`."""
 
 import math
-from collections.abc import Callable
-
-from rich.style import Style
-from rich.text import Text
 
 from kerneldbg.session.shown import Format, number
-
-Tone = Callable[[str], Style]
 
 
 def kind(element: Format, code: int) -> str:
@@ -48,15 +42,6 @@ def shown(element: Format, code: int | None) -> str:
 
 def hexadecimal(element: Format, code: int) -> str:
     return f"0x{code:0{-(-element.bits // 4)}X}"
-
-
-def bits(element: Format, code: int, tone: Tone) -> Text:
-    digits = f"{code:0{element.bits}b}"
-    if not element.is_float:
-        return Text(digits, tone("number"))
-    sign, split = int(element.is_signed), element.bits - element.mantissa
-    parts = (digits[:sign], "keyword"), (digits[sign:split], "type"), (digits[split:], "number")
-    return Text(" ").join(Text(part, tone(name)) for part, name in parts if part)
 
 
 def meaning(element: Format, code: int) -> str:
