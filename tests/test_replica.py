@@ -1,6 +1,7 @@
 """The app's heavy work is done by a fork of its process."""
 
 import asyncio
+import contextlib
 import os
 import signal
 import time
@@ -14,12 +15,24 @@ from kerneldbg.errors import InputError
 from kerneldbg.faults import DescribedError
 from kerneldbg.native.runner import Resources
 from kerneldbg.session import Session, background, dealing, remote
+from kerneldbg.session.comparison import RIGHT as RIGHT_SIDE
+from kerneldbg.session.comparison import Comparison
+from kerneldbg.session.lining_up import Wanted, lined_up
 from kerneldbg.session.remote import Replica, Work
 from kerneldbg.ui.headless import settle
 from test_app import DERIVATION, opened
 from test_pool import RIGHT, WRONG, written
+from test_responsiveness import log
 
 pytestmark = pytest.mark.skipif(not remote.CAN_FORK, reason="the work is done in a thread")
+
+
+class OneThread:
+    resting = contextlib.nullcontext
+
+    @staticmethod
+    def alone(call, waits):
+        call()
 
 
 def process(_):
@@ -67,7 +80,7 @@ def checked(replica, traces):
 def copied(tmp_path):
     (path := tmp_path / "kernel.kd").write_text(DERIVATION)
     with Session() as session:
-        yield session, session.open([str(path)]), Replica(session, lambda fork: fork())
+        yield session, session.open([str(path)]), Replica(session, OneThread)
 
 
 def test_results_come_back_to_the_very_stages_and_outlast_the_fork(copied):
@@ -104,12 +117,26 @@ def test_its_pool_gives_the_report_of_one_process(tmp_path, monkeypatch):
     log = str(written(tmp_path, f=[RIGHT] * 3 + [WRONG] * 2, g=[RIGHT] * 4))
     settings = Settings(resources=Resources(threads=2))
     with Session(settings) as session, Session(settings) as alone:
-        traces, replica = session.open([log], lazily=True), Replica(session, lambda fork: fork())
+        traces, replica = session.open([log], lazily=True), Replica(session, OneThread)
         checked(replica, traces)
         assert replica.call(traces, pooled)
         ours, theirs = session.report(traces[0]), alone.check_all(*alone.open([log]))
     assert ours.headline == theirs.headline == "first wrong stage: 3 Pass3 in @f"
     assert ours.findings == theirs.findings
+
+
+def test_long_stages_line_up_there_as_they_do_here(tmp_path):
+    (path := tmp_path / "passes.log").write_text(log(2, lines=200))
+    with Session() as session:
+        (trace,), (twin,) = session.open([str(path)]), session.open([str(path)])
+        replica = Replica(session, OneThread, urgent=True)
+        ours = lined_up(Wanted(*trace.stages, False, False), replica, [trace])
+        assert replica._channel
+    theirs = Comparison.of(*(each.listing for each in twin.stages), False)
+    assert ours.rows == theirs.rows
+    assert sum(each.changed for each in ours.rows) > 0
+    (defined, _, _), (_, used, _) = ours.values_at(3, RIGHT_SIDE), ours.values_at(4, RIGHT_SIDE)
+    assert defined is used
 
 
 @pytest.mark.parametrize("end", ["cancel", "quit", "death"])

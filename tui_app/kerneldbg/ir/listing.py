@@ -59,6 +59,10 @@ class Listing:
         found: T = self._derived[derive]
         return found
 
+    def learn(self, derive: Callable[["Listing"], T], found: T) -> None:
+        """Takes what another process has derived."""
+        self._derived.setdefault(derive, found)
+
     def block(self, number: int) -> range:
         """Line `number` and the deeper lines under it."""
         end, indent = number + 1, self.lines[number].indent

@@ -62,8 +62,8 @@ class Channel:
     def receive(self) -> Any:
         layouts, count, pickled = self.connection.recv()
         arrays = {
-            key: SharedArray(*layout, dense=False, file=recv_handle(self.connection))
-            for key, layout in layouts.items()
+            key: SharedArray(element, shape, calls, dense=False, file=recv_handle(self.connection))
+            for key, (element, shape, calls) in layouts.items()
         }
         large = [self.connection.recv_bytes() for _ in range(count)]
 

@@ -45,13 +45,16 @@ class Comparison:
     name_width: int = 0
 
     @staticmethod
-    def of(left: Listing | None, right: Listing, metadata: bool) -> "Comparison":
+    def of(
+        left: Listing | None, right: Listing, metadata: bool, rows: list[Pair] | None = None
+    ) -> "Comparison":
+        """`rows` are given if the two have been aligned already."""
         if left is None:
             left, rows = (
                 Listing(right.language),
                 [Pair(None, n, False) for n in range(len(right.lines))],
             )
-        else:
+        elif rows is None:
             rows = align(left, right)
         comparison = Comparison((left, right), metadata, rows)
         if not metadata and any(line.metadata for side in (left, right) for line in side.lines):

@@ -14,7 +14,7 @@ import time
 import weakref
 from collections.abc import Callable, Iterator, Sequence
 from multiprocessing.connection import Pipe
-from typing import Any, Concatenate, Generic, NoReturn, ParamSpec, TypeVar, cast
+from typing import Any, Concatenate, Generic, NoReturn, ParamSpec, Protocol, TypeVar, cast
 
 from kerneldbg import limits
 from kerneldbg.check.result import PENDING, SKIPPED
@@ -49,14 +49,25 @@ class Work(Generic[T]):
         return self._function(session, *self._args, **self._options)
 
 
-class Replica:
-    """Serves one thread at a time. `session.cancel` stops its work, and any thread may `close` it.
+class Threads(Protocol):
+    """A lock that another thread holds would never be released in a fork."""
 
-    `alone` makes a call on a thread that lasts, while no other thread holds a lock.
+    def alone(self, call: Callable[[], None], waits: bool) -> None:
+        """Makes `call` on a thread that lasts, while all others rest, or raises OSError."""
+
+    def resting(self) -> contextlib.AbstractContextManager[None]:
+        """For a time in which the calling thread holds no lock."""
+
+
+class Replica:
+    """Serves one thread at a time, though any may `close` it.
+
+    `session.cancel` stops its work, unless it is `urgent`. An urgent one does not stand back for
+    the CPU either, and does the work in this process rather than wait to fork.
     """
 
-    def __init__(self, session: Session, alone: Callable[[Callable[[], None]], object]) -> None:
-        self._session, self._alone = session, alone
+    def __init__(self, session: Session, threads: Threads, urgent: bool = False) -> None:
+        self._session, self._threads, self._urgent = session, threads, urgent
         self._channel: Channel | None = None
         self._end: Callable[[], object] = lambda: None
         # All that the fork cannot learn for itself, as it was when that was made.
@@ -79,7 +90,7 @@ class Replica:
         if CAN_FORK and self._made_of != self._state(traces):
             self.close()
             with contextlib.suppress(OSError):
-                self._alone(lambda: self._fork(traces))
+                self._threads.alone(lambda: self._fork(traces), waits=not self._urgent)
         if not (channel := self._channel):
             return work(self._session, hear) if hear else work(self._session)
         try:
@@ -111,14 +122,15 @@ class Replica:
             self._stop_if_cancelled()
 
     def _stop_if_cancelled(self) -> None:
-        if self._session.checker.runner.cancel.is_set():
+        if self._session.checker.runner.cancel.is_set() and not self._urgent:
             raise CancelledError("cancelled")
 
     def _receive(self, channel: Channel) -> Any:
-        while True:
-            self._stop_if_cancelled()
-            if channel.connection.poll(POLL_SECONDS):
-                return channel.receive()
+        self._stop_if_cancelled()
+        with self._threads.resting():
+            while not channel.connection.poll(POLL_SECONDS):
+                self._stop_if_cancelled()
+        return channel.receive()
 
     def _state(self, traces: Sequence[Trace]) -> object:
         session = self._session
@@ -135,7 +147,7 @@ class Replica:
             with theirs.connection:
                 if not (process := os.fork()):
                     ours.connection.close()
-                    _live(self._session, traces, theirs)
+                    _live(self._session, traces, theirs, 0 if self._urgent else Child.niceness)
         finally:
             signal.pthread_sigmask(signal.SIG_SETMASK, blocked)
         self._channel, self._made_of = ours, self._state(traces)
@@ -168,9 +180,10 @@ def _end(process: int) -> None:
         os.waitpid(process, 0)
 
 
-def _live(session: Session, traces: Sequence[Trace], channel: Channel) -> NoReturn:
+def _live(session: Session, traces: Sequence[Trace], channel: Channel, niceness: int) -> NoReturn:
     try:
         _leave_parent()
+        os.nice(niceness)
         session.resume()
         session.is_replica = True
         reporter = Reporter(session, traces)
@@ -194,7 +207,6 @@ def _leave_parent() -> None:
     """It gives up the terminal and the signals, and dies with the thread that made it."""
     ctypes.CDLL(None).prctl(PR_SET_PDEATHSIG, signal.SIGKILL)
     os.setpgid(0, 0)
-    os.nice(Child.niceness)
     # A collection would copy the pages that it shares, and delete the parent's temporary files.
     gc.freeze()
     gc.set_threshold(limits.YOUNG_OBJECTS)

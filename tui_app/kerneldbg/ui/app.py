@@ -82,10 +82,12 @@ class Debugger(Host):
         await super().on_event(event)
 
     def _clear_the_way(self) -> None:
-        """The garbage collector stands still from a key until its frame."""
+        """The garbage collector and the drawing ahead stand still from a key until its frame."""
         if not self.is_headless and gc.isenabled():
             gc.disable()
+            self.views.is_painted.clear()
             self.views.after_paint(gc.enable)
+            self.views.after_paint(self.views.is_painted.set)
 
     def post_display_hook(self) -> None:
         self.views.painted()

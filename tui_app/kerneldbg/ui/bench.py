@@ -14,6 +14,7 @@ from kerneldbg.session import Session
 from kerneldbg.session.background import Progress
 from kerneldbg.session.branches import Branches
 from kerneldbg.session.heading import explained
+from kerneldbg.session.lining_up import Wanted
 from kerneldbg.session.shown import Report, Stage, Trace
 from kerneldbg.ui.checking import Checking
 from kerneldbg.ui.host import Host
@@ -31,7 +32,7 @@ from kerneldbg.ui.panes.summary import Banner, Findings, Unreadable
 from kerneldbg.ui.panes.trace_strip import TraceStrip
 from kerneldbg.ui.panes.trail_line import TrailLine
 from kerneldbg.ui.survey import Survey, Surveyor
-from kerneldbg.ui.views import View, Views, Wanted
+from kerneldbg.ui.views import View, Views
 
 T = TypeVar("T")
 F = TypeVar("F", bound="Follower")
@@ -82,13 +83,13 @@ class Bench:
         self.why, self.plot, self.activity = CulpritPane(), ErrorPlot(), Activity()
         self.hints = KeyHints(ACTIONS)
 
-        self._views = Views(app.views, self.panes.draw_ahead)
         self._serve(session)
 
     def _serve(self, session: Session) -> None:
         app, screen, self.session = self.app, self.screen, session
         self.checking = Checking(session, app.checks, screen, self._hear)
         self.linking = Linking(session, self.panes, app.links)
+        self._views = Views(session, app.views, self.panes.draw_ahead)
         self._surveyor = Surveyor(
             session,
             self.checking,
@@ -131,6 +132,7 @@ class Bench:
         line: int | None = None,
     ) -> None:
         self.trace, self.pinned, self.stage_list.only = trace, pinned, None
+        self._views.traces = self.traces
         self.checking.traces = [trace, *(each for each in self.traces if each is not trace)]
         steps = (each for each in trace.given[1:] if not each.unchanged)
         self.select(stage or trace.selected or next(steps, trace.given[:2][-1]), line)

@@ -36,7 +36,7 @@ class Checking:
         # The stage that the user asked to run, until it has.
         self.running: Stage | None = None
         self._cancellations = 0
-        self._replica = Replica(session, jobs.alone)
+        self._replica = Replica(session, jobs)
 
     def resume(self) -> None:
         """The checks begin once the logs have been indexed."""

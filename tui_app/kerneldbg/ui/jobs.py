@@ -64,6 +64,9 @@ class Jobs:
         self._unpainted: list[Callable[[], object]] = []
         self.undelivered = 0
         self._stopped = False
+        # It is clear from a key until its frame.
+        self.is_painted = threading.Event()
+        self.is_painted.set()
         sys.setswitchinterval(SWITCH_SECONDS)
         threading.stack_size(limits.STACK_BYTES)
         threading.Thread(target=self._serve, daemon=True).start()
@@ -111,7 +114,7 @@ class Jobs:
             self.undelivered += 1
         self._receiver.post_message(Finished(self, Job(lambda: None, done, ""), None, error))
 
-    def alone(self, call: Callable[[], None]) -> None:
+    def alone(self, call: Callable[[], None], waits: bool) -> None:
         """For a job of this thread: the app's thread makes `call` while no other has a job in hand.
 
         No lock is held then, and nothing is half changed, so the process can fork.
@@ -120,12 +123,15 @@ class Jobs:
 
         def make(_: None) -> None:
             try:
-                made.set_result(call())
+                call()
+                made.set_result(None)
             except Exception as error:
                 made.set_exception(error)
 
         with _rested:
             while _working != {self} and not self._stopped:
+                if not waits:
+                    raise BlockingIOError
                 _rested.wait(FRAME_SECONDS)
             self._post(make)
             while not wait([made], FRAME_SECONDS).done:
@@ -133,16 +139,21 @@ class Jobs:
                     raise CancelledError
         made.result()
 
+    def resting(self) -> contextlib.AbstractContextManager[None]:
+        return self._being(at_work=False)
+
     @contextlib.contextmanager
-    def _at_work(self) -> Iterator[None]:
-        with _rested:
-            _working.add(self)
+    def _being(self, at_work: bool) -> Iterator[None]:
+        self._mark(at_work)
         try:
             yield
         finally:
-            with _rested:
-                _working.remove(self)
-                _rested.notify_all()
+            self._mark(not at_work)
+
+    def _mark(self, at_work: bool) -> None:
+        with _rested:
+            (_working.add if at_work else _working.discard)(self)
+            _rested.notify_all()
 
     def stop(self) -> None:
         with self._changed:
@@ -158,7 +169,7 @@ class Jobs:
             if job is None:
                 return
             try:
-                with self._at_work():
+                with self._being(at_work=True):
                     result = job.work()
                 self._receiver.post_message(Finished(self, job, result, None))
             except Exception as error:

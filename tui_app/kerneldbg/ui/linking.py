@@ -2,10 +2,10 @@
 
 from kerneldbg.session import LOWERED_FORMS, Session
 from kerneldbg.session.comparison import Comparison
+from kerneldbg.session.lining_up import Wanted
 from kerneldbg.session.shown import Stage, Trace
 from kerneldbg.ui.jobs import Jobs
 from kerneldbg.ui.panes.code_panes import CodePanes
-from kerneldbg.ui.views import Wanted
 
 
 class Linking:

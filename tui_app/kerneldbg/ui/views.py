@@ -1,23 +1,18 @@
 """Lines stages up off the app's thread and, where it can, before the user steps to them."""
 
-from collections.abc import Callable, MutableMapping, Sequence
+from collections.abc import Callable, Iterator, MutableMapping, Sequence
 from dataclasses import dataclass
 
 from kerneldbg.caches import recent
+from kerneldbg.session import Session
 from kerneldbg.session.comparison import Comparison
-from kerneldbg.session.shown import Stage
-from kerneldbg.ui.jobs import Jobs
+from kerneldbg.session.lining_up import Wanted, lined_up
+from kerneldbg.session.remote import Replica
+from kerneldbg.session.shown import Stage, Trace
+from kerneldbg.ui.jobs import FRAME_SECONDS, Jobs
 
 # A row takes a few kilobytes. Views stop being made ahead before they would push each other out.
 KEPT_ROWS, AHEAD_ROWS, LEAST_ROWS = 16_000, 9000, 800
-
-
-@dataclass(frozen=True)
-class Wanted:
-    left: Stage | None
-    right: Stage
-    tree: bool
-    metadata: bool
 
 
 @dataclass(frozen=True)
@@ -28,21 +23,19 @@ class View:
     right: Stage
     comparison: Comparison
 
-    @staticmethod
-    def of(wanted: Wanted) -> "View":
-        left, right = wanted.left, wanted.right
-        tree = wanted.tree and right.program is not None
-        before = (left.tree if tree else left.listing) if left else None
-        comparison = Comparison.of(before, right.tree if tree else right.listing, wanted.metadata)
-        return View(left, right, comparison)
-
 
 def _size(view: View) -> int:
     return max(len(view.comparison.all_rows), LEAST_ROWS)
 
 
 class Views:
-    def __init__(self, jobs: Jobs, draw_ahead: Callable[[View], None]) -> None:
+    """`draw_ahead` draws a row at each step."""
+
+    def __init__(
+        self, session: Session, jobs: Jobs, draw_ahead: Callable[[View], Iterator[None]]
+    ) -> None:
+        self.traces: Sequence[Trace] = ()
+        self._replica = Replica(session, jobs, urgent=True)
         self._jobs, self._draw_ahead = jobs, draw_ahead
         self._ready: MutableMapping[Wanted, View] = recent(_size, KEPT_ROWS)
         self._awaited: tuple[Wanted, Callable[[View], None]] | None = None
@@ -81,7 +74,10 @@ class Views:
 
         def make() -> View | Exception:
             try:
-                self._draw_ahead(view := View.of(wanted))
+                view = View(wanted.left, wanted.right, lined_up(wanted, self._replica, self.traces))
+                for _ in self._draw_ahead(view):
+                    if not self._awaited:
+                        self._jobs.is_painted.wait(FRAME_SECONDS)
                 return view
             except Exception as error:
                 return error

@@ -160,7 +160,7 @@ class CodePane(RowView):
 
     def draw_ahead(
         self, comparison: Comparison, row: int, lit: Collection[int], value: Value | None = None
-    ) -> None:
+    ) -> Iterator[None]:
         """Draws what it would show on opening at `row`, and any thread may have it do so.
 
         If the pane changes meanwhile, the work is merely wasted.
@@ -172,3 +172,4 @@ class CodePane(RowView):
             rows = CodeRows(comparison, self.side, frame, margin, self.query_text)
             for strip in rows.strips(top, selection):
                 strip.render(frame.console)
+                yield

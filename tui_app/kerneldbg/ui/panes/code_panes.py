@@ -1,5 +1,7 @@
 """The three code panes, and the selection that links them."""
 
+from collections.abc import Iterator
+
 from kerneldbg.session.comparison import LEFT, RIGHT, Comparison
 from kerneldbg.session.shown import MARKS, Listing, Report
 from kerneldbg.ui.panes.code_pane import CodePane
@@ -35,16 +37,18 @@ class CodePanes:
             self.go_to(row)
         self._opened_at = self.right.cursor
 
-    def draw_ahead(self, view: View) -> None:
+    def draw_ahead(self, view: View) -> Iterator[None]:
         pair, row = view.comparison, view.comparison.opening
         line = pair.line(pair.rows[row], RIGHT) if pair.rows else None
         lit = _lines_of(pair.listings[RIGHT], line.origins) if line else set()
-        self.left.draw_ahead(pair, row, ())
-        self.right.draw_ahead(pair, row, lit, next(iter(pair.values_at(row, RIGHT)), None))
+        yield from self.left.draw_ahead(pair, row, ())
+        yield from self.right.draw_ahead(
+            pair, row, lit, next(iter(pair.values_at(row, RIGHT)), None)
+        )
 
     def draw_linked_ahead(self, comparison: Comparison) -> None:
         lit = _lines_of(comparison.listings[RIGHT], self._origins)
-        self.linked.draw_ahead(comparison, comparison.row_of(lit, RIGHT) or 0, lit)
+        list(self.linked.draw_ahead(comparison, comparison.row_of(lit, RIGHT) or 0, lit))
 
     def show_linked(self, name: str, comparison: Comparison) -> None:
         self.linked.show(comparison)

@@ -14,9 +14,9 @@ from textual.binding import Binding, BindingType
 from textual.message import Message
 from textual.strip import Strip
 
+from kerneldbg.session.background import Progress
 from kerneldbg.session.shown import MARKS, Evidence, Format, Result, number, summary
 from kerneldbg.session.wrong_map import Address, Axes, Cell, Element, WrongMap, elements, ranked
-from kerneldbg.ui.checking import Progress
 from kerneldbg.ui.drawing.frame import Frame, Row
 from kerneldbg.ui.drawing.framed import Framed
 from kerneldbg.ui.drawing.palette import plain
