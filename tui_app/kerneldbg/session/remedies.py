@@ -11,6 +11,7 @@ from kerneldbg.errors import InputError
 from kerneldbg.ir.program import Layout
 from kerneldbg.session.arrays import kernels
 from kerneldbg.session.checks import refusal
+from kerneldbg.session.heading import is_held
 from kerneldbg.session.session import Session
 from kerneldbg.session.watching import Watch
 from kerneldbg.trace.trace import Trace
@@ -48,6 +49,8 @@ def is_pipe(path: str) -> bool:
 def reason(report: Report) -> str:
     if not report.suggestions:
         return "The same files are read and checked again with these options."
+    if is_held(report):
+        return "Accept or edit the rows marked ›. Other gaps may show once r has run the code."
     why = [f"The verdict is unknown: {report.doubt.rstrip('.')}.", *report.trace.guesses[:2]]
     return " ".join(["Accept or edit the rows marked ›.", *why])
 

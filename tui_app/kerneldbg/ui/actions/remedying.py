@@ -43,11 +43,13 @@ def _read(bench: Bench, fields: Sequence[Field]) -> None:
     def arrived(outcome: Reopened | KerneldbgError) -> None:
         if isinstance(outcome, KerneldbgError):
             _ask(bench, fields, str(outcome))
-        elif app.call is asked:
+        elif app.call is asked and not bench.checking.paused:
             bench.at_rest(partial(_swap, bench, call, outcome, fields))
         else:
             outcome.session.close()
 
+    # From here on, a pause means that the user has cancelled.
+    bench.checking.resume()
     bench.activity.begin(KEY, "Reading the files again")
     app.chores.submit(KEY, attempt, arrived)
     app.chores.after(f"after {KEY}", partial(bench.activity.end, KEY))
