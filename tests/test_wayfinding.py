@@ -219,3 +219,12 @@ async def test_space_unfolds_the_long_attribute_of_one_line(tmp_path, no_verdict
         assert "the end" not in screen
         assert (await press("space")).count("the end") == 1
         assert "the end" not in await press("space")
+
+
+async def test_a_value_of_an_outline_is_followed_into_its_fusion(tmp_path, no_verdicts):
+    async with opened(tmp_path, path="sample:onnx-fusion") as (bench, press, _):
+        bench.select(bench.trace.stages[0])
+        await press("escape")
+        go(pane := bench.panes.right, "Sqrt")
+        assert "seems fused or folded into" in await press("escape", "V", "n")
+        assert (pane.listing.language, "LayerNormalization" in line_of(pane)) == ("tree", True)

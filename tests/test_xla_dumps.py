@@ -139,9 +139,9 @@ def test_the_app_puts_the_failing_module_first_and_heads_each_pipeline(cli, tmp_
     write_modules(tmp_path)
     screen = cli(tmp_path, "--headless").stdout
     assert re.search(r"wrong .*first wrong stage: 3 dce", screen)
-    assert re.search(r"simplify .*\n.* 2 fold .*\n. cleanup .*\n.› ✗ 3 dce", screen), screen
+    assert re.search(r"▾✓ simplify .*\n.* 2 fold .*\n. ▾✗ cleanup .*\n.›  ✗ 3 dce", screen), screen
     assert re.search(
-        r"› ✓ 2 fold", cli(tmp_path, "--headless", "--keys", "shift+tab,shift+tab,up").stdout
+        r"›  ✓ 2 fold", cli(tmp_path, "--headless", "--keys", "shift+tab,shift+tab,up,up").stdout
     )
     listed = cli(tmp_path, "--headless", "--keys", "s").stdout
     assert re.findall(r"[✓✗] (wrong|large|small)  ", listed) == ["wrong", "large", "small"]

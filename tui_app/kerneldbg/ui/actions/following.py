@@ -26,7 +26,8 @@ class Trail(Follower):
         if self._last:
             self.forget()
         elif view := bench.panes.view:
-            name, in_outline = pane.value and pane.value.name, pane.listing.language == "tree"
+            name = pane.value.name if pane.value else None
+            in_outline = pane.listing.language == "tree"
             work = partial(begun, view.right, pane.line_number, name, in_outline)
             bench.app.links.submit("follow", work, partial(self._learn, self._footprints, view))
 

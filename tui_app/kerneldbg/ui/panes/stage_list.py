@@ -1,35 +1,23 @@
 """The stages of a trace, each with its verdict as it arrives, under folds if they are many."""
 
 import bisect
-import re
 from collections.abc import Hashable, Iterator, Sequence
 from functools import partial
 from typing import ClassVar, NamedTuple
 
-from rich.text import Text
 from textual import events
 from textual.binding import Binding, BindingType
 from textual.strip import Strip
 
 from kerneldbg.session.roster import Filters, Fold, Roster, Showing, Standing
-from kerneldbg.session.shown import FAILING, MARKS, Report, Stage, Trace, standing
-from kerneldbg.ui.drawing.frame import Frame, Row
-from kerneldbg.ui.drawing.palette import plain
+from kerneldbg.session.shown import MARKS, Report, Stage, Trace, standing
+from kerneldbg.ui.drawing.frame import Frame
 from kerneldbg.ui.drawing.row_view import RowView
+from kerneldbg.ui.drawing.stage_rows import Entry, drawn, shortened
 
 WAITING, RUNNING = "◌", "◍"
 # The title leaves a function's name so much room, or else leaves out its phase.
 LEAST_NAME = 16
-
-
-class Entry(NamedTuple):
-    branch: str
-    mark: str
-    status: str
-    position: str
-    name: str
-    # Of a fold, how many stages it lists.
-    tally: str = ""
 
 
 class Item(NamedTuple):
@@ -116,7 +104,7 @@ class StageList(RowView):
             outer, last = [last] * (last != "Stages"), f"@{stage.function}"
         head = "".join(f"{each} › " for each in outer)
         head *= len(head) + min(len(last), LEAST_NAME) <= room
-        self.entitle(head + _shortened(last, room - len(head)))
+        self.entitle(head + shortened(last, room - len(head)))
 
     def on_resize(self) -> None:
         if self.roster.order:
@@ -141,7 +129,7 @@ class StageList(RowView):
         guest = None if self._listed[index : index + 1] == [place] else place
         if guest is not None:
             self._listed.insert(index, place)
-        bad = self.roster.first_bad and self.roster.places.get(self.roster.first_bad)
+        bad = self.roster.places.get(self.roster.first_bad) if self.roster.first_bad else None
         opened = {fold.key for each in (place, bad) for fold in self._round(each)}
         if afresh or (guest, opened) != (self._guest, self._open):
             self._guest, self._open = guest, set(opened)
@@ -239,7 +227,7 @@ class StageList(RowView):
                 self._entries[number] = self._entry(*self._rows[number])
             if entry := self._entries[number]:
                 look = entry, current, thumb
-                yield self.kept(look, partial(_drawn, frame, *look))
+                yield self.kept(look, partial(drawn, frame, *look))
 
     def _entry(self, depth: int, what: Fold | int) -> Entry | None:
         assert self.report
@@ -279,32 +267,3 @@ class StageList(RowView):
 
 def _start(fold: Fold) -> int:
     return fold.places.start
-
-
-def _drawn(frame: Frame, entry: Entry, current: bool, thumb: bool) -> Strip:
-    tone, room = frame.palette.tone, frame.inside.width - len(entry.tally)
-    text = Text.assemble(
-        "›" if current else " ",
-        (entry.branch, tone("dim")),
-        (entry.mark, tone(entry.status)),
-        (entry.position, tone("dim")),
-    )
-    if entry.tally:
-        name = _shortened(entry.name, room - len(text))
-        text.append(plain(name, tone("fail" if entry.status == "fail" else "keyword")))
-    else:
-        text.append(plain(entry.name, tone(entry.status) if entry.status in FAILING else ""))
-    text.truncate(max(room, 1), overflow="ellipsis", pad=True)
-    text.append(entry.tally, tone("dim"))
-    row = Row(text, background=frame.palette.wash("cursor")) if current else Row(text)
-    return frame.draw(row, 0, thumb)
-
-
-def _shortened(name: str, room: int) -> str:
-    """Generated names begin alike and differ from their first number on, so that stays in view."""
-    number = re.search(r"\d+", name)
-    excess = min(len(name), number.end() + room // 3) - room if number and room > 0 else 0
-    if not number or excess <= 0:
-        return name
-    word = name.find("_", excess, number.start()) + 1
-    return f"…{name[word or min(excess + 1, number.start()) :]}"
