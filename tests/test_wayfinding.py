@@ -148,6 +148,7 @@ async def test_a_dispatch_leads_to_its_launch_and_back(tmp_path, no_verdicts):
         assert bench.stage.function.startswith("main_dispatch_0")
 
 
+@pytest.mark.slow
 async def test_a_fusion_leads_to_its_kernel_and_back(tmp_path, no_verdicts):
     async with opened(tmp_path, path="sample:xla-dump") as (bench, press, _):
         bench.select(kernel := bench.trace.stages[-1])
@@ -197,6 +198,11 @@ def test_a_value_is_followed_from_stablehlo_to_linalg_and_into_its_dispatch():
     assert spot.stage is later[-1]
     assert "linalg.matmul ins(" in (text := spot.stage.listing.lines[spot.line].text)
     assert "4x8" not in text
+    # A load is no value of the graph, and it too moves into the dispatch.
+    before = next(each for each in later if "WorkgroupCountRegion" in each.name)
+    line = next(n for n, each in enumerate(before.listing.lines) if "tensor.load" in each.text)
+    fate, spot = followed(spot_at(before, line), later[-2])
+    assert (fate, "tensor.load" in spot.stage.listing.lines[spot.line].text) == ("replaced", True)
 
 
 def test_long_parts_fold_but_values_types_and_changes_stay():
@@ -221,6 +227,7 @@ async def test_space_unfolds_the_long_attribute_of_one_line(tmp_path, no_verdict
         assert "the end" not in await press("space")
 
 
+@pytest.mark.slow
 async def test_a_value_of_an_outline_is_followed_into_its_fusion(tmp_path, no_verdicts):
     async with opened(tmp_path, path="sample:onnx-fusion") as (bench, press, _):
         bench.select(bench.trace.stages[0])

@@ -66,6 +66,9 @@ def followed(spot: Spot, stage: Stage) -> tuple[Fate, Spot | None]:
     taken = set(known.values())
     guesses = (*loosely.items(), *_on_lines(old, new, facing))
     likely = {ours: theirs for ours, theirs in reversed(guesses) if theirs not in taken}
+    # An op that has moved to another function still says what its operands became.
+    moved = ((a.definition or 0, b.definition or 0) for a, b in (likely | known).items())
+    facing = {i: j for i, j in moved if _op(old, i) == _op(new, j)} | facing
     if found := _in_its_place(value, old, new, facing, taken) or likely.get(value):
         return "replaced", there(found)
     for user in islice(_users(value, old), MOST_USERS):
