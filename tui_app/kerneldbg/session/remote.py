@@ -200,6 +200,9 @@ def _live(session: Session, traces: Sequence[Trace], channel: Channel, niceness:
             except Exception as error:
                 channel.send((news, _Raised(error)))
     finally:
+        with contextlib.suppress(BaseException):
+            session.stop_sharing()
+            session.checker.close()
         os._exit(0)
 
 

@@ -128,8 +128,8 @@ class Jobs:
             except Exception as error:
                 made.set_exception(error)
 
-        with _rested:
-            while _working != {self} and not self._stopped:
+        with self.resting(), _rested:
+            while _working and not self._stopped:
                 if not waits:
                     raise BlockingIOError
                 _rested.wait(FRAME_SECONDS)
