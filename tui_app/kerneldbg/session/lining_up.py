@@ -1,4 +1,4 @@
-"""Two stages as a comparison. A replica does the slow part for long ones."""
+"""What the code panes show of a stage. A replica does the slow part."""
 
 import contextlib
 from collections.abc import Sequence
@@ -8,6 +8,7 @@ from itertools import starmap
 from kerneldbg.errors import KilledError
 from kerneldbg.ir.listing import Listing
 from kerneldbg.session.comparison import Comparison
+from kerneldbg.session.lowering import LOWERED_FORMS
 from kerneldbg.session.remote import Replica, Work
 from kerneldbg.session.session import Session
 from kerneldbg.trace.diff import Pair, align
@@ -57,3 +58,20 @@ def _slow_part(_: Session, wanted: Wanted) -> tuple[list[Row], list[list[list[Va
     assert left
     rows = [(each.left, each.right, each.changed) for each in align(left, right)]
     return rows, [each.derived(values_by_line) for each in (left, right)]
+
+
+def linked(
+    session: Session, replica: Replica, trace: Trace, stage: Stage, form: str
+) -> tuple[str, Listing]:
+    """As `Session.linked`, but whatever has to be compiled is compiled by the replica."""
+    compiles = stage.program and not stage.source and form in LOWERED_FORMS
+    if compiles and trace.complete and stage in trace.graph:
+        return replica.call([trace], Work(_compiled, trace, stage, form))
+    return session.linked(trace, stage, form)
+
+
+def _compiled(session: Session, trace: Trace, stage: Stage, form: str) -> tuple[str, Listing]:
+    """A listing travels with what has been derived from it."""
+    name, listing = session.linked(trace, stage, form)
+    listing.derived(values_by_line)
+    return name, listing

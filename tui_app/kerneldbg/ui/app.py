@@ -22,7 +22,7 @@ from kerneldbg.errors import KerneldbgError
 from kerneldbg.faults import SIGNALLED
 from kerneldbg.ui.call import Call
 from kerneldbg.ui.host import Host
-from kerneldbg.ui.jobs import Finished
+from kerneldbg.ui.jobs import Finished, is_painted
 from kerneldbg.ui.keys import ACTIONS
 
 if TYPE_CHECKING:
@@ -85,9 +85,9 @@ class Debugger(Host):
         """The garbage collector and the drawing ahead stand still from a key until its frame."""
         if not self.is_headless and gc.isenabled():
             gc.disable()
-            self.views.is_painted.clear()
+            is_painted.clear()
             self.views.after_paint(gc.enable)
-            self.views.after_paint(self.views.is_painted.set)
+            self.views.after_paint(is_painted.set)
 
     def post_display_hook(self) -> None:
         self.views.painted()

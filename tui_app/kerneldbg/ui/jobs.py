@@ -25,6 +25,15 @@ FRAME_SECONDS, WRITING_SECONDS = 0.05, 0.004
 # The threads that are in the middle of a job.
 _working: set["Jobs"] = set()
 _rested = threading.Condition()
+# It is clear from a key until its frame.
+is_painted = threading.Event()
+is_painted.set()
+
+
+def between_frames(steps: Iterator[None]) -> None:
+    """Takes each of the steps, but none while a frame is due."""
+    for _ in steps:
+        is_painted.wait(FRAME_SECONDS)
 
 
 @dataclass
@@ -64,9 +73,6 @@ class Jobs:
         self._unpainted: list[Callable[[], object]] = []
         self.undelivered = 0
         self._stopped = False
-        # It is clear from a key until its frame.
-        self.is_painted = threading.Event()
-        self.is_painted.set()
         sys.setswitchinterval(SWITCH_SECONDS)
         threading.stack_size(limits.STACK_BYTES)
         threading.Thread(target=self._serve, daemon=True).start()

@@ -2,15 +2,17 @@
 
 from kerneldbg.session import LOWERED_FORMS, Session
 from kerneldbg.session.comparison import Comparison
-from kerneldbg.session.lining_up import Wanted
+from kerneldbg.session.lining_up import Wanted, linked
+from kerneldbg.session.remote import Replica
 from kerneldbg.session.shown import Stage, Trace
-from kerneldbg.ui.jobs import Jobs
+from kerneldbg.ui.jobs import Jobs, between_frames
 from kerneldbg.ui.panes.code_panes import CodePanes
 
 
 class Linking:
     def __init__(self, session: Session, panes: CodePanes, jobs: Jobs) -> None:
         self._session, self._panes, self._jobs = session, panes, jobs
+        self._replica = Replica(session, jobs, urgent=True)
         self.form = LOWERED_FORMS[0]
         # A graph's outline and its text are shown together, until the user asks for a lowered form.
         self.twinned = True
@@ -47,9 +49,9 @@ class Linking:
         self._asked, form = self._wanted(view), self._shown(view)
 
         def make() -> tuple[str, Comparison]:
-            name, listing = self._session.linked(trace, view.right, form)
+            name, listing = linked(self._session, self._replica, trace, view.right, form)
             comparison = Comparison.of(None, listing, view.metadata)
-            self._panes.draw_linked_ahead(comparison)
+            between_frames(self._panes.draw_linked_ahead(comparison))
             return name, comparison
 
         self._jobs.submit("linked", make, lambda made: self._panes.show_linked(*made))

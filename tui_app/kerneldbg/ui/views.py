@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, MutableMapping, Sequence
 from dataclasses import dataclass
+from itertools import takewhile
 
 from kerneldbg.caches import recent
 from kerneldbg.session import Session
@@ -9,7 +10,7 @@ from kerneldbg.session.comparison import Comparison
 from kerneldbg.session.lining_up import Wanted, lined_up
 from kerneldbg.session.remote import Replica
 from kerneldbg.session.shown import Stage, Trace
-from kerneldbg.ui.jobs import FRAME_SECONDS, Jobs
+from kerneldbg.ui.jobs import Jobs, between_frames
 
 # A row takes a few kilobytes. Views stop being made ahead before they would push each other out.
 KEPT_ROWS, AHEAD_ROWS, LEAST_ROWS = 16_000, 9000, 800
@@ -75,9 +76,8 @@ class Views:
         def make() -> View | Exception:
             try:
                 view = View(wanted.left, wanted.right, lined_up(wanted, self._replica, self.traces))
-                for _ in self._draw_ahead(view):
-                    if not self._awaited:
-                        self._jobs.is_painted.wait(FRAME_SECONDS)
+                # One that the user awaits is drawn by its frame.
+                between_frames(takewhile(lambda _: not self._awaited, self._draw_ahead(view)))
                 return view
             except Exception as error:
                 return error

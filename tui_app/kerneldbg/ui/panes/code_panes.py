@@ -46,9 +46,9 @@ class CodePanes:
             pair, row, lit, next(iter(pair.values_at(row, RIGHT)), None)
         )
 
-    def draw_linked_ahead(self, comparison: Comparison) -> None:
+    def draw_linked_ahead(self, comparison: Comparison) -> Iterator[None]:
         lit = _lines_of(comparison.listings[RIGHT], self._origins)
-        list(self.linked.draw_ahead(comparison, comparison.row_of(lit, RIGHT) or 0, lit))
+        return self.linked.draw_ahead(comparison, comparison.row_of(lit, RIGHT) or 0, lit)
 
     def show_linked(self, name: str, comparison: Comparison) -> None:
         self.linked.show(comparison)
