@@ -34,16 +34,20 @@ REGROUPED = (
 )
 
 
+def dump(tmp_path, *texts):
+    (tmp_path / (prefix := "module_0000.jit_f")).mkdir()
+    (tmp_path / prefix / "module.mlir").write_text(SOURCE)
+    (tmp_path / f"{prefix}.before_optimizations.txt").write_text(FIRST)
+    (tmp_path / f"{prefix}.0000.all.after_pipeline-start.before_p1.txt").write_text(FIRST)
+    for n, text in enumerate(texts, 1):
+        (tmp_path / f"{prefix}.{n:04}.all.after_p{n}.before_p{n + 1}.txt").write_text(text)
+    (tmp_path / f"{prefix}.cpu_after_optimizations.txt").write_text(texts[-1])
+
+
 @pytest.fixture
 def check(cli, tmp_path):
     def run(*texts):
-        (tmp_path / (prefix := "module_0000.jit_f")).mkdir()
-        (tmp_path / prefix / "module.mlir").write_text(SOURCE)
-        (tmp_path / f"{prefix}.before_optimizations.txt").write_text(FIRST)
-        (tmp_path / f"{prefix}.0000.all.after_pipeline-start.before_p1.txt").write_text(FIRST)
-        for n, text in enumerate(texts, 1):
-            (tmp_path / f"{prefix}.{n:04}.all.after_p{n}.before_p{n + 1}.txt").write_text(text)
-        (tmp_path / f"{prefix}.cpu_after_optimizations.txt").write_text(texts[-1])
+        dump(tmp_path, *texts)
         result = cli("check", tmp_path)
         return result.exit_code, " ".join(result.output.split())
 

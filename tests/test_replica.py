@@ -21,6 +21,7 @@ from kerneldbg.session.lining_up import Wanted, lined_up
 from kerneldbg.session.remote import Replica, Work
 from kerneldbg.ui.headless import settle
 from test_app import DERIVATION, opened
+from test_hlo_elided import REGROUPED, dump
 from test_pool import RIGHT, WRONG, written
 from test_responsiveness import log
 
@@ -123,6 +124,21 @@ def test_its_pool_gives_the_report_of_one_process(tmp_path, monkeypatch):
         ours, theirs = session.report(traces[0]), alone.check_all(*alone.open([log]))
     assert ours.headline == theirs.headline == "first wrong stage: 3 Pass3 in @f"
     assert ours.findings == theirs.findings
+
+
+def test_a_fresh_start_holds_for_the_next_fork(tmp_path):
+    copying = REGROUPED.replace(
+        "q = f32[12] subtract(x", "y = f32[12] copy(x)\n  q = f32[12] subtract(y"
+    )
+    dump(tmp_path, REGROUPED, copying)
+    with Session() as session, Session() as alone:
+        traces, replica = session.open([str(tmp_path)]), Replica(session, OneThread)
+        while replica.call(traces, Work(Session.advance, traces)):
+            if session.restarts:
+                replica.close()
+        ours, theirs = session.report(traces[0]), alone.check_all(*alone.open([str(tmp_path)]))
+    assert session.restarts
+    assert (ours.verdict, ours.findings) == ("unknown", theirs.findings)
 
 
 def test_long_stages_line_up_there_as_they_do_here(tmp_path):
