@@ -39,7 +39,10 @@ class Measuring(Follower):
         if self._notes and not pane.recorded:
             pane.record(self._notes)
         is_compared = stage in bench.trace.graph and bench.trace.parent(stage) is not None
-        bench.plot.display = bool(subject and (is_compared or self._notes))
+        # Runs alternate with graphs, and to take the row away would resize every pane at each step.
+        if is_run := not subject and stage.level == "runtime":
+            bench.plot.show("error", (), "a run gives only its outputs")
+        bench.plot.display = is_run or bool(subject and (is_compared or self._notes))
         bench.plot.point_at(pane.line_number)
 
     def _plot(self, found: ValueErrors | KerneldbgError | None, listing: Listing) -> None:
