@@ -130,6 +130,15 @@ def test_a_long_sum_in_lanes_is_folded_at_its_missing_term():
     assert [row.text for row in shown if row.parts] == ["x[1999]"]
 
 
+def test_a_run_of_copies_is_folded_but_not_past_the_parting():
+    copies = [leaf("x", 0, 2.0)]
+    for n in range(16):
+        copies.append(Tree(STORED, 2.0, F32, (copies[-1],), element=Element("t", (n,))))
+    root = copies[-1]
+    assert [row.text for row in rows(root, root)] == ["t[15]  after 14 copies", "t[0]", "x[0]"]
+    assert [row.text for row in rows(root, copies[8]) if row.parts] == ["t[7]  after 6 copies"]
+
+
 def test_a_read_that_comes_before_its_write():
     x, y = leaf("x", 0, 2.0), leaf("y", 0, 3.0)
     early = chain([x])

@@ -8,13 +8,15 @@ import numpy as np
 
 from kerneldbg.analyse.explain.algebra import NEUTRAL, members
 from kerneldbg.analyse.explain.sentences import symbol, value
-from kerneldbg.analyse.explain.tree import CUT, UNWRITTEN, Tree
+from kerneldbg.analyse.explain.tree import CUT, STORED, UNWRITTEN, Tree
 from kerneldbg.ir.notation import spell_axes
 from kerneldbg.phrases import counted
 
 MOST_ROWS, MOST_TERMS = 24, 4
 # Of a longer way down to the open node, only so many steps at its start and its end are shown.
 FIRST_STEPS, LAST_STEPS = 3, 9
+# Of a longer run of stores that pass one value on, only the ends are shown.
+MOST_COPIES = 4
 FOLDED = {"add": "Σ", "mul": "Π"}
 
 
@@ -78,8 +80,20 @@ class _Folding:
 
     def _view(self, node: Tree) -> _View:
         if node not in self._views:
-            self._views[node] = self._folded(node) or _View(_label(node), node.operands)
+            folded = self._copied(node) or self._folded(node)
+            self._views[node] = folded or _View(_label(node), node.operands)
         return self._views[node]
+
+    def _copied(self, node: Tree) -> _View | None:
+        """A loop that carries a tensor copies each element on every turn."""
+        last, count = node, 1
+        while last.op == STORED and last.operands[0].op == STORED:
+            last, count = last.operands[0], count + 1
+            if last is self._focus:
+                break
+        if count <= MOST_COPIES:
+            return None
+        return _View(f"{_label(node)}  after {count - 2:,} copies", (last,))
 
     def _folded(self, node: Tree) -> _View | None:
         if node.op not in NEUTRAL:
