@@ -114,7 +114,7 @@ def test_stand_ins_replace_the_weights(cli, tmp_path):
     bodies = [layer(f"c = LayerNormalization<epsilon={e}>(b, gain)") for e in (0.00001, 0.1)]
     path = step(tmp_path / "in", bodies, {"W": W, "V": V, "gain": GAIN})
     reduced(cli, path, small := tmp_path / "small")
-    assert "hold no weight of the original. Seeded stand-ins replace 1." in report(small)
+    assert "hold no weight of the original. Seeded stand-ins replace 1 weight." in report(small)
     assert not holds(small, W, V, GAIN)
 
 

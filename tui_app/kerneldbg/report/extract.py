@@ -60,7 +60,9 @@ class Account:
             )
         else:
             weights = "The files hold no weight of the original."
-        replaced = f" Seeded stand-ins replace {self.replaced}." * bool(self.replaced)
+        replaced = f" Seeded stand-ins replace {counted(self.replaced, 'weight')}." * bool(
+            self.replaced
+        )
         fed = f" The saved inputs come from {self.fed}, since generated ones miss the fault."
         return weights + replaced + fed * bool(self.fed)
 

@@ -26,7 +26,7 @@ def summary(result: Result) -> str:
     if not result.proof.startswith(UNPROVED):
         parts.append(result.proof)
     if result.error:
-        parts.append("error {:.2g} (reference {:.2g})".format(*result.error))
+        parts.append("error against f64 {:.2g} (reference {:.2g})".format(*result.error))
     if result.speed:
         parts.append(str(result.speed))
     return "; ".join(filter(None, parts))
