@@ -5,6 +5,7 @@ import sys
 
 import pytest
 
+from kerneldbg.session import HELD, Session
 from test_app import opened
 
 
@@ -44,6 +45,44 @@ async def test_the_footer_offers_to_reduce_only_a_wrong_stage(tmp_path):
         keys = footer(await press("p"))
         assert "X" not in keys
         assert "b" in keys
+
+
+def dump(name, op):
+    return f"""// -----// IR Dump After {name} //----- //
+module {{
+  func.func @f(%x: f32) -> f32 {{
+    %0 = arith.{op} %x, %x : f32
+    return %0 : f32
+  }}
+  func.func @g(%x: f32) -> f32 {{
+    %0 = arith.{op} %x, %x : f32
+    return %0 : f32
+  }}
+}}
+
+"""
+
+
+def test_once_a_log_may_run_no_finding_says_that_it_waits(tmp_path):
+    (log := tmp_path / "two.log").write_text(dump("A", "addf") + dump("B", "mulf"))
+    session = Session()
+    session.wary = True
+    (trace,) = session.open([str(log)])
+    while trace.more():
+        pass
+    for stage in trace.stages:
+        session.check(trace, stage)
+    (notice,) = HELD.findings
+    assert notice in session.report(trace).findings
+    session.trust(trace)
+    assert notice not in session.report(trace).findings
+
+
+def test_a_log_whose_passes_change_nothing_says_so(cli, tmp_path):
+    (log := tmp_path / "same.log").write_text(dump("A", "addf") + dump("B", "addf"))
+    result = cli("check", log)
+    assert result.exit_code == 3
+    assert "unknown, no later stage changes the code" in result.stdout
 
 
 def test_the_first_frame_needs_no_engine():

@@ -55,6 +55,9 @@ class Report(Blame):
             if (result := self.own(stage)).status == "not_run":
                 return f"stage {self.trace.title(stage)} was not run: {result.reason}"
         if not compared:
+            repeats = self.trace.stages[1:]
+            if repeats and all(each.same_as and not each.parts for each in repeats):
+                return "no later stage changes the code"
             return "there was nothing to compare"
         return "the result rests on a guess" if self.trace.guesses else ""
 

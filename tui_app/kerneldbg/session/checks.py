@@ -148,6 +148,7 @@ class Checks(Lowerings):
             if HELD in (self.own_results.get(stage), *map(self.results.get, together)):
                 for each in together:
                     self.results.pop(each, None)
+                    self.own_results.pop(each, None)
 
     def cancel(self) -> None:
         """Stops the check in hand, from any thread. Checks raise CancelledError until `resume`."""
