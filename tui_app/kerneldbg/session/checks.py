@@ -18,7 +18,7 @@ from kerneldbg.trace.trace import Trace
 HELD = Result(
     "not_run",
     "it is code from a file, which opening never runs; r runs it",
-    findings=("Code from this file has not been run. It is someone else's program: r runs it.",),
+    findings=("Some code in this file has not been run. It is someone else's: r runs it.",),
 )
 
 
