@@ -46,8 +46,10 @@ class Measuring(Follower):
         bench.plot.point_at(pane.line_number)
 
     def _plot(self, found: ValueErrors | KerneldbgError | None, listing: Listing) -> None:
-        points, title, words = [], "error", str(found or "not measured yet")
-        if isinstance(found, ValueErrors):
+        points, title, words = [], "error", "not measured yet"
+        if isinstance(found, KerneldbgError):
+            words = str(found)
+        elif found:
             points = points_of(found, listing)
             before = found.before and self._bench.trace.title(found.before).split()[0]
             title, words = f"error against {before}" if before else "values", caption(points)
