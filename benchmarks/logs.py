@@ -20,8 +20,8 @@ LOG_FLAGS = (
 )  # fmt: skip
 # As in the corpus's logs of models, which leave out the passes that change nothing.
 USUAL = "--iree-llvmcpu-target-cpu=generic", "--mlir-print-ir-after-change"
-# The host's wide vectors are unrolled, and every pass is dumped, so a small model has a huge log.
-VERBOSE = ("--iree-llvmcpu-target-cpu=host",)
+# This CPU's vectors are unrolled, and every pass is dumped, so a small model has a log of 200 MB.
+VERBOSE = ("--iree-llvmcpu-target-cpu=znver3",)
 MOST_MEGABYTES = 1500
 # Reading the memory of large processes takes time from them.
 SAMPLE_SECONDS = 0.1

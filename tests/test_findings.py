@@ -2,6 +2,8 @@
 
 import json
 
+from kerneldbg.session import Session
+
 SUM = """A: f32[64, 64]
 with stage("sum"):
     C[i:64] = sum(A[i, k] for k in range(64))
@@ -37,6 +39,16 @@ def test_a_change_of_rounding_names_the_stage_that_made_it_and_no_other(cli):
     (found,) = [each for each in findings(cli, SUM) if "changes values" in each]
     assert found.startswith("Stage 2 backwards changes values")
     assert "So do" not in found
+
+
+def test_a_change_of_rounding_is_not_pinned_on_a_stage_while_those_before_it_wait(tmp_path):
+    (path := tmp_path / "sum.kd").write_text(SUM)
+    with Session() as session:
+        (trace,) = session.open([str(path)])
+        for stage in (trace.stages[0], trace.stages[3]):
+            session.check(trace, stage)
+        (found,) = [each for each in session.report(trace).findings if "changes values" in each]
+    assert found.startswith("Stage 3 still-backwards, or one before it that has not run,")
 
 
 def test_no_tolerance_at_all_finds_the_first_stage_that_changes_a_value(cli):

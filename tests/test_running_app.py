@@ -79,8 +79,9 @@ def test_the_app_opens_on_a_stage(cli, tmp_path):
 
 async def test_a_faulty_key_is_one_message_and_the_app_goes_on(tmp_path, monkeypatch):
     async with opened(tmp_path) as (bench, press, _):
-        monkeypatch.setattr(type(bench), "action_tree", lambda _: 1 // 0)
-        assert "ZeroDivisionError" in await press("t")
+        with monkeypatch.context() as patch:
+            patch.setattr(bench, "select", lambda _: 1 // 0)
+            assert "ZeroDivisionError" in await press("t")
         await press("n")
         assert bench.trace.position(bench.stage) == 2
 

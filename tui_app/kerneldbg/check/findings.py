@@ -129,10 +129,17 @@ def _effects(blame: Blame) -> Iterator[str]:
         if (namer := blame.trace.namer(reference)).file_names:
             example = namer.respelled(example)
         earlier = blame.trace.earlier(first)
-        hedge = ", or a skipped one before it," * bool(earlier and blame.own(earlier) is SKIPPED)
+        hedge = _hedge(blame.own(earlier)) if earlier else ""
         titles = [blame.trace.title(each) for each in later]
         too = f" So {'do' if later[1:] else 'does'} {listed(titles)}." if later else ""
         yield f"Stage {_title(blame, first)}{hedge} {effect}: {example}.{too}"
+
+
+def _hedge(earlier: Result) -> str:
+    """A change shows at the first stage to run after it, which need not be the one that made it."""
+    if earlier is SKIPPED:
+        return ", or a skipped one before it,"
+    return ", or one before it that has not run," * (earlier.status == "not_run")
 
 
 def _unreached(blame: Blame) -> Iterator[str]:
