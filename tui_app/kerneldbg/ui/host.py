@@ -31,7 +31,7 @@ class Host(App[None]):
         self.fault: Exception | None = None
         # One thread compiles and runs, and one makes what the user asked to see. The linked pane
         # and chores, such as indexing a log, have their own, so that no step waits for them.
-        self.threads = [Jobs(self) for _ in range(4)]
+        self.threads = [Jobs(self), Jobs(self), Jobs(self), Jobs(self, urgent=True)]
         self.checks, self.links, self.chores, self.views = self.threads
         self._last_input = 0.0
 

@@ -63,11 +63,12 @@ class Finished(Message):
 class Jobs:
     """One thread and its queue. A job replaces a waiting one with its key, so requests coalesce.
 
-    The thread is a daemon, unlike Textual's workers: quitting never waits for it.
+    The thread is a daemon, unlike Textual's workers: quitting never waits for it. Unless it is
+    `urgent`, it neither begins a job nor hands one back while a frame is due.
     """
 
-    def __init__(self, receiver: MessagePump) -> None:
-        self._receiver = receiver
+    def __init__(self, receiver: MessagePump, urgent: bool = False) -> None:
+        self._receiver, self._patience = receiver, 0 if urgent else FRAME_SECONDS
         self._waiting: deque[Job | None] = deque()
         self._changed = threading.Condition()
         self._unpainted: list[Callable[[], object]] = []
@@ -175,8 +176,10 @@ class Jobs:
             if job is None:
                 return
             try:
+                is_painted.wait(self._patience)
                 with self._being(at_work=True):
                     result = job.work()
+                is_painted.wait(self._patience)
                 self._receiver.post_message(Finished(self, job, result, None))
             except Exception as error:
                 self._receiver.post_message(Finished(self, job, None, error))

@@ -1,6 +1,7 @@
 """A long trace in one line: what is checked, what is not, what is wrong, and where the user is."""
 
 import bisect
+from itertools import groupby
 
 from rich.text import Text
 from textual import events
@@ -61,9 +62,9 @@ class TraceStrip(Painted):
 
     def render(self) -> Text:
         line, here = Text(" "), self._here
-        for number, worst in enumerate(self._worst):
-            glyph = Text(GLYPHS[worst], self.tone(worst.name.lower()))
-            line.append(Text.assemble("[", glyph, "]", style="bold") if number == here else glyph)
+        for (worst, is_here), cells in groupby((e, n == here) for n, e in enumerate(self._worst)):
+            run = Text(GLYPHS[worst] * len([*cells]), self.tone(worst.name.lower()))
+            line.append(Text.assemble("[", run, "]", style="bold") if is_here else run)
         legends = (Text.assemble(line, self._legend(words)) for words in (True, False))
         return next((each for each in legends if each.cell_len <= self.size.width), line)
 
