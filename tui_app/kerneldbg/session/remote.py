@@ -8,7 +8,9 @@ import contextlib
 import ctypes
 import gc
 import os
+import platform
 import signal
+import struct
 import sys
 import time
 import weakref
@@ -32,6 +34,10 @@ T = TypeVar("T", covariant=True)
 # How long a fork has to clear its temporary files away.
 GRACE_SECONDS = 0.3
 PR_SET_PDEATHSIG = 1
+# The number of a system call that Python does not wrap.
+SCHED_SETATTR = {"x86_64": 314, "aarch64": 274}.get(platform.machine())
+# Both are longer than Linux's default time slice.
+URGENT_SLICE_NS, SLICE_NS = 6_000_000, 20_000_000
 # Elsewhere the system's own libraries do not survive a fork, so the calling thread does the work.
 CAN_FORK = sys.platform == "linux"
 DIED = "the process that runs the checks died, perhaps for want of memory"
@@ -183,7 +189,7 @@ def _end(process: int) -> None:
 def _live(session: Session, traces: Sequence[Trace], channel: Channel, niceness: int) -> NoReturn:
     try:
         _leave_parent()
-        os.nice(niceness)
+        _stand_back(niceness)
         session.resume()
         session.is_replica = True
         reporter = Reporter(session, traces)
@@ -204,6 +210,18 @@ def _live(session: Session, traces: Sequence[Trace], channel: Channel, niceness:
             session.stop_sharing()
             session.checker.close()
         os._exit(0)
+
+
+def _stand_back(niceness: int) -> None:
+    """However nice it is, a process finishes its time slice while a key waits for the core.
+
+    Since Linux 6.12 it gives way at once to one whose slice is shorter. Its children inherit that.
+    """
+    length, niceness = SLICE_NS if niceness else URGENT_SLICE_NS, os.nice(niceness)
+    if SCHED_SETATTR and sys.platform == "linux":
+        # Size, policy, flags, niceness, priority, slice, deadline and period.
+        fields = struct.pack("IIQiIQQQ", 48, os.sched_getscheduler(0), 0, niceness, 0, length, 0, 0)
+        ctypes.CDLL(None).syscall(SCHED_SETATTR, 0, fields, 0)
 
 
 def _leave_parent() -> None:
