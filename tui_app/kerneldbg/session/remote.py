@@ -36,8 +36,8 @@ GRACE_SECONDS = 0.3
 PR_SET_PDEATHSIG = 1
 # The number of a system call that Python does not wrap.
 SCHED_SETATTR = {"x86_64": 314, "aarch64": 274}.get(platform.machine())
-# Both are longer than Linux's default time slice.
-URGENT_SLICE_NS, SLICE_NS = 6_000_000, 20_000_000
+# A little longer than Linux's default time slice.
+SLICE_NS = 5_000_000
 # Elsewhere the system's own libraries do not survive a fork, so the calling thread does the work.
 CAN_FORK = sys.platform == "linux"
 DIED = "the process that runs the checks died, perhaps for want of memory"
@@ -217,10 +217,10 @@ def _stand_back(niceness: int) -> None:
 
     Since Linux 6.12 it gives way at once to one whose slice is shorter. Its children inherit that.
     """
-    length, niceness = SLICE_NS if niceness else URGENT_SLICE_NS, os.nice(niceness)
+    nice = os.nice(niceness)
     if SCHED_SETATTR and sys.platform == "linux":
         # Size, policy, flags, niceness, priority, slice, deadline and period.
-        fields = struct.pack("IIQiIQQQ", 48, os.sched_getscheduler(0), 0, niceness, 0, length, 0, 0)
+        fields = struct.pack("IIQiIQQQ", 48, os.sched_getscheduler(0), 0, nice, 0, SLICE_NS, 0, 0)
         ctypes.CDLL(None).syscall(SCHED_SETATTR, 0, fields, 0)
 
 

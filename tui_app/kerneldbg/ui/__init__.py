@@ -2,5 +2,5 @@
 
 import os
 
-# After a frame, Textual waits out its period before the next, even to answer a key.
-os.environ.setdefault("TEXTUAL_FPS", "200")
+# After a frame, Textual waits up to two periods before the next, even to answer a key.
+os.environ.setdefault("TEXTUAL_FPS", "500")

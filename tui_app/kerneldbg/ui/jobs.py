@@ -64,7 +64,7 @@ class Jobs:
     """One thread and its queue. A job replaces a waiting one with its key, so requests coalesce.
 
     The thread is a daemon, unlike Textual's workers: quitting never waits for it. Unless it is
-    `urgent`, it neither begins a job nor hands one back while a frame is due.
+    `urgent`, it does not begin, resume or hand back a job while a frame is due.
     """
 
     def __init__(self, receiver: MessagePump, urgent: bool = False) -> None:
@@ -158,6 +158,7 @@ class Jobs:
             self._mark(not at_work)
 
     def _mark(self, at_work: bool) -> None:
+        is_painted.wait(self._patience * at_work)
         with _rested:
             (_working.add if at_work else _working.discard)(self)
             _rested.notify_all()
@@ -176,7 +177,6 @@ class Jobs:
             if job is None:
                 return
             try:
-                is_painted.wait(self._patience)
                 with self._being(at_work=True):
                     result = job.work()
                 is_painted.wait(self._patience)
