@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 from kerneldbg.check.settings import Settings
-from kerneldbg.errors import InputError
+from kerneldbg.errors import InputError, KilledError
 from kerneldbg.faults import DescribedError
 from kerneldbg.native.runner import Resources
 from kerneldbg.session import Session, background, dealing, remote
@@ -124,6 +124,21 @@ def test_its_pool_gives_the_report_of_one_process(tmp_path, monkeypatch):
         ours, theirs = session.report(traces[0]), alone.check_all(*alone.open([log]))
     assert ours.headline == theirs.headline == "first wrong stage: 3 Pass3 in @f"
     assert ours.findings == theirs.findings
+
+
+def test_a_fork_whose_exit_is_interrupted_does_not_go_on_as_its_parent(tmp_path, monkeypatch):
+    def interrupted(*_):
+        signal.signal(signal.SIGTERM, signal.SIG_IGN)
+        raise SystemExit
+
+    monkeypatch.setattr(remote, "_live", interrupted)
+    with Session() as session, pytest.raises(KilledError):
+        try:
+            Replica(session, OneThread).call([], Work(process))
+        except SystemExit:
+            (tmp_path / "escaped").touch()
+            os._exit(0)
+    assert not (tmp_path / "escaped").exists()
 
 
 def test_a_fresh_start_holds_for_the_next_fork(tmp_path):

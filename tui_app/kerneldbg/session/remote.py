@@ -8,9 +8,7 @@ import contextlib
 import ctypes
 import gc
 import os
-import platform
 import signal
-import struct
 import sys
 import time
 import weakref
@@ -34,10 +32,6 @@ T = TypeVar("T", covariant=True)
 # How long a fork has to clear its temporary files away.
 GRACE_SECONDS = 0.3
 PR_SET_PDEATHSIG = 1
-# The number of a system call that Python does not wrap.
-SCHED_SETATTR = {"x86_64": 314, "aarch64": 274}.get(platform.machine())
-# A little longer than Linux's default time slice.
-SLICE_NS = 5_000_000
 # Elsewhere the system's own libraries do not survive a fork, so the calling thread does the work.
 CAN_FORK = sys.platform == "linux"
 DIED = "the process that runs the checks died, perhaps for want of memory"
@@ -152,8 +146,12 @@ class Replica:
         try:
             with theirs.connection:
                 if not (process := os.fork()):
-                    ours.connection.close()
-                    _live(self._session, traces, theirs, 0 if self._urgent else Child.niceness)
+                    try:
+                        ours.connection.close()
+                        _live(self._session, traces, theirs, 0 if self._urgent else Child.niceness)
+                    finally:
+                        # SIGTERM may interrupt its own exit, and it must never go on as the app.
+                        os._exit(0)
         finally:
             signal.pthread_sigmask(signal.SIG_SETMASK, blocked)
         self._channel, self._made_of = ours, self._state(traces)
@@ -189,7 +187,7 @@ def _end(process: int) -> None:
 def _live(session: Session, traces: Sequence[Trace], channel: Channel, niceness: int) -> NoReturn:
     try:
         _leave_parent()
-        _stand_back(niceness)
+        os.nice(niceness)
         session.resume()
         session.is_replica = True
         reporter = Reporter(session, traces)
@@ -212,18 +210,6 @@ def _live(session: Session, traces: Sequence[Trace], channel: Channel, niceness:
         os._exit(0)
 
 
-def _stand_back(niceness: int) -> None:
-    """However nice it is, a process finishes its time slice while a key waits for the core.
-
-    Since Linux 6.12 it gives way at once to one whose slice is shorter. Its children inherit that.
-    """
-    nice = os.nice(niceness)
-    if SCHED_SETATTR and sys.platform == "linux":
-        # Size, policy, flags, niceness, priority, slice, deadline and period.
-        fields = struct.pack("IIQiIQQQ", 48, os.sched_getscheduler(0), 0, nice, 0, SLICE_NS, 0, 0)
-        ctypes.CDLL(None).syscall(SCHED_SETATTR, 0, fields, 0)
-
-
 def _leave_parent() -> None:
     """It gives up the terminal and the signals, and dies with the thread that made it."""
     ctypes.CDLL(None).prctl(PR_SET_PDEATHSIG, signal.SIGKILL)
@@ -241,5 +227,10 @@ def _leave_parent() -> None:
         if callable(signal.getsignal(number)):
             signal.signal(number, signal.SIG_DFL)
     # Leaving by an exception lets temporary files be cleared away.
-    signal.signal(signal.SIGTERM, lambda *_: sys.exit())
+    signal.signal(signal.SIGTERM, _exit_once)
     signal.pthread_sigmask(signal.SIG_SETMASK, ())
+
+
+def _exit_once(*_: object) -> NoReturn:
+    signal.signal(signal.SIGTERM, signal.SIG_IGN)
+    sys.exit()
