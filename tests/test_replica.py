@@ -131,13 +131,16 @@ def test_a_fork_whose_exit_is_interrupted_does_not_go_on_as_its_parent(tmp_path,
         signal.signal(signal.SIGTERM, signal.SIG_IGN)
         raise SystemExit
 
-    monkeypatch.setattr(remote, "_live", interrupted)
-    with Session() as session, pytest.raises(KilledError):
+    def call(session):
         try:
             Replica(session, OneThread).call([], Work(process))
         except SystemExit:
             (tmp_path / "escaped").touch()
             os._exit(0)
+
+    monkeypatch.setattr(remote, "_live", interrupted)
+    with Session() as session, pytest.raises(KilledError):
+        call(session)
     assert not (tmp_path / "escaped").exists()
 
 
