@@ -1,13 +1,14 @@
 """Inputs that aim at what code does: unusual rows, landmark values, and special values."""
 
 import itertools
+import math
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 
 import numpy as np
 
 from kerneldbg.check.inputs.edges import TAME
-from kerneldbg.check.inputs.sets import integers, normal
+from kerneldbg.check.inputs.sets import fill, integers, normal, normals
 from kerneldbg.evaluate.arrays import decode, encode
 from kerneldbg.ir.numbers import F32, Format
 from kerneldbg.ir.program import Tensor
@@ -39,7 +40,9 @@ def _rows(floats: Callable[[Array, Array], Array], whole: Callable[[Array], Arra
     def pattern(random: Random, element: Format, shape: Shape) -> Array:
         if not element.is_float:
             return whole(normal()(random, element, shape[0] * shape[1]).reshape(shape))
-        values = floats(random.standard_normal(shape), random.random((shape[0], 1)))
+        values = floats(
+            normals(random, math.prod(shape)).reshape(shape), random.random((shape[0], 1))
+        )
         return values.clip(-element.largest, element.largest)
 
     return pattern
@@ -226,5 +229,8 @@ def patterned(
                     # Zeros and negatives would all be NaN, which hides the rest of a sum.
                     values = np.where(values == 0, 1, abs(values))
                 turn[...] = encode(values, element)
-        target[...] = np.resize(rows, target.shape)
+        if len(target) == 1:
+            fill(target[0], rows.reshape(-1))
+        else:
+            target[...] = np.resize(rows, target.shape)
     return shared

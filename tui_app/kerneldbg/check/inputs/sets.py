@@ -15,6 +15,8 @@ from kerneldbg.native.shared import Array, SharedArray
 
 # Large inputs repeat a block. A prime length lines up with no stride.
 PERIOD = 1_000_003
+# Drawing takes far longer than multiplying, so more values than this are made from so many.
+DRAWN = 32_749
 
 Kind = Literal["given", "exact", "edge", "extreme", "realistic", "passed"]
 Draw = Callable[[np.random.Generator, Format, int], Array]
@@ -82,16 +84,30 @@ class Inputs:
         return replace(self, arrays=self.of_calls(sources))
 
 
+def normals(random: np.random.Generator, count: int) -> Array:
+    """About normally distributed, and all distinct."""
+    if count <= DRAWN:
+        return random.standard_normal(count)
+    rounds = -(-count // DRAWN)
+    factors = random.uniform(7 / 8, 9 / 8, rounds) * random.choice([-1, 1], rounds)
+    return np.outer(factors, random.standard_normal(DRAWN)).reshape(-1)[:count]
+
+
 def integers(limit: int) -> Draw:
     """Never zero, so that every term counts."""
 
     def draw(random: np.random.Generator, element: Format, count: int) -> Array:
         if element.kind == "bool":
             return random.integers(0, 2, count)
-        values = random.integers(1, min(limit, int(element.largest)), count, endpoint=True)
+        drawn = min(count, DRAWN)
+        values = random.integers(1, min(limit, int(element.largest)), drawn, endpoint=True)
         if element.is_signed:
-            values *= random.choice(np.array([-1, 1], np.int8), count)
-        return values
+            values *= random.choice(np.array([-1, 1], np.int8), drawn)
+        if count == drawn:
+            return values
+        # Each round starts at a place of its own, so that no two are alike.
+        twice, starts = np.tile(values.astype(np.int32), 2), random.permutation(DRAWN)
+        return np.concatenate([twice[e : e + DRAWN] for e in starts[: -(-count // DRAWN)]])[:count]
 
     return draw
 
@@ -104,7 +120,7 @@ def normal(sign: int = 0, scale: float = 1) -> Draw:
             # Values of a few bits come scaled to fill their range.
             spread = element.largest / 3 if element.is_sub_byte else 1
             # In place, since fresh pages for a copy cost as much as the drawing.
-            values = random.standard_normal(count)
+            values = normals(random, count)
             if sign or not element.is_signed:
                 np.abs(values, out=values)
             values *= scale * spread * (sign if sign and element.is_signed else 1)
@@ -127,7 +143,11 @@ def generate(
     shared = SharedArray(tensor.type, tensor.shape, calls)
     shares = np.array_split(shared.array.reshape(-1), len(draws))
     for share, draw in zip(shares, draws, strict=True):
-        block = encode(draw(random, element, min(len(share), PERIOD)), element)
-        for start in range(0, len(share), PERIOD):
-            share[start : start + PERIOD] = block[: len(share) - start]
+        fill(share, encode(draw(random, element, min(len(share), PERIOD)), element))
     return shared
+
+
+def fill(target: Array, block: Array) -> None:
+    """With as many copies as it takes. `np.resize` would first make them all somewhere else."""
+    for start in range(0, len(target), len(block) or 1):
+        target[start : start + len(block)] = block[: len(target) - start]
