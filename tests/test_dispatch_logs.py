@@ -98,6 +98,29 @@ def test_the_reference_outlives_new_offsets(check):
     assert statuses == ["reference", "not_run", "match", "match", "differs"]
 
 
+def test_the_reference_outlives_another_of_its_calls_and_folded_operands(check):
+    def passed(first, second, places=("%a[%i]", "%a[%j]", "%b[%c0]"), **rest):
+        hint = "index {{stream.values = [{} : index]}}".format
+        return dispatch(f"{BINDINGS}, %i: {hint(first)}, %j: {hint(second)}", places, **rest)
+
+    def folded(offset):
+        arguments = f"{BINDINGS}, %j: index {{stream.values = [256 : index]}}"
+        constant = f"%i = arith.constant {offset} : index"
+        return dispatch(arguments, ["%a[%i]", "%a[%j]", "%b[%c0]"], before=constant)
+
+    def last(**dumps):
+        return check(Source=passed(64, 128), **dumps)[0][-1]
+
+    assert last(AnnotateDispatchAssumptionsPass=passed(64, 256)) == "match"
+    wrong = passed(64, 256, op="arith.subf %y, %x")
+    assert last(AnnotateDispatchAssumptionsPass=wrong) == "differs"
+    crossed = passed(64, 256, ("%a[%j]", "%a[%i]", "%b[%c0]"))
+    assert last(AnnotateDispatchAssumptionsPass=crossed) != "match"
+    before = {"AnnotateDispatchAssumptionsPass": passed(64, 256)}
+    assert last(**before, FoldUniformOperandsPass=folded(64)) == "match"
+    assert last(**before, FoldUniformOperandsPass=folded(96)) != "match"
+
+
 def test_a_newly_known_operand_is_a_new_reference(check):
     def scaled(hint):
         arguments = f"{BINDINGS}, %c: !stream.binding, %n: i32{hint}"

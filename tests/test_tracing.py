@@ -174,8 +174,14 @@ def test_it_can_be_cancelled(session, opened):
     tree_of(session, trace := opened(MATMUL), 0)
     session.checker.runner.cancel.set()
     with pytest.raises(CancelledError):
-        tree_of(session, trace, 0)
+        tree_of(session, trace, 1)
     session.checker.runner.cancel.clear()
+
+
+def test_an_element_is_traced_once_for_its_culprit_and_its_explanation(session, opened):
+    first = tree_of(session, trace := opened(MATMUL), 0)
+    assert tree_of(session, trace, 1) is not first
+    assert tree_of(session, trace, 0) is first
 
 
 @pytest.mark.parametrize(

@@ -141,13 +141,17 @@ class Evidence:
         if self.everywhere is not None:
             seen, wrong = self.everywhere != UNSEEN, self.everywhere == WRONG
             return int(np.count_nonzero(seen)), int(np.count_nonzero(wrong))
-        elements = self.positions % max(math.prod(self.shape), 1)
-        return _distinct(elements), _distinct(elements[self.wrong])
+        size = max(math.prod(self.shape), 1)
+        return _distinct(self.positions, size), _distinct(self.positions[self.wrong], size)
 
 
-def _distinct(positions: Array) -> int:
-    """Several times quicker than np.unique, which hashes."""
-    return int(np.count_nonzero(np.diff(np.sort(positions), prepend=-1)))
+def _distinct(positions: Array, size: int) -> int:
+    """Of the elements of one call. Either way is several times quicker than np.unique."""
+    if len(positions) < size // 64:
+        return int(np.count_nonzero(np.diff(np.sort(positions % size), prepend=-1)))
+    seen = np.zeros(size, bool)
+    seen[positions % size] = True
+    return int(np.count_nonzero(seen))
 
 
 @dataclass(frozen=True)

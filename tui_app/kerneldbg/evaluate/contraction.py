@@ -32,8 +32,10 @@ def contracted(carry: Array, left: Array, right: Array, in_order: bool) -> Array
         else:
             product = left.astype(np.float64) @ right.astype(np.float64).swapaxes(1, 2)
             total = total + product.astype(np.int64)
-    else:
+    elif in_order or total.dtype.kind != "f":
         total = _term_by_term(total, left, right)
+    else:
+        total = _unless_nan(total, left, right)
     arranged = total.astype(carry.dtype, copy=False).reshape([shape[axis] for axis in order])
     return arranged.transpose(np.argsort(order))
 
@@ -61,6 +63,15 @@ def _largest(values: Array) -> float:
     if math.isfinite(largest := max(float(values.max()), -float(values.min()))):
         return largest
     return float(np.where(np.isfinite(values), abs(values), 0).max())
+
+
+def _unless_nan(total: Array, left: Array, right: Array) -> Array:
+    """Inputs that may overflow mostly hold NaNs too, and a sum with one needs no adding up."""
+    rows, columns = (np.flatnonzero(~np.isnan(e).any(axis=2).all(axis=0)) for e in (left, right))
+    result, rest = np.full_like(total, np.nan), (slice(None), rows[:, np.newaxis], columns)
+    if len(rows) and len(columns):
+        result[rest] = _term_by_term(total[rest], left[:, rows], right[:, columns])
+    return result
 
 
 def _term_by_term(total: Array, left: Array, right: Array) -> Array:

@@ -10,7 +10,7 @@ from kerneldbg.analyse.explain.explanation import Account, Place
 from kerneldbg.analyse.explain.formulas import Formula
 from kerneldbg.analyse.explain.lineup import Lineup, side_by_side
 from kerneldbg.analyse.explain.terms import Expansion, TooManyTermsError
-from kerneldbg.analyse.explain.tree import CUT, INPUT, Tree
+from kerneldbg.analyse.explain.tree import CUT, Tree
 from kerneldbg.check.inputs.sets import Inputs
 from kerneldbg.check.reference import Reference
 from kerneldbg.errors import CancelledError, InvalidError, KerneldbgError
@@ -23,20 +23,13 @@ from kerneldbg.ir.signature import input_names
 from kerneldbg.native.shared import Array
 from kerneldbg.ops.expansion import expand
 from kerneldbg.session.session import Session
-from kerneldbg.session.tracing import traced
-from kerneldbg.text import one_line
+from kerneldbg.session.tracing import spelling, traced
 from kerneldbg.trace.stage import Stage
 from kerneldbg.trace.trace import Trace
 
 
 def is_formula(stage: Stage) -> bool:
     return stage.program is not None and not stage.source
-
-
-def spelling(graph: Graph | None, name: str) -> str:
-    if not graph or name not in graph.values:
-        return name
-    return one_line(graph.values[name].written or graph.spellings[name])
 
 
 @dataclass(frozen=True)
@@ -64,9 +57,6 @@ class Accounts:
             raise
         except KerneldbgError as error:
             return self.untraced(stage, place, str(error))
-        for node in root.walk():
-            if node.op == INPUT and node.element:
-                node.element = node.element._replace(tensor=self.spelling(node.element.tensor))
         return Account(self.trace.title(stage), root)
 
     def untraced(self, stage: Stage, place: Place, why: str, value: float | None = None) -> Account:

@@ -1,12 +1,15 @@
 """Gives each stage its status: it is judged, then diagnosed, and proved where it can be."""
 
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Iterator, MutableMapping
 from dataclasses import replace
 from weakref import WeakKeyDictionary
 
+import cachetools
+
 from kerneldbg.analyse.diagnosis.fitting import diagnosed
 from kerneldbg.analyse.diagnosis.manifests import check_case
+from kerneldbg.analyse.explain.tree import Tree
 from kerneldbg.analyse.proof.prover import Prover
 from kerneldbg.analyse.proof.settling import settle
 from kerneldbg.check.definedness import module_to_watch
@@ -50,6 +53,8 @@ class Checker:
         self.prover = Prover(self.runner.cancel)
         self._judges: dict[Stage, Judge] = {}
         self.launches = Launches(self.judge)
+        # A culprit and its explanation ask for the same two.
+        self.trees: MutableMapping[object, Tree] = cachetools.LRUCache(2)
         self._too_slow: WeakKeyDictionary[Judge, str] = WeakKeyDictionary()
 
     def close(self) -> None:

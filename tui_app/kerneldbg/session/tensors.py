@@ -29,11 +29,11 @@ from kerneldbg.ir.program import Program, Tensor, axes_of
 from kerneldbg.lower.pipeline import legalise
 from kerneldbg.native.shared import Array
 from kerneldbg.ops.expansion import expand
-from kerneldbg.session.accounts import spelling
 from kerneldbg.session.checks import HELD
 from kerneldbg.session.culprits import Inquiry
 from kerneldbg.session.elements import Elements
 from kerneldbg.session.session import Session
+from kerneldbg.session.tracing import spelling
 from kerneldbg.trace.stage import Stage
 from kerneldbg.trace.trace import Trace
 

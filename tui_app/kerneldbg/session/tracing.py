@@ -14,12 +14,14 @@ from kerneldbg.check.running import Executable
 from kerneldbg.check.tiles import first_tile
 from kerneldbg.errors import NotRunnableError
 from kerneldbg.instrument.tracing.run import Limits, Run
+from kerneldbg.ir.graph import Graph
 from kerneldbg.ir.module import Hosted, Recording
 from kerneldbg.ir.signature import meant
 from kerneldbg.lower.pipeline import legalise
 from kerneldbg.native import tasks
 from kerneldbg.native.shared import Array, SharedArray
 from kerneldbg.session.checker import Checker
+from kerneldbg.text import one_line
 from kerneldbg.trace.stage import Stage
 from kerneldbg.trace.trace import Trace
 
@@ -38,7 +40,8 @@ def traced(
     limits: Limits = LIMITS,
 ) -> Tree:
     """`output` is the reference's name, and `position` runs through all calls, as a witness's."""
-    return earliest(checker, trace, stage, inputs, output, [position], limits)[1]
+    known = checker.trees.get((stage, inputs, output, position, limits))
+    return known or earliest(checker, trace, stage, inputs, output, [position], limits)[1]
 
 
 def earliest(
@@ -60,6 +63,9 @@ def earliest(
     code = Executable.of(module, reference)
     known = {each.name: each for each in (*reference.inputs, *reference.outputs)}
     tensors = {e.name: known[code.names[e.name]] for e in (*module.inputs, *module.outputs)}
+    for name in (each.name for each in module.inputs):
+        written = spelling(trace.reference(stage).graph, tensors[name].name)
+        tensors[name] = replace(tensors[name], name=written)
     buffer = next(each for each in module.outputs if code.names[each.name] == output)
     tensors[buffer.name] = replace(known[output], type=meant(buffer.type, known[output].type))
     calls, wanted = np.divmod(positions, math.prod(known[output].shape))
@@ -84,7 +90,16 @@ def earliest(
     places = np.arange(len(run.writers))[np.newaxis]
     stored = interface.logical(ports[buffer.name], places).reshape(-1)[wanted]
     first = int(run.writers[stored].argmin())
-    return int(positions[first]), Trees(run, tensors, file_lines(stage)).of(int(stored[first]))
+    position = int(positions[first])
+    tree = Trees(run, tensors, file_lines(stage)).of(int(stored[first]))
+    checker.trees[stage, inputs, output, position, limits] = tree
+    return position, tree
+
+
+def spelling(graph: Graph | None, name: str) -> str:
+    if not graph or name not in graph.values:
+        return name
+    return one_line(graph.values[name].written or graph.spellings[name])
 
 
 def file_lines(stage: Stage) -> Callable[[int], int]:

@@ -59,6 +59,7 @@ _PLAIN_TYPE = re.compile(rf" : (?:memref{_WHOLE_BYTES}[,>]|![\w.]+<\w+:tensor{_W
 _CROSSING = re.compile(r"\.tensor\.(?:import[^%\n]*(%\w+)|export).*?(tensor<[^>\n]*>(?: as \S+)?)")
 _REBINDING = re.compile(
     r"FuseDispatchBindings|AnnotateDispatch(?:Arguments|Assumptions)|PackDispatchOperands"
+    r"|FoldUniformOperands"
 )
 
 # A log may leave out the passes that changed nothing, so each phase is known by several.

@@ -1,0 +1,37 @@
+"""Large inputs are made from few draws, and must tell places apart as fresh draws would."""
+
+import numpy as np
+import pytest
+
+from kerneldbg.check.inputs.sets import DRAWN, integers, normal
+from kerneldbg.evaluate.contraction import contracted
+from kerneldbg.ir.numbers import F32
+
+COUNT = 10 * DRAWN + 5
+
+
+def test_normal_values_are_all_distinct():
+    values = normal()(np.random.default_rng(0), F32, COUNT)
+    assert len(np.unique(values)) == COUNT
+    assert abs(values.mean()) < 0.02
+    assert 0.9 < values.std() < 1.1
+
+
+@pytest.mark.parametrize("shift", [1, 64, DRAWN, 2 * DRAWN])
+def test_integers_have_no_period(shift):
+    values = integers(15)(np.random.default_rng(0), F32, COUNT)
+    assert (len(values), abs(values).min(), abs(values).max()) == (COUNT, 1, 15)
+    assert np.mean(values[shift:] == values[:-shift]) < 0.05
+
+
+@pytest.mark.parametrize("share", [0, 0.05, 1])
+def test_a_sum_that_may_overflow_is_the_same_without_its_nan_rows(share):
+    random, large = np.random.default_rng(0), np.finfo(np.float32).max
+    choices = np.array([1, -2, large, -large, np.inf], np.float32)
+    left, right = random.choice(choices, (2, 9, 1, 6)), random.choice(choices, (2, 1, 7, 6))
+    for each in (left, right):
+        each[random.random(each.shape) < share] = np.nan
+    carry = np.zeros((2, 9, 7), np.float32)
+    with np.errstate(all="ignore"):
+        loose, ordered = (contracted(carry, left, right, each) for each in (False, True))
+    np.testing.assert_array_equal(loose, ordered)
