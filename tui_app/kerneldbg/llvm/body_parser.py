@@ -1,5 +1,7 @@
 """Reads blocks and instructions. Debug records and `uselistorder` mean nothing, and are dropped."""
 
+import functools
+import sys
 from collections.abc import Mapping
 from typing import Any
 
@@ -14,6 +16,8 @@ from kerneldbg.llvm.values import Attributes, Operand
 # Those of an Instruction that its opcode decides.
 Fields = dict[str, Any]
 _FLAGS = frozenset(vocabulary.FLAGS)
+# Even an empty set takes more room than the instruction that has it.
+_shared = functools.lru_cache(maxsize=256)(frozenset[str])
 
 
 class BodyParser(OperandParser):
@@ -89,8 +93,10 @@ class BodyParser(OperandParser):
             result = self.named(result)
         elif result is not None:
             raise invalid(line, f"this {opcode} has no result to name")
-        fields.update(result=result, flags=frozenset(flags), metadata=tuple(metadata), line=line)
-        return Instruction(opcode, **fields)
+        fields.update(
+            result=result, flags=_shared(tuple(flags)), metadata=tuple(metadata), line=line
+        )
+        return Instruction(sys.intern(opcode), **fields)
 
     def _fields(self, opcode: str) -> Fields:
         if opcode in vocabulary.BINARY or opcode in vocabulary.COMPARISONS:

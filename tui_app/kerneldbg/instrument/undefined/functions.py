@@ -4,7 +4,7 @@ Every flag and attribute goes, and poison is frozen where it is made: the result
 behaviour of its own, so it neither traps nor lets an optimiser fold its tests away.
 """
 
-from collections.abc import Callable, Collection
+from collections.abc import Collection, Mapping
 from dataclasses import replace
 
 from kerneldbg.errors import NotRunnableError
@@ -14,7 +14,7 @@ from kerneldbg.instrument.undefined.calls import Calls
 from kerneldbg.instrument.undefined.causes import Degree
 from kerneldbg.instrument.undefined.hazards import DIVISIONS, Hazards
 from kerneldbg.instrument.undefined.memory import Memory
-from kerneldbg.instrument.undefined.operations import Operations, concrete, name_of
+from kerneldbg.instrument.undefined.operations import Handler, Operations, concrete, name_of
 from kerneldbg.instrument.undefined.shadows import DEFINED, Shadows
 from kerneldbg.instrument.undefined.variables import Variables
 from kerneldbg.llvm.model import Function, Instruction
@@ -51,8 +51,11 @@ class Shadower:
         # Each with the list that it is in and its place there, to be filled in at the end.
         self._phis: list[tuple[Instruction, list[Instruction], int]] = []
         self._mark = shadows.fresh(PTR)
-        self._handlers: dict[str, Callable[[Instruction], Operand | None]] = {
-            **operations.handlers,
+
+    def _handlers(self) -> dict[str, Handler]:
+        """Kept in a field, they would make a cycle that holds all the code until a collection."""
+        return {
+            **self._operations.handlers(),
             **dict.fromkeys(("br", "switch"), self._branch),
             "alloca": self._memory.alloca,
             "load": self._memory.load,
@@ -66,15 +69,15 @@ class Shadower:
 
     def shadowed(self) -> Function:
         """Raises NotRunnableError for what it cannot follow."""
-        function, shadows = self._function, self._shadows
+        function, shadows, handlers = self._function, self._shadows, self._handlers()
         self._enter()
         written: dict[str, list[Instruction]] = {}
         for block in self._blocks:
             shadows.lines = written[block.label] = []
             for instruction in block.instructions[:-1]:
-                self._follow(instruction)
+                self._follow(instruction, handlers)
             shadows.do(f"call void @watch.spend(i64 {len(block.instructions)})")
-            self._follow(block.instructions[-1])
+            self._follow(block.instructions[-1], handlers)
         for phi in self._phis:
             self._complete(*phi, written)
         written[function.blocks[0].label][:0] = self._memory.prologue
@@ -101,9 +104,9 @@ class Shadower:
             if each.type == PTR:
                 self._memory.locate(each.operand)
 
-    def _follow(self, instruction: Instruction) -> None:
+    def _follow(self, instruction: Instruction, handlers: Mapping[str, Handler]) -> None:
         shadows, memory = self._shadows, self._memory
-        if not (handler := self._handlers.get(instruction.opcode)):
+        if not (handler := handlers.get(instruction.opcode)):
             raise NotRunnableError(f"poison cannot be followed through `{instruction.opcode}`")
         shadows.line = user_line(shadows.code, self._function, instruction)
         if instruction.opcode in DIVISIONS or instruction.callee == "llvm.assume":

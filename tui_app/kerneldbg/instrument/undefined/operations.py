@@ -30,13 +30,17 @@ _ABSORBING = {"and": 0, "or": -1}
 # These make poison even without flags.
 _PARTIAL = (*SHIFTS, "fptosi", "fptoui", "extractelement", "insertelement", "call")
 
+Handler = Callable[[Instruction], Operand | None]
+
 
 class Operations:
     """A handler writes an instruction out, and gives the shadow of its result."""
 
     def __init__(self, shadows: Shadows, memory: Memory) -> None:
         self._shadows, self._memory = shadows, memory
-        self.handlers: dict[str, Callable[[Instruction], Operand | None]] = {
+
+    def handlers(self) -> dict[str, Handler]:
+        return {
             **dict.fromkeys(_ELEMENTWISE, self.elementwise),
             **dict.fromkeys(("extractvalue", "insertvalue", "shufflevector"), self._rearrange),
             **dict.fromkeys(("extractelement", "insertelement"), self._lane),

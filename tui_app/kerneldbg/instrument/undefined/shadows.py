@@ -9,7 +9,7 @@ from kerneldbg.instrument.undefined.causes import SHADOW, Cause, Causes, Degree
 from kerneldbg.instrument.undefined.hazards import Hazard, splat
 from kerneldbg.llvm import model
 from kerneldbg.llvm.model import Instruction, verbatim
-from kerneldbg.llvm.types import I1, I32, ArrayType, StructType, Type, VectorType
+from kerneldbg.llvm.types import I1, I32, VOID, ArrayType, StructType, Type, VectorType
 from kerneldbg.llvm.values import POISON, UNDEF, ZERO, Aggregate, Local, Operand, Splat, Value
 
 MOST_MEMBERS = 1024
@@ -28,6 +28,10 @@ class Shadows:
         self.line = 0
         self._known: dict[Value, Operand] = {}
         self._numbers = itertools.count()
+        # Nothing optimises this code, and the lanes of an unrolled vector ask the same questions.
+        # So these hold the tests and choices of the latest `lines`, and the shadows with no undef.
+        self._block, self._said = self.lines, dict[str, Operand]()
+        self._without_undef: set[Value] = set()
 
     def fresh(self, type_: Type) -> Operand:
         return Operand(type_, Local(f"watch {next(self._numbers)}"))
@@ -39,6 +43,15 @@ class Shadows:
         result = self.fresh(type_)
         self.do(f"{result.value} = {text}")
         return result
+
+    def _once(self, type_: Type, text: str) -> Operand:
+        """For an instruction that it would be idle to repeat."""
+        if self._block is not self.lines:
+            self._block, self._said = self.lines, {}
+        if text not in self._said:
+            self._said[text] = result = self.fresh(type_)
+            self.do(text if type_ == VOID else f"{result.value} = {text}")
+        return self._said[text]
 
     def type(self, type_: Type) -> Type:
         type_ = self.code.resolved(type_)
@@ -107,10 +120,10 @@ class Shadows:
         return self.cause("an undef value", Degree.UNDEF, type_)
 
     def choose(self, condition: Operand, yes: Operand, no: Operand) -> Operand:
-        return yes if yes == no else self.emit(yes.type, f"select {condition}, {yes}, {no}")
+        return yes if yes == no else self._once(yes.type, f"select {condition}, {yes}, {no}")
 
     def compare(self, predicate: str, a: Operand, b: Value) -> Operand:
-        return self.emit(a.type.of(I1), f"icmp {predicate} {a}, {b}")
+        return self._once(a.type.of(I1), f"icmp {predicate} {a}, {b}")
 
     def worst(self, first: Operand, *others: Operand) -> Operand:
         """Lane by lane, in the shape of the first."""
@@ -120,6 +133,8 @@ class Shadows:
                 first = other
             else:
                 first = self.choose(self.compare("ugt", first, other.value), first, other)
+        if all(each.value == ZERO or each.value in self._without_undef for each in shadows):
+            self._without_undef.add(first.value)
         return first
 
     def fitted(self, shadow: Operand, type_: Type) -> Operand:
@@ -156,9 +171,11 @@ class Shadows:
         )
 
     def poison_only(self, shadow: Operand) -> Operand:
-        if shadow.value == ZERO:
+        if shadow.value == ZERO or shadow.value in self._without_undef:
             return shadow
-        return self.choose(self.compare("slt", shadow, ZERO), shadow, Operand(shadow.type, ZERO))
+        left = self.choose(self.compare("slt", shadow, ZERO), shadow, Operand(shadow.type, ZERO))
+        self._without_undef.add(left.value)
+        return left
 
     def require(self, shadow: Operand) -> None:
         """Ends the call if any of it is undefined."""
@@ -169,7 +186,8 @@ class Shadows:
 
     def _stop_on(self, scalar: Operand, predicate: str) -> None:
         if scalar.value != ZERO:
-            self.do(f"call void @watch.stop_if({self.compare(predicate, scalar, ZERO)}, {scalar})")
+            test = self.compare(predicate, scalar, ZERO)
+            self._once(VOID, f"call void @watch.stop_if({test}, {scalar})")
 
     def struck(self, shadow: Operand, hazards: Iterable[Hazard]) -> Operand:
         """With the cause of each hazard where its condition holds, unless it has a worse one."""
