@@ -21,26 +21,24 @@ class Variables:
         self.maybe_unwritten = self._unwritten_reads(blocks) - self.bit_fields
 
     def _unwritten_reads(self, blocks: Sequence[Block]) -> set[str | None]:
-        reads = set()
-        on_entry: defaultdict[str, frozenset[Value]] = defaultdict(frozenset)
-        on_entry[blocks[0].label] = frozenset(self.types)
+        # Sets of variables are bits, since unrolled code has thousands of both them and blocks.
+        bit = defaultdict(int, {each: 1 << n for n, each in enumerate(self.types)})
+        reads, on_entry = set(), {blocks[0].label: sum(bit.values())}
         pending = {blocks[0].label} if self.types else set()
         while pending:
             for block in (each for each in blocks if each.label in pending):
                 pending.remove(block.label)
-                unwritten = set(on_entry[block.label])
-                for instruction in block.instructions:
-                    if instruction.opcode == "store":
-                        unwritten.discard(instruction.operands[1].value)
-                    elif (
-                        instruction.opcode == "load" and instruction.operands[0].value in unwritten
-                    ):
-                        reads.add(instruction.result)
-                    elif instruction.callee.startswith(LIFETIME_START):
-                        unwritten.add(instruction.operands[-1].value)
+                unwritten = on_entry[block.label]
+                for each in block.instructions:
+                    if each.opcode == "store":
+                        unwritten &= ~bit[each.operands[1].value]
+                    elif each.opcode == "load" and unwritten & bit[each.operands[0].value]:
+                        reads.add(each.result)
+                    elif each.callee.startswith(LIFETIME_START):
+                        unwritten |= bit[each.operands[-1].value]
                 for label in successors(block):
-                    if label not in on_entry or not unwritten <= on_entry[label]:
-                        on_entry[label] |= unwritten
+                    if label not in on_entry or unwritten & ~on_entry[label]:
+                        on_entry[label] = on_entry.get(label, 0) | unwritten
                         pending.add(label)
             pending &= {each.label for each in blocks}
         return reads
