@@ -1,5 +1,6 @@
 """The pool of processes: what it is dealt, what it survives, and that no verdict turns on it."""
 
+import itertools
 import json
 import os
 import signal
@@ -100,8 +101,18 @@ def test_a_huge_log_gets_the_processes_that_its_size_affords_unless_the_user_ins
         f"dealing.HUGE_BYTES = {log.stat().st_size // 4}; os.sched_getaffinity = lambda _: (0, 1)"
     )
     usual, insisted = (Run(tmp_path, log, *each, first=first) for each in ([], ["--threads=2"]))
-    assert [len(each.processes - {0}) for each in (usual, insisted)] == [1, 2]
     assert usual.report == insisted.report
+    assert len(insisted.processes - {0}) == 2
+    # One process at a time, and a fresh one for each function.
+    turns = [[n for _, n in own] for _, own in itertools.groupby(usual.checks, lambda e: e[0])]
+    assert (turns, len(usual.processes - {0})) == ([[0, 1, 2, 3], [4, 5, 6]], 2)
+
+
+def test_a_huge_log_outlives_the_death_of_its_one_process(tmp_path):
+    log = written(tmp_path, f=[RIGHT] * 3, g=[RIGHT] * 3 + [WRONG])
+    first = "dealing.HUGE_BYTES = 1; os.sched_getaffinity = lambda _: (0, 1)"
+    run = Run(tmp_path, log, first=first, meddle=f"in_pool and position == 1 and {DIE}")
+    assert run.statuses == ["reference", "match", "match", "reference", "match", "match", "differs"]
 
 
 def test_the_shelf_gives_back_each_value_with_arrays_that_cannot_be_changed():

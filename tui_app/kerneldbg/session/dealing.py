@@ -72,9 +72,10 @@ class Dealer:
         most = most_processes(checks.settings.resources)
         jobs = [job for each in traces if most > 1 for job in self._jobs_of(each, halves)]
         size = min(most, int(sum(_worth(e, bisects) for e in jobs)), len(jobs) if bisects else most)
-        afforded = size if checks.settings.resources.insists else _afforded(traces, size)
-        # Even one takes less memory than this process would, since it goes history by history.
-        self._pool = Pool(traces, checks.settings, afforded) if size > 1 else None
+        afforded = None if checks.settings.resources.insists else _afforded(traces)
+        # Even one takes less memory than this process would, since it starts each job afresh.
+        sized = min(size, afforded or size), bool(afforded)
+        self._pool = Pool(traces, checks.settings, *sized) if size > 1 else None
         if self._pool:
             # Its worker would only take up memory. It starts again when it is needed.
             checks.checker.runner.close()
@@ -83,6 +84,7 @@ class Dealer:
         for job in jobs if self._pool else ():
             self._jobs.setdefault(job.trace, []).append(job)
         self._held: dict[int, _Job] = {}
+        self._latest: dict[int, _Job] = {}
         self._in_hand: dict[int, tuple[_Job, Stage]] = {}
         self._first_wrong: dict[Trace, int] = {}
         self._fatal: set[Stage] = set()
@@ -125,7 +127,9 @@ class Dealer:
         for process in self._pool.alive:
             if process not in self._in_hand and (work := self._next_for(process)):
                 job, form = self._in_hand[process] = work
-                self._held[process] = job
+                if self._latest.setdefault(process, job) is not job:
+                    self._pool.renew(process)
+                self._held[process] = self._latest[process] = job
                 settled = [self._keys[each] for each in self._settled(job, form)]
                 glance = bool(self._bisects and job.search and job.search.glances)
                 self._pool.submit(process, self._keys[form], settled, glance)
@@ -232,11 +236,10 @@ class Dealer:
                 self._checks.forget_after(trace, form)
 
 
-def _afforded(traces: Sequence[Trace], wanted: int) -> int:
+def _afforded(traces: Sequence[Trace]) -> int | None:
+    """How many processes a huge log has room for."""
     size = max((each.bytes for each in traces if isinstance(each, Log)), default=0)
-    if size < HUGE_BYTES:
-        return wanted
-    return min(wanted, max(int(HUGE_FACTOR * size / PROCESS_BYTES), 1))
+    return max(int(HUGE_FACTOR * size / PROCESS_BYTES), 1) if size >= HUGE_BYTES else None
 
 
 def _worth(job: _Job, bisects: bool) -> float:

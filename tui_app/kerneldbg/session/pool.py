@@ -6,7 +6,6 @@ a process came by its traces: all that crosses afterwards is pickled, and names 
 
 import contextlib
 import gc
-import multiprocessing
 import os
 import signal
 import sys
@@ -14,8 +13,8 @@ import threading
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from multiprocessing.connection import Connection, wait
-from multiprocessing.process import BaseProcess
+from functools import partial
+from multiprocessing.connection import Connection, Pipe, wait
 from typing import cast
 
 from kerneldbg.caches import release_freed
@@ -24,6 +23,7 @@ from kerneldbg.check.settings import Settings
 from kerneldbg.native.runner import Resources
 from kerneldbg.session.checker import Checker
 from kerneldbg.session.evidence import EvidenceBudget
+from kerneldbg.session.forks import fork
 from kerneldbg.session.shelf import Parcel, Shelf
 from kerneldbg.trace.launches import Record
 from kerneldbg.trace.stage import Stage
@@ -36,6 +36,8 @@ LEAST_SHARE = 512 << 20
 KEPT_BYTES = 128 << 20
 # A process takes one history after another, so it seldom goes back to a judge.
 JUDGES_BYTES = 2 << 20
+# The exit status of a process that makes way for a fresh one.
+_RENEWED = 3
 
 # The numbers of a trace, of a stage among those that its file gave, and of a part, where 0 is the
 # stage itself. Lowerings and branches leave them as they are.
@@ -88,18 +90,21 @@ def most_processes(resources: Resources) -> int:
 class Pool:
     """Its processes go by number. Each takes one stage at a time, and one that dies is gone."""
 
-    def __init__(self, traces: Sequence[Trace], settings: Settings, size: int) -> None:
-        own = settings.resources
+    def __init__(
+        self, traces: Sequence[Trace], settings: Settings, size: int, renews: bool = False
+    ) -> None:
+        own, self._renews = settings.resources, renews
         share = _Share(max(own.threads // size, 1), own.timeout, own.memory, sharers=size)
         settings, self._shelf = replace(settings, resources=share), Shelf()
-        self._processes: dict[int, tuple[BaseProcess, Connection]] = {}
+        self._processes: dict[int, tuple[int, Connection]] = {}
         self._records: dict[Key, Parcel | None] = {}
         # For the record of a model, the process that is making it, and those that wait for it.
         self._makers: dict[Key, int] = {}
         self._wanting: dict[Key, list[int]] = {}
+        serve = partial(_serve, traces, settings, self._shelf)
         for number in range(size):
             with contextlib.suppress(OSError):
-                self._processes[number] = _fork(traces, settings, self._shelf)
+                self._processes[number] = _fork(serve, renews)
 
     @property
     def alive(self) -> list[int]:
@@ -110,6 +115,11 @@ class Pool:
     ) -> None:
         """The answer gives the references of `form` and of `settled`."""
         self._send(process, (form, settled, glance))
+
+    def renew(self, process: int) -> None:
+        """If the pool `renews`, a fresh one takes its place. Only that frees all that it kept."""
+        if self._renews:
+            self._send(process, None)
 
     def _send(self, process: int, message: object) -> None:
         # `answers` tells of a process that has died.
@@ -146,8 +156,8 @@ class Pool:
 
     def _stop(self, number: int) -> None:
         process, connection = self._processes.pop(number)
-        process.kill()
-        process.join()
+        os.kill(process, signal.SIGKILL)
+        os.waitpid(process, 0)
         connection.close()
 
     def close(self) -> None:
@@ -177,35 +187,38 @@ class _Share(Resources):
             raise _OverShareError
 
 
-def _fork(
-    traces: Sequence[Trace], settings: Settings, shelf: Shelf
-) -> tuple[BaseProcess, Connection]:
-    context = multiprocessing.get_context("fork")
-    ours, theirs = context.Pipe()
-    process = context.Process(target=_serve, args=(traces, settings, shelf, theirs), daemon=True)
-    # Ctrl-C is for the parent alone, so the fork is born with it blocked.
-    blocked = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
-    try:
-        with theirs:
-            process.start()
-    finally:
-        signal.pthread_sigmask(signal.SIG_SETMASK, blocked)
-    return process, ours
+def _fork(serve: Callable[[Connection], int], renews: bool) -> tuple[int, Connection]:
+    ours, theirs = Pipe()
+
+    def live() -> None:
+        ours.close()
+        if not renews:
+            serve(theirs)
+        # This one stays as it was born, for the next to be a copy of.
+        while renews and _exit_status(fork(lambda: serve(theirs))) == _RENEWED:
+            pass
+
+    with theirs:
+        return fork(live), ours
+
+
+def _exit_status(process: int) -> int:
+    return os.waitstatus_to_exitcode(os.waitpid(process, 0)[1])
 
 
 def _serve(
     traces: Sequence[Trace], settings: Settings, shelf: Shelf, connection: Connection
-) -> None:
+) -> int:
     from threadpoolctl import threadpool_limits
 
-    # A collection would write to every object, and so copy the pages that the parent shares.
-    gc.freeze()
-    threading.Thread(target=_die_with_parent, daemon=True).start()
+    # Ctrl-C is for the parent alone.
+    signal.pthread_sigmask(signal.SIG_SETMASK, [signal.SIGINT])
     threadpool_limits(settings.resources.threads)
     server = _Server(traces, settings, shelf, connection)
-    with contextlib.suppress(EOFError, OSError, MemoryError):
-        while True:
-            connection.send(server.answer(*connection.recv()))
+    while message := connection.recv():
+        connection.send(server.answer(*message))
+    server.close()
+    return _RENEWED
 
 
 class _Server:
@@ -218,6 +231,9 @@ class _Server:
         self._checker, self._evidence = Checker(settings, JUDGES_BYTES), EvidenceBudget()
         self._checker.launches.once = self._once
         self._checker.runner.start()
+
+    def close(self) -> None:
+        self._checker.close()
 
     def _once(self, model: Stage, make: Callable[[], Record]) -> Record:
         self._connection.send(_Wanted(key := self._keys[model]))
@@ -252,9 +268,3 @@ class _Server:
         if stage.function:
             result = self._evidence.lightened(result)
         return Answer(result, references, trace.findings[noted:], time.monotonic() - started)
-
-
-def _die_with_parent() -> None:
-    if parent := multiprocessing.parent_process():
-        parent.join()
-        os._exit(0)

@@ -5,7 +5,6 @@ nothing is read twice. It is never told of a change to them: another fork takes 
 """
 
 import contextlib
-import ctypes
 import gc
 import os
 import signal
@@ -23,6 +22,7 @@ from kerneldbg.faults import DescribedError, describe
 from kerneldbg.native.child import POLL_SECONDS, Child
 from kerneldbg.session.channel import Channel
 from kerneldbg.session.checks import HELD
+from kerneldbg.session.forks import fork
 from kerneldbg.session.news import Reporter
 from kerneldbg.session.session import Session
 from kerneldbg.trace.trace import Trace
@@ -31,7 +31,6 @@ P = ParamSpec("P")
 T = TypeVar("T", covariant=True)
 # How long a fork has to clear its temporary files away.
 GRACE_SECONDS = 0.3
-PR_SET_PDEATHSIG = 1
 # Elsewhere the system's own libraries do not survive a fork, so the calling thread does the work.
 CAN_FORK = sys.platform == "linux"
 DIED = "the process that runs the checks died, perhaps for want of memory"
@@ -141,19 +140,13 @@ class Replica:
         self._stop_if_cancelled()
         common = [*_common(self._session, traces)]
         ours, theirs = (Channel(each, common) for each in Pipe())
-        # Until it has handlers of its own, a signal to the fork would act on this process.
-        blocked = signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())
-        try:
-            with theirs.connection:
-                if not (process := os.fork()):
-                    try:
-                        ours.connection.close()
-                        _live(self._session, traces, theirs, 0 if self._urgent else Child.niceness)
-                    finally:
-                        # SIGTERM may interrupt its own exit, and it must never go on as the app.
-                        os._exit(0)
-        finally:
-            signal.pthread_sigmask(signal.SIG_SETMASK, blocked)
+
+        def live() -> None:
+            ours.connection.close()
+            _live(self._session, traces, theirs, 0 if self._urgent else Child.niceness)
+
+        with theirs.connection:
+            process = fork(live)
         self._channel, self._made_of = ours, self._state(traces)
         self._end = weakref.finalize(self, _end, process)
 
@@ -184,7 +177,7 @@ def _end(process: int) -> None:
         os.waitpid(process, 0)
 
 
-def _live(session: Session, traces: Sequence[Trace], channel: Channel, niceness: int) -> NoReturn:
+def _live(session: Session, traces: Sequence[Trace], channel: Channel, niceness: int) -> None:
     try:
         _leave_parent()
         os.nice(niceness)
@@ -207,15 +200,11 @@ def _live(session: Session, traces: Sequence[Trace], channel: Channel, niceness:
         with contextlib.suppress(BaseException):
             session.stop_sharing()
             session.checker.close()
-        os._exit(0)
 
 
 def _leave_parent() -> None:
-    """It gives up the terminal and the signals, and dies with the thread that made it."""
-    ctypes.CDLL(None).prctl(PR_SET_PDEATHSIG, signal.SIGKILL)
+    """It gives up the terminal and the signals."""
     os.setpgid(0, 0)
-    # A collection would copy the pages that it shares, and delete the parent's temporary files.
-    gc.freeze()
     gc.set_threshold(limits.YOUNG_OBJECTS)
     gc.enable()
     nowhere = open(os.devnull, "r+")  # noqa: SIM115
