@@ -16,6 +16,7 @@ from kerneldbg.trace.diff import Pair, align, changed_spans
 from kerneldbg.trace.values import Value, values_by_line
 
 LEFT, RIGHT = 0, 1
+NEAR_ROWS = 8
 # A longer note follows its line, since a margin that wide would leave no room for the code.
 WIDEST_MARGIN = 28
 # A pane is narrow, so an outline's names are cut to this, and its types follow its ops.
@@ -157,9 +158,14 @@ class Comparison:
 
     @property
     def opening(self) -> int:
-        """The first change, or else the first row of the right side, which may start late."""
+        """The first change, or else the first row of the right side, which may start late.
+
+        A removed line is blank on the right, so a new line just after it comes first.
+        """
         shown = (n for n, row in enumerate(self.rows) if row.right is not None)
-        return next(itertools.chain(self.changes(), shown), 0)
+        first = next(itertools.chain(self.changes(), shown), 0)
+        near = enumerate(self.rows[first : first + NEAR_ROWS], first)
+        return next((n for n, row in near if row.changed and row.right is not None), first)
 
     def changes(self) -> Iterator[int]:
         """The first row of each run of changed rows."""

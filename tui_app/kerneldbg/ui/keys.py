@@ -84,7 +84,7 @@ GROUPS = {
             "crossing.cross",
             "From a kernel to its place in the model, or to this line's kernel",
             "model/kernel",
-            "log",
+            "kernels",
         ),
         Action("F", "navigation.choose_function", "List one function of a log, or all"),
         Action("H", "toggles.host", "Hide or show a log's host code"),

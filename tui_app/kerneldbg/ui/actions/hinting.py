@@ -26,6 +26,7 @@ class Hinting(Follower):
             "program": (stage.source or stage).level == "expr",
             "graph": stage.graph is not None,
             "log": any(bench.stage_list.functions) or bench.trace.is_module,
+            "kernels": bench.trace.is_module or sum(map(bool, bench.stage_list.functions)) > 1,
             "case": bench.trace.case is not None,
             "several": len(bench.traces) > 1,
         }

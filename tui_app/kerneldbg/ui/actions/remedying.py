@@ -67,3 +67,5 @@ def _swap(bench: Bench, call: Call, opened: Reopened, fields: Sequence[Field]) -
         _ask(bench, fields, str(error))
     else:
         app.call, app.watched = call, opened.watch
+        # The gap was closed to find a wrong stage, so the selection goes to one that turns up.
+        bench.drifts = True
