@@ -41,10 +41,11 @@ def term_rows(found: Explanation, most: int) -> list[tuple[str, str]]:
     return shown
 
 
-def tree_rows(found: Explanation, side: Side) -> list[tuple[str, str]]:
+def tree_rows(found: Explanation, side: Side, narrow: bool = False) -> list[tuple[str, str]]:
     """Each node's value and its indented text."""
+    line = " :{}" if narrow else "  (line {})"
     rows = [
-        (row.value, "  " * row.depth + row.text + (f"  (line {row.line})" if row.line else ""))
+        (row.value, "  " * row.depth + row.text + (line.format(row.line) if row.line else ""))
         for row in side.tree
     ]
     return rows or [(found.shown(side), f"{found.place}, as the compiled code wrote it")]

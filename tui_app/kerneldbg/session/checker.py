@@ -42,6 +42,11 @@ from kerneldbg.trace.trace import Trace
 # A log's functions take turns, so their judges are kept while their inputs are small. Expected
 # values and baselines come to a few times as much.
 KEPT_BYTES, LEAST_BYTES = 16 << 20, 256 << 10
+UNPLACED = Result(
+    "not_run",
+    "the log leaves out the passes that place its buffers, and it fails with them as they were; "
+    "print the IR after every pass",
+)
 
 
 class Checker:
@@ -72,13 +77,17 @@ class Checker:
         """`run` executes the whole kernel at least once, even that of a reference."""
         try:
             result = self._check(trace, stage, Request(run, observer, glance=glance))
-            return _respelled(result, trace.reference(stage))
         except (CancelledError, InputError):
             raise
         except KerneldbgError as error:
-            return Result.of(error)
+            result = Result.of(error)
         except MemoryError:
             return Result("not_run", "there is not enough memory")
+        # Its buffers were put where an early stage had them, which only a match bears out.
+        first = trace.first_unplaced(stage) if result.status in ("differs", "crashed") else None
+        if first and (first is stage or self.check(trace, first).status != "match"):
+            return UNPLACED
+        return _respelled(result, trace.reference(stage))
 
     def _check(self, trace: Trace, stage: Stage, request: Request) -> Result:
         reference = trace.reference(stage)

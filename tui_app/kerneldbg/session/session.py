@@ -139,6 +139,7 @@ class Session(Ordering):
             return None
         if stage not in self.culprits:
             report = self.report(trace)
+            self._check_back(trace, report.culprit(stage))
             self.culprits[stage] = Inquiry(self.checker, report, report.culprit(stage)).culprit()
         return self.culprits[stage]
 
@@ -147,11 +148,18 @@ class Session(Ordering):
         trace.settle(stage)
         if self.must_hold(trace, stage):
             raise KerneldbgError(HELD.reason)
-        before: Stage | None = stage
-        while before and self.result(trace, before).status != "reference":
-            is_right = before is not stage and self.results[before].status == "match"
-            before = None if is_right else trace.earlier(before)
+        self.result(trace, stage)
+        self._check_back(trace, stage)
         return Inquiry(self.checker, self.report(trace), stage).errors()
+
+    def _check_back(self, trace: Trace, form: Stage) -> None:
+        """As far as the last form before it that is right, with which it is to be compared."""
+        report, reference = self.report(trace), trace.reference(form)
+        while form is not reference and (earlier := trace.earlier(form)):
+            if (form := earlier) not in self.own_results:
+                self.result(trace, form)
+            if report.own(form).status in ("match", "reference"):
+                return
 
     def run(
         self, stage: Stage, repeat: int = 1, case: Case | None = None, values: Sequence[str] = ()

@@ -107,6 +107,10 @@ class Trace:
         """The form that the code of `stage` had before."""
         return self.parent(stage)
 
+    def first_unplaced(self, form: Stage) -> Stage | None:
+        """If it has only pointers and no stage says where its buffers lie, the first such form."""
+        return None
+
     @property
     def lacks_constants(self) -> bool:
         """Whether its file leaves out the elements of constants, for which others stand in."""

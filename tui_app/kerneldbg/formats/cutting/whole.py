@@ -15,7 +15,7 @@ from kerneldbg.hlo.parser import parse
 from kerneldbg.llvm import parser as llvm
 from kerneldbg.llvm.values import Aggregate, Characters, Number, Operand
 from kerneldbg.mlir.tokens import respelled
-from kerneldbg.trace.stage import Stage
+from kerneldbg.trace.stage import Phase, Stage
 from kerneldbg.trace.trace import Trace
 from kerneldbg.translate.hlo.reader import tensor_type
 
@@ -50,8 +50,7 @@ def excerpts(trace: Trace, before: Stage, stage: Stage, options: ReadOptions) ->
     given = options.saved
     # A late form of a dispatch may no longer say what its buffers hold.
     steps = [{"before": before, "after": stage}]
-    if (reference := trace.reference(stage)) is not before:
-        steps.append({"reference": reference, **steps[0]})
+    steps += [{"reference": each, **steps[0]} for each in _openers(trace, before)]
     for keeps_weights in (False, True):
         for step in steps:
             texts = {each: _text(each) for each in step.values()}
@@ -69,6 +68,14 @@ def excerpts(trace: Trace, before: Stage, stage: Stage, options: ReadOptions) ->
             }
             held = max(len(each - replaced) for each in own)
             yield Excerpt(files | ({ARGUMENTS_FILE: given} if given else {}), held, len(replaced))
+
+
+def _openers(trace: Trace, form: Stage) -> list[Stage]:
+    """Its reference, and its first form in each later phase, which may have moved its buffers."""
+    reference, firsts = trace.reference(form), dict[Phase, Stage]()
+    while form is not reference and (earlier := trace.earlier(form)):
+        firsts[trace.phase(earlier)] = form = earlier
+    return [*dict.fromkeys([reference, *firsts.values()])] if firsts else []
 
 
 def _kernel(lineage: Sequence[Stage]) -> Excerpt:

@@ -1,5 +1,6 @@
 """Chooses the reference of each version of a function: the earliest that runs and is comparable."""
 
+import contextlib
 import functools
 import math
 import re
@@ -122,6 +123,16 @@ class Lineages:
         if isinstance(code := self._built(version, lineage), Exception):
             raise code.detached()
         return code
+
+    def first_unplaced(self, version: Version) -> Version | None:
+        """Where the log passes straight from bindings that may still move to bare pointers."""
+        first, earlier = None, version
+        while earlier.symbol.op == "llvm.func" and earlier.previous:
+            first, earlier = earlier, earlier.previous
+        with contextlib.suppress(NotRunnableError, InvalidError):
+            last = self.translator.interface(earlier) if first else None
+            return first if last and last.is_dispatch and not last.settled else None
+        return None
 
     def _updating(self, version: Version, updated: Collection[int]) -> Lineage:
         """`updated` are the positions of arguments that are to be outputs in any case."""

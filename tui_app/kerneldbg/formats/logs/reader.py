@@ -332,6 +332,11 @@ class Log(Trace):
             return super().earlier(stage)
         return self._stage_of.get(version.previous) if version.previous else None
 
+    def first_unplaced(self, form: Stage) -> Stage | None:
+        version = self._version_of.get(form)
+        first = version and self._lineages.first_unplaced(version)
+        return self._stage_of.get(first) if first else None
+
     def includes(self, stage: Stage) -> Sequence[Stage]:
         version = self._version_of.get(stage)
         included = self._calls.included(version) if version else ()

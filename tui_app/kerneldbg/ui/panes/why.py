@@ -25,7 +25,7 @@ class Why(Painted):
         return [self._tree(found, side, brief) for side in (found.before, found.after)]
 
     def _tree(self, found: Explanation, side: Side, brief: bool) -> Group:
-        rows = wording.tree_rows(found, side)
+        rows = wording.tree_rows(found, side, brief and self.screen.has_class("narrow"))
         is_cut = brief and side.tree and len(rows) > self.app.size.height // 5
         shown = _round_parting(side) if is_cut else range(len(rows))
         indent = len(rows[shown.start][1]) - len(rows[shown.start][1].lstrip())

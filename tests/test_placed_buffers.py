@@ -1,0 +1,57 @@
+"""IREE gives a dispatch's buffers their offsets midway, and its last forms have only pointers."""
+
+import json
+import os
+import subprocess
+
+import pytest
+
+from benchmarks import kernels
+from benchmarks.mutation import models
+from benchmarks.mutation.logs import dumps_of, planted
+
+pytestmark = pytest.mark.skipif(not models.can_compile(), reason="it needs iree-compile")
+OUTLINED, LOWERED = "OutlineDispatchRegionsPass", "ConvertToLLVMPass"
+
+
+@pytest.fixture(scope="module")
+def dumps():
+    """Of three layers. The second writes beside what it reads, so it has an offset."""
+    command = [models.COMPILER, "-", "-o", os.devnull, *models.FLAGS]
+    done = subprocess.run(command, input=kernels.chain(3), capture_output=True, text=True)
+    return dumps_of(done.stderr)
+
+
+def numbers(dumps, name):
+    return [n for n, each in enumerate(dumps) if f"After {name}" in each.partition("\n")[0]]
+
+
+def checked(cli, path, text):
+    path.write_text(text)
+    return json.loads(cli("check", path, "--json").stdout)["traces"][0]
+
+
+def test_a_log_that_leaves_out_the_offsets_raises_no_false_alarm(cli, tmp_path, dumps):
+    kept = [dumps[n] for name in (OUTLINED, LOWERED) for n in numbers(dumps, name)]
+    trace = checked(cli, tmp_path / "few.log", "".join(kept))
+    assert trace["verdict"] == "unknown"
+    assert [each["status"] for each in trace["stages"][:3]] == ["reference", "match", "not_run"]
+    assert "the passes that place its buffers" in trace["stages"][2]["reason"]
+
+
+def test_a_match_bears_out_the_places_for_the_forms_after_it(cli, tmp_path, dumps):
+    outlined, first = (dumps[numbers(dumps, each)[0]] for each in (OUTLINED, LOWERED))
+    trace = checked(cli, tmp_path / "few.log", planted([outlined, first, first], "op", 2))
+    assert [each["status"] for each in trace["stages"]] == ["reference", "match", "differs"]
+
+
+@pytest.mark.parametrize("later", [0, 1])
+def test_a_late_form_with_an_offset_is_reduced_against_the_one_before(cli, tmp_path, dumps, later):
+    start = numbers(dumps, LOWERED)[1] + later
+    (log := tmp_path / "model.log").write_text(planted(dumps, "op", start))
+    result = cli("reduce", log, "--stage", str(start), "--output", small := tmp_path / "small")
+    assert result.exit_code == 0, result.stderr
+    assert OUTLINED not in (small / "report.md").read_text()
+    (trace,) = json.loads(cli("check", small, "--json").stdout)["traces"]
+    *right, wrong = (each["status"] for each in trace["stages"])
+    assert (right, wrong) == (["reference", *["match"] * later], "differs")
