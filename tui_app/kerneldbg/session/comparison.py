@@ -16,7 +16,7 @@ from kerneldbg.trace.diff import Pair, align, changed_spans
 from kerneldbg.trace.values import Value, values_by_line
 
 LEFT, RIGHT = 0, 1
-NEAR_ROWS = 8
+NEAR_ROWS = 24
 # A longer note follows its line, since a margin that wide would leave no room for the code.
 WIDEST_MARGIN = 28
 # A pane is narrow, so an outline's names are cut to this, and its types follow its ops.

@@ -61,8 +61,8 @@ class Threads(Protocol):
 class Replica:
     """Serves one thread at a time, though any may `close` it.
 
-    `session.cancel` stops its work, unless it is `urgent`. An urgent one does not stand back for
-    the CPU either, and does the work in this process rather than wait to fork.
+    `session.cancel` stops its work, unless it is `urgent`. An urgent one stands back only half
+    as far for the CPU, and does the work in this process rather than wait to fork.
     """
 
     def __init__(self, session: Session, threads: Threads, urgent: bool = False) -> None:
@@ -143,7 +143,7 @@ class Replica:
 
         def live() -> None:
             ours.connection.close()
-            _live(self._session, traces, theirs, 0 if self._urgent else Child.niceness)
+            _live(self._session, traces, theirs, Child.niceness // (1 + self._urgent))
 
         with theirs.connection:
             process = fork(live)

@@ -30,10 +30,16 @@ is_painted = threading.Event()
 is_painted.set()
 
 
+def let_paint() -> None:
+    """Waits for a frame that is due. It is not for the app's thread, which would draw that."""
+    if not is_painted.is_set():
+        is_painted.wait(FRAME_SECONDS)
+
+
 def between_frames(steps: Iterator[None]) -> None:
     """Takes each of the steps, but none while a frame is due."""
     for _ in steps:
-        is_painted.wait(FRAME_SECONDS)
+        let_paint()
 
 
 @dataclass

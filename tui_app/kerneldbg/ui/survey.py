@@ -2,18 +2,18 @@
 
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 from kerneldbg.session import Session
 from kerneldbg.session.heading import Heading, doubt, failure, is_held
 from kerneldbg.session.roster import Filters, Roster
-from kerneldbg.session.shown import Report
+from kerneldbg.session.shown import Report, Result, Stage
 from kerneldbg.ui.checking import Checking
-from kerneldbg.ui.jobs import Jobs
+from kerneldbg.ui.jobs import Jobs, let_paint
 
 # Between surveys in the background: this long, or this many times as long as the last one took.
-REST_SECONDS, REST_RATIO = 0.5, 10
+REST_SECONDS, REST_RATIO = 0.5, 20
 
 
 @dataclass(frozen=True)
@@ -23,6 +23,14 @@ class Survey:
     heading: Heading
     findings: list[str]
     seconds: float
+
+
+class _Unhurried(Report):
+    """For another thread than the app's. A survey asks for results all the time, so waits often."""
+
+    def __getitem__(self, stage: Stage) -> Result:
+        let_paint()
+        return super().__getitem__(stage)
 
 
 class Surveyor:
@@ -56,7 +64,7 @@ class Surveyor:
         """Off the app's thread, but with no rest first."""
         self._begun += 1
         number = self._begun
-        look = partial(self._look, *self._subject())
+        look = partial(self._look_aside, *self._subject())
         self._jobs.submit(
             "survey", look, lambda seen: self._show(seen) if number == self._begun else None
         )
@@ -77,8 +85,12 @@ class Surveyor:
             if number == self._begun:
                 self._show(survey)
 
-        self._jobs.submit("survey", partial(self._look, *self._subject()), arrived)
+        self._jobs.submit("survey", partial(self._look_aside, *self._subject()), arrived)
         self._jobs.after("surveyed", lambda: self._jobs.later(rest, self._begin))
+
+    def _look_aside(self, report: Report, filters: Filters) -> Survey:
+        seen = self._look(_Unhurried(report.trace, report.results, report.own_results), filters)
+        return replace(seen, report=report)
 
     def _look(self, report: Report, filters: Filters) -> Survey:
         checking, started = self._checking, time.thread_time()

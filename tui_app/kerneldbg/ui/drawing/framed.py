@@ -9,6 +9,7 @@ from functools import partial
 from operator import is_not
 from typing import Any, Self
 
+from rich.text import Text
 from textual.cache import LRUCache
 from textual.geometry import Region, Size
 from textual.strip import Strip
@@ -123,3 +124,14 @@ class Framed(Painted):
                 for y in range(frame.outer.height)
             ]
         return self._strips
+
+
+class Line(Framed):
+    """A pane of one line, with no border."""
+
+    def line(self) -> Text:
+        raise NotImplementedError
+
+    def lines_in_sight(self, frame: Frame) -> Iterator[Strip]:
+        (text := self.line()).truncate(frame.inside.width, overflow="ellipsis")
+        yield self.drawn(frame, Row(text=text))

@@ -27,8 +27,12 @@ class CodePanes:
 
     def show(self, view: View, keeps_link: bool) -> None:
         """Unless it `keeps_link`, the linked pane is out of date until `show_linked`."""
+        # A log's functions each start with no left side, and the panes must not jump at each.
+        stays = self.view and self.left.display and view.right.function
+        self.left.display = bool(view.left or stays)
+        if not view.left:
+            self.left.entitle("nothing comes before it", "dim")
         self.view, self._chosen, self._in_step = view, None, keeps_link and self._in_step
-        self.left.display = view.left is not None
         for pane, stage in ((self.left, view.left), (self.right, view.right)):
             pane.show(view.comparison, stage.note if stage else "")
         if self._in_step:

@@ -7,12 +7,13 @@ from textual import events
 from textual.message import Message
 
 from kerneldbg.session.error_points import Point, glyph, size
-from kerneldbg.ui.drawing.palette import Painted, plain
+from kerneldbg.ui.drawing.framed import Line
+from kerneldbg.ui.drawing.palette import plain
 
 WIDEST_CELL = 4
 
 
-class ErrorPlot(Painted):
+class ErrorPlot(Line):
     class Picked(Message):
         def __init__(self, line: int) -> None:
             super().__init__()
@@ -36,7 +37,7 @@ class ErrorPlot(Painted):
             self._line = line
             self.refresh()
 
-    def render(self) -> Text:
+    def line(self) -> Text:
         title, words = plain(f" {self._title} ", "bold"), plain(f" {self._caption}")
         points, room = self._points, max(self.size.width - len(title) - words.cell_len - 3, 8)
         width = min(room, WIDEST_CELL * len(points))
@@ -49,7 +50,7 @@ class ErrorPlot(Painted):
             plot.append(glyph([each.report for each in own]), style + here)
             self._cells.append(max(own, key=lambda e: (e.report.makes, size(e.report))))
         framed = Text.assemble("▕", plot, "▏") if points else ""
-        return Text.assemble(title, framed, words, no_wrap=True, overflow="ellipsis")
+        return Text.assemble(title, framed, words)
 
     def on_click(self, event: events.Click) -> None:
         if 0 <= (cell := event.x - len(f" {self._title} ▕")) < len(self._cells):

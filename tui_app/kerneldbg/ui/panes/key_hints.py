@@ -5,11 +5,11 @@ from collections.abc import Sequence, Set
 from rich.style import Style
 from rich.text import Text
 
-from kerneldbg.ui.drawing.palette import Painted
+from kerneldbg.ui.drawing.framed import Line
 from kerneldbg.ui.keys import NEEDED, Action
 
 
-class KeyHints(Painted):
+class KeyHints(Line):
     def __init__(self, actions: Sequence[Action]) -> None:
         super().__init__()
         # Textual would paint all that can be clicked alike, keys and labels.
@@ -23,7 +23,7 @@ class KeyHints(Painted):
             self._fitting = fitting
             self.refresh()
 
-    def render(self) -> Text:
+    def line(self) -> Text:
         hints, room = {}, self.size.width + 1
         for action in sorted(self._fitting, key=_rank):
             hint = self._hint(action)

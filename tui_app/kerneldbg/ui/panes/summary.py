@@ -7,14 +7,15 @@ from textual.widgets import Static
 
 from kerneldbg.errors import KerneldbgError
 from kerneldbg.session.heading import Heading
-from kerneldbg.ui.drawing.palette import Painted, plain
+from kerneldbg.ui.drawing.framed import Line
+from kerneldbg.ui.drawing.palette import plain
 
 ROOM_FOR_OUR_NAME = 70
 # A log of a model has hundreds, which the findings page shows.
-MOST_FINDINGS = 12
+MOST_FINDINGS, MOST_LINES = 12, 9
 
 
-class Banner(Painted):
+class Banner(Line):
     heading = Heading()
 
     def show(self, heading: Heading) -> None:
@@ -22,7 +23,7 @@ class Banner(Painted):
             self.heading = heading
             self.refresh()
 
-    def render(self) -> Text:
+    def line(self) -> Text:
         left = Text.assemble(
             (" kerneldbg  " if self.size.width >= ROOM_FOR_OUR_NAME else " ", self.tone("keyword")),
             plain(self.heading.name),
@@ -35,9 +36,7 @@ class Banner(Painted):
             overflow="ellipsis",
             pad=True,
         )
-        line = Text.assemble(left, right)
-        line.truncate(self.size.width, overflow="ellipsis")
-        return line
+        return Text.assemble(left, right)
 
 
 class Unreadable(Static):
@@ -67,7 +66,7 @@ class Findings(VerticalScroll, can_focus=False):
 
     def _height(self, findings: list[str]) -> int:
         width = max(self._text.size.width - len("• "), 1)
-        return sum(len(plain(each).wrap(self.app.console, width)) for each in findings)
+        return min(sum(len(plain(e).wrap(self.app.console, width)) for e in findings), MOST_LINES)
 
 
 def bullets(sentences: list[str]) -> Table:

@@ -9,7 +9,7 @@ from textual.message import Message
 
 from kerneldbg.session.roster import Roster, Standing
 from kerneldbg.session.shown import Stage
-from kerneldbg.ui.drawing.palette import Painted
+from kerneldbg.ui.drawing.framed import Line
 
 GLYPHS = {
     Standing.NOT_RUN: "–", Standing.REFERENCE: "━", Standing.MATCH: "━",
@@ -23,7 +23,7 @@ LEGEND = {
 LEGEND_SHARE = 1 / 3
 
 
-class TraceStrip(Painted):
+class TraceStrip(Line):
     class Picked(Message):
         def __init__(self, stage: Stage) -> None:
             super().__init__()
@@ -60,7 +60,7 @@ class TraceStrip(Painted):
     def _here(self) -> int:
         return bisect.bisect(self._cells, self._place, key=lambda cell: cell.stop)
 
-    def render(self) -> Text:
+    def line(self) -> Text:
         line, here = Text(" "), self._here
         for (worst, is_here), cells in groupby((e, n == here) for n, e in enumerate(self._worst)):
             run = Text(GLYPHS[worst] * len([*cells]), self.tone(worst.name.lower()))

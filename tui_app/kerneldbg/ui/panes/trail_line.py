@@ -2,10 +2,11 @@
 
 from rich.text import Text
 
-from kerneldbg.ui.drawing.palette import Painted, plain
+from kerneldbg.ui.drawing.framed import Line
+from kerneldbg.ui.drawing.palette import plain
 
 
-class TrailLine(Painted):
+class TrailLine(Line):
     def __init__(self) -> None:
         super().__init__()
         self._words, self._tone, self.display = "", "name", False
@@ -15,7 +16,7 @@ class TrailLine(Painted):
         self.screen.set_class(bool(words), "following")
         self.refresh()
 
-    def render(self) -> Text:
+    def line(self) -> Text:
         hint, words = "  V stops", plain(f" ◆ {self._words}", self.tone(self._tone))
         words.truncate(max(self.size.width - len(hint), 1), overflow="ellipsis")
         return Text.assemble(words, (hint, self.tone("dim")))
