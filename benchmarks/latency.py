@@ -29,8 +29,12 @@ HEAVY = ("numpy", "llvmlite", "textual")
 ESCAPE = re.compile(rb"\x1b\[[0-9;?<>=$]*[a-zA-Z]")
 # The frame of the pane that shows a stage.
 TITLE = "╭─ {} "
+# The row of the selected stage in the list.
+CURSOR = r"│› +\S+ +{} "
 CHECKING, VERDICT = "checking: ", "✓ every stage|first wrong stage|unknown: "
 FEWEST_STEPS = 20
+# In ResNet-18's log, the first of eight dumps of 8,500 lines. H and u list them all.
+LONGEST_STAGE = "1363"
 BARE = f"""
 from textual.app import App
 from textual.widgets import Static
@@ -54,7 +58,8 @@ class Terminal(contextlib.AbstractContextManager["Terminal"]):
         self._ours, theirs = pty.openpty()
         termios.tcsetwinsize(theirs, (ROWS, COLUMNS))
         self._drawn, self._since = b"", time.perf_counter()
-        self._selected = 1
+        # What shows the number of the selected stage, and that number.
+        self.mark, self._selected = TITLE, 1
         self._process = subprocess.Popen(
             command, stdin=theirs, stdout=theirs, stderr=theirs, env={**os.environ, **TRUE_COLOUR}
         )
@@ -75,7 +80,7 @@ class Terminal(contextlib.AbstractContextManager["Terminal"]):
         while not self._drawn.endswith(HOME):
             self._read(1)
         seconds = time.perf_counter() - self._since
-        if titles := re.findall(TITLE.format(r"(\d+)").encode(), ESCAPE.sub(b"", self._drawn)):
+        if titles := re.findall(self.mark.format(r"(\d+)").encode(), ESCAPE.sub(b"", self._drawn)):
             self._selected = int(titles[-1])
         return seconds
 
@@ -111,7 +116,8 @@ class Terminal(contextlib.AbstractContextManager["Terminal"]):
             self.press(key)
             # The last title on its line is that of the selected stage.
             other = rf"(?!{self._selected} )\d+"
-            times.append(1000 * self.until(TITLE.format(other) + r"(?![^\n]*╭─ \d)"))
+            last = r"(?![^\n]*╭─ \d)" * (self.mark == TITLE)
+            times.append(1000 * self.until(self.mark.format(other) + last))
         if len(times) < min(count, FEWEST_STEPS):
             raise FailedError(f"the check was over after {len(times)} steps")
         return statistics.quantiles(times, n=20, method="inclusive")[-1]
@@ -136,8 +142,8 @@ def step(bench: Bench) -> Iterator[Ratio]:
         terminal.until(TITLE.format(1))
         theirs = terminal.steps(count)
 
-    def ratio(work: str, ours: float) -> Ratio:
-        return Ratio(f"step p95, {work}", ours, "a bare Textual app", theirs, 3, True, "ms")
+    def ratio(work: str, ours: float, target: float | None = 3) -> Ratio:
+        return Ratio(f"step p95, {work}", ours, "a bare Textual app", theirs, target, True, "ms")
 
     with Terminal(*KERNELDBG, bench.write(_derivation(count + 2, 32))) as terminal:
         terminal.until("✓ every stage")
@@ -165,6 +171,14 @@ def step(bench: Bench) -> Iterator[Ratio]:
         terminal.press("r")
         terminal.until(CHECKING)
         yield ratio("ResNet-18's log", terminal.steps(count, until=VERDICT))
+    for part, mark, target in (("the list", CURSOR, 3), ("the code", TITLE, None)):
+        with Terminal(*KERNELDBG, str(log), "--stage", LONGEST_STAGE) as terminal:
+            terminal.mark = mark
+            terminal.until(TITLE.format(LONGEST_STAGE))
+            terminal.press("Huur")
+            terminal.until(CHECKING)
+            ours = terminal.steps(count, "nnnnnppppp", until=VERDICT)
+            yield ratio(f"its longest stages, {part}", ours, target)
     sizes = "--dim=batch_size=1", f"--dim=sequence_length={TOKENS[0]}"
     with Terminal(*KERNELDBG, str(model_path()), "--onnxruntime", *sizes) as terminal:
         terminal.until(CHECKING)

@@ -33,6 +33,10 @@ class Value:
     definition: int | None
     uses: list[int] = field(default_factory=list)
 
+    def __reduce__(self) -> tuple[object, ...]:
+        """Other threads can run between these calls, as they cannot while pickle sets fields."""
+        return Value, (self.name, self.definition, self.uses)
+
     @property
     def lines(self) -> list[int]:
         return sorted({line for line in (self.definition, *self.uses) if line is not None})

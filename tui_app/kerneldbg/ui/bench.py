@@ -155,6 +155,7 @@ class Bench:
             self.update()
         self.strip.point_at(self.stage_list.place)
         if not self._views.fetch(self._wanted(stage), show):
+            self.panes.right.subtitle(f"lining up stage {self.trace.title(stage)}…")
             self._show_stage()
 
     def _wanted(self, stage: Stage) -> Wanted:
@@ -203,14 +204,14 @@ class Bench:
             self._show_stage()
             self._surveyor.soon()
         else:
-            self.update()
+            self.relist()
 
     def update(self) -> None:
         """Brings every pane up to date with the results so far."""
         self._surveyor.now()
 
     def relist(self) -> None:
-        """After a change of filters. A long list is made while the user goes on."""
+        """As `update`, but a long list is made while the user goes on."""
         if self.stage_list.roster.is_long:
             self._surveyor.next()
         else:

@@ -37,7 +37,7 @@ class CodePanes:
             pane.show(view.comparison, stage.note if stage else "")
         if self._in_step:
             self.linked.light((), scroll=False)
-        if (row := view.comparison.opening) or next(view.comparison.changes(), None) == 0:
+        if (row := view.comparison.opening) or any(e.changed for e in view.comparison.rows[:1]):
             self.go_to(row)
         self._opened_at = self.right.cursor
 
