@@ -21,6 +21,7 @@ from kerneldbg.ui.actions.recorded_values import RecordedValues
 from kerneldbg.ui.actions.reloading import Reloader
 from kerneldbg.ui.bench import Bench
 from kerneldbg.ui.checking import Progressed
+from kerneldbg.ui.drawing.framed import paint_at_once
 from kerneldbg.ui.drawing.row_view import RowView
 from kerneldbg.ui.host import Host
 from kerneldbg.ui.panes.code_pane import CodePane
@@ -101,6 +102,7 @@ class Workbench(Screen[None]):
 
     def action_do(self, name: str, arguments: Sequence[object]) -> None:
         FUNCTIONS[name](self.bench, *arguments)
+        paint_at_once(self)
 
     def action_help(self) -> None:
         self.app.push_screen(help_page())

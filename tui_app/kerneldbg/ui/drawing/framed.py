@@ -12,7 +12,9 @@ from typing import Any, Self
 from rich.text import Text
 from textual.cache import LRUCache
 from textual.geometry import Region, Size
+from textual.screen import Screen
 from textual.strip import Strip
+from textual.widget import Widget
 
 from kerneldbg.caches import cached_property
 from kerneldbg.ui.drawing.frame import Frame, Label, Row
@@ -135,3 +137,18 @@ class Line(Framed):
     def lines_in_sight(self, frame: Frame) -> Iterator[Strip]:
         (text := self.line()).truncate(frame.inside.width, overflow="ellipsis")
         yield self.drawn(frame, Row(text=text))
+
+
+def paint_at_once(screen: Screen[Any]) -> None:
+    """Textual would pass a dozen messages first, and at each another thread may take its turn."""
+    widgets = screen._compositor.visible_widgets
+    if screen._layout_required or any(
+        each._layout_required for each in screen.walk_children(Widget)
+    ):
+        return
+    for pane in (each for each in widgets if isinstance(each, Framed)):
+        pane.on_idle()
+        if pane._repaint_required:
+            pane._repaint_required = False
+            screen._dirty_widgets.add(pane)
+    screen._on_timer_update()
