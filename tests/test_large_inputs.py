@@ -1,11 +1,15 @@
 """Large inputs are made from few draws, and must tell places apart as fresh draws would."""
 
+import zlib
+
 import numpy as np
 import pytest
 
+from kerneldbg.check.inputs.given import completed
 from kerneldbg.check.inputs.sets import DRAWN, integers, normal
 from kerneldbg.evaluate.contraction import contracted
 from kerneldbg.ir.numbers import F32
+from random_kernels import program_of
 
 COUNT = 10 * DRAWN + 5
 
@@ -35,3 +39,12 @@ def test_a_sum_that_may_overflow_is_the_same_without_its_nan_rows(share):
     with np.errstate(all="ignore"):
         loose, ordered = (contracted(carry, left, right, each) for each in (False, True))
     np.testing.assert_array_equal(loose, ordered)
+
+
+def test_a_seed_gives_a_run_the_inputs_that_it_always_has():
+    program = program_of("A: f32[1100000]\nB: i32[40000]\nC[i:4] = A[i]\nD[i:4] = B[i]\n")
+    made = completed({}, program.inputs, seed=7)
+    assert {name: zlib.crc32(each.array.data) for name, each in made.items()} == {
+        "A": 3285157007,
+        "B": 4087924162,
+    }

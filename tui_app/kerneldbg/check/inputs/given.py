@@ -20,11 +20,14 @@ def output_paths(first: Path, count: int) -> list[Path]:
 def completed(
     given: Mapping[str, Array], tensors: Sequence[Tensor], seed: int
 ) -> dict[str, SharedArray]:
-    """The inputs of one call: the user's, and realistic values for the rest."""
+    """The inputs of one call: the user's, and realistic values for the rest.
+
+    Users keep outputs that were made from these, so a seed must give the same in every release.
+    """
     return {
         each.name: SharedArray.holding(each.type, given[each.name][np.newaxis])
         if each.name in given
-        else generate(each, 1, [normal()], [seed, number])
+        else generate(each, 1, [normal(independent=True)], [seed, number])
         for number, each in enumerate(tensors)
     }
 

@@ -112,7 +112,7 @@ def integers(limit: int) -> Draw:
     return draw
 
 
-def normal(sign: int = 0, scale: float = 1) -> Draw:
+def normal(sign: int = 0, scale: float = 1, independent: bool = False) -> Draw:
     """Full mantissas, of one sign if `sign` says so. Integers take their whole range."""
 
     def draw(random: np.random.Generator, element: Format, count: int) -> Array:
@@ -120,7 +120,7 @@ def normal(sign: int = 0, scale: float = 1) -> Draw:
             # Values of a few bits come scaled to fill their range.
             spread = element.largest / 3 if element.is_sub_byte else 1
             # In place, since fresh pages for a copy cost as much as the drawing.
-            values = normals(random, count)
+            values = random.standard_normal(count) if independent else normals(random, count)
             if sign or not element.is_signed:
                 np.abs(values, out=values)
             values *= scale * spread * (sign if sign and element.is_signed else 1)

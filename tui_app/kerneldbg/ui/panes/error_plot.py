@@ -23,13 +23,13 @@ class ErrorPlot(Line):
         super().__init__()
         self.display = False
         self._points: Sequence[Point] = ()
-        self._title = self._caption = ""
+        self._heading = self._caption = ""
         self._line: int | None = None
         # The worst point of each cell of the plot as drawn.
         self._cells: list[Point] = []
 
     def show(self, title: str, points: Sequence[Point], caption: str) -> None:
-        self._title, self._points, self._caption = title, points, caption
+        self._heading, self._points, self._caption = title, points, caption
         self.refresh()
 
     def point_at(self, line: int | None) -> None:
@@ -38,7 +38,7 @@ class ErrorPlot(Line):
             self.refresh()
 
     def line(self) -> Text:
-        title, words = plain(f" {self._title} ", "bold"), plain(f" {self._caption}")
+        title, words = plain(f" {self._heading} ", "bold"), plain(f" {self._caption}")
         points, room = self._points, max(self.size.width - len(title) - words.cell_len - 3, 8)
         width = min(room, WIDEST_CELL * len(points))
         plot, self._cells = Text(), []
@@ -53,5 +53,5 @@ class ErrorPlot(Line):
         return Text.assemble(title, framed, words)
 
     def on_click(self, event: events.Click) -> None:
-        if 0 <= (cell := event.x - len(f" {self._title} ▕")) < len(self._cells):
+        if 0 <= (cell := event.x - len(f" {self._heading} ▕")) < len(self._cells):
             self.post_message(self.Picked(self._cells[cell].line))
