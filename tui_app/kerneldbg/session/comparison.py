@@ -79,7 +79,7 @@ class Comparison:
 
     def row_of(self, numbers: Collection[int], side: int) -> int | None:
         """The first row that shows one of these lines."""
-        shown = map(attrgetter("right" if side == RIGHT else "left"), self.rows)
+        shown = map(attrgetter("right" if side == RIGHT else "left"), self.rows if numbers else ())
         return next((row for row, number in enumerate(shown) if number in numbers), None)
 
     def values_at(self, row: int, side: int) -> list[Value]:

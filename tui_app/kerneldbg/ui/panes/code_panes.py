@@ -139,7 +139,7 @@ class CodePanes:
         origins = frozenset[int]() if number is None else speaker.listing.lines[number].origins
         self._origins, right = origins, _lines_of(self.right.listing, origins)
         left = _lines_of(self.left.listing, origins) if kin else set()
-        if pair.aligned and not kin:
+        if pair.aligned and right and not kin:
             left = {
                 each.left for each in pair.rows if each.right in right and each.left is not None
             }
