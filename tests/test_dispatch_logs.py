@@ -98,27 +98,40 @@ def test_the_reference_outlives_new_offsets(check):
     assert statuses == ["reference", "not_run", "match", "match", "differs"]
 
 
-def test_the_reference_outlives_another_of_its_calls_and_folded_operands(check):
-    def passed(first, second, places=("%a[%i]", "%a[%j]", "%b[%c0]"), **rest):
-        hint = "index {{stream.values = [{} : index]}}".format
-        return dispatch(f"{BINDINGS}, %i: {hint(first)}, %j: {hint(second)}", places, **rest)
+def hinted(**values):
+    listed = {name: ", ".join(f"{n} : index" for n in own) for name, own in values.items()}
+    return BINDINGS + "".join(f", %{n}: index {{stream.values = [{e}]}}" for n, e in listed.items())
 
-    def folded(offset):
-        arguments = f"{BINDINGS}, %j: index {{stream.values = [256 : index]}}"
-        constant = f"%i = arith.constant {offset} : index"
-        return dispatch(arguments, ["%a[%i]", "%a[%j]", "%b[%c0]"], before=constant)
 
-    def last(**dumps):
-        return check(Source=passed(64, 128), **dumps)[0][-1]
+PLACES = ["%a[%i]", "%a[%j]", "%b[%c0]"]
+TWO_CALLS = dispatch(hinted(i=[64], j=[128, 256]), PLACES)
 
-    assert last(AnnotateDispatchAssumptionsPass=passed(64, 256)) == "match"
-    wrong = passed(64, 256, op="arith.subf %y, %x")
-    assert last(AnnotateDispatchAssumptionsPass=wrong) == "differs"
-    crossed = passed(64, 256, ("%a[%j]", "%a[%i]", "%b[%c0]"))
-    assert last(AnnotateDispatchAssumptionsPass=crossed) != "match"
-    before = {"AnnotateDispatchAssumptionsPass": passed(64, 256)}
-    assert last(**before, FoldUniformOperandsPass=folded(64)) == "match"
-    assert last(**before, FoldUniformOperandsPass=folded(96)) != "match"
+
+@pytest.mark.parametrize(
+    ("j", "places", "op", "status"),
+    [
+        ([256, 128], PLACES, "%x, %y", "match"),
+        ([256, 128], PLACES, "%y, %x", "differs"),
+        ([256, 128], ["%a[%j]", "%a[%i]", "%b[%c0]"], "%x, %y", "reference"),
+        ([192, 128], PLACES, "%x, %y", "reference"),
+    ],
+)
+def test_the_reference_outlives_another_of_its_calls(check, j, places, op, status):
+    after = dispatch(hinted(i=[64], j=j), places, f"arith.subf {op}")
+    assert check(Source=TWO_CALLS, AnnotateDispatchAssumptionsPass=after)[0][-1] == status
+
+
+@pytest.mark.parametrize("offset", [64, 96, 128, 256])
+def test_an_operand_is_folded_only_to_its_own_value(check, offset):
+    constant = f"%i = arith.constant {offset} : index"
+    after = dispatch(hinted(j=[128, 256]), PLACES, before=constant)
+    verdict = check(Source=TWO_CALLS, FoldUniformOperandsPass=after)[1]["verdict"]
+    assert (verdict == "pass") == (offset == 64)
+
+
+def test_an_operand_that_varies_is_not_folded(check):
+    after = dispatch(hinted(i=[64]), PLACES, before="%j = arith.constant 256 : index")
+    assert check(Source=TWO_CALLS, FoldUniformOperandsPass=after)[1]["verdict"] != "pass"
 
 
 def test_a_newly_known_operand_is_a_new_reference(check):
@@ -127,8 +140,8 @@ def test_a_newly_known_operand_is_a_new_reference(check):
         splat = "%f = arith.sitofp %n : i32 to f32\n%t = tensor.splat %f : tensor<4xf32>"
         return dispatch(arguments, ["%a[%c0]", "%b[%c0]", "%c[%c0]"], "arith.addf %x, %t", splat)
 
-    hinted = scaled(" {stream.values = [5 : i32]}")
-    assert check(Source=scaled(""), AnnotateDispatchArgumentsPass=hinted)[0] == ["reference"] * 2
+    known = scaled(" {stream.values = [5 : i32]}")
+    assert check(Source=scaled(""), AnnotateDispatchArgumentsPass=known)[0] == ["reference"] * 2
 
 
 def test_an_empty_dictionary_in_a_list_is_no_region():

@@ -45,6 +45,14 @@ def test_a_match_bears_out_the_places_for_the_forms_after_it(cli, tmp_path, dump
     assert [each["status"] for each in trace["stages"]] == ["reference", "match", "differs"]
 
 
+def test_a_reduced_case_may_go_straight_to_pointers(cli, tmp_path, dumps):
+    outlined, first = (dumps[numbers(dumps, each)[0]] for each in (OUTLINED, LOWERED))
+    before = "// -----// IR Dump Before the step //----- //\n" + outlined.partition("\n")[2]
+    assert (
+        checked(cli, tmp_path / "case.log", planted([before, first], "op", 1))["verdict"] == "fail"
+    )
+
+
 @pytest.mark.parametrize("later", [0, 1])
 def test_a_late_form_with_an_offset_is_reduced_against_the_one_before(cli, tmp_path, dumps, later):
     start = numbers(dumps, LOWERED)[1] + later

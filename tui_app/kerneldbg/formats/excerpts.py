@@ -10,6 +10,8 @@ from kerneldbg.mlir.operation import INITIALISER, Operation, walk
 from kerneldbg.mlir.parser import parse
 from kerneldbg.mlir.tokens import ALIAS, ALIAS_WORD, bare, respelled
 
+# In the header of a reduced case's first file, it stands for the name of a pass.
+REDUCED_STEP = "the step"
 # The rest of `@executable::@function` lies within what the first name defines.
 _OUTER_SYMBOL = re.compile(r'(?<!::)@("[^"\n]*"|[\w$.-]+)')
 

@@ -42,10 +42,9 @@ from kerneldbg.trace.trace import Trace
 # A log's functions take turns, so their judges are kept while their inputs are small. Expected
 # values and baselines come to a few times as much.
 KEPT_BYTES, LEAST_BYTES = 16 << 20, 256 << 10
-UNPLACED = Result(
-    "not_run",
-    "the log leaves out the passes that place its buffers, and it fails with them as they were; "
-    "print the IR after every pass",
+UNPLACED = (
+    "the log leaves out the passes that place its buffers, so print the IR after every pass; "
+    "with them in their early places, it {}: {}"
 )
 
 
@@ -86,7 +85,7 @@ class Checker:
         # Its buffers were put where an early stage had them, which only a match bears out.
         first = trace.first_unplaced(stage) if result.status in ("differs", "crashed") else None
         if first and (first is stage or self.check(trace, first).status != "match"):
-            return UNPLACED
+            return Result("not_run", UNPLACED.format(result.status, result.reason))
         return _respelled(result, trace.reference(stage))
 
     def _check(self, trace: Trace, stage: Stage, request: Request) -> Result:

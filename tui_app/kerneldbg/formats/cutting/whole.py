@@ -8,6 +8,7 @@ from kerneldbg.compilers.xla import names as xla
 from kerneldbg.formats.cutting import hlo, mlir_sizes
 from kerneldbg.formats.cutting.cut import UnwritableError
 from kerneldbg.formats.cutting.literals import FEW_INTEGERS
+from kerneldbg.formats.excerpts import REDUCED_STEP
 from kerneldbg.formats.seeded import drawn
 from kerneldbg.formats.source import ARGUMENTS_FILE, ReadOptions
 from kerneldbg.hlo.model import Instruction
@@ -95,7 +96,7 @@ def _text(stage: Stage) -> str:
 
 def _header(stage: Stage, number: int) -> str:
     name = " ".join(stage.name.removeprefix("before ").split())
-    words = f"After {name}" if number else "Before the step"
+    words = f"After {name}" if number else f"Before {REDUCED_STEP}"
     return _HEADERS.get(stage.language, "").format(words)
 
 

@@ -12,6 +12,7 @@ from kerneldbg.caches import remembering
 from kerneldbg.compilers import COMPILERS
 from kerneldbg.errors import InputError, InvalidError, NotRunnableError
 from kerneldbg.evaluate.work import work
+from kerneldbg.formats.excerpts import REDUCED_STEP
 from kerneldbg.formats.logs.translation import Translator
 from kerneldbg.formats.logs.versions import Version
 from kerneldbg.ir.buffer import Buffer
@@ -129,8 +130,11 @@ class Lineages:
         first, earlier = None, version
         while earlier.symbol.op == "llvm.func" and earlier.previous:
             first, earlier = earlier, earlier.previous
+        # A reduced case was cut from a log that did say.
+        if not first or earlier.dump.header.name == REDUCED_STEP:
+            return None
         with contextlib.suppress(NotRunnableError, InvalidError):
-            last = self.translator.interface(earlier) if first else None
+            last = self.translator.interface(earlier)
             return first if last and last.is_dispatch and not last.settled else None
         return None
 

@@ -41,6 +41,8 @@ class Port:
     lent: bool = False
     # That layout, once the encoding spells it out.
     storage: Storage | None = None
+    # Where its offset is passed to it, the offsets of all its calls, if the stage lists them.
+    offsets: frozenset[int] = field(default=frozenset(), compare=False)
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -125,10 +127,6 @@ class Interface:
         return self.settled and not any(p.encoded or p.type.bits % 8 for p in self.ports)
 
     @property
-    def _scalars(self) -> dict[int, int | None]:
-        return {n: self.constants.get(n) for n in self.operands}
-
-    @property
     def buffers(self) -> list[Buffer]:
         own = [buffer for port in self.ports for buffer in port.buffers]
         own += [buffer for _, buffer in self.stored]
@@ -176,18 +174,17 @@ class Interface:
     def moved(self, before: Interface, after: Interface) -> Interface | None:
         """The same buffers, where they lie after a pass that only changes how they are passed.
 
-        None if more has changed than bindings and offsets, or an offset that was known. One that
-        is passed to it may change with its constant, since either may be read from any call.
+        None if more has changed than bindings and offsets, or an offset that was known. Two
+        stages may take an offset from different calls, though.
         """
         ours, old, new = (sorted(e.ports, key=lambda p: p.order) for e in (self, before, after))
-        if not len(ours) == len(old) == len(new) or after._scalars != self._scalars:
+        if not len(ours) == len(old) == len(new) or after.operands != self.operands:
             return None
-        passed = {(value, after.constants.get(n)) for n, value in before.constants.items()}
         places = {}
         for port, was, now in zip(ours, old, new, strict=True):
             same = replace(was, name=now.name, binding=now.binding, offset=now.offset) == now
             stays = None in (was.offset, now.offset) or was.offset == now.offset
-            stays |= (was.offset, now.offset) in passed
+            stays |= was.offsets == now.offsets and now.offset in was.offsets
             # Constants would take the function to an offset that we cannot work out.
             lost = now.offset is None and any(after.constants.values())
             if lost or not (same and stays and was.continues(port)):

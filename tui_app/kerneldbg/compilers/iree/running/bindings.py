@@ -62,6 +62,7 @@ def dispatch_interface(function: Operation, passed: Mapping[str, int] | None = N
             start = known.value(offset) if offset else 0
             offsets |= known.ordinals(offset) if offset else set()
             port = _port(op.result_types[0], binding, start, [*map(known.value, sizes)])
+            port = replace(port, offsets=known.in_all_calls(offset or ""))
             if port.encoded and None not in port.sizes:
                 port = replace(port, storage=encodings.announced(op, port.shape))
             found.append(replace(port, access="read") if _is_read_only(op) else port)

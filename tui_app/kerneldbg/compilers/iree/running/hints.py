@@ -22,10 +22,12 @@ class KnownIntegers:
         self._makers = {name: op for op in ops for name in op.results}
         self._ordinals = {name: n for n, name in enumerate(pushed)}
         self._hints: dict[str, int] = {}
+        self._listed: dict[str, frozenset[int]] = {}
         self.constants: dict[int, int] = {}
         for item in function.groups("(")[0].items if function.groups("(") else ():
             if isinstance(hints := attribute(item[3:], {}), dict) and "stream.values" in hints:
                 self._learn(str(item[0]), hints["stream.values"][0])
+                self._listed[str(item[0])] = frozenset(hints["stream.values"])
         for op in ops:
             if op.name == "hal.interface.constant.load":
                 self._ordinals[op.results[0]] = op.number("ordinal")
@@ -76,6 +78,11 @@ class KnownIntegers:
         op = self._makers.get(name)
         halves = op.operands if op and op.name in ("arith.ori", "arith.shli") else ()
         return {ordinal for half in halves for ordinal in self.ordinals(half)}
+
+    def in_all_calls(self, name: str) -> frozenset[int]:
+        """Empty unless it is an argument that lists them."""
+        source = self._source(name)
+        return self.in_all_calls(source) if source else self._listed.get(name, frozenset())
 
     def value(self, name: str) -> int | None:
         op = self._makers.get(name)
