@@ -14,12 +14,15 @@ pytestmark = pytest.mark.skipif(not models.can_compile(), reason="it needs iree-
 OUTLINED, LOWERED = "OutlineDispatchRegionsPass", "ConvertToLLVMPass"
 
 
+def compiled(source):
+    command = [models.COMPILER, "-", "-o", os.devnull, *models.FLAGS]
+    return dumps_of(subprocess.run(command, input=source, capture_output=True, text=True).stderr)
+
+
 @pytest.fixture(scope="module")
 def dumps():
     """Of three layers. The second writes beside what it reads, so it has an offset."""
-    command = [models.COMPILER, "-", "-o", os.devnull, *models.FLAGS]
-    done = subprocess.run(command, input=kernels.chain(3), capture_output=True, text=True)
-    return dumps_of(done.stderr)
+    return compiled(kernels.chain(3))
 
 
 def numbers(dumps, name):
@@ -63,3 +66,20 @@ def test_a_late_form_with_an_offset_is_reduced_against_the_one_before(cli, tmp_p
     (trace,) = json.loads(cli("check", small, "--json").stdout)["traces"]
     *right, wrong = (each["status"] for each in trace["stages"])
     assert (right, wrong) == (["reference", *["match"] * later], "differs")
+
+
+def test_a_large_dispatch_is_reduced_with_a_form_that_is_quick_to_judge(cli, tmp_path):
+    dumps = compiled(kernels.chain(1).replace("4x4", "160x160"))
+    start = numbers(dumps, LOWERED)[0]
+    (log := tmp_path / "model.log").write_text(planted(dumps, "op", start))
+    assert cli("reduce", log, "--stage", str(start), "--output", tmp_path / "small").exit_code == 0
+    assert "linalg.matmul" in (tmp_path / "small" / "0-reference.mlir").read_text()
+
+
+def test_a_form_that_a_whole_module_showed_is_named_by_that_dump(cli, tmp_path, dumps):
+    placed = numbers(dumps, "MaterializeInterfacesPass")[0]
+    start = next(n for n in range(placed + 1, len(dumps)) if "dispatch_1_" in dumps[n])
+    (log := tmp_path / "model.log").write_text(planted(dumps, "op", start))
+    assert cli("reduce", log, "--stage", str(start), "--output", tmp_path / "small").exit_code == 0
+    report = (tmp_path / "small" / "report.md").read_text()
+    assert report.count(f"stage {start} ") == 1

@@ -121,7 +121,7 @@ def extract(
             trial = _with_witness(trials, trial)
     except UnwritableError as error:
         raise InputError(f"{place} fails, but nothing was written: {error}") from None
-    titles = [trace.title(each if each in trace.stages else stage) for each in step]
+    titles = [trace.title(each if each in trace.graph else stage) for each in step]
     account = _account(trace, titles, culprit, found, trial, flags)
     if excerpt:
         kept = [counted(excerpt.weights, "constant")] * bool(excerpt.weights)

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from kerneldbg.compilers.xla import names as xla
+from kerneldbg.evaluate.work import work
 from kerneldbg.formats.cutting import hlo, mlir_sizes
 from kerneldbg.formats.cutting.cut import UnwritableError
 from kerneldbg.formats.cutting.literals import FEW_INTEGERS
@@ -13,6 +14,7 @@ from kerneldbg.formats.seeded import drawn
 from kerneldbg.formats.source import ARGUMENTS_FILE, ReadOptions
 from kerneldbg.hlo.model import Instruction
 from kerneldbg.hlo.parser import parse
+from kerneldbg.ir.program import Program
 from kerneldbg.llvm import parser as llvm
 from kerneldbg.llvm.values import Aggregate, Characters, Number, Operand
 from kerneldbg.mlir.tokens import respelled
@@ -22,6 +24,8 @@ from kerneldbg.translate.hlo.reader import tensor_type
 
 # A longer string of LLVM IR is taken for packed weights.
 LONGEST_MESSAGE = 64
+# In terms.
+LARGE = 3_000_000
 _SUFFIXES = {"mlir": ".mlir", "hlo": ".hlo", "llvm": ".ll"}
 # With these the files are a log, which knows how to compare two forms of any function.
 _HEADERS = {"mlir": "// -----// IR Dump {} //----- //\n", "llvm": "; *** IR Dump {} ***\n"}
@@ -51,7 +55,10 @@ def excerpts(trace: Trace, before: Stage, stage: Stage, options: ReadOptions) ->
     given = options.saved
     # A late form of a dispatch may no longer say what its buffers hold.
     steps = [{"before": before, "after": stage}]
-    steps += [{"reference": each, **steps[0]} for each in _openers(trace, before)]
+    opened = [{"reference": each, **steps[0]} for each in _openers(trace, before)]
+    # Only an expression can be evaluated in part, and judging a large loop nest takes minutes.
+    is_large = isinstance(code := trace.reference(stage).build(), Program) and work(code) > LARGE
+    steps = [*opened[1:], *steps, *opened[:1]] if is_large else [*steps, *opened]
     for keeps_weights in (False, True):
         for step in steps:
             texts = {each: _text(each) for each in step.values()}
@@ -72,7 +79,7 @@ def excerpts(trace: Trace, before: Stage, stage: Stage, options: ReadOptions) ->
 
 
 def _openers(trace: Trace, form: Stage) -> list[Stage]:
-    """Its reference, and its first form in each later phase, which may have moved its buffers."""
+    """Its reference, and its first form in each phase, latest first. Any may move its buffers."""
     reference, firsts = trace.reference(form), dict[Phase, Stage]()
     while form is not reference and (earlier := trace.earlier(form)):
         firsts[trace.phase(earlier)] = form = earlier
