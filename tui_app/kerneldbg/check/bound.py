@@ -147,7 +147,8 @@ class Bound:
             positions = elements.positions[asked]
             moved = spread.of(elements.inputs, elements.output.name, positions, runs, noise)
             unstable = moved >= np.maximum(sizes[asked], UNSTABLE)
-            left[asked] &= ~(unstable | (errors[asked] <= margin * moved))
+            with np.errstate(over="ignore"):
+                left[asked] &= ~(unstable | (errors[asked] <= margin * moved))
             if not left.any():
                 break
         return among & ~left
