@@ -16,6 +16,7 @@ from kerneldbg.trace.diff import Pair, align, changed_spans
 from kerneldbg.trace.values import Value, values_by_line
 
 LEFT, RIGHT = 0, 1
+# A stage opens on a new line if one lies within so many rows of its first change.
 NEAR_ROWS = 24
 # A longer note follows its line, since a margin that wide would leave no room for the code.
 WIDEST_MARGIN = 28

@@ -74,8 +74,8 @@ class Dealer:
         size = min(most, int(sum(_worth(e, bisects) for e in jobs)), len(jobs) if bisects else most)
         afforded = None if checks.settings.resources.insists else _afforded(traces)
         # Even one takes less memory than this process would, since it starts each job afresh.
-        sized = min(size, afforded or size), bool(afforded)
-        self._pool = Pool(traces, checks.settings, *sized) if size > 1 else None
+        count, renews = min(size, afforded or size), afforded is not None
+        self._pool = Pool(traces, checks.settings, count, renews) if size > 1 else None
         if self._pool:
             # Its worker would only take up memory. It starts again when it is needed.
             checks.checker.runner.close()

@@ -194,8 +194,9 @@ def _fork(serve: Callable[[Connection], int], renews: bool) -> tuple[int, Connec
         ours.close()
         if not renews:
             serve(theirs)
+            return
         # This one stays as it was born, for the next to be a copy of.
-        while renews and _exit_status(fork(lambda: serve(theirs))) == _RENEWED:
+        while _exit_status(fork(lambda: serve(theirs))) == _RENEWED:
             pass
 
     with theirs:

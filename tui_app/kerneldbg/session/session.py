@@ -139,8 +139,8 @@ class Session(Ordering):
             return None
         if stage not in self.culprits:
             report = self.report(trace)
-            self._check_back(trace, report.culprit(stage))
-            self.culprits[stage] = Inquiry(self.checker, report, report.culprit(stage)).culprit()
+            self._check_back(trace, form := report.culprit(stage))
+            self.culprits[stage] = Inquiry(self.checker, report, form).culprit()
         return self.culprits[stage]
 
     def errors(self, trace: Trace, stage: Stage) -> ValueErrors:

@@ -141,12 +141,9 @@ class Line(Framed):
 
 def paint_at_once(screen: Screen[Any]) -> None:
     """Textual would pass a dozen messages first, and at each another thread may take its turn."""
-    widgets = screen._compositor.visible_widgets
-    if screen._layout_required or any(
-        each._layout_required for each in screen.walk_children(Widget)
-    ):
+    if any(each._layout_required for each in screen.walk_children(Widget, with_self=True)):
         return
-    for pane in (each for each in widgets if isinstance(each, Framed)):
+    for pane in (each for each in screen._compositor.visible_widgets if isinstance(each, Framed)):
         pane.on_idle()
         if pane._repaint_required:
             pane._repaint_required = False

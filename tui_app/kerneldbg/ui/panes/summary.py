@@ -12,7 +12,9 @@ from kerneldbg.ui.drawing.palette import plain
 
 ROOM_FOR_OUR_NAME = 70
 # A log of a model has hundreds, which the findings page shows.
-MOST_FINDINGS, MOST_LINES = 12, 9
+MOST_FINDINGS = 12
+# The most that `app.tcss` lets the pane grow to, so more lines need no new layout.
+MOST_LINES = 9
 
 
 class Banner(Line):
