@@ -40,7 +40,7 @@ LLVM = """define void @f(ptr %p, <2 x i1> %m, <2 x i1> %n) {
 )
 def test_in_mlir(old, new):
     (function,) = parse(MLIR.replace(old, new))
-    assert bool(risky_lines(function, Scope([function]), certain=True)) == bool(old)
+    assert bool(risky_lines(function, Scope([function]))) == bool(old)
 
 
 @pytest.mark.parametrize(

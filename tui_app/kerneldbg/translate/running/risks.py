@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from contextlib import closing
 
+from kerneldbg.caches import cached_property
 from kerneldbg.mlir.attributes import Dense
 from kerneldbg.mlir.flags import promises
 from kerneldbg.mlir.operation import Operation
@@ -12,6 +13,7 @@ from kerneldbg.translate.llvm_dialect.table import LOWERED_FROM
 from kerneldbg.translate.running.flow import Definition, Flow, reachable
 from kerneldbg.translate.running.holes import is_covered
 from kerneldbg.translate.running.machine import is_expressed
+from kerneldbg.translate.running.nans import has_nan, keeps_nans
 from kerneldbg.translate.running.scope import Scope
 from kerneldbg.translate.structure import STRUCTURED, ignores_output, implied_op, input_count
 
@@ -47,14 +49,14 @@ _SAME_NUMBERS = (
 
 
 def risky_lines(function: Operation, scope: Scope, certain: bool = False) -> frozenset[int]:
-    """With `certain`, unwritten memory is no reason to watch, unless data steers the code.
+    """With `certain`, what would show in the results is no reason to watch, unless data steers.
 
-    It is then read on every input or on none, and holds a pattern that shows in the results.
+    It is then read on every input or on none. Unwritten memory holds a pattern, and poison a NaN.
     """
     with closing(Flow(function, scope)) as flow:
         risks = _Risks(flow)
         found = [op for op in flow.operands if risks.at(op)]
-    if certain and all(op.name in _ALLOCATIONS for op in found) and not risks.is_steered():
+    if certain and all(map(risks.would_show, found)) and not risks.is_steered():
         return frozenset()
     return frozenset(op.line for op in found)
 
@@ -67,6 +69,15 @@ class _Risks:
         self._data = reachable([*flow.parameters, *memory], lambda each: each.feeds)
         addresses = (e for e in values if e.maker and e.maker.name == "llvm.getelementptr")
         self._offsets = reachable(addresses, lambda each: each.sources)
+
+    @cached_property
+    def _keeps_nans(self) -> bool:
+        return keeps_nans(self._flow)
+
+    def would_show(self, op: Operation) -> bool:
+        if op.name == "ub.poison":
+            return has_nan(op.result_types[0]) and self._keeps_nans
+        return op.name in _ALLOCATIONS
 
     def is_steered(self) -> bool:
         deciding = (

@@ -1,5 +1,6 @@
 """`arith`, `math`, `index` and `ub`, on scalars and element by element."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -14,6 +15,7 @@ from kerneldbg.mlir.operation import Operation
 from kerneldbg.mlir.types import Type
 from kerneldbg.translate import scalars
 from kerneldbg.translate.running.machine import Machine, Results, translates
+from kerneldbg.translate.running.nans import has_nan
 from kerneldbg.translate.running.operands import mixed
 from kerneldbg.translate.running.values import ZERO, Shaped, Value
 from kerneldbg.translate.scalars import format_of
@@ -82,7 +84,7 @@ def _constant(machine: Machine, operation: Operation, _: list[Value]) -> Results
 def _poison(machine: Machine, operation: Operation, _: list[Value]) -> Results:
     declared = operation.result_types[0]
     if not machine.builder.keeps_poison:
-        return literal(machine, 0, declared)
+        return literal(machine, math.nan if has_nan(declared) else 0, declared)
     poison = machine.poison(format_of(declared))
     return machine.splat(poison, mixed(declared.shape, iter(()))) if declared.element else poison
 
