@@ -15,12 +15,16 @@ class Values:
     def __init__(
         self, builder: FunctionBuilder, buffers: Mapping[str, tuple[Buffer, Value]]
     ) -> None:
-        self._builder = builder
-        self.memory = Memory(builder, buffers, self.emit)
+        self._builder, self._buffers = builder, buffers
         self.variables: dict[str, Value] = {}
         self.ranges: indexes.Ranges = {}
         # Whether an index variable may hold any number, and not only a position in a loop.
         self.holds_data = False
+
+    @property
+    def memory(self) -> Memory:
+        """Kept in a field, it would make a cycle that holds all the code until a collection."""
+        return Memory(self._builder, self._buffers, self.emit)
 
     def emit(self, node: Node, lanes: int = 1) -> Value:
         """`node`, with a scalar repeated if `lanes` asks for a vector."""
