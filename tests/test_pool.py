@@ -1,6 +1,5 @@
 """The pool of processes: what it is dealt, what it survives, and that no verdict turns on it."""
 
-import itertools
 import json
 import os
 import signal
@@ -22,6 +21,7 @@ WATCHED = """
 import os, signal, sys, time
 from kerneldbg.cli import waiting
 from kerneldbg.cli.main import main
+from kerneldbg.formats.logs import reader
 from kerneldbg.session import dealing, pool
 from kerneldbg.session.checker import Checker
 from kerneldbg.session.launches import Launches
@@ -95,24 +95,32 @@ def test_a_model_runs_once_for_what_it_passes_to_the_kernels_of_every_process(tm
     assert run.stderr.count("the model runs") == 1
 
 
-def test_a_huge_log_gets_the_processes_that_its_size_affords_unless_the_user_insists(tmp_path):
+@pytest.mark.parametrize("flags", [[], ["--bisect"]], ids=["all", "bisect"])
+def test_a_huge_log_gets_the_processes_that_its_size_affords_unless_the_user_insists(
+    tmp_path, flags
+):
     log = written(tmp_path, f=[RIGHT] * 3 + [WRONG], g=[RIGHT] * 3)
-    first = (
-        f"dealing.HUGE_BYTES = {log.stat().st_size // 4}; os.sched_getaffinity = lambda _: (0, 1)"
+    first = "reader.HUGE_BYTES = 1; os.sched_getaffinity = lambda _: (0, 1)"
+    usual, insisted = (
+        Run(tmp_path, log, *flags, *each, first=first) for each in ([], ["--threads=2"])
     )
-    usual, insisted = (Run(tmp_path, log, *each, first=first) for each in ([], ["--threads=2"]))
     assert usual.report == insisted.report
-    assert len(insisted.processes - {0}) == 2
-    # One process at a time, and a fresh one for each function.
-    turns = [[n for _, n in own] for _, own in itertools.groupby(usual.checks, lambda e: e[0])]
-    assert (turns, len(usual.processes - {0})) == ([[0, 1, 2, 3], [4, 5, 6]], 2)
+    assert (usual.processes, len(insisted.processes - {0})) == ({0}, 2)
 
 
-def test_a_huge_log_outlives_the_death_of_its_one_process(tmp_path):
-    log = written(tmp_path, f=[RIGHT] * 3, g=[RIGHT] * 3 + [WRONG])
-    first = "dealing.HUGE_BYTES = 1; os.sched_getaffinity = lambda _: (0, 1)"
-    run = Run(tmp_path, log, first=first, meddle=f"in_pool and position == 1 and {DIE}")
-    assert run.statuses == ["reference", "match", "match", "reference", "match", "match", "differs"]
+@pytest.mark.parametrize("flags", [[], ["--threads=1"]], ids=["usual", "one"])
+def test_a_huge_log_is_checked_a_function_at_a_time_though_its_functions_take_turns(
+    tmp_path, flags
+):
+    dumps = (
+        function(f, n, WRONG if f == "g" and n == 2 else RIGHT) for n in range(3) for f in "fg"
+    )
+    (log := tmp_path / "passes.log").write_text("".join(dumps))
+    small = Run(tmp_path, log, "--threads=1")
+    huge = Run(tmp_path, log, *flags, first="reader.HUGE_BYTES = 1")
+    assert [n for _, n in small.checks] == [0, 1, 2, 3, 4, 5]
+    assert [n for _, n in huge.checks] == [0, 2, 4, 1, 3, 5]
+    assert (huge.report, huge.trace["first_bad"]) == (small.report, 5)
 
 
 def test_the_shelf_gives_back_each_value_with_arrays_that_cannot_be_changed():

@@ -11,7 +11,7 @@ import cachetools
 Arguments = ParamSpec("Arguments")
 Value = TypeVar("Value")
 # What is parsed takes some twenty times the room of its text.
-KEPT_TEXTS, KEPT_CHARACTERS = 8, 1 << 20
+KEPT_TEXTS, KEPT_CHARACTERS = 8, 512 << 10
 
 if TYPE_CHECKING:
     from functools import cached_property as cached_property

@@ -12,7 +12,7 @@ from kerneldbg.check.result import Result
 from kerneldbg.native.shared import Array
 
 # For each set of inputs.
-KEPT_BYTES, LEAST_BYTES = 1 << 20, 64 << 10
+KEPT_BYTES, LEAST_BYTES = 512 << 10, 32 << 10
 
 
 class Repeats:

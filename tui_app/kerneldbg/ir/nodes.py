@@ -131,7 +131,7 @@ class Var(Node):
     name: str
     width: int = 1
 
-    @cached_property
+    @property
     def lanes(self) -> int:
         return self.width
 

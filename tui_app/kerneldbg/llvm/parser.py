@@ -27,7 +27,7 @@ from kerneldbg.llvm.values import Attribute, Attributes, Node, Operand
 
 Item = TypeVar("Item")
 # A parsed instruction takes over a kilobyte.
-_KEPT_INSTRUCTIONS = 16_000
+_KEPT_INSTRUCTIONS = 8000
 
 
 @by_text

@@ -173,6 +173,12 @@ class Checker:
         self._judges[reference] = judge
         return judge
 
+    def forget(self) -> None:
+        """Drops its judges, and its worker, in which LLVM keeps a little of all that it links."""
+        while self._judges:
+            self._judges.popitem()[1].inputs.forget()
+        self.runner.close()
+
     def make_room(self) -> None:
         """Before a new reference allocates, so that two large ones are never held at once."""
         room = self._room

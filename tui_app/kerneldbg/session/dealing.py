@@ -1,6 +1,7 @@
 """Deals stages out to the pool by history, so that a function's reference is set up only once."""
 
 import statistics
+import time
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
@@ -23,7 +24,7 @@ GRAPHS_A_PROCESS, FORMS_A_PROCESS, CASES_A_PROCESS = 6, 24, 3
 # Larger graphs keep the cores busy one at a time.
 MOST_ELEMENTS = 1 << 20
 # A huge log is checked in so many times its size, of which each process takes about this much.
-HUGE_BYTES, HUGE_FACTOR, PROCESS_BYTES = 150_000_000, 1.5, 250_000_000
+HUGE_FACTOR, PROCESS_BYTES = 1.5, 250_000_000
 FEWEST_STOLEN = 2
 KILLED = Result("not_run", "two processes died while checking it, perhaps for want of memory")
 
@@ -59,6 +60,7 @@ class Dealer:
     """It gives the results to `checks`. A stage that it leaves with none is for that to check.
 
     With `halves` it searches each history first. Unless it `bisects`, it then deals out the rest.
+    A huge log with no room for a pool is checked here in the same order, with one job's judges.
     """
 
     def __init__(
@@ -69,22 +71,24 @@ class Dealer:
         self._repeats: defaultdict[Stage | None, list[Stage]] = defaultdict(list)
         for stage in self._keys:
             self._repeats[stage.same_as].append(stage)
-        most = most_processes(checks.settings.resources)
-        jobs = [job for each in traces if most > 1 for job in self._jobs_of(each, halves)]
+        resources = checks.settings.resources
+        most, afforded = most_processes(resources), _afforded(traces)
+        if afforded is not None and not resources.insists:
+            most = min(most, afforded)
+        is_dealt = most > 1 or afforded is not None
+        jobs = [job for each in traces if is_dealt for job in self._jobs_of(each, halves)]
         size = min(most, int(sum(_worth(e, bisects) for e in jobs)), len(jobs) if bisects else most)
-        afforded = None if checks.settings.resources.insists else _afforded(traces)
-        # Even one takes less memory than this process would, since it starts each job afresh.
-        count, renews = min(size, afforded or size), afforded is not None
-        self._pool = Pool(traces, checks.settings, count, renews) if size > 1 else None
+        self._pool = Pool(traces, checks.settings, size) if size > 1 else None
         if self._pool:
             # Its worker would only take up memory. It starts again when it is needed.
             checks.checker.runner.close()
+        elif afforded is None:
+            jobs = []
         # Those that are unfinished, in the order in which they are dealt.
         self._jobs: dict[Trace, list[_Job]] = {}
-        for job in jobs if self._pool else ():
+        for job in jobs:
             self._jobs.setdefault(job.trace, []).append(job)
         self._held: dict[int, _Job] = {}
-        self._latest: dict[int, _Job] = {}
         self._in_hand: dict[int, tuple[_Job, Stage]] = {}
         self._first_wrong: dict[Trace, int] = {}
         self._fatal: set[Stage] = set()
@@ -122,28 +126,47 @@ class Dealer:
             self._pool.close()
 
     def step(self, on_stage: Callable[[Trace, Stage], None]) -> None:
+        if self._pool:
+            self._deal(self._pool, on_stage)
+        else:
+            self._check_here(on_stage)
+        if not self._jobs:
+            self.close()
+
+    def _deal(self, pool: Pool, on_stage: Callable[[Trace, Stage], None]) -> None:
         """Gives each idle process a stage, and waits a moment for answers."""
-        assert self._pool
-        for process in self._pool.alive:
+        for process in pool.alive:
             if process not in self._in_hand and (work := self._next_for(process)):
                 job, form = self._in_hand[process] = work
-                if self._latest.setdefault(process, job) is not job:
-                    self._pool.renew(process)
-                self._held[process] = self._latest[process] = job
+                self._held[process] = job
                 settled = [self._keys[each] for each in self._settled(job, form)]
-                glance = bool(self._bisects and job.search and job.search.glances)
-                self._pool.submit(process, self._keys[form], settled, glance)
+                pool.submit(process, self._keys[form], settled, self._glances(job))
                 on_stage(job.trace, form)
-        for process, answer in self._pool.answers(POLL_SECONDS):
+        for process, answer in pool.answers(POLL_SECONDS):
             if answer.died:
                 self._held.pop(process, None)
             if work := self._in_hand.pop(process, None):
                 self._take(*work, answer)
-        if not self._pool.alive:
+        if not pool.alive:
             for job in [each for jobs in self._jobs.values() for each in jobs]:
                 self._finish(job)
+
+    def _check_here(self, on_stage: Callable[[Trace, Stage], None]) -> None:
+        last, checker = self._held.get(0), self._checks.checker
+        if work := self._next_for(0):
+            job, form = work
+            self._held[0], started = job, time.monotonic()
+            on_stage(job.trace, form)
+            if job is not last:
+                checker.forget()
+            job.trace.settle(form)
+            result = checker.check(job.trace, form, False, None, self._glances(job))
+            self._take(job, form, Answer(result, seconds=time.monotonic() - started))
         if not self._jobs:
-            self.close()
+            checker.forget()
+
+    def _glances(self, job: _Job) -> bool:
+        return bool(self._bisects and job.search and job.search.glances)
 
     def _settled(self, job: _Job, form: Stage) -> list[Stage]:
         """Finding a reference takes a parse, which the process has already made."""
@@ -237,9 +260,9 @@ class Dealer:
 
 
 def _afforded(traces: Sequence[Trace]) -> int | None:
-    """How many processes a huge log has room for."""
-    size = max((each.bytes for each in traces if isinstance(each, Log)), default=0)
-    return max(int(HUGE_FACTOR * size / PROCESS_BYTES), 1) if size >= HUGE_BYTES else None
+    """How many processes a huge log has room for, besides this one."""
+    sizes = [each.bytes for each in traces if isinstance(each, Log) and each.is_huge]
+    return int(HUGE_FACTOR * max(sizes) / PROCESS_BYTES) - 1 if sizes else None
 
 
 def _worth(job: _Job, bisects: bool) -> float:

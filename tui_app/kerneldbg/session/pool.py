@@ -36,8 +36,6 @@ LEAST_SHARE = 512 << 20
 KEPT_BYTES = 128 << 20
 # A process takes one history after another, so it seldom goes back to a judge.
 JUDGES_BYTES = 2 << 20
-# The exit status of a process that makes way for a fresh one.
-_RENEWED = 3
 
 # The numbers of a trace, of a stage among those that its file gave, and of a part, where 0 is the
 # stage itself. Lowerings and branches leave them as they are.
@@ -90,10 +88,8 @@ def most_processes(resources: Resources) -> int:
 class Pool:
     """Its processes go by number. Each takes one stage at a time, and one that dies is gone."""
 
-    def __init__(
-        self, traces: Sequence[Trace], settings: Settings, size: int, renews: bool = False
-    ) -> None:
-        own, self._renews = settings.resources, renews
+    def __init__(self, traces: Sequence[Trace], settings: Settings, size: int) -> None:
+        own = settings.resources
         share = _Share(max(own.threads // size, 1), own.timeout, own.memory, sharers=size)
         settings, self._shelf = replace(settings, resources=share), Shelf()
         self._processes: dict[int, tuple[int, Connection]] = {}
@@ -104,7 +100,7 @@ class Pool:
         serve = partial(_serve, traces, settings, self._shelf)
         for number in range(size):
             with contextlib.suppress(OSError):
-                self._processes[number] = _fork(serve, renews)
+                self._processes[number] = _fork(serve)
 
     @property
     def alive(self) -> list[int]:
@@ -115,11 +111,6 @@ class Pool:
     ) -> None:
         """The answer gives the references of `form` and of `settled`."""
         self._send(process, (form, settled, glance))
-
-    def renew(self, process: int) -> None:
-        """If the pool `renews`, a fresh one takes its place. Only that frees all that it kept."""
-        if self._renews:
-            self._send(process, None)
 
     def _send(self, process: int, message: object) -> None:
         # `answers` tells of a process that has died.
@@ -187,39 +178,28 @@ class _Share(Resources):
             raise _OverShareError
 
 
-def _fork(serve: Callable[[Connection], int], renews: bool) -> tuple[int, Connection]:
+def _fork(serve: Callable[[Connection], None]) -> tuple[int, Connection]:
     ours, theirs = Pipe()
 
     def live() -> None:
         ours.close()
-        if not renews:
-            serve(theirs)
-            return
-        # This one stays as it was born, for the next to be a copy of.
-        while _exit_status(fork(lambda: serve(theirs))) == _RENEWED:
-            pass
+        serve(theirs)
 
     with theirs:
         return fork(live), ours
 
 
-def _exit_status(process: int) -> int:
-    return os.waitstatus_to_exitcode(os.waitpid(process, 0)[1])
-
-
 def _serve(
     traces: Sequence[Trace], settings: Settings, shelf: Shelf, connection: Connection
-) -> int:
+) -> None:
     from threadpoolctl import threadpool_limits
 
     # Ctrl-C is for the parent alone.
     signal.pthread_sigmask(signal.SIG_SETMASK, [signal.SIGINT])
     threadpool_limits(settings.resources.threads)
     server = _Server(traces, settings, shelf, connection)
-    while message := connection.recv():
-        connection.send(server.answer(*message))
-    server.close()
-    return _RENEWED
+    while True:
+        connection.send(server.answer(*connection.recv()))
 
 
 class _Server:
@@ -232,9 +212,6 @@ class _Server:
         self._checker, self._evidence = Checker(settings, JUDGES_BYTES), EvidenceBudget()
         self._checker.launches.once = self._once
         self._checker.runner.start()
-
-    def close(self) -> None:
-        self._checker.close()
 
     def _once(self, model: Stage, make: Callable[[], Record]) -> Record:
         self._connection.send(_Wanted(key := self._keys[model]))

@@ -28,6 +28,8 @@ from kerneldbg.trace.trace import Trace
 # Each is a call in the launcher.
 MOST_BOXES = 1024
 LIMITS = Limits()
+# The usual window alone would take half of the memory that a huge log is checked in.
+SPARING_WINDOW = 1 << 19
 
 
 def traced(
@@ -86,7 +88,8 @@ def earliest(
     if tile := first_tile(code, reference, inputs, output, int(calls[0]), wanted):
         tiling, is_made = tile
         positions, wanted = np.asarray(positions)[: len(wanted)][is_made], wanted[is_made]
-    run = Run(module, arrays, buffer, plan.boxes, runner, limits, tiling)
+    kept = replace(limits, window=min(limits.window, SPARING_WINDOW)) if trace.is_huge else limits
+    run = Run(module, arrays, buffer, plan.boxes, runner, kept, tiling)
     places = np.arange(len(run.writers))[np.newaxis]
     stored = interface.logical(ports[buffer.name], places).reshape(-1)[wanted]
     first = int(run.writers[stored].argmin())

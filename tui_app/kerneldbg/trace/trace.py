@@ -62,6 +62,11 @@ class Trace:
         """What the whole program ends as."""
         return self.given[-1]
 
+    @property
+    def is_huge(self) -> bool:
+        """Whether its check is to spare memory rather than time."""
+        return False
+
     def more(self) -> bool:
         """Adds the next few stages of a long file. False if there were none left to add."""
         return False

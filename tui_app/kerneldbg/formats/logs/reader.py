@@ -36,6 +36,7 @@ _HOST = NotRunnableError("it is host code, which launches kernels")
 _ASSEMBLY = NotRunnableError("it is machine code, which is out of scope as assembly is")
 _ASIDE = NotRunnableError("it is of a module that a pass compiles to work out constants")
 _NO_FUNCTION = NotRunnableError("it shows no function")
+HUGE_BYTES = 150_000_000
 
 
 def recognises(head: str) -> bool:
@@ -98,6 +99,10 @@ class Log(Trace):
     def bytes(self) -> int:
         """Of the dumps that have been indexed."""
         return self._splitter.bytes
+
+    @property
+    def is_huge(self) -> bool:
+        return self.bytes >= HUGE_BYTES
 
     @property
     def kernels(self) -> list[str]:
