@@ -21,6 +21,7 @@ from kerneldbg.instrument.undefined.watch import Observation, Watch
 from kerneldbg.ir.module import Module
 from kerneldbg.ir.program import Tensor
 from kerneldbg.native.protocol import Tiling
+from kerneldbg.native.runner import Runner
 from kerneldbg.native.shared import Array, SharedArray
 from kerneldbg.trace.stage import Stage
 
@@ -28,12 +29,12 @@ from kerneldbg.trace.stage import Stage
 WATCHED_SECONDS = 0.2
 
 
-def module_to_watch(stage: Stage, code: object, certain: bool) -> Module | None:
+def module_to_watch(stage: Stage, code: object, certain: bool, runner: Runner) -> Module | None:
     """A long stage is never watched in order to blame it, so it is not translated for that."""
     if certain and isinstance(code, Module) and not code.program and code.seconds > WATCHED_SECONDS:
         return None
     if stage.with_poison:
-        return stage.with_poison(certain=certain)
+        return stage.with_poison(certain=certain, runner=runner)
     return code if isinstance(code, Module) and not (code.program or stage.source) else None
 
 
@@ -43,7 +44,7 @@ class Watched:
     def __init__(self, stage: Stage, code: object, reference: Reference, certain: bool) -> None:
         self.cause = ""
         self._stage, self._reference, self._certain = stage, reference, certain
-        self._module = module_to_watch(stage, code, certain)
+        self._module = module_to_watch(stage, code, certain, reference.runner)
         self._is_long = bool(self._module and self._module.seconds > WATCHED_SECONDS)
 
     @cached_property

@@ -17,6 +17,7 @@ from kerneldbg.mlir.hlo_forms import is_hlo, without_helpers
 from kerneldbg.mlir.operation import Operation, walk
 from kerneldbg.mlir.parser import parse
 from kerneldbg.mlir.verifier import first_fault
+from kerneldbg.native.runner import Runner
 from kerneldbg.trace.stage import Stage, failing
 from kerneldbg.trace.trace import Trace
 from kerneldbg.translate.mlir_function import expanded, to_graph, uses_unset
@@ -153,10 +154,15 @@ def _module(function: Operation, scope: Scope, updated: Collection[int] = ()) ->
 
 
 def _with_poison(
-    function: Operation, scope: Scope, updated: Collection[int] = (), certain: bool = False
+    function: Operation,
+    scope: Scope,
+    updated: Collection[int] = (),
+    certain: bool = False,
+    runner: Runner | None = None,
 ) -> Module | None:
     try:
-        return with_poison(function, scope, _interface(function, scope).updating(updated), certain)
+        interface = _interface(function, scope).updating(updated)
+        return with_poison(function, scope, interface, certain, runner)
     except NotRunnableError:
         return None
 

@@ -147,7 +147,8 @@ class Checker:
         if is_users or request.observer:
             return diagnosed(*judge.judge(stage, code, request), judge.reference, stage.name)
         module = legalise(code)
-        modules = module, module_to_watch(stage, code, certain=True) if stage.with_poison else None
+        watched = module_to_watch(stage, code, True, self.runner) if stage.with_poison else None
+        modules = module, watched
         how = module.fast_maths, request.run, request.passed is None
         # Code from another place in the file computes the same, but a result may name its lines.
         here, anywhere = (hash(modules), how), (hash(tuple(map(placeless, modules))), how, None)

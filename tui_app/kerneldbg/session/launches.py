@@ -139,7 +139,7 @@ def _judged_on(judge: Judge, stage: Stage, code: Code, inputs: Inputs) -> Result
     """The judge serves these calls alone, so code that has matched in them need not run again."""
     if not isinstance(code, Module):
         return judge.judge_on(stage, code, inputs)
-    modules = code, module_to_watch(stage, code, certain=True)
+    modules = code, module_to_watch(stage, code, True, judge.reference.runner)
     key = hash(tuple(map(placeless, modules))), code.fast_maths
     if not (result := judge.seen.get(key)):
         result = judge.judge_on(stage, code, inputs)

@@ -52,6 +52,7 @@ class Stage:
     adapt: Callable[[Sequence[Buffer]], Module] | None = None
     # Builds it to be undefined where its program is, or gives None if that is nowhere.
     # With `certain=True`, it is also None if nothing could be blamed on the stage.
+    # With a `runner`, it may run the stage's code to find that out.
     with_poison: Callable[..., Module | None] | None = None
     # The same stage, with the buffers at these positions among its inputs as outputs too.
     updating: Callable[[Collection[int]], Stage] | None = None

@@ -20,6 +20,7 @@ from kerneldbg.ir.graph import Graph
 from kerneldbg.ir.module import Module
 from kerneldbg.ir.program import Program
 from kerneldbg.ir.signature import Port
+from kerneldbg.native.runner import Runner
 from kerneldbg.translate.llvm.dumps import signature
 from kerneldbg.translate.running.holders import with_holders
 from kerneldbg.translate.running.interface import Interface
@@ -99,11 +100,16 @@ class Lineages:
             self._known[version] = lineage
 
     def with_poison(
-        self, version: Version, updated: Collection[int] = (), certain: bool = False
+        self,
+        version: Version,
+        updated: Collection[int] = (),
+        certain: bool = False,
+        runner: Runner | None = None,
     ) -> Module | None:
         lineage = self._updating(version, updated)
         try:
-            module = lineage.interface and self._poisoned(version, lineage.interface, certain)
+            interface = lineage.interface
+            module = interface and self._poisoned(version, interface, certain, runner)
         except NotRunnableError:
             return None
         return replace(module, layouts=lineage.layouts) if module else None

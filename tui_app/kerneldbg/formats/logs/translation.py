@@ -23,6 +23,7 @@ from kerneldbg.mlir.operation import Operation, walk
 from kerneldbg.mlir.parser import parse
 from kerneldbg.mlir.tokens import ALIAS_WORD
 from kerneldbg.mlir.verifier import first_fault
+from kerneldbg.native.runner import Runner
 from kerneldbg.translate.llvm import wrapper
 from kerneldbg.translate.llvm.dumps import whole
 from kerneldbg.translate.mlir_function import expanded, poisoned, to_graph, uses_unset
@@ -85,9 +86,13 @@ class Translator:
         return function, scope
 
     def with_poison(
-        self, version: Version, interface: Interface, certain: bool = False
+        self,
+        version: Version,
+        interface: Interface,
+        certain: bool = False,
+        runner: Runner | None = None,
     ) -> Module | None:
-        return with_poison(*self._launched(version, interface), interface, certain)
+        return with_poison(*self._launched(version, interface), interface, certain, runner)
 
     def mlir_module(self, version: Version, interface: Interface) -> Module:
         try:

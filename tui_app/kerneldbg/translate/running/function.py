@@ -3,11 +3,12 @@
 import contextlib
 from dataclasses import replace
 
-from kerneldbg.errors import InputError, KerneldbgError, NotRunnableError
+from kerneldbg.errors import CrashError, InputError, NotRunnableError
 from kerneldbg.ir.module import Module
 from kerneldbg.mlir.flags import fast_maths
 from kerneldbg.mlir.operation import MALFORMED, Operation
 from kerneldbg.mlir.types import how_to_size, suggested_sizes
+from kerneldbg.native.runner import Runner
 from kerneldbg.translate.faults import FAULTS
 from kerneldbg.translate.running import lowered, plain, signature
 from kerneldbg.translate.running import ops as ops
@@ -17,6 +18,9 @@ from kerneldbg.translate.running.interface import Interface, Port
 from kerneldbg.translate.running.machine import Machine, Observer
 from kerneldbg.translate.running.risks import risky_lines
 from kerneldbg.translate.running.scope import Scope
+from kerneldbg.translate.running.taint import Taint, Tainter, is_clean
+
+_UNRUN = *FAULTS, CrashError
 
 
 def interface_of(function: Operation, scope: Scope) -> Interface | None:
@@ -48,7 +52,11 @@ def module_for(
 
     Origins are lines of the file. The lines of an InvalidError count from the function's first.
     """
-    machine = Machine(function, scope, observer)
+    return _translated(Machine(function, scope, observer), interface)
+
+
+def _translated(machine: Machine, interface: Interface) -> Module:
+    function, scope = machine.function, machine.scope
     machine.builder.origin = function.line
     machine.prints = bool(interface.printed)
     callee = lowered.translated(machine) if lowered.is_lowered(function, scope) else None
@@ -75,13 +83,25 @@ def module_for(
 
 
 def with_poison(
-    function: Operation, scope: Scope, interface: Interface, certain: bool = False
+    function: Operation,
+    scope: Scope,
+    interface: Interface,
+    certain: bool = False,
+    runner: Runner | None = None,
 ) -> Module | None:
     """The module that is undefined where the function is. None if there is nothing to watch.
 
-    That includes a function that does not run op by op.
+    That includes a function that does not run op by op. A `runner` may clear its `ub.poison`.
     """
-    with contextlib.suppress(KerneldbgError, *MALFORMED):
-        if lines := risky_lines(function, scope, certain):
+
+    def is_dropped(taint: Taint) -> bool:
+        with contextlib.suppress(*_UNRUN):
+            if runner:
+                marking = _translated(Tainter(function, scope, taint), interface)
+                return marking.quick and is_clean(marking, runner)
+        return False
+
+    with contextlib.suppress(*_UNRUN):
+        if lines := risky_lines(function, scope, certain, is_dropped):
             return module_for(function, replace(scope, watched=lines), interface)
     return None

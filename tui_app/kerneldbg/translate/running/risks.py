@@ -1,9 +1,8 @@
 """Finds the ops at which a function may be undefined, so that only such functions are watched."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import closing
 
-from kerneldbg.caches import cached_property
 from kerneldbg.mlir.attributes import Dense
 from kerneldbg.mlir.flags import promises
 from kerneldbg.mlir.operation import Operation
@@ -13,8 +12,8 @@ from kerneldbg.translate.llvm_dialect.table import LOWERED_FROM
 from kerneldbg.translate.running.flow import Definition, Flow, reachable
 from kerneldbg.translate.running.holes import is_covered
 from kerneldbg.translate.running.machine import is_expressed
-from kerneldbg.translate.running.nans import has_nan, keeps_nans
 from kerneldbg.translate.running.scope import Scope
+from kerneldbg.translate.running.taint import Taint
 from kerneldbg.translate.structure import STRUCTURED, ignores_output, implied_op, input_count
 
 _ALLOCATIONS = (
@@ -48,15 +47,25 @@ _SAME_NUMBERS = (
 )  # fmt: skip
 
 
-def risky_lines(function: Operation, scope: Scope, certain: bool = False) -> frozenset[int]:
-    """With `certain`, what would show in the results is no reason to watch, unless data steers.
+def risky_lines(
+    function: Operation,
+    scope: Scope,
+    certain: bool = False,
+    is_dropped: Callable[[Taint], bool] = lambda _: False,
+) -> frozenset[int]:
+    """With `certain`, unwritten memory is no reason to watch, unless data steers the code.
 
-    It is then read on every input or on none. Unwritten memory holds a pattern, and poison a NaN.
+    It is then read on every input or on none, and holds a pattern that shows in the results.
+    Nor is `ub.poison`, if it `is_dropped` before it reaches them.
     """
     with closing(Flow(function, scope)) as flow:
         risks = _Risks(flow)
         found = [op for op in flow.operands if risks.at(op)]
-    if certain and all(map(risks.would_show, found)) and not risks.is_steered():
+        poisons = {op for op in found if op.name == "ub.poison"}
+        taint = Taint.of(flow, poisons, risks.data) if poisons else None
+    if taint and is_dropped(taint):
+        found = [op for op in found if op not in poisons]
+    if certain and all(op.name in _ALLOCATIONS for op in found) and not risks.is_steered():
         return frozenset()
     return frozenset(op.line for op in found)
 
@@ -66,18 +75,9 @@ class _Risks:
         self._flow = flow
         values = [each for results in flow.results.values() for each in results]
         memory = (each for each in values if _is_memory(each))
-        self._data = reachable([*flow.parameters, *memory], lambda each: each.feeds)
+        self.data = reachable([*flow.parameters, *memory], lambda each: each.feeds)
         addresses = (e for e in values if e.maker and e.maker.name == "llvm.getelementptr")
         self._offsets = reachable(addresses, lambda each: each.sources)
-
-    @cached_property
-    def _keeps_nans(self) -> bool:
-        return keeps_nans(self._flow)
-
-    def would_show(self, op: Operation) -> bool:
-        if op.name == "ub.poison":
-            return has_nan(op.result_types[0]) and self._keeps_nans
-        return op.name in _ALLOCATIONS
 
     def is_steered(self) -> bool:
         deciding = (
@@ -85,7 +85,7 @@ class _Risks:
             for op, operands in self._flow.operands.items()
             for each in operands[: _DECIDED_BY.get(op.name, 0)]
         )
-        return not self._data.isdisjoint(deciding)
+        return not self.data.isdisjoint(deciding)
 
     def at(self, op: Operation) -> bool:
         operands, results = self._flow.operands[op], self._flow.results[op]
@@ -95,7 +95,7 @@ class _Risks:
         if op.name in INDEXED_BY_DATA or scalars.loses_nan(op):
             return True
         if op.name in _INDEXED:
-            return any(each in self._data for each in _indexes(op, operands))
+            return any(each in self.data for each in _indexes(op, operands))
         if op.name in _ALLOCATIONS:
             return any(map(self._may_be_read_unwritten, results))
         if op.name == "ub.poison":
@@ -112,7 +112,7 @@ class _Risks:
 
     def _is_bookkeeping(self, value: Definition) -> bool:
         """Arithmetic on counters and addresses, which comes nowhere near 64 bits."""
-        from_counters = value not in self._data and not all(map(_numbers, value.sources))
+        from_counters = value not in self.data and not all(map(_numbers, value.sources))
         return value.type.kind in ("index", "i64") and (from_counters or value in self._offsets)
 
     def _may_leave_domain(self, op: Operation, operands: Sequence[Definition]) -> bool:
@@ -124,7 +124,7 @@ class _Risks:
         element = operands[-1].type.format
         if element and (numbers := _numbers(operands[-1])):
             return not all(scalar.domain(element.round(each), element) for each in numbers)
-        return operands[-1].type.kind != "index" or operands[-1] in self._data
+        return operands[-1].type.kind != "index" or operands[-1] in self.data
 
     def _may_be_read_unwritten(self, memory: Definition) -> bool:
         """A tensor is as it was made at every use, and a memref only at its first."""

@@ -15,7 +15,6 @@ from kerneldbg.mlir.operation import Operation
 from kerneldbg.mlir.types import Type
 from kerneldbg.translate import scalars
 from kerneldbg.translate.running.machine import Machine, Results, translates
-from kerneldbg.translate.running.nans import has_nan
 from kerneldbg.translate.running.operands import mixed
 from kerneldbg.translate.running.values import ZERO, Shaped, Value
 from kerneldbg.translate.scalars import format_of
@@ -84,7 +83,9 @@ def _constant(machine: Machine, operation: Operation, _: list[Value]) -> Results
 def _poison(machine: Machine, operation: Operation, _: list[Value]) -> Results:
     declared = operation.result_types[0]
     if not machine.builder.keeps_poison:
-        return literal(machine, math.nan if has_nan(declared) else 0, declared)
+        # A NaN shows wherever it goes. In a watched copy, converting one would be a false alarm.
+        shows = format_of(declared).has_nan and not machine.scope.watched
+        return literal(machine, math.nan if shows else 0, declared)
     poison = machine.poison(format_of(declared))
     return machine.splat(poison, mixed(declared.shape, iter(()))) if declared.element else poison
 
