@@ -44,6 +44,23 @@ STEPS = {
     "stored": """%t_ = memref.alloca() : memref<4xT>
       vector.store IN, %t_[%c0] : memref<4xT>, vector<4xT>
       OUT = vector.load %t_[%c0] : memref<4xT>, vector<4xT>""",
+    "scalar": """%p_ = ub.poison : T
+      %e_ = vector.extract IN[0] : T from vector<4xT>
+      %s_ = MUL %e_, %p_ : T
+      OUT = vector.insert %s_, IN[3] : T into vector<4xT>""",
+    "padded": """%p_ = ub.poison : T
+      %l_ = vector.transfer_read %x[%c0], %p_, %m {in_bounds = [true]} : memref<4xT>, vector<4xT>
+      OUT = MUL IN, %l_ : vector<4xT>""",
+    "shared": """%e_ = tensor.empty() : tensor<4xT>
+      %f_ = scf.forall (%i_) in (1) shared_outs(%o_ = %e_) -> (tensor<4xT>) {
+        %t_ = vector.transfer_write IN, %e_[%c0] : vector<4xT>, tensor<4xT>
+        scf.forall.in_parallel {
+          tensor.parallel_insert_slice %t_ into %o_[0] [4] [1] : tensor<4xT> into tensor<4xT>
+        }
+      }
+      %z_ = arith.constant ZERO : T
+      %l_ = vector.transfer_read %f_[%c0], %z_ : tensor<4xT>, vector<4xT>
+      OUT = MUL %l_, %zero : vector<4xT>""",
     "carried": """OUT = scf.for %i_ = %c0 to %c2 step %c1 iter_args(%a_ = IN) -> (vector<4xT>) {
         %n_ = vector.shuffle %a_, %a_ [1, 2, 3, 0] : vector<4xT>, vector<4xT>
         scf.yield %n_ : vector<4xT>
@@ -98,6 +115,16 @@ def is_poisoned(stage, runner):
     return bool(seen.abandoned.any() or any(each.any() for each in seen.undefined.values()))
 
 
+@pytest.mark.parametrize("element", ["f32", "i32"])
+@pytest.mark.parametrize("name", ["scalar", "padded", "shared"])
+def test_a_mark_is_kept_from_each_source_and_through_each_region(stage_of, runner, name, element):
+    left = "ub.poison" if name == "shared" else "arith.constant dense<ZERO>"
+    stored, masked = (stage_of(kernel([STEPS[name]], element, e, left)) for e in ("%all", "%m"))
+    assert is_poisoned(stored, runner)
+    assert stored.with_poison(certain=True, runner=runner)
+    assert not masked.with_poison(certain=True, runner=runner)
+
+
 def test_it_clears_just_the_kernels_in_which_the_watch_finds_nothing(stage_of, runner):
     draw, seen = random.Random(0), []
     for _ in range(40):
@@ -138,6 +165,17 @@ def test_other_risks_are_still_watched(stage_of, runner):
     assert ("add nsw" in module.text, "poison" in module.text) == (True, False)
 
 
+@pytest.fixture
+def last_of(cli, tmp_path):
+    def check(*dumps):
+        header = "// -----// IR Dump After P (p) //----- //\n"
+        (log := tmp_path / "passes.log").write_text("".join(f"{header}{each}\n" for each in dumps))
+        [trace] = json.loads(cli("check", "--json", log).stdout)["traces"]
+        return trace["stages"][-1]
+
+    return check
+
+
 @pytest.mark.parametrize(
     ("element", "mask", "status", "reason"),
     [
@@ -148,11 +186,27 @@ def test_other_risks_are_still_watched(stage_of, runner):
     ],
 )
 def test_a_pass_that_leaves_poison_is_blamed_if_it_is_stored(
-    cli, tmp_path, element, mask, status, reason
+    last_of, element, mask, status, reason
 ):
-    steps, header = [STEPS["stored"]], "// -----// IR Dump After P (p) //----- //\n"
-    dumps = [kernel(steps, element, mask, e) for e in ("arith.constant dense<ZERO>", "ub.poison")]
-    (log := tmp_path / "passes.log").write_text("".join(f"{header}{each}\n" for each in dumps))
-    [trace] = json.loads(cli("check", "--json", log).stdout)["traces"]
-    assert trace["stages"][-1]["status"] == status
-    assert reason in trace["stages"][-1]["reason"]
+    lefts = "arith.constant dense<ZERO>", "ub.poison"
+    last = last_of(*(kernel([STEPS["stored"]], element, mask, each) for each in lefts))
+    assert last["status"] == status
+    assert reason in last["reason"]
+
+
+READ = "vector.transfer_read %x[%c0], %p{} {{in_bounds = [true]}} : memref<4xT>, vector<4xT>"
+
+
+@pytest.mark.parametrize("element", ["f32", "i32"])
+@pytest.mark.parametrize(
+    "read",
+    [READ.format(", %m"), f"vector.mask %m {{ {READ.format('')} }} : vector<4xi1> -> vector<4xT>"],
+    ids=["operand", "region"],
+)
+def test_a_lane_that_a_mask_leaves_out_of_a_read_in_bounds_has_its_padding(last_of, read, element):
+    zero, poison = (
+        kernel([f"%p = {padding} : T\nOUT = {read}"], element, "%all", "arith.constant dense<ZERO>")
+        for padding in ("arith.constant ZERO", "ub.poison")
+    )
+    assert last_of(zero, poison)["status"] == "differs"
+    assert last_of(poison, zero)["status"] == "match"

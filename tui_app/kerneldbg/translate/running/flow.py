@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 
-from kerneldbg.mlir.operation import Block, Operation, spellings
+from kerneldbg.mlir.operation import Block, Operation, spellings, walk
 from kerneldbg.mlir.types import UNKNOWN, Type
 from kerneldbg.translate.running.scope import Scope
 
@@ -106,7 +106,9 @@ class Flow:
     def _yielded(self, owner: Operation) -> list[Definition]:
         blocks = (block for region in owner.regions for block in region if block.operations)
         ends = (block.operations[-1] for block in blocks)
-        return [each for end in ends if not end.successors for each in self.operands[end]]
+        # That of a parallel loop holds the ops that make its results.
+        giving = walk([end for end in ends if not end.successors])
+        return [each for op in giving for each in self.operands[op]]
 
 
 def _otherwise_spelled(name: str, names: dict[str, Definition]) -> Definition:

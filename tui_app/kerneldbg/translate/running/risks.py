@@ -78,6 +78,8 @@ class _Risks:
         self.data = reachable([*flow.parameters, *memory], lambda each: each.feeds)
         addresses = (e for e in values if e.maker and e.maker.name == "llvm.getelementptr")
         self._offsets = reachable(addresses, lambda each: each.sources)
+        masks = (op for op in flow.operands if op.name == "vector.mask")
+        self._masked = {each for op in masks for each in _nested(op)}
 
     def is_steered(self) -> bool:
         deciding = (
@@ -99,7 +101,7 @@ class _Risks:
         if op.name in _ALLOCATIONS:
             return any(map(self._may_be_read_unwritten, results))
         if op.name == "ub.poison":
-            is_idle = all(_is_idle_padding(user) for each in results for user, _ in each.uses)
+            is_idle = all(self._is_idle_padding(*use) for each in results for use in each.uses)
             return not (is_idle or is_covered(results[0], self._flow))
         if op.name in ("llvm.mlir.poison", "llvm.mlir.undef"):
             # Lowering builds every vector and every struct on one of these.
@@ -109,6 +111,12 @@ class _Risks:
         if promises(op) and not all(map(self._is_bookkeeping, results)):
             return True
         return self._may_leave_domain(op, operands)
+
+    def _is_idle_padding(self, user: Operation, position: int) -> bool:
+        """A lane takes it if it is out of bounds, or if a mask leaves it out."""
+        if user.name != "vector.transfer_read" or position < len(user.operands) - 1:
+            return False
+        return all(user.attributes.get("in_bounds", [False])) and user not in self._masked
 
     def _is_bookkeeping(self, value: Definition) -> bool:
         """Arithmetic on counters and addresses, which comes nowhere near 64 bits."""
@@ -159,10 +167,6 @@ def _indexes(op: Operation, operands: Sequence[Definition]) -> Sequence[Definiti
     stores_first = any(verb in op.name for verb in (".store", ".insert", "atomic"))
     rest = operands[2 if stores_first else 1 :]
     return [each for each in rest if each.type.kind in ("index", "?") or "element" in op.name]
-
-
-def _is_idle_padding(user: Operation) -> bool:
-    return user.name == "vector.transfer_read" and all(user.attributes.get("in_bounds", [False]))
 
 
 def _numbers(value: Definition) -> list[float]:

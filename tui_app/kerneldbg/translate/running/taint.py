@@ -13,12 +13,14 @@ from kerneldbg.ir.module import Module
 from kerneldbg.ir.nodes import Const, Node, Op, Read, Var, bits_of, cast, op, select
 from kerneldbg.ir.numbers import BOOL, INDEX, Format, integer
 from kerneldbg.mlir.operation import Operation
+from kerneldbg.mlir.types import Type
 from kerneldbg.native.runner import Runner
 from kerneldbg.native.shared import SharedArray
 from kerneldbg.translate import scalars
 from kerneldbg.translate.running.flow import Definition, Flow, reachable
 from kerneldbg.translate.running.machine import Machine, Translation
 from kerneldbg.translate.running.scope import Scope
+from kerneldbg.translate.running.values import Value
 from kerneldbg.translate.scalars import format_of
 
 # These keep every bit of each element that they move.
@@ -28,12 +30,14 @@ _MOVING = {
     "maskedstore transfer_read transfer_write mask yield",
     "memref": "load store copy dim subview cast reinterpret_cast collapse_shape expand_shape "
     "assume_alignment extract_strided_metadata dealloc",
+    "tensor": "extract insert extract_slice insert_slice parallel_insert_slice dim cast "
+    "collapse_shape expand_shape",
     "linalg": "generic yield",
-    "scf": "for if yield",
+    "scf": "for forall if yield",
     "cf": "br cond_br",
     "func": "return",
 }
-_MOVES = {f"{dialect}.{name}" for dialect, names in _MOVING.items() for name in names.split()}
+MOVES = {f"{dialect}.{name}" for dialect, names in _MOVING.items() for name in names.split()}
 _SUMS = {f"vector.{e}" for e in ("fma", "contract", "outerproduct", "reduction", "multi_reduction")}
 # Poison in these is undefined behaviour, whatever becomes of the result.
 _DIVISIONS = ("divsi", "divui", "remsi", "remui", "divs", "divu", "rems", "remu")
@@ -59,7 +63,7 @@ class Taint:
                 continue
             if each.name in scalars.OPS or each.name in _SUMS:
                 computing.add(each)
-            elif each.name not in _MOVES:
+            elif each.name not in MOVES:
                 return None
         return Taint(sources, computing)
 
@@ -83,9 +87,13 @@ class Tainter(Machine):
     def translation(self, operation: Operation) -> Translation:
         if operation not in self._taint.sources:
             return super().translation(operation)
-        declared = operation.result_types[0]
-        mark = _marked(Const(BOOL, True), format_of(declared))
-        return lambda *_: self.splat(mark, declared.static_shape) if declared.element else mark
+        return lambda *_: self._mark(operation.result_types[0])
+
+    def _mark(self, declared: Type) -> Value:
+        """It is never a constant, which an op could fold away."""
+        element = format_of(declared)
+        mark = self.named(self.emit(_marked(Const(BOOL, True), element)), element)
+        return self.splat(mark, declared.static_shape) if declared.element else mark
 
     def let(self, node: Node) -> Node:
         if isinstance(node, Op) and self._computes and (numbers := [*_numbers(node)]):

@@ -12,6 +12,7 @@ from kerneldbg.translate.running.machine import Machine, Results, translates
 from kerneldbg.translate.running.ops.linalg import destination, results_of
 from kerneldbg.translate.running.ops.memref import copy, metadata, unchanged
 from kerneldbg.translate.running.ops.tensor import insert, sliced, snapshot
+from kerneldbg.translate.running.taint import MOVES
 from kerneldbg.translate.running.values import Value, scalar, shaped
 
 
@@ -59,3 +60,4 @@ translates("iree_codegen.load_from_buffer")(snapshot)
 translates("iree_codegen.store_to_buffer")(copy)
 translates("iree_codegen.extract_strided_metadata")(metadata)
 READS_FIRST.update(("iree_codegen.load_from_buffer", "iree_codegen.extract_strided_metadata"))
+MOVES.update(("iree_codegen.load_from_buffer", "iree_codegen.store_to_buffer"))
