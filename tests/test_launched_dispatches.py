@@ -95,6 +95,22 @@ def test_a_fault_that_only_the_second_call_shows(check, offset, status):
     assert ("in the model's" in trace["stages"][1]["reason"]) == (status != "match")
 
 
+def test_the_report_of_a_wrong_value_in_the_second_call_is_whole(cli):
+    calls = [launch("f", "%a", "%r", f"(%{each} : i32)") for each in ("first", "second")]
+    wrong = """%b = arith.cmpi eq, %n, %c0 : index
+%m = arith.negf %x : tensor<4xf32>
+%y = arith.select %b, %m, %x : tensor<4xf32>"""
+    dumps = [
+        module([dispatch("f", "4", "4", NEGATE, "%n")], calls, 4, 8),
+        dispatch("f", "4", "4", wrong, "%n"),
+    ]
+    log = "".join(f"// -----// IR Dump After P (p) //----- //\n{each}\n" for each in dumps)
+    done = cli("check", "-", input=log)
+    assert done.exit_code == 1
+    assert "in the model's call 2 of 2" in done.stdout
+    assert "To repeat:" in done.stdout
+
+
 def test_a_dispatch_whose_offsets_only_the_host_knows_runs_in_its_calls(check):
     def reading(body):
         kind = "!flow.dispatch.tensor<readonly:tensor<4xf32>>"

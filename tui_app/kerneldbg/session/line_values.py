@@ -57,7 +57,8 @@ class LineValues:
 def line_values(session: Session, trace: Trace, stage: Stage) -> LineValues:
     """Only someone else's MLIR or LLVM IR that has a witness has any."""
     witness = session.report(trace).own(stage).witness
-    if not witness or stage.level not in ("mlir", "llvm") or stage.source or stage.same_as:
+    is_theirs = stage.level in ("mlir", "llvm") and not (stage.source or stage.same_as)
+    if not (witness and is_theirs) or witness.inputs.apart:
         return LineValues()
     try:
         return _record(session, trace, stage, witness)
