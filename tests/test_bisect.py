@@ -159,3 +159,13 @@ def test_the_estimate_forgets_a_slow_start_and_counts_the_processes(log):
             session.take(trace, stage, Result("match"), seconds)
         # Two processes did those 26 seconds of checks, and have 20 more to share.
         assert pace.at(started + 13) == (10, 30, pytest.approx(10, abs=0.5))
+
+
+def test_the_estimate_allows_for_stages_that_are_longer(log):
+    long = "\n".join([RIGHT, *(f"  %c{n} = arith.constant {n} : i32" for n in range(1500))])
+    with Session() as session:
+        [trace] = traces = session.open([log(f=[RIGHT] * 10 + [long] * 10)])
+        pace, started = Pace(session, traces), time.monotonic()
+        for stage in trace.stages[:10]:
+            session.take(trace, stage, Result("match"), 1)
+        assert pace.at(started + 10) == (10, 20, pytest.approx(105, abs=5))

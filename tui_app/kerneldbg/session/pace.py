@@ -27,12 +27,15 @@ class Pace:
     def at(self, now: float) -> tuple[int, int, float | None]:
         """The checks that are done, all that are expected, and the seconds left if it can tell."""
         times: defaultdict[str, list[float]] = defaultdict(list)
-        for form in (each for trace in self._traces for each in with_code(trace)):
-            if (seconds := self._session.seconds.get(form)) is not None:
-                times[form.function].append(seconds)
-        left = [each for trace in self._traces for each in self._session.checks_left(trace)]
+        left, spent = list[tuple[str, float]](), 0.0
+        for trace in self._traces:
+            for form in with_code(trace):
+                if (seconds := self._session.seconds.get(form)) is not None:
+                    times[form.function].append(seconds / trace.effort(form))
+                    spent += seconds
+            left += ((e.function, trace.effort(e)) for e in self._session.checks_left(trace))
         done = sum(map(len, times.values()))
-        total, spent = done + max(len(left), 1), sum(map(sum, times.values()))
+        total = done + max(len(left), 1)
         if done < FEWEST_TIMED or not spent:
             return done, total, None
         # The slowest checks are those that set things up, which the rest need not do again.
@@ -41,7 +44,7 @@ class Pace:
         paces = {name: fmean(own) for name, own in capped.items() if len(own) >= FEWEST_TIMED}
         # The heaviest functions go first, so one that is yet to start is like the lighter ones.
         usual = median_low(paces.values()) if paces else sum(map(sum, capped.values())) / done
-        work = sum(paces.get(each.function, usual) for each in left)
+        work = sum(paces.get(function, usual) * effort for function, effort in left)
         # The clock runs slower than the checks' own times add up, by the number of processes.
         seconds = work * (now - self._started) / spent
         if self._end is not None and (before := self._end - now) > 0:

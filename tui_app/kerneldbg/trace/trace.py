@@ -67,6 +67,10 @@ class Trace:
         """Whether its check is to spare memory rather than time."""
         return False
 
+    def effort(self, form: Stage) -> float:
+        """Roughly how long its check takes, in checks of a short form of the same function."""
+        return 1
+
     def more(self) -> bool:
         """Adds the next few stages of a long file. False if there were none left to add."""
         return False

@@ -37,6 +37,8 @@ _ASSEMBLY = NotRunnableError("it is machine code, which is out of scope as assem
 _ASIDE = NotRunnableError("it is of a module that a pass compiles to work out constants")
 _NO_FUNCTION = NotRunnableError("it shows no function")
 HUGE_BYTES = 150_000_000
+# Reading and compiling so many lines takes as long as all the rest of a check.
+LINES_A_CHECK = 150
 
 
 def recognises(head: str) -> bool:
@@ -103,6 +105,10 @@ class Log(Trace):
     @property
     def is_huge(self) -> bool:
         return self.bytes >= HUGE_BYTES
+
+    def effort(self, form: Stage) -> float:
+        version = self._version_of.get(form)
+        return 1 + (len(version.symbol.lines) / LINES_A_CHECK if version else 0)
 
     @property
     def kernels(self) -> list[str]:
