@@ -193,3 +193,58 @@ ENTRY main {{
     for number, step in enumerate(("multiply(x, two)", "add(x, x)")):
         doubling(number, step)
     assert checked(cli, tmp_path)["verdict"] == "pass"
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "verdict"),
+    [
+        ("shift-right-arithmetic(x, ones)", "divide(x, twos)", "pass"),
+        ("shift-right-arithmetic(x, ones)", "divide(x, fours)", "fail"),
+        ("or(x, ones)", "or(ones, x)", "unknown"),
+    ],
+)
+def test_a_loop_that_cycles_on_negative_integers_is_checked_without_them(
+    cli, tmp_path, first, second, verdict
+):
+    """It counts the trips until every element is zero, and a shift leaves -1 as it is."""
+    state = "(s32[32], s32[], s32[])"
+    for number, step in enumerate((first, second)):
+        (tmp_path / f"{number}-step.hlo").write_text(f"""HloModule m
+larger {{
+  a = s32[] parameter(0)
+  b = s32[] parameter(1)
+  ROOT r = s32[] maximum(a, b)
+}}
+has_bits {{
+  s = {state} parameter(0)
+  most = s32[] get-tuple-element(s), index=2
+  zero = s32[] constant(0)
+  ROOT r = pred[] compare(most, zero), direction=NE
+}}
+halve {{
+  s = {state} parameter(0)
+  x = s32[32] get-tuple-element(s), index=0
+  n = s32[] get-tuple-element(s), index=1
+  zero = s32[] constant(0)
+  one = s32[] constant(1)
+  limit = s32[] constant(40)
+  ones = s32[32] broadcast(one), dimensions={{}}
+  twos = s32[32] add(ones, ones)
+  fours = s32[32] add(twos, twos)
+  y = s32[32] {step}
+  sizes = s32[32] abs(y)
+  most = s32[] reduce(sizes, zero), dimensions={{0}}, to_apply=larger
+  more = s32[] add(n, one)
+  m = s32[] minimum(more, limit)
+  ROOT r = {state} tuple(y, m, most)
+}}
+ENTRY main {{
+  x = s32[32] parameter(0)
+  zero = s32[] constant(0)
+  one = s32[] constant(1)
+  s = {state} tuple(x, zero, one)
+  ROOT r = {state} while(s), condition=has_bits, body=halve
+}}""")
+    trace = checked(cli, tmp_path)
+    assert trace["verdict"] == verdict
+    assert ("never ends" in trace["stages"][1]["reason"]) == (verdict == "unknown")

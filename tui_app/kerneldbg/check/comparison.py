@@ -9,11 +9,12 @@ from kerneldbg.check.bound import Bound, Elements
 from kerneldbg.check.effects import effects
 from kerneldbg.check.inputs.sets import LABELS, Inputs
 from kerneldbg.check.partitions import canonicalise
-from kerneldbg.check.reference import EVALUATED_TERMS, Reference
+from kerneldbg.check.reference import Reference
 from kerneldbg.check.result import RIGHT, WRONG, Evidence, Result, Witness
 from kerneldbg.check.running import Arrays, Positions, values_at
 from kerneldbg.check.suspects import Suspects
 from kerneldbg.evaluate.arrays import BETWEEN_ZEROS, is_poison, largest_error, wrapped
+from kerneldbg.evaluate.work import EVALUATED_TERMS
 from kerneldbg.ir.numbers import Format
 from kerneldbg.ir.program import Tensor
 from kerneldbg.native.shared import Array, SharedArray

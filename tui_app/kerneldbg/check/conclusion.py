@@ -9,7 +9,7 @@ from kerneldbg.check.inputs.sets import Inputs
 from kerneldbg.check.reference import Evaluated, Reference
 from kerneldbg.check.result import Result
 from kerneldbg.check.running import Arrays
-from kerneldbg.errors import NotRunnableError
+from kerneldbg.errors import OTHER_INPUTS, NotRunnableError
 
 ONLY_NAN = "the reference gives only NaN, so nothing was tested; --input gives it other inputs"
 
@@ -25,6 +25,10 @@ class Outcome:
 
 def conclusion(outcomes: list[Outcome], reference: Reference) -> Result:
     results = [each.result for each in outcomes]
+    if not results:
+        raise NotRunnableError(
+            "its reference is undefined, or never ends, on every input that was tried"
+        ).suggesting(*OTHER_INPUTS)
     if not any(each.checked for each in results):
         raise NotRunnableError("there are no outputs to compare")
     total, defined = produced.counts(reference, [each.inputs for each in outcomes])

@@ -12,10 +12,11 @@ from kerneldbg.check.definedness import Domain
 from kerneldbg.check.inputs import edges, patterns, scales
 from kerneldbg.check.inputs.given import completed
 from kerneldbg.check.inputs.sets import Draw, Inputs, Kind, generate, integers, normal
-from kerneldbg.check.reference import EVALUATED_TERMS, Reference, is_large
+from kerneldbg.check.reference import Reference, is_large
 from kerneldbg.check.settings import Settings
 from kerneldbg.errors import CrashError, NotRunnableError, TimedOutError
 from kerneldbg.evaluate.arrays import decode, encode, typical
+from kerneldbg.evaluate.work import EVALUATED_TERMS
 from kerneldbg.ir.module import FLUSHES
 from kerneldbg.ir.numbers import F32, Format
 from kerneldbg.ir.ordering import Sort

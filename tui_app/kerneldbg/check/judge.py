@@ -15,13 +15,13 @@ from kerneldbg.check.lockstep import Lockstep
 from kerneldbg.check.model import Model, fits_whole
 from kerneldbg.check.outcomes import Outcomes
 from kerneldbg.check.pieces import PieceJudge
-from kerneldbg.check.reference import EVALUATED_TERMS, Reference
+from kerneldbg.check.reference import Reference
 from kerneldbg.check.request import Request
 from kerneldbg.check.result import Result
 from kerneldbg.check.settings import Settings
 from kerneldbg.check.speed import Speed, flops
 from kerneldbg.errors import OTHER_INPUTS, NotRunnableError, RefusedError, TimedOutError
-from kerneldbg.evaluate.work import TERMS_A_SECOND, work
+from kerneldbg.evaluate.work import EVALUATED_TERMS, TERMS_A_SECOND, work
 from kerneldbg.ir.module import Hosted, Module, Recording
 from kerneldbg.ir.program import Program
 from kerneldbg.trace.stage import Code, Stage

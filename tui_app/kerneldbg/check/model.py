@@ -13,11 +13,11 @@ import numpy as np
 from kerneldbg.caches import cached_property, recent
 from kerneldbg.check.formulas import form_of, padded_apart
 from kerneldbg.check.inputs.sets import Inputs
-from kerneldbg.check.reference import EVALUATED_TERMS, Evaluated
+from kerneldbg.check.reference import Evaluated
 from kerneldbg.evaluate.arithmetic import Arithmetic, Float64Arithmetic
 from kerneldbg.evaluate.arrays import encode, value_dtype
 from kerneldbg.evaluate.evaluator import Evaluator
-from kerneldbg.evaluate.work import work
+from kerneldbg.evaluate.work import EVALUATED_TERMS, work
 from kerneldbg.ir.program import Compute, Constant, Input, Program, Tensor
 from kerneldbg.native.shared import Array, SharedArray
 

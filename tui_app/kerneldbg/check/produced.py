@@ -3,8 +3,9 @@
 import numpy as np
 
 from kerneldbg.check.inputs.sets import Inputs
-from kerneldbg.check.reference import EVALUATED_TERMS, Reference
+from kerneldbg.check.reference import Reference
 from kerneldbg.evaluate.arrays import poison_like
+from kerneldbg.evaluate.work import EVALUATED_TERMS
 from kerneldbg.ir.program import Tensor
 from kerneldbg.native.shared import Array
 from kerneldbg.translate import prints

@@ -17,15 +17,13 @@ from kerneldbg.evaluate.arithmetic import Arithmetic, Float64Arithmetic
 from kerneldbg.evaluate.arrays import decode, unwritten
 from kerneldbg.evaluate.calls import EndlessError
 from kerneldbg.evaluate.evaluator import Evaluator
-from kerneldbg.evaluate.work import TERMS_A_SECOND, work
+from kerneldbg.evaluate.work import EVALUATED_TERMS, TERMS_A_SECOND, work
 from kerneldbg.ir.module import Module, Recording
 from kerneldbg.ir.program import Compute, Program, Tensor
 from kerneldbg.lower.pipeline import legalise
 from kerneldbg.native.runner import Runner
 from kerneldbg.native.shared import Array, SharedArray
 
-# How many terms the evaluator takes for one set of inputs.
-EVALUATED_TERMS = 3_000_000
 FEWEST_POSITIONS, MOST_POSITIONS = 64, 4096
 # Every position is evaluated only up to this many, over all calls.
 EVERY_POSITION = 1 << 19
@@ -147,7 +145,10 @@ class Evaluated(Reference):
             except EndlessError as error:
                 if not (endless := np.isin(np.arange(inputs.calls), error.calls)).all():
                     inputs = inputs.without(endless)
-                elif inputs.are_unusual or self._patience > PATIENCE:
+                elif error.cycles and not inputs.are_unusual and (mended := inputs.unsigned()):
+                    # As for a greatest common divisor, whose caller has taken away the signs.
+                    inputs = mended
+                elif error.cycles or inputs.are_unusual or self._patience > PATIENCE:
                     return None
                 else:
                     # A loop that counts is merely long. One that watches floats gets another try.

@@ -1,5 +1,6 @@
 """What a callee gives, for all the calls of a kernel at once. Arrays are stored bits."""
 
+import hashlib
 from collections.abc import Callable, Sequence
 
 import numpy as np
@@ -12,13 +13,15 @@ from kerneldbg.native.shared import Array, SharedArray, storage_dtype
 
 # The outputs of a program, given its inputs and the number of calls.
 Evaluate = Callable[[Program, Sequence[Array], int], list[Array]]
+# So many of a loop's last trips are searched for one that repeats another.
+LONGEST_CYCLE = 16
 
 
 class EndlessError(Exception):
-    """`loop` had not ended in those calls when our patience did."""
+    """`loop` had not ended in those calls when our patience did. If it `cycles`, it never will."""
 
-    def __init__(self, loop: While, calls: Array) -> None:
-        self.loop, self.calls = loop, calls
+    def __init__(self, loop: While, calls: Array, cycles: bool) -> None:
+        self.loop, self.calls, self.cycles = loop, calls, cycles
 
 
 def _among(
@@ -27,7 +30,7 @@ def _among(
     try:
         return evaluate(program, given, len(calls))
     except EndlessError as error:
-        raise EndlessError(error.loop, calls[error.calls]) from None
+        raise EndlessError(error.loop, calls[error.calls], error.cycles) from None
 
 
 def looped(
@@ -38,6 +41,7 @@ def looped(
     results = [np.empty_like(each) for each in arguments[:carried]]
     state, running = list(arguments), np.arange(calls)
     patience += loop.trips
+    latest: list[bytes] = []
     while True:
         (verdict,) = _among(evaluate, loop.condition, state, running)
         if not (goes_on := verdict.reshape(-1).astype(bool)).all():
@@ -46,8 +50,13 @@ def looped(
             state, running = [each[goes_on] for each in state], running[goes_on]
         if not len(running):
             return results
-        if (patience := patience - 1) < 0:
-            raise EndlessError(loop, running)
+        if (patience := patience - 1) < LONGEST_CYCLE:
+            digest = hashlib.sha1(usedforsecurity=False)
+            for each in state[:carried]:
+                digest.update(each.tobytes())
+            latest.append(digest.digest())
+        if patience < 0:
+            raise EndlessError(loop, running, latest[-1] in latest[:-1])
         state[:carried] = _among(evaluate, loop.body, state, running)
 
 

@@ -5,6 +5,8 @@ from kerneldbg.ir.nodes import Read
 from kerneldbg.ir.ordering import Sort
 from kerneldbg.ir.program import Call, Compute, Constant, Program
 
+# How many terms the evaluator takes for one set of inputs.
+EVALUATED_TERMS = 3_000_000
 # Code that is run does about this many terms in a second.
 TERMS_A_SECOND = 1e8
 

@@ -83,6 +83,15 @@ class Inputs:
         sources = np.where(calls, calls.argmin(), np.arange(self.calls))
         return replace(self, arrays=self.of_calls(sources))
 
+    def unsigned(self) -> "Inputs | None":
+        """With the complement of each negative integer. None if it has none."""
+        changed = {
+            name: SharedArray.holding(each.type, np.maximum(each.array, ~each.array))
+            for name, each in self.arrays.items()
+            if each.type.kind == "signed" and (each.array < 0).any()
+        }
+        return replace(self, arrays=self.arrays | changed) if changed else None
+
 
 def normals(random: np.random.Generator, count: int) -> Array:
     """About normally distributed, and all distinct."""

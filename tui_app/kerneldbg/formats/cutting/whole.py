@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from kerneldbg.compilers.xla import names as xla
-from kerneldbg.evaluate.work import work
+from kerneldbg.evaluate.work import EVALUATED_TERMS, work
 from kerneldbg.formats.cutting import hlo, mlir_sizes
 from kerneldbg.formats.cutting.cut import UnwritableError
 from kerneldbg.formats.cutting.literals import FEW_INTEGERS
@@ -24,8 +24,6 @@ from kerneldbg.translate.hlo.reader import tensor_type
 
 # A longer string of LLVM IR is taken for packed weights.
 LONGEST_MESSAGE = 64
-# In terms.
-LARGE = 3_000_000
 _SUFFIXES = {"mlir": ".mlir", "hlo": ".hlo", "llvm": ".ll"}
 # With these the files are a log, which knows how to compare two forms of any function.
 _HEADERS = {"mlir": "// -----// IR Dump {} //----- //\n", "llvm": "; *** IR Dump {} ***\n"}
@@ -57,7 +55,8 @@ def excerpts(trace: Trace, before: Stage, stage: Stage, options: ReadOptions) ->
     steps = [{"before": before, "after": stage}]
     opened = [{"reference": each, **steps[0]} for each in _openers(trace, before)]
     # Only an expression can be evaluated in part, and judging a large loop nest takes minutes.
-    is_large = isinstance(code := trace.reference(stage).build(), Program) and work(code) > LARGE
+    code = trace.reference(stage).build()
+    is_large = isinstance(code, Program) and work(code) > EVALUATED_TERMS
     steps = [*opened[1:], *steps, *opened[:1]] if is_large else [*steps, *opened]
     for keeps_weights in (False, True):
         for step in steps:
