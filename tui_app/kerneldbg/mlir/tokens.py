@@ -10,7 +10,7 @@ from kerneldbg.errors import InputError
 
 STRING = r'"(?:[^"\\\n]++|\\.)*+"'
 ANGLE_DEPTH = 24
-KEPT_SHAPES = 2048
+KEPT_SHAPES = 4096
 CLOSERS = {"(": ")", "[": "]", "{": "}", "<{": "}>"}
 
 
