@@ -33,3 +33,16 @@ def cli():
         )
 
     return invoke
+
+
+@pytest.fixture
+def stage_of(tmp_path):
+    """`stage_of(text)` gives the first stage of the last function in that MLIR."""
+    from kerneldbg.formats import mlir as reader
+    from kerneldbg.formats.source import ReadOptions, Source
+
+    def read(text):
+        (path := tmp_path / "kernel.mlir").write_text(text)
+        return reader.read(Source.at(path), ReadOptions())[-1].stages[0]
+
+    return read

@@ -6,8 +6,6 @@ import llvmlite.binding as llvm
 import pytest
 
 import peers
-from kerneldbg.formats import mlir as reader
-from kerneldbg.formats.source import ReadOptions, Source
 from kerneldbg.ir.program import Program
 from kerneldbg.lower.pipeline import legalise
 from kerneldbg.session.session import Session
@@ -29,15 +27,6 @@ ALLOC = "%e = memref.alloc() : memref<4xi32>\n"
 
 def function(body):
     return f"func.func @f({ARGUMENTS}) -> i32 {{\n{CONSTANTS}\n{body}\nreturn %x : i32\n}}\n"
-
-
-@pytest.fixture
-def stage_of(tmp_path):
-    def read(text):
-        (path := tmp_path / "kernel.mlir").write_text(text)
-        return reader.read(Source.at(path), ReadOptions())[-1].stages[0]
-
-    return read
 
 
 def at_line(module, line):

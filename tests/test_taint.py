@@ -6,8 +6,6 @@ import re
 
 import pytest
 
-from kerneldbg.formats import mlir as reader
-from kerneldbg.formats.source import ReadOptions, Source
 from kerneldbg.instrument.undefined.watch import Watch
 from kerneldbg.native.runner import Runner
 from kerneldbg.native.shared import SharedArray
@@ -95,15 +93,6 @@ def kernel(steps, element, mask, left="ub.poison"):
 def runner():
     yield (own := Runner())
     own.close()
-
-
-@pytest.fixture
-def stage_of(tmp_path):
-    def read(text):
-        (path := tmp_path / "kernel.mlir").write_text(text)
-        return reader.read(Source.at(path), ReadOptions())[-1].stages[0]
-
-    return read
 
 
 def is_poisoned(stage, runner):

@@ -11,8 +11,8 @@ from kerneldbg.translate.windows import integers, numbers
 _MOST_LANES = 1 << 16
 # How often an op may be met, on average.
 _MOST_VISITS = 16
-# Poison in these is undefined behaviour.
-_DIVISIONS = ("divsi", "divui", "remsi", "remui")
+# Poison in these is undefined behaviour, whatever becomes of the result.
+DIVISIONS = ("divsi", "divui", "remsi", "remui", "divs", "divu", "rems", "remu")
 
 
 def is_covered(poison: Definition, flow: Flow) -> bool:
@@ -82,7 +82,7 @@ def _carried(
         return [left]
     if op.name == "vector.shape_cast":
         return [holes.reshape(left.shape)]
-    is_lanewise = op.name.startswith(("arith.", "math.")) and not op.name.endswith(_DIVISIONS)
+    is_lanewise = op.name.startswith(("arith.", "math.")) and not op.name.endswith(DIVISIONS)
     return [holes] if is_lanewise and holes.shape == left.shape else None
 
 

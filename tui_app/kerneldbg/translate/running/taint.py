@@ -18,6 +18,7 @@ from kerneldbg.native.runner import Runner
 from kerneldbg.native.shared import SharedArray
 from kerneldbg.translate import scalars
 from kerneldbg.translate.running.flow import Definition, Flow, reachable
+from kerneldbg.translate.running.holes import DIVISIONS
 from kerneldbg.translate.running.machine import Machine, Translation
 from kerneldbg.translate.running.scope import Scope
 from kerneldbg.translate.running.values import Value
@@ -39,8 +40,6 @@ _MOVING = {
 }
 MOVES = {f"{dialect}.{name}" for dialect, names in _MOVING.items() for name in names.split()}
 _SUMS = {f"vector.{e}" for e in ("fma", "contract", "outerproduct", "reduction", "multi_reduction")}
-# Poison in these is undefined behaviour, whatever becomes of the result.
-_DIVISIONS = ("divsi", "divui", "remsi", "remui", "divs", "divu", "rems", "remu")
 
 
 @dataclass(frozen=True)
@@ -70,7 +69,7 @@ class Taint:
 
 def _is_steered(user: Operation, operands: list[Definition], data: set[Definition]) -> bool:
     """Whether data may decide where it reads or writes, whether it runs, or whether it traps."""
-    if user.name.endswith(_DIVISIONS) and operands[-1] in data:
+    if user.name.endswith(DIVISIONS) and operands[-1] in data:
         return True
     steers = user.name.startswith(("scf.", "cf.")) or user.name == "vector.mask"
     steers |= any(each.type.kind in ("memref", "tensor") for each in operands)
